@@ -1,0 +1,12 @@
+"""Exit statuses. They are the same for every command and format."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    PASSED = 0
+    FAILED = 1
+    USAGE = 2
+    INCOMPLETE = 3
+    BUG = 70
+    INTERRUPTED = 130

@@ -1,0 +1,1 @@
+"""Where packages are: directories, repositories and build services."""

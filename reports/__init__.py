@@ -1,0 +1,1 @@
+"""The Result, and every format that renders from it."""

@@ -1,0 +1,148 @@
+"""The part of a Result that comes from recorded samples. It never holds the bytes of a stack dump."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outcomes:
+    """Measured counts of samples."""
+
+    exact: int = 0
+    near: int = 0
+    gaps: int = 0
+    broken: int = 0
+    inconclusive: int = 0
+
+    @property
+    def sound(self) -> int:
+        return self.exact + self.near
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Share:
+    """The samples that have one cause."""
+
+    cause: str
+    title: str
+    samples: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BlamedFunction:
+    name: str
+    module: str
+    verdict: str
+    samples: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Blame:
+    """A source package, or a file where no package is known, whose code lost frames for want of a flag."""
+
+    name: str
+    samples: int
+    alone: int = 0  # Samples in which nothing else lost frames for want of a flag.
+    functions: tuple[BlamedFunction, ...] = ()  # The worst few.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Estimate:
+    """How many samples would be sound with all of `rebuild` rebuilt. Not a measurement."""
+
+    rebuild: tuple[str, ...]
+    sound_low: int
+    sound_high: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Ceiling:
+    """An estimate for rebuilding everything, and what would still stand in the way."""
+
+    sound_low: int
+    sound_high: int
+    unsound: tuple[Share, ...] = ()  # Why the other samples would not be sound.
+    inexact: tuple[Share, ...] = ()  # Why samples that are sound today are `near` and not `exact`.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Agreement:
+    """Our replay against the kernel's own chain, over the samples that have both."""
+
+    equal: int
+    prefix: int  # Equal until the replay left the dump.
+    different: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WalkerOutcomes:
+    """The same samples, replayed under one variant of the kernel's walker."""
+
+    walker: str
+    outcomes: Outcomes
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SframeForecast:
+    """What a kernel that read .sframe would get. No released kernel does."""
+
+    whole: int
+    compared: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RecordedModule:
+    """A mapped file that a stack passed through."""
+
+    path: str
+    build_id: str | None
+    matched_by: Literal["build-id", "path", "nothing"]
+    package: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Frame:
+    name: str  # Demangled; `[unknown]` for an address in no function.
+    module: str = ""  # The file's base name.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stack:
+    """Samples with equal chains. A chain is indices into `Flames.frames`, outermost first."""
+
+    samples: int
+    kernel: tuple[int, ...]
+    reference: tuple[int, ...]  # Empty without stack dumps.
+    lost: tuple[int, ...] = ()  # Positions in `reference` that the kernel's chain lacks.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Flames:
+    frames: tuple[Frame, ...] = ()
+    stacks: tuple[Stack, ...] = ()  # Most samples first.
+    omitted: int = 0  # Samples whose stacks were too rare to keep.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Recording:
+    path: str
+    arch: str
+    samples: int
+    outcomes: Outcomes
+    blame: tuple[Blame, ...] = ()  # Most samples first.
+    plan: tuple[Estimate, ...] = ()  # Each step's `rebuild` includes the earlier ones.
+    ceiling: Ceiling | None = None
+    # Which chain was judged: the kernel's own, our replay of its walker, or the kernel's with no
+    # reference, by inference from the verdicts of its functions.
+    basis: Literal["recorded", "replayed", "inferred", "none"] = "none"
+    inconclusive: tuple[Share, ...] = ()
+    kernel_release: str = ""
+    walker: str = ""
+    walkers: tuple[WalkerOutcomes, ...] = ()
+    agreement: Agreement | None = None
+    sframe: SframeForecast | None = None
+    modules: tuple[RecordedModule, ...] = ()
+    flames: Flames = Flames()
+    notes: tuple[str, ...] = ()  # What a reader must know to trust the figures.
+    label: str = ""  # What a bundled corpus shows, such as "flags on all but libmid".
+    digest: str = ""

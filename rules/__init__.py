@@ -1,0 +1,1 @@
+"""Facts and a policy in, findings out. Nothing here opens an audited file."""

@@ -1,0 +1,32 @@
+"""What a policy asks of one architecture."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from unwind_audit.unwind.code.chain import Thresholds
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+    OFF = "off"
+
+
+class DebugLayout(StrEnum):
+    NATIVE = "native"  # Fedora's for an RPM, Debian's for a .deb, any for other files.
+    FEDORA = "fedora"
+    DEBIAN = "debian"
+    OPENEMBEDDED = "openembedded"
+    ANY = "any"
+
+
+@dataclass(frozen=True, slots=True)
+class Requirements:
+    severities: Mapping[str, Severity] = field(default_factory=dict)  # By rule id, over the rule's default.
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    table_coverage_percent: float = 50
+    flags: tuple[str, ...] = ()  # What `build-flags` wants of each compile unit.
+    debug_layout: DebugLayout = DebugLayout.NATIVE
+    unknown_fails: bool = False

@@ -1,0 +1,85 @@
+"""What a rule is, and the registry of all of them."""
+
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Generic, TypeVar
+
+from unwind_audit.rules import checks
+from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.package import KernelFacts
+from unwind_audit.rules.requirements import Requirements, Severity
+
+
+@dataclass(frozen=True, slots=True)
+class Pass:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class NotApplicable:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class NotChecked:
+    """The inputs do not hold what the rule needs. The reason names no file, so equal ones are grouped."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """The rule had its input and cannot tell. A policy can make this fail."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Violation:
+    message: str  # What is wrong, in one sentence.
+    fix: str
+    cause: str = ""  # A stable id, where the rule tells causes apart.
+    evidence: tuple[str, ...] = ()
+    functions: tuple[str, ...] = ()  # Names of the functions at fault, as far as the capped facts go.
+    function_count: int = 0  # How many functions are at fault in all.
+    extent: float = 0  # From 0 to 100: how much of the binary is at fault. A baseline compares it.
+
+
+Outcome = Pass | NotApplicable | NotChecked | Unknown | Violation
+Subject = TypeVar("Subject", Binary, KernelFacts)
+
+
+@dataclass(frozen=True)
+class Rule(Generic[Subject]):
+    id: str
+    title: str
+    severity: Severity
+    explanation: str  # The check's docstring. It feeds `explain`, the docs and the reports.
+    subject: type[Subject]
+    check: Callable[[Subject, Requirements], Outcome]
+
+
+AnyRule = Rule[Binary] | Rule[KernelFacts]
+
+
+def rule(
+    id: str, subject: type[Subject], *, title: str, severity: Severity
+) -> Callable[[Callable[[Subject, Requirements], Outcome]], Rule[Subject]]:
+    """Makes the `check` function of a file in rules/checks a rule."""
+
+    def make(check: Callable[[Subject, Requirements], Outcome]) -> Rule[Subject]:
+        return Rule(id, title, severity, inspect.cleandoc(check.__doc__ or ""), subject, check)
+
+    return make
+
+
+@cache
+def all_rules() -> dict[str, AnyRule]:
+    """By id, in order of id."""
+    names = (module.name for module in pkgutil.iter_modules(checks.__path__))
+    found = (importlib.import_module(f"{checks.__name__}.{name}").check for name in names)
+    return {rule.id: rule for rule in sorted(found, key=lambda rule: rule.id)}

@@ -1,0 +1,35 @@
+"""Names come from other people's files: they are neither UTF-8 nor harmless until they pass through here."""
+
+import re
+
+# C0 and C1 controls, line and paragraph separators, direction overrides, lone surrogates, non-characters.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def decode_name(raw: bytes) -> str:
+    """Bytes that are not UTF-8 become `\\xNN`, so the name can be stored and printed."""
+    return raw.decode("utf-8", "backslashreplace")
+
+
+def path_name(path: str) -> str:
+    """A path from the file system, in the spelling of `decode_name`. It may no longer open the file."""
+    return path if path.isascii() else decode_name(path.encode("utf-8", "surrogateescape"))
+
+
+def printable(text: str) -> str:
+    """One line that cannot steer a terminal or make XML ill-formed."""
+    return _UNPRINTABLE.sub(_escape, text)
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    """`1 package`, `1,200 packages`."""
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def _escape(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    if 0xDC80 <= code <= 0xDCFF:  # A byte that os.fsdecode could not decode.
+        code -= 0xDC00
+    return f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"

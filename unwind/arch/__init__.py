@@ -1,0 +1,58 @@
+"""The architectures that we know, one folder per family.
+
+A family's `__init__.py` lists its `ARCHITECTURES`. Each further file is an ability, and is optional:
+
+    code.py     judges functions from their instructions
+    frames.py   registers, signal frames and prologues, for the reference walk
+    walker.py   our copy of the kernel's walker
+
+An ability that is absent yields "unknown", never a pass.
+"""
+
+import importlib
+import importlib.util
+import os
+from functools import cache
+from types import ModuleType
+
+from unwind_audit.unwind.arch.architecture import Architecture
+from unwind_audit.unwind.elf import Elf
+
+
+@cache
+def architectures() -> tuple[Architecture, ...]:
+    here = __path__[0]
+    families = sorted(name for name in os.listdir(here) if os.path.exists(f"{here}/{name}/__init__.py"))
+    return tuple(a for name in families for a in importlib.import_module(f"{__name__}.{name}").ARCHITECTURES)
+
+
+@cache
+def named(name: str) -> Architecture | None:
+    """The architecture with this name or usual spelling, in any letter case."""
+    name = name.strip().lower()
+    return next((a for a in architectures() if name == a.name or name in a.aliases), None)
+
+
+def of_elf(elf: Elf) -> Architecture | None:
+    key = (elf.machine, elf.word_size, elf.big_endian)
+    return next((a for a in architectures() if (a.machine, a.word_size, a.big_endian) == key), None)
+
+
+def machine_name(elf: Elf) -> str:
+    """A name for any ELF file's machine, known to us or not."""
+    if arch := of_elf(elf):
+        return arch.name
+    from elftools.elf.enums import ENUM_E_MACHINE  # Slow to import, and seldom needed.
+
+    names = (name for name, number in ENUM_E_MACHINE.items() if number == elf.machine)
+    name = next(names, f"EM_machine-{elf.machine}").removeprefix("EM_").lower()
+    if named(name):  # A word size or byte order of that machine which we cannot judge, such as x32.
+        name += f"-{8 * elf.word_size}{'be' if elf.big_endian else 'le'}"
+    return name
+
+
+@cache
+def ability(arch: Architecture, name: str) -> ModuleType | None:
+    """The family's `code`, `frames` or `walker` module, if it has one."""
+    module = f"{__name__}.{arch.family}.{name}"
+    return importlib.import_module(module) if importlib.util.find_spec(module) else None

@@ -1,0 +1,60 @@
+"""Random access to the bytes of a file, whether it is held in memory or too large for that."""
+
+# Hot: compiled by mypyc.
+
+import os
+from typing import BinaryIO
+
+from unwind_audit.errors import MalformedInput, UnreadableInput
+
+
+class Blob:
+    """`size` bytes. Every read is checked, so that a bad offset in a file is an error and never wraps."""
+
+    size: int
+
+    def read(self, offset: int, size: int) -> bytes:
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise MalformedInput(f"{size} bytes at offset {offset:#x} lie outside the {self.size}-byte file")
+        return self._read(offset, size)
+
+    def _read(self, offset: int, size: int) -> bytes:
+        raise NotImplementedError
+
+
+class BytesBlob(Blob):
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.size = len(data)
+
+    def _read(self, offset: int, size: int) -> bytes:
+        return self.data[offset : offset + size]
+
+
+class FileBlob(Blob):
+    """Reads with pread: unlike mmap it adds nothing to resident memory, and survives a shrinking file."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        self.size = os.fstat(file.fileno()).st_size
+
+    def _read(self, offset: int, size: int) -> bytes:
+        try:
+            data = os.pread(self.file.fileno(), size, offset)
+        except OSError as error:
+            raise UnreadableInput(error.strerror or str(error)) from error
+        if len(data) != size:
+            raise UnreadableInput("the file shrank while it was being read")
+        return data
+
+
+class SliceBlob(Blob):
+    """A part of another blob, such as a member of a static archive."""
+
+    def __init__(self, whole: Blob, offset: int, size: int) -> None:
+        self.whole = whole
+        self.offset = offset
+        self.size = size
+
+    def _read(self, offset: int, size: int) -> bytes:
+        return self.whole.read(self.offset + offset, size)

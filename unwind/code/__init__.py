@@ -1,0 +1,1 @@
+"""Finds the functions of an ELF file and judges each from its machine code."""

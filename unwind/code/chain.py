@@ -1,0 +1,56 @@
+"""From the verdicts of a binary's functions to the one word for the binary."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Chain(StrEnum):
+    ON = "on"
+    PARTIAL = "partial"
+    OFF = "off"
+    UNKNOWN = "unknown"
+    NOT_APPLICABLE = "not-applicable"
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """Verdicts of a binary's compiled functions. Enough to apply any thresholds without the code."""
+
+    keeps: int = 0
+    skips: int = 0
+    breaks: int = 0
+    leaf: int = 0
+    unknown: int = 0
+    longest_run: int = 0  # Of lacking callers in address order: an unflagged object is contiguous.
+    judged_percent: float = 100.0  # Of the code's bytes.
+    has_walker: bool = True
+
+    @property
+    def lacking(self) -> int:
+        return self.skips + self.breaks
+
+    @property
+    def callers(self) -> int:
+        return self.keeps + self.lacking
+
+
+@dataclass(frozen=True, slots=True)
+class Thresholds:
+    off_below_percent: float = 25  # Of callers that keep.
+    partial_run: int = 7
+    partial_count: int = 10  # Lacking callers, which must also be `partial_percent` of all callers.
+    partial_percent: float = 5
+    judged_percent: float = 50  # With less of the code judged, the binary is never `on`.
+
+
+def chain_of(tally: Tally, thresholds: Thresholds) -> Chain:
+    if not tally.has_walker:
+        return Chain.NOT_APPLICABLE
+    if tally.callers and 100 * tally.keeps < thresholds.off_below_percent * tally.callers:
+        return Chain.OFF
+    many = tally.lacking >= max(thresholds.partial_count, thresholds.partial_percent * tally.callers / 100)
+    if many or tally.longest_run >= thresholds.partial_run:
+        return Chain.PARTIAL
+    if tally.judged_percent < thresholds.judged_percent:
+        return Chain.UNKNOWN
+    return Chain.ON if tally.callers else Chain.NOT_APPLICABLE

@@ -1,0 +1,42 @@
+"""A function and its verdict."""
+
+# Hot: compiled by mypyc.
+
+from enum import StrEnum
+
+
+class Verdict(StrEnum):
+    KEEPS = "keeps"  # A record or back chain that the kernel can follow is in place at every call.
+    SKIPS = "skips"  # It calls without one but leaves the register alone: the walker loses a caller.
+    BREAKS = "breaks"  # It calls with the register reused or the slot unwritten.
+    LEAF = "leaf"
+    UNKNOWN = "unknown"
+
+
+class Origin(StrEnum):
+    COMPILED = "compiled"  # The packager's flags decide, as far as we can tell.
+    ASSEMBLY = "assembly"  # Known to be written by hand.
+    TOOLCHAIN = "toolchain"  # crt code, stubs, Go's runtime.
+
+
+class Quirk(StrEnum):
+    """A frame that was asked for but that the kernel cannot follow."""
+
+    NONE = ""
+    FRAME_POINTER_ONLY = "frame-pointer-only"  # s390x: r11 is set up, the back chain is not.
+    PACKED_STACK = "packed-stack"  # s390x: the back chain is at 152(%r15).
+    NOT_APCS = "not-apcs"  # Arm: a frame record of another layout.
+    THUMB = "thumb"
+
+
+class Function:
+    """`start` is an ELF address without the Thumb bit."""
+
+    def __init__(self, start: int, size: int, in_table: bool) -> None:
+        self.start = start
+        self.size = size
+        self.in_table = in_table  # .eh_frame or .ARM.exidx describes it.
+        self.verdict = Verdict.UNKNOWN
+        self.origin = Origin.COMPILED
+        self.quirk = Quirk.NONE
+        self.reason = ""  # Why the verdict is `unknown`.

@@ -1,0 +1,225 @@
+"""A light view of an ELF file: headers at once, contents on request.
+
+pyelftools takes longer to find two sections than we take to judge a whole file, so this much is ours.
+"""
+
+# Hot: compiled by mypyc.
+
+import struct
+import zlib
+from typing import Final
+
+from unwind_audit.errors import LimitExceeded, MalformedInput
+from unwind_audit.text import decode_name
+from unwind_audit.unwind.blob import Blob
+from unwind_audit.zstd import zstd
+
+MAGIC: Final = b"\x7fELF"
+MAX_SECTIONS: Final = 1 << 20
+MAX_EXPANDED_SECTION: Final = 2 << 30
+
+ET_REL: Final = 1
+ET_EXEC: Final = 2
+ET_DYN: Final = 3
+ET_CORE: Final = 4
+PT_LOAD: Final = 1
+PT_DYNAMIC: Final = 2
+PT_INTERP: Final = 3
+PT_NOTE: Final = 4
+PT_GNU_EH_FRAME: Final = 0x6474E550
+PF_X: Final = 1
+SHT_NOTE: Final = 7
+SHT_NOBITS: Final = 8
+SHF_ALLOC: Final = 2
+SHF_EXECINSTR: Final = 4
+SHF_COMPRESSED: Final = 0x800
+_SHN_XINDEX: Final = 0xFFFF
+_NT_GNU_BUILD_ID: Final = 3
+_ELFCOMPRESS_ZLIB: Final = 1
+_ELFCOMPRESS_ZSTD: Final = 2
+
+
+class Section:
+    def __init__(self, index: int, name: str, header: tuple[int, ...]) -> None:
+        self.index = index
+        self.name = name
+        self.type = header[1]
+        self.flags = header[2]
+        self.vaddr = header[3]
+        self.offset = header[4]
+        self.size = header[5]
+        self.link = header[6]
+        self.info = header[7]
+        self.align = header[8]
+
+    @property
+    def has_contents(self) -> bool:
+        """False for the placeholders that a separate debug file keeps of code and tables."""
+        return self.type != SHT_NOBITS and self.size > 0
+
+
+class Segment:
+    def __init__(self, type: int, flags: int, offset: int, vaddr: int, size: int, align: int) -> None:
+        self.type = type
+        self.flags = flags
+        self.offset = offset
+        self.vaddr = vaddr
+        self.size = size  # In the file.
+        self.align = align
+
+
+class Elf:
+    def __init__(self, blob: Blob) -> None:
+        ident = blob.read(0, min(blob.size, 64))
+        if ident[:4] != MAGIC:
+            raise MalformedInput("not an ELF file")
+        if len(ident) < 52 or (ident[4] == 2 and len(ident) < 64):
+            raise MalformedInput("the file ends inside its ELF header")
+        if ident[4] not in (1, 2) or ident[5] not in (1, 2):
+            raise MalformedInput(f"unknown ELF class {ident[4]} or byte order {ident[5]}")
+        self.blob = blob
+        self.word_size = 4 * ident[4]
+        self.big_endian = ident[5] == 2
+        self.order = ">" if self.big_endian else "<"  # The prefix for `struct`.
+        self.os_abi = ident[7]
+        layout = "HHIQQQIHHHHHH" if self.word_size == 8 else "HHIIIIIHHHHHH"
+        header = struct.unpack_from(self.order + layout, ident, 16)
+        self.type: int = header[0]
+        self.machine: int = header[1]
+        self.entry: int = header[3]
+        self.flags: int = header[6]
+        self.segments: list[Segment] = []
+        self.sections: list[Section] = []
+        self._by_name: dict[str, Section] = {}
+        self._read_segments(header[4], header[8], header[9])
+        self._read_sections(header[5], header[10], header[11], header[12])
+
+    def section(self, name: str) -> Section | None:
+        """The first section of this name that has contents."""
+        return self._by_name.get(name)
+
+    def segment(self, type: int) -> Segment | None:
+        for segment in self.segments:
+            if segment.type == type:
+                return segment
+        return None
+
+    def contents(self, section: Section) -> bytes:
+        """The section's bytes, decompressed if need be."""
+        if not section.has_contents:
+            return b""
+        if section.offset + section.size > self.blob.size:
+            raise MalformedInput(f"section {section.name} ends past the end of the file")
+        data = self.blob.read(section.offset, section.size)
+        if section.flags & SHF_COMPRESSED:
+            layout = self.order + ("I4xQ8x" if self.word_size == 8 else "II4x")
+            if len(data) < struct.calcsize(layout):
+                raise MalformedInput(f"section {section.name} ends inside its compression header")
+            method, size = struct.unpack_from(layout, data)
+            return _expand(section.name, method, data[struct.calcsize(layout) :], size)
+        if section.name.startswith(".zdebug") and data[:4] == b"ZLIB":
+            return _expand(section.name, _ELFCOMPRESS_ZLIB, data[12:], int.from_bytes(data[4:12], "big"))
+        return data
+
+    def read_vaddr(self, vaddr: int, size: int) -> bytes:
+        """Up to `size` loaded bytes: fewer at the end of a segment, none outside all of them."""
+        for segment in self.segments:
+            if segment.type == PT_LOAD and segment.vaddr <= vaddr < segment.vaddr + segment.size:
+                skip = vaddr - segment.vaddr
+                return self.blob.read(segment.offset + skip, min(size, segment.size - skip))
+        return b""
+
+    def build_id(self) -> str | None:
+        areas = [
+            (s.offset, s.size, s.align) for s in self.sections if s.type == SHT_NOTE and s.flags & SHF_ALLOC
+        ]
+        if not self.sections:
+            areas = [(s.offset, s.size, s.align) for s in self.segments if s.type == PT_NOTE]
+        for offset, size, align in areas:
+            notes = self.blob.read(offset, size)
+            pad = 7 if align == 8 else 3
+            at = 0
+            while at + 12 <= size:
+                name_size, value_size, kind = struct.unpack_from(self.order + "III", notes, at)
+                value_at = (at + 12 + name_size + pad) & ~pad
+                if kind == _NT_GNU_BUILD_ID and notes[at + 12 : at + 12 + name_size] == b"GNU\0":
+                    return notes[value_at : value_at + value_size].hex() or None
+                at = (value_at + value_size + pad) & ~pad
+        return None
+
+    def _table(
+        self, what: str, layout: str, offset: int, entry_size: int, count: int
+    ) -> list[tuple[int, ...]]:
+        layout = self.order + layout
+        if entry_size != struct.calcsize(layout):
+            raise MalformedInput(f"{what} have the wrong size, {entry_size} bytes")
+        if offset + entry_size * count > self.blob.size:
+            raise MalformedInput(f"{what} end past the end of the file", "the file may be truncated")
+        return list(struct.iter_unpack(layout, self.blob.read(offset, entry_size * count)))
+
+    def _read_segments(self, offset: int, entry_size: int, count: int) -> None:
+        if not offset or not count:
+            return
+        wide = self.word_size == 8
+        for row in self._table("program headers", "IIQQQQQQ" if wide else "8I", offset, entry_size, count):
+            if wide:
+                self.segments.append(Segment(row[0], row[1], row[2], row[3], row[5], row[7]))
+            else:
+                self.segments.append(Segment(row[0], row[6], row[1], row[2], row[4], row[7]))
+
+    def _read_sections(self, offset: int, entry_size: int, count: int, names_index: int) -> None:
+        if not offset:
+            return
+        layout = "IIQQQQIIQQ" if self.word_size == 8 else "10I"
+        if not count or names_index == _SHN_XINDEX:  # Too large for the ELF header: section 0 has them.
+            first = self._table("section headers", layout, offset, entry_size, 1)[0]
+            count = count or first[5]
+            names_index = first[6] if names_index == _SHN_XINDEX else names_index
+        if count > MAX_SECTIONS:
+            raise LimitExceeded(f"{count:,} sections are more than the limit of {MAX_SECTIONS:,}")
+        rows = self._table("section headers", layout, offset, entry_size, count)
+        if names_index and names_index >= count:
+            raise MalformedInput(f"section names are said to be in section {names_index}, of {count}")
+        names = self.contents(Section(names_index, "names", rows[names_index])) if names_index else b""
+        for index, row in enumerate(rows):
+            name = string_at(names, row[0])
+            section = Section(index, name, row)
+            self.sections.append(section)
+            if section.has_contents:
+                self._by_name.setdefault("." + name[2:] if name.startswith(".zdebug") else name, section)
+
+
+def string_at(table: bytes, offset: int) -> str:
+    """The NUL-terminated string at `offset` of a string table; empty outside it."""
+    end = table.find(b"\0", offset) if offset < len(table) else -1
+    return decode_name(table[offset:end]) if end >= 0 else ""
+
+
+def _expand(name: str, method: int, data: bytes, size: int) -> bytes:
+    if size > MAX_EXPANDED_SECTION:
+        raise LimitExceeded(
+            f"section {name} expands to {size:,} bytes; the limit is {MAX_EXPANDED_SECTION:,}"
+        )
+    try:
+        if method == _ELFCOMPRESS_ZLIB:
+            expanded = zlib.decompressobj().decompress(data, size + 1)
+        elif method == _ELFCOMPRESS_ZSTD:
+            expanded = _expand_zstd(data, size + 1)
+        else:
+            raise MalformedInput(f"section {name} is compressed by unknown method {method}")
+    except (zlib.error, zstd.ZstdError) as error:
+        raise MalformedInput(f"section {name} does not decompress: {error}") from error
+    if len(expanded) != size:
+        raise MalformedInput(f"section {name} does not expand to the {size:,} bytes that it declares")
+    return expanded
+
+
+def _expand_zstd(data: bytes, limit: int) -> bytes:
+    """lld and mold compress a section in parallel, as many frames."""
+    parts: list[bytes] = []
+    while data and limit > 0:
+        frame = zstd.ZstdDecompressor()
+        parts.append(frame.decompress(data, limit))
+        limit -= len(parts[-1])
+        data = frame.unused_data if frame.eof else b""
+    return b"".join(parts)

@@ -1,0 +1,1 @@
+"""The two walks of a sample: the kernel's, and the reference by unwind tables."""
