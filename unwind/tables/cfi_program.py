@@ -1,0 +1,195 @@
+"""Runs the instructions of a CIE and an FDE, one row after another."""
+
+# Hot: compiled by mypyc.
+
+from typing import Final
+
+from unwind_audit.errors import LimitExceeded
+from unwind_audit.unwind.tables.cfi_reader import Reader
+
+MAX_REMEMBERED_STATES: Final = 1024
+MAX_REGISTER_RULES: Final = 512
+
+# The kinds of register rule. A register without a rule keeps its value.
+UNDEFINED: Final = 1
+SAME_VALUE: Final = 2
+OFFSET: Final = 3  # Saved at CFA + value.
+VAL_OFFSET: Final = 4  # It is CFA + value.
+REGISTER: Final = 5  # Held in register `value`.
+EXPRESSION: Final = 6  # Saved at the address that the expression gives.
+VAL_EXPRESSION: Final = 7  # It is what the expression gives.
+
+BY_EXPRESSION: Final = -1  # As `cfa_register`.
+NO_CFA: Final = -2
+
+
+def packed(kind: int, value: int) -> int:
+    """A rule as one number, so that running a table allocates no objects. Zero is "no rule"."""
+    return value * 8 + kind
+
+
+class Cie:
+    def __init__(self) -> None:
+        self.code_align = 1
+        self.data_align = 1
+        self.return_column = 0
+        self.signal_frame = False
+        self.encoding = 0
+        self.has_augmentation_data = False
+        self.cfa_register = NO_CFA
+        self.cfa_offset = 0
+        self.cfa_expression = 0
+        self.rules: dict[int, int] = {}
+
+
+class Fde:
+    """Describes the code from `start` up to `end`."""
+
+    def __init__(self, start: int, end: int, cie: Cie, program: int, program_end: int) -> None:
+        self.start = start
+        self.end = end
+        self.cie = cie
+        self.program = program
+        self.program_end = program_end
+
+
+class Cursor:
+    """The row for `start` up to `end`. Expressions are held as section offsets, rules as `packed`."""
+
+    def __init__(self, reader: Reader, fde: Fde) -> None:
+        cie = fde.cie
+        self.reader = reader
+        self.fde = fde
+        self.start = fde.start
+        self.end = fde.start
+        self.cfa_register = cie.cfa_register
+        self.cfa_offset = cie.cfa_offset
+        self.cfa_expression = cie.cfa_expression
+        self.rules = cie.rules.copy()
+        self._at = fde.program
+        self._remembered: list[tuple[int, int, int, dict[int, int]]] = []
+
+    def rule(self, register: int) -> int:
+        return self.rules.get(register, 0)
+
+    def expression(self, offset: int) -> bytes:
+        reader = self.reader
+        reader.at = offset
+        reader.end = len(reader.data)
+        size = reader.uleb()
+        return reader.data[reader.at : reader.at + size]
+
+    def seek(self, vaddr: int) -> None:
+        """Moves forward to the row that holds `vaddr`, or to the last row."""
+        while self.end <= vaddr and self.end < self.fde.end:
+            self.next_row()
+
+    def next_row(self) -> None:
+        reader = self.reader
+        reader.at = self._at
+        reader.end = self.fde.program_end
+        self.start = self.end
+        while self.end == self.start and reader.at < reader.end:
+            self._execute(reader, reader.byte())
+        if self.end == self.start or self.end > self.fde.end:
+            self.end = self.fde.end
+        self._at = reader.at
+
+    def _execute(self, reader: Reader, opcode: int) -> None:
+        cie = self.fde.cie
+        if opcode >= 0xC0:  # restore
+            self._restore(opcode & 0x3F)
+        elif opcode >= 0x80:  # offset
+            self.rules[opcode & 0x3F] = packed(OFFSET, reader.uleb() * cie.data_align)
+        elif opcode >= 0x40:  # advance_loc
+            self.end += (opcode & 0x3F) * cie.code_align
+        elif opcode == 0x0E:  # def_cfa_offset
+            self.cfa_offset = reader.uleb()
+        elif opcode == 0x0D:  # def_cfa_register
+            self.cfa_register = reader.uleb()
+        elif opcode == 0x0C:  # def_cfa
+            self.cfa_register = reader.uleb()
+            self.cfa_offset = reader.uleb()
+        elif 0x02 <= opcode <= 0x04:  # advance_loc1, 2 and 4
+            self.end += reader.unsigned(1 << opcode - 2) * cie.code_align
+        elif opcode == 0x0A:  # remember_state
+            if len(self._remembered) >= MAX_REMEMBERED_STATES:
+                raise self._over_limit(MAX_REMEMBERED_STATES, "remembered states")
+            state = (self.cfa_register, self.cfa_offset, self.cfa_expression, self.rules.copy())
+            self._remembered.append(state)
+        elif opcode == 0x0B:  # restore_state. Unmatched ones occur in assembly; readelf ignores them too.
+            if self._remembered:
+                self.cfa_register, self.cfa_offset, self.cfa_expression, self.rules = self._remembered.pop()
+        elif opcode:
+            self._execute_rare(reader, opcode, cie)
+
+    def _execute_rare(self, reader: Reader, opcode: int, cie: Cie) -> None:
+        if opcode == 0x01:  # set_loc
+            vaddr = reader.pointer(cie.encoding)
+            if vaddr < self.start:
+                raise reader.error("DW_CFA_set_loc moves backwards")
+            self.end = vaddr
+        elif opcode == 0x06:  # restore_extended
+            self._restore(reader.uleb())
+        elif opcode == 0x0F:  # def_cfa_expression
+            self.cfa_register = BY_EXPRESSION
+            self.cfa_expression = _skip_expression(reader)
+        elif opcode == 0x12:  # def_cfa_sf
+            self.cfa_register = reader.uleb()
+            self.cfa_offset = reader.sleb() * cie.data_align
+        elif opcode == 0x13:  # def_cfa_offset_sf
+            self.cfa_offset = reader.sleb() * cie.data_align
+        elif opcode == 0x1D:  # MIPS_advance_loc8
+            self.end += reader.unsigned(8) * cie.code_align
+        elif (
+            opcode == 0x2B
+        ):  # AARCH64_set_ra_state: signatures are always stripped, so the state is not kept.
+            reader.uleb()
+            reader.sleb()
+        elif opcode == 0x2E:  # GNU_args_size
+            reader.uleb()
+        elif opcode not in (0x2C, 0x2D):  # AARCH64_negate_ra_state and its variant with the pc
+            register = reader.uleb()
+            self.rules[register] = _read_rule(reader, opcode, cie.data_align)
+            if len(self.rules) > MAX_REGISTER_RULES:
+                raise self._over_limit(MAX_REGISTER_RULES, "register rules")
+
+    def _restore(self, register: int) -> None:
+        initial = self.fde.cie.rules.get(register, 0)
+        if initial:
+            self.rules[register] = initial
+        elif register in self.rules:
+            del self.rules[register]
+
+    def _over_limit(self, limit: int, what: str) -> LimitExceeded:
+        return LimitExceeded(self.reader.error(f"more {what} than the limit of {limit:,}").message)
+
+
+def _read_rule(reader: Reader, opcode: int, data_align: int) -> int:
+    if opcode == 0x05:  # offset_extended
+        return packed(OFFSET, reader.uleb() * data_align)
+    if opcode == 0x07:
+        return UNDEFINED
+    if opcode == 0x08:
+        return SAME_VALUE
+    if opcode == 0x09:
+        return packed(REGISTER, reader.uleb())
+    if opcode == 0x10:
+        return packed(EXPRESSION, _skip_expression(reader))
+    if opcode == 0x11:  # offset_extended_sf
+        return packed(OFFSET, reader.sleb() * data_align)
+    if opcode == 0x14:
+        return packed(VAL_OFFSET, reader.uleb() * data_align)
+    if opcode == 0x15:  # val_offset_sf
+        return packed(VAL_OFFSET, reader.sleb() * data_align)
+    if opcode == 0x16:
+        return packed(VAL_EXPRESSION, _skip_expression(reader))
+    if opcode == 0x2F:  # GNU_negative_offset_extended
+        return packed(OFFSET, -reader.uleb() * data_align)
+    raise reader.error(f"unknown call frame instruction {opcode:#x}")
+
+
+def _skip_expression(reader: Reader) -> int:
+    offset = reader.at
+    reader.skip(reader.uleb())
+    return offset
