@@ -1,0 +1,46 @@
+"""Chooses our copy of the kernel's walker for a task's architecture and a kernel release."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from unwind_audit.unwind.arch import ability, architectures
+from unwind_audit.unwind.arch.architecture import Architecture
+from unwind_audit.unwind.walks.walker import Walker
+
+Version = tuple[int, int]
+
+
+@cache
+def _variants(arch: Architecture) -> Sequence[tuple[Version, Walker]]:
+    """Each variant with the first release that has it, oldest first."""
+    module = ability(arch, "walker")
+    return module.variants(arch) if module else ()
+
+
+def walkers_of(arch: Architecture) -> list[Walker]:
+    """Every variant, oldest first. Empty if no kernel can walk this architecture's user stacks."""
+    return [walker for _, walker in _variants(arch)]
+
+
+def variant_names() -> list[str]:
+    """The names that can override the choice by release."""
+    return [w.name for arch in architectures() if len(walkers := walkers_of(arch)) > 1 for w in walkers]
+
+
+def kernel_version(release: str) -> Version | None:
+    match = re.match(r"(\d{1,4})\.(\d{1,4})", release)
+    return (int(match[1]), int(match[2])) if match else None
+
+
+def walker_for(arch: Architecture, release: str = "", variant: str | None = None) -> Walker | None:
+    """The walker of that release (the newest if it is unknown), or None if that kernel has none.
+
+    Stable and vendor kernels backport, so a release only suggests the variant: `variant` overrides it.
+    """
+    for walker in walkers_of(arch):
+        if walker.name == variant:
+            return walker
+    version = kernel_version(release)
+    released = [walker for since, walker in _variants(arch) if version is None or since <= version]
+    return released[-1] if released else None

@@ -1,0 +1,89 @@
+"""What our copies of the kernel's user-stack walkers have in common.
+
+The kernel reads live memory; a replay has only the dump. A read beyond the dump therefore ends a
+replay with "unknown", unless the address is one that no process can have mapped.
+"""
+
+# Hot: compiled by mypyc.
+
+from typing import Final
+
+from unwind_audit.unwind.arch.architecture import Architecture
+from unwind_audit.unwind.recordings.sample import Sample
+from unwind_audit.unwind.walks.stop import Stop
+
+UNREADABLE: Final = -1
+LOWEST_ADDRESS: Final = 4096  # vm.mmap_min_addr keeps at least the first page unmapped.
+_HIGHEST_ADDRESS: Final = 1 << 57  # Five-level page tables, the widest that any of our targets has.
+
+
+class Replay:
+    """One walk over one sample's dump: the chain so far, as the kernel would write it, and why it ended."""
+
+    def __init__(self, sample: Sample, arch: Architecture, pc: int, sp: int) -> None:
+        self.chain = [pc]
+        self.stop = Stop.END_OF_CHAIN
+        self.sp = sp
+        self._stack = sample.stack
+        self._limit = sample.max_user_entries
+        self._word_size = arch.word_size
+        self._big_endian = arch.big_endian
+
+    def word(self, address: int) -> int:
+        """The word at `address`, or UNREADABLE, having noted in `stop` whether the kernel could read on."""
+        at = address - self.sp
+        if 0 <= at <= len(self._stack) - self._word_size:
+            raw = self._stack[at : at + self._word_size]
+            return int.from_bytes(raw, "big") if self._big_endian else int.from_bytes(raw, "little")
+        if LOWEST_ADDRESS <= address < _HIGHEST_ADDRESS:
+            self.stop = Stop.OUTSIDE_CAPTURE
+        return UNREADABLE
+
+    def has_room(self) -> bool:
+        if len(self.chain) < self._limit:
+            return True
+        self.stop = Stop.DEPTH_LIMIT
+        return False
+
+
+class Walker:
+    """One variant of one architecture's walker. A subclass sets its traits and implements `follow`."""
+
+    def __init__(self, arch: Architecture, name: str, pc: int, sp: int, fp: int, link_offset: int) -> None:
+        """`pc`, `sp` and `fp` are perf's register indices. A frame keeps its link at fp + `link_offset`."""
+        self.arch = arch
+        self.name = name
+        self.link_offset = link_offset
+        self.defect = ""  # What this variant gets wrong for code that is built right.
+        self.second_entry_is_guess = False  # It comes from the link register or a slot that may be stale.
+        self.may_stop_at_signals = False
+        self.may_stop_in_leaves = False  # Even those built with the flag.
+        self._pc = pc
+        self._sp = sp
+        self._fp = fp
+
+    def register(self, sample: Sample, index: int) -> int:
+        """The register, or UNREADABLE. A 64-bit kernel may leave the upper half of a 32-bit task's set."""
+        value = sample.register(index)
+        if value is None:
+            return UNREADABLE
+        return value & 0xFFFFFFFF if self.arch.word_size == 4 else value
+
+    def begin(self, sample: Sample) -> Replay | None:
+        """A walk that has emitted the pc, or None if the sample lacks the user's pc or stack pointer."""
+        pc = self.register(sample, self._pc)
+        sp = self.register(sample, self._sp)
+        return None if pc == UNREADABLE or sp == UNREADABLE else Replay(sample, self.arch, pc, sp)
+
+    def replay(self, sample: Sample) -> Replay | None:
+        replay = self.begin(sample)
+        if replay is not None:
+            fp = self.register(sample, self._fp)
+            if fp == UNREADABLE:
+                replay.stop = Stop.MISSING_REGISTER
+            else:
+                self.follow(sample, replay, fp)
+        return replay
+
+    def follow(self, sample: Sample, replay: Replay, fp: int) -> None:
+        raise NotImplementedError
