@@ -1,9 +1,22 @@
 """References to the files that a run will read."""
 
+import re
 from dataclasses import dataclass, field
 from enum import StrEnum
+from fnmatch import fnmatchcase
 
 from unwind_audit.reports.result import Build, Problem
+from unwind_audit.text import path_name
+
+_USER = re.compile(r"(?<=://)[^/?#\s]*@")
+_SECRET = re.compile(r"([?&][^=&#\s]*(?:token|key|sig|secret|pass|auth|credential)[^=&#\s]*=)[^&#\s]*", re.I)
+
+
+def shown(text: str) -> str:
+    """A path, a URL or a message that quotes one: storable, and without passwords or tokens."""
+    if "://" in text:
+        text = _SECRET.sub(r"\1***", _USER.sub("", text))
+    return path_name(text)
 
 
 class Kind(StrEnum):
@@ -31,6 +44,12 @@ class Ref:
     arch: str = ""
     version: str = ""
     source: str = ""
+    revision: str = ""  # For a URL without a checksum: what the server says changes with the file.
+
+    @property
+    def shown(self) -> str:
+        """The location as results and messages give it."""
+        return shown(self.location)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +60,20 @@ class Selection:
     packages: tuple[str, ...] = ()  # Globs, of the package's or its source package's name.
     all_builds: bool = False
 
+    def wants_arch(self, arch: str) -> bool:
+        return not self.arches or arch in self.arches
+
+    def wants_name(self, *names: str) -> bool:
+        return not self.packages or any(fnmatchcase(name, glob) for name in names for glob in self.packages)
+
 
 @dataclass(slots=True)
 class Listing:
     refs: list[Ref] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     builds: list[Build] = field(default_factory=list)
+
+    def extend(self, other: "Listing") -> None:
+        self.refs += other.refs
+        self.problems += other.problems
+        self.builds += other.builds

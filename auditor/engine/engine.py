@@ -1,0 +1,83 @@
+"""Decides where jobs run, and which need not run at all."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Protocol, Self
+
+from unwind_audit.auditor.engine.tasks import Outcome, Task, attempt, task_of
+from unwind_audit.auditor.job import Job
+
+# Work this small is over before a worker could start.
+INLINE_JOBS = 16
+INLINE_BYTES = 2 << 20
+
+
+class Progress(Protocol):
+    def start(self, title: str, jobs: int, size: int) -> None:
+        """A run of `jobs` jobs that read `size` bytes begins."""
+
+    def advance(self, size: int) -> None:
+        """One job has ended."""
+
+    def finish(self) -> None: ...
+
+
+class _Runner(Protocol):
+    def run(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]: ...
+
+    def close(self) -> None: ...
+
+
+class Engine:
+    """A context manager. `jobs` is the number of workers: by default, one for each CPU that we may use."""
+
+    def __init__(
+        self,
+        jobs: int | None = None,
+        use_cache: bool = True,
+        scheduler: str | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self._workers = jobs or len(os.sched_getaffinity(0))
+        self._use_cache = use_cache
+        self._scheduler = scheduler
+        self._progress = progress
+        self._runner: _Runner | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._runner:
+            self._runner.close()
+
+    def run(self, jobs: Sequence[Job], title: str) -> list[Outcome]:
+        """One outcome for each job, in their order."""
+        tasks = [task_of(number, job) for number, job in enumerate(jobs)]
+        outcomes: dict[int, Outcome] = {}
+        progress = self._progress if tasks else None
+        try:
+            if progress:
+                progress.start(title, len(tasks), sum(task.size for task in tasks))
+            for task, outcome in self._execute(tasks):
+                outcomes[task.number] = replace(outcome, input=task.job.refs[0].shown)
+                if progress:
+                    progress.advance(task.size)
+        finally:
+            if progress:
+                progress.finish()
+        return [outcomes[number] for number in range(len(jobs))]
+
+    def _execute(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
+        if not tasks or (self._runner is None and not self._scheduler and _is_slight(tasks)):
+            return ((task, attempt(task.job)) for task in tasks)
+        if self._runner is None:
+            from unwind_audit.auditor.engine.pool import Pool
+
+            self._runner = Pool(self._workers)
+        return self._runner.run(tasks)
+
+
+def _is_slight(tasks: Sequence[Task]) -> bool:
+    return len(tasks) <= INLINE_JOBS and sum(task.size for task in tasks) <= INLINE_BYTES

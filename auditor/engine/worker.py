@@ -1,0 +1,55 @@
+"""A worker process, and the messages between it and its parent."""
+
+import fcntl
+import os
+import pickle
+import select
+import signal
+import socket
+import sys
+from contextlib import suppress
+from typing import Any
+
+from unwind_audit.auditor.engine.tasks import attempt
+
+_LENGTH_BYTES = 8
+
+
+def send(channel: socket.socket, message: object) -> None:
+    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    channel.sendall(len(data).to_bytes(_LENGTH_BYTES) + data)
+
+
+def receive(channel: socket.socket) -> Any:
+    """The channel is a private socket pair: both ends are this program."""
+    return pickle.loads(_read(channel, int.from_bytes(_read(channel, _LENGTH_BYTES))))
+
+
+def _read(channel: socket.socket, size: int) -> bytearray:
+    data = bytearray()
+    while len(data) < size:
+        if not (piece := channel.recv(min(size - len(data), 1 << 20))):
+            raise ConnectionError("the other end is gone")
+        data += piece
+    return data
+
+
+def serve(descriptor: int) -> None:
+    """Takes lists of jobs, and answers each job as it ends, so that the parent knows which one is running."""
+    _die_with_parent()
+    with socket.socket(fileno=descriptor) as channel, suppress(ConnectionError):
+        channel.setblocking(True)
+        while True:
+            for job in receive(channel):
+                send(channel, attempt(job))
+
+
+def _die_with_parent() -> None:
+    # Standard input is a pipe that the parent holds open and never writes. However the parent ends, the
+    # kernel then sends SIGIO, whose default action ends us even inside compiled code.
+    signal.signal(signal.SIGIO, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGIO])
+    fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(0, fcntl.F_SETFL, fcntl.fcntl(0, fcntl.F_GETFL) | os.O_ASYNC)
+    if select.select([0], [], [], 0)[0]:
+        sys.exit()

@@ -1,0 +1,73 @@
+"""Opens the file that a Ref names, here or on a server."""
+
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import BinaryIO, TypeVar
+
+from unwind_audit.auditor.sources import checksums
+from unwind_audit.auditor.sources.refs import Ref
+from unwind_audit.errors import UnreadableInput
+
+T = TypeVar("T")
+
+
+class BadCopy(UnreadableInput):
+    """What a server sent was not the file. Opening it again tries another copy."""
+
+
+def open_ref(ref: Ref) -> AbstractContextManager[BinaryIO]:
+    """A real file, or for a URL a stream that cannot seek.
+
+    Where metadata gave a checksum or a size, the block raises if the file has another; for a URL, at its end.
+    """
+    if ref.remote:
+        from unwind_audit.auditor.sources.download import download
+
+        return download(ref)
+    return _open_local(ref)
+
+
+def with_failover(read: Callable[[], T]) -> T:
+    """Calls `read`, which opens refs, and again for as long as a bad copy leaves another to try."""
+    while True:
+        try:
+            return read()
+        except BadCopy:
+            continue
+
+
+def open_regular(path: str) -> BinaryIO:
+    """Refuses a FIFO or a device, without blocking on it."""
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise UnreadableInput("not a regular file")
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    except OSError as error:
+        raise UnreadableInput(error.strerror or str(error)) from error
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):  # It was replaced just now.
+        os.close(descriptor)
+        raise UnreadableInput("not a regular file")
+    return open(descriptor, "rb")
+
+
+@contextmanager
+def _open_local(ref: Ref) -> Iterator[BinaryIO]:
+    with open_regular(ref.location) as file:
+        if ref.checksum:
+            _verify(file, ref.checksum)
+        yield file
+
+
+def _verify(file: BinaryIO, listed: str) -> None:
+    try:
+        found = checksums.of_file(file, listed)
+        file.seek(0)
+    except OSError as error:
+        raise UnreadableInput(error.strerror or str(error)) from error
+    if found != listed:
+        raise UnreadableInput(
+            checksums.mismatch(found, listed),
+            "fetch it again, or run createrepo_c if it was replaced on purpose",
+        )
