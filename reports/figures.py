@@ -1,0 +1,44 @@
+"""Numbers and lists in words, the same in every format."""
+
+from collections.abc import Sequence
+
+
+def percent(part: float, whole: float) -> str:
+    """A share that reads 0% or 100% only if it is exactly that."""
+    if whole <= 0:
+        return "n/a"
+    if part in (0, whole):
+        return "100%" if part else "0%"
+    share = 100 * part / whole
+    if share < 0.1:
+        return "<0.1%"
+    if 99.9 < share < 100:
+        return ">99.9%"
+    return f"{share:.1f}%" if share < 1 or 99 < share < 100 else f"{share:.0f}%"
+
+
+def percent_range(low: int, high: int, whole: int) -> str:
+    """`66% to 74%`, or one figure where both ends read the same."""
+    return " to ".join(dict.fromkeys((percent(low, whole), percent(high, whole))))
+
+
+def count_range(low: int, high: int) -> str:
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+
+def listed(names: Sequence[str], limit: int = 5) -> str:
+    """`a, b and c`; beyond `limit` names, `a, b and 7 more`."""
+    shown = list(names) if len(names) <= limit + 1 else [*names[:limit], f"{len(names) - limit:,} more"]
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
+
+
+def clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def size(count: int) -> str:
+    """Bytes, in binary units."""
+    for shift, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if abs(count) >= 10 << shift:
+            return f"{count / (1 << shift):,.1f} {unit}"
+    return f"{count:,} B"

@@ -1,0 +1,120 @@
+"""Recordings on a terminal: briefly after an audit, in full for `replay`."""
+
+from collections.abc import Sequence
+
+from unwind_audit.reports import overview, wording
+from unwind_audit.reports.effect import Recording, Share
+from unwind_audit.reports.figures import clipped, listed, percent
+from unwind_audit.reports.result import Result
+from unwind_audit.reports.terminal.screen import Screen
+from unwind_audit.text import counted
+
+_RECORDINGS = 4
+_BRIEF = 3
+_FULL = 8
+_NAME_LENGTH = 60
+
+
+def draw_effect(screen: Screen, result: Result) -> None:
+    for recording in result.recordings[:_RECORDINGS]:
+        _draw_briefly(screen, recording)
+    screen.gap()
+    others = [f"{other.path}: {wording.soundness(other)}" for other in result.recordings[_RECORDINGS:]]
+    screen.rows("also", others, _FULL)
+    if not result.recordings:
+        if any(package.binaries for package in result.packages):
+            screen.row("effect", f"{overview.NOT_MEASURED} {overview.HOW_TO_MEASURE}")
+    elif result.illustrations:  # Beside recordings they are the demo; alone they would only distract.
+        _illustrations(screen, result.illustrations)
+
+
+def draw_in_full(screen: Screen, recording: Recording) -> None:
+    screen.heading(f"{recording.path} ({wording.setting(recording)})")
+    screen.row(wording.kind(recording), wording.soundness(recording))
+    counts = wording.counts(recording.outcomes)
+    screen.table("", [_share(recording, count, name) for name, count in counts.items()], ">><")
+    screen.row("basis", wording.BASES[recording.basis])
+    _shares(screen, "unjudged", recording, recording.inconclusive)
+    _blame(screen, recording)
+    screen.gap()
+    _plan(screen, recording, _FULL)
+    if ceiling := recording.ceiling:
+        _shares(screen, "ceiling", recording, ceiling.unsound)
+        _shares(screen, "near", recording, ceiling.inexact)
+    screen.row("estimated", wording.sframe(recording))
+    screen.gap()
+    _walkers(screen, recording)
+    _caveats(screen, recording)
+
+
+def _draw_briefly(screen: Screen, recording: Recording) -> None:
+    screen.heading(f"{recording.path} ({wording.setting(recording)})")
+    screen.row(wording.kind(recording), wording.soundness(recording))
+    if 2 * recording.outcomes.inconclusive > recording.samples:
+        _shares(screen, "unjudged", recording, recording.inconclusive[:_BRIEF])
+    culprits = [f"{blame.name} ({counted(blame.samples, 'sample')})" for blame in recording.blame]
+    screen.row("culprits", listed(culprits, _BRIEF))
+    _plan(screen, recording, _BRIEF)
+    _caveats(screen, recording)
+
+
+def _share(recording: Recording, samples: int, title: str) -> tuple[str, str, str]:
+    return f"{samples:,}", percent(samples, recording.samples), title
+
+
+def _shares(screen: Screen, label: str, recording: Recording, shares: Sequence[Share]) -> None:
+    screen.table(label, [_share(recording, share.samples, share.title) for share in shares], ">><")
+
+
+def _blame(screen: Screen, recording: Recording) -> None:
+    rows = []
+    for blame in recording.blame[:_FULL]:
+        rows.append(_share(recording, blame.samples, f"{blame.name} (alone in {blame.alone:,})"))
+        for function in blame.functions[:_BRIEF]:
+            name = clipped(function.name, _NAME_LENGTH)
+            rows.append((f"{function.samples:,}", "", f"  {name} in {function.module}: {function.verdict}"))
+    screen.gap()
+    screen.table("culprits", rows, ">><")
+    if rest := recording.blame[_FULL:]:
+        screen.row("", f"and {listed([blame.name for blame in rest])}")
+
+
+def _plan(screen: Screen, recording: Recording, limit: int) -> None:
+    lines: list[str] = []
+    for added, estimate in wording.steps(recording)[:limit]:
+        action = "after also rebuilding" if lines else "after rebuilding"
+        lines.append(f"{wording.forecast(estimate, recording.samples)} {action} {listed(added)}")
+    ceiling = recording.ceiling
+    if ceiling and recording.blame:
+        reached = {(step.sound_low, step.sound_high) for step in recording.plan[:limit]}
+        if (ceiling.sound_low, ceiling.sound_high) not in reached:
+            lines.append(f"{wording.forecast(ceiling, recording.samples)} after rebuilding everything")
+    screen.rows("estimated", lines, len(lines))
+
+
+def _walkers(screen: Screen, recording: Recording) -> None:
+    screen.row("walker", recording.walker)
+    if recording.agreement:
+        screen.row("agreement", wording.agreement(recording.agreement))
+    if recording.walkers:
+        rows = [("walker", "sound", *wording.OUTCOMES)]
+        for variant in recording.walkers:
+            counts = (f"{count:,}" for count in wording.counts(variant.outcomes).values())
+            rows.append((variant.walker, percent(variant.outcomes.sound, recording.samples), *counts))
+        screen.table("replayed", rows, "<>>>>>>")
+
+
+def _caveats(screen: Screen, recording: Recording) -> None:
+    screen.row("not found", listed(wording.modules(recording, "nothing")))
+    screen.rows("note", recording.notes, _FULL)
+
+
+def _illustrations(screen: Screen, illustrations: Sequence[Recording]) -> None:
+    shares = {(each.arch, each.label): wording.sound_share(each) for each in illustrations}
+    labels = list(dict.fromkeys(each.label for each in illustrations))
+    rows = [("", *labels)]
+    for arch in dict.fromkeys(each.arch for each in illustrations):
+        rows.append((arch, *(shares.get((arch, label), "-") for label in labels)))
+    screen.heading("Illustration: sound stacks on each architecture")
+    screen.row("", wording.ILLUSTRATION)
+    screen.table("", rows, "<" + ">" * len(labels))

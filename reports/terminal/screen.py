@@ -1,0 +1,81 @@
+"""Lines of labelled, wrapped text. Nothing reaches a terminal but through `printable`."""
+
+import textwrap
+from collections.abc import Sequence
+
+from unwind_audit.text import printable
+
+DEFAULT_WIDTH = 110
+_MIN_WIDTH = 50
+_LABEL_WIDTH = 11
+
+# SGR parameters, by label. The label itself always says the same in words.
+_STYLES = {
+    "PASSED": "1;32",
+    "FAILED": "1;31",
+    "INCOMPLETE": "1;33",
+    "error": "31",
+    "warning": "33",
+    "problem": "1;33",
+    "expired": "33",
+    "improved": "32",
+    "regressed": "31",
+    "fix": "32",
+    "measured": "1",
+    "inferred": "3;35",
+    "estimated": "3;36",
+}
+_DIM = "2"
+_BOLD = "1"
+
+
+class Screen:
+    def __init__(self, width: int = DEFAULT_WIDTH, colour: bool = False) -> None:
+        self._width = max(width, _MIN_WIDTH)
+        self._colour = colour
+        self._lines: list[str] = []
+
+    def gap(self) -> None:
+        if self._lines and self._lines[-1]:
+            self._lines.append("")
+
+    def heading(self, text: str) -> None:
+        self.gap()
+        self._lines += [self._styled(line, _BOLD) for line in _wrapped(text, self._width)]
+
+    def row(self, label: str, text: str) -> None:
+        """`text` beside a label, or with no label under the row before."""
+        for line in _wrapped(text, self._width - _LABEL_WIDTH):
+            self._labelled(label, line)
+            label = ""
+
+    def rows(self, label: str, texts: Sequence[str], limit: int) -> None:
+        """The first `limit` of `texts` under one label, and how many more there are."""
+        shown = texts if len(texts) <= limit + 1 else [*texts[:limit], f"and {len(texts) - limit:,} more"]
+        for text in shown:
+            self.row(label, text)
+            label = ""
+
+    def table(self, label: str, rows: Sequence[Sequence[str]], align: str) -> None:
+        """`align` has `<` or `>` for each column."""
+        cells = [[printable(cell) for cell in row] for row in rows]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        for row in cells:
+            padded = (f"{cell:{side}{width}}" for cell, side, width in zip(row, align, widths, strict=True))
+            self._labelled(label, "  ".join(padded).rstrip())
+            label = ""
+
+    def text(self) -> str:
+        return "".join(line + "\n" for line in self._lines)
+
+    def _labelled(self, label: str, line: str) -> None:
+        padding = " " * max(_LABEL_WIDTH - len(label), 1)
+        self._lines.append(self._styled(label, _STYLES.get(label, _DIM)) + padding + line)
+
+    def _styled(self, text: str, style: str) -> str:
+        return f"\x1b[{style}m{text}\x1b[0m" if self._colour and text else text
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    # Paths and flags stay whole, so that they can be copied.
+    return textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)

@@ -1,0 +1,102 @@
+"""The summary of an audit: the answer first, and only the worst of everything else."""
+
+from unwind_audit.reports import overview
+from unwind_audit.reports.figures import listed
+from unwind_audit.reports.result import Result
+from unwind_audit.reports.sources import Fault, Source, by_source
+from unwind_audit.reports.terminal import recordings
+from unwind_audit.reports.terminal.screen import Screen
+from unwind_audit.text import counted
+
+_SOURCES = 5
+_FAULTS = 3
+_ROWS = 4
+_PROBLEMS = 10
+
+
+def render(result: Result) -> str:
+    screen = Screen()
+    draw(screen, result)
+    return screen.text()
+
+
+def draw(screen: Screen, result: Result) -> None:
+    if overview.is_replay(result):
+        for recording in result.recordings:
+            recordings.draw_in_full(screen, recording)
+        _problems(screen, result)
+        return
+    _verdict(screen, result)
+    _problems(screen, result)
+    _findings(screen, result)
+    _loose_ends(screen, result)
+    recordings.draw_effect(screen, result)
+
+
+def _verdict(screen: Screen, result: Result) -> None:
+    verdict = overview.verdict(result)
+    screen.row(verdict.state.upper(), verdict.sentence)
+    screen.row("scope", overview.scope(result))
+    screen.row("chains", ", ".join(f"{count:,} {chain}" for chain, count in overview.chains(result).items()))
+    screen.row("findings", overview.finding_counts(result))
+    screen.row("policy", overview.policy(result))
+
+
+def _problems(screen: Screen, result: Result) -> None:
+    screen.gap()
+    for problem in result.problems[:_PROBLEMS]:
+        named = problem.message.startswith(problem.input)
+        screen.row("problem", problem.message if named else f"{problem.input}: {problem.message}")
+        screen.row("hint", problem.hint)
+    if len(result.problems) > _PROBLEMS:
+        screen.row("", f"and {len(result.problems) - _PROBLEMS:,} more")
+
+
+def _findings(screen: Screen, result: Result) -> None:
+    sources = [source for source in by_source(result) if _open_faults(source)]
+    for source in sources[:_SOURCES]:
+        screen.heading(source.name)
+        faults = _open_faults(source)
+        for fault in faults[:_FAULTS]:
+            _fault(screen, fault)
+        if rest := faults[_FAULTS:]:
+            screen.row("also", listed(list(dict.fromkeys(fault.first.rule for fault in rest))))
+    if rest_names := [source.name for source in sources[_SOURCES:]]:
+        screen.gap()
+        screen.row("also", f"{counted(len(rest_names), 'source package')}: {listed(rest_names, 10)}")
+
+
+def _open_faults(source: Source) -> list[Fault]:
+    return [fault for fault in source.faults if fault.standing not in ("note", "known", "waived")]
+
+
+def _fault(screen: Screen, fault: Fault) -> None:
+    finding = fault.first
+    age = f", {finding.baseline}" if finding.baseline else ""
+    screen.row(finding.severity, f"{finding.rule}: {listed(fault.paths, 2)} ({', '.join(fault.arches)}{age})")
+    screen.row("", finding.message)
+    screen.row("fix", finding.fix)
+
+
+def _loose_ends(screen: Screen, result: Result) -> None:
+    screen.gap()
+    gaps = [
+        f"{listed(gap.rules, 3)} on {counted(gap.binaries, 'binary', 'binaries')}: {gap.reason}"
+        for gap in overview.gaps(result)
+    ]
+    screen.rows("unchecked", gaps, _ROWS)
+    for status in ("expired", "unused"):
+        waivers = [
+            f"waiver of {overview.waiver_scope(waiver)}"
+            + (f", on {waiver.expires}" if status == "expired" else "")
+            + (f" ({waiver.place})" if waiver.place else "")
+            for waiver in result.waivers
+            if waiver.status == status
+        ]
+        screen.rows(status, waivers, _ROWS)
+    by_state: dict[str, list[str]] = {}
+    for build in overview.missing_builds(result):
+        by_state.setdefault(build.state, []).append(f"{build.package} ({build.chroot})")
+    screen.rows(
+        "copr", [f"{len(names):,} {state}: {listed(names)}" for state, names in by_state.items()], _ROWS
+    )

@@ -1,0 +1,104 @@
+"""What every format says about a recording. Each figure names its kind and its denominator."""
+
+from unwind_audit.reports.effect import Agreement, Ceiling, Estimate, Outcomes, Recording
+from unwind_audit.reports.figures import count_range, listed, percent, percent_range
+from unwind_audit.text import counted
+
+# In the order of every table and bar.
+OUTCOMES = {
+    "exact": "the kernel's chain is the reference walk, frame for frame",
+    "near": "it differs only in ways that no flag repairs, such as a frameless leaf",
+    "gaps": "it reaches the outermost frame, but code without the flag lost frames",
+    "broken": "it does not reach the outermost frame",
+    "inconclusive": "no fault is proved, and the dump, the tables or the modules ran out",
+}
+
+BASES = {
+    "recorded": "The chain that the kernel recorded is compared with our unwind of the stack dump.",
+    "replayed": "The recording has no chain of the kernel's, so our replay of its walker stands in.",
+    "inferred": "With no stack dumps, each chain is judged by the verdicts of the functions in it.",
+    "none": "The recording has no chain to judge.",
+}
+
+ILLUSTRATION = "Bundled recordings of a test workload. They are not a measurement of these packages."
+
+
+def kind(recording: Recording) -> str:
+    """The word for the recording's figures."""
+    return "inferred" if recording.basis == "inferred" else "measured"
+
+
+def counts(outcomes: Outcomes) -> dict[str, int]:
+    return {name: getattr(outcomes, name) for name in OUTCOMES}
+
+
+def sound_share(recording: Recording) -> str:
+    """Where no sample could be judged, 0% would be a claim that nothing supports."""
+    return percent(recording.outcomes.sound, recording.samples) if is_judged(recording) else "unknown"
+
+
+def is_judged(recording: Recording) -> bool:
+    return recording.outcomes.inconclusive < recording.samples
+
+
+def soundness(recording: Recording) -> str:
+    """`412 of 1,000 samples (41%) have sound stacks; 330 with gaps, 201 broken, 57 inconclusive`."""
+    outcomes, samples = recording.outcomes, counted(recording.samples, "sample")
+    if not is_judged(recording):
+        return f"none of {samples} could be judged" if recording.samples else "the recording has no samples"
+    others = {"with gaps": outcomes.gaps, "broken": outcomes.broken, "inconclusive": outcomes.inconclusive}
+    rest = ", ".join(f"{count:,} {words}" for words, count in others.items() if count)
+    verb = "appear to have" if recording.basis == "inferred" else "have"
+    text = f"{outcomes.sound:,} of {samples} ({sound_share(recording)}) {verb} sound stacks"
+    return f"{text}; {rest}" if rest else text
+
+
+def forecast(estimate: Estimate | Ceiling, samples: int) -> str:
+    """`870 to 905 of 1,000 (87% to 91%)`."""
+    low, high = estimate.sound_low, estimate.sound_high
+    return f"{count_range(low, high)} of {samples:,} ({percent_range(low, high, samples)})"
+
+
+def steps(recording: Recording) -> list[tuple[list[str], Estimate]]:
+    """Each step of the plan, with the packages that it adds to the step before."""
+    rebuilt: set[str] = set()
+    found = []
+    for estimate in recording.plan:
+        found.append(([name for name in estimate.rebuild if name not in rebuilt], estimate))
+        rebuilt.update(estimate.rebuild)
+    return found
+
+
+def promise(recording: Recording) -> str:
+    """The whole plan in one sentence."""
+    last = recording.plan[-1]
+    low, high = (percent(count, recording.samples) for count in (last.sound_low, last.sound_high))
+    goal = f"about {low}" if low == high else f"between {low} and {high}"
+    return f"Rebuild {listed(last.rebuild)}, and sound stacks go from {sound_share(recording)} to {goal}."
+
+
+def agreement(agreed: Agreement) -> str:
+    compared = agreed.equal + agreed.prefix + agreed.different
+    return (
+        f"our replay equals the kernel's own chain in {agreed.equal:,} of {counted(compared, 'sample')}; "
+        f"{agreed.prefix:,} agree until the dump ends, {agreed.different:,} differ"
+    )
+
+
+def sframe(recording: Recording) -> str:
+    if not (found := recording.sframe):
+        return ""
+    return (
+        f"a kernel that read .sframe would get whole stacks in {found.whole:,} of "
+        f"{counted(found.compared, 'sample')} ({percent(found.whole, found.compared)})"
+    )
+
+
+def setting(recording: Recording) -> str:
+    """`s390x, Linux 6.12.1`."""
+    release = recording.kernel_release and f"Linux {recording.kernel_release}"
+    return ", ".join(filter(None, (recording.arch, release)))
+
+
+def modules(recording: Recording, matched_by: str) -> list[str]:
+    return [module.path for module in recording.modules if module.matched_by == matched_by]
