@@ -30,3 +30,4 @@ class Requirements:
     flags: tuple[str, ...] = ()  # What `build-flags` wants of each compile unit.
     debug_layout: DebugLayout = DebugLayout.NATIVE
     unknown_fails: bool = False
+    sound_percent: float = 0  # The floor on a recording's measured share of sound stacks; 0 for none.

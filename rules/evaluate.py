@@ -1,0 +1,101 @@
+"""Runs the rules and keeps their score. It holds on to what failed, and only counts what passed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from unwind_audit.rules import sound_stacks
+from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.package import KernelFacts
+from unwind_audit.rules.requirements import Requirements, Severity
+from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Unknown, Violation, all_rules
+
+MAX_EXAMPLES = 5  # Paths kept for each reason that a rule was not checked.
+UNKNOWN_CAUSE = "unknown"
+
+_UNKNOWN_FIX = "Run `unwind-audit inspect` on the file to see what could not be judged, or waive the finding."
+
+
+def rule_ids() -> list[str]:
+    return sorted({*all_rules(), sound_stacks.ID, "frame-pointer", "build-flags"})
+
+
+@dataclass(slots=True)
+class Unjudged:
+    count: int = 0
+    examples: list[str] = field(default_factory=list)  # The first paths in sorted order.
+
+
+@dataclass(slots=True)
+class Score:
+    """How the subjects of one architecture fared under one rule."""
+
+    rule: str
+    severity: Severity
+    unknown_fails: bool
+    applies: bool = False  # To at least one subject.
+    passed: int = 0
+    failed: int = 0
+    unjudged: dict[str, Unjudged] = field(default_factory=dict)  # By reason.
+
+    @property
+    def settled(self) -> bool:
+        """A rule that is off runs only until we know that it would apply."""
+        return self.applies and self.severity is Severity.OFF
+
+    def add(self, outcome: Outcome, path: str) -> Violation | None:
+        if isinstance(outcome, NotApplicable):
+            return None
+        self.applies = True
+        if self.settled:
+            return None
+        if isinstance(outcome, Pass):
+            self.passed += 1
+            return None
+        if isinstance(outcome, Unknown) and self.unknown_fails:
+            message = f"cannot be judged, which the policy does not accept: {outcome.reason}"
+            outcome = Violation(message, _UNKNOWN_FIX, UNKNOWN_CAUSE)
+        if isinstance(outcome, Violation):
+            self.failed += 1
+            return outcome
+        unjudged = self.unjudged.setdefault(outcome.reason, Unjudged())
+        unjudged.count += 1
+        unjudged.examples = sorted({*unjudged.examples, path})[:MAX_EXAMPLES]
+        return None
+
+
+Fault = tuple[Score, Violation]
+
+
+class Evaluation:
+    def __init__(self, requirements: Callable[[str], Requirements]) -> None:
+        self._requirements = requirements
+        self.scores: dict[tuple[str, str], Score] = {}  # By rule and architecture.
+
+    def binary(self, binary: Binary) -> list[Fault]:
+        return self._run(binary, binary.facts.arch, binary.facts.path)
+
+    def kernel(self, kernel: KernelFacts) -> list[Fault]:
+        return self._run(kernel, kernel.arch, kernel.path)
+
+    def recording(self, stacks: sound_stacks.Measurement, arch: str, path: str) -> list[Fault]:
+        score = self._score(sound_stacks.ID, sound_stacks.SEVERITY, arch)
+        violation = score.add(sound_stacks.check(stacks, self._requirements(arch)), path)
+        return [(score, violation)] if violation else []
+
+    def _run(self, subject: Binary | KernelFacts, arch: str, path: str) -> list[Fault]:
+        requirements = self._requirements(arch)
+        faults = []
+        for rule in all_rules().values():
+            if rule.subject is type(subject):
+                score = self._score(rule.id, rule.severity, arch)
+                check: Callable[..., Outcome] = rule.check
+                if not score.settled and (violation := score.add(check(subject, requirements), path)):
+                    faults.append((score, violation))
+        return faults
+
+    def _score(self, rule: str, default: Severity, arch: str) -> Score:
+        if (score := self.scores.get((rule, arch))) is None:
+            asked = self._requirements(arch)
+            score = Score(rule, asked.severities.get(rule, default), asked.unknown_fails)
+            self.scores[rule, arch] = score
+        return score

@@ -1,0 +1,21 @@
+"""Takes the versions out of a path, so that a file is still known after an upgrade."""
+
+import re
+
+_VERSION = re.compile(
+    r"""
+      (?<=\.so)(?:\.\d\w*)+(?=$|/)              # libfoo.so.1.2.3
+    | -[0-9a-f]{16}(?![0-9a-z])                 # Rust's libstd-0123456789abcdef.so
+    | (?<=\d)-[0-9A-Za-z]{20,22}(?=-ghc|/)      # GHC's unit ids
+    | (?<!\d)\d+(?:\.\d+)+                      # python3.12, libfoo-2.4.so
+      (?:[a-z](?![a-z])|[-~^+._]?(?:rc|alpha|beta|pre|git|svn)[0-9a-f]*|[-~^+._]\d+(?![a-z]))*
+    | \.(?:fc|el|eln)\d+(?:_\d+)?(?![a-z])      # .fc42
+    | (?<=[-/])\d+(?=$|[-/]|\.so)               # gcc/14/cc1, clang-19, cpython-312-x86_64-linux-gnu.so
+    """,
+    re.VERBOSE,
+)
+
+
+def unversioned(path: str) -> str:
+    """Digits that are part of a name stay: bzip2, sha256sum, lib64, x86_64."""
+    return _VERSION.sub("", path)
