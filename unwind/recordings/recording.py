@@ -13,6 +13,7 @@ class RecordingInfo:
 
     machine: str = ""  # The kernel's `uname -m`.
     kernel_release: str = ""
+    hostname: str = ""
     command: tuple[str, ...] = ()
     lost_records: int = 0
     defects: list[str] = field(default_factory=list)  # Such as a recorder that was killed.
