@@ -1,0 +1,31 @@
+"""The rule `kernel-config`."""
+
+from unwind_audit.rules.facts.package import KernelFacts
+from unwind_audit.rules.kernel import State, configured_abilities, user_walker
+from unwind_audit.rules.requirements import Requirements, Severity
+from unwind_audit.rules.rule import Outcome, Pass, Unknown, Violation, rule
+
+
+@rule("kernel-config", KernelFacts, title="This kernel cannot give whole stacks", severity=Severity.WARNING)
+def check(kernel: KernelFacts, requirements: Requirements) -> Outcome:
+    """Profiles taken under this kernel will have broken stacks however the packages are built.
+
+    The rule reads the config in a kernel package, and asks for perf events, a sound walker for user
+    stacks, a way to unwind the kernel's own stack (CONFIG_FRAME_POINTER, ORC or EHABI tables, or the back
+    chain), and user stack dumps. s390x has a walker since Linux 6.7 and a sound one since 6.10; MIPS has
+    none. The walker is judged by the release number, which cannot show a backport.
+
+    Fix: set the option that the finding names, or ship a newer kernel. If the walker is a backport, waive
+    the finding. `unwind-audit doctor --kernel-config FILE` checks a config before it is built.
+    """
+    abilities = [user_walker(kernel.arch, kernel.release), *configured_abilities(kernel)]
+    faults = [ability for ability in abilities if ability.state in (State.ABSENT, State.FLAWED)]
+    if faults:
+        return Violation(
+            "; ".join(fault.message for fault in faults),
+            "; ".join(fault.fix for fault in faults),
+            cause=faults[0].id,
+            evidence=tuple(ability.message for ability in abilities if ability not in faults),
+        )
+    unknown = next((ability for ability in abilities if ability.state is State.UNKNOWN), None)
+    return Unknown(unknown.message) if unknown else Pass()
