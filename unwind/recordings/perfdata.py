@@ -22,7 +22,7 @@ from unwind_audit.unwind.recordings.machine import (
 )
 from unwind_audit.unwind.recordings.ordering import MAX_QUEUED_BYTES, NOWHERE, Queued, TimeOrder
 from unwind_audit.unwind.recordings.recording import RecordingInfo
-from unwind_audit.unwind.recordings.records import Inflater, Records
+from unwind_audit.unwind.recordings.records import FileRecords, Inflater, Records, StreamRecords
 from unwind_audit.unwind.recordings.sample import Sample
 from unwind_audit.unwind.recordings.tasks import CPU_MODE, USER_MODE, Process, Tasks
 
@@ -56,10 +56,8 @@ class PerfFiles:
         start, end = PIPE_HEADER_SIZE, first.size
         if not is_pipe(head):
             start, end = reader.description.read_header(first, len(self._files) > 1)
-        streams = [Records(_Stretch(first, start, end).read, reader.order, start)]
-        return reader, streams + [
-            Records(_Stretch(f, 0, f.size).read, reader.order, 0) for f in self._files[1:]
-        ]
+        stretches = [(first, start, end)] + [(file, 0, file.size) for file in self._files[1:]]
+        return reader, [FileRecords(file, reader.order, start, end) for file, start, end in stretches]
 
 
 class PerfPipe:
@@ -68,25 +66,13 @@ class PerfPipe:
     def __init__(self, head: bytes, read: Callable[[int], bytes], trust_stack_size: bool = False) -> None:
         self.info = RecordingInfo()
         self._reader = _Reader(head, self.info, [], trust_stack_size, MAX_QUEUED_BYTES)
-        self._streams = [Records(read, self._reader.order, PIPE_HEADER_SIZE)]
+        self._streams: list[Records] = [StreamRecords(read, self._reader.order, PIPE_HEADER_SIZE)]
 
     def samples(self) -> Iterator[Sample]:
         if not self._streams:
             raise UnreadableInput("a pipe can be read only once", "save the recording to a file")
         streams, self._streams = self._streams, []
         return self._reader.samples(streams)
-
-
-class _Stretch:
-    def __init__(self, file: Blob, start: int, end: int) -> None:
-        self._file = file
-        self._position = start
-        self._end = end
-
-    def read(self, size: int) -> bytes:
-        data = self._file.read(self._position, min(size, self._end - self._position))
-        self._position += len(data)
-        return data
 
 
 class _Reader:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Final
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
+from unwind_audit.unwind.blob import Blob
 from unwind_audit.unwind.recordings.fields import Order
 
 MAX_RECORD_SIZE: Final = 1 << 26  # perf's own records cannot pass 64 KiB; simpleperf's can.
@@ -32,15 +33,14 @@ COMPRESSED2: Final = 83
 _SIMPLEPERF: Final = 32768  # From this type on, `misc` holds the high half of the size.
 _LAST_TYPE: Final = 0xFFFF
 
-_BLOCK_SIZE: Final = 1 << 18
+_BLOCK_SIZE: Final = 120 << 10  # From 128 KiB on, malloc would map fresh pages for each block.
 _STATUS_TEXT: Final = b"[ perf record:"  # Follows a stream that was saved with `2>&1`.
 
 
 class Records:
     """Every record begins with u32 type, u16 misc, u16 size."""
 
-    def __init__(self, read: Callable[[int], bytes], order: Order, offset: int) -> None:
-        self._read = read  # Returns at most so many bytes, and none when it has no more.
+    def __init__(self, order: Order, offset: int) -> None:
         self._order = order
         self._block = b""
         self._at = 0
@@ -82,6 +82,25 @@ class Records:
         return self._to_skip > 0 or self._at < len(self._block)
 
     def _fill(self, size: int) -> bool:
+        """Starts a block at the current position. Returns whether it has `size` bytes."""
+        raise NotImplementedError
+
+    def _skip(self) -> bool:
+        while self._to_skip:
+            if self._at == len(self._block) and not self._fill(1):
+                return False
+            step = min(self._to_skip, len(self._block) - self._at)
+            self._at += step
+            self._to_skip -= step
+        return True
+
+
+class StreamRecords(Records):
+    def __init__(self, read: Callable[[int], bytes], order: Order, offset: int) -> None:
+        super().__init__(order, offset)
+        self._read = read  # Returns at most so many bytes, and none when it has no more.
+
+    def _fill(self, size: int) -> bool:
         parts = [self._block[self._at :]]
         held = len(parts[0])
         while held < size:
@@ -95,14 +114,21 @@ class Records:
         self._at = 0
         return held >= size
 
-    def _skip(self) -> bool:
-        while self._to_skip:
-            if self._at == len(self._block) and not self._fill(1):
-                return False
-            step = min(self._to_skip, len(self._block) - self._at)
-            self._at += step
-            self._to_skip -= step
-        return True
+
+class FileRecords(Records):
+    """Reads the start of a straddling record again, which costs less than joining two blocks."""
+
+    def __init__(self, file: Blob, order: Order, start: int, end: int) -> None:
+        super().__init__(order, start)
+        self._file = file
+        self._end = end
+
+    def _fill(self, size: int) -> bool:
+        self._block_offset += self._at
+        self._at = 0
+        wanted = min(max(size, _BLOCK_SIZE), self._end - self._block_offset)
+        self._block = self._file.read(self._block_offset, wanted)
+        return wanted >= size
 
 
 class Inflater:
@@ -116,7 +142,7 @@ class Inflater:
         self._decoder: Any = self._zstd.ZstdDecompressor()
         self._input = b""
         self._allowance = _FREE_EXPANSION
-        self.records = Records(self._read, order, 0)  # They can straddle payloads.
+        self.records = StreamRecords(self._read, order, 0)  # They can straddle payloads.
 
     def feed(self, kind: int, record: bytes) -> None:
         if kind == COMPRESSED:
