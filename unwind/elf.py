@@ -22,14 +22,22 @@ ET_REL: Final = 1
 ET_EXEC: Final = 2
 ET_DYN: Final = 3
 ET_CORE: Final = 4
+EM_MIPS: Final = 8
+EM_PPC64: Final = 21
+EM_ARM: Final = 40
+EM_RISCV: Final = 243
 PT_LOAD: Final = 1
 PT_DYNAMIC: Final = 2
 PT_INTERP: Final = 3
 PT_NOTE: Final = 4
 PT_GNU_EH_FRAME: Final = 0x6474E550
 PF_X: Final = 1
+SHT_SYMTAB: Final = 2
+SHT_RELA: Final = 4
 SHT_NOTE: Final = 7
 SHT_NOBITS: Final = 8
+SHT_REL: Final = 9
+SHT_DYNSYM: Final = 11
 SHF_ALLOC: Final = 2
 SHF_EXECINSTR: Final = 4
 SHF_COMPRESSED: Final = 0x800
@@ -129,9 +137,14 @@ class Elf:
                 return self.blob.read(segment.offset + skip, min(size, segment.size - skip))
         return b""
 
+    def number(self, data: bytes) -> int:
+        return int.from_bytes(data, "big" if self.big_endian else "little")
+
     def build_id(self) -> str | None:
         areas = [
-            (s.offset, s.size, s.align) for s in self.sections if s.type == SHT_NOTE and s.flags & SHF_ALLOC
+            (s.offset, s.size, s.align)
+            for s in self.sections
+            if s.type == SHT_NOTE and (s.flags & SHF_ALLOC or s.name == ".note.gnu.build-id")
         ]
         if not self.sections:
             areas = [(s.offset, s.size, s.align) for s in self.segments if s.type == PT_NOTE]
@@ -184,6 +197,8 @@ class Elf:
         for index, row in enumerate(rows):
             name = string_at(names, row[0])
             section = Section(index, name, row)
+            if self.type == ET_REL and section.flags & SHF_ALLOC:
+                section.vaddr = section.offset  # All are at 0 until they are linked; keep them apart.
             self.sections.append(section)
             if section.has_contents:
                 self._by_name.setdefault("." + name[2:] if name.startswith(".zdebug") else name, section)

@@ -7,6 +7,7 @@ from typing import Final
 
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.unwind.elf import ET_REL, PT_GNU_EH_FRAME, Elf
+from unwind_audit.unwind.relocations import linked_contents
 from unwind_audit.unwind.tables.cfi_program import (
     BY_EXPRESSION,
     EXPRESSION,
@@ -200,7 +201,7 @@ def eh_frame(elf: Elf) -> FrameTable | None:
     section = elf.section(".eh_frame")
     if section is not None:
         _check_size(section.name, section.size)
-        return FrameTable(elf.contents(section), section.vaddr, elf.word_size, elf.big_endian)
+        return FrameTable(linked_contents(elf, section), section.vaddr, elf.word_size, elf.big_endian)
     header = elf.segment(PT_GNU_EH_FRAME)
     if header is None or elf.sections or elf.type == ET_REL:
         return None
@@ -213,7 +214,7 @@ def eh_frame(elf: Elf) -> FrameTable | None:
         for _ in range(reader.number(data[2])):
             reader.pointer(data[3])
             last = max(last, reader.pointer(data[3]))
-    size = last - vaddr + 4 + int.from_bytes(elf.read_vaddr(last, 4), "big" if elf.big_endian else "little")
+    size = last - vaddr + 4 + elf.number(elf.read_vaddr(last, 4))
     _check_size(".eh_frame", size)
     return FrameTable(elf.read_vaddr(vaddr, size), vaddr, elf.word_size, elf.big_endian)
 
@@ -223,7 +224,7 @@ def debug_frame(elf: Elf) -> FrameTable | None:
     if section is None:
         return None
     _check_size(section.name, section.size)
-    return FrameTable(elf.contents(section), 0, elf.word_size, elf.big_endian, True)
+    return FrameTable(linked_contents(elf, section), 0, elf.word_size, elf.big_endian, True)
 
 
 def _check_size(name: str, size: int) -> None:

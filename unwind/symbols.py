@@ -1,0 +1,171 @@
+"""The names of functions: from .symtab, .dynsym, MiniDebugInfo and the separate debug file."""
+
+# Hot: compiled by mypyc.
+
+import lzma
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import Final
+
+from unwind_audit.errors import LimitExceeded, MalformedInput
+from unwind_audit.unwind.blob import BytesBlob
+from unwind_audit.unwind.elf import (
+    EM_ARM,
+    EM_MIPS,
+    ET_REL,
+    SHF_COMPRESSED,
+    SHF_EXECINSTR,
+    SHT_DYNSYM,
+    SHT_SYMTAB,
+    Elf,
+    Section,
+    string_at,
+)
+from unwind_audit.unwind.relocations import Descriptors, symbol_rows
+
+MAX_MINIDEBUGINFO: Final = 256 << 20
+MAX_NAME: Final = 16384  # Bytes of a name that are read from a string table too large to hold.
+_HELD_STRINGS: Final = 32 << 20
+_STT_NOTYPE: Final = 0
+_STT_FUNC: Final = 2
+_STT_GNU_IFUNC: Final = 10
+_STB_GLOBAL: Final = 1
+
+
+class Strings:
+    """A string table. A large one stays in its file, which must then stay open."""
+
+    def __init__(self, elf: Elf, section: Section) -> None:
+        self._blob = elf.blob
+        self._section = section
+        held = section.size <= _HELD_STRINGS or section.flags & SHF_COMPRESSED or not section.has_contents
+        self._data = elf.contents(section) if held else None
+
+    def at(self, offset: int) -> str:
+        if self._data is not None:
+            return string_at(self._data, offset)
+        size = min(MAX_NAME, self._section.size - offset)
+        return string_at(self._blob.read(self._section.offset + offset, size) + b"\0", 0) if size > 0 else ""
+
+
+class Symbol:
+    """A function. `start` has no Thumb bit; `size` is 0 where the table does not give it."""
+
+    def __init__(self, start: int, size: int, thumb: bool, strings: Strings, name_offset: int) -> None:
+        self.start = start
+        self.size = size
+        self.thumb = thumb
+        self.end = start + size  # Without a size: the next symbol, or the end of the section.
+        self._strings = strings
+        self._name_offset = name_offset
+
+    @property
+    def name(self) -> str:
+        """As the linker spells it, without a version."""
+        return self._strings.at(self._name_offset).partition("@")[0]
+
+
+class Symbols:
+    """One symbol for each address, in address order."""
+
+    def __init__(self, by_start: dict[int, Symbol]) -> None:
+        self._starts = sorted(by_start)
+        self._symbols = [by_start[start] for start in self._starts]
+        for index in range(1, len(self._symbols)):
+            before = self._symbols[index - 1]
+            if not before.size:
+                before.end = min(before.end, self._starts[index])
+
+    def __iter__(self) -> Iterator[Symbol]:
+        return iter(self._symbols)
+
+    def __len__(self) -> int:
+        return len(self._symbols)
+
+    def symbol_at(self, vaddr: int) -> Symbol | None:
+        index = bisect_right(self._starts, vaddr) - 1
+        return self._symbols[index] if index >= 0 and vaddr < self._symbols[index].end else None
+
+    def name_at(self, vaddr: int) -> str:
+        """The mangled name of the function that holds `vaddr`; empty if there is none."""
+        symbol = self.symbol_at(vaddr)
+        return symbol.name if symbol is not None else ""
+
+
+def read_symbols(elf: Elf, debug: Elf | None = None) -> Symbols:
+    files = [elf] if debug is None else [elf, debug]
+    if not any(file.section(".symtab") for file in files):
+        embedded = _minidebuginfo(elf)
+        if embedded is not None:
+            files.append(embedded)
+    descriptors = Descriptors(elf)
+    by_start: dict[int, Symbol] = {}
+    for kind in (SHT_DYNSYM, SHT_SYMTAB):  # An exported name is the best known of a function's aliases.
+        for file in files:
+            table = next((s for s in file.sections if s.type == kind and s.has_contents), None)
+            if table is not None:
+                _read_table(file, table, descriptors, by_start)
+    return Symbols(by_start)
+
+
+def demangled(name: str) -> str:
+    """A C++ or Rust name as its author wrote it. Any other name is returned as it is."""
+    if not name.startswith(("_Z", "_R")):
+        return name
+    import demangle  # Slow to import.
+
+    return str(demangle.demangle(name, language=("rust", "itanium")))
+
+
+def _read_table(file: Elf, table: Section, descriptors: Descriptors, by_start: dict[int, Symbol]) -> None:
+    sections = file.sections
+    if table.link >= len(sections):
+        raise MalformedInput(
+            f"the names of {table.name} are said to be in section {table.link}, which is absent"
+        )
+    strings = Strings(file, sections[table.link])
+    mode_bit = 1 if file.machine in (EM_ARM, EM_MIPS) else 0
+    for name_offset, info, index, value, size in symbol_rows(file, table):
+        kind = info & 0xF
+        if not 0 < index < len(sections) or not name_offset:
+            continue
+        section = sections[index]
+        if file.type == ET_REL:
+            value += section.vaddr
+        if kind in (_STT_FUNC, _STT_GNU_IFUNC):
+            value = descriptors.code_of(value)
+        elif kind != _STT_NOTYPE or not section.flags & SHF_EXECINSTR:
+            continue
+        elif info >> 4 != _STB_GLOBAL or not section.vaddr <= value < section.vaddr + section.size:
+            continue  # Assembly often leaves an entry point untyped; a local label is no function.
+        symbol = Symbol(value & ~mode_bit, size, bool(value & mode_bit), strings, name_offset)
+        if not size:
+            symbol.end = max(
+                symbol.start + 1, section.vaddr + section.size if section.flags & SHF_EXECINSTR else 0
+            )
+        known = by_start.get(symbol.start)
+        if known is None or _is_better(symbol, known):
+            by_start[symbol.start] = symbol
+
+
+def _is_better(symbol: Symbol, known: Symbol) -> bool:
+    if bool(symbol.size) != bool(known.size):
+        return bool(symbol.size)
+    return known.name.startswith("_") and not symbol.name.startswith("_")
+
+
+def _minidebuginfo(elf: Elf) -> Elf | None:
+    section = elf.section(".gnu_debugdata")
+    if section is None:
+        return None
+    try:
+        decompressor = lzma.LZMADecompressor(memlimit=MAX_MINIDEBUGINFO)
+        data = decompressor.decompress(elf.contents(section), MAX_MINIDEBUGINFO + 1)
+    except lzma.LZMAError as error:
+        raise MalformedInput(f".gnu_debugdata does not decompress: {error}") from error
+    if len(data) > MAX_MINIDEBUGINFO:
+        raise LimitExceeded(f".gnu_debugdata expands past the limit of {MAX_MINIDEBUGINFO:,} bytes")
+    try:
+        return Elf(BytesBlob(data))
+    except MalformedInput as error:
+        raise MalformedInput(f".gnu_debugdata: {error}") from error
