@@ -1,9 +1,14 @@
-"""Facts about a binary's code, its unwind tables and how it was compiled."""
+"""Facts about a binary's code, its unwind tables and how it was compiled.
 
+A whole distribution's facts sit in one process, so they hold counts and capped lists.
+"""
+
+import sys
 from dataclasses import dataclass
+from enum import StrEnum
 
 from unwind_audit.unwind.code.chain import Tally
-from unwind_audit.unwind.code.function import Origin, Verdict
+from unwind_audit.unwind.code.function import Origin, Quirk, Verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,15 +20,62 @@ class Offender:
     name: str = ""  # Demangled.
     source: str = ""  # The source file, or the member of a static archive.
 
+    @property
+    def label(self) -> str:
+        return self.name or f"{self.start:#x}"
+
 
 @dataclass(frozen=True, slots=True)
-class CodeFacts:
-    tally: Tally
-    code_size: int = 0
-    table_size: int = 0  # Of the unwind tables that are loaded with the code.
-    covered_percent: float | None = None  # Of the code, by those tables; None without code.
-    offenders: tuple[Offender, ...] = ()  # Lacking functions; a capped list.
-    reason: str = ""  # Why the chain is `unknown` or `not-applicable`.
+class Offenders:
+    """Functions with one kind of fault."""
+
+    count: int = 0
+    size: int = 0  # Of all of them, in bytes.
+    first: tuple[Offender, ...] = ()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(offender.label for offender in self.first)
+
+
+@dataclass(frozen=True, slots=True)
+class Culprit:
+    """A source file or archive member with compiled functions that skip or break."""
+
+    source: str  # Empty for the functions that no compile unit describes.
+    lacking: int
+    callers: int
+    producer: str = ""
+
+
+class TableHeader(StrEnum):
+    """The state of .eh_frame_hdr."""
+
+    NOT_NEEDED = "not-needed"  # There is no .eh_frame to index, or the file is yet to be linked.
+    USABLE = "usable"
+    ABSENT = "absent"
+    NO_SEGMENT = "no-segment"  # The section is there, PT_GNU_EH_FRAME is not.
+    NO_INDEX = "no-index"  # The linker left out the search table.
+    CORRUPT = "corrupt"
+
+
+@dataclass(frozen=True, slots=True)
+class UnitGroup:
+    """Compile units that one compiler made with the same options."""
+
+    producer: str  # DW_AT_producer, less the options that cannot change code.
+    count: int
+    sources: tuple[str, ...] = ()  # A capped list. It lacks names that only the dwz file holds.
+    shared_offset: int | None = None  # Where the dwz file holds the producer, which is then empty here.
+    assembly: bool = False
+    has_code: bool = True  # False too for the units that LTO compiles further at link time.
+
+    def __post_init__(self) -> None:
+        # A distribution has few producers, of some 500 bytes each, and repeats them in every package.
+        object.__setattr__(self, "producer", sys.intern(self.producer))
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return UnitGroup, tuple(getattr(self, name) for name in self.__slots__)  # Unpickling interns too.
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,3 +83,28 @@ class UnitFacts:
     """What the compile units of DWARF record."""
 
     count: int = 0
+    groups: tuple[UnitGroup, ...] = ()  # Without the start-up code that the toolchain links in.
+    shared_producers: tuple[tuple[int, str], ...] = ()  # Of a dwz file, with their offsets in .debug_str.
+
+
+@dataclass(frozen=True, slots=True)
+class CodeFacts:
+    tally: Tally
+    code_size: int = 0
+    table_size: int = 0  # Of the unwind tables that are loaded with the code.
+    covered_percent: float | None = None  # Of the code, by those tables; None if none needs them.
+    reason: str = ""  # Why the chain is `unknown` or `not-applicable`.
+    toolchain: str = ""  # `go` or `rust`; empty for any other.
+    lacking: Offenders = Offenders()  # Compiled functions that skip or break.
+    assembly: Offenders = Offenders()  # Known assembly that skips or breaks.
+    gaps: Offenders = Offenders()  # Functions without a table entry, other than the toolchain's.
+    lacking_in_table: int = 0  # How many of `lacking` have a table entry.
+    quirk: Quirk = Quirk.NONE  # What most of `lacking` have instead of a frame that can be followed.
+    culprits: tuple[Culprit, ...] = ()  # Worst first; a capped list. Empty without DWARF or members.
+    culprit_count: int = 0
+    header: TableHeader = TableHeader.NOT_NEEDED
+    static: bool = False  # An executable without a dynamic section.
+    debug_frame: bool = False  # It, or the debug file that was seen, has CFI in .debug_frame.
+    sframe_version: int | None = None  # 0 for a section that is not SFrame at all.
+    saw_debug_file: bool = False
+    units: UnitFacts | None = None  # Those of that debug file, where it was read together with its dwz file.

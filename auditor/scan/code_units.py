@@ -1,0 +1,114 @@
+"""What DWARF adds to a scan: how each source file was compiled, and which one a function came from."""
+
+import posixpath
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from itertools import islice
+from operator import itemgetter
+
+from unwind_audit.errors import LimitExceeded
+from unwind_audit.rules.facts.code import UnitFacts, UnitGroup
+from unwind_audit.rules.producers import shortened
+from unwind_audit.unwind.dwarf import Dwarf, Range, Unit, shared_producers
+from unwind_audit.unwind.dwarf_sections import DebugSections
+from unwind_audit.unwind.elf import ET_REL, Elf
+
+MAX_UNIT_GROUPS = 20_000  # Different compilers and options in one file.
+SHARED_PRODUCERS_KEPT = 1_000  # The second look finds any others.
+SOURCES_KEPT = 5  # Of each group.
+
+# What the C library and the compiler link into every binary: crt files, libc_nonshared.a and libgcc.a.
+_TOOLCHAIN_SOURCE = re.compile(
+    r"/(csu|libgcc)/|/(stdlib/at(_quick_)?exit|nptl/pthread_atfork|debug/stack_chk_fail_local)\.c$"
+    r"|/io/([fl]?stat(at)?(64)?|mknod(at)?)\.c$"
+)
+
+
+def unit_facts(elf: Elf, dwz: Elf | None = None) -> UnitFacts | None:
+    """None without DWARF. `dwz` is the file that holds shared DWARF, where it is at hand."""
+    if _is_dwz_file(elf):
+        with DebugSections(elf) as sections:
+            found = islice(shared_producers(sections), SHARED_PRODUCERS_KEPT)
+            return UnitFacts(shared_producers=tuple((offset, shortened(text)) for offset, text in found))
+    if not elf.section(".debug_info"):
+        return None
+    if elf.type == ET_REL:  # A kernel module's debug file, say. Its strings are not yet relocated.
+        return UnitFacts()
+    with _opened(elf, dwz) as dwarf:
+        return UnitFacts(len(dwarf.units), _groups(dwarf.units))
+
+
+def source_name(unit: Unit) -> str:
+    """As the build named it, less the directory that rpm's debugedit puts in front."""
+    return re.sub(r"^/usr/src/debug/[^/]+/", "", posixpath.normpath(unit.name)) if unit.name else ""
+
+
+class SourceMap:
+    """Finds the compile unit of an address."""
+
+    def __init__(self, dwarf: Dwarf) -> None:
+        self._dwarf = dwarf
+
+    def assembly(self) -> list[Range]:
+        return [each for unit in self._dwarf.units if unit.is_assembly for each in self._dwarf.ranges(unit)]
+
+    def unit_at(self, vaddr: int) -> Unit | None:
+        index = bisect_right(self._ranges, vaddr, key=itemgetter(0)) - 1
+        return self._ranges[index][2] if index >= 0 and vaddr < self._ranges[index][1] else None
+
+    @cached_property
+    def _ranges(self) -> list[tuple[int, int, Unit]]:
+        return sorted(self._dwarf.code_ranges(), key=itemgetter(0, 1))
+
+
+@contextmanager
+def source_map(elf: Elf, dwz: Elf | None) -> Iterator[SourceMap | None]:
+    """None for a file without DWARF."""
+    if elf.type == ET_REL or not elf.section(".debug_info"):
+        yield None
+        return
+    with _opened(elf, dwz) as dwarf:
+        yield SourceMap(dwarf)
+
+
+@contextmanager
+def _opened(elf: Elf, dwz: Elf | None) -> Iterator[Dwarf]:
+    with ExitStack() as stack:
+        shared = stack.enter_context(DebugSections(dwz)) if dwz else None
+        yield Dwarf(stack.enter_context(DebugSections(elf)), shared)
+
+
+def _is_dwz_file(elf: Elf) -> bool:
+    only_debug = not any(section.name == ".text" for section in elf.sections)
+    return elf.type == ET_REL and only_debug and any(map(elf.section, (".debug_str", ".debug_info")))
+
+
+def _groups(units: list[Unit]) -> tuple[UnitGroup, ...]:
+    short: dict[str, str] = {}
+    members: defaultdict[tuple[str, int | None, bool, bool], list[Unit]] = defaultdict(list)
+    for unit in units:
+        if unit.is_lto or _is_toolchain(unit):
+            continue
+        if unit.producer not in short:
+            short[unit.producer] = shortened(unit.producer)
+        members[short[unit.producer], unit.shared_offset, unit.is_assembly, unit.has_code].append(unit)
+    if len(members) > MAX_UNIT_GROUPS:
+        raise LimitExceeded(f"the compile units have more than {MAX_UNIT_GROUPS:,} different producers")
+    return tuple(
+        UnitGroup(producer, len(group), _first_sources(group), shared_offset, assembly, has_code)
+        for (producer, shared_offset, assembly, has_code), group in members.items()
+    )
+
+
+def _first_sources(units: list[Unit]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(islice(filter(None, map(source_name, units)), SOURCES_KEPT)))
+
+
+def _is_toolchain(unit: Unit) -> bool:
+    return "-fbuilding-libgcc" in unit.producer or bool(
+        _TOOLCHAIN_SOURCE.search(f"/{unit.directory}/{unit.name}")
+    )

@@ -1,0 +1,73 @@
+"""The check that the `frame-pointer` and `backchain` rules share."""
+
+from collections.abc import Iterator
+
+from unwind_audit.rules import causes
+from unwind_audit.rules.causes_diagnosis import Diagnosis
+from unwind_audit.rules.facts.code import CodeFacts, Offenders
+from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.requirements import Requirements
+from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Unknown, Violation
+from unwind_audit.rules.wording import listed, naming, places, share
+from unwind_audit.text import counted
+from unwind_audit.unwind.arch import named
+from unwind_audit.unwind.arch.architecture import Architecture, Link
+from unwind_audit.unwind.code.chain import Chain, chain_of
+
+_NOUNS = {Link.FRAME_POINTER: "frame pointer", Link.BACKCHAIN: "back chain"}
+_OF_A_PART = (causes.ESCAPED_OBJECT, causes.OVERRIDDEN, causes.ASSEMBLY, causes.UNDETERMINED, causes.CGO)
+
+
+def check_chain(binary: Binary, requirements: Requirements, link: Link) -> Outcome:
+    code, arch = binary.facts.code, named(binary.facts.arch)
+    chain = chain_of(code.tally, requirements.thresholds)
+    # A machine that we do not know falls to the rule of the commoner link, so that some rule says `unknown`.
+    if (arch.link if arch else Link.FRAME_POINTER) is not link or chain is Chain.NOT_APPLICABLE:
+        return NotApplicable()
+    if chain is Chain.UNKNOWN or arch is None:
+        return Unknown(code.reason or "too little of the code could be judged")
+    return Pass() if chain is Chain.ON else compiled_violation(binary, arch)
+
+
+def compiled_violation(binary: Binary, arch: Architecture) -> Violation:
+    code, diagnosis = binary.facts.code, Diagnosis(binary, arch)
+    tally, cause = code.tally, diagnosis.cause
+    functions = share(tally.lacking, tally.callers, "calling function")
+    return Violation(
+        _message(arch, functions + (_which(code) if cause in _OF_A_PART else ""), cause),
+        diagnosis.fix(),
+        cause=cause.id,
+        evidence=(*diagnosis.evidence(), *_assembly_evidence(code.assembly)),
+        functions=code.lacking.labels,
+        function_count=tally.lacking,
+        extent=100 * tally.lacking / max(tally.callers, 1),
+    )
+
+
+def assembly_violation(binary: Binary, arch: Architecture) -> Violation:
+    code = binary.facts.code
+    functions = code.assembly
+    return Violation(
+        _message(arch, counted(functions.count, "calling function") + naming(functions), causes.ASSEMBLY),
+        causes.ASSEMBLY.fix_for(binary.package.kind, ""),
+        cause=causes.ASSEMBLY.id,
+        evidence=tuple(places(functions)),
+        functions=functions.labels,
+        function_count=functions.count,
+        extent=100 * functions.count / (functions.count + code.tally.callers),
+    )
+
+
+def _message(arch: Architecture, functions: str, cause: causes.Cause) -> str:
+    return f"no usable {_NOUNS[arch.link]} in {functions}: {cause.title}"
+
+
+def _assembly_evidence(assembly: Offenders) -> Iterator[str]:
+    if assembly.count:
+        yield f"no flag repairs {counted(assembly.count, 'more function')} in assembly{naming(assembly)}"
+
+
+def _which(code: CodeFacts) -> str:
+    if code.culprits and all(culprit.source for culprit in code.culprits):
+        return f" (from {listed([culprit.source for culprit in code.culprits], code.culprit_count)})"
+    return naming(code.lacking)

@@ -1,0 +1,44 @@
+from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.requirements import Requirements, Severity
+from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+from unwind_audit.rules.wording import naming, places
+from unwind_audit.text import counted
+from unwind_audit.unwind.code.function import Origin
+
+
+@rule("cfi-gap", Binary, title="Single functions have no unwind table entry", severity=Severity.WARNING)
+def check(binary: Binary, requirements: Requirements) -> Outcome:
+    """The unwind table covers most of the binary, but not these functions. Unwinding from the tables
+    stops in them, or guesses wrongly. They are usually assembly without CFI directives, or one object
+    that was compiled without tables. Start-up code and the linker's stubs are not counted.
+
+    Fix: in assembly, put `.cfi_startproc` and `.cfi_endproc` around each function (`.fnstart` and `.fnend`
+    on 32-bit Arm), and describe each change to the stack pointer between them. Compile other code with
+    `-fasynchronous-unwind-tables`.
+    """
+    code = binary.facts.code
+    if code.covered_percent is None:
+        return NotApplicable()
+    if code.covered_percent < requirements.table_coverage_percent:  # `eh-frame` reports that.
+        return NotApplicable()
+    gaps = code.gaps
+    if not gaps.count:
+        return Pass()
+    directives = (
+        "`.fnstart` and `.fnend`" if binary.facts.arch == "arm" else "`.cfi_startproc` and `.cfi_endproc`"
+    )
+    fix = f"put {directives} around each function, and describe its frame between them"
+    if gaps.first and all(gap.origin is Origin.ASSEMBLY for gap in gaps.first):
+        fix = f"This is assembly, so no flag helps: {fix}."
+    else:
+        fix = (
+            f"If it is compiled code, build it with `-fasynchronous-unwind-tables`. If it is assembly, {fix}."
+        )
+    return Violation(
+        f"no unwind table entry for {counted(gaps.count, 'function')}{naming(gaps)}",
+        fix,
+        evidence=(f"{gaps.size:,} of {code.code_size:,} bytes of code", *places(gaps)),
+        functions=gaps.labels,
+        function_count=gaps.count,
+        extent=min(100, 100 * gaps.size / code.code_size),
+    )

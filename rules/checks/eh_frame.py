@@ -1,0 +1,53 @@
+from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.requirements import Requirements, Severity
+from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+from unwind_audit.rules.wording import naming, percent, places
+from unwind_audit.text import counted
+from unwind_audit.unwind.code.function import Origin
+
+_COMPILE = (
+    "Compile with `{flag}`, remove any `{opposite}` from the build, and do not strip or discard `{table}`."
+)
+_ASSEMBLE = "Add `.cfi_startproc`, `.cfi_endproc` and the directives between them to the assembly."
+
+
+@rule("eh-frame", Binary, title="The unwind table is absent or covers too little", severity=Severity.ERROR)
+def check(binary: Binary, requirements: Requirements) -> Outcome:
+    """`.eh_frame` (`.ARM.exidx` on 32-bit Arm) tells an unwinder how to find the caller of each function.
+    `perf record --call-graph dwarf`, eBPF profilers, `backtrace()` and crash reporters stop at the first
+    function that it does not describe.
+
+    The rule measures how much of the code the table covers, because start-up code leaves a small
+    `.eh_frame` even in a binary that was built without tables. CFI in `.debug_frame` does not count: it
+    is not loaded with the code, and many profilers ignore it. Go code has a table of its own and
+    is not counted.
+
+    Fix: compile with `-fasynchronous-unwind-tables` (`-funwind-tables` on 32-bit Arm), which is not GCC's
+    default on Arm, MIPS and older RISC-V. Remove `-fno-asynchronous-unwind-tables` and
+    `-fno-unwind-tables`, and any `strip -R .eh_frame` or linker script that discards the section.
+    """
+    code = binary.facts.code
+    if code.covered_percent is None:
+        return NotApplicable()
+    if code.covered_percent >= requirements.table_coverage_percent:
+        return Pass()
+    arm = binary.facts.arch == "arm"
+    table, flag = (".ARM.exidx", "unwind-tables") if arm else (".eh_frame", "asynchronous-unwind-tables")
+    if code.covered_percent:
+        wanted = requirements.table_coverage_percent
+        message = f"{table} covers {percent(code.covered_percent)} of the code; the policy wants {wanted:g}%"
+    else:
+        message = f"no {table} entry covers the binary's own code"
+    if code.debug_frame:
+        message += "; its CFI is in .debug_frame, which many profilers ignore"
+    gaps = code.gaps
+    by_hand = bool(gaps.first) and all(gap.origin is Origin.ASSEMBLY for gap in gaps.first)
+    found = [f"no entry for {counted(gaps.count, 'function')}{naming(gaps)}"] if gaps.count else []
+    return Violation(
+        message,
+        _ASSEMBLE if by_hand else _COMPILE.format(flag=f"-f{flag}", opposite=f"-fno-{flag}", table=table),
+        evidence=(*found, *places(gaps)),
+        functions=gaps.labels,
+        function_count=gaps.count,
+        extent=100 - code.covered_percent,
+    )

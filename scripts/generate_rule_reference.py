@@ -1,0 +1,67 @@
+#!/usr/bin/env python3
+"""Writes docs/rules.md from the rules' docstrings and the causes. A test checks that it is current."""
+
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+from unwind_audit.rules.topics import Topic, cause_topics, rule_topics
+from unwind_audit.unwind.arch import architectures
+
+PAGE = Path(__file__).resolve().parents[1] / "docs/rules.md"
+WIDTH = 110
+
+INTRODUCTION = """
+Each finding comes from one rule. A [policy](policies.md) can change a rule's severity, and a
+[waiver](gating.md) can excuse a finding. A rule that lacks its input, such as a debug file, reports "not
+checked" and not a pass. `unwind-audit explain NAME` prints the same text as this page."""
+
+CAUSES = """
+A finding of `frame-pointer`, `backchain` or `chain-gap` has a `cause`, whose id never changes. The
+evidence for it is the machine code first, then the options in `DW_AT_producer`, then the RPM header's
+OPTFLAGS. With the debug files among the inputs, a finding can name source files and local functions, and
+can tell assembly from compiled code. A finding lists at most 40 functions, and none where a binary is `off`
+and has more at fault; `unwind-audit inspect` lists them all."""
+
+
+def render() -> str:
+    return "\n\n".join(_blocks()) + "\n"
+
+
+def _blocks() -> Iterator[str]:
+    rules, causes = rule_topics(), cause_topics()
+    yield "<!-- Written by scripts/generate_rule_reference.py. Edit the rule or the cause, then run it. -->"
+    yield "# Rules and causes"
+    yield _filled(INTRODUCTION)
+    yield "## Rules"
+    yield _table(["Rule", "Default severity", "Finding"], [[_link(r), r.severity, r.title] for r in rules])
+    for rule in rules:
+        yield from _section(rule, f"**{rule.title}.** Default severity: {rule.severity}.")
+    yield "## Causes"
+    yield _filled(CAUSES)
+    yield _table(["Cause", "Meaning"], [[_link(cause), cause.title] for cause in causes])
+    flags = [[arch.name, f"`{' '.join(arch.flags)}`"] for arch in architectures() if arch.flags]
+    yield _table(["Architecture", "FLAGS, for GCC"], flags)
+    for cause in causes:
+        yield from _section(cause, f"The finding says: *{cause.title}*.")
+
+
+def _section(topic: Topic, lead: str) -> Iterator[str]:
+    yield f"### {topic.id}"
+    yield from map(_filled, (lead, *topic.paragraphs))
+
+
+def _link(topic: Topic) -> str:
+    return f"[`{topic.id}`](#{topic.id})"
+
+
+def _table(head: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
+
+
+def _filled(text: str) -> str:
+    return textwrap.fill(" ".join(text.split()), WIDTH, break_long_words=False, break_on_hyphens=False)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")
