@@ -48,4 +48,4 @@ def render_with_charts(result: Result, format: str, stem: str) -> tuple[str, dic
         return render(result, format), {}
     from unwind_audit.reports.evidence import markup, proposal
 
-    return markup.write(proposal.blocks(result, format), format, stem)
+    return markup.write(proposal.blocks(result), format, stem)

@@ -1,14 +1,16 @@
 """What every format says about a run as a whole: its verdict, scope and gaps."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from unwind_audit.reports.figures import listed
-from unwind_audit.reports.result import Build, Result, Unchecked, Waiver
+from unwind_audit.reports.result import Build, Package, Result, Run, Unchecked, Waiver
 from unwind_audit.text import counted
 
 CHAINS = ("on", "partial", "off", "unknown", "not-applicable")
+CHAIN_RULES = ("frame-pointer", "backchain")
 
 NOT_MEASURED = "The effect on real stacks was not measured: no recording was among the inputs."
 HOW_TO_MEASURE = (
@@ -16,6 +18,20 @@ HOW_TO_MEASURE = (
     "then audit again with `--samples RECORDING`."
 )
 COST_NOT_MEASURED = "The run-time cost of frame pointers and back chains is not measured here."
+CHECKS_LEAD = "Binaries under each rule. A failure counts here even if it is waived."
+
+METHOD = (
+    "Each function is judged from its machine code, never from the flags that a build claims: it keeps a "
+    "frame record or back chain that the kernel can follow at every call, or it does not. A binary is `on`, "
+    "`partial` or `off` by the share of its calling functions that do.",
+    "Each recorded sample is unwound from its stack dump with the binaries' unwind tables. That reference "
+    "walk is compared with the chain that the kernel gets by following frame pointers. A stack is sound if "
+    "the two are equal, or differ only in ways that no build flag repairs. Inconclusive samples stay in "
+    "every denominator.",
+    "An estimate counts a sample as repaired only when all the packages that lost frames in it are rebuilt, "
+    "so gains do not add. Figures hold for the recorded workload alone, and an estimate never decides the "
+    "verdict.",
+)
 
 _FAIL_ON = {"error": "errors fail", "warning": "errors and warnings fail", "never": "nothing fails"}
 
@@ -80,9 +96,14 @@ def architectures(result: Result) -> list[str]:
     return sorted({package.arch for package in result.packages if package.binaries} - {""})
 
 
-def chains(result: Result) -> dict[str, int]:
-    counts = Counter[str](binary.chain for package in result.packages for binary in package.binaries)
+def chains(packages: Iterable[Package]) -> dict[str, int]:
+    counts = Counter[str](binary.chain for package in packages for binary in package.binaries)
     return {chain: counts[chain] for chain in CHAINS if counts[chain]}
+
+
+def chain_counts(packages: Iterable[Package]) -> str:
+    """`3 on, 1 off`."""
+    return ", ".join(f"{count:,} {chain}" for chain, count in chains(packages).items())
 
 
 def scope(result: Result) -> str:
@@ -150,3 +171,30 @@ def waiver_scope(waiver: Waiver) -> str:
     """`frame-pointer for zlib (s390x, /usr/bin/*)`."""
     narrowing = ", ".join(filter(None, (waiver.arch, waiver.path, waiver.function)))
     return f"{waiver.rule} for {waiver.package}" + (f" ({narrowing})" if narrowing else "")
+
+
+def reach(result: Result) -> str:
+    """How many programs are spoiled by a library."""
+    checked = result.reach.programs_checked
+    lacking = sum(bool(program.lacking) for program in result.reach.programs)
+    absent = sum(bool(program.absent) for program in result.reach.programs)
+    text = f"Programs that load a library without the flag: {lacking:,} of {checked:,}."
+    return f"{text} Programs that load one which is not among the inputs: {absent:,}." if absent else text
+
+
+def limits(result: Result) -> list[str]:
+    """What a reader might assume that this result shows, and it does not."""
+    effect = (
+        "Other workloads than those recorded may give other figures." if result.recordings else NOT_MEASURED
+    )
+    off = sorted({c.rule for c in result.checks} - {c.rule for c in result.checks if c.severity != "off"})
+    return [
+        COST_NOT_MEASURED,
+        effect,
+        "Code generated at run time is in no package, so no rule sees it.",
+        *([f"The policy turns off {listed([f'`{rule}`' for rule in off], 20)}."] if off else []),
+    ]
+
+
+def provenance(run: Run) -> str:
+    return f"Audited with unwind-audit {run.version}".strip() + (f" on {run.date}." if run.date else ".")

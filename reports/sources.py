@@ -4,12 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
+from unwind_audit.reports.overview import CHAIN_RULES
 from unwind_audit.reports.result import Finding, Package, Result
 
 Standing = Literal["fails", "error", "warning", "note", "known", "waived", "clean"]
 STANDINGS: tuple[Standing, ...] = ("fails", "error", "warning", "note", "known", "waived", "clean")
-
-_CHAIN_RULES = ("frame-pointer", "backchain")
 
 
 def standing(finding: Finding) -> Standing:
@@ -105,6 +104,6 @@ def _weight(finding: Finding) -> tuple[int, int, bool, float]:
     return (
         STANDINGS.index(standing(finding)),
         STANDINGS.index(finding.severity),
-        finding.rule not in _CHAIN_RULES,
+        finding.rule not in CHAIN_RULES,
         -finding.extent,
     )

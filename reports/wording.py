@@ -1,5 +1,7 @@
 """What every format says about a recording. Each figure names its kind and its denominator."""
 
+from collections.abc import Sequence
+
 from unwind_audit.reports.effect import Agreement, Ceiling, Estimate, Outcomes, Recording
 from unwind_audit.reports.figures import count_range, listed, percent, percent_range
 from unwind_audit.text import counted
@@ -21,6 +23,9 @@ BASES = {
 }
 
 ILLUSTRATION = "Bundled recordings of a test workload. They are not a measurement of these packages."
+PLAN_LEAD = "A sample is repaired only when all its culprits are rebuilt. Steps are cumulative."
+
+_LABELS = 6
 
 
 def kind(recording: Recording) -> str:
@@ -102,3 +107,20 @@ def setting(recording: Recording) -> str:
 
 def modules(recording: Recording, matched_by: str) -> list[str]:
     return [module.path for module in recording.modules if module.matched_by == matched_by]
+
+
+def no_plan(recording: Recording) -> str:
+    if not is_judged(recording):
+        return "No sample could be judged, so there is no plan."
+    if recording.blame:
+        return "No rebuild is estimated to add a sound stack."
+    return "No rebuild is needed: no sample is known to have lost a frame for want of a flag."
+
+
+def illustration_grid(
+    illustrations: Sequence[Recording],
+) -> tuple[list[str], dict[str, list[Recording | None]]]:
+    """The labels, and for each architecture its recording under each of them."""
+    found = {(each.arch, each.label): each for each in illustrations}
+    labels = list(dict.fromkeys(each.label for each in illustrations))[:_LABELS]
+    return labels, {each.arch: [found.get((each.arch, label)) for label in labels] for each in illustrations}

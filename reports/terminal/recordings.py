@@ -110,11 +110,11 @@ def _caveats(screen: Screen, recording: Recording) -> None:
 
 
 def _illustrations(screen: Screen, illustrations: Sequence[Recording]) -> None:
-    shares = {(each.arch, each.label): wording.sound_share(each) for each in illustrations}
-    labels = list(dict.fromkeys(each.label for each in illustrations))
+    labels, grid = wording.illustration_grid(illustrations)
     rows = [("", *labels)]
-    for arch in dict.fromkeys(each.arch for each in illustrations):
-        rows.append((arch, *(shares.get((arch, label), "-") for label in labels)))
+    rows += [
+        (arch, *(wording.sound_share(each) if each else "" for each in row)) for arch, row in grid.items()
+    ]
     screen.heading("Illustration: sound stacks on each architecture")
     screen.row("", wording.ILLUSTRATION)
     screen.table("", rows, "<" + ">" * len(labels))

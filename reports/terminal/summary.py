@@ -37,7 +37,7 @@ def _verdict(screen: Screen, result: Result) -> None:
     verdict = overview.verdict(result)
     screen.row(verdict.state.upper(), verdict.sentence)
     screen.row("scope", overview.scope(result))
-    screen.row("chains", ", ".join(f"{count:,} {chain}" for chain, count in overview.chains(result).items()))
+    screen.row("chains", overview.chain_counts(result.packages))
     screen.row("findings", overview.finding_counts(result))
     screen.row("policy", overview.policy(result))
 

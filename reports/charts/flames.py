@@ -1,0 +1,140 @@
+"""Flame graphs of what the kernel saw and of the reference walk, at one scale."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from unwind_audit.reports.charts.canvas import Chart, across
+from unwind_audit.reports.effect import Recording
+from unwind_audit.reports.elements import Markup, el
+from unwind_audit.reports.figures import clipped, percent
+from unwind_audit.text import counted
+
+MAX_DEPTH = 64
+MAX_BOXES = 900  # In one graph. The narrowest are left out.
+
+KERNEL = "What the kernel saw"
+REFERENCE = "What was on the stack"
+LEGEND = {"lost": "lost by the kernel", "blamed": "▲ lacks the flag, and loses frames"}
+
+_ROW = 20
+_TINTS = 4
+_NAME_LENGTH = 200
+_LABELLED_SHARE = 0.025  # A narrower box has no room for a label until it is zoomed.
+_FILE_WIDTH = 1200
+
+
+@dataclass(slots=True)
+class _Box:
+    frame: int  # -1 for the root.
+    depth: int
+    samples: int = 0
+    lost: int = 0
+    start: int = 0
+    children: dict[int, "_Box"] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Graphs:
+    kernel: Markup
+    reference: Markup | None  # None without stack dumps.
+    height: int
+    samples: int  # The width of both.
+    is_pruned: bool
+
+
+def graphs(recording: Recording) -> Graphs:
+    stacks = recording.flames.stacks
+    kernel, reference = _Box(-1, 0), _Box(-1, 0)
+    for stack in stacks:
+        _add(kernel, stack.kernel, stack.samples, frozenset())
+        _add(reference, stack.reference, stack.samples, frozenset(stack.lost))
+    placed = [list(_placed(root)) for root in (kernel, reference)]
+    kept = [_widest(boxes) for boxes in placed]
+    height = _ROW * (1 + max(box.depth for boxes in kept for box in boxes))
+    too_deep = any(max(len(stack.kernel), len(stack.reference)) > MAX_DEPTH for stack in stacks)
+    return Graphs(
+        _draw(recording, kept[0], height, KERNEL),
+        _draw(recording, kept[1], height, REFERENCE) if reference.children else None,
+        height,
+        kernel.samples,
+        too_deep or any(len(boxes) > MAX_BOXES for boxes in placed),
+    )
+
+
+def flames_chart(recording: Recording) -> Chart:
+    drawn = graphs(recording)
+    halves = [(KERNEL, drawn.kernel)] + ([(REFERENCE, drawn.reference)] if drawn.reference else [])
+    step = _FILE_WIDTH // len(halves)
+    parts = [
+        el(
+            "svg",
+            el("text.strong", title, y=14),
+            el("svg", graph, y=24, height=drawn.height),
+            x=i * step,
+            width=step - 16,
+        )
+        for i, (title, graph) in enumerate(halves)
+    ]
+    for i, (name, words) in enumerate(LEGEND.items()):
+        key = (el(f"rect.fill-{name}", width=12, height=12), el("text", words, x=18, y=11))
+        parts.append(el("svg", key, x=180 * i, y=drawn.height + 36))
+    title = f"Flame graphs of {counted(drawn.samples, 'sample')} on {recording.arch}, at one scale"
+    return Chart("flames", title, el("g", parts), _FILE_WIDTH, drawn.height + 52)
+
+
+def _add(box: _Box, chain: tuple[int, ...], samples: int, lost: frozenset[int]) -> None:
+    box.samples += samples
+    for position, frame in enumerate(chain[:MAX_DEPTH]):
+        box = box.children.get(frame) or box.children.setdefault(frame, _Box(frame, position + 1))
+        box.samples += samples
+        box.lost += samples if position in lost else 0
+
+
+def _placed(box: _Box) -> Iterator[_Box]:
+    """Each box before its children, the heaviest of which is on the left."""
+    yield box
+    start = box.start
+    for child in sorted(box.children.values(), key=lambda child: (-child.samples, child.frame)):
+        child.start = start
+        start += child.samples
+        yield from _placed(child)
+
+
+def _widest(boxes: list[_Box]) -> list[_Box]:
+    # A parent is no narrower than its child and comes before it, so no kept box loses its parent.
+    order = sorted(range(len(boxes)), key=lambda index: -boxes[index].samples)
+    return [boxes[index] for index in sorted(order[:MAX_BOXES])]
+
+
+def _draw(recording: Recording, boxes: list[_Box], height: int, title: str) -> Markup:
+    blamed = {(each.name, each.module) for blame in recording.blame for each in blame.functions}
+    total = boxes[0].samples
+    drawn = []
+    for box in boxes:
+        frame = recording.flames.frames[box.frame] if box.depth else None
+        name, module = (frame.name, frame.module) if frame else ("all samples", "")
+        fill = f"tint{zlib.crc32(module.encode(errors='replace')) % _TINTS}" if module else "plain"
+        drawn.append(
+            _draw_box(box, total, height, name, module, "blamed" if (name, module) in blamed else fill)
+        )
+    return el("svg.flame", drawn, width="100%", height=height, role="group", aria_label=title)
+
+
+def _draw_box(box: _Box, total: int, height: int, name: str, module: str, fill: str) -> Markup:
+    name = clipped(name, _NAME_LENGTH)
+    place = f" in {clipped(module, _NAME_LENGTH)}" if module else ""
+    lost = f", lost in {box.lost:,}" if box.lost else ""
+    return el(
+        "svg.box" if box.samples >= _LABELLED_SHARE * total else "svg.box.narrow",
+        el("title", f"{name}{place}: {counted(box.samples, 'sample')} ({percent(box.samples, total)}){lost}"),
+        el(f"rect.fill-{fill}", width="100%", height="100%"),
+        el("rect.fill-lost", width=across(box.lost, box.samples), height="100%") if box.lost else None,
+        el("text", f"▲ {name}" if fill == "blamed" else name, x=4, y=14),
+        el("rect.edge", width="100%", height="100%"),
+        x=across(box.start, total),
+        y=height - _ROW * (box.depth + 1),
+        width=across(box.samples, total),
+        height=_ROW,
+        data_box=f"{box.depth} {box.start} {box.samples}",
+    )

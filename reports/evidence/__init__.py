@@ -1,0 +1,1 @@
+"""Evidence for a Change proposal, as MediaWiki or Markdown."""

@@ -1,0 +1,1 @@
+"""The HTML report: one file, or an index and pages."""

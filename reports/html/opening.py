@@ -1,0 +1,135 @@
+"""The top of the report: the verdict, the headline figures, and architectures by rules."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from unwind_audit.reports import overview, tables, wording
+from unwind_audit.reports.charts.bars import bar, swatch
+from unwind_audit.reports.effect import Recording
+from unwind_audit.reports.elements import Child, Markup, el
+from unwind_audit.reports.figures import clipped, listed, percent, percent_range
+from unwind_audit.reports.html import parts
+from unwind_audit.reports.result import Check, Result
+from unwind_audit.text import counted
+
+_ARCHITECTURES = 24
+_MATRIX_ROOM = 200_000
+
+
+def title(result: Result) -> str:
+    inputs = result.run.inputs or [recording.path for recording in result.recordings]
+    return listed([clipped(name, 80) for name in inputs], 2) or "Audit"
+
+
+def header(result: Result) -> Markup:
+    verdict, is_audit = overview.verdict(result), not overview.is_replay(result)
+    gate = result.gate
+    policy = (overview.policy(result), gate.description and el("span.faint", f" · {gate.description}"))
+    return el(
+        "header",
+        el("p.kicker", "Will a profiler get whole stacks through"),
+        el("h1", title(result)),
+        parts.banner(verdict.state, verdict.sentence) if is_audit or not result.complete else None,
+        el("div.tiles", _audit_tiles(result) if is_audit else None, _effect_tiles(result)),
+        parts.facts(
+            {
+                "Scope": overview.scope(result),
+                "Policy": policy if is_audit else None,
+                "Date": result.run.date,
+                "Cost": overview.COST_NOT_MEASURED,
+            }
+        ),
+        id="verdict",
+    )
+
+
+def _audit_tiles(result: Result) -> Iterator[Markup]:
+    chains = overview.chains(result.packages)
+    walkable, relevant = chains.get("on", 0), sum(chains.values()) - chains.get("not-applicable", 0)
+    yield parts.tile(
+        "Binaries that keep the chain",
+        f"{walkable:,} of {relevant:,}" if relevant else "n/a",
+        bar(chains, 8),
+        el("p.legend", (el("span", swatch(chain), f"{count:,} {chain}") for chain, count in chains.items())),
+    )
+    failing = sum(finding.fails for finding in result.findings)
+    yield parts.tile(
+        "Findings that fail", f"{failing:,}", el("p", overview.finding_counts(result) or "No findings")
+    )
+
+
+def _effect_tiles(result: Result) -> Iterator[Markup]:
+    if not result.recordings:
+        how = el("a", "How to measure it", href="#outcomes")
+        yield parts.tile("Sound stacks", "not measured", el("p", "No recording was given. ", how))
+        return
+    recording, count = result.recordings[0], len(result.recordings)
+    which = f" in {clipped(recording.path, 60)}, the first of {count:,} recordings" if count > 1 else ""
+    yield parts.tile(
+        "Sound stacks",
+        wording.sound_share(recording),
+        bar(wording.counts(recording.outcomes), 8),
+        el("p", f"{recording.outcomes.sound:,} of {counted(recording.samples, 'sample')}{which}"),
+        kind=wording.kind(recording),
+    )
+    if recording.plan:
+        yield _plan_tile(recording)
+
+
+def _plan_tile(recording: Recording) -> Markup:
+    last = recording.plan[-1]
+    figure = percent_range(last.sound_low, last.sound_high, recording.samples)
+    return parts.tile(
+        "After the plan", figure, el("p", f"Rebuild {listed(last.rebuild, 3)}"), kind="estimated"
+    )
+
+
+def matrix(result: Result) -> Child:
+    arches, grid = tables.check_grid(result)
+    if not grid:
+        return el("p", "No rule applied to these inputs.")
+    titles = {rule.id: rule.title for rule in result.rules}
+    shown = arches[:_ARCHITECTURES]
+
+    def row(rule: str) -> Markup:
+        name = el("a", rule, href=f"#{parts.anchor('rule', rule)}") if rule in titles else rule
+        head = el("th", name, el("span.faint", titles.get(rule)), scope="row")
+        return el("tr", head, map(_check_cell, grid[rule][:_ARCHITECTURES]))
+
+    rows = parts.within(_MATRIX_ROOM, grid, row)
+    head = el("tr", el("th", "Rule", scope="col"), (el("th", arch, scope="col") for arch in shown))
+    return (
+        el("p.lead", overview.CHECKS_LEAD),
+        el("div.scroll", el("table.matrix", el("thead", head), el("tbody", _chain_row(result, shown), rows))),
+        parts.left_out(len(arches) - len(shown), "architecture"),
+        parts.left_out(len(grid) - len(rows), "rule"),
+    )
+
+
+def _chain_row(result: Result, arches: list[str]) -> Markup:
+    counts = Counter[tuple[str, str]](
+        (binary.arch or package.arch, binary.chain)
+        for package in result.packages
+        for binary in package.binaries
+    )
+    cells = []
+    for arch in arches:
+        chains = {chain: counts[arch, chain] for chain in overview.CHAINS if chain != "not-applicable"}
+        total = sum(chains.values())
+        cells.append(
+            el(
+                "td",
+                (el("b", percent(chains["on"], total)), f" of {total:,}", bar(chains, 6)) if total else "n/a",
+            )
+        )
+    return el("tr.total", el("th", "Binaries that keep the chain", scope="row"), cells)
+
+
+def _check_cell(check: Check | None) -> Markup:
+    state, words = tables.check_state(check)
+    content: Child = (parts.sign(state), words)
+    if check and check.failed:
+        content = el(
+            "a", content, href="#findings", title=check.severity, data_rule=check.rule, data_arch=check.arch
+        )
+    return el(f"td.is-{state}", content)

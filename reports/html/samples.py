@@ -1,0 +1,201 @@
+"""The sections that come from recordings: outcomes, flame graphs and the plan."""
+
+from collections.abc import Sequence
+
+from unwind_audit.reports import overview, tables, wording
+from unwind_audit.reports.charts import flames
+from unwind_audit.reports.charts.bars import bar, swatch
+from unwind_audit.reports.charts.curve import plan_chart
+from unwind_audit.reports.effect import Recording
+from unwind_audit.reports.elements import Child, Markup, el
+from unwind_audit.reports.figures import percent
+from unwind_audit.reports.html import parts
+from unwind_audit.reports.html.parts import Links
+from unwind_audit.reports.result import Result
+from unwind_audit.text import counted
+
+# Bytes.
+_OUTCOMES_ROOM = 350_000
+_FLAMES_ROOM = 1_400_000
+_PLAN_ROOM = 200_000
+_ILLUSTRATION_ROOM = 300_000
+_TABLE_ROOM = 20_000
+
+
+def outcomes(result: Result, links: Links) -> Child:
+    if not result.recordings:
+        missing = el("div.callout", el("b", overview.NOT_MEASURED), " ", parts.prose(overview.HOW_TO_MEASURE))
+        return missing, _illustrated_outcomes(result.illustrations)
+    return (
+        el(
+            "p.lead",
+            "A stack is sound if the kernel's chain is exact, or near in a way that no flag repairs.",
+        ),
+        parts.some(_OUTCOMES_ROOM, result.recordings, lambda each: _outcomes_card(each, links), "recording"),
+        _illustrated_outcomes(result.illustrations),
+    )
+
+
+def _card(recording: Recording, *content: Child) -> Markup:
+    heading = el("h3", recording.label or recording.path, el("span.faint", wording.setting(recording)))
+    return el("article.card", heading, content)
+
+
+def _outcomes_card(recording: Recording, links: Links) -> Markup:
+    counts = wording.counts(recording.outcomes)
+    keys = (
+        el(
+            "div",
+            el("dt", swatch(name), name),
+            el("dd", el("b", percent(count, recording.samples)), f" {count:,}"),
+            el("dd.faint", wording.OUTCOMES[name]),
+        )
+        for name, count in counts.items()
+    )
+    blame = parts.table(tables.blame(recording), links, _TABLE_ROOM)
+    return _card(
+        recording,
+        el("p.claim", parts.badge(wording.kind(recording)), wording.soundness(recording)),
+        bar(counts, 26),
+        el("dl.outcomes", keys),
+        blame and (el("h4", "Who loses the frames"), blame),
+        parts.some(_TABLE_ROOM, recording.notes, lambda note: el("p.note", parts.prose(note)), "note"),
+        _reliability(recording),
+    )
+
+
+def _reliability(recording: Recording) -> Markup:
+    missing = wording.modules(recording, "nothing")
+    forecast = wording.sframe(recording)
+    facts = {
+        "Basis": wording.BASES[recording.basis],
+        "Walker": recording.walker,
+        "Agreement": wording.agreement(recording.agreement) if recording.agreement else None,
+        "SFrame": forecast and (parts.badge("estimated"), " ", forecast),
+    }
+    unjudged = tables.shares("Inconclusive because", recording.inconclusive, recording.samples)
+    details = (unjudged, tables.walkers(recording), tables.modules(recording))
+    return parts.folded(
+        "How these samples were judged"
+        + (f" ({counted(len(missing), 'module')} not found)" if missing else ""),
+        parts.facts(facts),
+        (parts.table(each, room=_TABLE_ROOM) for each in details),
+        is_open=2 * recording.outcomes.inconclusive > recording.samples,
+    )
+
+
+def _illustration(*content: Child) -> Markup:
+    return el("aside.illustration", el("p.claim", parts.badge("illustration"), wording.ILLUSTRATION), content)
+
+
+def _illustrated_outcomes(illustrations: Sequence[Recording]) -> Markup | None:
+    if not illustrations:
+        return None
+    labels, grid = wording.illustration_grid(illustrations)
+
+    def cell(recording: Recording | None) -> Markup:
+        if recording is None:
+            return el("td")
+        words = f" of {recording.samples:,} sound" if wording.is_judged(recording) else ""
+        return el(
+            "td", el("b", wording.sound_share(recording)), words, bar(wording.counts(recording.outcomes), 8)
+        )
+
+    head = el("tr", (el("th", label, scope="col") for label in ("Architecture", *labels)))
+    rows = parts.within(
+        parts.TABLE_ROOM, grid, lambda arch: el("tr", el("th", arch, scope="row"), map(cell, grid[arch]))
+    )
+    return _illustration(
+        el("div.scroll", el("table.even", el("thead", head), el("tbody", rows))),
+        el("p.legend", (el("span", swatch(name), name) for name in wording.OUTCOMES)),
+    )
+
+
+def flame_graphs(result: Result) -> Child:
+    recordings = [each for each in result.recordings if each.flames.stacks]
+    lead = "Callers are below, and width is samples. Wherever the two graphs differ, a profile misleads."
+    if recordings:
+        cards = parts.some(_FLAMES_ROOM, recordings, lambda each: _card(each, _flame_pair(each)), "recording")
+        return el("p.lead", lead), cards
+    examples = _most_telling(result.illustrations)
+    if not examples:
+        return el("p.lead", "There are no stacks to draw.")
+
+    def example(recording: Recording) -> Markup:
+        title = f"{recording.arch}, {recording.label}"
+        return parts.folded(title, _flame_pair(recording), is_open=recording is examples[0])
+
+    return el("p.lead", lead), _illustration(parts.within(_ILLUSTRATION_ROOM, examples, example))
+
+
+def _most_telling(illustrations: Sequence[Recording]) -> list[Recording]:
+    """For each architecture, the recording that best mixes sound stacks with spoiled ones."""
+    chosen: dict[str, Recording] = {}
+    for each in sorted(
+        illustrations, key=lambda each: min(each.outcomes.sound, each.outcomes.gaps + each.outcomes.broken)
+    ):
+        if each.flames.stacks:
+            chosen[each.arch] = each
+    return [chosen[arch] for arch in sorted(chosen)]
+
+
+def _flame_pair(recording: Recording) -> Markup:
+    drawn = flames.graphs(recording)
+    halves = ((flames.KERNEL, drawn.kernel), (flames.REFERENCE, drawn.reference))
+    width = f"{counted(drawn.samples, 'sample')} across"
+    figures = (
+        el("figure", el("figcaption", el("b", title), el("span.faint", width)), graph)
+        for title, graph in halves
+        if graph
+    )
+    remarks = (
+        not drawn.reference and "The recording has no stack dumps, so there is no reference to draw.",
+        recording.flames.omitted
+        and f"Not drawn: {counted(recording.flames.omitted, 'sample')} with rare stacks.",
+        drawn.is_pruned and "The narrowest and deepest frames are left out.",
+    )
+    return el(
+        "div.flames",
+        el(
+            "div.controls.needs-script",
+            el("input", type="search", placeholder="Find a function", aria_label="Find a function"),
+            el("button", "Reset zoom", type="button", disabled=True),
+            el("output.faint", "Select a frame to zoom in."),
+        ),
+        el("div.pair", figures),
+        el(
+            "p.legend",
+            (el("span", swatch(name), words) for name, words in flames.LEGEND.items()),
+            (el("span", remark) for remark in remarks if remark),
+        ),
+    )
+
+
+def plan(result: Result, links: Links) -> Child:
+    if not result.recordings:
+        reach = el("a", "reach", href="#reach")
+        return el(
+            "p.lead", "A plan needs a recording. Without one, ", reach, " shows which libraries matter most."
+        )
+    return (
+        el(
+            "p.lead",
+            wording.PLAN_LEAD,
+        ),
+        parts.some(_PLAN_ROOM, result.recordings, lambda each: _plan_card(each, links), "recording"),
+    )
+
+
+def _plan_card(recording: Recording, links: Links) -> Markup:
+    ceiling = [parts.table(each, room=_TABLE_ROOM) for each in tables.ceiling(recording)]
+    if not recording.plan:
+        return _card(recording, el("p", wording.no_plan(recording)), el("div.causes", ceiling))
+    return _card(
+        recording,
+        el("p.claim", parts.badge("estimated"), wording.promise(recording)),
+        el(
+            "div.plan",
+            el("div.scroll", plan_chart(recording).drawing),
+            el("div", parts.table(tables.plan(recording), links, _TABLE_ROOM), ceiling),
+        ),
+    )
