@@ -39,6 +39,8 @@ def open_recording(location: str | os.PathLike[str], trust_stack_size: bool = Fa
                 error, PermissionError
             )
             raise UnreadableInput(error.strerror or str(error), hint) from error
+        if location != STANDARD_INPUT and not isinstance(recording, PerfPipe):
+            recording.info.location = os.fspath(location)
         yield recording
 
 

@@ -83,8 +83,9 @@ class _Reader:
     ) -> None:
         self.order = byte_order(head)
         self._info = info
+        info.big_endian = self.order.big_endian
         self._events = Events(self.order)
-        self._tasks = Tasks(self.order)
+        self._tasks = Tasks(self.order, info.build_ids)
         self.description = Description(self.order, self._events, self._tasks, info)
         self._queue = TimeOrder(files, budget)
         self._deferred = DeferredChains()

@@ -15,6 +15,9 @@ class RecordingInfo:
     kernel_release: str = ""
     hostname: str = ""
     command: tuple[str, ...] = ()
+    big_endian: bool = False
+    build_ids: dict[str, str] = field(default_factory=dict)  # By path, as listed apart from the mappings.
+    location: str = ""  # Where it was opened, unless that was a pipe.
     lost_records: int = 0
     defects: list[str] = field(default_factory=list)  # Such as a recorder that was killed.
 

@@ -19,6 +19,7 @@ class Mapping:
         self.offset = offset
         self.path = path
         self.build_id = build_id
+        self.inode = 0  # Where the kernel gave that in place of a build-id.
 
 
 class AddressSpace:
@@ -83,7 +84,9 @@ def _paged(mappings: list[Mapping]) -> list[_Page]:
 def _part(mapping: Mapping, start: int, end: int) -> Mapping:
     if start == mapping.start and end == mapping.end:
         return mapping
-    return Mapping(start, end, mapping.offset + start - mapping.start, mapping.path, mapping.build_id)
+    part = Mapping(start, end, mapping.offset + start - mapping.start, mapping.path, mapping.build_id)
+    part.inode = mapping.inode
+    return part
 
 
 def _shows(old: Mapping, new: Mapping) -> bool:

@@ -39,11 +39,12 @@ class Thread:
 
 
 class Tasks:
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: Order, build_ids: dict[str, str]) -> None:
         self._order = order
         self._threads: dict[int, Thread] = {}
         self._exited: deque[Thread] = deque()
-        self._build_ids: dict[str, str] = {}  # By path, as listed apart from the mappings.
+        self._build_ids = build_ids
+        self._has_wide_tasks = False
 
     def thread(self, pid: int, tid: int) -> Thread:
         thread = self._threads.get(tid)
@@ -85,12 +86,17 @@ class Tasks:
         process = self.thread(pid, order.u32(record, 12)).process
         mapping = None
         if not misc & _NOT_EXECUTABLE:
-            own_id = record[44 : 44 + min(record[40], 20)] if second_version and misc & _HAS_BUILD_ID else b""
-            if path.startswith("[vdso"):
+            if path == "[vdso]":
                 process.narrow = start < 1 << 32
+                self._has_wide_tasks = self._has_wide_tasks or not process.narrow
+                if process.narrow and (self._has_wide_tasks or "[vdso32]" in self._build_ids):
+                    path = "[vdso32]"  # As perf calls it, to tell it from the other.
                 offset = 0  # Old kernels give its address.
-            build_id = own_id.hex() if any(own_id) else self._listed_id(path, process)
-            mapping = Mapping(start, start + length, offset, path, build_id)
+            mapping = Mapping(start, start + length, offset, path, self._build_ids.get(path))
+            if second_version and not misc & _HAS_BUILD_ID:
+                mapping.inode = order.u64(record, 48)
+            elif second_version and any(own_id := record[44 : 44 + min(record[40], 20)]):
+                mapping.build_id = own_id.hex()
         process.space = process.space.remapped(start, start + length, mapping)
         return mapping
 
@@ -126,11 +132,6 @@ class Tasks:
             oldest = self._exited.popleft()
             if self._threads.get(oldest.tid) is oldest:
                 del self._threads[oldest.tid]
-
-    def _listed_id(self, path: str, process: Process) -> str | None:
-        if path == "[vdso]" and process.narrow and "[vdso32]" in self._build_ids:
-            path = "[vdso32]"
-        return self._build_ids.get(path)
 
 
 def _unpadded(build_id: bytes) -> bytes:

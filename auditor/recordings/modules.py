@@ -1,0 +1,37 @@
+"""Finds the files that a recording's processes had mapped."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from unwind_audit.auditor.recordings.packaged import Packaged
+from unwind_audit.auditor.recordings.search import ModuleSearch
+from unwind_audit.auditor.recordings.shelves import Shelves
+from unwind_audit.auditor.sources.refs import Ref
+from unwind_audit.reports.result import Problem
+from unwind_audit.rules.facts.package import PackageFacts
+from unwind_audit.unwind.module import FindModule
+from unwind_audit.unwind.recordings.recording import Recording
+
+if TYPE_CHECKING:
+    from unwind_audit.auditor.sources.debuginfod import Debuginfod
+
+
+class ModuleFinder:
+    """`refs` is by `PackageFacts.input`. A sysroot is a directory or a `perf archive`."""
+
+    def __init__(
+        self,
+        packages: Sequence[PackageFacts],
+        refs: Mapping[str, Ref],
+        sysroots: Sequence[str] = (),
+        debuginfod: "Debuginfod | None" = None,
+    ) -> None:
+        self._shelves = Shelves(Packaged(packages, refs), sysroots, debuginfod)
+
+    @property
+    def problems(self) -> list[Problem]:
+        """The packages, archives and servers that failed. A module that is merely absent is none."""
+        return self._shelves.packaged.problems + self._shelves.problems
+
+    def for_recording(self, recording: Recording) -> FindModule:
+        return ModuleSearch(self._shelves, recording.info)

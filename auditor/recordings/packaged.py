@@ -1,0 +1,100 @@
+"""The audited packages, as a source of modules and of the names to blame."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from unwind_audit.auditor.sources.refs import Ref
+from unwind_audit.errors import UnreadableInput
+from unwind_audit.reports.result import Problem
+from unwind_audit.rules.facts.package import BinaryKind, PackageFacts, PackageKind
+from unwind_audit.unwind.blob import Blob
+from unwind_audit.unwind.module import ModuleIdentity
+
+_MERGED_INTO_USR = ("/bin/", "/sbin/", "/lib/", "/lib64/", "/lib32/")
+_NOT_PACKAGES = (PackageKind.FILE, PackageKind.TAR)  # Their files are blamed by name.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Member:
+    package: PackageFacts
+    path: str
+    build_id: str | None
+    arch: str = ""
+    crc: int = 0  # Of a debug file.
+
+
+class Packaged:
+    def __init__(self, packages: Sequence[PackageFacts], refs: Mapping[str, Ref]) -> None:
+        self.problems: list[Problem] = []
+        self.binaries: dict[str | None, list[Member]] = {}  # By build-id, as are the debug files.
+        self.debug_files: dict[str | None, list[Member]] = {}
+        self._installed: dict[str, list[Member]] = {}
+        self._refs = refs
+        self._extracted: dict[tuple[str, str], Blob] = {}
+        self._failed: set[str] = set()
+        for package in packages:
+            for binary in package.binaries:
+                if binary.kind is not BinaryKind.STATIC_ARCHIVE:
+                    member = Member(package, binary.path, binary.build_id, binary.arch)
+                    self.binaries.setdefault(binary.build_id, []).append(member)
+                    self._installed.setdefault(_merged(binary.installed or binary.path), []).append(member)
+            for file in package.debug_files:
+                member = Member(package, file.path, file.build_id, crc=file.crc)
+                self.debug_files.setdefault(file.build_id, []).append(member)
+
+    def at(self, path: str) -> list[Member]:
+        return self._installed.get(_merged(path), [])
+
+    def credited(self, identity: ModuleIdentity, blob: Blob | None = None) -> ModuleIdentity:
+        """With the names of the package that ships this build, or that `blob` came from, if there is one."""
+        if identity.build_id:
+            members = self.binaries.get(identity.build_id, [])
+        else:
+            members = [m for m in self.at(identity.path) if blob and self._extracted.get(_key(m)) is blob]
+        members = [member for member in members if member.package.kind not in _NOT_PACKAGES]
+        if not members:
+            return identity
+        package = next((member for member in self.at(identity.path) if member in members), members[0]).package
+        return replace(identity, source=package.source or package.name, package=package.name)
+
+    def likeliest_at(self, path: str, listed: Mapping[str, str]) -> list[Member]:
+        """For a mapping without a build-id. The ids that the recording does list tell builds apart."""
+        agree, differ = set(), set()
+        for listed_path, build_id in listed.items():
+            agree |= {_build(member) for member in self.binaries.get(build_id, [])}
+            differ |= {_build(member) for member in self.at(listed_path) if member.build_id != build_id}
+        members = [member for member in self.at(path) if _build(member) not in differ - agree]
+        return [member for member in members if _build(member) in agree] or members
+
+    def blob(self, member: Member, listed: Mapping[str, str]) -> Blob | None:
+        """Reading a package costs the same for one file as for all that the recording lists."""
+        from unwind_audit.auditor.scan.members import extract
+
+        package, source = member.package, member.package.input
+        if _key(member) not in self._extracted and source in self._refs and source not in self._failed:
+            ids = set(listed.values())
+            paths = {binary.path for binary in package.binaries if binary.build_id in ids}
+            paths |= {file.path for file in package.debug_files if file.build_id in ids}
+            wanted = [path for path in paths | {member.path} if (source, path) not in self._extracted]
+            try:
+                self._extracted |= {
+                    (source, p): blob for p, blob in extract(self._refs[source], wanted).items()
+                }
+            except UnreadableInput as error:
+                self._failed.add(source)
+                self.problems.append(Problem(input=source, message=error.message, hint=error.hint))
+        return self._extracted.get(_key(member))
+
+
+def _key(member: Member) -> tuple[str, str]:
+    return member.package.input, member.path
+
+
+def _merged(path: str) -> str:
+    return "/usr" + path if path.startswith(_MERGED_INTO_USR) else path
+
+
+def _build(member: Member) -> tuple[str, str, str, str]:
+    """What the binaries of one build have in common."""
+    package = member.package
+    return package.source or package.name, package.version, member.arch, package.root
