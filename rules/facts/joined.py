@@ -1,16 +1,49 @@
 """A binary together with what other inputs hold for it: the subject of most rules."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 from unwind_audit.rules.facts.code import UnitFacts
-from unwind_audit.rules.facts.package import BinaryFacts, DebugFileFacts, PackageFacts
+from unwind_audit.rules.facts.debug import DebugFileFacts, DwzLink, Link
+from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts
+
+
+class Place(StrEnum):
+    """Where debuggers and profilers look for the debug file of DIR/FILE, whose debuglink is NAME."""
+
+    MIRROR = "/usr/lib/debug/DIR/NAME"
+    DOT_DEBUG = "DIR/.debug/NAME"
+    BESIDE = "DIR/NAME"
+    BUILD_ID = "/usr/lib/debug/.build-id/XX/REST.debug"  # The file itself, not a link.
+
+
+@dataclass(frozen=True, slots=True)
+class BuildIdLinks:
+    """The entries of the `.build-id` directories for one build-id."""
+
+    to_binary: bool = False  # One of them leads to it.
+    to_debug_file: bool = False
+    dangling_for_binary: Link | None = None  # Set if there are such links, and none leads to it.
+    dangling_for_debug_file: Link | None = None
+
+
+_NO_LINKS = BuildIdLinks()
 
 
 @dataclass(frozen=True, slots=True)
 class DebugMatch:
     searched: bool = False  # Whether the inputs hold debug files among which this one would be.
-    file: DebugFileFacts | None = None
+    file: DebugFileFacts | None = None  # Proved by build-id or, without one, by the debuglink's CRC.
     package: PackageFacts | None = None  # The one that holds `file`.
+    places: frozenset[Place] = frozenset()  # That `file`, a copy or a link to it is in.
+    named: bool = False  # Whether one of those has the debuglink's name.
+    links: BuildIdLinks = _NO_LINKS
+    stale: DebugFileFacts | None = None  # Without `file`: one that stands in its stead, from another build.
+    stale_package: PackageFacts | None = None
+    dwz: DebugFileFacts | None = None  # The one that `Binary.dwz_link` names.
+    dwz_package: PackageFacts | None = None
+    dwz_searched: bool = False  # Whether the inputs hold the package that would have it.
+    dwz_reachable: bool = True  # Whether the path in the link, or a build-id link, leads to `dwz`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,3 +55,7 @@ class Binary:
     @property
     def units(self) -> UnitFacts | None:
         return self.facts.units or (self.debug.file.units if self.debug.file else None)
+
+    @property
+    def dwz_link(self) -> DwzLink | None:
+        return self.debug.file.dwz if self.debug.file else self.facts.debug.dwz

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from unwind_audit.rules.facts.code import CodeFacts, UnitFacts
+from unwind_audit.rules.facts.debug import DebugFileFacts, DebugSections, Link
+
+SOURCE_ARCH = "src"  # Of a source RPM, which is not audited.
+_NO_SECTIONS = DebugSections()
 
 
 class PackageKind(StrEnum):
@@ -29,13 +33,18 @@ class BinaryFacts:
     units: UnitFacts | None = None  # From DWARF that ships in the binary itself.
     soname: str | None = None
     needed: tuple[str, ...] = ()
+    installed: str = ""  # `path` in a package; for a loose file, its path below the root of its tree.
+    interpreter: str | None = None
+    executable: bool = True  # Its mode has an execute bit.
+    debug: DebugSections = _NO_SECTIONS
 
 
 @dataclass(frozen=True, slots=True)
-class DebugFileFacts:
+class Skipped:
+    """An ELF file that no process runs, such as firmware."""
+
     path: str
-    build_id: str | None
-    units: UnitFacts | None = None  # None without DWARF.
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,5 +69,19 @@ class PackageFacts:
     requires: tuple[str, ...] = ()
     binaries: tuple[BinaryFacts, ...] = ()
     debug_files: tuple[DebugFileFacts, ...] = ()
+    links: tuple[Link, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    root: str = ""  # Of a loose file: the directory that was walked to find it.
     kernels: tuple[KernelFacts, ...] = ()
     problems: tuple[str, ...] = ()  # Members that could not be read; each message names its member.
+
+    @property
+    def is_listed(self) -> bool:
+        """False for what a report should not count as a package: a source RPM, a loose link or debug file."""
+        if self.kind is PackageKind.FILE:
+            return bool(self.binaries or self.kernels)
+        return self.arch != SOURCE_ARCH
+
+    @property
+    def is_packaged(self) -> bool:
+        return self.kind in (PackageKind.RPM, PackageKind.DEB)

@@ -1,0 +1,104 @@
+"""What every kind of archive yields."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from unwind_audit.auditor.archives.stream import Piece, Stream
+from unwind_audit.errors import LimitExceeded, UnreadableInput
+from unwind_audit.rules.facts.package import PackageFacts
+from unwind_audit.text import decode_name
+from unwind_audit.unwind.blob import Blob, BytesBlob, FileBlob
+
+MAX_MEMBERS = 2_000_000
+MAX_NAME = 4096
+MAX_MEMBER_SIZE = 16 << 30  # Of one that we must hold, in memory or in a temporary file.
+SPILL_ABOVE = 48 << 20
+
+
+@dataclass(slots=True)
+class File:
+    """A regular file. Its bytes are the next `size` of `stream`, until the next member is asked for."""
+
+    path: str
+    mode: int
+    size: int
+    stream: Stream
+
+    def head(self, size: int) -> bytes:
+        return self.stream.peek(min(size, self.size))
+
+    def load(self) -> Blob:
+        """The contents: in memory, or if large in a file without a name, which `release` closes."""
+        if self.size <= SPILL_ABOVE:
+            return BytesBlob(self.stream.read(self.size, self.path))
+        return self.spill()
+
+    def spill(self) -> Blob:
+        if self.size > MAX_MEMBER_SIZE:
+            raise LimitExceeded(f"{self.path} has {self.size:,} bytes; the limit is {MAX_MEMBER_SIZE:,}")
+        return spilled(self.stream.pieces(self.size, self.path), self.path)
+
+
+@dataclass(slots=True)
+class HardLink:
+    """Another name of a file that came before it."""
+
+    path: str
+    same_as: str
+
+
+@dataclass(slots=True)
+class SymbolicLink:
+    path: str
+    target: str
+
+
+Member = File | HardLink | SymbolicLink
+
+
+@dataclass(slots=True)
+class Archive:
+    """The last of an archive's checks run when `members` ends, so only then is anything in it proved."""
+
+    facts: PackageFacts  # What its header says.
+    members: Iterator[Member]
+
+
+def installed_path(name: bytes) -> str:
+    """`./usr/bin/ls`, `usr/bin/ls` and `/../usr/bin/ls` are all `/usr/bin/ls`."""
+    if len(name) > MAX_NAME:
+        raise LimitExceeded(f"a member's name has {len(name):,} bytes; the limit is {MAX_NAME:,}")
+    return posixpath.normpath("/" + decode_name(name).lstrip("/"))
+
+
+def check_member_count(count: int) -> None:
+    if count > MAX_MEMBERS:
+        raise LimitExceeded(f"the archive has more members than the limit of {MAX_MEMBERS:,}")
+
+
+def spilled(pieces: Iterator[Piece], what: str) -> FileBlob:
+    import tempfile
+
+    # /tmp is often memory. The kernel opens the file with O_TMPFILE: no directory ever lists it.
+    folder = None if os.environ.get("TMPDIR") or not os.access("/var/tmp", os.W_OK) else "/var/tmp"
+    try:
+        with ExitStack() as on_error:
+            file = on_error.enter_context(tempfile.TemporaryFile(dir=folder, buffering=0))
+            for piece in pieces:
+                while piece:
+                    piece = piece[file.write(piece) :]
+            on_error.pop_all()
+            return FileBlob(file)
+    except OSError as error:
+        raise UnreadableInput(
+            f"cannot hold {what} in a temporary file: {error.strerror or error}",
+            "set TMPDIR to a directory with more room",
+        ) from error
+
+
+def release(blob: Blob) -> None:
+    if isinstance(blob, FileBlob):
+        blob.file.close()

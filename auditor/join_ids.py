@@ -1,0 +1,125 @@
+"""Everything among the inputs that has one build-id: binaries, debug files, and the links to both."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from unwind_audit.rules.facts.debug import DebugFileFacts, Link
+from unwind_audit.rules.facts.joined import BuildIdLinks, Place
+from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts
+
+MAX_LINK_DEPTH = 8
+
+_DEBUG_ROOT = "/usr/lib/debug"
+_LINK_NAME = re.compile(r"/\.build-id/(\w\w)/(\w+)(?:\.\d+)?(?:\.debug)?$")
+_UNMERGED = re.compile(r"^(/usr/lib/debug)?(?:/usr)?/(?:s?(bin)|(lib(?:32|64|x32)?))/(?!debug/)")
+
+Build = tuple[str, str, str]
+
+
+class Held(NamedTuple):
+    file: DebugFileFacts
+    package: PackageFacts
+
+
+def build_of(package: PackageFacts) -> Build:
+    """Equal for the packages that one build made. Loose files and tar archives all count as one build."""
+    return (package.source, package.version, package.arch) if package.is_packaged else ("", "", "")
+
+
+def id_in(link: Link) -> str | None:
+    name = _LINK_NAME.search(link.path)
+    return name[1] + name[2] if name else None
+
+
+def merged(path: str) -> str:
+    """One spelling for the paths that a merged /usr makes the same."""
+    return _UNMERGED.sub(lambda m: f"{m[1] or ''}/usr/{m[2] or m[3]}/", path)
+
+
+def where(file: BinaryFacts | DebugFileFacts) -> str:
+    return merged(file.installed or posixpath.abspath(file.path))
+
+
+class Namesakes:
+    """Answers are worked out once, so that many copies of a binary cost no more than many others."""
+
+    def __init__(
+        self,
+        binaries: Iterable[BinaryFacts],
+        held: list[Held],
+        links: list[Link],
+        aliases: dict[str, list[str]],
+    ) -> None:
+        """`aliases` gives, for a path, the other symbolic links to it."""
+        self._binary_paths = {where(binary) for binary in binaries}
+        self._held = held
+        self._links = links
+        self._file_paths = {where(file) for file, _ in held}
+        self._debug_paths = self._file_paths.union(*(aliases.get(path, ()) for path in self._file_paths))
+
+    def best(self, near: PackageFacts, crc: int | None) -> Held | None:
+        """The debug file of the same build and with this CRC, as far as there is a choice."""
+        if len(self._held) < 2:
+            return self._held[0] if self._held else None
+        build = build_of(near)
+        keys = ((build, crc), (None, crc), (build, None))
+        return next((self._choices[key] for key in keys if key in self._choices), self._held[0])
+
+    @cached_property
+    def _choices(self) -> dict[tuple[Build | None, int | None], Held]:
+        return {
+            key: held
+            for held in reversed(self._held)
+            for build in [build_of(held.package)]
+            for key in ((build, held.file.crc), (None, held.file.crc), (build, None))
+        }
+
+    @cached_property
+    def names(self) -> set[str]:
+        paths = (*self._debug_paths, *(link.path for link in self._links if link.path.endswith(".debug")))
+        return {path.rpartition("/")[2] for path in paths}
+
+    @cached_property
+    def places(self) -> frozenset[Place]:
+        homes = {path.rpartition("/")[0] for path in self._binary_paths}
+        found = set()
+        for folder in {path.rpartition("/")[0] for path in self._debug_paths}:
+            if folder.startswith(f"{_DEBUG_ROOT}/.build-id/"):
+                found.add(Place.BUILD_ID)
+            elif folder.startswith(f"{_DEBUG_ROOT}/") and folder.removeprefix(_DEBUG_ROOT) in homes:
+                found.add(Place.MIRROR)
+            elif folder in homes:
+                found.add(Place.BESIDE)
+            elif folder.removesuffix("/.debug") in homes:
+                found.add(Place.DOT_DEBUG)
+        return frozenset(found)
+
+    @cached_property
+    def links(self) -> BuildIdLinks:
+        targets = {link.path: link.target for link in self._links}
+
+        def leads(link: Link, paths: set[str]) -> bool:
+            path = link.target
+            for _ in range(MAX_LINK_DEPTH):
+                if path not in targets:
+                    return merged(path) in paths
+                path = targets[path]
+            return False
+
+        for_file = [link for link in self._links if link.path.endswith(".debug")]
+        for_binary = [link for link in self._links if not link.path.endswith(".debug")]
+        to_file = Place.BUILD_ID in self.places or any(leads(link, self._debug_paths) for link in for_file)
+        to_binary = any(leads(link, self._binary_paths) for link in for_binary)
+        return BuildIdLinks(
+            to_binary=to_binary,
+            to_debug_file=to_file,
+            dangling_for_binary=min(for_binary, key=_path) if for_binary and not to_binary else None,
+            dangling_for_debug_file=min(for_file, key=_path) if for_file and not to_file else None,
+        )
+
+
+def _path(link: Link) -> str:
+    return link.path

@@ -1,0 +1,1 @@
+"""Turns one input into facts. This is what a worker runs."""

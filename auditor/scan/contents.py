@@ -1,0 +1,125 @@
+"""Gathers the facts of a package's files, one file at a time."""
+
+import posixpath
+import sys
+from collections import Counter
+from dataclasses import replace
+
+from unwind_audit.auditor.kernel_config import kernel_facts
+from unwind_audit.auditor.scan import debug, triage
+from unwind_audit.auditor.scan.code import code_facts, unit_facts
+from unwind_audit.auditor.scan.dynamic import read_dynamic
+from unwind_audit.auditor.scan.static import static_facts
+from unwind_audit.auditor.sources.refs import Kind
+from unwind_audit.errors import MalformedInput
+from unwind_audit.rules.facts.debug import DebugFileFacts, Link
+from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, KernelFacts, PackageFacts, Skipped
+from unwind_audit.text import decode_name
+from unwind_audit.unwind.arch import machine_name
+from unwind_audit.unwind.blob import Blob
+from unwind_audit.unwind.elf import ET_REL, Elf
+
+MAX_KERNEL_CONFIG = 4 << 20
+
+
+class Contents:
+    def __init__(self, package: PackageFacts) -> None:
+        self._package = package
+        # By path: in a tar archive, a later member replaces an earlier one of the same name.
+        self._files: dict[str, BinaryFacts | DebugFileFacts | KernelFacts | Skipped] = {}
+        self._links: list[Link] = []
+        self._problems: list[str] = []
+
+    def add_file(self, kind: Kind, blob: Blob, path: str, installed: str, mode: int) -> None:
+        """Raises `MalformedInput`, which does not name the file."""
+        found: BinaryFacts | DebugFileFacts | KernelFacts | Skipped | None
+        if kind is Kind.KERNEL_CONFIG:
+            text = decode_name(blob.read(0, min(blob.size, MAX_KERNEL_CONFIG)))
+            found = kernel_facts(path, text, self._package.arch)
+        elif triage.is_bare_metal_place(installed):
+            found = Skipped(path, "firmware or boot code")
+        elif kind is Kind.STATIC_ARCHIVE:
+            found = self._static_archive(blob, path, installed)
+        else:
+            found = self._elf(Elf(blob), path, installed, mode)
+        if found:
+            self._files[path] = found
+
+    def add_hard_link(self, path: str, same_as: str) -> None:
+        if isinstance(found := self._files.get(same_as), BinaryFacts | DebugFileFacts):
+            self._files[path] = replace(found, path=path, installed=path)
+
+    def add_symbolic_link(self, installed: str, target: str) -> None:
+        if triage.is_debug_link(installed):
+            target = posixpath.normpath(posixpath.join(posixpath.dirname(installed), target))
+            self._links.append(Link(installed, target))
+
+    def add_problem(self, path: str, error: MalformedInput) -> None:
+        self._problems.append(f"{path}: {error}")
+
+    def facts(self) -> PackageFacts:
+        files = [self._files[path] for path in sorted(self._files)]
+        arches = Counter(f.arch for f in files if not isinstance(f, Skipped) and f.arch)
+        return replace(
+            self._package,
+            arch=self._package.arch or max(arches, key=arches.__getitem__, default="noarch"),
+            binaries=tuple(f for f in files if isinstance(f, BinaryFacts)),
+            debug_files=tuple(f for f in files if isinstance(f, DebugFileFacts)),
+            kernels=tuple(f for f in files if isinstance(f, KernelFacts)),
+            skipped=tuple(f for f in files if isinstance(f, Skipped)),
+            links=tuple(self._links),
+            problems=tuple(self._problems),
+        )
+
+    def _static_archive(self, blob: Blob, path: str, installed: str) -> BinaryFacts | Skipped:
+        found = static_facts(blob)
+        if found is None:
+            return Skipped(path, "an archive without code for Linux")
+        arch = found[0] or self._package.arch or "unknown"
+        return BinaryFacts(path, BinaryKind.STATIC_ARCHIVE, arch, None, found[1], installed=installed)
+
+    def _elf(self, elf: Elf, path: str, installed: str, mode: int) -> BinaryFacts | DebugFileFacts | Skipped:
+        if reason := triage.why_foreign(elf):
+            return Skipped(path, reason)
+        if elf.type == ET_REL:
+            return (
+                _debug_file(elf, path, installed) if triage.is_dwz_file(elf) else Skipped(path, "an object")
+            )
+        if triage.is_debug_file(elf, installed):
+            return _debug_file(elf, path, installed)
+        if triage.is_firmware(elf, installed, self._package.arch):
+            return Skipped(path, "firmware")
+        return _binary(elf, path, installed, mode)
+
+
+def _binary(elf: Elf, path: str, installed: str, mode: int) -> BinaryFacts:
+    dynamic = read_dynamic(elf)
+    sections = debug.debug_sections(elf)
+    return BinaryFacts(
+        path,
+        BinaryKind.PROGRAM if dynamic.is_program else BinaryKind.LIBRARY,
+        machine_name(elf),
+        elf.build_id(),
+        code_facts(elf),
+        units=unit_facts(elf) if sections.has_dwarf else None,
+        soname=dynamic.soname,
+        needed=tuple(map(sys.intern, dynamic.needed)),
+        installed=installed,
+        interpreter=dynamic.interpreter,
+        executable=bool(mode & 0o111),
+        debug=sections,
+    )
+
+
+def _debug_file(elf: Elf, path: str, installed: str) -> DebugFileFacts:
+    is_dwz = elf.type == ET_REL
+    return DebugFileFacts(
+        path,
+        debug.dwz_id(elf) if is_dwz else elf.build_id(),
+        unit_facts(elf),
+        arch=machine_name(elf),
+        installed=installed,
+        crc=0 if is_dwz else debug.crc(elf.blob),
+        dwz=debug.dwz_link(elf),
+        is_dwz=is_dwz,
+    )

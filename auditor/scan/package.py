@@ -1,0 +1,115 @@
+"""The first pass: one input in, its facts out."""
+
+import os
+from dataclasses import dataclass, replace
+
+from unwind_audit.auditor.archives.formats import ARCHIVE_KINDS
+from unwind_audit.auditor.archives.member import File, HardLink, release
+from unwind_audit.auditor.scan import triage
+from unwind_audit.auditor.scan.contents import Contents
+from unwind_audit.auditor.scan.paths import installed_at
+from unwind_audit.auditor.scan.reading import Digest, archive_of, blob_of, file_name
+from unwind_audit.auditor.sources.refs import Kind, Ref
+from unwind_audit.errors import MalformedInput, UnreadableInput
+from unwind_audit.rules.facts.package import PackageFacts, PackageKind
+from unwind_audit.text import path_name
+
+_PACKAGE_SUFFIXES = (".rpm", ".deb", ".ddeb", ".tar", ".tar.gz", ".tar.xz", ".tar.zst")
+
+
+@dataclass(frozen=True, slots=True)
+class ScanJob:
+    ref: Ref
+
+    @property
+    def refs(self) -> tuple[Ref, ...]:
+        return (self.ref,)
+
+    @property
+    def purpose(self) -> str:
+        if self.ref.kind in ARCHIVE_KINDS:
+            return "scan"
+        return f"scan {_mode(self.ref):o} {_installed(self.ref)}"
+
+    def run(self) -> PackageFacts:
+        ref = self.ref
+        if ref.kind is Kind.LINK:
+            return _scan_link(ref)
+        digest = Digest(ref)
+        facts = _scan_archive(ref, digest) if ref.kind in ARCHIVE_KINDS else _scan_file(ref, digest)
+        return replace(facts, input=ref.shown, digest=str(digest))
+
+
+def _scan_archive(ref: Ref, digest: Digest) -> PackageFacts:
+    nested = ""
+    with archive_of(ref, digest) as archive:
+        contents = Contents(archive.facts)
+        for member in archive.members:
+            if isinstance(member, File):
+                _scan_member(member, contents)
+                if ref.kind is Kind.TAR and (
+                    member.path.endswith(_PACKAGE_SUFFIXES) or "/blobs/" in member.path
+                ):
+                    nested = member.path
+            elif isinstance(member, HardLink):
+                contents.add_hard_link(member.path, member.same_as)
+            else:
+                contents.add_symbolic_link(member.path, member.target)
+    facts = contents.facts()
+    if nested and not facts.binaries and not facts.debug_files:
+        raise UnreadableInput(
+            f"it holds no binary but other archives, such as {nested}, and those are not opened",
+            "unpack it and audit what it holds; for a container image, export its root file system",
+        )
+    return facts
+
+
+def _scan_member(member: File, contents: Contents) -> None:
+    kind = triage.kind_of(member.path, member.head(triage.HEAD_SIZE))
+    if kind is None:
+        return
+    blob = member.load()  # An error here is the archive's, and ends the scan.
+    try:
+        contents.add_file(kind, blob, member.path, member.path, member.mode)
+    except MalformedInput as error:
+        contents.add_problem(member.path, error)
+    finally:
+        release(blob)
+
+
+def _scan_file(ref: Ref, digest: Digest) -> PackageFacts:
+    contents = _loose(ref)
+    blob = blob_of(ref, digest)
+    try:
+        contents.add_file(ref.kind, blob, ref.shown, _installed(ref), _mode(ref))
+    finally:
+        release(blob)
+    return contents.facts()
+
+
+def _scan_link(ref: Ref) -> PackageFacts:
+    try:
+        target = os.readlink(ref.location)
+    except OSError as error:
+        raise UnreadableInput(error.strerror or str(error)) from error
+    contents = _loose(ref)
+    contents.add_symbolic_link(_installed(ref) or path_name(os.path.abspath(ref.location)), path_name(target))
+    return contents.facts()
+
+
+def _loose(ref: Ref) -> Contents:
+    name = file_name(ref)
+    return Contents(
+        PackageFacts(PackageKind.FILE, name, "", source=name, input=ref.shown, root=path_name(ref.root))
+    )
+
+
+def _installed(ref: Ref) -> str:
+    return "" if ref.remote else installed_at(ref.location, ref.root)
+
+
+def _mode(ref: Ref) -> int:
+    try:
+        return 0o111 if ref.remote else os.lstat(ref.location).st_mode & 0o111
+    except OSError:  # Opening it will say why.
+        return 0

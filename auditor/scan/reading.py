@@ -1,0 +1,71 @@
+"""Opens a Ref as an archive or as one file."""
+
+import hashlib
+import os
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from urllib.parse import unquote, urlsplit
+
+from unwind_audit.auditor.archives.formats import open_archive
+from unwind_audit.auditor.archives.member import MAX_MEMBER_SIZE, SPILL_ABOVE, Archive, spilled
+from unwind_audit.auditor.archives.stream import Piece, Stream, chunks_of, watched
+from unwind_audit.auditor.sources.opening import open_ref
+from unwind_audit.auditor.sources.refs import Ref
+from unwind_audit.errors import LimitExceeded
+from unwind_audit.text import path_name
+from unwind_audit.unwind.blob import Blob, BytesBlob, FileBlob
+
+_SHA256 = "sha256:"
+
+
+def file_name(ref: Ref) -> str:
+    return path_name(posixpath.basename(unquote(urlsplit(ref.location).path) if ref.remote else ref.location))
+
+
+class Digest:
+    """Of a whole file. Where the Ref has one, `open_ref` proves it, and nothing is hashed twice."""
+
+    def __init__(self, ref: Ref) -> None:
+        self._known = ref.checksum if ref.checksum.startswith(_SHA256) else ""
+        self._hash = hashlib.sha256()
+
+    def update(self, piece: Piece) -> None:
+        if not self._known:
+            self._hash.update(piece)
+
+    def __str__(self) -> str:
+        return self._known or _SHA256 + self._hash.hexdigest()
+
+
+@contextmanager
+def archive_of(ref: Ref, *digests: Digest) -> Iterator[Archive]:
+    with open_ref(ref) as file:
+        stream = Stream(watched(chunks_of(file), *(digest.update for digest in digests)))
+        yield open_archive(ref.kind, stream, file_name(ref))
+        stream.drain()
+
+
+def blob_of(ref: Ref, *digests: Digest) -> Blob:
+    """The whole of a loose file. `release` closes it, if it is large."""
+    with open_ref(ref) as file:
+        chunks = _bounded(watched(chunks_of(file), *(digest.update for digest in digests)))
+        if not ref.remote and os.fstat(file.fileno()).st_size > SPILL_ABOVE:
+            if digests:
+                Stream(chunks).drain()
+            return FileBlob(open(os.dup(file.fileno()), "rb"))
+        held, size = [], 0
+        for chunk in chunks:
+            held.append(chunk)
+            if (size := size + len(chunk)) > SPILL_ABOVE:
+                return spilled(chain(held, chunks), "the file")
+        return BytesBlob(b"".join(held))
+
+
+def _bounded(chunks: Iterator[Piece]) -> Iterator[Piece]:
+    size = 0
+    for chunk in chunks:
+        if (size := size + len(chunk)) > MAX_MEMBER_SIZE:
+            raise LimitExceeded(f"the file is larger than the limit of {MAX_MEMBER_SIZE:,} bytes")
+        yield chunk

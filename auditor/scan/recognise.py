@@ -1,0 +1,87 @@
+"""What an input file is, by its first bytes, and what a package calls itself."""
+
+import re
+from dataclasses import replace
+from itertools import islice
+from typing import BinaryIO
+
+from unwind_audit.auditor.archives.compression import decompressed
+from unwind_audit.auditor.archives.formats import TAR_SUFFIX, open_archive
+from unwind_audit.auditor.archives.stream import FETCH_AGAIN, Stream, chunks_of
+from unwind_audit.auditor.recordings.opening import looks_like_recording
+from unwind_audit.auditor.scan import triage
+from unwind_audit.auditor.scan.paths import TOP_DIRECTORIES
+from unwind_audit.auditor.sources.opening import open_regular
+from unwind_audit.auditor.sources.refs import Kind, Ref
+from unwind_audit.errors import MalformedInput, UnreadableInput
+from unwind_audit.unwind.elf import MAGIC
+
+PACKAGE_NAME = re.compile(r"\.(rpm|deb|ddeb|udeb)$")
+_PACKAGE_MAGICS = {b"\xed\xab\xee\xdb": Kind.RPM, b"!<arch>\ndebian-binary": Kind.DEB}
+_LINKER_SCRIPT = re.compile(rb"\s*(/\*|(INPUT|GROUP|OUTPUT_FORMAT)\b)")
+_HEADER_CHUNK = 1 << 14
+_MEMBERS_TO_SNIFF = 20
+
+
+def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kind | None:
+    """None for a file that is rightly left out. Raises for one that should be auditable and is not.
+
+    `named` is for a file that the user gave, and `installed` for one in an unpacked root file system.
+    """
+    head = file.read(triage.HEAD_SIZE)
+    for magic, kind in _PACKAGE_MAGICS.items():
+        if head.startswith(magic):
+            return kind if named or not (installed or path.endswith(".drpm")) else None
+    if kind_inside := triage.kind_of(path, head):
+        return kind_inside
+    if looks_like_recording(head):
+        return Kind.RECORDING if named or not path.endswith(".old") else None
+    if PACKAGE_NAME.search(path) and (named or not installed):
+        what = "does not start as a package does" if head else "is empty"
+        raise MalformedInput(f"the file {what}", FETCH_AGAIN)
+    if not named:
+        return Kind.TAR if not installed and TAR_SUFFIX.search(path) and _may_be_root(file) else None
+    if TAR_SUFFIX.search(path) or _is_tar(file):
+        return Kind.TAR
+    if head.startswith((MAGIC, b"#!")) or _LINKER_SCRIPT.match(head):  # What `bin/*` and `*.so` bring along.
+        return None
+    raise MalformedInput(
+        "not a package, an ELF file, an archive or a recording" if head else "the file is empty"
+    )
+
+
+def _from_start(file: BinaryIO) -> Stream:
+    file.seek(0)
+    return Stream(chunks_of(file, _HEADER_CHUNK))
+
+
+def _is_tar(file: BinaryIO) -> bool:
+    try:
+        return decompressed(_from_start(file), "the file").peek(262)[257:] == b"ustar"
+    except MalformedInput:
+        return False
+
+
+def _may_be_root(file: BinaryIO) -> bool:
+    """Tells a root file system from the source archives that lie in build directories. Raises if damaged."""
+    members = islice(open_archive(Kind.TAR, _from_start(file), "").members, _MEMBERS_TO_SNIFF)
+    return any(member.path.split("/")[1] in TOP_DIRECTORIES for member in members)
+
+
+def identified(ref: Ref, file: BinaryIO) -> Ref:
+    """With the name, architecture, version and source of a package, from its header alone."""
+    try:
+        facts = open_archive(ref.kind, _from_start(file), "").facts
+    except UnreadableInput:  # The scan will report it, whatever the filters say.
+        return ref
+    return replace(ref, name=facts.name, arch=facts.arch, version=facts.version, source=facts.source)
+
+
+def identify(ref: Ref) -> Ref:
+    if ref.name or ref.remote or ref.kind not in (Kind.RPM, Kind.DEB):
+        return ref
+    try:
+        with open_regular(ref.location) as file:
+            return identified(ref, file)
+    except UnreadableInput:
+        return ref

@@ -1,0 +1,36 @@
+from unwind_audit.rules.debug_files import is_linked, layout_of, without_file
+from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.requirements import DebugLayout, Requirements, Severity
+from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+
+_FIX = "Let the packaging tools make the links, and do not move or remove files after they have run."
+
+
+@rule("build-id-link", Binary, title="A build-id link is missing or dangles", severity=Severity.WARNING)
+def check(binary: Binary, requirements: Requirements) -> Outcome:
+    """Profilers get from a build-id to the debug file through `/usr/lib/debug/.build-id/XX/REST.debug`, and
+    to the binary through `/usr/lib/.build-id/XX/REST`. One of these leads to no file with this build-id, or
+    the first is absent although the Fedora and Debian layouts require it.
+
+    Fix: do not set `%_build_id_links none`, and do not move, rename or exclude files once the debug files
+    have been split off. The link to the binary is optional, since several distributions do without it.
+    """
+    build_id, match = binary.facts.build_id, binary.debug
+    if not build_id or not is_linked(binary):
+        return NotApplicable()
+    # A part of a tree may hold the links under /usr/lib/debug without those that they lead through.
+    link = match.links.dangling_for_binary
+    if link and (binary.package.is_packaged or not link.path.startswith("/usr/lib/debug/")):
+        return Violation(f"{link.path} leads to {link.target}, not to this binary", _FIX, "dangling")
+    if match.file is None:
+        return without_file(binary)
+    if link := match.links.dangling_for_debug_file:
+        return Violation(f"{link.path} leads to {link.target}, not to {match.file.path}", _FIX, "dangling")
+    required = layout_of(binary, requirements) in (DebugLayout.FEDORA, DebugLayout.DEBIAN)
+    if required and match.file.installed and not match.links.to_debug_file:
+        return Violation(
+            f"there is no /usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug",
+            "Ship that link to the debug file; with rpm, do not set `%_build_id_links none`.",
+            "absent",
+        )
+    return Pass()

@@ -1,0 +1,35 @@
+from unwind_audit.rules.debug_files import NOT_GIVEN, has_own_code, mode_fix
+from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.requirements import Requirements, Severity
+from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+
+
+@rule("debuginfo-missing", Binary, title="No debug file matches this binary", severity=Severity.ERROR)
+def check(binary: Binary, requirements: Requirements) -> Outcome:
+    """The inputs hold debug files for this architecture, but none with this binary's build-id. Profiles of
+    it will lack source lines, inlined calls and, without MiniDebugInfo, the names of local functions.
+
+    Fix: if the binary has a debuglink, it was split, and its debuginfo package was not published or not
+    given to this run. If it has none, it was stripped too early: build with `-g`, and leave stripping to
+    rpm or `dh_strip` rather than to `install -s`, `-Wl,-s` or `make install-strip`. Look also for
+    `%global debug_package %{nil}`, and for a library of mode 0644, which rpm does not split.
+
+    Where no debug files were given, the rule is not checked.
+    """
+    facts, match = binary.facts, binary.debug
+    if match.file or facts.debug.has_dwarf:
+        return Pass()
+    if match.stale or not has_own_code(binary):
+        return NotApplicable()
+    if not match.searched:
+        return NOT_GIVEN
+    what = (
+        f"no debug file has its build-id, {facts.build_id}" if facts.build_id else "no debug file matches it"
+    )
+    if fix := mode_fix(binary):
+        return Violation(f"{what}: it has no execute bit, so it was not split", fix, "not-executable")
+    if facts.debug.link:
+        fix = "Publish the debuginfo package of this build, or add it to the inputs."
+        return Violation(f"{what}; its debuglink names {facts.debug.link.name}", fix, "not-shipped")
+    fix = "Build with `-g`, leave stripping to the packaging tools, and do not disable the debuginfo package."
+    return Violation(f"{what}: it has neither DWARF nor a debuglink", fix, "not-split")

@@ -1,0 +1,27 @@
+from unwind_audit.rules.debug_files import is_linked, mode_fix
+from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.requirements import Requirements, Severity
+from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+
+
+@rule("unstripped", Binary, title="DWARF ships in the binary", severity=Severity.WARNING)
+def check(binary: Binary, requirements: Requirements) -> Outcome:
+    """The binary still holds its DWARF. Profiles are fine, but everyone who installs it pays for the size,
+    and the distribution's debuginfo packages do not have it.
+
+    Fix: let rpm or `dh_strip` split it. rpm passes over files without an execute bit, and over all files if
+    the spec has `%global debug_package %{nil}` or overrides `%__strip`.
+
+    A loose file outside any root file system is not shipped, so the rule leaves it alone.
+    """
+    facts = binary.facts
+    if not is_linked(binary) or not facts.installed:
+        return NotApplicable()
+    if not facts.debug.has_dwarf:
+        return Pass()
+    if fix := mode_fix(binary):
+        return Violation(
+            "it ships with its DWARF: it has no execute bit, so it was not split", fix, "not-executable"
+        )
+    fix = "Let the packaging tools split it, and do not disable the debuginfo package."
+    return Violation("it ships with its DWARF, which belongs in a separate debug file", fix, "not-split")

@@ -1,0 +1,44 @@
+"""What the rules about debug files share."""
+
+from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.package import BinaryKind, PackageKind
+from unwind_audit.rules.requirements import DebugLayout, Requirements
+from unwind_audit.rules.rule import NotApplicable, NotChecked
+
+NOT_GIVEN = NotChecked("the debug files are not among the inputs")
+
+_NATIVE = {PackageKind.RPM: DebugLayout.FEDORA, PackageKind.DEB: DebugLayout.DEBIAN}
+
+
+def is_linked(binary: Binary) -> bool:
+    """False for a static archive, whose objects have no build-id and are never split."""
+    return binary.facts.kind is not BinaryKind.STATIC_ARCHIVE
+
+
+def has_own_code(binary: Binary) -> bool:
+    """False for a library of only data or start-up code, in which no sample can fall."""
+    code = binary.facts.code
+    tally = code.tally
+    functions = tally.callers + tally.leaf + tally.unknown + code.assembly.count
+    return is_linked(binary) and bool(functions or code.code_size)
+
+
+def without_file(binary: Binary) -> NotApplicable | NotChecked:
+    """For a rule that needs the debug file. If it should be there, another rule says so."""
+    wanted = has_own_code(binary) and not binary.facts.debug.has_dwarf
+    return NOT_GIVEN if wanted and not binary.debug.searched else NotApplicable()
+
+
+def layout_of(binary: Binary, requirements: Requirements) -> DebugLayout:
+    if requirements.debug_layout is DebugLayout.NATIVE:
+        return _NATIVE.get(binary.package.kind, DebugLayout.ANY)
+    return requirements.debug_layout
+
+
+def mode_fix(binary: Binary) -> str:
+    """Empty unless the file's mode kept rpm from splitting it."""
+    if binary.facts.executable or binary.facts.debug.link or binary.package.kind is PackageKind.DEB:
+        return ""
+    if binary.package.kind is not PackageKind.RPM and not binary.facts.installed:
+        return ""
+    return "Install it with mode 0755: rpm splits only ELF files that have an execute bit."
