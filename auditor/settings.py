@@ -11,6 +11,7 @@ from typing import Any
 from unwind_audit.auditor.gate.documents import read_document
 from unwind_audit.auditor.gate.gatekeeper import FAIL_ON
 from unwind_audit.auditor.gate.policies import locate_policy
+from unwind_audit.reports.formats import SUFFIXES
 from unwind_audit.rules.document import Value
 from unwind_audit.rules.policy import checked_arch
 
@@ -63,4 +64,6 @@ def _output(value: Value, folder: str) -> str:
     path, top = _path(value, folder), os.path.realpath(folder)
     if os.path.commonpath([top, os.path.realpath(path)]) != top:
         value.fail(f"`{value.text()}` is outside this file's folder", "to write there, pass it with -o")
+    if not path.lower().endswith(tuple(SUFFIXES)):
+        value.fail(f"`{value.text()}` has the suffix of no format", f"valid: {', '.join(SUFFIXES)}")
     return path

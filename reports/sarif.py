@@ -10,6 +10,7 @@ from urllib.parse import quote
 from unwind_audit.reports.cases import finding_lines, overall, problem_lines, waiver_reason
 from unwind_audit.reports.result import Finding, Problem, Result, RuleText
 from unwind_audit.text import counted, printable
+from unwind_audit.versions import unversioned
 
 # GitHub's limits.
 MAX_RESULTS = 25_000
@@ -85,7 +86,7 @@ def _finding(finding: Finding, result: Result) -> Json:
         "ruleId": finding.rule,
         "level": "note" if finding.waived else finding.severity,  # GitHub ignores `suppressions`.
         "message": _message([f"{printable(f'{finding.package} ({finding.arch})')}: {first}", *rest]),
-        **_place(finding.path, fingerprint),
+        **_place(unversioned(finding.path), fingerprint),
         "properties": {"package": printable(finding.package), "fails": finding.fails},
     }
     if finding.waived:

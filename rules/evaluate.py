@@ -16,7 +16,7 @@ _UNKNOWN_FIX = "Run `unwind-audit inspect` on the file to see what could not be 
 
 
 def rule_ids() -> list[str]:
-    return sorted({*all_rules(), sound_stacks.ID, "frame-pointer", "build-flags"})
+    return [*all_rules(), sound_stacks.ID]
 
 
 @dataclass(slots=True)

@@ -3,15 +3,15 @@
 import datetime
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from unwind_audit.rules.document import Document, Value, fold, suggestion
 from unwind_audit.rules.evaluate import rule_ids
 from unwind_audit.rules.policy import canonical_arch, checked_arch
 from unwind_audit.rules.rule import Violation
-from unwind_audit.rules.versions import unversioned
 from unwind_audit.text import counted
+from unwind_audit.versions import unversioned
 
 _REQUIRED = ("package", "rule", "reason")
 _KEYS = (*_REQUIRED, "arch", "path", "function", "bug", "expires")
@@ -68,8 +68,7 @@ class WaiverSet:
     def match(self, rule: str, target: Target, violation: Violation) -> Match:
         if not self.waivers:
             return Match()
-        candidates = {*self._by_name.get(unversioned(target.package.lower()), ()), *self._with_globs}
-        near = [i for i in sorted(candidates) if _reaches(self.waivers[i], rule, target)]
+        near = self._reaching(rule, target)
         live = [i for i in near if not self.waivers[i].expired(self.today)]
         if covering := self._covering(live, violation):
             return Match(covering, waived=True)
@@ -77,7 +76,14 @@ class WaiverSet:
             expired = tuple(i for i in covering if i not in live)
             first = self.waivers[expired[0]]
             return Match(expired, remark=f"the waiver at {first.place} expired after {first.expires}")
+        if not near and (misnamed := self._reaching(rule, replace(target, package=target.source))):
+            place = self.waivers[misnamed[0]].place
+            return Match(remark=f"the waiver at {place} names the source package, not {target.package}")
         return Match(remark=self._shortfall(live, violation))
+
+    def _reaching(self, rule: str, target: Target) -> list[int]:
+        candidates = {*self._by_name.get(unversioned(target.package.lower()), ()), *self._with_globs}
+        return [i for i in sorted(candidates) if _reaches(self.waivers[i], rule, target)]
 
     def _covering(self, indices: list[int], violation: Violation) -> tuple[int, ...]:
         """Waivers of single functions hold only if, together, they name every function at fault."""

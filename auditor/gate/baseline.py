@@ -8,7 +8,7 @@ from unwind_audit.errors import Error, UsageError
 from unwind_audit.reports.result import Finding, Result
 from unwind_audit.rules.evaluate import UNKNOWN_CAUSE
 from unwind_audit.rules.policy import canonical_arch
-from unwind_audit.rules.versions import unversioned
+from unwind_audit.versions import unversioned
 
 # A new version moves a finding's extent a little. It is worse if the extent grew by this many points,
 # or by this factor while more functions are at fault.

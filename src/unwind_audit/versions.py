@@ -9,6 +9,7 @@ _VERSION = re.compile(
     | (?<=\d)-[0-9A-Za-z]{20,22}(?=-ghc|/)      # GHC's unit ids
     | (?<!\d)\d+(?:\.\d+)+                      # python3.12, libfoo-2.4.so
       (?:[a-z](?![a-z])|[-~^+._]?(?:rc|alpha|beta|pre|git|svn)[0-9a-f]*|[-~^+._]\d+(?![a-z]))*
+    | (?<=/llvm)\d+(?=/)                        # /usr/lib64/llvm19/
     | \.(?:fc|el|eln)\d+(?:_\d+)?(?![a-z])      # .fc42
     | (?<=[-/])\d+(?=$|[-/]|\.so)               # gcc/14/cc1, clang-19, cpython-312-x86_64-linux-gnu.so
     """,
