@@ -1,0 +1,70 @@
+"""Registers, signal frames and the two instruction sets of 32-bit Arm."""
+
+import struct
+
+from unwind_audit.unwind.arch.architecture import Architecture
+from unwind_audit.unwind.arch.arm.frames_a32 import LR, PC, SP, execute_a32, is_a32_call
+from unwind_audit.unwind.arch.arm.frames_thumb import execute_thumb, is_thumb_call
+from unwind_audit.unwind.walks.convention import Convention, Decoder, Trampoline, signal_step, words
+from unwind_audit.unwind.walks.machine import Code, Machine
+
+_EXIT, _SIGRETURN, _RT_SIGRETURN = 1, 119, 173
+_MOV_LR_PC = 0xE1A0E00F
+_MODE_WINDOW = 8  # Words on either side.
+
+
+def convention(arch: Architecture) -> Convention:
+    trampolines = []
+    for system_call, r0_at in ((_SIGRETURN, 32), (_RT_SIGRETURN, 160)):
+        step = signal_step(SP, r0_at + 4 * PC, r0_at, range(PC), 4)
+        trampolines += [
+            Trampoline(a + b, {0: step, len(a): step}) for a, b in _system_calls(arch, system_call)
+        ]
+    return Convention(
+        {n: n for n in range(PC)},
+        pc_index=PC,
+        sp=SP,
+        fp=11,
+        return_column=LR,
+        mode_bit=1,
+        trampolines=tuple(trampolines),
+        thread_exits=tuple(a + b for a, b in _system_calls(arch, _EXIT)),
+        decoder=Decoder(_execute, _follows_call, frozenset(range(4, 12)), _thumb_bit, _opens_frame),
+    )
+
+
+def _system_calls(arch: Architecture, number: int) -> list[tuple[bytes, bytes]]:
+    """`mov r7, #number` and `svc 0`: in A32, and in Thumb with a short and a long move."""
+    svc = b"\x00\xdf"
+    return [
+        (words(arch, 0xE3A07000 | number), words(arch, 0xEF000000)),
+        (bytes([number, 0x27]), svc),
+        (bytes([0x4F, 0xF0, number, 0x07]), svc),
+    ]
+
+
+def _execute(machine: Machine) -> None:
+    (execute_thumb if machine.pc & 1 else execute_a32)(machine)
+
+
+def _follows_call(code: Code, vaddr: int) -> bool:
+    word = code.u32(vaddr - 4)
+    if is_thumb_call(word & 0xFFFF, word >> 16) or is_thumb_call(word >> 16, 0):
+        return True
+    return not vaddr & 3 and (is_a32_call(word) or code.u32(vaddr - 8) == _MOV_LR_PC)
+
+
+def _opens_frame(code: Code, vaddr: int) -> bool:
+    """A push that includes lr: narrow Thumb, wide Thumb or A32."""
+    word = code.u32(vaddr)
+    return word & 0xFF00 == 0xB500 or word & 0xE000FFFF == 0x4000E92D or word & 0xFFFF4000 == 0xE92D4000
+
+
+def _thumb_bit(code: Code, vaddr: int) -> int:
+    """perf does not record the mode, and a stripped file does not mark it. But it shows in the code:
+    most A32 words begin with the condition "always", and few Thumb halfwords do."""
+    if vaddr & 3:
+        return 1
+    halves = struct.unpack(f"<{4 * _MODE_WINDOW}H", code.read(vaddr - 4 * _MODE_WINDOW, 8 * _MODE_WINDOW))
+    always = [half >> 12 == 0xE for half in halves]
+    return int(sum(always[1::2]) - sum(always[0::2]) < _MODE_WINDOW - 1)

@@ -1,0 +1,94 @@
+"""Registers that hold symbols instead of values. Running a program on them yields a step."""
+
+from typing import Final, NamedTuple
+
+from unwind_audit.unwind.tables.cfi import Rule
+from unwind_audit.unwind.tables.cfi_program import EXPRESSION, OFFSET, REGISTER, UNDEFINED
+from unwind_audit.unwind.tables.expression import register_plus
+from unwind_audit.unwind.tables.step import Step
+
+CONSTANT: Final = -1  # As a base.
+
+
+class Value(NamedTuple):
+    """What register `base` held at the start, plus `offset`; if `loaded`, what memory held there."""
+
+    base: int
+    offset: int = 0
+    loaded: bool = False
+
+
+class Frame:
+    """Registers and stack slots. None is a value that we know nothing of."""
+
+    def __init__(self) -> None:
+        self.registers: dict[int, Value | None] = {}  # Only those that were written.
+        self.slots: dict[Value, Value | None] = {}
+
+    def get(self, register: int) -> Value | None:
+        return self.registers.get(register, Value(register))
+
+    def clobber(self, register: int) -> None:
+        self.registers[register] = None
+
+    def set(self, register: int, constant: int) -> None:
+        self.registers[register] = Value(CONSTANT, constant)
+
+    def constant(self, register: int) -> int | None:
+        value = self.get(register)
+        return value.offset if value and value.base == CONSTANT else None
+
+    def add(self, target: int, source: int, amount: int | None) -> None:
+        self.registers[target] = None if amount is None else self._plus(source, amount)
+
+    def add_register(self, target: int, first: int, second: int, sign: int = 1) -> None:
+        if sign > 0 and self.constant(second) is None:
+            first, second = second, first
+        amount = self.constant(second)
+        self.add(target, first, None if amount is None else sign * amount)
+
+    def load(self, target: int, base: int, offset: int) -> None:
+        self.registers[target] = self.fetch(base, offset)
+
+    def fetch(self, base: int, offset: int) -> Value | None:
+        address = self._plus(base, offset)
+        if address is None or address.loaded or address.base == CONSTANT:
+            return None
+        return self.slots.get(address, Value(address.base, address.offset, True))
+
+    def store(self, source: int, base: int, offset: int) -> None:
+        if address := self._plus(base, offset):
+            self.slots[address] = self.get(source)
+
+    def _plus(self, register: int, amount: int) -> Value | None:
+        value = self.get(register)
+        if value is None or not amount:
+            return value
+        return None if value.loaded else Value(value.base, value.offset + amount)
+
+    def step_to_here(self, sp: int, return_column: int, preserved: frozenset[int]) -> Step | None:
+        """Takes the present state for the caller's, and says how to get it from the first state."""
+        top, address = self.get(sp), self.get(return_column)
+        if top is None or address is None or CONSTANT in (top.base, address.base):
+            return None
+        rules = {r: _rule(self.get(r), top) for r in (*preserved, return_column) if self.get(r) != Value(r)}
+        if top.loaded:
+            rules[sp] = _rule(top, top)
+        step = Step(top.base, top.offset, return_column, rules)
+        return None if step.is_outermost else step
+
+
+def _rule(value: Value | None, cfa: Value) -> Rule:
+    if value is None or value.base == CONSTANT or (value.offset and not value.loaded):
+        return Rule(UNDEFINED, 0, b"")
+    if not value.loaded:
+        return Rule(REGISTER, value.base, b"")
+    if value.base == cfa.base:
+        return Rule(OFFSET, value.offset - cfa.offset, b"")
+    return Rule(EXPRESSION, 0, register_plus(value.base, value.offset))
+
+
+def signed(value: int, bits: int) -> int:
+    """The low `bits` of `value`, as two's complement."""
+    sign = 1 << bits - 1
+    return (value & sign - 1) - (value & sign)

@@ -1,0 +1,75 @@
+"""What the reference walk needs to know of an architecture. Each family's frames.py gives one."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Final
+
+from unwind_audit.unwind.arch import ability
+from unwind_audit.unwind.arch.architecture import Architecture
+from unwind_audit.unwind.tables.cfi import Rule
+from unwind_audit.unwind.tables.cfi_program import OFFSET
+from unwind_audit.unwind.tables.step import Step
+from unwind_audit.unwind.walks.machine import Code, Machine
+
+INTERRUPTED_PC: Final = 4095  # The return column of a signal frame: no register has this number.
+
+
+@dataclass(frozen=True, slots=True)
+class Trampoline:
+    """The instructions that a signal handler returns to, and the frame that the kernel left for them."""
+
+    code: bytes
+    steps: dict[int, Step]  # By the offset of each instruction.
+
+
+@dataclass(frozen=True, slots=True)
+class Decoder:
+    """Reads instructions, for code that no table describes."""
+
+    execute: Callable[[Machine], None]  # Runs the instruction at the machine's pc.
+    follows_call: Callable[[Code, int], bool]  # Can this be a return address?
+    callee_saved: frozenset[int]
+    mode: Callable[[Code, int], int] = lambda code, vaddr: 0  # What to add to a pc here: the Thumb bit.
+    opens_frame: Callable[[Code, int], bool] | None = None  # Finds functions that have no symbol or table.
+    tables_are_exact: bool = False  # Compilers describe epilogues too, so only assembly needs checking.
+
+
+@dataclass(frozen=True, slots=True)
+class Convention:
+    """Registers have their DWARF numbers, except where a perf index is asked for."""
+
+    columns: dict[int, int]  # The perf index of each register that a table may use.
+    pc_index: int
+    sp: int
+    fp: int  # What frames of variable size are addressed from, and the kernel follows if not sp.
+    return_column: int
+    pc_column: int = -1  # Where expressions find the pc.
+    cfa_bias: int = 0  # The CFA is the caller's sp plus this.
+    pops_silently: bool = False  # After a pop, tables go on naming the slot, which is then below sp.
+    address_bits: tuple[int, ...] = ()  # With signed return addresses: the possible widths, usual first.
+    mode_bit: int = 0  # Set in return addresses to choose an instruction set.
+    trampolines: tuple[Trampoline, ...] = ()
+    thread_exits: tuple[bytes, ...] = ()  # The exit system call, as `clone` makes it after the thread.
+    decoder: Decoder | None = None
+    is_stub: Callable[[Code, int], bool] | None = None  # For linker stubs that lie among the functions.
+    stub_step: Callable[[Code, int, int], Step] | None = None  # From vaddr and offset in the PLT.
+
+
+@cache
+def convention_of(arch: Architecture) -> Convention | None:
+    frames = ability(arch, "frames")
+    return frames.convention(arch) if frames else None
+
+
+def signal_step(sp: int, pc_at: int, registers_at: int, columns: Iterable[int], stride: int) -> Step:
+    """The step over a signal frame that holds `columns` in a row. Offsets count from sp."""
+    rules = {column: Rule(OFFSET, registers_at + stride * n, b"") for n, column in enumerate(columns)}
+    rules[INTERRUPTED_PC] = Rule(OFFSET, pc_at, b"")
+    step = Step(sp, 0, INTERRUPTED_PC, rules)
+    step.signal_frame = step.from_code = True
+    return step
+
+
+def words(arch: Architecture, *instructions: int) -> bytes:
+    return b"".join(word.to_bytes(4, "big" if arch.big_endian else "little") for word in instructions)

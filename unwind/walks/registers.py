@@ -1,0 +1,197 @@
+"""The registers of a frame, and how a step turns them into its caller's."""
+
+# Hot: compiled by mypyc.
+
+import struct
+from typing import Final
+
+from unwind_audit.errors import MalformedInput
+from unwind_audit.unwind.arch.architecture import Architecture, Link
+from unwind_audit.unwind.recordings.sample import Sample
+from unwind_audit.unwind.tables.cfi import Rule
+from unwind_audit.unwind.tables.cfi_program import (
+    BY_EXPRESSION,
+    EXPRESSION,
+    NO_CFA,
+    OFFSET,
+    REGISTER,
+    SAME_VALUE,
+    UNDEFINED,
+    VAL_OFFSET,
+)
+from unwind_audit.unwind.tables.expression import Evaluator
+from unwind_audit.unwind.tables.step import Step
+from unwind_audit.unwind.walks.convention import Convention
+from unwind_audit.unwind.walks.place import Place
+
+# A value is never negative. These stand for one that is unknown, and say why.
+NOT_RECORDED: Final = -1
+NOT_CAPTURED: Final = -2
+NOT_DESCRIBED: Final = -3
+_ALL_ONES: Final = 0xFFFF_FFFF_FFFF_FFFF
+_MAX_SHORTCUT_OFFSET: Final = 1 << 30
+
+
+class Layout:
+    """An architecture's convention, in the form that the inner loops want."""
+
+    def __init__(self, arch: Architecture, convention: Convention) -> None:
+        self.word_size = arch.word_size
+        self.word_shift = 3 if arch.word_size == 8 else 2
+        self.word_mask = (1 << 8 * arch.word_size) - 1
+        self.big_endian = arch.big_endian
+        self.follows_sp = arch.link is Link.BACKCHAIN
+        self.columns = convention.columns
+        self.pc_index = convention.pc_index
+        self.sp_index = convention.columns[convention.sp]
+        self.fp_index = convention.columns[convention.fp]
+        self.sp = convention.sp
+        self.fp = convention.fp
+        self.pc_column = convention.pc_column
+        self.cfa_bias = convention.cfa_bias
+        self.pops_silently = convention.pops_silently
+        self.address_bits = list(convention.address_bits)
+        self.mode_bit = convention.mode_bit
+        self._positions: dict[int, dict[int, int]] = {}
+
+    def recorded(self, sample: Sample, index: int) -> int:
+        value = sample.register(index)
+        if value is None:
+            return NOT_RECORDED
+        return value if self.word_size == 8 else value & self.word_mask  # MIPS extends the sign.
+
+    def all_recorded(self, sample: Sample) -> dict[int, int]:
+        mask = sample.register_mask
+        positions = self._positions.get(mask)
+        if positions is None:
+            positions = self._positions[mask] = {
+                column: (mask & (1 << index) - 1).bit_count()
+                for column, index in self.columns.items()
+                if mask >> index & 1
+            }
+        raw = struct.unpack_from(f"<{mask.bit_count()}Q", sample.registers)
+        values: dict[int, int] = {}
+        for column, position in positions.items():
+            value: int = raw[position]
+            # x86 reports all ones for the registers that it did not save on entry to the kernel.
+            if value != _ALL_ONES or column == self.fp:
+                values[column] = value if self.word_size == 8 else value & self.word_mask
+        return values
+
+
+class Shortcut:
+    """A step cut down to sp, fp and the return address, which is all that most frames need.
+
+    `to_sp` leads from sp or fp to the caller's sp. Slots count in words from the caller's sp.
+    """
+
+    def __init__(self, place: Place, layout: Layout | None) -> None:
+        self.place = place
+        self.usable = False
+        self.from_fp = False
+        self.to_sp = 0
+        self.return_slot = 0
+        self.restores_fp = False
+        self.fp_slot = 0
+        self.restores_sp = False
+        self.sp_slot = 0
+        step = place.step
+        if step is not None and layout is not None and not place.doubtful and not step.signal_frame:
+            self.usable = self._cut_down(step, layout)
+
+    def _cut_down(self, step: Step, layout: Layout) -> bool:
+        if step.cfa_register not in (layout.sp, layout.fp) or step.return_column not in step.rules:
+            return False
+        self.from_fp = step.cfa_register == layout.fp
+        self.to_sp = step.cfa_offset - layout.cfa_bias
+        for column in (step.return_column, layout.fp, layout.sp):
+            rule = step.rules.get(column)
+            if rule is None or (rule.kind == SAME_VALUE and column == layout.fp):
+                continue
+            offset = rule.value + layout.cfa_bias
+            if rule.kind != OFFSET or offset % layout.word_size:
+                return False
+            if column == step.return_column:
+                self.return_slot = offset >> layout.word_shift
+            elif column == layout.fp:
+                self.restores_fp = True
+                self.fp_slot = offset >> layout.word_shift
+            else:
+                self.restores_sp = True
+                self.sp_slot = offset >> layout.word_shift
+        return abs(self.to_sp) < _MAX_SHORTCUT_OFFSET
+
+
+class Registers:
+    """Every register of the frame at `depth`."""
+
+    def __init__(self, sample: Sample, layout: Layout) -> None:
+        self.depth = 0
+        self._layout = layout
+        self._values = layout.all_recorded(sample)
+        self._stack = sample.stack
+        self._base = self.get(layout.sp)
+
+    def get(self, column: int) -> int:
+        return self._values.get(column, NOT_RECORDED)
+
+    def load(self, address: int, size: int) -> int:
+        at = address - self._base
+        if at < 0 or at + size > len(self._stack):
+            return NOT_CAPTURED
+        return int.from_bytes(self._stack[at : at + size], "big" if self._layout.big_endian else "little")
+
+    def unwind(self, step: Step, pc: int) -> int:
+        """Moves to the caller's frame, and returns its address."""
+        layout = self._layout
+        self.depth += 1
+        if layout.pc_column >= 0:
+            self._values[layout.pc_column] = pc
+        cfa = self._cfa(step)
+        if cfa < 0:
+            return cfa
+        caller = self._values.copy()
+        caller[layout.sp] = max(cfa - layout.cfa_bias, 0)
+        for column, rule in step.rules.items():
+            if rule.kind != SAME_VALUE and (rule.kind != UNDEFINED or column != layout.sp):
+                caller[column] = self._recover(column, rule, cfa)
+        if caller[layout.sp] == NOT_RECORDED:  # s390x leaves park it in a floating-point register.
+            caller[layout.sp] = max(cfa - layout.cfa_bias, 0)
+        address = caller.get(step.return_column, NOT_RECORDED)
+        if step.return_column == layout.pc_column and step.return_column not in step.rules:
+            address = NOT_DESCRIBED
+        # The call overwrote the link register, so the caller needs a rule of its own for it.
+        if not step.signal_frame:
+            caller[step.return_column] = NOT_DESCRIBED
+        self._values = caller
+        return address
+
+    def _cfa(self, step: Step) -> int:
+        if step.cfa_register == BY_EXPRESSION:
+            return self._evaluate(step.cfa_expression, [])
+        if step.cfa_register == NO_CFA:
+            return NOT_DESCRIBED
+        base = self.get(step.cfa_register)
+        return base if base < 0 else max(base + step.cfa_offset, 0)
+
+    def _recover(self, column: int, rule: Rule, cfa: int) -> int:
+        layout = self._layout
+        if rule.kind == OFFSET:
+            if layout.pops_silently and cfa + rule.value < self.get(layout.sp) and column != layout.pc_column:
+                return self.get(column)
+            return self.load(cfa + rule.value, layout.word_size)
+        if rule.kind == REGISTER:
+            return self.get(rule.value)
+        if rule.kind == VAL_OFFSET:
+            return max(cfa + rule.value, 0)
+        if rule.kind == UNDEFINED:
+            return NOT_DESCRIBED
+        value = self._evaluate(rule.expression, [cfa])
+        return self.load(value, layout.word_size) if rule.kind == EXPRESSION and value >= 0 else value
+
+    def _evaluate(self, code: bytes, stack: list[int]) -> int:
+        layout = self._layout
+        try:
+            return Evaluator(layout.word_size, layout.big_endian, self.get, self.load).evaluate(code, stack)
+        except MalformedInput:
+            return NOT_DESCRIBED

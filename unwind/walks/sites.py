@@ -1,0 +1,188 @@
+"""Code addresses of a process, each resolved once."""
+
+# Hot: compiled by mypyc.
+
+from typing import Final
+
+from unwind_audit.errors import Error
+from unwind_audit.unwind.arch.architecture import Architecture
+from unwind_audit.unwind.code.function import Function
+from unwind_audit.unwind.module import FindModule, MappedFile, Module
+from unwind_audit.unwind.recordings.sample import AddressSpace, Mapping, Sample
+from unwind_audit.unwind.walks.convention import convention_of
+from unwind_audit.unwind.walks.place import Place
+from unwind_audit.unwind.walks.registers import Layout, Shortcut
+from unwind_audit.unwind.walks.stop import Stop
+
+MAX_CACHED_SITES: Final = 200_000
+MAX_CACHED_SPACES: Final = 1024
+_FILELESS: Final = ("//anon", "[anon", "[heap]", "[stack", "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV")
+_NOWHERE: Final = Place(None, Stop.NO_MAPPING)
+_NO_MODULE: Final = Place(None, Stop.NO_MODULE)
+_NO_SHORTCUT: Final = Shortcut(_NOWHERE, None)
+
+
+class Site:
+    """One code address. Within a sample, the same address is always the same object."""
+
+    def __init__(self, address: int, exact: bool, mapping: Mapping | None) -> None:
+        self.address = address  # Without a signature or Thumb bit.
+        self.exact = exact  # A pc. Otherwise a return address, which belongs to the call before it.
+        self.mapping = mapping
+        self.module: Module | None = None
+        self.vaddr = -1  # `address` in the ELF file.
+        self.is_signal_trampoline = False
+        self.is_stub = False
+        self.from_code = False  # Its frame is stepped over by reading code.
+        self.place = _NOWHERE if mapping is None else _NO_MODULE
+        self.shortcut = _NO_SHORTCUT
+        self._sframe_shortcut: Shortcut | None = None
+        self._function: Function | None = None
+        self._judged = False
+        self._startup: bool | None = None
+
+    @property
+    def inside(self) -> int:
+        """An ELF address within the instruction that this site stands for."""
+        return self.vaddr if self.exact or self.is_signal_trampoline else self.vaddr - 1
+
+    @property
+    def function(self) -> Function | None:
+        if not self._judged:
+            self._judged = True
+            if self.module is not None:
+                self._function = self.module.function_at(self.inside)
+        return self._function
+
+    @property
+    def name(self) -> str:
+        """The raw symbol; empty if there is none."""
+        return "" if self.module is None else self.module.name_at(self.inside)
+
+    @property
+    def is_startup(self) -> bool:
+        """The entry stub, or one of libc's frames outside `main` or the thread function."""
+        if self._startup is None:
+            step = self.place.step
+            outermost = step is not None and step.is_outermost
+            self._startup = outermost or (self.module is not None and self.module.is_startup(self.inside))
+        return self._startup
+
+    @property
+    def is_generated(self) -> bool:
+        """In memory that no file backs, as the code of a JIT compiler is."""
+        return self.mapping is not None and self.mapping.path.startswith(_FILELESS)
+
+    def settle(self, module: Module, vaddr: int, layout: Layout | None) -> None:
+        self.module = module
+        self.vaddr = vaddr
+        self.place = module.place_at(vaddr, self.exact)
+        self.is_stub = self.place.is_stub
+        self.shortcut = Shortcut(self.place, layout)
+        step = self.place.step
+        if step is not None:
+            self.is_signal_trampoline = step.signal_frame
+            self.from_code = step.from_code
+
+    def sframe_shortcut(self, layout: Layout) -> Shortcut:
+        if self._sframe_shortcut is None:
+            module = self.module
+            place = self.place if module is None else module.sframe_place_at(self.inside)
+            self._sframe_shortcut = Shortcut(place, layout)
+        return self._sframe_shortcut
+
+
+class SiteTable:
+    """The sites of one address space, by address as it was met."""
+
+    def __init__(self, arch: Architecture | None, layout: Layout | None) -> None:
+        self.arch = arch
+        self.layout = layout
+        self.pcs: dict[int, Site] = {}
+        self.returns: dict[int, Site] = {}
+
+
+class Locator:
+    def __init__(self, find_module: FindModule) -> None:
+        self.modules: dict[MappedFile, Module | None] = {}
+        self._find_module = find_module
+        self._layouts: dict[str, Layout | None] = {}
+        self._tables: dict[AddressSpace, SiteTable] = {}
+        self._count = 0
+        self._sample: Sample | None = None
+        self._table = SiteTable(None, None)
+
+    def site(self, sample: Sample, address: int, exact: bool) -> Site:
+        """Any number will do for `address`: garbage has no mapping."""
+        table = self.table(sample)
+        known = table.pcs if exact else table.returns
+        site = known.get(address)
+        if site is None:
+            clean = self.clean(sample, address)
+            site = known.get(clean)
+            if site is None:
+                site = known[clean] = self._resolve(sample, clean, exact, table.layout)
+            known[address] = site
+            self._count += 1
+        return site
+
+    def clean(self, sample: Sample, address: int) -> int:
+        """`address` without a pointer-authentication signature or Thumb bit."""
+        layout = self.table(sample).layout
+        if layout is None:
+            return address
+        widths = layout.address_bits
+        if not widths:
+            return address - (address & layout.mode_bit)
+        # A recording does not say how wide addresses are, but only one width leads into a mapping.
+        for width in widths:
+            if sample.space.find(address & (1 << width) - 1) is not None:
+                return address & (1 << width) - 1
+        return address & (1 << widths[0]) - 1
+
+    def module(self, mapping: Mapping) -> Module | None:
+        file = MappedFile(mapping.path, mapping.build_id)
+        if file not in self.modules:
+            try:
+                self.modules[file] = self._find_module(mapping)
+            except Error:
+                self.modules[file] = None
+        return self.modules[file]
+
+    def table(self, sample: Sample) -> SiteTable:
+        if sample is self._sample:
+            return self._table
+        # Only between samples, so that the chains of one sample share their sites.
+        if self._count > MAX_CACHED_SITES or len(self._tables) > MAX_CACHED_SPACES:
+            self._tables.clear()
+            self._count = 0
+        table = self._tables.get(sample.space)
+        if table is None or table.arch is not sample.arch:
+            table = self._tables[sample.space] = SiteTable(sample.arch, self._layout(sample.arch))
+        self._sample = sample
+        self._table = table
+        return table
+
+    def _layout(self, arch: Architecture | None) -> Layout | None:
+        if arch is None:
+            return None
+        if arch.name not in self._layouts:
+            convention = convention_of(arch)
+            self._layouts[arch.name] = None if convention is None else Layout(arch, convention)
+        return self._layouts[arch.name]
+
+    def _resolve(self, sample: Sample, address: int, exact: bool, layout: Layout | None) -> Site:
+        mapping = sample.space.find(address)
+        if mapping is None and not exact:  # A call can be the last instruction of its mapping.
+            mapping = sample.space.find(address - 1)
+        site = Site(address, exact, mapping)
+        if mapping is not None:
+            module = self.module(mapping)
+            if module is not None and module.runs_on(sample.arch):
+                offset = address - mapping.start + (0 if module.is_vdso else mapping.offset)
+                vaddr = module.vaddr_of(offset, exact)
+                if vaddr is not None:
+                    site.settle(module, vaddr, layout)
+                    return site
+            site.shortcut = Shortcut(site.place, None)
+        return site
