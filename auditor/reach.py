@@ -49,11 +49,11 @@ class _Loader:
                 for name in {binary.facts.soname or file_name, file_name}:
                     self._providers[name].append(index)
         self._needs: dict[int, frozenset[_Library]] = {}
-        self._failing: dict[frozenset[_Library], tuple[_Library, ...]] = {}
+        self._failing: dict[_Library, frozenset[_Library]] = {}
         self._loaded_by: Counter[_Library] = Counter()
 
     def programs(self) -> Iterator[ProgramReach]:
-        names: dict[tuple[_Library, ...], tuple[tuple[str, ...], tuple[str, ...]]] = {}
+        names: dict[frozenset[_Library], tuple[tuple[str, ...], tuple[str, ...]]] = {}
         for index, binary in enumerate(self._binaries):
             if binary.facts.kind is not BinaryKind.PROGRAM or not (failing := self._failing_libraries(index)):
                 continue
@@ -94,17 +94,26 @@ class _Loader:
         facts = self._binaries[library].facts
         return facts.soname or posixpath.basename(facts.path)
 
-    def _failing_libraries(self, program: int) -> tuple[_Library, ...]:
-        direct = self._direct(program)
-        if direct not in self._failing:
-            loaded, fresh = set(direct), set(direct)
-            while fresh:
-                fresh = set().union(*(self._direct(each) for each in fresh if isinstance(each, int))) - loaded
-                loaded |= fresh
-            self._failing[direct] = tuple(
-                e for e in loaded if isinstance(e, str) or self._chains[e] in _LACKING
-            )
-        return self._failing[direct]
+    def _failing_libraries(self, program: int) -> frozenset[_Library]:
+        return frozenset().union(*map(self._failing_from, self._direct(program)))
+
+    def _failing_from(self, root: _Library) -> frozenset[_Library]:
+        """Among the library and all that it loads. Libraries can need each other, so this is no recursion."""
+        if root not in self._failing:
+            failing: set[_Library] = set()
+            seen, waiting = {root}, [root]
+            while waiting:
+                library = waiting.pop()
+                if library in self._failing:
+                    failing |= self._failing[library]
+                    continue
+                if isinstance(library, str) or self._chains[library] in _LACKING:
+                    failing.add(library)
+                fresh = self._direct(library) - seen if isinstance(library, int) else frozenset()
+                seen |= fresh
+                waiting += fresh
+            self._failing[root] = frozenset(failing)
+        return self._failing[root]
 
     def _direct(self, index: int) -> frozenset[_Library]:
         if index not in self._needs:

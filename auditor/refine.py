@@ -72,12 +72,7 @@ class RefineJob:
         blobs = {}
         for index, ref in enumerate(self.refs):
             paths = {path for look in self.looks for at, path in look.members if at == index}
-            found = extract(ref, paths)
-            if missing := paths - found.keys():
-                raise UnreadableInput(
-                    f"{ref.location} no longer holds {min(missing)}", "it changed during the run"
-                )
-            blobs.update({(index, path): blob for path, blob in found.items()})
+            blobs.update({(index, path): blob for path, blob in extract(ref, paths).items()})
         return blobs
 
 

@@ -1,51 +1,52 @@
 """The encoding of .debug_info: unit headers, abbreviations and attribute forms, of DWARF 2 to 5."""
 
+# Hot: compiled by mypyc.
+
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from typing import Final, Literal
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.unwind.blob import Blob
 
-MAX_UNITS = 1 << 20
-MAX_ABBREVIATION_BYTES = 192 << 20
-MAX_STRING = 1 << 17  # A producer can hold a whole command line.
-MAX_ATTRIBUTES = 256  # Of one entry.
+MAX_UNITS: Final = 1 << 20
+MAX_ABBREVIATION_BYTES: Final = 192 << 20
+MAX_STRING: Final = 1 << 17  # A producer can hold a whole command line.
+MAX_ATTRIBUTES: Final = 256  # Of one entry.
 
-DW_FORM_addr = 0x01
-DW_FORM_string = 0x08
-DW_FORM_strp = 0x0E
-DW_FORM_ref_addr = 0x10
-DW_FORM_indirect = 0x16
-DW_FORM_line_strp = 0x1F
-DW_FORM_implicit_const = 0x21
-DW_FORM_rnglistx = 0x23
-FORMS_STRX = frozenset({0x1A, 0x25, 0x26, 0x27, 0x28})
-FORMS_ADDRX = frozenset({0x1B, 0x29, 0x2A, 0x2B, 0x2C})
-FORMS_SHARED_STRING = frozenset({0x1D, 0x1F21})  # DW_FORM_strp_sup, DW_FORM_GNU_strp_alt
-FORMS_UNIT_REFERENCE = frozenset({0x11, 0x12, 0x13, 0x14, 0x15})
+DW_FORM_addr: Final = 0x01
+DW_FORM_string: Final = 0x08
+DW_FORM_strp: Final = 0x0E
+DW_FORM_ref_addr: Final = 0x10
+DW_FORM_indirect: Final = 0x16
+DW_FORM_line_strp: Final = 0x1F
+DW_FORM_implicit_const: Final = 0x21
+DW_FORM_rnglistx: Final = 0x23
+FORMS_STRX: Final = frozenset({0x1A, 0x25, 0x26, 0x27, 0x28})
+FORMS_ADDRX: Final = frozenset({0x1B, 0x29, 0x2A, 0x2B, 0x2C})
+FORMS_SHARED_STRING: Final = frozenset({0x1D, 0x1F21})  # DW_FORM_strp_sup, DW_FORM_GNU_strp_alt
+FORMS_UNIT_REFERENCE: Final = frozenset({0x11, 0x12, 0x13, 0x14, 0x15})
 
-_FIXED_SIZES = {
+_FIXED_SIZES: Final = {
     **{0x0B: 1, 0x05: 2, 0x06: 4, 0x07: 8, 0x1E: 16},  # dataN
     **{0x11: 1, 0x12: 2, 0x13: 4, 0x14: 8, 0x20: 8, 0x1C: 4, 0x24: 8},  # refN, ref_sig8, ref_supN
     **{0x25: 1, 0x26: 2, 0x27: 3, 0x28: 4, 0x29: 1, 0x2A: 2, 0x2B: 3, 0x2C: 4},  # strxN, addrxN
     **{0x0C: 1, 0x19: 0},  # flag, flag_present
 }
-_OFFSET_SIZED = frozenset({DW_FORM_strp, DW_FORM_line_strp, 0x17, 0x1F20, *FORMS_SHARED_STRING})
-_LEB128 = frozenset({0x0D, 0x0F, 0x15, 0x1A, 0x1B, 0x22, DW_FORM_rnglistx, 0x1F01, 0x1F02})
-_BLOCKS = {0x0A: 1, 0x03: 2, 0x04: 4, 0x09: 0, 0x18: 0}  # The size of the length; 0 for LEB128.
+_OFFSET_SIZED: Final = frozenset({DW_FORM_strp, DW_FORM_line_strp, 0x17, 0x1F20, *FORMS_SHARED_STRING})
+_LEB128: Final = frozenset({0x0D, 0x0F, 0x15, 0x1A, 0x1B, 0x22, DW_FORM_rnglistx, 0x1F01, 0x1F02})
+_BLOCKS: Final = {0x0A: 1, 0x03: 2, 0x04: 4, 0x09: 0, 0x18: 0}  # The size of the length; 0 for LEB128.
 
-_DW_UT_compile = 1
-_DW_UT_skeleton = 4
-_WINDOW = 512
+_DW_UT_compile: Final = 1
+_DW_UT_skeleton: Final = 4
+_WINDOW: Final = 512
 
 # GCC orders a table by use, so a unit's own abbreviation lies behind dozens of others: `re` skips them.
-_NUMBER = rb"[\x80-\xff]{0,9}+[\x00-\x7f]"
-_ABBREVIATION = re.compile(
-    rb"(?!\0)(%b)(%b)([\0\1])((?:(?!\0\0)%b(?:\x21%b|%b)){0,%d}+)\0\0" % (*[_NUMBER] * 5, MAX_ATTRIBUTES)
+_NUMBER: Final = rb"[\x80-\xff]{0,9}+[\x00-\x7f]"
+_ABBREVIATION: Final = re.compile(
+    rb"(?!\0)(%b)(%b)[\0\1]((?:(?!\0\0)%b(?:\x21%b|%b)){0,%d}+)\0\0" % (*[_NUMBER] * 5, MAX_ATTRIBUTES)
 )
-_SPECIFICATION = re.compile(rb"(%b)(?:\x21(%b)|(%b))" % (_NUMBER, _NUMBER, _NUMBER))
+_SPECIFICATION: Final = re.compile(rb"(%b)(?:\x21(%b)|(%b))" % (_NUMBER, _NUMBER, _NUMBER))
 
 Value = int | bytes
 Attributes = dict[int, tuple[int, Value]]  # The form and the value, by DW_AT_ number.
@@ -98,22 +99,21 @@ class Cursor:
         raise LimitExceeded(f"{self._name}+{start:#x}: a string is longer than {MAX_STRING:,} bytes")
 
 
-@dataclass(frozen=True, slots=True)
 class Header:
-    offset: int
-    end: int
-    version: int
-    offset_size: int
-    address_size: int
-    abbreviations: int  # The offset of its table.
-    first_entry: int
+    def __init__(self, offset: int, end: int, offset_size: int, version: int) -> None:
+        self.offset = offset
+        self.end = end
+        self.offset_size = offset_size
+        self.version = version
+        self.address_size = 0
+        self.abbreviations = 0  # The offset of its table.
+        self.first_entry = 0
 
 
-@dataclass(frozen=True, slots=True)
 class Abbreviation:
-    tag: int
-    has_children: bool
-    specifications: tuple[tuple[int, int, int], ...]  # Attribute, form, and the value of an implicit one.
+    def __init__(self, tag: int, specifications: list[tuple[int, int, int]]) -> None:
+        self.tag = tag
+        self.specifications = specifications  # Attribute, form, and the value of an implicit one.
 
 
 def headers(info: Blob, big_endian: bool) -> Iterator[Header]:
@@ -129,28 +129,32 @@ def headers(info: Blob, big_endian: bool) -> Iterator[Header]:
         end = cursor.at + length
         if end > info.size:
             raise cursor.error(f"the unit ends {end - info.size:,} bytes past the section")
-        if length and (header := _header(cursor, offset, end, offset_size)):
-            yield header
+        if length:
+            header = Header(offset, end, offset_size, cursor.unsigned(2))
+            if _read_header(cursor, header):
+                yield header
         cursor.at = end
     raise LimitExceeded(f".debug_info has more than {MAX_UNITS:,} units")
 
 
-def _header(cursor: Cursor, offset: int, end: int, offset_size: int) -> Header | None:
-    version = cursor.unsigned(2)
-    if not 2 <= version <= 5:
-        raise cursor.error(f"unknown DWARF version {version}")
-    if version == 5:
-        kind, address_size, table = cursor.unsigned(1), cursor.unsigned(1), cursor.unsigned(offset_size)
+def _read_header(cursor: Cursor, header: Header) -> bool:
+    """Fills in the rest. False for a unit that is empty or of another kind."""
+    if not 2 <= header.version <= 5:
+        raise cursor.error(f"unknown DWARF version {header.version}")
+    if header.version == 5:
+        kind = cursor.unsigned(1)
         if kind not in (_DW_UT_compile, _DW_UT_skeleton):
-            return None
+            return False
+        header.address_size = cursor.unsigned(1)
+        header.abbreviations = cursor.unsigned(header.offset_size)
         cursor.at += 8 if kind == _DW_UT_skeleton else 0  # The id of its .dwo file.
     else:
-        table, address_size = cursor.unsigned(offset_size), cursor.unsigned(1)
-    if address_size not in (2, 4, 8):
-        raise cursor.error(f"addresses of {address_size} bytes")
-    return (
-        Header(offset, end, version, offset_size, address_size, table, cursor.at) if cursor.at < end else None
-    )
+        header.abbreviations = cursor.unsigned(header.offset_size)
+        header.address_size = cursor.unsigned(1)
+    if header.address_size not in (2, 4, 8):
+        raise cursor.error(f"addresses of {header.address_size} bytes")
+    header.first_entry = cursor.at
+    return cursor.at < header.end
 
 
 class Abbreviations:
@@ -159,7 +163,7 @@ class Abbreviations:
             raise LimitExceeded(f".debug_abbrev is larger than {MAX_ABBREVIATION_BYTES:,} bytes")
         self._data = section.read(0, section.size)
         self._found: dict[tuple[int, int], Abbreviation] = {}
-        self._decoded: dict[tuple[bytes, ...], Abbreviation] = {}
+        self._decoded: dict[tuple[bytes, bytes], Abbreviation] = {}
         self._budget = (16 << 20) + 256 * section.size  # Bytes to skip, against tables that overlap.
 
     def find(self, table: int, code: int) -> Abbreviation:
@@ -175,18 +179,17 @@ class Abbreviations:
                 self._budget -= at - table
                 if self._budget < 0:
                     raise LimitExceeded(".debug_abbrev: its tables overlap too much to be searched")
-                return self._decode(match.groups()[1:])
+                return self._decode(match[2], match[3])
         raise MalformedInput(f".debug_abbrev+{table:#x}: the table has no abbreviation {code}")
 
-    def _decode(self, parts: tuple[bytes, ...]) -> Abbreviation:
-        if parts not in self._decoded:
-            tag, children, body = parts
-            specifications = tuple(
+    def _decode(self, tag: bytes, body: bytes) -> Abbreviation:
+        if (tag, body) not in self._decoded:
+            specifications = [
                 (_number(attribute), _number(form) if form else DW_FORM_implicit_const, _number(implicit))
                 for attribute, implicit, form in _SPECIFICATION.findall(body)
-            )
-            self._decoded[parts] = Abbreviation(_number(tag), children == b"\1", specifications)
-        return self._decoded[parts]
+            ]
+            self._decoded[tag, body] = Abbreviation(_number(tag), specifications)
+        return self._decoded[tag, body]
 
 
 def _number(leb128: bytes) -> int:
