@@ -1,6 +1,6 @@
 """The unit of work that an engine runs and caches."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from unwind_audit.auditor.sources.refs import Ref
 from unwind_audit.rules.facts.package import PackageFacts
@@ -19,3 +19,13 @@ class Job(Protocol):
 
     def run(self) -> PackageFacts:
         """Raises `Error` for bad input."""
+
+
+class Task(NamedTuple):
+    number: int  # The job's place in the caller's list.
+    job: Job
+    size: int  # Of the files that it reads, as far as known.
+
+    @property
+    def remote(self) -> bool:
+        return any(ref.remote for ref in self.job.refs)

@@ -3,10 +3,14 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
-from unwind_audit.auditor.engine.tasks import Outcome, Task, attempt, task_of
-from unwind_audit.auditor.job import Job
+from unwind_audit.auditor.engine.tasks import Outcome, attempt, task_of
+from unwind_audit.auditor.job import Job, Task
+from unwind_audit.rules.facts.package import PackageFacts
+
+if TYPE_CHECKING:
+    from unwind_audit.auditor.cache.memory import Memory
 
 # Work this small is over before a worker could start.
 INLINE_JOBS = 16
@@ -44,6 +48,7 @@ class Engine:
         self._scheduler = scheduler
         self._progress = progress
         self._runner: _Runner | None = None
+        self._memory: Memory | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -51,6 +56,9 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         if self._runner:
             self._runner.close()
+        if self._memory:
+            self._memory.close()
+        self._runner = self._memory = None
 
     def run(self, jobs: Sequence[Job], title: str) -> list[Outcome]:
         """One outcome for each job, in their order."""
@@ -60,7 +68,7 @@ class Engine:
         try:
             if progress:
                 progress.start(title, len(tasks), sum(task.size for task in tasks))
-            for task, outcome in self._execute(tasks):
+            for task, outcome in self._recall_or_execute(tasks):
                 outcomes[task.number] = replace(outcome, input=task.job.refs[0].shown)
                 if progress:
                     progress.advance(task.size)
@@ -69,14 +77,38 @@ class Engine:
                 progress.finish()
         return [outcomes[number] for number in range(len(jobs))]
 
+    def _recall_or_execute(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
+        if not self._use_cache or not tasks:
+            yield from self._execute(tasks)
+            return
+        from unwind_audit.auditor.cache.memory import Memory
+
+        self._memory = memory = self._memory or Memory(self._workers)
+        unknown = []
+        for task, facts in memory.recall(tasks):
+            if facts is None:
+                unknown.append(task)
+            else:
+                yield task, facts
+        for task, outcome in self._execute(unknown):
+            if isinstance(outcome, PackageFacts):
+                memory.keep(task, outcome)
+            yield task, outcome
+
     def _execute(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
         if not tasks or (self._runner is None and not self._scheduler and _is_slight(tasks)):
             return ((task, attempt(task.job)) for task in tasks)
-        if self._runner is None:
-            from unwind_audit.auditor.engine.pool import Pool
-
-            self._runner = Pool(self._workers)
+        self._runner = self._runner or self._start()
         return self._runner.run(tasks)
+
+    def _start(self) -> _Runner:
+        if self._scheduler:
+            from unwind_audit.auditor.engine.cluster import Cluster
+
+            return Cluster(self._scheduler)
+        from unwind_audit.auditor.engine.pool import Pool
+
+        return Pool(self._workers)
 
 
 def _is_slight(tasks: Sequence[Task]) -> bool:

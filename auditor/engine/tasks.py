@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from unwind_audit.auditor.job import Job
+from unwind_audit.auditor.job import Job, Task
 from unwind_audit.auditor.sources.opening import with_failover
 from unwind_audit.auditor.sources.refs import Ref, shown
 from unwind_audit.errors import Error
@@ -17,16 +16,6 @@ BATCH_JOBS = 32
 BATCH_BYTES = 1 << 20
 BATCHES_PER_WORKER = 4  # At least, so that the workers finish together.
 REPORT_IT = "this is a bug in unwind-audit; please report it with this file"
-
-
-class Task(NamedTuple):
-    number: int  # The job's place in the caller's list.
-    job: Job
-    size: int  # Of the files that it reads, as far as known.
-
-    @property
-    def remote(self) -> bool:
-        return any(ref.remote for ref in self.job.refs)
 
 
 def task_of(number: int, job: Job) -> Task:

@@ -1,12 +1,19 @@
 """Checksums as metadata states them: `ALGORITHM:HEX`."""
 
 import hashlib
-import io
-from typing import BinaryIO, cast
+from typing import BinaryIO, Protocol
 
 from unwind_audit.errors import MalformedInput
 
 ALGORITHMS = ("sha512", "sha384", "sha256", "sha224", "sha1", "md5")  # Strongest first.
+_CHUNK = 1 << 18
+
+
+class Hasher(Protocol):
+    @property
+    def name(self) -> str: ...
+    def update(self, data: bytes, /) -> None: ...
+    def hexdigest(self) -> str: ...
 
 
 def checksum(algorithm: str, digits: str) -> str:
@@ -17,17 +24,20 @@ def checksum(algorithm: str, digits: str) -> str:
     return f"{algorithm}:{digits.strip().lower()}"
 
 
-def hasher(like: str) -> "hashlib._Hash":
+def hasher(like: str) -> Hasher:
     """For the algorithm of the checksum `like`; SHA-256 if that is empty."""
     return hashlib.new(like.partition(":")[0] or "sha256", usedforsecurity=False)
 
 
-def spelled(digest: "hashlib._Hash") -> str:
+def spelled(digest: Hasher) -> str:
     return f"{digest.name}:{digest.hexdigest()}"
 
 
 def of_file(file: BinaryIO, like: str = "") -> str:
-    return spelled(hashlib.file_digest(cast(io.BufferedReader, file), lambda: hasher(like)))
+    digest = hasher(like)
+    while chunk := file.read(_CHUNK):
+        digest.update(chunk)
+    return spelled(digest)
 
 
 def mismatch(found: str, listed: str) -> str:

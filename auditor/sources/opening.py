@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import BinaryIO, TypeVar
 
 from unwind_audit.auditor.sources import checksums
@@ -11,6 +11,8 @@ from unwind_audit.auditor.sources.refs import Ref
 from unwind_audit.errors import UnreadableInput
 
 T = TypeVar("T")
+
+MAX_FAILOVERS = 8
 
 
 class BadCopy(UnreadableInput):
@@ -31,11 +33,10 @@ def open_ref(ref: Ref) -> AbstractContextManager[BinaryIO]:
 
 def with_failover(read: Callable[[], T]) -> T:
     """Calls `read`, which opens refs, and again for as long as a bad copy leaves another to try."""
-    while True:
-        try:
+    for _ in range(MAX_FAILOVERS):
+        with suppress(BadCopy):
             return read()
-        except BadCopy:
-            continue
+    return read()
 
 
 def open_regular(path: str) -> BinaryIO:

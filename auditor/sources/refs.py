@@ -1,10 +1,13 @@
 """References to the files that a run will read."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from fnmatch import fnmatchcase
 
+from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.result import Build, Problem
 from unwind_audit.text import path_name
 
@@ -26,6 +29,7 @@ class Kind(StrEnum):
     ELF = "elf"
     STATIC_ARCHIVE = "static-archive"
     LINK = "link"  # A symbolic link in an unpacked tree that the debug-file rules care about.
+    KERNEL_CONFIG = "kernel-config"
     RECORDING = "recording"
 
 
@@ -44,6 +48,7 @@ class Ref:
     arch: str = ""
     version: str = ""
     source: str = ""
+    build: str = ""  # The source package's file name: all packages of one build share it.
     revision: str = ""  # For a URL without a checksum: what the server says changes with the file.
 
     @property
@@ -72,8 +77,21 @@ class Listing:
     refs: list[Ref] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     builds: list[Build] = field(default_factory=list)
+    spare: list[Ref] = field(default_factory=list)  # Debug packages, wanted only if their build is.
 
     def extend(self, other: "Listing") -> None:
         self.refs += other.refs
         self.problems += other.problems
         self.builds += other.builds
+        self.spare += other.spare
+
+    def complain(self, location: str, message: str, hint: str = "") -> None:
+        self.problems.append(Problem(input=shown(location), message=shown(message), hint=shown(hint)))
+
+    @contextmanager
+    def noting(self, location: str) -> Iterator[None]:
+        """If the block cannot read `location`, that is a problem, and the caller goes on."""
+        try:
+            yield
+        except UnreadableInput as error:
+            self.complain(location, error.message, error.hint)

@@ -1,0 +1,1 @@
+"""Facts kept from one run to the next."""

@@ -1,0 +1,39 @@
+"""`unwind-audit cache`"""
+
+import json
+from dataclasses import asdict
+
+import click
+
+from unwind_audit.auditor.cache import store
+from unwind_audit.auditor.cache.version import scanner_version
+from unwind_audit.auditor.cli.status import Status
+from unwind_audit.text import counted, printable
+
+
+@click.command("cache")
+@click.argument("action", type=click.Choice(["show", "clear"]), default="show")
+@click.option(
+    "--format", "format_", type=click.Choice(["text", "json"]), default="text", help="How to print it."
+)
+def command(action: str, format_: str) -> Status:
+    """Show or clear the cache.
+
+    It holds the facts of scanned files and what debuginfod servers sent, in $XDG_CACHE_HOME/unwind-audit.
+    Clearing it is always safe, even during a run.
+    """
+    usage = store.usage(scanner_version())
+    if action == "clear":
+        store.clear()
+    size = f"{usage.bytes / 1e6:,.1f} MB"
+    if format_ == "json":
+        click.echo(json.dumps(asdict(usage)))
+    elif action == "clear":
+        entries = counted(usage.entries + usage.other_entries, "entry", "entries")
+        click.echo(f"Removed {entries} ({size}) from {printable(usage.directory)}")
+    else:
+        others = f", and {usage.other_entries:,} of other versions" if usage.other_entries else ""
+        click.echo(f"directory  {printable(usage.directory)}")
+        click.echo(f"entries    {usage.entries:,}{others}")
+        click.echo(f"size       {size}")
+    return Status.PASSED

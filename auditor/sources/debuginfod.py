@@ -1,0 +1,113 @@
+"""Files by build-id from debuginfod servers. Only servers that the user named are asked."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from typing import BinaryIO, Literal
+
+from unwind_audit.auditor.cache import store
+from unwind_audit.auditor.files import replacing
+from unwind_audit.auditor.sources import urls, web
+from unwind_audit.auditor.sources.opening import open_ref, open_regular, with_failover
+from unwind_audit.auditor.sources.refs import Kind, Listing, Ref, shown
+from unwind_audit.errors import Error, MalformedInput, UnreadableInput, UsageError
+from unwind_audit.unwind.blob import Blob, FileBlob
+from unwind_audit.unwind.elf import Elf
+
+Artifact = Literal["executable", "debuginfo"]
+
+MAX_LOOKUPS = 4  # At once.
+_BUILD_ID = re.compile("(?:[0-9a-f]{2}){1,64}")
+
+
+class Debuginfod:
+    def __init__(self, servers: Sequence[str], use_cache: bool = True) -> None:
+        """Each of `servers` may be a list like $DEBUGINFOD_URLS, which can hold `ima:` words too."""
+        self._servers = [word for text in servers for word in text.split() if not word.startswith("ima:")]
+        self._use_cache = use_cache
+        for server in self._servers:
+            if not urls.is_url(server):
+                raise UsageError(f"--debuginfod {shown(server)}: not an HTTP address")
+
+    def fetch(self, build_id: str, artifact: Artifact) -> Blob | None:
+        """None if no server has it. Raises `UnreadableInput` if one that failed might have."""
+        if not _BUILD_ID.fullmatch(build_id):
+            return None
+        kept = store.directory() / store.DEBUGINFOD / f"{build_id}.{artifact}"
+        if self._use_cache:
+            with suppress(Error):
+                return _verified(open_regular(str(kept)), build_id)
+        failure = None
+        for server in self._servers:
+            url = _url(server, build_id, artifact)
+            try:
+                blob = _verified(_spooled(url), build_id)
+            except web.NotFound:
+                continue
+            except UnreadableInput as error:
+                failure = UnreadableInput(f"{shown(url)}: {error.message}", error.hint)
+                continue
+            if self._use_cache and kept.is_absolute():
+                with suppress(Error), replacing(kept) as copy:
+                    blob.file.seek(0)
+                    shutil.copyfileobj(blob.file, copy)
+            return blob
+        if failure:
+            raise failure
+        return None
+
+    def debug_refs(self, build_ids: Iterable[str]) -> Listing:
+        """Of the debug files that the servers have. The join checks their ids, as it does for any other."""
+        listing = Listing()
+        threads = ThreadPoolExecutor(MAX_LOOKUPS)
+        try:
+            for found in threads.map(self._find, filter(_BUILD_ID.fullmatch, build_ids)):
+                listing.extend(found)
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+        listing.problems = list({problem.input: problem for problem in reversed(listing.problems)}.values())
+        return listing
+
+    def _find(self, build_id: str) -> Listing:
+        failures = Listing()
+        for server in self._servers:
+            url = _url(server, build_id, "debuginfo")
+            with failures.noting(server), suppress(web.NotFound):
+                size, revision = web.probe(url)
+                return Listing([Ref(url, Kind.ELF, remote=True, size=size, revision=f"{revision} {size}")])
+        return failures
+
+
+def _url(server: str, build_id: str, artifact: Artifact) -> str:
+    return urls.below(server, f"buildid/{build_id}/{artifact}")
+
+
+def _spooled(url: str) -> BinaryIO:
+    def download() -> BinaryIO:
+        with ExitStack() as on_failure:
+            file = on_failure.enter_context(tempfile.TemporaryFile())
+            with open_ref(Ref(url, Kind.ELF, remote=True)) as stream:
+                shutil.copyfileobj(stream, file)
+            file.flush()
+            on_failure.pop_all()
+            return file
+
+    try:
+        return with_failover(download)
+    except OSError as error:
+        raise UnreadableInput(f"cannot store it: {error.strerror or error}") from error
+
+
+def _verified(file: BinaryIO, build_id: str) -> FileBlob:
+    """The blob takes over the file."""
+    blob = FileBlob(file)
+    try:
+        if (found := Elf(blob).build_id()) != build_id:
+            raise MalformedInput(f"the file that was sent has the build-id {found}")
+    except Error:
+        file.close()
+        raise
+    return blob

@@ -1,0 +1,21 @@
+"""The replies of build services, whose shape nothing guarantees."""
+
+from typing import Any, TypeVar
+
+from unwind_audit.errors import MalformedInput
+
+T = TypeVar("T")
+
+
+def field(reply: Any, name: str, kind: type[T], default: T | None = None) -> T:
+    """A null counts as absent."""
+    value = reply.get(name) if isinstance(reply, dict) else None
+    value = default if value is None else value
+    if not isinstance(value, kind):
+        raise MalformedInput(f"the server's reply lacks {name[:80]!r}, or it is not of type {kind.__name__}")
+    return value
+
+
+def rpm_file_name(rpm: Any) -> str:
+    """Copr and Koji describe a package with the same words. The epoch is no part of its file's name."""
+    return "{}-{}-{}.{}.rpm".format(*(field(rpm, key, str) for key in ("name", "version", "release", "arch")))

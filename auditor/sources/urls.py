@@ -1,0 +1,36 @@
+"""Telling URLs from paths, and joining them."""
+
+from urllib.parse import SplitResult, quote, urljoin, urlsplit
+
+from unwind_audit.errors import MalformedInput
+
+
+def is_url(text: str) -> bool:
+    return text[:8].lower().startswith(("http://", "https://"))
+
+
+def split(url: str) -> SplitResult:
+    try:
+        return urlsplit(url)
+    except ValueError as error:
+        raise MalformedInput(f"not a valid URL: {error}") from error
+
+
+def web_address(text: object) -> str:
+    """For addresses that a server supplied. Only HTTP will do: nothing remote may name a local file."""
+    if not isinstance(text, str) or not is_url(text):
+        raise MalformedInput(f"{str(text)[:200]!r} is not an HTTP address")
+    return text
+
+
+def below(base: str, path: str) -> str:
+    """`path`, unquoted, in the directory `base`. A query stays, since it is how some servers take a token."""
+    directory, mark, query = base.partition("?")
+    directory, path = directory.rstrip("/") + "/", quote(path.lstrip("/"), errors="replace")
+    return (urljoin(directory, path) if "./" in path else directory + path) + mark + query
+
+
+def without(url: str, suffix: str) -> str:
+    """Drops the end of the path."""
+    path, mark, query = url.partition("?")
+    return path.removesuffix(suffix) + mark + query
