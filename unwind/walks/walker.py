@@ -17,27 +17,38 @@ LOWEST_ADDRESS: Final = 4096  # vm.mmap_min_addr keeps at least the first page u
 _HIGHEST_ADDRESS: Final = 1 << 57  # Five-level page tables, the widest that any of our targets has.
 
 
-class Replay:
-    """One walk over one sample's dump: the chain so far, as the kernel would write it, and why it ended."""
+class Dump:
+    """A sample's stack dump, which begins at `sp`."""
 
-    def __init__(self, sample: Sample, arch: Architecture, pc: int, sp: int) -> None:
-        self.chain = [pc]
-        self.stop = Stop.END_OF_CHAIN
+    def __init__(self, sample: Sample, arch: Architecture, sp: int) -> None:
         self.sp = sp
         self._stack = sample.stack
-        self._limit = sample.max_user_entries
         self._word_size = arch.word_size
         self._big_endian = arch.big_endian
 
     def word(self, address: int) -> int:
-        """The word at `address`, or UNREADABLE, having noted in `stop` whether the kernel could read on."""
         at = address - self.sp
-        if 0 <= at <= len(self._stack) - self._word_size:
-            raw = self._stack[at : at + self._word_size]
-            return int.from_bytes(raw, "big") if self._big_endian else int.from_bytes(raw, "little")
-        if LOWEST_ADDRESS <= address < _HIGHEST_ADDRESS:
+        if not 0 <= at <= len(self._stack) - self._word_size:
+            return UNREADABLE
+        raw = self._stack[at : at + self._word_size]
+        return int.from_bytes(raw, "big") if self._big_endian else int.from_bytes(raw, "little")
+
+
+class Replay:
+    """One walk over one sample's dump: the chain so far, as the kernel would write it, and why it ended."""
+
+    def __init__(self, dump: Dump, pc: int, limit: int) -> None:
+        self.dump = dump
+        self.chain = [pc]
+        self.stop = Stop.END_OF_CHAIN
+        self._limit = limit
+
+    def word(self, address: int) -> int:
+        """The word at `address`, or UNREADABLE, having noted in `stop` whether the kernel could read on."""
+        value = self.dump.word(address)
+        if value == UNREADABLE and LOWEST_ADDRESS <= address < _HIGHEST_ADDRESS:
             self.stop = Stop.OUTSIDE_CAPTURE
-        return UNREADABLE
+        return value
 
     def has_room(self) -> bool:
         if len(self.chain) < self._limit:
@@ -73,7 +84,9 @@ class Walker:
         """A walk that has emitted the pc, or None if the sample lacks the user's pc or stack pointer."""
         pc = self.register(sample, self._pc)
         sp = self.register(sample, self._sp)
-        return None if pc == UNREADABLE or sp == UNREADABLE else Replay(sample, self.arch, pc, sp)
+        if pc == UNREADABLE or sp == UNREADABLE:
+            return None
+        return Replay(Dump(sample, self.arch, sp), pc, sample.max_user_entries)
 
     def replay(self, sample: Sample) -> Replay | None:
         replay = self.begin(sample)

@@ -22,7 +22,7 @@ _ALL_BITS: Final = (1 << 64) - 1
 
 class Aarch64Walker(Walker):
     def follow(self, sample: Sample, replay: Replay, fp: int) -> None:
-        mask = _address_mask(replay.sp)
+        mask = _address_mask(replay.dump.sp)
         while fp and fp % 8 == 0 and replay.has_room():
             link = replay.word(fp)
             address = UNREADABLE if link == UNREADABLE else replay.word(fp + 8)

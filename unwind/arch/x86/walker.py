@@ -21,7 +21,7 @@ class X86Walker(Walker):
     def follow(self, sample: Sample, replay: Replay, fp: int) -> None:
         # The classic walker tests neither alignment nor direction: it emits zeros and runs round cycles.
         word = self.arch.word_size
-        floor = replay.sp
+        floor = replay.dump.sp
         while replay.has_room():
             if sample.deferred and (fp % word or fp < floor):
                 return

@@ -1,0 +1,123 @@
+"""Each sample's outcome and blame, on stacks that are acted out by hand."""
+
+import json
+
+import pytest
+
+from support.process import Process
+
+
+def x86_64(**options):
+    return Process(
+        "x86_64",
+        app=["main", "run", "work", "spin:leaf"],
+        libskip=["skip:skips"],
+        libbreak=["smash:breaks", "crowded:clobbers"],
+        **options,
+    )
+
+
+@pytest.fixture
+def judge(cli):
+    def one_sample(process, *arguments):
+        done = cli("stacks", *process.write(), "--format", "jsonl", *arguments)
+        assert done.status == 0, done.err
+        sample = json.loads(done.out)
+        return sample["outcome"], sample["blame"], sample["cause"]
+
+    return one_sample
+
+
+@pytest.mark.parametrize(
+    ("calls", "expected"),
+    [
+        pytest.param("main run work", ("exact", [], None), id="every frame has a record"),
+        pytest.param("main", ("exact", [], None), id="the sample is in main"),
+        pytest.param("main run work spin", ("near", [], "leaf"), id="a frameless leaf hides its caller"),
+        pytest.param("main spin", ("broken", [], "leaf"), id="a frameless leaf hides main"),
+        pytest.param(
+            "main run skip work", ("gaps", ["libskip"], None), id="a frameless caller hides its own"
+        ),
+        pytest.param("main run skip", ("gaps", ["libskip"], None), id="the sampled function lacks the flag"),
+        pytest.param("main run smash work", ("broken", ["libbreak"], None), id="zero in rbp is no clean end"),
+        pytest.param("main run crowded", ("broken", ["libbreak"], None), id="a leaf reuses rbp"),
+        pytest.param("main run smash spin", ("broken", ["libbreak"], None), id="the leaf is not to blame"),
+        pytest.param(
+            "main run skip run smash work",
+            ("broken", ["libbreak", "libskip"], None),
+            id="blockers past a break",
+        ),
+        pytest.param("main " + "run " * 130, ("broken", [], "depth-limit"), id="too deep for the kernel"),
+    ],
+)
+def test_outcome_and_blame(judge, calls, expected):
+    process = x86_64()
+    process.sample(*calls.split())
+    assert judge(process) == expected
+
+
+def test_short_dump_proves_nothing_about_sound_code(judge):
+    process = x86_64()
+    process.sample("main", "run", "run", "run", "work", dump=32)
+    assert judge(process) == ("inconclusive", [], "short-dump")
+
+
+def test_passing_a_breaking_function_is_a_fault_even_where_the_dump_ends(judge):
+    process = x86_64()
+    process.sample("main", "run", "smash", "work", dump=16)
+    assert judge(process) == ("broken", ["libbreak"], None)
+
+
+def test_recorded_chain_is_judged_rather_than_the_replay(judge):
+    process = x86_64()
+    process.sample("main", "run", "run", "work", chain=["work", "run"])
+    assert judge(process) == ("broken", [], "unexplained")
+
+
+def test_missing_binary_is_inconclusive(judge):
+    process = x86_64()
+    process.sample("main", "run", "work")
+    del process.files["app"]
+    assert judge(process) == ("inconclusive", [], "no-module")
+
+
+@pytest.mark.parametrize(
+    ("chain", "expected"),
+    [
+        (["work", "run", "main", "_start"], ("exact", [], None)),
+        (["spin", "run", "main", "_start"], ("near", [], "leaf")),
+        (["work", "skip", "main", "_start"], ("gaps", ["libskip"], None)),
+        (["work", "smash", 0x1234, "main"], ("broken", ["libbreak"], None)),
+        (["spin"], ("broken", [], "unexplained")),
+    ],
+)
+def test_plain_recording_is_judged_by_verdicts(judge, chain, expected):
+    process = x86_64(plain=True)
+    process.sample(chain[0], chain=chain)
+    assert judge(process) == expected
+
+
+def s390x(release):
+    return Process("s390x", release, app=["main", "run", "work"], libmid=["mid:breaks"])
+
+
+def test_library_without_back_chain_ends_the_chain(judge):
+    process = s390x("6.12.0")
+    process.sample("main", "run", "mid", "work")
+    assert judge(process) == ("broken", ["libmid"], None)
+
+
+@pytest.mark.parametrize(
+    ("release", "arguments", "expected"),
+    [
+        ("6.7.0", [], ("near", [], "kernel-walker")),
+        ("6.12.0", [], ("exact", [], None)),
+        ("6.12.0", ["--walker", "s390x-6.7"], ("near", [], "kernel-walker")),
+        ("6.7.0", ["--walker", "s390x-6.19"], ("exact", [], None)),
+        ("5.14.0", [], ("inconclusive", [], "no-walker")),
+    ],
+)
+def test_stale_frame_of_the_first_s390x_walker_is_the_kernels_fault(judge, release, arguments, expected):
+    process = s390x(release)
+    process.sample("main", "run", "work")
+    assert judge(process, *arguments) == expected

@@ -1,0 +1,115 @@
+"""Judges a kernel chain that has no reference, by the verdicts of the functions that it passes through.
+
+This is inference. A function that the chain skipped cannot be seen, and neither can anything past a break.
+"""
+
+# Hot: compiled by mypyc.
+
+from unwind_audit.unwind.code.function import Verdict
+from unwind_audit.unwind.effect.judged import Judged, beyond_flags, is_flagged, lacks, verdict_of
+from unwind_audit.unwind.effect.outcome import Cause, Outcome
+from unwind_audit.unwind.effect.start_up import is_main, own_frames
+from unwind_audit.unwind.walks.sites import Site
+from unwind_audit.unwind.walks.walker import Walker
+
+
+def infer(chain: list[Site], walker: Walker, cut_by_limit: bool) -> Judged:
+    judged = Judged()
+    entries = len(chain)
+    chain = _without_noise(chain, walker)
+    end = _end_of_trust(chain)
+    reaches = end > 0 and (chain[end - 1].is_startup or is_main(chain[end - 1]))
+    own = own_frames(chain[:end], reaches)
+    if not own:
+        return judged.inconclusive(Cause.START_UP if reaches else Cause.NO_MODULE)
+    # The outermost frame's own record leads only to start-up frames.
+    blame_lacking(judged, chain[: own - 1 if reaches else own], walker)
+    if not reaches:
+        return _cut_short(judged, chain[:own], walker, cut_by_limit)
+    judged.own_entries = own + entries - len(chain)
+    if judged.blockers or judged.obstacle is not None:
+        judged.outcome = Outcome.GAPS
+        return judged
+    for site in chain[:own]:
+        if site.module is None:
+            return judged.inconclusive(Cause.GENERATED if site.is_generated else Cause.NO_MODULE)
+        if site.is_signal_trampoline:
+            judged.mar(Cause.SIGNAL)
+    if own > 1 and verdict_of(chain[0]) is not Verdict.KEEPS:
+        judged.mar(Cause.LEAF)
+    if walker.second_entry_is_guess:
+        judged.mar(Cause.WALKER)
+    judged.outcome = Outcome.EXACT if judged.blemish is None else Outcome.NEAR
+    return judged
+
+
+def infer_beyond(judged: Judged, chain: list[Site], walker: Walker) -> bool:
+    """Adds the faults in the part of a chain that the reference did not reach. True if the chain breaks."""
+    end = _end_of_trust(chain)
+    if end and (chain[end - 1].is_startup or is_main(chain[end - 1])):
+        blame_lacking(judged, chain[: max(own_frames(chain[:end], True) - 1, 0)], walker)
+        return False
+    blame_lacking(judged, chain[:end], walker)
+    return end > 0 and verdict_of(chain[end - 1]) is Verdict.BREAKS
+
+
+def blame_lacking(judged: Judged, sites: list[Site], walker: Walker) -> None:
+    for site in sites:
+        if lacks(site) and not site.is_signal_trampoline:
+            cause = beyond_flags(site, walker)
+            if cause is None:
+                judged.block(site)
+            else:
+                judged.obstruct(cause)
+
+
+def _without_noise(chain: list[Site], walker: Walker) -> list[Site]:
+    """A guessed second entry can be data, or point into a function that has long returned."""
+    if walker.second_entry_is_guess and len(chain) > 1:
+        stale = verdict_of(chain[0]) is not Verdict.LEAF and not chain[0].is_stub
+        if stale or chain[1].mapping is None:
+            return chain[:1] + chain[2:]
+    return chain
+
+
+def _end_of_trust(chain: list[Site]) -> int:
+    """How many entries precede garbage, or follow no function that ends the chain."""
+    for index, site in enumerate(chain):
+        if site.mapping is None:
+            return index
+        if site.is_startup or is_main(site):
+            return index + 1
+        # A sampled function may not have reached its prologue yet; a caller has.
+        if verdict_of(site) is Verdict.BREAKS and (index or len(chain) < 2 or chain[1].mapping is None):
+            return index + 1
+    return len(chain)
+
+
+def _cut_short(judged: Judged, chain: list[Site], walker: Walker, cut_by_limit: bool) -> Judged:
+    last = chain[len(chain) - 1]
+    judged.outcome = Outcome.BROKEN
+    judged.question(Cause.UNEXPLAINED)  # More blockers may lie past the break.
+    if verdict_of(last) is Verdict.BREAKS:
+        return judged
+    if cut_by_limit:
+        judged.obstruct(Cause.DEPTH_LIMIT)
+    elif last.is_signal_trampoline:
+        judged.obstruct(Cause.SIGNAL)
+    elif last.module is None:
+        cause = Cause.GENERATED if last.is_generated else Cause.NO_MODULE
+        if not judged.blockers:
+            return judged.inconclusive(cause)
+        judged.question(cause)
+    elif not judged.blockers:
+        _blame_sampled_leaf(judged, chain, walker)
+    return judged
+
+
+def _blame_sampled_leaf(judged: Judged, chain: list[Site], walker: Walker) -> None:
+    """A chain that ends at once was ended by the sampled leaf, or by the caller that the leaf hides."""
+    leaf = chain[0]
+    at_once = len(chain) <= (2 if walker.second_entry_is_guess else 1)
+    if at_once and not is_flagged(leaf) and beyond_flags(leaf, walker) is None:
+        judged.block(leaf)
+    else:
+        judged.obstruct(Cause.LEAF if at_once and walker.may_stop_in_leaves else Cause.UNEXPLAINED)

@@ -1,0 +1,37 @@
+"""Tells a stack's own frames from the start-up frames around them, which are never compared."""
+
+# Hot: compiled by mypyc.
+
+from typing import Final
+
+from unwind_audit.unwind.walks.sites import Site
+
+_C_LIBRARY: Final = ("libc.so", "libc-", "libpthread.so", "libpthread-", "ld-", "ld.so", "ld64.so")
+
+
+def is_main(site: Site) -> bool:
+    return site.name == "main"
+
+
+def own_frames(sites: list[Site], whole: bool) -> int:
+    """How many frames are left without the entry stub and the C library's frames outside `main`."""
+    count = len(sites)
+    while whole and count and (sites[count - 1].is_startup or _in_c_library(sites[count - 1])):
+        count -= 1
+    return count
+
+
+def reaches_start(sites: list[Site]) -> bool:
+    """Whether a walk that ended early had nevertheless got to `main` or to start-up code."""
+    for index in range(len(sites) - 1, -1, -1):
+        site = sites[index]
+        if site.is_startup:
+            return True
+        if not _in_c_library(site):
+            return is_main(site)
+    return False
+
+
+def _in_c_library(site: Site) -> bool:
+    mapping = site.mapping
+    return mapping is not None and mapping.path.rpartition("/")[2].startswith(_C_LIBRARY)
