@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 
 from support.needs import SHARED
 from unwind_audit.auditor.cli.entry import run
+from unwind_audit.unwind import elf
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -21,6 +22,15 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any test that would be skipped")
+    parser.addoption(
+        "--compiled", choices=["0", "1"], help="stop unless the hot modules are, or are not, compiled"
+    )
+
+
+def pytest_configure(config):
+    wanted = config.getoption("--compiled")
+    if wanted and elf.__file__.endswith(".py") == (wanted == "1"):
+        raise pytest.UsageError(f"--compiled={wanted}, but the tests would run {elf.__file__}")
 
 
 def _refuse_skip(report, config):

@@ -1,0 +1,19 @@
+"""`unwind-audit demo`"""
+
+import click
+
+from unwind_audit.auditor.cli.output import Output, emit, output_options
+from unwind_audit.auditor.cli.status import Status
+from unwind_audit.auditor.demo import demo
+
+
+@click.command("demo")
+@output_options
+def command(output: Output) -> Status:
+    """Run the main job offline on a small bundled tree and recording, and write unwind-audit.html.
+
+    The tree is three s390x packages of which one lacks -mbackchain. Beside it stands the same workload
+    recorded on nine architectures, with the flags on none, some and all of it.
+    """
+    status = emit(demo(), output)
+    return Status.PASSED if status is Status.FAILED else status

@@ -1,0 +1,26 @@
+"""Results of the bundled corpora, which stand in where an audit has no recording of its own.
+
+They are stored ready-made, because replaying three corpora would take longer than auditing a small
+package. scripts/make_demo_data.py writes them, and a test checks them against a fresh replay.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from unwind_audit.auditor.results import load_result
+from unwind_audit.reports.effect import Recording
+from unwind_audit.reports.result import Package
+
+DATA = Path(__file__).parent / "data"
+
+
+def stored_for(arch: str) -> Path:
+    return DATA / "illustrations" / f"{arch}.json.gz"
+
+
+def illustrations_for(packages: Sequence[Package], recordings: Sequence[Recording]) -> tuple[Recording, ...]:
+    """For each audited architecture of which no recording passes through the audited packages."""
+    measured = {r.arch for r in recordings if any(module.package for module in r.modules)}
+    arches = {binary.arch for package in packages for binary in package.binaries} - measured
+    stored = (path for arch in sorted(arches) if (path := stored_for(arch)).exists())
+    return tuple(recording for path in stored for recording in load_result(str(path)).illustrations)
