@@ -1,5 +1,6 @@
 """Runs the rules and keeps their score. It holds on to what failed, and only counts what passed."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -24,6 +25,11 @@ class Unjudged:
     count: int = 0
     examples: list[str] = field(default_factory=list)  # The first paths in sorted order.
 
+    def add(self, path: str) -> None:
+        self.count += 1
+        if len(self.examples) < MAX_EXAMPLES or path < self.examples[-1]:
+            self.examples = sorted({*self.examples, path})[:MAX_EXAMPLES]
+
 
 @dataclass(slots=True)
 class Score:
@@ -35,18 +41,15 @@ class Score:
     applies: bool = False  # To at least one subject.
     passed: int = 0
     failed: int = 0
-    unjudged: dict[str, Unjudged] = field(default_factory=dict)  # By reason.
-
-    @property
-    def settled(self) -> bool:
-        """A rule that is off runs only until we know that it would apply."""
-        return self.applies and self.severity is Severity.OFF
+    settled: bool = False  # A rule that is off runs only until we know that it would apply.
+    unjudged: dict[str, Unjudged] = field(default_factory=lambda: defaultdict(Unjudged))  # By reason.
 
     def add(self, outcome: Outcome, path: str) -> Violation | None:
         if isinstance(outcome, NotApplicable):
             return None
         self.applies = True
-        if self.settled:
+        if self.severity is Severity.OFF:
+            self.settled = True
             return None
         if isinstance(outcome, Pass):
             self.passed += 1
@@ -57,9 +60,7 @@ class Score:
         if isinstance(outcome, Violation):
             self.failed += 1
             return outcome
-        unjudged = self.unjudged.setdefault(outcome.reason, Unjudged())
-        unjudged.count += 1
-        unjudged.examples = sorted({*unjudged.examples, path})[:MAX_EXAMPLES]
+        self.unjudged[outcome.reason].add(path)
         return None
 
 
@@ -70,6 +71,7 @@ class Evaluation:
     def __init__(self, requirements: Callable[[str], Requirements]) -> None:
         self._requirements = requirements
         self.scores: dict[tuple[str, str], Score] = {}  # By rule and architecture.
+        self._plans: dict[tuple[type, str], list[tuple[Callable[..., Outcome], Score]]] = {}
 
     def binary(self, binary: Binary) -> list[Fault]:
         return self._run(binary, binary.facts.arch, binary.facts.path)
@@ -83,15 +85,16 @@ class Evaluation:
         return [(score, violation)] if violation else []
 
     def _run(self, subject: Binary | KernelFacts, arch: str, path: str) -> list[Fault]:
+        key = (type(subject), arch)
+        if key not in self._plans:
+            rules = (rule for rule in all_rules().values() if rule.subject is type(subject))
+            self._plans[key] = [(rule.check, self._score(rule.id, rule.severity, arch)) for rule in rules]
         requirements = self._requirements(arch)
-        faults = []
-        for rule in all_rules().values():
-            if rule.subject is type(subject):
-                score = self._score(rule.id, rule.severity, arch)
-                check: Callable[..., Outcome] = rule.check
-                if not score.settled and (violation := score.add(check(subject, requirements), path)):
-                    faults.append((score, violation))
-        return faults
+        return [
+            (score, violation)
+            for check, score in self._plans[key]
+            if not score.settled and (violation := score.add(check(subject, requirements), path))
+        ]
 
     def _score(self, rule: str, default: Severity, arch: str) -> Score:
         if (score := self.scores.get((rule, arch))) is None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from unwind_audit.rules.document import Document, Value, fold, suggestion
 from unwind_audit.rules.evaluate import rule_ids
@@ -60,15 +61,15 @@ class WaiverSet:
         self.today = today
         self._by_name: dict[str, list[int]] = defaultdict(list)
         self._with_globs: list[int] = []
+        self._candidates = lru_cache(maxsize=16)(self._find_candidates)  # Findings come package by package.
         for index, waiver in enumerate(waivers):
             for package in waiver.packages:
                 bucket = self._with_globs if is_glob(package) else self._by_name[unversioned(package.lower())]
                 bucket.append(index)
 
     def match(self, rule: str, target: Target, violation: Violation) -> Match:
-        if not self.waivers:
-            return Match()
-        near = self._reaching(rule, target)
+        if not (near := self._reaching(rule, target)):
+            return Match(remark=self._misnamed(rule, target))
         live = [i for i in near if not self.waivers[i].expired(self.today)]
         if covering := self._covering(live, violation):
             return Match(covering, waived=True)
@@ -76,14 +77,24 @@ class WaiverSet:
             expired = tuple(i for i in covering if i not in live)
             first = self.waivers[expired[0]]
             return Match(expired, remark=f"the waiver at {first.place} expired after {first.expires}")
-        if not near and (misnamed := self._reaching(rule, replace(target, package=target.source))):
-            place = self.waivers[misnamed[0]].place
-            return Match(remark=f"the waiver at {place} names the source package, not {target.package}")
         return Match(remark=self._shortfall(live, violation))
 
     def _reaching(self, rule: str, target: Target) -> list[int]:
-        candidates = {*self._by_name.get(unversioned(target.package.lower()), ()), *self._with_globs}
-        return [i for i in sorted(candidates) if _reaches(self.waivers[i], rule, target)]
+        return [i for i in self._candidates(target.package) if _reaches(self.waivers[i], rule, target)]
+
+    def _find_candidates(self, package: str) -> list[int]:
+        name = package.lower()
+        globbed = (i for i in self._with_globs if _matches(name, map(str.lower, self.waivers[i].packages)))
+        return sorted({*self._by_name.get(unversioned(name), ()), *globbed})
+
+    def _misnamed(self, rule: str, target: Target) -> str:
+        if self._candidates(target.source) and (
+            found := self._reaching(rule, replace(target, package=target.source))
+        ):
+            return (
+                f"the waiver at {self.waivers[found[0]].place} names the source package, not {target.package}"
+            )
+        return ""
 
     def _covering(self, indices: list[int], violation: Violation) -> tuple[int, ...]:
         """Waivers of single functions hold only if, together, they name every function at fault."""

@@ -13,6 +13,7 @@ from unwind_audit.auditor.gate.baseline import (
     SEVERITY_RANK,
     Baseline,
     Identity,
+    file_key,
     identity,
     load_baseline,
 )
@@ -50,7 +51,9 @@ class Decision:
 
 
 class Gatekeeper:
-    def __init__(self, gate: Gate, policy: Policy, waivers: WaiverSet, baseline: Baseline | None) -> None:
+    def __init__(
+        self, gate: Gate, policy: Policy, waivers: WaiverSet, baseline: result.Result | None
+    ) -> None:
         self.gate = gate
         self._policy = policy
         self._waivers = waivers
@@ -63,7 +66,11 @@ class Gatekeeper:
         return self._requirements[arch]
 
     def decide(
-        self, binaries: Sequence[Binary], packages: Sequence[PackageFacts], recordings: Sequence[Recording]
+        self,
+        binaries: Sequence[Binary],
+        packages: Sequence[PackageFacts],
+        recordings: Sequence[Recording],
+        inputs: Sequence[str] = (),
     ) -> Decision:
         evaluation = Evaluation(self.requirements)
         uses: Counter[int] = Counter()
@@ -74,7 +81,7 @@ class Gatekeeper:
                 uses.update(match.waivers)
                 key = identity(score.rule, target.package, target.arch, target.path, target.loose)
                 groups[key].append(_finding(target, (score, violation), match))
-        findings = tuple(sorted(self._settled(groups, packages), key=_order))
+        findings = tuple(sorted(self._settled(groups, packages, inputs), key=_order))
         checks = tuple(_checks(evaluation))
         unchecked = (*_unchecked(evaluation), *self._unmeasured(evaluation, recordings))
         today = self._waivers.today
@@ -83,11 +90,13 @@ class Gatekeeper:
         return Decision(self.gate, findings, checks, unchecked, waivers, tuple(map(_text, sorted(rules))))
 
     def _settled(
-        self, groups: dict[Identity, list[Finding]], packages: Sequence[PackageFacts]
+        self, groups: dict[Identity, list[Finding]], packages: Sequence[PackageFacts], inputs: Sequence[str]
     ) -> Iterator[Finding]:
         """Gives each finding its id and its standing, and says whether it fails. Empties `groups`."""
-        baseline = self._baseline
-        files = {(p.name, p.arch, b.path) for p in packages for b in p.binaries} if baseline else set()
+        baseline = self._baseline and Baseline(self._baseline, [*map(path_name, inputs)])
+        files = (
+            {file_key(p.name, p.arch, b.path) for p in packages for b in p.binaries} if baseline else set()
+        )
         least = SEVERITY_RANK.get(self.gate.fail_on, len(SEVERITY_RANK))
         while groups:
             key, group = groups.popitem()

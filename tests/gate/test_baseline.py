@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from support.gating import chain_findings, package, program, saved, written
@@ -43,6 +45,21 @@ def test_digits_in_a_name_are_not_a_version(old, new):
 def test_a_loose_file_is_known_although_its_name_changes():
     old, new = (package(program(name), name=name, kind=PackageKind.FILE) for name in ("a.so.1", "a.so.2"))
     assert standings(saved(old), new) == {"a.so.2": "known"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("old", "new"), (".", "/srv/new"), ("./old/", "."), ("old", "./old")]
+)
+def test_loose_files_are_compared_across_the_folders_that_hold_the_two_builds(old, new):
+    def tree(top, **lacking):
+        files = (
+            program(os.path.join(top, folder, "tool"), lacking=count) for folder, count in lacking.items()
+        )
+        return [package(file, kind=PackageKind.FILE) for file in files]
+
+    baseline = saved(*tree(old, a=100, b=0), inputs=(old,))
+    found = standings(baseline, *tree(new, a=100, b=100), inputs=(new,))
+    assert found == {f"{new}/a/tool": "known", f"{new}/b/tool": "new"}
 
 
 def test_another_package_or_architecture_is_new():

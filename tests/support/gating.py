@@ -27,9 +27,9 @@ def package(*binaries, name="tool", arch=None, kind=PackageKind.RPM):
     return PackageFacts(kind, name, arch or binaries[0].arch, binaries=binaries)
 
 
-def decide(*packages, policy="default", waivers=(), baseline=None, fail_on="error", recordings=()):
+def decide(*packages, policy="default", waivers=(), baseline=None, fail_on="error", recordings=(), inputs=()):
     binaries = [Binary(facts, each, DebugMatch()) for each in packages for facts in each.binaries]
-    return load_gatekeeper(policy, waivers, baseline, fail_on).decide(binaries, packages, recordings)
+    return load_gatekeeper(policy, waivers, baseline, fail_on).decide(binaries, packages, recordings, inputs)
 
 
 def chain_findings(*packages, **options):
@@ -56,6 +56,7 @@ def saved(*packages, complete=True, **options):
     )
     result = r.Result(
         passed=False,
+        run=r.Run(inputs=options.get("inputs", ())),
         complete=complete,
         gate=decision.gate,
         packages=listed,
