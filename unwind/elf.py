@@ -131,6 +131,12 @@ class Elf:
 
     def read_vaddr(self, vaddr: int, size: int) -> bytes:
         """Up to `size` loaded bytes: fewer at the end of a segment, none outside all of them."""
+        if self.type == ET_REL:  # Its addresses are file offsets.
+            return (
+                self.blob.read(vaddr, min(size, self.blob.size - vaddr))
+                if 0 <= vaddr < self.blob.size
+                else b""
+            )
         for segment in self.segments:
             if segment.type == PT_LOAD and segment.vaddr <= vaddr < segment.vaddr + segment.size:
                 skip = vaddr - segment.vaddr

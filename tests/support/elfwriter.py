@@ -173,7 +173,8 @@ def write_elf(arch, sections, *, type=ET_DYN, entry=0, build_id=None, machine=No
         name = strings.index(b"\0" + section.name.encode() + b"\0") + 1
         fields = (name, section.type, section.flags, section.vaddr, len(body), len(section.data))
         links = (names.index(section.link), names.index(section.info))
-        headers.append(struct.pack(order + ("II4QIIQQ" if wide else "10I"), *fields, *links, 4, 0))
+        entry_size = known.word_size * {2: 4 - wide, 11: 4 - wide, 4: 3, 9: 2}.get(section.type, 0)
+        headers.append(struct.pack(order + ("II4QIIQQ" if wide else "10I"), *fields, *links, 4, entry_size))
         body += section.data if section.type != 8 else b""
     body += bytes(-len(body) % 8)
     segments_at = len(body) if segments else 0

@@ -24,6 +24,7 @@ class Tally:
     longest_run: int = 0  # Of lacking callers in address order: an unflagged object is contiguous.
     judged_percent: float = 100.0  # Of the code's bytes.
     has_walker: bool = True
+    main_crate_lacks: bool = False  # Rust's prebuilt standard library can outnumber a program's own code.
 
     @property
     def lacking(self) -> int:
@@ -40,6 +41,7 @@ class Thresholds:
     partial_run: int = 7
     partial_count: int = 10  # Lacking callers, which must also be `partial_percent` of all callers.
     partial_percent: float = 5
+    partial_share_percent: float = 20  # Of callers that lack, however few they are: for tiny binaries.
     judged_percent: float = 50  # With less of the code judged, the binary is never `on`.
 
 
@@ -49,7 +51,10 @@ def chain_of(tally: Tally, thresholds: Thresholds) -> Chain:
     if tally.callers and 100 * tally.keeps < thresholds.off_below_percent * tally.callers:
         return Chain.OFF
     many = tally.lacking >= max(thresholds.partial_count, thresholds.partial_percent * tally.callers / 100)
-    if many or tally.longest_run >= thresholds.partial_run:
+    large_share = (
+        tally.lacking > 0 and 100 * tally.lacking >= thresholds.partial_share_percent * tally.callers
+    )
+    if many or large_share or tally.longest_run >= thresholds.partial_run or tally.main_crate_lacks:
         return Chain.PARTIAL
     if tally.judged_percent < thresholds.judged_percent:
         return Chain.UNKNOWN

@@ -40,3 +40,11 @@ class Function:
         self.origin = Origin.COMPILED
         self.quirk = Quirk.NONE
         self.reason = ""  # Why the verdict is `unknown`.
+        self.call_site = 0  # The call that decided the verdict.
+        self.thumb = False
+        self.is_go = False  # .gopclntab describes it.
+        self.parent: Function | None = None  # Of a cold fragment: the function whose frame it runs in.
+
+    @property
+    def end(self) -> int:
+        return self.start + self.size

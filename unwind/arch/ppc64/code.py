@@ -1,0 +1,161 @@
+"""64-bit Power, of either byte order.
+
+r1   the back chain: the caller's r1, which `stdu` stores as it makes the frame
+"""
+
+# Hot: compiled by mypyc.
+
+import re
+from typing import Final
+
+from unwind_audit.unwind.code.image import MILLICODE, NOWHERE, Image
+from unwind_audit.unwind.code.isa import BREAKS, KEEPS, Isa
+from unwind_audit.unwind.code.machine import (
+    BRANCH,
+    CALL,
+    INDIRECT,
+    JUMP,
+    LOWEST_STACK,
+    OTHER,
+    RETURN,
+    TRAP,
+    Machine,
+    big_word,
+    little_word,
+    signed,
+)
+
+_SP: Final = 1
+_LINK: Final = 32
+_ALWAYS: Final = 0x14  # Bits of a conditional branch's BO field.
+_READ_PC: Final = 0x429F0005  # bcl 20,31,.+4
+_BLR: Final = 0x4E800020
+_TRAP: Final = 0x7FE00008
+_LONGEST_MILLICODE: Final = 26
+_MILLICODE_WORDS: Final = [0xE8010010, 0xF8010010, 0x7C0803A6]  # ld r0,16(r1); std r0,16(r1); mtlr r0
+
+
+class Ppc64(Isa):
+    def __init__(self, image: Image) -> None:
+        super().__init__(image, [*(f"r{n}" for n in range(32)), "lr"], _SP, _SP, _LINK)
+        self.big_endian = image.elf.big_endian
+        # Nops, and the traceback table after a function: a zero word, then eight bytes.
+        nops = (
+            rb"\x60[\x00\x42]\x00\x00|\x7f\xe0\x00\x08"
+            if self.big_endian
+            else rb"\x00\x00[\x00\x42]\x60|\x08\x00\xe0\x7f"
+        )
+        self.padding = re.compile(rb"(?:" + nops + rb"|\x00{5}[\x00-\x0e][^\x42].{5}|\x00{4})*+", re.DOTALL)
+        self.has_helpers = True
+        self.abi_links = True
+
+    def dwarf_name(self, register: int) -> str:
+        return "lr" if register == 65 else f"r{register}"
+
+    def standing(self, machine: Machine) -> int:
+        # Probes store a copy of r1 from another register. Go stores its return address here.
+        return KEEPS if machine.has_frame() and machine.at(machine.registers[_SP]) > LOWEST_STACK else BREAKS
+
+    def is_entered(self, machine: Machine) -> bool:
+        return machine.has_frame()
+
+    def _word(self, code: bytes, at: int) -> int:
+        return big_word(code, at) if self.big_endian else little_word(code, at)
+
+    def next_call(self, code: bytes, at: int, end: int) -> int:
+        while at < end:
+            word = self._word(code, at)
+            if _is_call(word):
+                return at
+            at += 8 if word >> 26 == 1 else 4 if word else end
+        return -1
+
+    def code_end(self, start: int, end: int) -> int:
+        for vaddr in range(start, end, 4):
+            if not self._word(self.image.code, vaddr - self.image.base):
+                return vaddr
+        return end
+
+    def run_helper(self, machine: Machine, target: int) -> bool:
+        return target == MILLICODE or self.is_runtime(target, 0)
+
+    def is_runtime(self, start: int, size: int) -> bool:
+        """_savegpr0_N and its kin, which -Os calls, move one saved register after another and return."""
+        code = self.image.read(start, 4 * _LONGEST_MILLICODE)
+        for at in range(0, len(code) - 3, 4):
+            word = self._word(code, at)
+            if word == _BLR:
+                return at > 0
+            if not _moves_saved_register(word) and word not in _MILLICODE_WORDS[: 3 if at else 1]:
+                break
+        return False
+
+    def step(self, machine: Machine, code: bytes, at: int, vaddr: int) -> int:
+        word = self._word(code, at)
+        opcode = word >> 26
+        rt = word >> 21 & 31
+        ra = word >> 16 & 31
+        if opcode in (16, 18, 19):
+            _control(machine, word, vaddr)
+        elif opcode == 14:  # addi
+            machine.set(rt, machine.address(ra, signed(word, 16)) if ra else OTHER)
+        elif opcode == 62 and ra:  # std, stdu
+            _store(machine, rt, ra, machine.address(ra, signed(word & ~3, 16)), word & 3 == 1)
+        elif opcode == 58:  # ld
+            machine.set(rt, machine.at(machine.address(ra, signed(word & ~3, 16))) if ra else OTHER)
+        elif word in (0, _TRAP):
+            machine.flow = TRAP
+        elif opcode == 31:
+            _extended(machine, word >> 1 & 0x3FF, rt, ra, word >> 11 & 31)
+        elif opcode in (15, 32, 34, 40, 42):
+            machine.set(rt, OTHER)
+        elif opcode in (21, 28, 30):
+            machine.set(ra, OTHER)
+        return 8 if opcode == 1 else 4
+
+
+def _moves_saved_register(word: int) -> bool:
+    if word >> 26 in (50, 54, 58, 62):  # lfd, stfd, ld or std, below r1 or r12
+        return word >> 16 & 31 in (1, 12) and word >> 21 & 31 >= 14 and word & 0x8000 != 0
+    return word >> 8 == 0x3980FF or word & 0xFC1FFEFF == 0x7C0C00CE  # li r12,-N; lvx or stvx at r12,r0
+
+
+def _is_call(word: int) -> bool:
+    if not word & 1 or word == _READ_PC:
+        return False
+    return word >> 26 in (16, 18) or (word >> 26 == 19 and word >> 1 & 0x1FF == 16)
+
+
+def _control(machine: Machine, word: int, vaddr: int) -> None:
+    opcode = word >> 26
+    always = opcode == 18 or word >> 21 & _ALWAYS == _ALWAYS
+    target = NOWHERE if opcode == 19 else vaddr + signed(word & ~3, 26 if opcode == 18 else 16)
+    if _is_call(word):
+        machine.go(CALL, target)
+    elif opcode != 19 and word != _READ_PC:
+        machine.go(JUMP if always else BRANCH, target)
+    elif opcode == 19 and always and word >> 1 & 0x1FF == 16:
+        machine.flow = INDIRECT if word & 0x400 else RETURN
+
+
+def _store(machine: Machine, source: int, base: int, address: int, update: bool) -> None:
+    value = machine.registers[source]
+    if update:
+        machine.set(base, address)
+        address = machine.registers[base]
+    machine.store(address, value)
+
+
+def _extended(machine: Machine, operation: int, rt: int, ra: int, rb: int) -> None:
+    if operation == 444:  # or, which is also mr
+        machine.set(ra, machine.registers[rt] if rt == rb else OTHER)
+    elif operation == 181:  # stdux
+        _store(machine, rt, ra, OTHER, True)
+    elif operation == 339:  # mfspr, of which mflr is number 8
+        machine.set(rt, machine.registers[_LINK] if ra == 8 and not rb else OTHER)
+    elif operation in (21, 40, 266):  # ldx, subf, add
+        machine.set(rt, OTHER)
+
+
+def isa(image: Image) -> Isa:
+    return Ppc64(image)

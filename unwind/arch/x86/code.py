@@ -1,0 +1,272 @@
+"""x86_64 and i686.
+
+fp + word   the return address
+fp          the caller's fp
+"""
+
+# Hot: compiled by mypyc.
+
+import re
+from typing import Final
+
+from unwind_audit.unwind.arch.x86.code_length import LENGTH, MAP_0F, decode
+from unwind_audit.unwind.code.image import MILLICODE, NOWHERE, Image
+from unwind_audit.unwind.code.isa import BREAKS, KEEPS, NO_REGISTER, SHORT_FUNCTION, SKIPS, Isa
+from unwind_audit.unwind.code.machine import (
+    BRANCH,
+    CALL,
+    ENTRY_SP,
+    INDIRECT,
+    INVALID,
+    JUMP,
+    OTHER,
+    RETURN,
+    TRAP,
+    Machine,
+    little_word,
+    signed,
+)
+from unwind_audit.unwind.tables.cfi_program import EXPRESSION, OFFSET, SAME_VALUE, Cursor, packed
+
+_SP: Final = 4
+_FP: Final = 5
+_NAMES: Final = ["ax", "cx", "dx", "bx", "sp", "bp", "si", "di"]
+_DWARF_64: Final = ["rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp"]
+_DW_OP_BREG0: Final = 0x70
+_PADDING: Final = re.compile(
+    rb"(?:[\x00\xcc]|\x66*\x2e?(?:\x90|\x0f\x1f(?:\x00|\x40\x00|\x44\x00\x00|\x80\x00{4}|\x84\x00{5}))"
+    # Moves of esi or edi to itself, and a jump over the rest, pad code for i686.
+    rb"|\x2e?\x8d(?:\x76\x00|\x74\x26\x00|[\xb6\xbf]\x00{4}|[\xb4\xbc][\x26\x27]\x00{4})|\x89\xf6"
+    rb"|\xeb.(?=\x90{8}|\x8d\xb4\x26|\x2e\x8d|\x66\x66\x2e))*+",
+    re.DOTALL,
+)
+_PC_THUNK: Final = re.compile(rb"\x8b[\x04\x0c\x14\x1c\x2c\x34\x3c]\x24\xc3")  # mov (%esp),REG; ret
+# A pc thunk, glibc's __stack_chk_fail_local for i686, and __clang_call_terminate.
+_RUNTIME: Final = re.compile(
+    _PC_THUNK.pattern
+    + rb"|(?:\xf3\x0f\x1e\xfb)?\x53\xe8....\x81\xc3....\x83\xec\x08\xe8....|\x50\xe8....\xe8....",
+    re.DOTALL,
+)
+
+# Which register an opcode writes: r is ModRM.reg, m is ModRM.rm, o is in the opcode. Byte forms are left out.
+_WRITES: Final = b"""
+    .m.r.....m.r....  .m.r.....m.r....  .m.r.....m.r....  .m.r............
+    ................  ........oooooooo  ...r.....r.r....  ................
+    .m.m...m.m.r.r.m  .ooooooo........  ................  ........oooooooo
+    .m.....m........  .m.m............  ................  .......m.......m
+    ................  ................  ............rr..  ................
+    rrrrrrrrrrrrrrrr  r...............  ................  ................
+    ................  ................  ....mm......mm.r  ......rrr...rrrr
+    .m...r..oooooooo  .......r........  ................  ................""".translate(None, b" \n")
+_IN_REG: Final = 0x72
+_IN_RM: Final = 0x6D
+_IN_OPCODE: Final = 0x6F
+
+
+class X86(Isa):
+    def __init__(self, image: Image) -> None:
+        wide = image.elf.word_size == 8
+        names = [("r" if wide else "e") + name for name in _NAMES] + [f"r{n}" for n in range(8, 16)]
+        super().__init__(image, names, _SP, _FP, NO_REGISTER)
+        self.wide = wide
+        self.alignment = 1
+        self.padding = _PADDING
+        self.has_helpers = not wide
+        self._dwarf_fp = 6 if wide else 5
+        self._fp_in_record = packed(OFFSET, -2 * self.word)
+
+    def dwarf_name(self, register: int) -> str:
+        return _DWARF_64[register] if self.wide and register < 8 else super().dwarf_name(register)
+
+    def standing(self, machine: Machine) -> int:
+        return self.record_standing(machine, 0, self.word)
+
+    def is_entered(self, machine: Machine) -> bool:
+        return (ENTRY_SP - machine.registers[_SP] + self.word) % 16 == 0  # The ABI's alignment.
+
+    def is_runtime(self, start: int, size: int) -> bool:
+        return size <= 24 and _RUNTIME.fullmatch(self.image.read(start, size)) is not None
+
+    def row_standing(self, row: Cursor) -> int:
+        rule = row.rule(self._dwarf_fp)
+        if not rule or rule == SAME_VALUE:
+            return SKIPS
+        if rule == self._fp_in_record:
+            return KEEPS if row.cfa_register == self._dwarf_fp and row.cfa_offset == 2 * self.word else BREAKS
+        # GCC's realigning prologue says only that the frame pointer is saved where it points.
+        if rule & 7 == EXPRESSION and row.expression(rule >> 3) == bytes([_DW_OP_BREG0 + self._dwarf_fp, 0]):
+            return KEEPS
+        return BREAKS
+
+    def next_call(self, code: bytes, at: int, end: int) -> int:
+        wide = self.wide
+        while at < end:
+            decoded = decode(code, at, wide)
+            if decoded and not decoded & 0xF00:
+                opcode_at = at + (decoded >> 4 & 15)
+                opcode = code[opcode_at]
+                if opcode == 0xE8 or (opcode == 0xFF and code[opcode_at + 1] & 0x30 == 0x10):
+                    return at
+            at += decoded & LENGTH or 1
+        return -1
+
+    def doubts(self, code: bytes, at: int, end: int, standing: int) -> bool:
+        """A record that CFI does not announce, or a second write to the frame pointer after one it does."""
+        if standing == BREAKS:
+            return _points_fp_at_stack(code, at, min(end, at + 32))
+        if standing != KEEPS or end - at > SHORT_FUNCTION:
+            return False
+        writes = 0
+        while at < end:
+            decoded = decode(code, at, self.wide)
+            if code[at] != 0x5D and _written(code, at, decoded) == _FP:
+                writes += 1
+            at += decoded & LENGTH or 1
+        return writes > 1
+
+    def run_helper(self, machine: Machine, target: int) -> bool:
+        """The two ways in which i686 code reads its own address."""
+        callee = self.image.read(target, 4)
+        if _PC_THUNK.match(callee):
+            machine.set(callee[1] >> 3, OTHER)
+            return True
+        return target == MILLICODE
+
+    def step(self, machine: Machine, code: bytes, at: int, vaddr: int) -> int:
+        decoded = decode(code, at, self.wide)
+        size = decoded & LENGTH
+        if not size:
+            machine.flow = INVALID
+            return 1
+        opcode_at = at + (decoded >> 4 & 15)
+        opcode = code[opcode_at] | decoded & 0xF00
+        if not self._move(machine, code, opcode_at, opcode, decoded >> 12):
+            register = _written(code, at, decoded)
+            if register != NO_REGISTER:
+                machine.set(register, OTHER)
+            else:
+                self._transfer(machine, code, opcode_at, opcode, vaddr + size)
+        return size
+
+    def _move(self, machine: Machine, code: bytes, at: int, opcode: int, rex: int) -> bool:
+        """Applies the instructions that can carry a value of interest."""
+        modrm = code[at + 1]
+        if 0x50 <= opcode <= 0x57:
+            self._push(machine, machine.registers[opcode & 7 | (rex & 1) << 3])
+        elif 0x58 <= opcode <= 0x5F:
+            machine.set(opcode & 7 | (rex & 1) << 3, self._pop(machine))
+        elif opcode in (0x68, 0x6A, 0x9C):  # push of an immediate, pushf
+            self._push(machine, OTHER)
+        elif opcode == 0xFF and modrm & 0x38 == 0x30:
+            self._push(machine, machine.at(_address(machine, code, at, rex)))
+        elif opcode == 0x9D:
+            self._pop(machine)
+        elif opcode == 0xC8:  # enter
+            self._push(machine, machine.registers[_FP])
+            machine.add(_FP, _SP, 0)
+            machine.add(_SP, _SP, -(modrm | code[at + 2] << 8))
+        elif opcode == 0xC9:  # leave
+            machine.add(_SP, _FP, 0)
+            machine.set(_FP, self._pop(machine))
+        else:
+            return (bool(rex & 8) or not self.wide) and _move_word(machine, code, at, opcode, rex)
+        return True
+
+    def _push(self, machine: Machine, value: int) -> None:
+        machine.add(_SP, _SP, -self.word)
+        machine.store(machine.registers[_SP], value)
+
+    def _pop(self, machine: Machine) -> int:
+        value = machine.at(machine.registers[_SP])
+        machine.add(_SP, _SP, self.word)
+        return value
+
+    def _transfer(self, machine: Machine, code: bytes, at: int, opcode: int, after: int) -> None:
+        if opcode == 0xE8:
+            distance = signed(little_word(code, at + 1), 32)
+            if distance or self.wide:
+                machine.go(CALL, after + distance)
+            else:  # Clang reads its own address with `call next; pop`.
+                self._push(machine, OTHER)
+        elif 0x70 <= opcode <= 0x7F or 0xE0 <= opcode <= 0xE3 or opcode == 0xEB:
+            machine.go(JUMP if opcode == 0xEB else BRANCH, after + signed(code[at + 1], 8))
+        elif opcode == 0xE9 or opcode & 0xFF0 == MAP_0F << 8 | 0x80:
+            machine.go(JUMP if opcode == 0xE9 else BRANCH, after + signed(little_word(code, at + 1), 32))
+        elif opcode == 0xFF and 0x10 <= code[at + 1] & 0x38 <= 0x28:
+            machine.go(CALL if code[at + 1] & 0x10 else INDIRECT, NOWHERE)
+        elif opcode in (0xC2, 0xC3):
+            machine.flow = RETURN
+        elif opcode in (0xCC, 0xF4, 0x10B, 0x1B9):  # int3, hlt, ud2, ud1
+            machine.flow = TRAP
+
+
+def _move_word(machine: Machine, code: bytes, at: int, opcode: int, rex: int) -> bool:
+    modrm = code[at + 1]
+    reg = modrm >> 3 & 7 | (rex & 4) << 1
+    rm = modrm & 7 | (rex & 1) << 3
+    direct = modrm >= 0xC0
+    if opcode == 0x89 and direct:
+        machine.add(rm, reg, 0)
+    elif opcode in (0x89, 0xC7) and not direct:
+        machine.store(_address(machine, code, at, rex), machine.registers[reg] if opcode == 0x89 else OTHER)
+    elif opcode == 0x8B:
+        machine.set(reg, machine.registers[rm] if direct else machine.at(_address(machine, code, at, rex)))
+    elif opcode == 0x8D:
+        machine.set(reg, _address(machine, code, at, rex))
+    elif opcode in (0x81, 0x83) and modrm & 0xF8 in (0xC0, 0xE8):  # add, sub
+        amount = signed(code[at + 2], 8) if opcode == 0x83 else signed(little_word(code, at + 2), 32)
+        machine.add(rm, rm, -amount if modrm & 8 else amount)
+    else:
+        return False
+    return True
+
+
+def _address(machine: Machine, code: bytes, at: int, rex: int) -> int:
+    """The value of a memory operand that is a register plus a displacement."""
+    mode = code[at + 1] >> 6
+    base = code[at + 1] & 7
+    at += 2
+    if base == 4:
+        if code[at] & 0x38 != 0x20 or rex & 2:  # It has an index.
+            return OTHER
+        base = code[at] & 7
+        at += 1
+    if mode == 3 or (mode == 0 and base == 5):
+        return OTHER
+    offset = 0 if mode == 0 else signed(code[at], 8) if mode == 1 else signed(little_word(code, at), 32)
+    return machine.address(base | (rex & 1) << 3, offset)
+
+
+def _written(code: bytes, at: int, decoded: int) -> int:
+    """The general register that an instruction names as its destination."""
+    if not decoded or decoded & 0xE00:
+        return NO_REGISTER
+    at += decoded >> 4 & 15
+    opcode = code[at] | decoded & 0x100
+    place = _WRITES[opcode]
+    modrm = code[at + 1]
+    if place == _IN_REG:
+        return modrm >> 3 & 7 | decoded >> 11 & 8
+    if place == _IN_OPCODE:
+        return opcode & 7 | decoded >> 9 & 8
+    if place != _IN_RM or modrm < 0xC0:
+        return NO_REGISTER
+    member = modrm >> 3 & 7  # Of a group: cmp, test, mul, div, call, jmp and push only read.
+    if (opcode in (0x81, 0x83) and member == 7) or (opcode == 0xF7 and member >> 1 != 1):
+        return NO_REGISTER
+    return NO_REGISTER if opcode == 0xFF and member > 1 else modrm & 7 | decoded >> 9 & 8
+
+
+def _points_fp_at_stack(code: bytes, start: int, end: int) -> bool:
+    """Whether the bytes hold `mov sp,fp` or `lea N(sp),fp`, at an instruction's boundary or not."""
+    for at in range(start, end):
+        opcode = code[at]
+        if 0x89 <= opcode <= 0x8D:
+            pair = opcode << 8 | code[at + 1]
+            if pair in (0x89E5, 0x8BEC, 0x8D6C, 0x8DAC):
+                return True
+    return False
+
+
+def isa(image: Image) -> Isa:
+    return X86(image)

@@ -1,0 +1,152 @@
+"""Gives one function its verdict: from CFI at its calls where that is enough, otherwise by tracking."""
+
+# Hot: compiled by mypyc.
+
+from bisect import bisect_left
+from typing import Final
+
+from unwind_audit.unwind.code.function import Function, Origin, Verdict
+from unwind_audit.unwind.code.isa import BREAKS, KEEPS, NO_CALL, SHORT_FUNCTION, UNSURE, Isa
+from unwind_audit.unwind.code.machine import CALL, NEXT, Machine
+from unwind_audit.unwind.code.tracker import ALL_CALLS, ALL_CODE, FIRST_CALLS, Track
+from unwind_audit.unwind.tables.cfi import FrameTable
+from unwind_audit.unwind.tables.cfi_program import UNDEFINED, Cursor, Fde
+
+_VERDICTS: Final = [
+    Verdict.LEAF,
+    Verdict.KEEPS,
+    Verdict.SKIPS,
+    Verdict.BREAKS,
+    Verdict.UNKNOWN,
+]  # By standing.
+ORPHAN: Final = "it seems to be a fragment of another function, which was not found"
+_UNREACHED: Final = "no path that could be followed leads to its calls"
+_UNDECODED: Final = "its bytes are not all instructions"
+_MILLICODE_FRAME: Final = "a routine of the compiler's makes its frame, and it has no CFI"
+
+
+class Appraiser:
+    def __init__(self, isa: Isa) -> None:
+        self.isa = isa
+        self._scratch = isa.entry(False)
+        self._fragments: list[tuple[Function, Fde]] = []
+
+    def by_table(self, function: Function, table: FrameTable, fde: Fde) -> None:
+        """The function's code must be loaded."""
+        isa = self.isa
+        if not isa.reads_rows:
+            self.by_tracking(function, ALL_CALLS)
+            return
+        standing = self._by_rows(function, table.cursor(fde))
+        function.verdict = _VERDICTS[standing]
+        if standing == NO_CALL:
+            return
+        at = function.start - isa.image.base
+        thorough = function.origin is Origin.ASSEMBLY
+        if (
+            standing != UNSURE
+            and not thorough
+            and not isa.doubts(isa.image.code, at, at + function.size, standing)
+        ):
+            return
+        if _starts_in_a_frame(table.cursor(fde)):
+            if standing == UNSURE:
+                function.reason = ORPHAN
+                self._fragments.append((function, fde))
+            return
+        thorough = thorough or standing != UNSURE or function.size <= SHORT_FUNCTION
+        track = self.track(function, ALL_CALLS if thorough else FIRST_CALLS)
+        if standing == UNSURE:
+            self.conclude(function, track)
+            if track.standing == NO_CALL and not track.met_helper:
+                function.verdict = Verdict.UNKNOWN
+                function.reason = _UNREACHED
+        elif NO_CALL < track.standing < UNSURE and not track.invalid:
+            self.conclude(function, track)
+            if standing == KEEPS and track.standing != KEEPS:
+                function.origin = Origin.ASSEMBLY  # A compiler's CFI does not promise what its code breaks.
+
+    def by_tracking(self, function: Function, depth: int) -> Track:
+        track = self.track(function, depth)
+        self.conclude(function, track)
+        return track
+
+    def track(self, function: Function, depth: int) -> Track:
+        track = Track(self.isa, function.start, function.end, depth)
+        track.run(function.start, self.isa.entry(function.thumb))
+        return track
+
+    def conclude(self, function: Function, track: Track) -> None:
+        function.verdict = _VERDICTS[track.standing]
+        function.call_site = track.call_site
+        function.quirk = track.quirk
+        function.reason = _MILLICODE_FRAME if track.standing == UNSURE else ""
+        if track.invalid and track.standing <= KEEPS:
+            function.verdict = Verdict.UNKNOWN
+            function.reason = _UNDECODED
+
+    def as_fragment(self, function: Function, parent: Function, exits: list[tuple[int, Machine]]) -> None:
+        """Judges a cold fragment in the frame that its parent has when it branches there."""
+        track = Track(self.isa, function.start, function.end, ALL_CALLS)
+        for target, machine in exits:
+            if function.start <= target < function.end:
+                track.run(target, machine)
+        if track.standing != NO_CALL:
+            self.conclude(function, track)
+            function.parent = parent
+
+    def settle_fragments(self, table: FrameTable, functions: list[Function]) -> None:
+        """GCC writes a cold fragment's FDE right after its parent's, and linkers keep that order."""
+        if not self._fragments:
+            return
+        in_order = sorted(table.fdes(), key=_place_in_table)
+        by_start = {function.start: function for function in functions}
+        places = [fde.program for fde in in_order]
+        for function, fde in self._fragments:
+            index = bisect_left(places, fde.program)
+            parent = by_start.get(in_order[index - 1].start) if index else None
+            if parent is not None:
+                self.as_fragment(function, parent, self.track(parent, ALL_CODE).exits)
+        self._fragments = []
+
+    def _by_rows(self, function: Function, row: Cursor) -> int:
+        """Looks for calls only in the rows that would make the verdict worse. Rows begin at instructions."""
+        worst = NO_CALL
+        end = function.start + function.size
+        while row.end < end and worst < BREAKS:
+            row.next_row()
+            standing = self.isa.row_standing(row)
+            if standing > worst:
+                site = self._first_call(row.start, min(row.end, end))
+                if site >= 0:
+                    worst = standing
+                    function.call_site = site
+                    if row.rule(row.fde.cie.return_column) == UNDEFINED:
+                        function.origin = Origin.TOOLCHAIN  # The outermost frame: _start, or clone's child.
+        return worst
+
+    def _first_call(self, start: int, end: int) -> int:
+        isa = self.isa
+        code = isa.image.code
+        base = isa.image.base
+        at = isa.next_call(code, start - base, end - base)
+        while at >= 0 and isa.has_helpers:
+            machine = self._scratch
+            machine.flow = NEXT
+            size = isa.step(machine, code, at, base + at)
+            if machine.flow == CALL and not isa.run_helper(
+                machine, isa.image.target(base + at, size, machine.target)
+            ):
+                break
+            at = isa.next_call(code, at + size, end - base)
+        return base + at if at >= 0 else -1
+
+
+def _starts_in_a_frame(row: Cursor) -> bool:
+    row.next_row()
+    cie = row.fde.cie
+    return row.cfa_register != cie.cfa_register or row.cfa_offset != cie.cfa_offset or row.rules != cie.rules
+
+
+def _place_in_table(fde: Fde) -> int:
+    return fde.program

@@ -1,0 +1,219 @@
+"""Finds a file's functions, from the most to the least dependable source, and has each judged."""
+
+# Hot: compiled by mypyc.
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import Final
+
+from unwind_audit.unwind.code.appraiser import Appraiser
+from unwind_audit.unwind.code.carver import UNCLAIMED, Carver
+from unwind_audit.unwind.code.function import Function, Origin, Verdict
+from unwind_audit.unwind.code.gopclntab import go_functions
+from unwind_audit.unwind.code.holes import Holes
+from unwind_audit.unwind.code.image import MAX_FUNCTION_SIZE, Image, Region
+from unwind_audit.unwind.code.isa import Isa
+from unwind_audit.unwind.code.toolchain import CRT_SECTIONS, STUB_SECTIONS, TOOLCHAIN_NAME, Startup
+from unwind_audit.unwind.code.tracker import ALL_CALLS, FIRST_CALLS
+from unwind_audit.unwind.elf import EM_ARM, EM_MIPS, ET_REL, Elf
+from unwind_audit.unwind.relocations import Linker
+from unwind_audit.unwind.symbols import Symbols, read_symbols
+from unwind_audit.unwind.tables.cfi import FrameTable, debug_frame, eh_frame
+from unwind_audit.unwind.tables.ehabi import ExceptionIndex, exidx
+
+_SHT_ARM_EXIDX: Final = 0x70000001
+_SMALL_FILE: Final = 256  # Functions. Among so few, each one of the toolchain's could tip the chain.
+
+
+class Finder:
+    def __init__(
+        self, image: Image, isa: Isa | None, debug: Elf | None, assembly: Sequence[tuple[int, int]]
+    ) -> None:
+        self.functions: list[Function] = []
+        self.is_go = False
+        self.startup = Startup(image, isa)
+        self._elf = image.elf
+        self._debug = debug
+        self._image = image
+        self._isa = isa
+        self._appraiser = Appraiser(isa) if isa is not None else None
+        self._assembly = sorted(assembly)
+        self._symbols: Symbols | None = None
+        self._holes = Holes(image, isa, [])
+
+    def find(self) -> None:
+        elf = self._elf
+        table = eh_frame(elf)
+        for region in self._image.regions:
+            if region.name in STUB_SECTIONS or region.name in CRT_SECTIONS:
+                self._add_section(region, table)
+            elif elf.sections or table is None or not table.fdes():
+                self._holes.ranges.append((region.start, region.end))
+            else:  # A segment holds headers and data too.
+                fdes = table.fdes()
+                self._holes.ranges.append(
+                    (max(region.start, fdes[0].start), min(region.end, fdes[len(fdes) - 1].end))
+                )
+        if table is not None:
+            self._add_table(table)
+        if not self._only_crt_is_left():
+            self._add_go()
+        for file in (elf, self._debug):
+            if file is not None and not self._only_crt_is_left():
+                table = debug_frame(file)
+                if table is not None:
+                    self._add_table(table)
+        self._add_the_rest()
+        self.functions.sort(key=_start_of)
+        self._mark_toolchain()
+
+    def _only_crt_is_left(self) -> bool:
+        return all(self.startup.is_all_in(start, end) for start, end in self._holes.ranges)
+
+    def _read_symbols(self) -> Symbols:
+        if self._symbols is None:
+            self._symbols = read_symbols(self._elf, self._debug)
+        return self._symbols
+
+    def _add(self, start: int, end: int, in_table: bool) -> Function | None:
+        size = self._holes.claim(start, end)
+        if size <= 0:
+            return None
+        function = Function(start, size, in_table)
+        if self._assembly:
+            self._mark_assembly(function)
+        self.functions.append(function)
+        return function
+
+    def _mark_assembly(self, function: Function) -> None:
+        index = bisect_right(self._assembly, (function.start + 1, 0)) - 1
+        if index >= 0 and function.start < self._assembly[index][1]:
+            function.origin = Origin.ASSEMBLY
+
+    def _add_section(self, region: Region, table: FrameTable | None) -> None:
+        in_table = table is not None and table.fde_at(region.end - 1) is not None
+        function = Function(region.start, min(region.end - region.start, MAX_FUNCTION_SIZE), in_table)
+        function.origin = Origin.TOOLCHAIN
+        if self._appraiser is not None and region.name in CRT_SECTIONS:
+            self._appraiser.by_tracking(function, ALL_CALLS)
+        elif self._appraiser is not None:
+            function.verdict = Verdict.LEAF
+        self.functions.append(function)
+
+    def _add_table(self, table: FrameTable) -> None:
+        appraiser = self._appraiser
+        has_modes = self._elf.machine in (EM_ARM, EM_MIPS)
+        in_table = not table.is_debug_frame
+        for fde in table.fdes():
+            mode = fde.start & 1 if has_modes else 0
+            function = self._add(fde.start - mode, fde.end - mode, in_table)
+            if function is not None and appraiser is not None:
+                function.thumb = has_modes and self._is_thumb(function.start, appraiser.isa)
+                appraiser.by_table(function, table, fde)
+        self._holes.finish()
+        if appraiser is not None:
+            appraiser.settle_fragments(table, self.functions)
+
+    def _is_thumb(self, vaddr: int, isa: Isa) -> bool:
+        symbol = self._read_symbols().symbol_at(vaddr)
+        if symbol is not None and symbol.start == vaddr:
+            return symbol.thumb
+        return isa.looks_like_thumb(self._image.code, vaddr - self._image.base, vaddr)
+
+    def _add_go(self) -> None:
+        listed = go_functions(self._elf)
+        self.is_go = bool(listed)
+        for entry in listed:
+            if entry.is_millicode:  # Duff's devices are entered in the middle.
+                self._image.ignored_callees.update(range(entry.start, min(entry.end, entry.start + 4096)))
+        for entry in listed:
+            function = self._add(entry.start, entry.end, False)
+            if function is None:
+                continue
+            function.is_go = True
+            function.origin = Origin.TOOLCHAIN if entry.is_runtime else Origin.COMPILED
+            if self._appraiser is not None:
+                self._appraiser.by_tracking(function, FIRST_CALLS)
+        self._holes.finish()
+
+    def _add_the_rest(self) -> None:
+        carver = Carver(self._appraiser) if self._appraiser is not None else None
+        modes = self.startup.modes.copy()
+        if self._elf.type == ET_REL or len(self.functions) < _SMALL_FILE or not self._only_crt_is_left():
+            self._add_symbols(carver, modes)
+        indexes = _exception_indexes(self._elf)
+        if carver is None:
+            for start, end in self._holes.ranges:
+                self._add_unread(start, end)
+            return
+        hints = sorted({*modes, *(start for index in indexes for start in index.starts)})
+        carver.entries.update(hints)
+        for start, end in self._holes.ranges:
+            for function in carver.carve(start, end, hints, modes):
+                self._mark_assembly(function)
+                self.functions.append(function)
+        carver.settle()
+        if indexes:
+            self._mark_indexed(indexes)
+
+    def _add_symbols(self, carver: Carver | None, modes: dict[int, bool]) -> None:
+        for symbol in self._read_symbols():
+            if carver is not None and not symbol.size:
+                modes[symbol.start] = symbol.thumb
+                continue
+            function = self._add(symbol.start, symbol.end, False)
+            if function is not None and carver is not None:
+                function.thumb = symbol.thumb
+                carver.judge_symbol(function, ".cold" in symbol.name)
+        self._holes.finish()
+
+    def _add_unread(self, start: int, end: int) -> None:
+        crt = Function(start, self.startup.allowance(start, end), False)
+        crt.origin = Origin.TOOLCHAIN
+        rest = Function(crt.end, end - crt.end, False)
+        rest.reason = UNCLAIMED
+        self.functions.extend(function for function in (crt, rest) if function.size)
+
+    def _mark_indexed(self, indexes: list[ExceptionIndex]) -> None:
+        """A linked file has one index; an object file has one for each section of code."""
+        by_region = {self._image.region_at(index.starts[0]): index for index in indexes}
+        for function in self.functions:
+            index = (
+                by_region.get(self._image.region_at(function.start))
+                if self._elf.type == ET_REL
+                else indexes[0]
+            )
+            if index is not None and index.instructions_at(function.start) is not None:
+                function.in_table = True
+
+    def _mark_toolchain(self) -> None:
+        self.startup.mark(self.functions)
+        isa = self._isa
+        for function in self.functions:
+            lacks = function.verdict is Verdict.SKIPS or function.verdict is Verdict.BREAKS
+            if (function.in_table and not lacks) or function.is_go or function.origin is Origin.TOOLCHAIN:
+                continue
+            if self._is_toolchain(function):
+                function.origin = Origin.TOOLCHAIN
+            elif lacks and isa is not None and isa.abi_links:
+                function.origin = Origin.ASSEMBLY
+
+    def _is_toolchain(self, function: Function) -> bool:
+        if self._symbols is not None and TOOLCHAIN_NAME.match(self._symbols.name_at(function.start)):
+            return True
+        return self._isa is not None and self._isa.is_runtime(function.start, function.size)
+
+
+def _exception_indexes(elf: Elf) -> list[ExceptionIndex]:
+    if elf.machine == EM_ARM and elf.type == ET_REL:
+        linker = Linker(elf)
+        found = [
+            ExceptionIndex(elf, s.vaddr, linker.contents(s)) for s in elf.sections if s.type == _SHT_ARM_EXIDX
+        ]
+        return [index for index in found if index.starts]
+    linked = exidx(elf)
+    return [linked] if linked is not None and linked.starts else []
+
+
+def _start_of(function: Function) -> int:
+    return function.start

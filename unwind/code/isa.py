@@ -1,0 +1,125 @@
+"""What judging needs of an instruction set. An architecture's code.py subclasses `Isa` and has `isa()`."""
+
+# Hot: compiled by mypyc.
+
+import re
+from typing import Final
+
+from unwind_audit.unwind.code.function import Quirk
+from unwind_audit.unwind.code.image import MILLICODE, Image
+from unwind_audit.unwind.code.machine import CALLERS_FP, ENTRY_SP, OTHER, RETURN_ADDRESS, Machine
+from unwind_audit.unwind.tables.cfi_program import Cursor
+
+# How the chain stands at a call. The worst call decides for the function.
+NO_CALL: Final = 0
+KEEPS: Final = 1
+SKIPS: Final = 2
+BREAKS: Final = 3
+UNSURE: Final = 4
+
+NO_REGISTER: Final = -1
+# Functions up to this size are read to their end even when CFI has settled the verdict. Hand-written code
+# whose CFI misleads is short, and reading all code would take several times as long.
+SHORT_FUNCTION: Final = 128
+_PADDING_AT_ONCE: Final = 1 << 16
+_LONGEST_INSTRUCTION: Final = 16
+
+
+class Isa:
+    """Registers are numbered as instructions encode them; `fp` is `sp` where the link is a back chain."""
+
+    def __init__(self, image: Image, names: list[str], sp: int, fp: int, link: int) -> None:
+        self.image = image
+        self.word = image.elf.word_size
+        self.names = names
+        self.sp = sp
+        self.fp = fp
+        self.link = link  # The register that a call leaves the return address in.
+        self.alignment = 4
+        self.padding = re.compile(b"\0*")
+        self.reads_rows = True  # Otherwise there is no `next_call`, and all code is tracked.
+        self.has_helpers = False  # Some call instructions are no calls.
+        self.abi_links = False  # Every compiler keeps the chain, whatever its flags.
+
+    def entry(self, thumb: bool) -> Machine:
+        """The machine at a function's first instruction."""
+        machine = Machine([OTHER] * len(self.names), {}, self.sp, self.fp)
+        machine.thumb = thumb
+        machine.registers[self.fp] = CALLERS_FP
+        machine.registers[self.sp] = ENTRY_SP
+        if self.link == NO_REGISTER:
+            machine.slots[ENTRY_SP] = RETURN_ADDRESS
+        else:
+            machine.registers[self.link] = RETURN_ADDRESS
+        return machine
+
+    def step(self, machine: Machine, code: bytes, at: int, vaddr: int) -> int:
+        """Applies the instruction at `code[at]` to the machine, and returns its size."""
+        raise NotImplementedError
+
+    def standing(self, machine: Machine) -> int:
+        """What the kernel's walker would make of a call here."""
+        raise NotImplementedError
+
+    def next_call(self, code: bytes, at: int, end: int) -> int:
+        """The offset of the first call instruction, or -1."""
+        raise NotImplementedError
+
+    def row_standing(self, row: Cursor) -> int:
+        """`standing`, as far as CFI tells it."""
+        return UNSURE
+
+    def doubts(self, code: bytes, at: int, end: int, standing: int) -> bool:
+        """Whether the function's code might contradict its CFI."""
+        return end - at <= SHORT_FUNCTION
+
+    def run_helper(self, machine: Machine, target: int) -> bool:
+        """If the callee is only a piece of its caller's prologue, applies it and says so."""
+        return target == MILLICODE
+
+    def is_entered(self, machine: Machine) -> bool:
+        """Whether a call here shows that tracking began at a function's entry, not in a fragment."""
+        return RETURN_ADDRESS in machine.slots.values()
+
+    def is_runtime(self, start: int, size: int) -> bool:
+        """Whether a function's code gives it away as the toolchain's."""
+        return False
+
+    def quirk(self, machine: Machine) -> Quirk:
+        return Quirk.NONE
+
+    def looks_like_thumb(self, code: bytes, at: int, vaddr: int) -> bool:
+        return False
+
+    def dwarf_name(self, register: int) -> str:
+        return self.names[register] if register < len(self.names) else f"r{register}"
+
+    def record_standing(self, machine: Machine, fp_at: int, return_at: int) -> int:
+        """For a frame record whose two words lie at these offsets from the frame pointer."""
+        fp = machine.registers[self.fp]
+        if fp == CALLERS_FP:
+            return SKIPS
+        linked = machine.at(fp + fp_at) == CALLERS_FP and machine.at(fp + return_at) == RETURN_ADDRESS
+        return KEEPS if linked else BREAKS
+
+    def skip_padding(self, start: int, end: int) -> int:
+        """The first address of the loaded range that holds an instruction other than padding."""
+        base = self.image.base
+        match = self.padding.match(self.image.code, start - base, end - base)
+        after = base + match.end() if match is not None else start
+        return after if after == end else max(start, after - after % self.alignment)
+
+    def code_end(self, start: int, end: int) -> int:
+        """Where the loaded function's instructions end, if data may follow them."""
+        return end
+
+    def first_instruction(self, start: int, end: int) -> int:
+        """`skip_padding` for a range of any size, which need not be loaded."""
+        while start < end:
+            stop = min(end, start + _PADDING_AT_ONCE)
+            self.image.load(start, stop)
+            after = self.skip_padding(start, stop)
+            if after < stop - _LONGEST_INSTRUCTION or stop == end:
+                return after
+            start = after
+        return end

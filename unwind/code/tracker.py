@@ -1,0 +1,240 @@
+"""Follows a function's control flow, to see how the chain stands at each call."""
+
+# Hot: compiled by mypyc.
+
+from typing import Final
+
+from unwind_audit.unwind.code.function import Quirk
+from unwind_audit.unwind.code.isa import BREAKS, KEEPS, NO_CALL, NO_REGISTER, SKIPS, Isa
+from unwind_audit.unwind.code.machine import (
+    BRANCH,
+    CALL,
+    ENTRY_SP,
+    INDIRECT,
+    INVALID,
+    JUMP,
+    LOWEST_STACK,
+    NEXT,
+    OTHER,
+    RETURN,
+    TABLE,
+    Machine,
+    Trail,
+)
+
+MAX_TRACKED_INSTRUCTIONS: Final = 250_000  # In one function. Past it, the calls seen so far decide.
+
+# How much of a function to follow.
+FIRST_CALLS: Final = 0  # Each path up to a call that settles it: a compiler makes one frame for all calls.
+ALL_CALLS: Final = 1
+ALL_CODE: Final = 2  # Landing pads too, which only the exception tables lead to.
+OPEN_ENDED: Final = 3  # The function ends somewhere before `end`.
+
+_SIZE_BITS: Final = 15  # Of an entry in `visited`. Above them: the kinds of frame pointer it was seen with.
+_NEAR: Final = 256  # Without a frame, a jump further than this is taken for a tail call.
+_LONGEST_PROLOGUE: Final = 24
+
+
+class Track:
+    """The code from `start` up to `end`, and what following it has shown."""
+
+    def __init__(self, isa: Isa, start: int, end: int, depth: int) -> None:
+        self.isa = isa
+        self.start = start
+        self.end = end
+        self.depth = depth
+        self.entries: set[int] | None = None  # Where other functions are known to begin.
+        self.tracing = False
+
+        self.standing = NO_CALL
+        self.call_site = 0
+        self.quirk = Quirk.NONE
+        self.trail: Trail | None = None
+        self.callees: list[int] = []
+        self.exits: list[tuple[int, Machine]] = []
+        self.entered = True  # Every call looked like one from a whole function.
+        self.returns = False  # With the stack pointer that it began with.
+        self.unbalanced = False
+        self.invalid = False
+        self.met_helper = False
+        self.dispatch: Machine | None = None  # At an indirect jump.
+        self.visited: dict[int, int] = {}
+        self.literals: set[int] = set()  # Addresses of the even bytes of data among the code.
+        self.framed_end = start
+
+        self._branches: list[tuple[int, Machine]] = []
+        self._after_calls: list[tuple[int, Machine]] = []
+        self._calling: Machine | None = None
+        self._furthest = start
+        self._guessing = False
+
+    def run(self, vaddr: int, machine: Machine) -> None:
+        self.isa.image.load(self.start, self.end)
+        self._explore(vaddr, machine)
+        guess = self.dispatch
+        if self.depth == ALL_CODE and (guess is None or not guess.has_frame()):
+            guess = self._calling or guess
+        wanted = self.standing == NO_CALL if self.depth == FIRST_CALLS else self.depth != OPEN_ENDED
+        if guess is not None and wanted:
+            self._explore_the_rest(guess)
+
+    def extent(self) -> int:
+        """Where the code that was followed from `start` stops being contiguous."""
+        vaddr = end = self.start
+        while vaddr < self.end:
+            size = self.visited.get(vaddr, 0) & _SIZE_BITS or (2 if vaddr in self.literals else 0)
+            if size:
+                vaddr = end = vaddr + size
+            elif vaddr < self.framed_end:
+                vaddr += 1
+            else:
+                after = self.isa.skip_padding(vaddr, self.end)
+                if after == vaddr or (self.entries is not None and after in self.entries):
+                    break
+                vaddr = after
+        return min(end, self.end)
+
+    def _explore(self, vaddr: int, machine: Machine) -> None:
+        """Branches go first: the code after a call that never returns belongs to some other path."""
+        self._follow(vaddr, machine)
+        while not self._settled():
+            if self._branches:
+                vaddr, machine = self._branches.pop()
+            elif self._after_calls:
+                vaddr, machine = self._after_calls.pop()
+                if (
+                    self.depth == OPEN_ENDED
+                    and vaddr > self._furthest
+                    and self._is_next_function(vaddr, machine)
+                ):
+                    continue
+            else:
+                return
+            self._follow(vaddr, machine)
+
+    def _settled(self) -> bool:
+        if len(self.visited) > MAX_TRACKED_INSTRUCTIONS:
+            return True
+        return self.depth == FIRST_CALLS and self.standing >= (KEEPS if self._guessing else BREAKS)
+
+    def _explore_the_rest(self, guess: Machine) -> None:
+        """Takes what no branch leads to for the cases of a switch."""
+        self._guessing = True
+        vaddr = self.start
+        end = self.isa.code_end(self.start, self.end)
+        while vaddr < end and not self._settled():
+            if vaddr not in self.visited and vaddr not in self.literals:
+                machine = guess.copy()
+                machine.relinked = False
+                self._explore(vaddr, machine)
+            vaddr += self.visited.get(vaddr, 0) & _SIZE_BITS or self.isa.alignment
+        self._guessing = False
+
+    def _follow(self, vaddr: int, machine: Machine) -> None:
+        isa = self.isa
+        code = isa.image.code
+        base = isa.image.base
+        visited = self.visited
+        while vaddr < self.end and len(visited) <= MAX_TRACKED_INSTRUCTIONS:
+            seen = visited.get(vaddr, 0)
+            kind = 16 << min(machine.registers[machine.fp], 3)
+            if (seen and (seen & kind or not machine.relinked)) or (self.literals and vaddr in self.literals):
+                return
+            if self.tracing:
+                machine.trail = Trail(vaddr, machine.trail)
+            machine.flow = NEXT
+            size = isa.step(machine, code, vaddr - base, vaddr)
+            visited[vaddr] = seen | kind | size
+            if machine.literal_size:
+                self.literals.update(range(machine.literal & ~1, machine.literal + machine.literal_size, 2))
+                machine.literal_size = 0
+            if machine.flow != NEXT and not self._transfer(machine, vaddr, size):
+                return
+            vaddr += size
+
+    def _transfer(self, machine: Machine, vaddr: int, size: int) -> bool:
+        """Says whether the path goes straight on."""
+        flow = machine.flow
+        if machine.has_frame() and flow != INVALID:
+            self.framed_end = max(self.framed_end, vaddr + size)
+        if flow == CALL:
+            return self._call(machine, vaddr, size)
+        if flow == BRANCH:
+            self._branch(self.isa.image.target(vaddr, size, machine.target), machine.copy(), vaddr)
+            return True
+        if flow == JUMP:
+            self._branch(self.isa.image.target(vaddr, size, machine.target), machine, vaddr)
+        elif flow == TABLE:
+            for case in machine.cases or []:
+                self._branch(case, machine.copy(), case)
+        elif flow == INDIRECT:
+            if self.dispatch is None or (machine.has_frame() and not self.dispatch.has_frame()):
+                self.dispatch = machine
+        elif flow == RETURN and not self._guessing:
+            sp = machine.registers[machine.sp]
+            self.returns = self.returns or sp == ENTRY_SP
+            self.unbalanced = self.unbalanced or ENTRY_SP < sp < ENTRY_SP + LOWEST_STACK
+        elif flow == INVALID and not self._guessing:
+            self.invalid = True
+        return False
+
+    def _branch(self, target: int, machine: Machine, vaddr: int) -> None:
+        inside = self.start <= target < self.end
+        if inside and self.entries is not None and target > self._furthest:
+            inside = target not in self.entries and (
+                machine.has_frame() or machine.flow != JUMP or target < vaddr + _NEAR
+            )
+        if inside:
+            self._furthest = max(self._furthest, target)
+            self._branches.append((target, machine))
+        elif target >= 0:
+            self.exits.append((target, machine))
+
+    def _call(self, machine: Machine, vaddr: int, size: int) -> bool:
+        isa = self.isa
+        target = isa.image.target(vaddr, size, machine.target)
+        if target >= 0:
+            self.callees.append(target)
+        if target in isa.image.ignored_callees or (isa.has_helpers and isa.run_helper(machine, target)):
+            self.met_helper = True
+            return True
+        if self._guessing and not machine.has_frame():
+            return False  # So the guess was wrong: this is a landing pad, and the jump was a tail call.
+        standing = isa.standing(machine)
+        self.entered = self.entered and (standing == KEEPS or isa.is_entered(machine))
+        if standing > self.standing:
+            self.standing = standing
+            self.call_site = vaddr
+            self.trail = machine.trail
+            self.quirk = Quirk.NONE if standing == KEEPS else isa.quirk(machine)
+        if self.depth != FIRST_CALLS or standing == SKIPS:
+            if isa.link != NO_REGISTER:
+                machine.registers[isa.link] = OTHER
+            machine.relinked = False
+            if self._calling is None and self.depth == ALL_CODE:
+                self._calling = machine.copy()
+            self._after_calls.append((vaddr + size, machine))
+        return False
+
+    def _is_next_function(self, vaddr: int, caller: Machine) -> bool:
+        """Whether the code after a call makes sense as a function's beginning, so that it never returns."""
+        isa = self.isa
+        start = isa.skip_padding(vaddr, self.end) if vaddr < self.end else self.end
+        if start >= self.end or (self.entries is not None and start in self.entries):
+            return True
+        machine = isa.entry(caller.thumb)
+        at = start
+        for _ in range(_LONGEST_PROLOGUE):
+            machine.flow = NEXT
+            at += isa.step(machine, isa.image.code, at - isa.image.base, at)
+            sp = machine.registers[machine.sp]
+            if sp > ENTRY_SP or at > self.end:
+                return False
+            if isa.standing(machine) == KEEPS or (isa.link != NO_REGISTER and isa.is_entered(machine)):
+                return True
+            if machine.flow == CALL and not (isa.has_helpers and isa.run_helper(machine, machine.target)):
+                return isa.is_entered(machine)
+            if machine.flow > BRANCH:
+                leaves = machine.flow == RETURN or (machine.flow == JUMP and start > vaddr)
+                return leaves and sp == ENTRY_SP and caller.has_frame()
+        return False
