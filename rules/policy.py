@@ -122,6 +122,7 @@ _CHAIN_LIMITS: _Readers = {
     "partial-run": lambda value: value.number(1),
     "partial-count": lambda value: value.number(1),
     "partial-percent": Value.percent,
+    "partial-share-percent": Value.percent,
     "judged-percent": Value.percent,
 }
 _OTHER_LIMITS: _Readers = {"table-coverage-percent": Value.percent, "sound-percent": Value.percent}

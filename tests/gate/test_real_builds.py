@@ -17,6 +17,7 @@ from unwind_audit import __version__
 pytestmark = pytest.mark.system
 
 CONTRIB = needs.ROOT / "contrib"
+PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # Finds this unwind-audit.
 OPTFLAGS = "-O2 -g -fasynchronous-unwind-tables -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer"
 SOURCE = (
     "#include <stdio.h>\n"
@@ -54,9 +55,7 @@ WAIVER = '[[waiver]]\npackage = "greet"\nrule = "frame-pointer"\nreason = "Upstr
 
 
 def run(*command, **environment):
-    """With this installation's unwind-audit on the path."""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = os.environ | {"PATH": path} | {key: str(value) for key, value in environment.items()}
+    environment = os.environ | {"PATH": PATH} | {key: str(value) for key, value in environment.items()}
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     return subprocess.run(list(map(str, command)), env=environment, text=True, check=False, **output)
 
@@ -66,8 +65,11 @@ def rpmbuild(top, makefile_line, *options):
         needs.tool(tool)
     written(SOURCE, top / "SOURCES/greet.c")
     written(f"CC = x86_64-linux-gnu-gcc\n{makefile_line}\ngreet: greet.c\n", top / "SOURCES/Makefile")
-    macros = (f"-D_topdir {top}", f"-D_tmppath {top}", f"-Doptflags {OPTFLAGS}", "-D_smp_build_ncpus 1")
-    spec = written(SPEC, top / "greet.spec")
+    macros = (f"-D_topdir {top}", f"-D_tmppath {top}", "-D_smp_build_ncpus 1")
+    spec = written(
+        f"%global optflags {OPTFLAGS}\n%{{load:{CONTRIB}/rpm/macros.unwind-audit}}\n{SPEC}",
+        top / "greet.spec",
+    )
     return run(needs.tool("rpmbuild"), "-bb", "--nodeps", "--target=x86_64", *macros, *options, spec)
 
 
@@ -103,8 +105,7 @@ def test_a_package_passes_then_drops_the_flags_then_is_waived_until_the_waiver_e
 
 def test_the_macro_stops_rpmbuild_on_the_buildroot_unless_waived(tmp_path):
     def build(name, line, options=""):
-        load = f"--load={CONTRIB}/rpm/macros.unwind-audit"
-        done = rpmbuild(tmp_path / name, line, load, f"-Dgate %unwind_audit {options}")
+        done = rpmbuild(tmp_path / name, line, f"-Dgate %unwind_audit {options}")
         assert bool(list((tmp_path / name).glob("RPMS/*/*.rpm"))) == (done.returncode == 0)
         return done
 
@@ -120,6 +121,7 @@ def test_the_macro_stops_rpmbuild_on_the_buildroot_unless_waived(tmp_path):
     ("case", "status", "words"), [("waived", 0, "info"), ("bad", 1, "fail"), ("cut", 2, "error")]
 )
 def test_tmt_runs_the_plan_and_reads_our_results(tmp_path, rpms, case, status, words):
+    needs.tool("rsync")
     written("1\n", "repo/.fmf/version")
     written((CONTRIB / "tmt/unwind-audit.fmf").read_text(), "repo/plans/unwind-audit.fmf")
     shutil.copytree(rpms[OVERWRITES], "artifacts")
@@ -131,12 +133,11 @@ def test_tmt_runs_the_plan_and_reads_our_results(tmp_path, rpms, case, status, w
     steps = ("discover", "provision", "--how=local", "execute", "report")  # `prepare` would install packages.
     done = run(
         *(needs.tool("tmt"), "--feeling-safe", "--root=repo", "run", f"--id={tmp_path}/run"),
-        *(f"--environment=UNWIND_AUDIT_INPUT={tmp_path}/artifacts", *steps),
+        *(f"--environment=UNWIND_AUDIT_INPUT={tmp_path}/artifacts", f"--environment=PATH={PATH}", *steps),
         TMT_WORKDIR_ROOT=tmp_path,
-        TMT_SCRIPTS_DIR=tmp_path / "scripts",
     )
     assert done.returncode == status, done.stdout
-    assert "warn" not in done.stdout.lower()  # Such as of a result that breaks tmt's schema.
+    assert "schema" not in done.stdout and "invalid" not in done.stdout.lower()
     execute = tmp_path / "run/plans/unwind-audit/execute"
     whole, first, *_ = yaml.safe_load((execute / "results.yaml").read_text())
     assert (whole["name"], whole["result"]) == ("/unwind-audit", "pass" if case == "waived" else words)

@@ -1,6 +1,7 @@
 """Policies, waivers and settings, as people and their editors write them."""
 
 import contextlib
+import dataclasses
 import re
 import tomllib
 from pathlib import Path
@@ -34,7 +35,14 @@ def sample(kind):
 
 def test_version_1_policy():
     x86_64, aarch64 = LOADERS["policy"](str(SAMPLES / "policy-v1.toml"))
-    assert x86_64.thresholds == Thresholds(30, 5, 8, 2.5, 60)
+    assert x86_64.thresholds == Thresholds(
+        off_below_percent=30,
+        partial_run=5,
+        partial_count=8,
+        partial_percent=2.5,
+        partial_share_percent=15,
+        judged_percent=60,
+    )
     assert (x86_64.table_coverage_percent, x86_64.sound_percent, x86_64.unknown_fails) == (80, 90, True)
     assert (x86_64.flags, x86_64.debug_layout) == (("-fasynchronous-unwind-tables",), DebugLayout.ANY)
     assert (x86_64.severities["cfi-gap"], aarch64.severities["frame-pointer"]) == ("error", "note")
@@ -169,6 +177,14 @@ def test_a_damaged_file_raises_only_usage_errors(kind, data):
     Path("file.toml").write_bytes(raw[:start] + data.draw(junk) + raw[end:])
     with contextlib.suppress(UsageError):
         assert LOADERS[kind]("file.toml") is not None
+
+
+def test_every_threshold_can_be_set_and_is_documented():
+    for field in dataclasses.fields(Thresholds):
+        key = field.name.replace("_", "-")
+        thresholds = load_policy(written(f"thresholds.{key} = 3")).requirements("s390x").thresholds
+        assert getattr(thresholds, field.name) == 3
+        assert re.search(rf"`{key}`[^|]*\|[^|]*\b{field.default}\b", (ROOT / "docs/policies.md").read_text())
 
 
 def _examples():
