@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from unwind_audit.errors import Error
 from unwind_audit.unwind.arch import of_elf
 from unwind_audit.unwind.arch.architecture import Architecture
 from unwind_audit.unwind.code.chain import Chain, Thresholds, chain_of
 from unwind_audit.unwind.code.function import Function
+from unwind_audit.unwind.code.judge import Judgement, judge
 from unwind_audit.unwind.elf import PT_LOAD, Elf
 from unwind_audit.unwind.recordings.sample import Mapping
 from unwind_audit.unwind.symbols import Symbols, read_symbols
@@ -120,9 +121,7 @@ class Module:
         return Survey(self._elf, self._debug, self.identity.path, self.name_at, self.function_at)
 
     @cached_property
-    def _judgement(self) -> Any:
-        from unwind_audit.unwind.code.judge import judge
-
+    def _judgement(self) -> Judgement | None:
         return self._guarded(lambda: judge(self._elf, self._debug))
 
     @cached_property

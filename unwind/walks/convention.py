@@ -32,7 +32,7 @@ class Decoder:
     callee_saved: frozenset[int]
     mode: Callable[[Code, int], int] = lambda code, vaddr: 0  # What to add to a pc here: the Thumb bit.
     opens_frame: Callable[[Code, int], bool] | None = None  # Finds functions that have no symbol or table.
-    tables_are_exact: bool = False  # Compilers describe epilogues too, so only assembly needs checking.
+    tables_are_exact: bool = False  # Compilers describe epilogues too, so code never overrules them.
 
 
 @dataclass(frozen=True, slots=True)

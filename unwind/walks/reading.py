@@ -81,21 +81,14 @@ class CodeReader:
         Some compilers describe no epilogue, and assembly often has an entry that describes nothing.
         """
         convention, decoder = self._convention, self._convention.decoder
-        if decoder is None or described.return_column != convention.return_column:
+        if decoder is None or decoder.tables_are_exact or described.return_column != convention.return_column:
             return None
         saved = described.rules.get(described.return_column)
-        if decoder.tables_are_exact:
-            is_blank = len(described.rules) == (convention.pc_column >= 0)
-            is_impossible = False
-        else:
-            is_blank = not described.rules
-            # glibc's lazy-binding resolver, on AArch64 and RISC-V.
-            is_impossible = (saved.kind == OFFSET and saved.value >= 0) if saved else not exact
-        if is_impossible:
+        # Neither can be true, but glibc says so of its lazy-binding resolver on AArch64 and RISC-V.
+        if (saved.kind == OFFSET and saved.value >= 0) if saved else not exact:
             return self.by_epilogue(vaddr, exact)
-        if not exact or (decoder.tables_are_exact and not is_blank):
-            return None
-        step = self.by_epilogue(vaddr, exact, _LEAF_INSTRUCTIONS if is_blank else _EPILOGUE_INSTRUCTIONS)
+        budget = _EPILOGUE_INSTRUCTIONS if described.rules else _LEAF_INSTRUCTIONS
+        step = self.by_epilogue(vaddr, exact, budget) if exact else None
         if step is None or step.cfa_register != convention.sp:
             return None
         if described.cfa_register == step.cfa_register:
@@ -108,7 +101,8 @@ class CodeReader:
 
         A call may never return, and then other code follows it. So paths with fewer calls come first.
         """
-        paths, seen = deque([first]), set()
+        paths = deque([first])
+        seen: set[int] = set()
         while paths and len(seen) < budget:
             machine = paths.popleft()
             if machine.pc in seen:

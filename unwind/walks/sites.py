@@ -2,9 +2,10 @@
 
 # Hot: compiled by mypyc.
 
+from collections.abc import Callable
 from typing import Final
 
-from unwind_audit.errors import Error
+from unwind_audit.errors import UnreadableInput
 from unwind_audit.unwind.arch.architecture import Architecture
 from unwind_audit.unwind.code.function import Function
 from unwind_audit.unwind.module import FindModule, MappedFile, Module
@@ -39,6 +40,7 @@ class Site:
         self._sframe_shortcut: Shortcut | None = None
         self._function: Function | None = None
         self._judged = False
+        self._name: str | None = None
         self._startup: bool | None = None
 
     @property
@@ -57,7 +59,9 @@ class Site:
     @property
     def name(self) -> str:
         """The raw symbol; empty if there is none."""
-        return "" if self.module is None else self.module.name_at(self.inside)
+        if self._name is None:
+            self._name = "" if self.module is None else self.module.name_at(self.inside)
+        return self._name
 
     @property
     def is_startup(self) -> bool:
@@ -103,9 +107,10 @@ class SiteTable:
 
 
 class Locator:
-    def __init__(self, find_module: FindModule) -> None:
+    def __init__(self, find_module: FindModule, on_new_site: Callable[[Site], None] | None = None) -> None:
         self.modules: dict[MappedFile, Module | None] = {}
         self._find_module = find_module
+        self._on_new_site = on_new_site
         self._layouts: dict[str, Layout | None] = {}
         self._tables: dict[AddressSpace, SiteTable] = {}
         self._count = 0
@@ -122,6 +127,8 @@ class Locator:
             site = known.get(clean)
             if site is None:
                 site = known[clean] = self._resolve(sample, clean, exact, table.layout)
+                if self._on_new_site is not None:
+                    self._on_new_site(site)
             known[address] = site
             self._count += 1
         return site
@@ -145,7 +152,7 @@ class Locator:
         if file not in self.modules:
             try:
                 self.modules[file] = self._find_module(mapping)
-            except Error:
+            except UnreadableInput:
                 self.modules[file] = None
         return self.modules[file]
 

@@ -1,0 +1,176 @@
+"""The records of a corpus that are JSON. These classes are the stored format: add to them, never change."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Self, TypeVar
+
+import cattrs
+
+from unwind_audit.unwind.code.chain import Chain
+from unwind_audit.unwind.code.function import Function, Origin, Quirk, Verdict
+from unwind_audit.unwind.corpus.format import damaged
+from unwind_audit.unwind.tables.cfi import Rule
+from unwind_audit.unwind.tables.step import Step
+from unwind_audit.unwind.walks.place import Place
+from unwind_audit.unwind.walks.stop import Stop
+
+_CONVERTER = cattrs.Converter(omit_if_default=True, detailed_validation=False)
+_CONVERTER.register_unstructure_hook(bytes, bytes.hex)
+_CONVERTER.register_structure_hook(bytes, lambda text, _: bytes.fromhex(text))
+_T = TypeVar("_T")
+
+
+def encode(entry: object) -> bytes:
+    return json.dumps(_CONVERTER.unstructure(entry), separators=(",", ":")).encode()
+
+
+def decode(payload: bytes, kind: type[_T]) -> _T:
+    try:
+        return _CONVERTER.structure(json.loads(payload), kind)
+    except Exception as error:  # cattrs passes on whatever a conversion raises.
+        raise damaged(f"a record is no valid {kind.__name__.removesuffix('Entry').lower()}") from error
+
+
+@dataclass(frozen=True)
+class InfoEntry:
+    machine: str = ""
+    kernel_release: str = ""
+    command: tuple[str, ...] = ()
+    big_endian: bool = False
+    lost_records: int = 0
+    defects: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ModuleEntry:
+    """Modules are numbered from 0, in the order of their records."""
+
+    mapped_path: str
+    mapped_build_id: str | None
+    path: str
+    build_id: str | None
+    source: str
+    package: str | None
+    matched_by: str
+    arch: str | None
+    entry: int
+    loads: list[tuple[int, int, int]]  # offset, vaddr, size
+    chain: Chain
+    tables: tuple[str, ...]
+    has_local_names: bool
+    has_debug_file: bool
+    damage: str = ""
+
+
+@dataclass(frozen=True)
+class FunctionEntry:
+    module: int
+    start: int
+    size: int
+    in_table: bool
+    verdict: Verdict
+    origin: Origin = Origin.COMPILED
+    quirk: Quirk = Quirk.NONE
+    reason: str = ""
+    call_site: int = 0
+    thumb: bool = False
+    parent: int | None = None  # Its start. Its record comes first.
+
+    @classmethod
+    def of(cls, module: int, function: Function) -> Self:
+        f = function
+        parent = f.parent.start if f.parent else None
+        return cls(
+            module,
+            f.start,
+            f.size,
+            f.in_table,
+            f.verdict,
+            f.origin,
+            f.quirk,
+            f.reason,
+            f.call_site,
+            f.thumb,
+            parent,
+        )
+
+    def restore(self, parent: Function | None) -> Function:
+        function = Function(self.start, self.size, self.in_table)
+        function.verdict, function.origin, function.quirk = self.verdict, self.origin, self.quirk
+        function.reason, function.call_site, function.thumb = self.reason, self.call_site, self.thumb
+        function.parent = parent
+        return function
+
+
+@dataclass(frozen=True)
+class LabelEntry:
+    module: int
+    vaddr: int
+    name: str = ""
+    is_startup: bool = False
+
+
+@dataclass(frozen=True)
+class StepEntry:
+    cfa_register: int
+    cfa_offset: int
+    return_column: int
+    rules: list[tuple[int, int, int, bytes]]  # register, kind, value, expression
+    cfa_expression: bytes = b""
+    signal_frame: bool = False
+    from_code: bool = False
+
+    @classmethod
+    def of(cls, step: Step) -> Self:
+        rules = sorted((register, r.kind, r.value, r.expression) for register, r in step.rules.items())
+        return cls(
+            step.cfa_register,
+            step.cfa_offset,
+            step.return_column,
+            rules,
+            step.cfa_expression,
+            step.signal_frame,
+            step.from_code,
+        )
+
+    def restore(self) -> Step:
+        rules = {register: Rule(kind, value, expression) for register, kind, value, expression in self.rules}
+        step = Step(self.cfa_register, self.cfa_offset, self.return_column, rules)
+        step.cfa_expression, step.signal_frame = self.cfa_expression, self.signal_frame
+        step.from_code = self.from_code
+        return step
+
+
+@dataclass(frozen=True)
+class PlaceEntry:
+    module: int
+    vaddr: int
+    kind: str  # "pc", "return" or "sframe"
+    step: StepEntry | None = None
+    stop: Stop = Stop.NO_TABLE
+    is_stub: bool = False
+    doubtful: bool = False
+    follows_call: bool = True
+
+    @classmethod
+    def of(cls, module: int, vaddr: int, kind: str, place: Place) -> Self:
+        step = StepEntry.of(place.step) if place.step else None
+        return cls(module, vaddr, kind, step, place.stop, place.is_stub, place.doubtful, place.follows_call)
+
+    def restore(self) -> Place:
+        place = Place(self.step.restore() if self.step else None, self.stop)
+        place.is_stub, place.doubtful, place.follows_call = self.is_stub, self.doubtful, self.follows_call
+        return place
+
+
+@dataclass(frozen=True)
+class SpaceEntry:
+    """How the executable mappings of a process differ from those of its last sample."""
+
+    pid: int
+    removed: list[tuple[int, int]] = field(default_factory=list)  # start, end
+    added: list[tuple[int, int, int, str, str | None]] = field(default_factory=list)  # As in Mapping.
+
+
+def place_kind(exact: bool) -> str:
+    return "pc" if exact else "return"

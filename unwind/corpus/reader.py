@@ -1,0 +1,171 @@
+"""Reads a corpus as a recording that brings its own modules."""
+
+from bisect import bisect_right, insort
+from collections.abc import Iterator
+from itertools import chain
+from typing import BinaryIO, Final
+
+from unwind_audit.errors import LimitExceeded, UnreadableInput
+from unwind_audit.unwind.arch import named
+from unwind_audit.unwind.code.function import Function
+from unwind_audit.unwind.corpus.entries import (
+    FunctionEntry,
+    InfoEntry,
+    LabelEntry,
+    ModuleEntry,
+    PlaceEntry,
+    SpaceEntry,
+    decode,
+    place_kind,
+)
+from unwind_audit.unwind.corpus.format import Kind, damaged, read_records
+from unwind_audit.unwind.corpus.samples import decode_sample
+from unwind_audit.unwind.module import Load, MappedFile, Module, ModuleIdentity
+from unwind_audit.unwind.recordings.recording import RecordingInfo
+from unwind_audit.unwind.recordings.sample import AddressSpace, Mapping, Sample
+from unwind_audit.unwind.walks.place import Place
+
+MAX_HELD_BYTES: Final = 256 << 20  # Of the records that stay in memory: all but samples.
+
+
+class PackedModule(Module):
+    """Gives the answers that the real module gave, for the addresses that its corpus needs."""
+
+    def __init__(self, entry: ModuleEntry) -> None:  # There is no file for the base class to read.
+        self.identity = ModuleIdentity(
+            entry.path, entry.build_id, entry.source, entry.package, entry.matched_by
+        )
+        self.arch = named(entry.arch) if entry.arch else None
+        self.entry = entry.entry
+        self.loads = [Load(*load) for load in entry.loads]
+        self.chain = entry.chain
+        self.tables = entry.tables
+        self.has_local_names = entry.has_local_names
+        self.has_debug_file = entry.has_debug_file
+        self.damage = entry.damage
+        self.labels: dict[int, LabelEntry] = {}
+        self.places: dict[tuple[int, str], Place] = {}
+        self._functions: dict[int, Function] = {}
+        self._starts: list[int] = []
+
+    def add_function(self, entry: FunctionEntry) -> None:
+        if entry.start not in self._functions:
+            parent = None if entry.parent is None else self._functions.get(entry.parent)
+            self._functions[entry.start] = entry.restore(parent)
+            insort(self._starts, entry.start)
+
+    def function_at(self, vaddr: int) -> Function | None:
+        index = bisect_right(self._starts, vaddr) - 1
+        function = self._functions[self._starts[index]] if index >= 0 else None
+        return function if function and vaddr < function.end else None
+
+    def name_at(self, vaddr: int) -> str:
+        return self.labels[vaddr].name if vaddr in self.labels else ""
+
+    def is_startup(self, vaddr: int) -> bool:
+        return vaddr in self.labels and self.labels[vaddr].is_startup
+
+    def place_at(self, vaddr: int, exact: bool) -> Place:
+        return self.places.get((vaddr, place_kind(exact))) or Place(None)
+
+    def sframe_place_at(self, vaddr: int) -> Place:
+        return self.places.get((vaddr, "sframe")) or Place(None)
+
+
+class Corpus:
+    """`file` stands at the corpus's first byte. Damage raises MalformedInput, at the latest at the end."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.info = RecordingInfo()
+        self._file = file
+        self._start = file.tell() if file.seekable() else None
+        self._by_file: dict[MappedFile, PackedModule] = {}
+        self._modules: list[PackedModule] = []
+        self._spaces: dict[int, AddressSpace] = {}
+        self._held = 0
+        self._held_by_spaces = 0
+        records = read_records(file)
+        kind, payload = next(records, (Kind.END, b""))
+        if kind != Kind.INFO:
+            raise damaged("it does not begin with its description")
+        self._take(kind, payload)
+        self._unread: Iterator[tuple[int, bytes]] | None = chain([(kind, payload)], records)
+
+    def find_module(self, mapping: Mapping) -> Module | None:
+        """The module, once a sample that needs it has been read."""
+        return self._by_file.get(MappedFile(mapping.path, mapping.build_id))
+
+    def samples(self) -> Iterator[Sample]:
+        records, self._unread = self._unread or self._from_start(), None
+        self._modules, self._spaces = [], {}
+        self._held = self._held_by_spaces = 0
+        for kind, payload in records:
+            if kind == Kind.SAMPLE:
+                yield decode_sample(payload, self._space_of)
+            else:
+                self._take(kind, payload)
+
+    def _from_start(self) -> Iterator[tuple[int, bytes]]:
+        if self._start is None:
+            raise UnreadableInput("a corpus on a pipe can be read only once", "save it to a file")
+        self._file.seek(self._start)
+        return read_records(self._file)
+
+    def _take(self, kind: int, payload: bytes) -> None:
+        """Kinds that this version does not know are skipped."""
+        self._held += len(payload)
+        if self._held > MAX_HELD_BYTES:
+            raise LimitExceeded(
+                f"the corpus's tables and mappings are over the limit of {MAX_HELD_BYTES:,} bytes"
+            )
+        if kind == Kind.INFO:
+            self._take_info(decode(payload, InfoEntry))
+        elif kind == Kind.MODULE:
+            entry = decode(payload, ModuleEntry)
+            file = MappedFile(entry.mapped_path, entry.mapped_build_id)
+            self._modules.append(self._by_file.setdefault(file, PackedModule(entry)))
+        elif kind == Kind.FUNCTION:
+            function = decode(payload, FunctionEntry)
+            self._module(function.module).add_function(function)
+        elif kind == Kind.LABEL:
+            label = decode(payload, LabelEntry)
+            self._module(label.module).labels[label.vaddr] = label
+        elif kind == Kind.PLACE:
+            place = decode(payload, PlaceEntry)
+            self._module(place.module).places[place.vaddr, place.kind] = place.restore()
+        elif kind == Kind.SPACE:
+            self._held_by_spaces += len(payload)
+            self._take_space(decode(payload, SpaceEntry))
+        elif kind == Kind.FORGET:
+            self._spaces.clear()
+            self._held -= self._held_by_spaces
+            self._held_by_spaces = 0
+
+    def _take_info(self, entry: InfoEntry) -> None:
+        info = self.info
+        info.machine, info.kernel_release, info.command = entry.machine, entry.kernel_release, entry.command
+        info.big_endian, info.lost_records, info.defects = (
+            entry.big_endian,
+            entry.lost_records,
+            list(entry.defects),
+        )
+
+    def _take_space(self, entry: SpaceEntry) -> None:
+        space = self._spaces.get(entry.pid) or AddressSpace([])
+        changes: list[tuple[int, int, Mapping | None]] = [(start, end, None) for start, end in entry.removed]
+        changes += [(fields[0], fields[1], Mapping(*fields)) for fields in entry.added]
+        for start, end, mapping in changes:
+            if not 0 <= start < end:
+                raise damaged("a mapping ends before it starts")
+            space = space.remapped(start, end, mapping)
+        self._spaces[entry.pid] = space
+
+    def _module(self, number: int) -> PackedModule:
+        if not 0 <= number < len(self._modules):
+            raise damaged("a record names a module that has not been described")
+        return self._modules[number]
+
+    def _space_of(self, pid: int) -> AddressSpace:
+        if pid not in self._spaces:
+            raise damaged("a sample's process has not been described")
+        return self._spaces[pid]

@@ -1,0 +1,158 @@
+"""Packs a recording in one pass. What a sample needs of its modules is written just before it."""
+
+from typing import BinaryIO, Final
+
+from unwind_audit.unwind.code.function import Function
+from unwind_audit.unwind.corpus.entries import (
+    FunctionEntry,
+    InfoEntry,
+    LabelEntry,
+    ModuleEntry,
+    PlaceEntry,
+    SpaceEntry,
+    encode,
+    place_kind,
+)
+from unwind_audit.unwind.corpus.format import Kind, RecordWriter
+from unwind_audit.unwind.corpus.samples import encode_sample
+from unwind_audit.unwind.module import FindModule, MappedFile, Module
+from unwind_audit.unwind.recordings.recording import Recording, RecordingInfo
+from unwind_audit.unwind.recordings.sample import AddressSpace, Mapping, Sample
+from unwind_audit.unwind.walks.kernel import walkers_of
+from unwind_audit.unwind.walks.reference import reference_walk, sframe_walk
+from unwind_audit.unwind.walks.sites import Locator, Site
+
+_REMEMBERED_PROCESSES: Final = 4096
+
+
+def write_corpus(recording: Recording, find_module: FindModule, out: BinaryIO) -> int:
+    """Returns the number of samples."""
+    records = RecordWriter(out)
+    modules, spaces = _Modules(records, find_module), _Spaces(records)
+    count = 0
+    for sample in recording.samples():
+        if not count:  # A pipe has said what it is only by now.
+            records.add(Kind.INFO, encode(_info_entry(recording.info)))
+        spaces.update(sample)
+        modules.provide_for(sample)
+        records.add(Kind.SAMPLE, encode_sample(sample))
+        count += 1
+    records.add(Kind.INFO, encode(_info_entry(recording.info)))
+    records.add(Kind.END, b"")
+    return count
+
+
+def _info_entry(info: RecordingInfo) -> InfoEntry:
+    return InfoEntry(
+        info.machine,
+        info.kernel_release,
+        info.command,
+        info.big_endian,
+        info.lost_records,
+        tuple(info.defects),
+    )
+
+
+class _Spaces:
+    def __init__(self, records: RecordWriter) -> None:
+        self._records = records
+        self._by_pid: dict[int, AddressSpace] = {}
+
+    def update(self, sample: Sample) -> None:
+        before = self._by_pid.get(sample.pid)
+        if before is sample.space:
+            return
+        if before is None and len(self._by_pid) >= _REMEMBERED_PROCESSES:
+            self._records.add(Kind.FORGET, b"")
+            self._by_pid.clear()
+        self._by_pid[sample.pid] = sample.space
+        old, new = set(before.mappings if before else ()), set(sample.space.mappings)
+        removed = sorted((m.start, m.end) for m in old - new)
+        added = sorted((m.start, m.end, m.offset, m.path, m.build_id) for m in new - old)
+        self._records.add(Kind.SPACE, encode(SpaceEntry(sample.pid, removed, added)))
+
+
+class _Modules:
+    """Writes each module, and each of its answers, when a sample first needs it."""
+
+    def __init__(self, records: RecordWriter, find_module: FindModule) -> None:
+        self._records = records
+        self._find_module = find_module
+        self._locator = Locator(self._find_and_write, self._write_site)
+        self._numbers: dict[MappedFile, int] = {}
+        self._written: set[tuple[int, int, str]] = set()
+        self._has_sframe = False
+
+    def provide_for(self, sample: Sample) -> None:
+        """Makes every chain that a replay can make. The locator reports each address that it resolves."""
+        locator = self._locator
+        reference_walk(sample, locator)
+        replays = [walker.replay(sample) for walker in (walkers_of(sample.arch) if sample.arch else ())]
+        for chain in ([sample.ip], sample.user_chain or [], *(replay.chain for replay in replays if replay)):
+            for index, address in enumerate(chain):
+                locator.site(sample, address, index == 0)
+        if self._has_sframe:
+            sframe_walk(sample, locator)
+
+    def _find_and_write(self, mapping: Mapping) -> Module | None:
+        module = self._find_module(mapping)
+        if module is not None:
+            file = MappedFile(mapping.path, mapping.build_id)
+            self._has_sframe |= ".sframe" in module.tables
+            self._numbers[file] = len(self._numbers)
+            self._records.add(Kind.MODULE, encode(_module_entry(file, module)))
+        return module
+
+    def _write_site(self, site: Site) -> None:
+        module, mapping = site.module, site.mapping
+        if module is None or mapping is None:
+            return
+        number = self._numbers[MappedFile(mapping.path, mapping.build_id)]
+        kind = place_kind(site.exact)
+        if not self._is_new(number, site.vaddr, kind):
+            return
+        self._records.add(Kind.PLACE, encode(PlaceEntry.of(number, site.vaddr, kind, site.place)))
+        if ".sframe" in module.tables and self._is_new(number, site.inside, "sframe"):
+            place = module.sframe_place_at(site.inside)
+            self._records.add(Kind.PLACE, encode(PlaceEntry.of(number, site.inside, "sframe", place)))
+        self._write_label(number, module, site.inside)
+        if site.function:
+            self._write_function(number, module, site.function)
+
+    def _write_function(self, number: int, module: Module, function: Function) -> None:
+        if self._is_new(number, function.start, "function"):
+            if function.parent:
+                self._write_function(number, module, function.parent)
+            self._records.add(Kind.FUNCTION, encode(FunctionEntry.of(number, function)))
+            self._write_label(number, module, function.start)
+
+    def _write_label(self, number: int, module: Module, vaddr: int) -> None:
+        label = LabelEntry(number, vaddr, module.name_at(vaddr), module.is_startup(vaddr))
+        if (label.name or label.is_startup) and self._is_new(number, vaddr, "label"):
+            self._records.add(Kind.LABEL, encode(label))
+
+    def _is_new(self, number: int, vaddr: int, kind: str) -> bool:
+        is_new = (number, vaddr, kind) not in self._written
+        self._written.add((number, vaddr, kind))
+        return is_new
+
+
+def _module_entry(file: MappedFile, module: Module) -> ModuleEntry:
+    identity = module.identity
+    return ModuleEntry(
+        mapped_path=file.path,
+        mapped_build_id=file.build_id,
+        path=identity.path,
+        build_id=identity.build_id,
+        source=identity.source,
+        package=identity.package,
+        matched_by=identity.matched_by,
+        arch=module.arch.name if module.arch else None,
+        entry=module.entry,
+        loads=[(load.offset, load.vaddr, load.size) for load in module.loads],
+        chain=module.chain,
+        tables=module.tables,
+        has_local_names=module.has_local_names,
+        has_debug_file=module.has_debug_file,
+        damage=module.damage,
+    )
