@@ -79,6 +79,7 @@ def _converter() -> "cattrs.Converter":
     converter.register_structure_hook(bool, _exactly)
     converter.register_structure_hook(int, _number)
     converter.register_structure_hook(float, _number)
+    converter.register_structure_hook_func(lambda kind: kind == tuple[str, ...], _texts)
     return converter
 
 
@@ -86,6 +87,12 @@ def _exactly(value: object, kind: type) -> object:
     if type(value) is not kind:
         raise ValueError(kind.__name__)
     return value
+
+
+def _texts(value: object, kind: type) -> tuple[str, ...]:
+    if type(value) is not list or not all(type(item) is str for item in value):
+        raise ValueError("list of strings")
+    return tuple(value)
 
 
 def _number(value: Any, kind: type) -> object:

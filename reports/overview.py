@@ -149,6 +149,15 @@ def gaps(result: Result) -> list[Gap]:
     return sorted((_gap(reason, group) for reason, group in by_reason.items()), key=lambda gap: -gap.binaries)
 
 
+def skipped(result: Result) -> list[tuple[str, list[str]]]:
+    """Each reason to pass over an ELF file, with the paths; the commonest first."""
+    paths: dict[str, list[str]] = {}
+    for package in result.packages:
+        for each in package.skipped:
+            paths.setdefault(each.reason, []).append(each.path)
+    return sorted(paths.items(), key=lambda pair: -len(pair[1]))
+
+
 def _gap(reason: str, group: list[Unchecked]) -> Gap:
     counts: dict[str, Counter[str]] = {}
     for unchecked in group:

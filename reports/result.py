@@ -43,6 +43,10 @@ class Verdicts:
     leaf: int = 0
     unknown: int = 0
 
+    @property
+    def callers(self) -> int:
+        return self.keeps + self.skips + self.breaks
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Binary:
@@ -58,6 +62,14 @@ class Binary:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Skipped:
+    """An ELF file that no profiler walks, such as firmware or BPF. No rule applies to it."""
+
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Package:
     """A loose file stands as a package of kind `file`, named after the file."""
 
@@ -69,6 +81,7 @@ class Package:
     kind: str = "rpm"
     input: str = ""
     digest: str = ""
+    skipped: tuple[Skipped, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -22,6 +22,10 @@ class SourceName(str):
     """A source package, which a format may link to its findings."""
 
 
+class State(str):
+    """A word such as `improved`, which a format may mark."""
+
+
 class Address(str):
     """What may be a URL."""
 
@@ -210,6 +214,14 @@ def gaps(result: Result) -> Table:
             gap.binaries,
             Code(", ".join(gap.examples[:2])),
         ),
+    )
+
+
+def skipped(result: Result) -> Table:
+    return Table(
+        ("Why", "Files", "For example"),
+        overview.skipped(result),
+        lambda pair: (pair[0], len(pair[1]), Code(", ".join(pair[1][:2]))),
     )
 
 

@@ -1,6 +1,7 @@
 """What every format says about a recording. Each figure names its kind and its denominator."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 from unwind_audit.reports.effect import Agreement, Ceiling, Estimate, Outcomes, Recording
 from unwind_audit.reports.figures import count_range, listed, percent, percent_range
@@ -28,6 +29,16 @@ PLAN_LEAD = "A sample is repaired only when all its culprits are rebuilt. Steps 
 _LABELS = 6
 
 
+class Counted(Protocol):
+    """A recording, or what a diff keeps of one."""
+
+    @property
+    def samples(self) -> int: ...
+
+    @property
+    def outcomes(self) -> Outcomes: ...
+
+
 def kind(recording: Recording) -> str:
     """The word for the recording's figures."""
     return "inferred" if recording.basis == "inferred" else "measured"
@@ -37,12 +48,12 @@ def counts(outcomes: Outcomes) -> dict[str, int]:
     return {name: getattr(outcomes, name) for name in OUTCOMES}
 
 
-def sound_share(recording: Recording) -> str:
+def sound_share(recording: Counted) -> str:
     """Where no sample could be judged, 0% would be a claim that nothing supports."""
     return percent(recording.outcomes.sound, recording.samples) if is_judged(recording) else "unknown"
 
 
-def is_judged(recording: Recording) -> bool:
+def is_judged(recording: Counted) -> bool:
     return recording.outcomes.inconclusive < recording.samples
 
 

@@ -10,6 +10,7 @@ from unwind_audit.reports.figures import percent
 from unwind_audit.text import counted
 
 _WIDTH = 760
+_PITCH = 60
 
 
 def bar(counts: Mapping[str, int], height: int) -> Markup:
@@ -33,17 +34,25 @@ def swatch(name: str) -> Markup:
 
 def outcomes_chart(recording: Recording) -> Chart:
     counts = wording.counts(recording.outcomes)
-    legend = (
-        el(
-            "svg",
-            swatch(name),
-            el("text", f"{name} {percent(count, recording.samples)}", x=18, y=11),
-            x=150 * i,
-            y=44,
-        )
-        for i, (name, count) in enumerate(counts.items())
+    legend = _legend({name: f"{name} {percent(n, recording.samples)}" for name, n in counts.items()}, 44)
+    title = f"Outcomes of {counted(recording.samples, 'sample')} on {recording.arch}"
+    return Chart(
+        "outcomes", f"{title} ({wording.kind(recording)})", el("g", bar(counts, 30), legend), _WIDTH, 62
     )
-    title = (
-        f"Outcomes of {counted(recording.samples, 'sample')} on {recording.arch} ({wording.kind(recording)})"
-    )
-    return Chart("outcomes", title, el("g", bar(counts, 30), legend), _WIDTH, 62)
+
+
+def comparison_chart(title: str, bars: Mapping[str, Mapping[str, int]]) -> Chart:
+    """A bar of outcomes under each label."""
+    rows = [
+        el("svg", el("text", label, y=12), el("svg", bar(counts, 26), y=20), y=_PITCH * index)
+        for index, (label, counts) in enumerate(bars.items())
+    ]
+    legend = _legend({name: name for name in wording.OUTCOMES}, _PITCH * len(rows))
+    return Chart("comparison", title, el("g", rows, legend), _WIDTH, _PITCH * len(rows) + 18)
+
+
+def _legend(labels: Mapping[str, str], y: int) -> list[Markup]:
+    return [
+        el("svg", swatch(name), el("text", label, x=18, y=11), x=index * _WIDTH // len(labels), y=y)
+        for index, (name, label) in enumerate(labels.items())
+    ]

@@ -4,7 +4,7 @@ import html
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -42,6 +42,12 @@ class Listing:
 
 
 Block = Heading | Paragraph | Bullets | Listing | Table | Chart
+
+
+def titled(title: str, table: Table, lead: str = "") -> Iterator[Block]:
+    """A table under a heading, or nothing if it is empty."""
+    if table.items:
+        yield from (Heading(3, title), Paragraph(lead), table)
 
 
 def write(blocks: Iterable[Block], format: str, stem: str | None = None) -> tuple[str, dict[str, str]]:

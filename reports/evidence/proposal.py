@@ -7,7 +7,7 @@ from unwind_audit.reports.charts.bars import outcomes_chart
 from unwind_audit.reports.charts.curve import plan_chart
 from unwind_audit.reports.charts.flames import flames_chart
 from unwind_audit.reports.effect import Recording
-from unwind_audit.reports.evidence.markup import Block, Bullets, Heading, Listing, Paragraph, write
+from unwind_audit.reports.evidence.markup import Block, Bullets, Heading, Listing, Paragraph, titled, write
 from unwind_audit.reports.figures import listed
 from unwind_audit.reports.result import Result
 from unwind_audit.reports.sources import by_source
@@ -61,18 +61,14 @@ def _summary(result: Result) -> Iterator[Block]:
         yield Paragraph(f"Left out: {listed([recording.path for recording in rest])}.")
 
 
-def _titled(title: str, table: Table, lead: str = "") -> Iterator[Block]:
-    if table.items:
-        yield from (Heading(3, title), Paragraph(lead), table)
-
-
 def _description(result: Result) -> Iterator[Block]:
-    yield from _titled("Architectures by rules", tables.checks(result), overview.CHECKS_LEAD)
-    yield from _titled("Libraries that reach most programs", tables.libraries(result), overview.reach(result))
+    yield from titled("Architectures by rules", tables.checks(result), overview.CHECKS_LEAD)
+    yield from titled("Libraries that reach most programs", tables.libraries(result), overview.reach(result))
     yield Heading(3, "What was not checked")
     yield Bullets(list(map(Prose, overview.limits(result))))
     yield tables.gaps(result)
-    yield from _titled("Inputs that could not be read", tables.problems(result))
+    yield tables.skipped(result)
+    yield from titled("Inputs that could not be read", tables.problems(result))
 
 
 def _benefit(result: Result) -> Iterator[Block]:
@@ -118,9 +114,9 @@ def _scope(result: Result) -> Iterator[Block]:
             Prose(pair[1].first.fix),
         ),
     )
-    yield from _titled("Packages that need work", work)
-    yield from _titled("Copr builds that gave no package", tables.builds(result))
-    yield from _titled("Waivers", tables.waivers(result))
+    yield from titled("Packages that need work", work)
+    yield from titled("Copr builds that gave no package", tables.builds(result))
+    yield from titled("Waivers", tables.waivers(result))
 
 
 def _how_to_test(result: Result) -> Iterator[Block]:

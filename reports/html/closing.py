@@ -24,6 +24,7 @@ def unchecked(result: Result) -> Child:
     lists = {
         "Inputs that could not be read": parts.table(tables.problems(result), room=_PROBLEMS_ROOM),
         "Rules that could not be applied": parts.table(tables.gaps(result)),
+        "ELF files that no rule applies to": parts.table(tables.skipped(result)),
         "Copr builds that gave no package": parts.table(tables.builds(result)),
         "Waivers": parts.table(tables.waivers(result)),
     }

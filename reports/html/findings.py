@@ -127,12 +127,11 @@ def _functions(finding: Finding) -> Markup | None:
 
 def _binary_row(package: Package, binary: Binary) -> Sequence[Cell]:
     verdicts, covered = binary.functions, binary.covered_percent
-    callers = verdicts.keeps + verdicts.skips + verdicts.breaks
     return (
         Code(binary.path),
         " ".join(filter(None, (package.name, package.version, binary.arch or package.arch))),
         f"{binary.chain}: {binary.reason}" if binary.reason else binary.chain,
-        Figure(f"{verdicts.keeps:,} of {callers:,}", verdicts.keeps / (callers or 1)),
+        Figure(f"{verdicts.keeps:,} of {verdicts.callers:,}", verdicts.keeps / (verdicts.callers or 1)),
         Figure("n/a" if covered is None else percent(covered, 100), covered or 0),
         Figure(size(binary.code_size), binary.code_size),
     )

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from unwind_audit.reports.charts.canvas import patterns
 from unwind_audit.reports.elements import Child, Markup, asset, csp_hash, el, joined
-from unwind_audit.reports.tables import Address, Cell, Code, Figure, Prose, SourceName, Table, plain
+from unwind_audit.reports.tables import Address, Cell, Code, Figure, Prose, SourceName, State, Table, plain
 from unwind_audit.text import counted
 
 TABLE_ROOM = 60_000  # Bytes.
@@ -152,6 +152,8 @@ def inline(text: str, links: Links) -> Child:
         return el("a", text, href=links[text])
     if isinstance(text, Address) and _WEB_ADDRESS.fullmatch(text):
         return el("a", text, href=text, rel="nofollow noreferrer")
+    if isinstance(text, State):
+        return badge(text)
     if isinstance(text, Code) and text:
         return el("code", text)
     return prose(text) if isinstance(text, Prose) else text

@@ -3,6 +3,7 @@
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const number = (count) => count.toLocaleString("en");
+const wordsOf = (input) => input.value.toLowerCase().split(/\s+/).filter(Boolean);
 const collator = new Intl.Collator("en", { numeric: true });
 
 // Makes each head a button that orders the children of `body` by key(child, column).
@@ -33,6 +34,15 @@ function setUpTable(table) {
   makeSortable(heads, table.tBodies[0], key, (column) => heads[column].matches(".num"));
 }
 
+function setUpRowFilter(input) {
+  const rows = all("tbody tr", input.closest("section"));
+  const texts = rows.map((row) => [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase());
+  input.addEventListener("input", () => {
+    const words = wordsOf(input);
+    rows.forEach((row, index) => (row.hidden = !words.every((word) => texts[index].includes(word))));
+  });
+}
+
 function setUpSources(root) {
   const entries = all(".source", root);
   const heads = all(".head > span", root);
@@ -42,7 +52,7 @@ function setUpSources(root) {
   const textOf = (entry) => texts.get(entry) ?? texts.set(entry, entry.textContent.toLowerCase()).get(entry);
 
   function filter() {
-    const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const words = wordsOf(search);
     const wanted = selects.map((select) => select.value);
     const fits = (tag) => tag.split("/").every((part, index) => !wanted[index] || wanted[index] === part);
     for (const entry of entries) {
@@ -116,6 +126,7 @@ function reveal(id) {
 
 document.documentElement.classList.add("scripted");
 all("table.sortable").forEach(setUpTable);
+all(".row-filter").forEach(setUpRowFilter);
 all(".sources").forEach(setUpSources);
 all(".directory").forEach(setUpDirectory);
 addEventListener("hashchange", () => reveal(location.hash.slice(1)));

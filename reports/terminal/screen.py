@@ -13,6 +13,7 @@ _LABEL_WIDTH = 11
 _STYLES = {
     "PASSED": "1;32",
     "FAILED": "1;31",
+    "REGRESSED": "1;31",
     "INCOMPLETE": "1;33",
     "error": "31",
     "warning": "33",

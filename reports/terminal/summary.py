@@ -85,6 +85,8 @@ def _loose_ends(screen: Screen, result: Result) -> None:
         for gap in overview.gaps(result)
     ]
     screen.rows("unchecked", gaps, _ROWS)
+    skipped = [f"{counted(len(paths), 'ELF file')}: {reason}" for reason, paths in overview.skipped(result)]
+    screen.rows("skipped", skipped, _ROWS)
     for status in ("expired", "unused"):
         waivers = [
             f"waiver of {overview.waiver_scope(waiver)}"

@@ -1,7 +1,11 @@
 """Hand-built Results."""
 
+import dataclasses
+from pathlib import Path
+
 from unwind_audit.reports import effect as e
 from unwind_audit.reports import result as r
+from unwind_audit.reports.codec import to_json
 
 
 def binary(path="/usr/bin/tool", chain="on", **fields):
@@ -111,7 +115,9 @@ def full_result():
     library = "/usr/lib64/libmid.so.1"
     return result(
         [
-            package("tool", binary()),
+            package(
+                "tool", binary(), skipped=(r.Skipped(path="/usr/lib/firmware/a.elf", reason="firmware"),)
+            ),
             package("libmid", binary(library, "off")),
             package("legacy", binary("/usr/bin/legacy", "partial")),
             package(
@@ -190,3 +196,30 @@ def full_result():
             r.Build(package="gcc", chroot="fedora-rawhide-s390x", state="failed", build_id=8),
         ),
     )
+
+
+def renamed(value, name):
+    """`value` with `name` in place of every free text in it."""
+    if isinstance(value, tuple):
+        return tuple(name if isinstance(item, str) else renamed(item, name) for item in value)
+    if not dataclasses.is_dataclass(value):
+        return value
+    texts = {each.name for each in dataclasses.fields(value) if each.type in (str, str | None)}
+    members = (each.name for each in dataclasses.fields(value))
+    return type(value)(
+        **{key: name if key in texts else renamed(getattr(value, key), name) for key in members}
+    )
+
+
+def large_result(count):
+    """`count` source packages, of which every third fails."""
+    names = [f"pkg{number:05}" for number in range(count)]
+    packages = [
+        package(name, binary(f"/usr/bin/{name}", "on" if i % 3 else "off")) for i, name in enumerate(names)
+    ]
+    return result(packages, [finding(name, f"/usr/bin/{name}") for name in names[::3]])
+
+
+def save(result, path):
+    Path(path).write_text(to_json(result))
+    return path

@@ -1,0 +1,67 @@
+"""`unwind-audit diff`"""
+
+import functools
+import os
+from pathlib import Path
+
+import click
+
+from unwind_audit.auditor.cli import options as shared
+from unwind_audit.auditor.cli.output import Writer, format_options, new_screen, print_document
+from unwind_audit.auditor.cli.status import Status
+from unwind_audit.auditor.diff import compare
+from unwind_audit.auditor.options import Options
+from unwind_audit.auditor.results import SUFFIXES, load_result
+from unwind_audit.auditor.sources.refs import shown
+from unwind_audit.errors import UsageError
+from unwind_audit.reports.diff import formats, terminal
+from unwind_audit.reports.result import Result
+
+
+@click.command("diff")
+@click.argument("old")
+@click.argument("new")
+@shared.with_options(shared.POLICY, shared.SELECTION, shared.MODULES, shared.ENGINE)
+@format_options(formats.FORMATS)
+def command(old: str, new: str, options: Options, format: str | None, files: tuple[Path, ...]) -> Status:
+    """Show what improved, regressed, appeared or went between OLD and NEW.
+
+    Each is a saved result (.json, .json.gz) or anything that `audit` takes. The exit status is 1 if a
+    package regressed, and 3 if a side is incomplete.
+
+    \b
+      unwind-audit diff before/ after/
+      unwind-audit diff before.json after.json -o change.wiki
+    """
+    saved = {name: _load(name) for name in (old, new) if _is_saved(name)}  # Before any long audit.
+    before, after = (saved.get(name) or _audit(name, options) for name in (old, new))
+    diff = compare(before, after, (shown(old), shown(new)), options.selection)
+    writer = Writer()
+    writer.write_files(files, functools.partial(formats.render_with_charts, diff))
+    if format in (None, "text"):
+        screen = new_screen()
+        terminal.draw(screen, diff)
+        writer.show(screen)
+    elif format:
+        print_document(formats.render_with_charts(diff, format, None)[0])
+    if writer.failed or not diff.complete:
+        return Status.INCOMPLETE
+    return Status.FAILED if diff.regressed else Status.PASSED
+
+
+def _is_saved(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES) and not os.path.isdir(name)
+
+
+def _load(name: str) -> Result:
+    result = load_result(name)
+    if result.shard:
+        raise UsageError(f"{shown(name)} is one shard of a run", "join the shards with `merge` first")
+    return result
+
+
+def _audit(name: str, options: Options) -> Result:
+    from unwind_audit.auditor import pipeline
+    from unwind_audit.auditor.cli.progress import terminal_progress
+
+    return pipeline.audit([name], options, terminal_progress())

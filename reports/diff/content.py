@@ -1,0 +1,125 @@
+"""The sentences and tables of a Diff that its formats share."""
+
+from collections.abc import Sequence
+
+from unwind_audit.reports import wording
+from unwind_audit.reports.diff.model import KINDS, Change, Diff, Effect, Measurement, Total
+from unwind_audit.reports.figures import listed, size
+from unwind_audit.reports.tables import Cell, Code, Figure, State, Table
+from unwind_audit.text import counted
+
+SIZES_LEAD = "Of the binaries that both sides have. A new version changes sizes too, not only a flag."
+NOT_MEASURED = "The change in sound stacks was not measured: that needs a recording on each side."
+
+_DETAILS = 4
+
+
+def title(diff: Diff) -> str:
+    return f"{diff.old.input} to {diff.new.input}"
+
+
+def verdict(diff: Diff) -> tuple[str, str]:
+    """One of incomplete, regressed and passed; and a sentence."""
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in diff.total.packages.items() if count)
+    sentence = (
+        f"Of {counted(len(diff.changes), 'package build')}: {counts}." if counts else "No package to compare."
+    )
+    if diff.complete:
+        return ("regressed", sentence) if diff.regressed else ("passed", f"No regression. {sentence}")
+    sides = [side.input for side in (diff.old, diff.new) if not side.complete]
+    return "incomplete", f"Not all of {listed(sides)} could be read. {sentence}" if sides else sentence
+
+
+def walkable(chains: dict[str, int]) -> str:
+    """`3 of 4`: the binaries that are `on`, of those that could be."""
+    return f"{chains.get('on', 0):,} of {sum(chains.values()) - chains.get('not-applicable', 0):,}"
+
+
+def growth(old: int, new: int) -> Figure:
+    if old == new or not old:
+        return Figure("0%" if old == new else "n/a", 0)
+    share = 100 * (new - old) / old
+    return Figure(
+        f"{share:+.1f}%" if abs(share) >= 0.1 else f"{share:+.1g}%" if abs(share) >= 0.01 else "about 0%",
+        share,
+    )
+
+
+def kind(effect: Effect) -> str:
+    return "inferred" if "inferred" in (effect.old.basis, effect.new.basis) else "measured"
+
+
+def soundness(measurement: Measurement) -> str:
+    """`11% (110 of 1,000)`."""
+    share = wording.sound_share(measurement)
+    return f"{share} ({measurement.outcomes.sound:,} of {measurement.samples:,})"
+
+
+def effect_sentence(effect: Effect) -> str:
+    return f"sound stacks on {effect.arch} went from {soundness(effect.old)} to {soundness(effect.new)}"
+
+
+def what_changed(change: Change) -> str:
+    by_path: dict[str, list[str]] = {}
+    for detail in change.details:
+        by_path.setdefault(detail.path, []).append(detail.message)
+    lines = [f"{path}: {', '.join(messages)}" for path, messages in by_path.items()]
+    more = [f"{counted(len(lines) - _DETAILS, 'more file')}"] if len(lines) > _DETAILS else []
+    return "; ".join(lines[:_DETAILS] + more)
+
+
+def _totals(diff: Diff) -> Sequence[Total]:
+    return [*diff.architectures, diff.total] if len(diff.architectures) > 1 else diff.architectures
+
+
+def totals(diff: Diff) -> Table:
+    return Table(
+        ("Architecture", *KINDS, "On before", "On after"),
+        _totals(diff),
+        lambda total: (
+            total.arch,
+            *total.packages.values(),
+            *(
+                Figure(walkable(chains), chains.get("on", 0))
+                for chains in (total.old_chains, total.new_chains)
+            ),
+        ),
+    )
+
+
+def sizes(diff: Diff) -> Table:
+    def pair(old: int, new: int) -> Sequence[Cell]:
+        return Figure(size(old), old), Figure(size(new), new), growth(old, new)
+
+    return Table(
+        ("Architecture", "Code before", "after", "change", "Unwind tables before", "after", "change"),
+        [total for total in _totals(diff) if total.sizes.old_code],
+        lambda total: (
+            total.arch,
+            *pair(total.sizes.old_code, total.sizes.new_code),
+            *pair(total.sizes.old_tables, total.sizes.new_tables),
+        ),
+    )
+
+
+def changes(diff: Diff, with_unchanged: bool) -> Table:
+    return Table(
+        ("Package", "Architecture", "Change", "Version", "What changed", "Code size"),
+        [each for each in diff.changes if with_unchanged or each.change != "unchanged" or each.details],
+        lambda each: (
+            each.package,
+            each.arch,
+            State(each.change),
+            " to ".join(dict.fromkeys(filter(None, (each.old_version, each.new_version)))),
+            what_changed(each),
+            growth(each.sizes.old_code, each.sizes.new_code) if each.sizes.old_code else Figure("", 0),
+        ),
+    )
+
+
+def problems(diff: Diff) -> Table:
+    return Table(
+        ("Side", "Input", "Problem"),
+        [(side.input, problem) for side in (diff.old, diff.new) for problem in side.problems],
+        lambda pair: (pair[0], Code(pair[1].input), pair[1].message),
+    )
