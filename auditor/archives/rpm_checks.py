@@ -130,7 +130,7 @@ def _is_packed(signature: Header) -> bool:
 
 def check_header(header: Header, signature: Header) -> None:
     for tag, algorithm in _HEADER_DIGESTS.items():
-        if tag in signature and _hash(algorithm, header.parts).hexdigest() != signature.text(tag).lower():
+        if tag in signature and _hash(algorithm, header.parts).hexdigest() != signature.text(tag):
             raise damaged(f"the header does not match its {algorithm} digest")
 
 
@@ -152,7 +152,7 @@ class PayloadCheck:
             number = header.number(Tag.PAYLOAD_DIGEST_ALGORITHM) or 8
             if number not in _OPENPGP_HASHES:
                 raise MalformedInput(f"the payload's digest is of unknown kind {number}")
-            self._digests.append((_hash(_OPENPGP_HASHES[number]), digest.lower()))
+            self._digests.append((_hash(_OPENPGP_HASHES[number]), digest))
         if Signed.MD5 in signature and (not digest or (self._size or 0) <= _REDUNDANT_MD5_UP_TO):
             self._digests.append((_hash("md5", header.parts), signature.binary(Signed.MD5).hex()))
         if not self._digests:

@@ -9,11 +9,19 @@ from unwind_audit.auditor.kernel_config import kernel_facts
 from unwind_audit.auditor.scan import debug, triage
 from unwind_audit.auditor.scan.code import code_facts, unit_facts
 from unwind_audit.auditor.scan.dynamic import read_dynamic
+from unwind_audit.auditor.scan.paths import below_root
 from unwind_audit.auditor.scan.static import static_facts
 from unwind_audit.auditor.sources.refs import Kind
 from unwind_audit.errors import MalformedInput
 from unwind_audit.rules.facts.debug import DebugFileFacts, Link
-from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, KernelFacts, PackageFacts, Skipped
+from unwind_audit.rules.facts.package import (
+    BinaryFacts,
+    BinaryKind,
+    KernelFacts,
+    PackageFacts,
+    PackageKind,
+    Skipped,
+)
 from unwind_audit.text import decode_name
 from unwind_audit.unwind.arch import machine_name
 from unwind_audit.unwind.blob import Blob
@@ -45,9 +53,13 @@ class Contents:
         if found:
             self._files[path] = found
 
+    def installed(self, member: str) -> str:
+        """A tar archive may keep its root file system in a directory, or be none at all."""
+        return below_root(member) if self._package.kind is PackageKind.TAR else member
+
     def add_hard_link(self, path: str, same_as: str) -> None:
         if isinstance(found := self._files.get(same_as), BinaryFacts | DebugFileFacts):
-            self._files[path] = replace(found, path=path, installed=path)
+            self._files[path] = replace(found, path=path, installed=self.installed(path))
 
     def add_symbolic_link(self, installed: str, target: str) -> None:
         if triage.is_debug_link(installed):
@@ -83,13 +95,36 @@ class Contents:
             return Skipped(path, reason)
         if elf.type == ET_REL:
             return (
-                _debug_file(elf, path, installed) if triage.is_dwz_file(elf) else Skipped(path, "an object")
+                self._debug_file(elf, path, installed)
+                if triage.is_dwz_file(elf)
+                else Skipped(path, "an object")
             )
         if triage.is_debug_file(elf, installed):
-            return _debug_file(elf, path, installed)
+            return self._debug_file(elf, path, installed)
         if triage.is_firmware(elf, installed, self._package.arch):
             return Skipped(path, "firmware")
         return _binary(elf, path, installed, mode)
+
+    def _debug_file(self, elf: Elf, path: str, installed: str) -> DebugFileFacts:
+        try:
+            units = unit_facts(elf)
+        except (
+            MalformedInput
+        ) as error:  # It still pairs with its binary, which should not be said to lack it.
+            self.add_problem(path, error)
+            units = None
+        is_dwz = elf.type == ET_REL
+        return DebugFileFacts(
+            path,
+            debug.dwz_id(elf) if is_dwz else elf.build_id(),
+            units,
+            has_dwarf=elf.section(".debug_info") is not None,
+            arch=machine_name(elf),
+            installed=installed,
+            crc=0 if is_dwz else debug.crc(elf.blob),
+            dwz=debug.dwz_link(elf),
+            is_dwz=is_dwz,
+        )
 
 
 def _binary(elf: Elf, path: str, installed: str, mode: int) -> BinaryFacts:
@@ -108,18 +143,4 @@ def _binary(elf: Elf, path: str, installed: str, mode: int) -> BinaryFacts:
         interpreter=dynamic.interpreter,
         executable=bool(mode & 0o111),
         debug=sections,
-    )
-
-
-def _debug_file(elf: Elf, path: str, installed: str) -> DebugFileFacts:
-    is_dwz = elf.type == ET_REL
-    return DebugFileFacts(
-        path,
-        debug.dwz_id(elf) if is_dwz else elf.build_id(),
-        unit_facts(elf),
-        arch=machine_name(elf),
-        installed=installed,
-        crc=0 if is_dwz else debug.crc(elf.blob),
-        dwz=debug.dwz_link(elf),
-        is_dwz=is_dwz,
     )

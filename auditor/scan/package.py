@@ -54,7 +54,7 @@ def _scan_archive(ref: Ref, digest: Digest) -> PackageFacts:
             elif isinstance(member, HardLink):
                 contents.add_hard_link(member.path, member.same_as)
             else:
-                contents.add_symbolic_link(member.path, member.target)
+                contents.add_symbolic_link(contents.installed(member.path) or member.path, member.target)
     facts = contents.facts()
     if nested and not facts.binaries and not facts.debug_files:
         raise UnreadableInput(
@@ -70,7 +70,7 @@ def _scan_member(member: File, contents: Contents) -> None:
         return
     blob = member.load()  # An error here is the archive's, and ends the scan.
     try:
-        contents.add_file(kind, blob, member.path, member.path, member.mode)
+        contents.add_file(kind, blob, member.path, contents.installed(member.path), member.mode)
     except MalformedInput as error:
         contents.add_problem(member.path, error)
     finally:

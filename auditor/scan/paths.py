@@ -1,12 +1,15 @@
-"""Where a loose file would be installed, if the tree that holds it is a root file system or a part of one."""
+"""Where a file would be installed, if the tree that holds it is a root file system or a part of one."""
 
 import os
+import re
 from functools import lru_cache
 
 from unwind_audit.text import path_name
 
-TOP_DIRECTORIES = frozenset(("usr", "bin", "sbin", "lib", "lib32", "lib64", "opt", "boot", "etc"))
+_TOP_DIRECTORIES = frozenset(("usr", "bin", "sbin", "lib", "lib32", "lib64", "opt", "boot", "etc"))
 _DEBUG_ROOT = "/usr/lib/debug/"
+# The group is the root. Builds happen in /usr/src, so that is no part of it.
+_INSIDE_A_ROOT = re.compile(r"(.*)/usr/(?!src/|local/src/)|/(?:s?bin|lib(?:32|64)?|boot)/")
 
 
 def installed_at(location: str, root: str) -> str:
@@ -15,25 +18,24 @@ def installed_at(location: str, root: str) -> str:
     `root`, the directory that was walked, may be a root file system, hold several, or lie in one's `usr`.
     """
     path = os.path.abspath(location)
-    if _DEBUG_ROOT in path:
-        return path_name(path[path.index(_DEBUG_ROOT) :])
-    top = _top(os.path.abspath(root) if root else os.path.dirname(path))
-    parts = path[len(top) :].strip("/").split("/")
-    if "usr" in parts[:-1]:
-        parts = parts[0 if parts[0] in TOP_DIRECTORIES else parts.index("usr") :]
-    elif parts[0] not in TOP_DIRECTORIES or not _is_root(top):
-        return ""
-    return path_name("/" + "/".join(parts))
+    top, is_root = _top(os.path.abspath(root) if root else os.path.dirname(path))
+    return path_name(below_root(path[len(top) :], is_root))
+
+
+def below_root(path: str, starts_at_root: bool = True) -> str:
+    """`path` without the directories, if any, that lead to the root file system."""
+    if starts_at_root and path.split("/", 2)[1] in _TOP_DIRECTORIES:
+        return path[max(0, path.find(_DEBUG_ROOT)) :]
+    return path[path.index("/usr/") :] if "/usr/" in path else ""
 
 
 @lru_cache(maxsize=256)
-def _top(folder: str) -> str:
-    above, found, _ = f"{folder}/".rpartition("/usr/")
-    if found and not _is_root(folder):
-        return above
-    return "" if folder.split("/")[1] in TOP_DIRECTORIES and not _is_root(folder) else folder
-
-
-@lru_cache(maxsize=256)
-def _is_root(folder: str) -> bool:
-    return os.path.isdir(f"{folder}/usr")
+def _top(folder: str) -> tuple[str, bool]:
+    """Where to start looking for an installed path, and whether that is known to be a root."""
+    folder = folder.rstrip("/")
+    if _DEBUG_ROOT in f"{folder}/":
+        return folder[: f"{folder}/".index(_DEBUG_ROOT)], True
+    if os.path.isdir(f"{folder}/usr"):
+        return folder, True
+    inside = _INSIDE_A_ROOT.match(f"{folder}/")
+    return (inside[1] or "", True) if inside else (folder, False)

@@ -10,17 +10,19 @@ from unwind_audit.auditor.archives.formats import TAR_SUFFIX, open_archive
 from unwind_audit.auditor.archives.stream import FETCH_AGAIN, Stream, chunks_of
 from unwind_audit.auditor.recordings.opening import looks_like_recording
 from unwind_audit.auditor.scan import triage
-from unwind_audit.auditor.scan.paths import TOP_DIRECTORIES
+from unwind_audit.auditor.scan.paths import below_root
 from unwind_audit.auditor.sources.opening import open_regular
 from unwind_audit.auditor.sources.refs import Kind, Ref
 from unwind_audit.errors import MalformedInput, UnreadableInput
 from unwind_audit.unwind.elf import MAGIC
 
-PACKAGE_NAME = re.compile(r"\.(rpm|deb|ddeb|udeb)$")
+_PACKAGE_SUFFIXES = (".rpm", ".deb", ".ddeb", ".udeb")
+_VERSIONED = re.compile(r"[-_]\d[^/]*$")
 _PACKAGE_MAGICS = {b"\xed\xab\xee\xdb": Kind.RPM, b"!<arch>\ndebian-binary": Kind.DEB}
 _LINKER_SCRIPT = re.compile(rb"\s*(/\*|(INPUT|GROUP|OUTPUT_FORMAT)\b)")
 _HEADER_CHUNK = 1 << 14
 _MEMBERS_TO_SNIFF = 20
+_DATA_DIRECTORIES = ("/dev/", "/home/", "/root/", "/run/", "/srv/", "/tmp/", "/var/")
 
 
 def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kind | None:
@@ -31,12 +33,12 @@ def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kin
     head = file.read(triage.HEAD_SIZE)
     for magic, kind in _PACKAGE_MAGICS.items():
         if head.startswith(magic):
-            return kind if named or not (installed or path.endswith(".drpm")) else None
+            return kind if named or not path.endswith(".drpm") else None  # A delta holds no whole file.
     if kind_inside := triage.kind_of(path, head):
         return kind_inside
     if looks_like_recording(head):
         return Kind.RECORDING if named or not path.endswith(".old") else None
-    if PACKAGE_NAME.search(path) and (named or not installed):
+    if is_named_as_package(path, installed and not named):
         what = "does not start as a package does" if head else "is empty"
         raise MalformedInput(f"the file {what}", FETCH_AGAIN)
     if not named:
@@ -48,6 +50,11 @@ def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kin
     raise MalformedInput(
         "not a package, an ELF file, an archive or a recording" if head else "the file is empty"
     )
+
+
+def is_named_as_package(path: str, installed: bool) -> bool:
+    """Installed files such as `README.rpm` and `macros.rpm` are not."""
+    return path.endswith(_PACKAGE_SUFFIXES) and (not installed or bool(_VERSIONED.search(path)))
 
 
 def _from_start(file: BinaryIO) -> Stream:
@@ -65,7 +72,7 @@ def _is_tar(file: BinaryIO) -> bool:
 def _may_be_root(file: BinaryIO) -> bool:
     """Tells a root file system from the source archives that lie in build directories. Raises if damaged."""
     members = islice(open_archive(Kind.TAR, _from_start(file), "").members, _MEMBERS_TO_SNIFF)
-    return any(member.path.split("/")[1] in TOP_DIRECTORIES for member in members)
+    return any(below_root(member.path) or member.path.startswith(_DATA_DIRECTORIES) for member in members)
 
 
 def identified(ref: Ref, file: BinaryIO) -> Ref:

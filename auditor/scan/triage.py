@@ -11,7 +11,7 @@ from unwind_audit.unwind.elf import Elf
 HEAD_SIZE = 64
 
 _KERNEL_CONFIG = re.compile(r"(?:^|/)config-\d+\.\d+[^/]*(?<!\.gz)$|/modules/\d+\.\d+[^/]*/config$")
-_MAYBE_DWZ = re.compile(r"dwz|\.debug$|\.sup$")
+_OBJECT_SUFFIXES = (".o", ".obj", ".lo", ".os", ".syso", ".ko", ".ko.debug", ".mod", ".module")
 _BARE_METAL_PLACES = re.compile(r"^(/usr)?/lib/(firmware|grub|u-boot)/|^/boot/")
 _PT_GNU_STACK = 0x6474E551
 _LINUX_ABIS = (0, 3, 64, 97)  # System V, GNU, and two of Arm.
@@ -35,7 +35,7 @@ def kind_of(path: str, head: bytes) -> Kind | None:
         if (
             kind == e.ET_REL
         ):  # Objects and kernel modules never run as they are, but dwz writes this type too.
-            return Kind.ELF if _MAYBE_DWZ.search(path) and not path.endswith(".ko.debug") else None
+            return None if path.endswith(_OBJECT_SUFFIXES) else Kind.ELF
         return Kind.ELF if kind in (e.ET_EXEC, e.ET_DYN) or len(head) < 18 else None
     if head.startswith((ar.MAGIC, ar.THIN_MAGIC)):
         return None if head[8:].startswith(b"debian-binary") else Kind.STATIC_ARCHIVE

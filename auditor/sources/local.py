@@ -1,7 +1,7 @@
 """Finds the files to audit below a local path.
 
-Symbolic links inside a directory are never followed. In an unpacked root file system, links, special files
-and packages are part of the image; anywhere else, whatever could hide an input is a problem.
+Symbolic links inside a directory are never followed. In an unpacked root file system, links and special files
+are part of the image; anywhere else, whatever could hide an input is a problem.
 """
 
 import os
@@ -10,7 +10,7 @@ import stat
 from unwind_audit.auditor.recordings.opening import looks_like_recording
 from unwind_audit.auditor.scan import triage
 from unwind_audit.auditor.scan.paths import installed_at
-from unwind_audit.auditor.scan.recognise import PACKAGE_NAME, identified, identify, recognise
+from unwind_audit.auditor.scan.recognise import identified, identify, is_named_as_package, recognise
 from unwind_audit.auditor.sources.opening import open_regular
 from unwind_audit.auditor.sources.refs import Kind, Listing, Ref, Selection
 from unwind_audit.errors import UnreadableInput
@@ -35,6 +35,7 @@ class _Walk:
         self._real_root = os.path.join(os.path.realpath(top), "")
         self._selection = selection
         self._listing = Listing()
+        self._images: list[str] = []  # The root file systems met so far.
         self._seen: set[tuple[int, int]] = set()
 
     def run(self) -> Listing:
@@ -61,10 +62,10 @@ class _Walk:
             return self._directory(path) if self._is_new(status) else []
         installed = installed_at(path, self._root)
         if stat.S_ISREG(status.st_mode):
-            self._file(path, status, named, bool(installed))
+            self._file(path, status, named, bool(installed) or self._is_in_image(path))
         elif stat.S_ISLNK(status.st_mode):
             self._link(path, installed)
-        elif named or not (installed or stat.S_ISSOCK(status.st_mode)):
+        elif named or not (installed or self._is_in_image(path) or stat.S_ISSOCK(status.st_mode)):
             raise UnreadableInput("a pipe, socket or device, not a regular file")
         return []
 
@@ -73,6 +74,9 @@ class _Walk:
         self._seen.add((status.st_dev, status.st_ino))
         return len(self._seen) > count
 
+    def _is_in_image(self, path: str) -> bool:
+        return path.startswith(tuple(self._images))
+
     def _directory(self, path: str) -> list[str]:
         names = sorted(os.listdir(path), key=os.fsencode)
         if "data" in names and "data.0" in names and _is_recording(os.path.join(path, "data")):
@@ -80,6 +84,7 @@ class _Walk:
                 self._listing.refs.append(Ref(path, Kind.RECORDING, self._root))
             return []
         if "usr" in names:
+            self._images.append(os.path.join(path, ""))
             names = [name for name in names if name not in _VOLATILE]
         return [os.path.join(path, name) for name in names]
 
@@ -107,15 +112,16 @@ class _Walk:
         if triage.is_debug_link(installed or path):
             self._listing.refs.append(Ref(path, Kind.LINK, self._root))
             return
-        if installed or os.path.isdir(os.path.join(os.path.dirname(path), "usr")):
+        as_package = is_named_as_package(path, bool(installed))
+        if not as_package and (installed or self._is_in_image(path)):
             return
         try:
             target = os.path.realpath(path, strict=True)
         except FileNotFoundError:
-            if PACKAGE_NAME.search(path):
+            if as_package:
                 raise UnreadableInput("a symbolic link to nothing") from None
             return
-        if not f"{target}/".startswith(self._real_root) and _could_hold_input(target, path):
+        if not f"{target}/".startswith(self._real_root) and (as_package or _could_hold_input(target)):
             raise UnreadableInput(
                 f"a symbolic link that leaves the tree, to {path_name(target)}, and is not followed",
                 "to audit what it leads to, give that as an input of its own, and remove the link",
@@ -129,8 +135,8 @@ def _is_recording(path: str) -> bool:
         return looks_like_recording(file.read(triage.HEAD_SIZE))
 
 
-def _could_hold_input(target: str, link: str) -> bool:
+def _could_hold_input(target: str) -> bool:
     if not os.path.isfile(target):
-        return os.path.isdir(target) or bool(PACKAGE_NAME.search(link))
+        return os.path.isdir(target)
     with open_regular(target) as file:
-        return recognise(file, link, named=False, installed=False) is not None
+        return recognise(file, target, named=False, installed=False) is not None

@@ -1,7 +1,8 @@
 from unwind_audit.rules.debug_files import is_linked, layout_of, without_file
 from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.package import PackageKind
 from unwind_audit.rules.requirements import DebugLayout, Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import NotApplicable, NotChecked, Outcome, Pass, Violation, rule
 
 _FIX = "Let the packaging tools make the links, and do not move or remove files after they have run."
 
@@ -28,6 +29,8 @@ def check(binary: Binary, requirements: Requirements) -> Outcome:
         return Violation(f"{link.path} leads to {link.target}, not to {match.file.path}", _FIX, "dangling")
     required = layout_of(binary, requirements) in (DebugLayout.FEDORA, DebugLayout.DEBIAN)
     if required and match.file.installed and not match.links.to_debug_file:
+        if binary.package.kind is PackageKind.FILE and not match.links.to_binary:
+            return NotChecked("the tree has no build-id links; rpm makes them only when it packs a buildroot")
         return Violation(
             f"there is no /usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug",
             "Ship that link to the debug file; with rpm, do not set `%_build_id_links none`.",

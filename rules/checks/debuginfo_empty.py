@@ -21,7 +21,7 @@ def check(binary: Binary, requirements: Requirements) -> Outcome:
     file = binary.debug.file
     if file is None:
         return without_file(binary)
-    if (file.units and file.units.count) or binary.facts.debug.has_dwarf:
+    if file.has_dwarf or binary.facts.debug.has_dwarf:
         return Pass()
     if not has_own_code(binary):
         return NotApplicable()

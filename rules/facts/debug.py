@@ -39,7 +39,8 @@ class DebugFileFacts:
 
     path: str
     build_id: str | None
-    units: UnitFacts | None = None  # None without DWARF.
+    units: UnitFacts | None = None  # None without DWARF that can be read.
+    has_dwarf: bool = False
     arch: str = ""
     installed: str = ""  # As in `BinaryFacts`.
     crc: int = 0
