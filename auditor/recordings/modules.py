@@ -1,6 +1,7 @@
 """Finds the files that a recording's processes had mapped."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from unwind_audit.auditor.recordings.packaged import Packaged
@@ -9,7 +10,9 @@ from unwind_audit.auditor.recordings.shelves import Shelves
 from unwind_audit.auditor.sources.refs import Ref
 from unwind_audit.reports.result import Problem
 from unwind_audit.rules.facts.package import PackageFacts
-from unwind_audit.unwind.module import FindModule
+from unwind_audit.unwind.corpus.reader import Corpus
+from unwind_audit.unwind.module import FindModule, Module
+from unwind_audit.unwind.recordings import sample
 from unwind_audit.unwind.recordings.recording import Recording
 
 if TYPE_CHECKING:
@@ -34,4 +37,12 @@ class ModuleFinder:
         return self._shelves.packaged.problems + self._shelves.problems
 
     def for_recording(self, recording: Recording) -> FindModule:
+        if isinstance(recording, Corpus):
+            return partial(self._from_corpus, recording)
         return ModuleSearch(self._shelves, recording.info)
+
+    def _from_corpus(self, corpus: Corpus, mapping: sample.Mapping) -> Module | None:
+        module = corpus.find_module(mapping)
+        if module is not None:
+            module.identity = self._shelves.packaged.credited(module.identity)
+        return module

@@ -2,16 +2,18 @@
 
 import os
 import re
-import shutil
 import stat
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import BinaryIO
 
+from unwind_audit.auditor.archives.member import spilled
+from unwind_audit.auditor.archives.stream import chunks_of
 from unwind_audit.errors import MalformedInput, UnreadableInput
 from unwind_audit.unwind.blob import Blob, FileBlob
+from unwind_audit.unwind.corpus.format import MAGIC
 from unwind_audit.unwind.recordings.header import PIPE_HEADER_SIZE, is_perf_data, is_pipe
 from unwind_audit.unwind.recordings.perfdata import PerfFiles, PerfPipe
 from unwind_audit.unwind.recordings.recording import Recording
@@ -22,7 +24,7 @@ _THREAD_FILE = re.compile(r"data\.(\d+)")
 
 def looks_like_recording(head: bytes) -> bool:
     """Whether a file that starts with these bytes, 16 or more, is perf.data or a corpus."""
-    return is_perf_data(head)
+    return is_perf_data(head) or head.startswith(MAGIC)
 
 
 @contextmanager
@@ -53,10 +55,10 @@ def _open(location: str, trust_stack_size: bool, stack: ExitStack) -> Recording:
         return _from_directory(location, trust_stack_size, stack)
     if os.path.isdir(location):
         raise UnreadableInput("this directory is not one that `perf record --threads` wrote")
-    return _from_stream(stack.enter_context(_opened(location)), trust_stack_size, stack)
+    return _from_stream(stack.enter_context(open_without_waiting(location)), trust_stack_size, stack)
 
 
-def _opened(path: str) -> BinaryIO:
+def open_without_waiting(path: str) -> BinaryIO:
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # Else a named pipe with no writer would hang.
     os.set_blocking(descriptor, True)
     return open(descriptor, "rb")
@@ -72,7 +74,7 @@ def _from_directory(path: str, trust_stack_size: bool, stack: ExitStack) -> Reco
     for name in ["data", *(f"data.{number}" for number in range(len(numbers)))]:
         if not os.path.isfile(os.path.join(path, name)):
             raise UnreadableInput(f"the directory lacks the file {name}")
-        files.append(FileBlob(stack.enter_context(_opened(os.path.join(path, name)))))
+        files.append(FileBlob(stack.enter_context(open_without_waiting(os.path.join(path, name)))))
     return PerfFiles(files, trust_stack_size)
 
 
@@ -83,14 +85,11 @@ def _from_stream(file: BinaryIO, trust_stack_size: bool, stack: ExitStack) -> Re
     if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
         if is_perf_data(head) and is_pipe(head):
             return PerfPipe(head, file.read, trust_stack_size)
-        file = _spooled(head, file, stack)
-    return PerfFiles([FileBlob(file)], trust_stack_size)
+        # The other formats are read in any order, so `ssh host cat perf.data |` needs a copy.
+        file = stack.enter_context(spilled(chain([head], chunks_of(file)), "the recording").file)
+    if is_perf_data(head):
+        return PerfFiles([FileBlob(file)], trust_stack_size)
+    from unwind_audit.unwind.corpus.reader import Corpus  # Slow to import, and every audit imports this file.
 
-
-def _spooled(head: bytes, rest: BinaryIO, stack: ExitStack) -> BinaryIO:
-    """A copy that can be read in any order, as after `ssh host cat perf.data |`."""
-    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    copy.write(head)
-    shutil.copyfileobj(rest, copy)
-    copy.flush()
-    return copy
+    file.seek(0)
+    return Corpus(file)

@@ -93,7 +93,8 @@ class TimeOrder:
         import tempfile
 
         if self._spill is None:
-            self._spill = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            on_disk = not os.environ.get("TMPDIR") and os.access("/var/tmp", os.W_OK)  # /tmp is often memory.
+            self._spill = tempfile.TemporaryFile(dir="/var/tmp" if on_disk else None, buffering=0)  # noqa: SIM115
         self._queue.sort(key=_TIME)
         start = self._spill.tell()
         with open(self._spill.fileno(), "wb", closefd=False) as out:

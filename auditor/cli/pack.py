@@ -1,0 +1,70 @@
+"""`unwind-audit pack RECORDING [PATH...]`"""
+
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from unwind_audit.auditor import pipeline
+from unwind_audit.auditor.cli import options as shared
+from unwind_audit.auditor.cli.entry import complain
+from unwind_audit.auditor.cli.output import new_screen
+from unwind_audit.auditor.cli.progress import terminal_progress
+from unwind_audit.auditor.cli.status import Status
+from unwind_audit.auditor.doctor.check import listed
+from unwind_audit.auditor.measure import module_finder
+from unwind_audit.auditor.options import Options
+from unwind_audit.auditor.recordings.opening import STANDARD_INPUT
+from unwind_audit.auditor.recordings.packing import Packed, pack
+from unwind_audit.reports.result import Problem
+from unwind_audit.text import counted, path_name
+from unwind_audit.unwind.corpus.format import SUFFIX
+
+SECRETS = "stack dumps are raw memory, and can hold passwords and keys: share the corpus with care"
+CORPUS_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
+
+
+@click.command("pack")
+@click.argument("recording")
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@click.option(
+    "-o",
+    "--output",
+    type=CORPUS_FILE,
+    metavar="FILE",
+    help=f"The corpus.  [default: RECORDING's name and {SUFFIX}, in this directory]",
+)
+@shared.with_options(shared.MODULES, shared.ENGINE)
+def command(recording: str, paths: tuple[str, ...], output: Path | None, options: Options) -> Status:
+    """Make a corpus: one file with the samples and their modules' tables, symbols and verdicts, but no code.
+
+    It replays on any host with the same outcomes. RECORDING and PATH are as for `replay`.
+    """
+    name = "perf.data" if recording == STANDARD_INPUT else os.path.basename(os.path.abspath(recording))
+    output = output or Path(name + SUFFIX)
+    if os.path.realpath(output) == os.path.realpath(recording):
+        raise click.UsageError("the corpus would replace the recording; name another file with -o")
+    collected = pipeline.collect(paths, options, terminal_progress())
+    finder = module_finder(collected.packages, collected.refs, options)
+    packed = pack(recording, output, finder, options.trust_stack_size)
+    click.echo(f"warning: {SECRETS}", err=True)
+    return report(recording, output, packed, collected.problems + finder.problems)
+
+
+def report(recording: str, corpus: Path, packed: Packed, problems: Sequence[Problem]) -> Status:
+    screen, name = new_screen(), path_name(str(corpus))
+    screen.row("wrote", f"{name}: {counted(packed.samples, 'sample')}")
+    if packed.info.lost_records:
+        screen.row("warning", f"the kernel dropped {counted(packed.info.lost_records, 'record')}")
+    if packed.missing:
+        screen.row("warning", f"stacks will end in modules that were not found: {listed(packed.missing)}")
+        screen.row("fix", "pack with their packages as PATH, or with --sysroot or --debuginfod")
+    screen.row("next", f"unwind-audit replay {shlex.quote(name)}")
+    sys.stdout.write(screen.text())
+    problems = [*problems, *(Problem(input=recording, message=defect) for defect in packed.info.defects)]
+    for problem in problems:
+        complain(f"{problem.input}: {problem.message}", problem.hint)
+    return Status.INCOMPLETE if problems else Status.PASSED

@@ -1,0 +1,165 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import elfwriter, needs
+from support.process import Process
+from support.rpmwriter import write_rpm
+from unwind_audit.auditor.doctor import host
+from unwind_audit.auditor.recordings.recorder import Plan, perf_arguments
+
+# Copies a prepared recording to --output, after a signal if the command is `sleep`.
+FAKE_PERF = """#!/bin/sh
+for word; do case $word in --output=*) out=${word#*=};; sleep) wait=1;; esac; done
+if [ -n "$wait" ]; then trap 'wait=' INT; echo ready; while [ -n "$wait" ]; do sleep 0.02; done; fi
+cat prepared >"$out"
+"""
+
+
+@pytest.fixture
+def recording():
+    process = Process("x86_64", app=["main", "run"], libwork=["work:skips", "hash"])
+    process.sample("main", "run", "work", "hash", count=5)
+    return process, process.write()
+
+
+@pytest.fixture
+def fake_perf(tmp_path, monkeypatch, recording):
+    """A host that allows sampling, and whose perf writes the file `prepared`."""
+    for name, text in {"bin/perf": FAKE_PERF, "proc/sys/kernel/perf_event_paranoid": "2"}.items():
+        Path(name).parent.mkdir(parents=True)
+        Path(name).write_text(text)
+    Path("bin/perf").chmod(0o755)
+    Path("perf.data").rename("prepared")
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    monkeypatch.setattr(host, "PROC", tmp_path / "proc")
+    for data in recording[0].files.values():
+        build_id = elfwriter.load(data).build_id()
+        entry = Path.home() / f".debug/.build-id/{build_id[:2]}/{build_id[2:]}"
+        entry.mkdir(parents=True)
+        (entry / "elf").write_bytes(data)
+
+
+def replayed(cli, *arguments):
+    [measured] = cli("replay", *arguments, "--format", "json", "-j1").json["recordings"]
+    return measured["outcomes"], [entry["name"] for entry in measured["blame"]]
+
+
+def kept():
+    return list(Path().glob("*.perf.data"))
+
+
+def test_corpus_replays_alone_and_is_private(cli, recording):
+    done = cli("pack", *recording[1])
+    assert (done.status, "passwords" in done.err) == (0, True)
+    assert Path("perf.data.uac").stat().st_mode & 0o777 == 0o600
+    assert replayed(cli, "perf.data.uac") == replayed(cli, *recording[1])
+    assert replayed(cli, "perf.data.uac")[1] == ["libwork"]
+
+
+def test_packages_lend_their_source_names_to_a_corpus(cli, recording):
+    package = write_rpm(
+        "repo", "work-libs", {"/usr/lib64/libwork.so": recording[0].files["libwork"]}, source="work"
+    )
+    cli("pack", *recording[1], "-o", "bare.uac")
+    cli("pack", *recording[1], package, "-o", "named.uac", "-j1")
+    assert replayed(cli, "bare.uac", package)[1] == replayed(cli, "named.uac")[1] == ["work"]
+
+
+def test_pack_names_the_modules_that_it_lacks_and_so_does_doctor(cli, recording):
+    assert "not found: /app, /libwork" in cli("pack", "perf.data").out
+    assert "pack the recording again" in cli("doctor", "perf.data.uac").out
+
+
+def test_corpus_of_a_damaged_recording_never_looks_whole(cli, recording):
+    Path("perf.data").write_bytes(Path("perf.data").read_bytes()[:-400])
+    assert cli("pack", *recording[1]).status == 3
+    assert cli("replay", "perf.data.uac", "--format", "json").status == 3
+
+
+def test_pack_replaces_neither_its_input_nor_an_old_corpus_on_failure(cli, recording):
+    assert cli("pack", "perf.data", "-o", "./perf.data").status == 2
+    Path("old.uac").write_text("old")
+    done = cli("pack", "sysroot/app", "-o", "old.uac")
+    assert (done.status, Path("old.uac").read_text()) == (3, "old")
+    assert "sysroot/app: not a perf.data file" in done.err
+
+
+@pytest.mark.parametrize(("machine", "size"), [("x86_64", 16384), ("s390x", 32768), ("vax", 16384)])
+def test_perf_options_suit_the_machine(machine, size):
+    arguments = perf_arguments(Plan(["app", "-a"], 99), machine, Path("out"))
+    assert {"--event=cpu-clock", f"--call-graph=dwarf,{size}", "--freq=99"} <= set(arguments)
+    assert arguments[-3:] == ["--", "app", "-a"]
+
+
+def test_record_leaves_only_a_private_corpus(cli, fake_perf):
+    done = cli("record", "true", "--an-option-of-the-command")
+    assert (done.status, "passwords" in done.err, kept()) == (0, True, [])
+    assert Path("recording.uac").stat().st_mode & 0o777 == 0o600
+    assert replayed(cli, "recording.uac")[0]["gaps"] == 5
+
+
+def test_record_keeps_the_data_when_packing_fails(cli, fake_perf):
+    Path("recording.uac").symlink_to("prepared/impossible")
+    done = cli("record", "--", "true")
+    [data] = kept()
+    assert (done.status, data.read_bytes()) == (3, Path("prepared").read_bytes())
+    assert data.stat().st_mode & 0o777 == 0o600
+    assert f"unwind-audit pack {data}" in done.err
+
+
+@pytest.mark.parametrize(
+    ("break_it", "status", "words"),
+    [
+        (lambda patch: patch.setenv("PATH", ""), 3, "linux-perf"),
+        (lambda _: Path("proc/sys/kernel/perf_event_paranoid").write_text("3"), 3, "sysctl"),
+        (lambda _: Path("prepared").write_text(""), 3, "perf recorded nothing"),
+        (lambda _: Path("app").chmod(0o644), 2, "no such command"),
+    ],
+)
+def test_record_says_why_it_cannot(cli, fake_perf, monkeypatch, break_it, status, words):
+    Path("app").touch(0o755)
+    break_it(monkeypatch)
+    done = cli("record", "--", "./app")
+    assert (done.status, kept(), Path("recording.uac").exists()) == (status, [], False)
+    assert words in done.err
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_signal_ends_the_recording_and_it_is_packed(fake_perf, number):
+    script = (
+        "import pathlib, signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "from unwind_audit.auditor.doctor import host; host.PROC = pathlib.Path('proc');"
+        "from unwind_audit.auditor.cli.entry import main; main()"
+    )
+    with subprocess.Popen([sys.executable, "-c", script, "record", "sleep"], stdout=subprocess.PIPE) as child:
+        assert child.stdout.readline() == b"ready\n"
+        child.send_signal(number)
+        assert b"recording.uac: 5 samples" in child.stdout.read()
+    assert child.returncode == 0
+
+
+@pytest.mark.system
+def test_record_then_replay_of_a_real_program(cli):
+    probe = subprocess.run(
+        [needs.tool("perf"), "record", "-N", "-e", "cpu-clock", "true"], capture_output=True
+    )
+    Path("app.c").write_text(
+        "#include <time.h>\n"
+        "__attribute__((noinline)) void spin(void) { for (volatile int i = 0; i < 100000; i++); clock(); }\n"
+        "int main(void) { while (clock() < CLOCKS_PER_SEC / 3) spin(); }\n"
+    )
+    subprocess.run([needs.tool("gcc"), "-O1", "-fno-omit-frame-pointer", "app.c", "-o", "app"], check=True)
+    done = cli("record", "--", "./app")
+    if probe.returncode:  # Many containers forbid sampling. Then the refusal is what there is to test.
+        assert (done.status, "hint: " in done.err, kept()) == (3, True, [])
+        return
+    assert done.status == 0
+    os.unlink("app")
+    outcomes = replayed(cli, "recording.uac")[0]
+    assert outcomes["exact"] + outcomes["near"] > sum(outcomes.values()) / 2
+    assert "main;spin" in cli("stacks", "recording.uac", "--format", "folded").out
