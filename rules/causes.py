@@ -14,7 +14,7 @@ class Cause:
     """In a fix, `{flags}` stands for the options that the architecture needs."""
 
     id: str
-    title: str  # Completes "... of its functions lack a frame pointer: ".
+    title: str  # Completes "9 calling functions lack a usable frame pointer: ".
     explanation: str
     fix: str
     rpm_fix: str = ""  # Said after `fix`, for a package of that kind.
@@ -99,7 +99,7 @@ OVERRIDDEN = _cause(
     is written in an `asm` block.
     """,
     "Look in these source files for `#pragma GCC optimize`, `__attribute__((optimize))` and `asm` blocks. "
-    "Remove the override, or add `no-omit-frame-pointer` to its list.",
+    'Remove the override, or make it keep the frame, as `optimize("no-omit-frame-pointer")` does.',
 )
 
 ASSEMBLY = _cause(
@@ -165,7 +165,8 @@ RUST = _cause(
     pointers, so most of a program can look sound while none of its own crates is. The option is
     `-C force-frame-pointers=yes`; on s390x it is `-C target-feature=+backchain`, which is unstable.
     """,
-    "Rebuild with `{flags}` in RUSTFLAGS.",
+    "Rebuild with `{flags}` in RUSTFLAGS. If only the standard library's functions are left, the "
+    "toolchain itself was built without it.",
     rpm="`%cargo_build` passes `%{{build_rustflags}}`; for plain `cargo build`, export RUSTFLAGS.",
     deb="Put this in debian/rules: `export RUSTFLAGS += {flags}`.",
 )

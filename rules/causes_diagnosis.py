@@ -1,6 +1,5 @@
 """Chooses the cause of a broken chain. Evidence is the code first, then DW_AT_producer, then OPTFLAGS."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -21,15 +20,15 @@ _BY_QUIRK = {
     Quirk.NOT_APCS: causes.NOT_APCS,
     Quirk.THUMB: causes.THUMB,
 }
+_OF_A_PART = (causes.ESCAPED_OBJECT, causes.OVERRIDDEN, causes.ASSEMBLY, causes.UNDETERMINED, causes.CGO)
 _RUST_FLAGS = {
     Link.FRAME_POINTER: "-C force-frame-pointers=yes",
     Link.BACKCHAIN: "-C target-feature=+backchain",
 }
-_FOREIGN_SYMBOL = re.compile(r"caml[A-Z]\w*(__|\.|\$)|\w+zm\w+_info$")  # OCaml's, GHC's
 _GO_LINKS_FRAMES = ("x86_64", "aarch64")
 
-# Without the flag, alloca and over-aligned locals still force a frame on up to a fifth of callers.
-_ACCIDENTAL_PERCENT = 25
+_MIXED_PERCENT = 25  # Of callers that keep.
+_FLAGGED_UNITS_PERCENT = 10
 _OBJECT_RUN = 3  # Lacking callers in a row that suggest one object rather than scattered functions.
 
 
@@ -41,9 +40,14 @@ class Diagnosis:
         self._arch = arch
         self._code = binary.facts.code
         self._flag = arch.flags[0] if arch.flags else ""
-        self._units = by_setting(unit_groups(binary), self._flag)
+        groups = by_setting(unit_groups(binary), self._flag)
+        self._units = Counter({said: sum(group.count for group in groups[said]) for said in groups})
         self._optflags = self._offered()
         self.cause = self._cause()
+        self.of_a_part = self.cause in _OF_A_PART
+        tally = self._code.tally
+        # Whether it helps to know which functions are at fault.
+        self.names_matter = self.of_a_part or (tally.keeps > tally.lacking and self.cause is not causes.GO)
 
     def fix(self) -> str:
         flags = _RUST_FLAGS[self._arch.link] if self.cause is causes.RUST else " ".join(self._arch.flags)
@@ -52,22 +56,21 @@ class Diagnosis:
     def evidence(self) -> Iterator[str]:
         tally = self._code.tally
         if tally.skips and tally.breaks:
-            yield f"{tally.breaks:,} of them end or corrupt the chain; {tally.skips:,} hide their caller"
-        if self.cause not in (causes.OPTED_OUT, causes.FLAGS_IGNORED, causes.FLAG_MISSING, causes.GO):
+            yield f"the chain breaks in {tally.breaks:,} of them, and loses a caller in {tally.skips:,}"
+        if self.names_matter:
             yield from map(self._describe, self._code.culprits)
             if more := self._code.culprit_count - len(self._code.culprits):
                 yield f"and {counted(more, 'more file')}"
-        if self.cause in (causes.GO, causes.RUST, causes.OTHER_TOOLCHAIN) or not self._flag:
-            return
-        counts = {each: sum(group.count for group in groups) for each, groups in self._units.items()}
-        total = sum(counts.values())
-        for each in (
-            (Setting.CANCELLED, Setting.ABSENT) if total > counts[Setting.GIVEN] else (Setting.GIVEN,)
-        ):
-            if counts[each]:
-                files = share(counts[each], total, "source file")
-                yield f"DW_AT_producer: {files} built {self._built(each)}"
-        if self._optflags:
+        if self._flag and self.cause not in (causes.GO, causes.RUST, causes.OTHER_TOOLCHAIN):
+            yield from self._recorded_flags()
+
+    def _recorded_flags(self) -> Iterator[str]:
+        total = self._units.total()
+        for said in (Setting.CANCELLED, Setting.ABSENT) if total > self._units[Setting.GIVEN] else Setting:
+            if self._units[said]:
+                files = share(self._units[said], total, "source file")
+                yield f"DW_AT_producer: {files} built {self._built(said)}"
+        if self._optflags and not self.of_a_part:
             verb = {Setting.GIVEN: "has", Setting.ABSENT: "lacks", Setting.CANCELLED: "cancels"}[
                 self._optflags
             ]
@@ -109,12 +112,7 @@ class Diagnosis:
             return causes.RUST
         if producer and producer.compiler:
             return causes.OTHER_TOOLCHAIN if producer.is_foreign else None
-        names = [offender.name for offender in self._code.lacking.first]
-        if 2 * sum(bool(_FOREIGN_SYMBOL.match(name)) for name in names) > len(names):
-            return causes.OTHER_TOOLCHAIN
-        if any(name.startswith("libHS") for name in self._binary.facts.needed):
-            return causes.OTHER_TOOLCHAIN
-        return causes.RUST if self._code.toolchain == "rust" else None
+        return {"": None, "rust": causes.RUST}.get(self._code.toolchain, causes.OTHER_TOOLCHAIN)
 
     def _main_culprit(self) -> Culprit | None:
         """The worst of those whose producer made most of the functions at fault, if DWARF describes them."""
@@ -125,31 +123,31 @@ class Diagnosis:
         return main if main and main.producer else None
 
     def _whole_build(self) -> bool:
-        tally = self._code.tally
-        if self._units[Setting.GIVEN] and self._code.culprits:
-            return False
-        if 100 * tally.keeps < _ACCIDENTAL_PERCENT * tally.callers:
-            return True
-        # The rest keep by the compiler's default, or come from a static library that had the flag.
-        recorded = self._units[Setting.CANCELLED] or self._units[Setting.ABSENT]
-        unasked = bool(recorded) or self._optflags in (Setting.ABSENT, Setting.CANCELLED)
-        return (
-            unasked
-            and not self._units[Setting.GIVEN]
-            and tally.keeps < tally.lacking
-            and not self._by_default()
-        )
+        """Unless most functions keep, only evidence that the flag reached some part says otherwise.
 
-    def _by_default(self) -> bool:
-        """Some units cancel the flag; the others may keep frames unasked, as they do on aarch64."""
-        return bool(self._units[Setting.CANCELLED] and self._units[Setting.ABSENT])
+        Without the flag, alloca and over-aligned locals still force a frame on over a third of the
+        callers of some libraries, and a build may give the flag to a few files for reasons of its own.
+        """
+        tally = self._code.tally
+        if tally.keeps >= tally.lacking:
+            return False
+        if self._units[Setting.CANCELLED] and self._units[Setting.ABSENT] and self._plainly_mixed():
+            return False  # The units that do not cancel the flag keep frames unasked, as on aarch64.
+        if self._optflags is Setting.GIVEN:
+            return not (self._units[Setting.GIVEN] or self._plainly_mixed())
+        flagged = 100 * self._units[Setting.GIVEN] > _FLAGGED_UNITS_PERCENT * self._units.total()
+        return self._optflags is not None or not flagged
+
+    def _plainly_mixed(self) -> bool:
+        return 100 * self._code.tally.keeps >= _MIXED_PERCENT * self._code.tally.callers
 
     def _part(self) -> Cause:
         culprit = self._main_culprit()
         said = self._setting_of(culprit) if culprit else None
         if said is Setting.GIVEN:
             return causes.OVERRIDDEN
-        whole_file = any(each.source and each.lacking == each.callers for each in self._code.culprits)
+        # DWARF says that it is compiled code. An archive's member may as well be assembly.
+        whole_file = culprit is not None and culprit.lacking == culprit.callers
         if said or whole_file or self._code.tally.longest_run >= _OBJECT_RUN:
             return causes.ESCAPED_OBJECT
         return causes.UNDETERMINED

@@ -15,7 +15,6 @@ from unwind_audit.unwind.arch.architecture import Architecture, Link
 from unwind_audit.unwind.code.chain import Chain, chain_of
 
 _NOUNS = {Link.FRAME_POINTER: "frame pointer", Link.BACKCHAIN: "back chain"}
-_OF_A_PART = (causes.ESCAPED_OBJECT, causes.OVERRIDDEN, causes.ASSEMBLY, causes.UNDETERMINED, causes.CGO)
 
 
 def check_chain(binary: Binary, requirements: Requirements, link: Link) -> Outcome:
@@ -34,11 +33,11 @@ def compiled_violation(binary: Binary, arch: Architecture) -> Violation:
     tally, cause = code.tally, diagnosis.cause
     functions = share(tally.lacking, tally.callers, "calling function")
     return Violation(
-        _message(arch, functions + (_which(code) if cause in _OF_A_PART else ""), cause),
+        _message(arch, tally.lacking, functions + (_which(code) if diagnosis.of_a_part else ""), cause),
         diagnosis.fix(),
         cause=cause.id,
         evidence=(*diagnosis.evidence(), *_assembly_evidence(code.assembly)),
-        functions=code.lacking.labels,
+        functions=code.lacking.labels if diagnosis.names_matter else (),
         function_count=tally.lacking,
         extent=100 * tally.lacking / max(tally.callers, 1),
     )
@@ -48,7 +47,12 @@ def assembly_violation(binary: Binary, arch: Architecture) -> Violation:
     code = binary.facts.code
     functions = code.assembly
     return Violation(
-        _message(arch, counted(functions.count, "calling function") + naming(functions), causes.ASSEMBLY),
+        _message(
+            arch,
+            functions.count,
+            counted(functions.count, "calling function") + naming(functions),
+            causes.ASSEMBLY,
+        ),
         causes.ASSEMBLY.fix_for(binary.package.kind, ""),
         cause=causes.ASSEMBLY.id,
         evidence=tuple(places(functions)),
@@ -58,8 +62,8 @@ def assembly_violation(binary: Binary, arch: Architecture) -> Violation:
     )
 
 
-def _message(arch: Architecture, functions: str, cause: causes.Cause) -> str:
-    return f"no usable {_NOUNS[arch.link]} in {functions}: {cause.title}"
+def _message(arch: Architecture, count: int, functions: str, cause: causes.Cause) -> str:
+    return f"{functions} {'lacks' if count == 1 else 'lack'} a usable {_NOUNS[arch.link]}: {cause.title}"
 
 
 def _assembly_evidence(assembly: Offenders) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from unwind_audit.rules.facts.code import Offenders
 from unwind_audit.text import counted
+from unwind_audit.unwind.code.function import Origin
 
 NAMES_IN_A_MESSAGE = 3
 
@@ -12,7 +13,7 @@ NAMES_IN_A_MESSAGE = 3
 def share(part: int, whole: int, noun: str) -> str:
     """`3 of 40 compile units`, `all 40 compile units`, `its one compile unit`."""
     if part == whole:
-        return f"its one {noun}" if whole == 1 else f"all {counted(whole, noun)}"
+        return {1: f"its one {noun}", 2: f"both {noun}s"}.get(whole, f"all {counted(whole, noun)}")
     return f"{part:,} of {counted(whole, noun)}"
 
 
@@ -31,6 +32,17 @@ def naming(offenders: Offenders) -> str:
     """` (a, b, c and 5 more)`; empty if none of them has a name."""
     names = [offender.name for offender in offenders.first if offender.name]
     return f" ({listed(names, offenders.count)})" if names else ""
+
+
+def table_advice(arch: str, gaps: Offenders) -> str:
+    """How to give table entries to functions that have none."""
+    arm = arch == "arm"
+    directives = "`.fnstart` and `.fnend`" if arm else "`.cfi_startproc` and `.cfi_endproc`"
+    by_hand = f"put {directives} around each function, and describe its frame between them"
+    if gaps.first and all(gap.origin is Origin.ASSEMBLY for gap in gaps.first):
+        return f"This is assembly, so no flag helps: {by_hand}."
+    tables = "unwind-tables" if arm else "asynchronous-unwind-tables"
+    return f"Compile with `-f{tables}`, and no `-fno-{tables}` after it. In assembly, {by_hand}."
 
 
 def places(offenders: Offenders) -> Iterator[str]:

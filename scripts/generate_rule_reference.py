@@ -20,8 +20,8 @@ CAUSES = """
 A finding of `frame-pointer`, `backchain` or `chain-gap` has a `cause`, whose id never changes. The
 evidence for it is the machine code first, then the options in `DW_AT_producer`, then the RPM header's
 OPTFLAGS. With the debug files among the inputs, a finding can name source files and local functions, and
-can tell assembly from compiled code. A finding lists at most 40 functions, and none where a binary is `off`
-and has more at fault; `unwind-audit inspect` lists them all."""
+can tell assembly from compiled code. A finding lists at most 40 functions, and none where the whole build
+is at fault; `unwind-audit inspect` lists them all."""
 
 
 def render() -> str:

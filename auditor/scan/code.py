@@ -24,6 +24,12 @@ OFFENDERS_KEPT = 40
 CULPRITS_KEPT = 12
 NAME_KEPT = 300  # Characters. Demangled templates run to thousands.
 
+_TOOLCHAIN_MARKS = (
+    ("ocaml", ".dynstr", b"\0caml_program\0"),
+    ("ghc", ".dynstr", b"libHSbase"),
+    ("ghc", ".comment", b"GHC "),
+)
+_MARK_WINDOW = 8 << 20
 _C_IN_GO_PERCENT = 5  # Go's own linker drops the tables of the little C that its standard library has.
 
 
@@ -59,6 +65,7 @@ class _Namer:
         self._files = elf, debug
         self._sources = sources
         self._member = member
+        self.knows_sources = bool(sources or member)
 
     @cached_property
     def _symbols(self) -> Symbols:
@@ -97,8 +104,8 @@ def _facts(elf: Elf, judgement: Judgement, namer: _Namer) -> CodeFacts:
     lacking = [f for f in faulty if f.origin is compiled]
     sound = (f for f in judgement.functions if f.verdict is keeps and f.origin is compiled)
     culprits = namer.culprits(chain(lacking, sound)) if lacking else []
-    # Where nearly every function is at fault, the first few names are not worth reading symbols for.
-    everywhere = chain_of(judgement.tally, Thresholds()) is Chain.OFF and len(lacking) > OFFENDERS_KEPT
+    # Where nearly every function is at fault and nothing tells them apart, their names are not worth reading.
+    everywhere = chain_of(judgement.tally, Thresholds()) is Chain.OFF and not namer.knows_sources
     covered = _covered_percent(judgement)
     untabled = (covered or 0) < Requirements().table_coverage_percent and len(judgement.gaps) > OFFENDERS_KEPT
     return CodeFacts(
@@ -107,7 +114,7 @@ def _facts(elf: Elf, judgement: Judgement, namer: _Namer) -> CodeFacts:
         table_size=code_tables.table_size(elf),
         covered_percent=covered,
         reason=judgement.reason,
-        toolchain=judgement.toolchain,
+        toolchain=judgement.toolchain or (_other_toolchain(elf) if lacking else ""),
         lacking=namer.offenders(lacking, 0 if everywhere else OFFENDERS_KEPT),
         assembly=namer.offenders([f for f in faulty if f.origin is Origin.ASSEMBLY]),
         gaps=namer.offenders(judgement.gaps, 0 if untabled else OFFENDERS_KEPT),
@@ -117,6 +124,14 @@ def _facts(elf: Elf, judgement: Judgement, namer: _Namer) -> CodeFacts:
         culprit_count=len(culprits),
         sframe_version=code_tables.sframe_version(elf),
     )
+
+
+def _other_toolchain(elf: Elf) -> str:
+    for toolchain, name, mark in _TOOLCHAIN_MARKS:
+        section = elf.section(name)
+        if section and mark in elf.blob.read(section.offset, min(section.size, _MARK_WINDOW)):
+            return toolchain
+    return ""
 
 
 def _covered_percent(judgement: Judgement) -> float | None:

@@ -43,8 +43,8 @@ def unit_facts(elf: Elf, dwz: Elf | None = None) -> UnitFacts | None:
 
 
 def source_name(unit: Unit) -> str:
-    """As the build named it, less the directory that rpm's debugedit puts in front."""
-    return re.sub(r"^/usr/src/debug/[^/]+/", "", posixpath.normpath(unit.name)) if unit.name else ""
+    """As the build named it, less any `../` or the directory that rpm's debugedit puts in front."""
+    return re.sub(r"^/usr/src/debug/[^/]+/|^(\.\./)+", "", posixpath.normpath(unit.name)) if unit.name else ""
 
 
 class SourceMap:

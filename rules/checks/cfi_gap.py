@@ -1,9 +1,8 @@
 from unwind_audit.rules.facts.joined import Binary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
-from unwind_audit.rules.wording import naming, places
+from unwind_audit.rules.wording import naming, places, table_advice
 from unwind_audit.text import counted
-from unwind_audit.unwind.code.function import Origin
 
 
 @rule("cfi-gap", Binary, title="Single functions have no unwind table entry", severity=Severity.WARNING)
@@ -24,19 +23,9 @@ def check(binary: Binary, requirements: Requirements) -> Outcome:
     gaps = code.gaps
     if not gaps.count:
         return Pass()
-    directives = (
-        "`.fnstart` and `.fnend`" if binary.facts.arch == "arm" else "`.cfi_startproc` and `.cfi_endproc`"
-    )
-    fix = f"put {directives} around each function, and describe its frame between them"
-    if gaps.first and all(gap.origin is Origin.ASSEMBLY for gap in gaps.first):
-        fix = f"This is assembly, so no flag helps: {fix}."
-    else:
-        fix = (
-            f"If it is compiled code, build it with `-fasynchronous-unwind-tables`. If it is assembly, {fix}."
-        )
     return Violation(
         f"no unwind table entry for {counted(gaps.count, 'function')}{naming(gaps)}",
-        fix,
+        table_advice(binary.facts.arch, gaps),
         evidence=(f"{gaps.size:,} of {code.code_size:,} bytes of code", *places(gaps)),
         functions=gaps.labels,
         function_count=gaps.count,

@@ -1,14 +1,8 @@
 from unwind_audit.rules.facts.joined import Binary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
-from unwind_audit.rules.wording import naming, percent, places
+from unwind_audit.rules.wording import naming, percent, places, table_advice
 from unwind_audit.text import counted
-from unwind_audit.unwind.code.function import Origin
-
-_COMPILE = (
-    "Compile with `{flag}`, remove any `{opposite}` from the build, and do not strip or discard `{table}`."
-)
-_ASSEMBLE = "Add `.cfi_startproc`, `.cfi_endproc` and the directives between them to the assembly."
 
 
 @rule("eh-frame", Binary, title="The unwind table is absent or covers too little", severity=Severity.ERROR)
@@ -31,8 +25,7 @@ def check(binary: Binary, requirements: Requirements) -> Outcome:
         return NotApplicable()
     if code.covered_percent >= requirements.table_coverage_percent:
         return Pass()
-    arm = binary.facts.arch == "arm"
-    table, flag = (".ARM.exidx", "unwind-tables") if arm else (".eh_frame", "asynchronous-unwind-tables")
+    table = ".ARM.exidx" if binary.facts.arch == "arm" else ".eh_frame"
     if code.covered_percent:
         wanted = requirements.table_coverage_percent
         message = f"{table} covers {percent(code.covered_percent)} of the code; the policy wants {wanted:g}%"
@@ -41,11 +34,11 @@ def check(binary: Binary, requirements: Requirements) -> Outcome:
     if code.debug_frame:
         message += "; its CFI is in .debug_frame, which many profilers ignore"
     gaps = code.gaps
-    by_hand = bool(gaps.first) and all(gap.origin is Origin.ASSEMBLY for gap in gaps.first)
+    stripped = "" if code.covered_percent else f" Do not strip `{table}`, or discard it in a linker script."
     found = [f"no entry for {counted(gaps.count, 'function')}{naming(gaps)}"] if gaps.count else []
     return Violation(
         message,
-        _ASSEMBLE if by_hand else _COMPILE.format(flag=f"-f{flag}", opposite=f"-fno-{flag}", table=table),
+        table_advice(binary.facts.arch, gaps) + stripped,
         evidence=(*found, *places(gaps)),
         functions=gaps.labels,
         function_count=gaps.count,

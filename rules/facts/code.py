@@ -94,7 +94,7 @@ class CodeFacts:
     table_size: int = 0  # Of the unwind tables that are loaded with the code.
     covered_percent: float | None = None  # Of the code, by those tables; None if none needs them.
     reason: str = ""  # Why the chain is `unknown` or `not-applicable`.
-    toolchain: str = ""  # `go` or `rust`; empty for any other.
+    toolchain: str = ""  # `go`, `rust`, `ocaml` or `ghc`; empty for any other.
     lacking: Offenders = Offenders()  # Compiled functions that skip or break.
     assembly: Offenders = Offenders()  # Known assembly that skips or breaks.
     gaps: Offenders = Offenders()  # Functions without a table entry, other than the toolchain's.

@@ -1,0 +1,200 @@
+"""Faults that people met, built with real compilers and split from their debug files."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import needs
+from support.rpmwriter import write_rpm
+
+# Read before the tests get an empty home: rustc may be rustup's proxy.
+RUSTUP_HOME = os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup"))
+FLAG = "-fno-omit-frame-pointer"
+CODE_RULES = {"frame-pointer", "backchain", "chain-gap", "eh-frame", "eh-frame-hdr", "cfi-gap", "build-flags"}
+
+
+def run(command, **environment):
+    tool, *arguments = command.split()
+    subprocess.run([needs.tool(tool), *arguments], check=True, env=os.environ | environment)
+
+
+def rustc_version():
+    text = subprocess.check_output(["rustc", "-V"], text=True, env=os.environ | {"RUSTUP_HOME": RUSTUP_HOME})
+    return tuple(map(int, text.split()[1].split(".")[:2]))
+
+
+def compile_object(name, count, options, compiler="gcc", head=""):
+    """`name`.o, with `count` functions that make calls."""
+    body = "".join(f"int {name}_{n}(int x) {{ return ext(x) * ext(x + {n}); }}\n" for n in range(count))
+    Path(f"{name}.c").write_text(f"{head}\nint ext(int);\n{body}")
+    run(f"{compiler} -O2 -g -fPIC -fasynchronous-unwind-tables {options} -c {name}.c")
+    return f"{name}.o"
+
+
+def link(*inputs, compiler="gcc"):
+    run(f"{compiler} -shared -Wl,--build-id -o libx.so {' '.join(inputs)}")
+    return "libx.so"
+
+
+def split(path, arch="x86_64", optflags=f"-O2 -g {FLAG}"):
+    """A directory with the stripped package and its debuginfo package."""
+    run(f"objcopy --only-keep-debug {path} x.debug")
+    run(f"objcopy --strip-all --add-gnu-debuglink=x.debug {path}")
+    write_rpm("repo", "x", {"/usr/lib64/libx.so": Path(path).read_bytes()}, arch=arch, optflags=optflags)
+    debug = {"/usr/lib/debug/usr/lib64/x.debug": Path("x.debug").read_bytes()}
+    write_rpm("repo", "x-debuginfo", debug, arch=arch, source="x")
+    return "repo"
+
+
+@pytest.fixture
+def audit(cli):
+    def chain_and_findings(path):
+        result = cli(path, "--format", "json", "--no-cache", "-j1").json
+        assert result["problems"] == []
+        [binary] = [binary for package in result["packages"] for binary in package["binaries"]]
+        return binary["chain"], {f["rule"]: f for f in result["findings"] if f["rule"] in CODE_RULES}
+
+    return chain_and_findings
+
+
+@pytest.mark.parametrize(
+    ("options", "head", "cause", "source_known"),
+    [
+        ("", "", "escaped-object", True),
+        ("-g0", "", "escaped-object", False),
+        (FLAG, '#pragma GCC optimize("omit-frame-pointer")', "overridden-in-source", True),
+    ],
+)
+def test_one_source_file_escapes(audit, options, head, cause, source_known):
+    objects = (
+        compile_object("main", 20, FLAG),
+        compile_object("hash", 8, f"-fvisibility=hidden {options}", head=head),
+    )
+    chain, found = audit(split(link(*objects)))
+    finding = found["frame-pointer"]
+    assert (chain, finding["cause"]) == ("partial", cause)
+    assert finding["functions"] == [f"hash_{n}" for n in range(8)]
+    assert ("hash.c" in finding["message"]) == source_known
+    assert ("build-flags" in found) == (options == "")
+
+
+def test_one_source_file_escapes_under_lto(audit):
+    objects = compile_object("main", 20, f"-flto {FLAG}"), compile_object("hash", 12, "-flto")
+    _, found = audit(split(link("-O2 -g -flto", FLAG, *objects)))
+    assert "(from hash.c)" in found["frame-pointer"]["message"]
+    assert found["build-flags"]["message"].endswith(": hash.c")
+
+
+@pytest.mark.parametrize("compiler", ["gcc -flto", "clang"])
+def test_a_sound_build_raises_no_alarm(audit, compiler):
+    library = link(compile_object("main", 9, FLAG, compiler), "-g", compiler=compiler)
+    assert audit(split(library)) == ("on", {})
+
+
+def test_a_static_archive_names_the_member_that_escaped(audit):
+    run(f"ar rc libx.a {compile_object('main', 20, FLAG)} {compile_object('hash', 8, '')}")
+    chain, found = audit("libx.a")
+    assert (chain, found.keys()) == ("partial", {"frame-pointer"})
+    assert "(from hash.o)" in found["frame-pointer"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("options", "optflags", "cause"),
+    [
+        ("", f"-O2 {FLAG}", "flags-ignored"),
+        (f"{FLAG} -fomit-frame-pointer", f"-O2 {FLAG}", "flags-ignored"),
+        ("", "-O2", "opted-out"),
+    ],
+)
+def test_a_whole_build_lacks_the_flag(audit, options, optflags, cause):
+    chain, found = audit(split(link(compile_object("main", 9, options)), optflags=optflags))
+    assert (chain, found["frame-pointer"]["cause"]) == ("off", cause)
+
+
+@pytest.mark.parametrize(
+    ("compiler", "options", "cause", "advice"),
+    [
+        ("s390x-linux-gnu-gcc", FLAG, "frame-pointer-only", "-mbackchain"),
+        ("s390x-linux-gnu-gcc", "-mbackchain -mpacked-stack -msoft-float", "packed-stack", "-mpacked-stack"),
+        ("arm-linux-gnueabihf-gcc", f"-marm {FLAG}", "not-apcs", "-mapcs-frame"),
+        ("arm-linux-gnueabihf-gcc", f"-mthumb {FLAG}", "thumb", "-marm"),
+    ],
+)
+def test_the_wrong_flag_for_the_architecture(audit, compiler, options, cause, advice):
+    chain, found = audit(link(compile_object("main", 9, options, compiler), compiler=compiler))
+    finding = found.get("backchain") or found["frame-pointer"]
+    assert (chain, finding["cause"]) == ("off", cause)
+    assert advice in finding["fix"]
+    assert "eh-frame" not in found
+
+
+def test_assembly_is_listed_and_does_not_spoil_the_chain(audit):
+    def function(name, cfi):
+        lines = [
+            f".type {name}, @function",
+            f"{name}:",
+            ".cfi_startproc",
+            "push %rbp",
+            ".cfi_def_cfa_offset 16",
+        ]
+        lines += [".cfi_offset 6, -16", "mov %rdi, %rbp", "call *%rbp", "pop %rbp", "ret", ".cfi_endproc"]
+        return "\n".join(line for line in lines if cfi or ".cfi" not in line) + f"\n.size {name}, .-{name}\n"
+
+    functions = [*(function(f"scratch_{n}", True) for n in range(9)), function("bare", False)]
+    Path("fast.s").write_text("".join(functions) + '.section .note.GNU-stack,"",@progbits\n')
+    chain, found = audit(split(link(compile_object("main", 20, FLAG), "-g fast.s")))
+    assert (chain, found.keys()) == ("on", {"chain-gap", "cfi-gap"})
+    assert found["chain-gap"]["cause"] == "assembly"
+    assert found["cfi-gap"]["functions"] == ["bare"]
+    assert "no flag helps" in found["cfi-gap"]["fix"]
+
+
+def test_cfi_that_is_only_in_the_debug_file_is_used_and_pointed_out(audit):
+    options = f"{FLAG} -fvisibility=hidden -fno-asynchronous-unwind-tables"
+    chain, found = audit(split(link(compile_object("main", 20, options))))
+    assert (chain, found.keys()) == ("on", {"eh-frame"})
+    assert ".debug_frame" in found["eh-frame"]["message"]
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("strip", ["none", "symbols"])
+@pytest.mark.parametrize("flag", ["no", "yes"])
+def test_a_rust_program_needs_its_own_option(audit, strip, flag):
+    Path("x.rs").write_text('fn main() { println!("{}", std::env::args().count()); }')
+    run(f"rustc -O -Cforce-frame-pointers={flag} -Cstrip={strip} x.rs", RUSTUP_HOME=RUSTUP_HOME)
+    chain, found = audit("x")
+    if flag == "yes" and rustc_version() < (1, 79):  # Its standard library has no frame pointers.
+        assert "standard library" in found["frame-pointer"]["fix"]
+    elif flag == "yes":
+        assert (chain, found) == ("on", {})
+    else:
+        assert chain != "on"
+        assert found["frame-pointer"]["cause"] == "rust"
+        assert "-C force-frame-pointers=yes" in found["frame-pointer"]["fix"]
+
+
+@pytest.mark.system
+def test_c_code_in_a_go_program_takes_its_flags_from_cgo(audit, tmp_path):
+    functions = "".join(f"int f{n}(int x) {{ return rand() * rand() + x + {n}; }}\n" for n in range(12))
+    Path("x.go").write_text(
+        f'package main\n/*\n#include <stdlib.h>\n{functions}*/\nimport "C"\nfunc main() {{ C.f0(1) }}\n'
+    )
+    run("go build x.go", CGO_ENABLED="1", CGO_CFLAGS="-O2 -g", GOCACHE=str(tmp_path / "go"), GOFLAGS="")
+    chain, found = audit("x")
+    assert (chain, found["frame-pointer"]["cause"]) == ("partial", "cgo")
+    assert "eh-frame" not in found
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("arch", ["amd64", "s390x"])
+def test_a_stripped_go_program_gets_no_advice_about_cflags(audit, tmp_path, arch):
+    Path("x.go").write_text("package main\nfunc main() { println(1) }\n")
+    run("go build -ldflags=-s x.go", GOARCH=arch, CGO_ENABLED="0", GOCACHE=str(tmp_path / "go"), GOFLAGS="")
+    chain, found = audit("x")
+    if arch == "amd64":
+        assert (chain, found) == ("on", {})
+    else:
+        assert (chain, found.keys(), found["backchain"]["cause"]) == ("off", {"backchain"}, "go")
+        assert "FLAGS" not in found["backchain"]["fix"]

@@ -1,0 +1,236 @@
+"""Findings for hand-built binaries, from the scan to the JSON."""
+
+import pytest
+
+from support.dwarfwriter import ASSEMBLY, FLAGGED, RUST, UNFLAGGED, Unit, dwarf
+from support.elfwriter import TEXT, Function, Section, keeping, lacking, load, program, write_elf
+from support.rpmwriter import write_rpm
+from unwind_audit.unwind.elf import ET_EXEC
+
+X86 = "x86_64"
+ASKED = "-O2 -g -fno-omit-frame-pointer"
+
+
+def library(keep, lack, *units, arch=X86, sections=(), **options):
+    """`keep` sound functions, then `lack` without a frame, 16 bytes apart on x86_64."""
+    functions = [keeping(arch, f"good{n}") for n in range(keep)]
+    functions += [lacking(arch, f"_ZN3zip4bad{n % 10}Ev") for n in range(lack)]
+    return program(arch, functions, sections=dwarf(*units) if units else sections, build_id="ab12", **options)
+
+
+def unit(name, producer, first, count, **fields):
+    return Unit(name, producer, TEXT + 16 * first, 16 * count, **fields)
+
+
+@pytest.fixture
+def audit(cli, tmp_path):
+    def run(data, *options, **package):
+        if package:
+            path = write_rpm(tmp_path, "zip", {"/usr/lib64/libzip.so": data}, **package)
+        else:
+            (path := tmp_path / "libzip.so").write_bytes(data)
+        result = cli(path, "--format", "json", "--no-cache", *options).json
+        assert result["problems"] == []
+        found = {finding["rule"]: finding for finding in result["findings"]}
+        return found | {f"unchecked {each['rule']}": each["reason"] for each in result["unchecked"]}
+
+    return run
+
+
+def test_a_sound_library_has_no_finding_about_code_or_tables(audit):
+    found = audit(library(9, 0, unit("a.c", FLAGGED, 0, 9)))
+    assert not found.keys() & {
+        "frame-pointer",
+        "chain-gap",
+        "eh-frame",
+        "eh-frame-hdr",
+        "cfi-gap",
+        "build-flags",
+    }
+
+
+@pytest.mark.parametrize(
+    ("package", "cause", "advice"),
+    [
+        ({"optflags": ASKED}, "flags-ignored", "CFLAGS +="),
+        ({"optflags": "-O2 -g"}, "opted-out", "%undefine _include_frame_pointers"),
+        ({"optflags": f"{ASKED} -fomit-frame-pointer"}, "opted-out", "%{optflags}"),
+        ({"optflags": ASKED, "arch": "i686"}, "flag-missing", "%{optflags}"),  # OPTFLAGS of other code.
+        ({}, "flag-missing", "-fno-omit-frame-pointer"),
+    ],
+)
+def test_optflags_tell_why_a_whole_build_lacks_the_flag(audit, package, cause, advice):
+    finding = audit(library(0, 9), **package)["frame-pointer"]
+    assert (finding["cause"], finding["function_count"], finding["extent"]) == (cause, 9, 100)
+    assert advice in finding["fix"]
+    assert bool(package) or "optflags" not in finding["fix"]
+
+
+def test_s390x_has_its_own_rule_and_flag(audit):
+    found = audit(library(0, 9, arch="s390x"), optflags="-O2", arch="s390x")
+    assert "frame-pointer" not in found
+    assert "-mbackchain" in found["backchain"]["fix"]
+
+
+def test_an_escaped_file_is_named_with_its_demangled_functions(audit):
+    found = audit(library(20, 8, unit("main.c", FLAGGED, 0, 20), unit("zip/zip.cc", UNFLAGGED, 20, 8)))
+    finding = found["frame-pointer"]
+    assert finding["cause"] == "escaped-object"
+    assert "8 of 28 calling functions (from zip/zip.cc)" in finding["message"]
+    assert finding["functions"][0] == "zip::bad0()"
+    assert found["build-flags"]["message"].endswith("without -fno-omit-frame-pointer: zip/zip.cc")
+
+
+def test_a_large_static_library_escaped_although_the_binary_is_off(audit):
+    data = library(2, 30, unit("main.c", FLAGGED, 0, 2), unit("zip.c", UNFLAGGED, 2, 30))
+    assert audit(data, optflags=ASKED)["frame-pointer"]["cause"] == "escaped-object"
+
+
+def test_frames_that_alloca_forces_do_not_suggest_an_escaped_object(audit):
+    assert audit(library(8, 12))["frame-pointer"]["cause"] == "flag-missing"
+    assert audit(library(8, 12), optflags="-O2")["frame-pointer"]["cause"] == "opted-out"
+
+
+def test_one_file_with_the_flag_does_not_make_the_rest_escapees(audit):
+    units = [unit("unwind.c", FLAGGED, 0, 1), *(unit(f"{n}.c", UNFLAGGED, n, 1) for n in range(1, 31))]
+    assert audit(library(1, 30, *units))["frame-pointer"]["cause"] == "flag-missing"
+
+
+@pytest.mark.parametrize(
+    ("producer", "language", "cause"),
+    [
+        (FLAGGED, 0x0C, "overridden-in-source"),
+        ("clang version 19.1.7", 0x0C, "escaped-object"),
+        ("clang LLVM (rustc version 1.95.0)", RUST, "rust"),
+        ("Free Pascal 3.2.2", 9, "other-toolchain"),
+    ],
+)
+def test_the_producer_of_the_functions_at_fault_decides(audit, producer, language, cause):
+    found = audit(library(20, 8, unit("a.c", FLAGGED, 0, 20), unit("b", producer, 20, 8, language=language)))
+    assert found["frame-pointer"]["cause"] == cause
+    assert "build-flags" not in found
+
+
+def test_an_ocaml_program_gets_no_advice_about_cflags(audit):
+    data = library(0, 9, sections=[Section(".dynstr", b"\0caml_program\0", type=3)])
+    assert audit(data, optflags=ASKED)["frame-pointer"]["cause"] == "other-toolchain"
+
+
+def test_scattered_functions_without_dwarf_get_no_guess(audit):
+    functions = [make(X86, "") for _ in range(12) for make in (keeping, lacking)]
+    finding = audit(program(X86, functions), optflags=ASKED)["frame-pointer"]
+    assert finding["cause"] == "undetermined"
+    assert finding["functions"][0] == "0x1010"
+
+
+def test_known_assembly_is_listed_but_does_not_fail(audit):
+    found = audit(
+        library(9, 9, unit("a.c", FLAGGED, 0, 9), unit("b.S", "GNU AS 2.40", 9, 9, language=ASSEMBLY))
+    )
+    assert not found.keys() & {"frame-pointer", "build-flags"}
+    assert (found["chain-gap"]["cause"], found["chain-gap"]["severity"]) == ("assembly", "note")
+
+
+def test_a_few_escaped_functions_are_listed_in_a_binary_that_is_on(audit):
+    found = audit(library(20, 2, unit("a.c", FLAGGED, 0, 20), unit("b.c", UNFLAGGED, 20, 2)))
+    assert "frame-pointer" not in found
+    assert found["chain-gap"]["functions"] == ["zip::bad0()", "zip::bad1()"]
+
+
+def test_an_unknown_machine_is_not_a_pass(audit):
+    assert (
+        "loongarch"
+        in audit(library(9, 0, machine=258, sections=[Section(".note.ABI-tag", bytes(16))]))[
+            "unchecked frame-pointer"
+        ]
+    )
+
+
+@pytest.mark.parametrize(
+    ("producer", "message"),
+    [
+        (f"{FLAGGED} -fomit-frame-pointer", "was compiled with -fomit-frame-pointer: b.c"),
+        ("clang version 19 /usr/bin/clang -O2 -c b.c", "was compiled without -fno-omit-frame-pointer: b.c"),
+        ("clang version 19 /usr/bin/clang -fomit-frame-pointer -fno-omit-frame-pointer", None),
+        ("GNU GIMPLE 13.2.1 -O2 -fltrans", None),
+        ("GNU C17 13.2.1", None),
+        (f"{UNFLAGGED} -fbuilding-libgcc", None),
+    ],
+)
+def test_build_flags_reads_recorded_options(audit, producer, message):
+    finding = audit(library(9, 0, unit("a.c", FLAGGED, 0, 8), unit("b.c", producer, 8, 1))).get("build-flags")
+    assert finding["message"].endswith(message) if message else finding is None
+
+
+def test_a_file_without_code_needs_no_flag_unless_lto_compiles_it_later(audit):
+    data = library(9, 0, unit("data.c", UNFLAGGED, 0, 0), unit("lto.c", f"{UNFLAGGED} -flto=auto", 0, 0))
+    assert audit(data)["build-flags"]["message"].endswith(": lto.c")
+
+
+@pytest.mark.parametrize(
+    ("units", "reason"),
+    [([], "no DWARF"), ([Unit("a.c", "clang version 19")], "did not record"), ([Unit("a.c", 7)], "dwz file")],
+)
+def test_build_flags_says_why_it_could_not_check(audit, units, reason):
+    assert reason in audit(library(9, 0, *units))["unchecked build-flags"]
+
+
+def test_a_table_that_covers_little_fails_once(audit):
+    untabled = [Function(f"f{n}", keeping(X86).code, None) for n in range(9)]
+    found = audit(program(X86, [keeping(X86), *untabled]))
+    assert found["eh-frame"]["message"].startswith(".eh_frame covers 10% of the code")
+    assert "cfi-gap" not in found
+
+
+def test_cfi_in_debug_frame_does_not_count_and_is_pointed_out(audit):
+    found = audit(library(9, 0, table=".debug_frame"))
+    assert ".debug_frame" in found["eh-frame"]["message"]
+    assert "eh-frame-hdr" not in found
+
+
+def test_one_function_without_an_entry_is_a_gap(audit):
+    found = audit(program(X86, [*[keeping(X86)] * 9, Function("fast_copy", "4889f8 f3a4 c3", None)]))
+    assert found["cfi-gap"]["functions"] == ["fast_copy"]
+    assert "eh-frame" not in found
+
+
+@pytest.mark.parametrize(
+    ("offset", "value", "message"),
+    [(0, 2, "not a header"), (4, 0x10, "not a header"), (9, 1, "not a header"), (3, 0xFF, "no search table")],
+)
+def test_a_header_must_be_usable(audit, offset, value, message):
+    data = bytearray(library(9, 0))
+    data[load(bytes(data)).section(".eh_frame_hdr").offset + offset] = value
+    assert message in audit(bytes(data))["eh-frame-hdr"]["message"]
+
+
+def test_a_header_needs_its_program_header(audit):
+    data = library(9, 0).replace(b"\x50\xe5\x74\x64", bytes(4))
+    assert audit(data)["eh-frame-hdr"]["message"].startswith("no PT_GNU_EH_FRAME")
+
+
+def test_a_static_executable_without_a_header_gets_its_own_fix(audit):
+    assert "-static" in audit(library(9, 0, header=False, type=ET_EXEC))["eh-frame-hdr"]["fix"]
+    assert "-static" not in audit(library(9, 0, header=False))["eh-frame-hdr"]["fix"]
+
+
+def test_a_library_without_functions_raises_no_alarm(audit):
+    found = audit(write_elf(X86, [Section(".rodata", b"data", 0x1000, 2)], build_id="ab12"))
+    assert not found.keys() & {"frame-pointer", "eh-frame", "eh-frame-hdr", "cfi-gap"}
+
+
+@pytest.mark.parametrize(
+    ("sframe", "message"),
+    [
+        (None, "no .sframe"),
+        (b"\xe2\xde\1\0", "version 1"),
+        (b"junk", "SFrame header"),
+        (b"\xe2\xde\2\0", None),
+    ],
+)
+def test_sframe_is_checked_where_a_policy_asks(audit, tmp_path, sframe, message):
+    (tmp_path / "policy.toml").write_text('version = 1\n[rules]\nsframe = "error"\n')
+    data = program(X86, [keeping(X86)], sections=[Section(".sframe", sframe)] if sframe else [])
+    finding = audit(data, "--policy", "policy.toml").get("sframe")
+    assert message in finding["message"] if message else finding is None
+    assert "sframe" not in audit(data)
