@@ -12,6 +12,7 @@ from typing import Any
 
 from unwind_audit.auditor import pipeline, plain
 from unwind_audit.auditor.cache.version import scanner_version
+from unwind_audit.auditor.engine import Engine
 from unwind_audit.auditor.options import Options
 from unwind_audit.auditor.pipeline import Collected
 from unwind_audit.auditor.results import load_result
@@ -96,6 +97,8 @@ def merge(paths: Sequence[str], overrides: Mapping[str, Any]) -> Result:
     gatekeeper = pipeline.gatekeeper_for(options)
     collected = _joined([parts[index].collected for index in sorted(parts)])
     collected.problems += problems + _missing(parts, first.count)
+    with Engine() as engine:  # Idle unless a binary's debug file fell in another shard.
+        pipeline.second_look(engine, collected)
     return pipeline.conclude(collected, options, gatekeeper)
 
 

@@ -1,5 +1,6 @@
 """Runs jobs on a dask.distributed cluster."""
 
+import os
 import pickle
 import threading
 import time
@@ -28,17 +29,25 @@ _SAME_INSTALL = "every Dask worker needs the same unwind-audit as this machine"
 _of_thread = threading.local()
 
 
-def run_batch(packed: bytes, scanner: str) -> list[Outcome]:
+def run_batch(packed: bytes, scanner: str, directory: str) -> list[Outcome]:
     """On a Dask worker. Each of its threads drives a process, which is all that a job can kill or hang."""
     batch: list[Task] = pickle.loads(packed)
     if scanner_version() != scanner:
         return [
             problem(task.job, "its Dask worker has another scanner version", _SAME_INSTALL) for task in batch
         ]
-    if not hasattr(_of_thread, "pool"):
-        _of_thread.pool = Pool(1)
-    outcomes = {task.number: outcome for task, outcome in _of_thread.pool.run(batch)}
+    pool = _pool_in(directory if os.path.isdir(directory) else "/")
+    outcomes = {task.number: outcome for task, outcome in pool.run(batch)}
     return [outcomes[task.number] for task in batch]
+
+
+def _pool_in(directory: str) -> Pool:
+    pool: Pool | None = getattr(_of_thread, "pool", None)
+    if pool is None or pool.directory != directory:
+        if pool:
+            pool.close()
+        pool = _of_thread.pool = Pool(1, directory)
+    return pool
 
 
 class Cluster:
@@ -98,7 +107,9 @@ class Cluster:
         key = f"unwind-audit-{uuid.uuid4().hex}"
         packed = pickle.dumps(batch)  # Or Dask would search the jobs for tasks of its own, and rebuild them.
         try:
-            return self._client.submit(run_batch, packed, scanner_version(), key=key, priority=batch[0].size)
+            return self._client.submit(
+                run_batch, packed, scanner_version(), os.getcwd(), key=key, priority=batch[0].size
+            )
         except Exception:
             return None
 

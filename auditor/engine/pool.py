@@ -4,6 +4,7 @@ Neither multiprocessing nor concurrent.futures can say which job killed a worker
 They also either fork a process that may have threads, or import the caller's main module again.
 """
 
+import os
 import selectors
 import signal
 import socket
@@ -35,14 +36,22 @@ _BOOTSTRAP = (
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, directory: str | None) -> None:
         self.tasks: deque[Task] = deque()  # The first is running.
-        self.elapsed = 0.0  # On that one.
+        self.elapsed = 0.0  # On that one, since the worker said that it had the batch.
         try:
             self.channel, theirs = socket.socketpair()
             with theirs:
                 self.process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", _BOOTSTRAP, str(theirs.fileno()), *map(str, sys.path)],
+                    [
+                        sys.executable,
+                        "-P",
+                        "-c",
+                        _BOOTSTRAP,
+                        str(theirs.fileno()),
+                        *map(os.path.abspath, sys.path),
+                    ],
+                    cwd=directory,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     pass_fds=[theirs.fileno()],
@@ -54,7 +63,7 @@ class _Worker:
 
     def give(self, batch: list[Task]) -> None:
         self.tasks.extend(batch)
-        self.elapsed = 0
+        self.elapsed = -_MESSAGE_SECONDS
         with suppress(OSError):  # Its death shows when we read.
             send(self.channel, [task.job for task in batch])
 
@@ -69,8 +78,9 @@ class _Worker:
 class Pool:
     """Starts up to `size` workers as they are needed, and replaces those that die or hang."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, directory: str | None = None) -> None:
         self._size = size
+        self.directory = directory  # Where relative paths start, if not here.
         self._period = seconds(TIMEOUT_VARIABLE, MAX_JOB_SECONDS)
         self._workers: list[_Worker] = []
         self._selector = selectors.PollSelector()
@@ -105,7 +115,7 @@ class Pool:
         return next((worker for worker in self._workers if not worker.tasks), None) or self._hire()
 
     def _hire(self) -> _Worker:
-        worker = _Worker()
+        worker = _Worker(self.directory)
         self._workers.append(worker)
         self._selector.register(worker.channel, selectors.EVENT_READ, worker)
         return worker
@@ -144,7 +154,8 @@ class Pool:
                 yield self._lose(worker, *_obituary(status))
         else:
             worker.elapsed = 0
-            yield worker.tasks.popleft(), outcome
+            if outcome is not None:
+                yield worker.tasks.popleft(), outcome
 
     def _lose(self, worker: _Worker, message: str, hint: str) -> tuple[Task, Outcome]:
         """The running job takes the blame; the rest of its batch goes to another worker."""

@@ -40,7 +40,9 @@ def serve(descriptor: int) -> None:
     with socket.socket(fileno=descriptor) as channel, suppress(ConnectionError):
         channel.setblocking(True)
         while True:
-            for job in receive(channel):
+            jobs = receive(channel)
+            send(channel, None)  # The first job's time starts now.
+            for job in jobs:
                 send(channel, attempt(job))
 
 

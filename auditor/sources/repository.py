@@ -3,12 +3,12 @@
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from unwind_audit.auditor.archives.compression import decompressed
-from unwind_audit.auditor.archives.stream import Stream, chunks_of
+from unwind_audit.auditor.archives.stream import Piece, Stream, chunks_of
 from unwind_audit.auditor.sources import checksums, urls
 from unwind_audit.auditor.sources.opening import open_ref, with_failover
 from unwind_audit.auditor.sources.records import Record, records
@@ -91,19 +91,20 @@ def _primary_in(repomd: Iterator[Record], repository: Repository) -> Ref:
 
 
 def _read_primary(repository: Repository, primary: Ref) -> list[Ref]:
+    with open_ref(primary) as file:
+        return parse_primary(decompressed(Stream(chunks_of(file)), "it").rest(), repository)
+
+
+def parse_primary(xml: Iterable[Piece], repository: Repository) -> list[Ref]:
     listed = []
     characters = 0
-    with open_ref(primary) as file:
-        for record in records(
-            decompressed(Stream(chunks_of(file)), "it").rest(), "metadata", "package", _PACKAGE_FIELDS
-        ):
-            ref = _package(record, repository)
-            listed.append((_number(record.first("time").attributes.get("build", "")), ref))
-            characters += sum(
-                map(len, (ref.location, *ref.mirrors, ref.name, ref.arch, ref.version, ref.build))
-            )
-            if len(listed) > MAX_PACKAGES or characters > MAX_LISTING_CHARACTERS:
-                raise LimitExceeded(f"it lists more than {MAX_PACKAGES:,} packages, or their worth of text")
+    for record in records(xml, "metadata", "package", _PACKAGE_FIELDS):
+        ref = _package(record, repository)
+        listed.append((_number(record.first("time").attributes.get("build", "")), ref))
+        texts = (ref.location, *ref.mirrors, ref.checksum, ref.name, ref.arch, ref.version, ref.build)
+        characters += sum(map(len, texts))
+        if len(listed) > MAX_PACKAGES or characters > MAX_LISTING_CHARACTERS:
+            raise LimitExceeded(f"it lists more than {MAX_PACKAGES:,} packages, or their worth of text")
     return [ref for _, ref in sorted(listed, key=lambda entry: (entry[0], entry[1].location))]
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import signal
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,3 +61,37 @@ def runs(folder):
     log = Path(folder, "log")
     lines = log.read_text().splitlines() if log.exists() else []
     return [(name, int(pid)) for name, pid in map(str.split, lines)]
+
+
+def engine_script(folder, words):
+    """The command of a script that runs those jobs with the cache, adding a line to `progress` for each."""
+    Path("script.py").write_text(f"""
+import sys
+sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+from support.jobs import obedient_jobs
+from unwind_audit.auditor.engine import Engine
+
+class Lines:
+    def start(self, *_): self.file = open({folder!r} + "/progress", "w")
+    def advance(self, _): print(file=self.file, flush=True)
+    def finish(self): self.file.close()
+
+with Engine(1, progress=Lines()) as engine:
+    engine.run(obedient_jobs({folder!r}, {words!r}), "Scanning")
+""")
+    return [sys.executable, "script.py"]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def until(condition, patience=90):
+    deadline = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value

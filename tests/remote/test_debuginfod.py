@@ -1,0 +1,115 @@
+import os
+import socket
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from support import needs
+from support.elfwriter import load
+from support.jobs import until
+from support.repos import library, package
+from support.server import status
+from unwind_audit.auditor.sources import web
+from unwind_audit.auditor.sources.debuginfod import Debuginfod
+from unwind_audit.errors import UnreadableInput, UsageError
+
+DATA = library("a")
+ID = load(DATA).build_id()
+
+
+def offer(server, data=DATA, artifact="executable"):
+    server.routes[f"/buildid/{ID}/{artifact}"] = lambda request: request.reply(data)
+
+
+def test_the_first_server_that_has_the_file_gives_it_once(serve, server):
+    failing, empty = serve(), serve()
+    failing.routes[f"/buildid/{ID}/executable"] = status(500)
+    offer(server)
+    for _ in range(2):
+        blob = Debuginfod([f"ima:enforcing {failing.url} {empty.url}", server.url]).fetch(ID, "executable")
+        with blob.file:
+            assert blob.read(0, blob.size) == DATA
+    assert len(server.seen) == 1
+
+
+def test_a_miss_is_no_problem_but_a_failing_server_is(server):
+    client = Debuginfod([server.url])
+    assert client.fetch(ID, "debuginfo") is None
+    assert client.debug_refs([ID]).problems == []
+    server.routes[f"/buildid/{ID}/debuginfo"] = status(503)
+    with pytest.raises(UnreadableInput, match="HTTP 503"):
+        client.fetch(ID, "debuginfo")
+    assert [problem.input for problem in client.debug_refs([ID]).problems] == [server.url]
+
+
+@pytest.mark.parametrize("sent", [library("other"), b"<html>Please log in</html>"])
+def test_a_file_that_is_not_the_one_asked_for_is_refused(server, sent):
+    offer(server, sent)
+    with pytest.raises(UnreadableInput, match=ID):
+        Debuginfod([server.url]).fetch(ID, "executable")
+
+
+def test_only_build_ids_are_asked_for_and_only_over_http(server):
+    assert Debuginfod([server.url]).fetch("../metrics", "executable") is None
+    assert server.seen == []
+    with pytest.raises(UsageError):
+        Debuginfod([Path("www").absolute().as_uri()])
+
+
+def test_the_environment_alone_reaches_no_server(server, cli, monkeypatch):
+    monkeypatch.setenv("DEBUGINFOD_URLS", server.url)
+    path = package(".", "a")
+    cli(path)
+    assert server.seen == []
+    cli(path, "--debuginfod", server.url)
+    assert [seen.path for seen in server.seen] == [f"/buildid/{ID}/debuginfo"]
+
+
+@pytest.fixture
+def real_server(data):
+    """elfutils' own server, for a labelled tree. It asks no other server."""
+    program = needs.tool("debuginfod")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    can_bind = b"--listen-address" in subprocess.run([program, "--help"], capture_output=True).stdout
+    command = [program, f"--port={port}", "--database=index.sqlite", "-c1", "-Z.rpm=rpm2cpio"]
+    command += ["--listen-address=127.0.0.1"] * can_bind + [data / "rpm-trees/after/s390x"]
+    url = f"http://127.0.0.1:{port}"
+
+    def has_indexed():
+        web._servers.clear()
+        with suppress(UnreadableInput):
+            metrics = web.call(f"{url}/metrics").decode().splitlines()
+            done = ['thread_work_total{role="traverse"} 1', 'thread_work_pending{role="scan"} 0']
+            return all(line in metrics for line in [*done, 'thread_busy{role="scan"} 0'])
+
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env={**os.environ, "DEBUGINFOD_URLS": ""}, **quiet) as process:
+        try:
+            until(has_indexed)
+            yield url
+        finally:
+            process.kill()
+
+
+@pytest.mark.system
+def test_a_real_server_stands_in_for_the_debug_tree(data, real_server, cli):
+    tree = data / "rpm-trees/after/s390x"
+    whole = cli(tree, "--format", "json").json
+    served = cli(tree / "os", "--debuginfod", real_server, "--format", "json").json
+
+    def findings(result):
+        return [(f["rule"], f["path"], f["functions"]) for f in result["findings"]]
+
+    def passed(result):
+        return [check["passed"] for check in result["checks"] if check["rule"] == "debuginfo-missing"]
+
+    assert served["complete"] and findings(served) == findings(whole)
+    assert passed(served) == passed(whole) != [0]
+    build_id = next(b["build_id"] for p in whole["packages"] for b in p["binaries"] if b["build_id"])
+    blob = Debuginfod([real_server]).fetch(build_id, "executable")
+    with blob.file:
+        assert load(blob.read(0, blob.size)).build_id() == build_id

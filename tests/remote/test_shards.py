@@ -1,0 +1,106 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support import needs
+from support.repos import package
+from unwind_audit.auditor import shards
+from unwind_audit.auditor.sources.refs import Kind, Ref
+
+
+@pytest.fixture
+def repo():
+    for number in range(20):
+        package("repo", f"p{number}", good=number > 2, source=f"s{number // 2}")
+    return Path("repo")
+
+
+@pytest.fixture
+def split(cli):
+    def run(count, *arguments):
+        paths = [f"{index}.json" for index in range(1, count + 1)]
+        for index, path in enumerate(paths, 1):
+            assert cli(*arguments, "--shard", f"{index}/{count}", "-o", path).status in (0, 1, 3)
+        return paths
+
+    return run
+
+
+def test_each_file_is_in_one_shard_with_its_source_package():
+    refs = [Ref(f"{n}.rpm", Kind.RPM, name=f"p{n}", source=f"s{n % 30}") for n in range(90)]
+    refs += [
+        Ref(path, Kind.ELF, root) for root, path in [("a", "a/usr/bin/x"), ("b", "b/usr/lib/debug/x.debug")]
+    ]
+    parts = [shards.select(refs, index, 4) for index in range(1, 5)]
+    assert all(parts) and sum(map(len, parts)) == len(refs)
+    assert sum(len({ref.source for ref in part}) for part in parts) == 31
+
+
+def test_the_result_is_the_same_for_any_workers_cache_or_sharding(repo, split, cli):
+    Path("repo/broken.rpm").write_bytes(b"broken")
+    whole = cli(repo, "-j", "1", "--no-cache", "--format", "json")
+    assert whole.json["findings"] and whole.json["problems"]
+    assert cli(repo, "-j", "2", "--format", "json") == cli(repo, "--format", "json") == whole
+    for count in (1, 3):
+        assert cli("merge", *reversed(split(count, repo)), "--format", "json") == whole
+
+
+@pytest.mark.parametrize("tree", ["rpm-trees/faults", "profiled/s390x-mixed"])
+def test_debug_files_and_recordings_of_labelled_trees_survive_sharding(data, tree, split, cli):
+    whole = cli(data / tree, "--format", "json").json
+    assert cli("merge", *split(3, data / tree), "--format", "json").json == whole
+
+
+def test_the_options_of_the_shards_apply_unless_merge_has_its_own(repo, split, cli):
+    paths = split(2, repo, "--fail-on", "never")
+    assert cli("merge", *paths).status == 0
+    assert cli("merge", *paths, "--fail-on", "error").status == 1
+
+
+def test_merging_needs_no_package(repo, split, cli):
+    paths = split(2, repo)
+    shutil.rmtree(repo)
+    assert len(cli("merge", *paths, "--format", "json").json["packages"]) == 20
+
+
+def other_scanner(cli):
+    result = json.loads(Path("2.json").read_text())
+    result["shard"]["state"]["scanner"] = "0"
+    Path("2.json").write_text(json.dumps(result))
+
+
+FAULTS = {
+    "No such file": lambda cli: Path("2.json").unlink(),
+    "given twice": lambda cli: shutil.copy("1.json", "2.json"),
+    "one of 3 shards": lambda cli: cli("repo", "--shard", "2/3", "--fail-on", "never", "-o", "2.json"),
+    "other options": lambda cli: cli("repo", "--shard", "2/2", "-o", "2.json"),
+    "other files": lambda cli: (
+        package("repo", "new") and cli("repo", "--shard=2/2", "--fail-on=never", "-o2.json")
+    ),
+    "not the result of a shard": lambda cli: cli("repo", "-o", "2.json"),
+    "another version": other_scanner,
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_shard_that_is_amiss_never_passes(split, cli, fault):
+    package("repo", "a")
+    paths = split(2, "repo", "--fail-on", "never")
+    FAULTS[fault](cli)
+    done = cli("merge", *paths, "--format", "json")
+    assert (done.status, done.json["passed"]) == (3, False)
+    assert [problem["input"] for problem in done.json["problems"]] == ["2.json", "shard 2/2"]
+    assert fault in done.json["problems"][0]["message"]
+
+
+def test_shards_that_all_found_nothing_do_not_pass(split, cli):
+    Path("empty").mkdir()
+    assert cli("merge", *split(2, "empty")).status == 3
+
+
+def test_a_shard_of_the_first_release_still_opens(cli):
+    sample = needs.ROOT / "tests/formats/shard-v1.json"
+    done = cli("report", sample, "--format", "json")
+    assert (done.json["shard"]["count"], done.json["packages"][0]["name"]) == (1, "sample")
