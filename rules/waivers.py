@@ -45,7 +45,8 @@ class Target:
     path: str
     source: str = ""
     loose: bool = False  # The package is named after a file, so its name can hold a version.
-    neighbours: Collection[str] = ()  # The paths of the package's binaries.
+    neighbours: Collection[str] = ()  # The paths in its package, or of all loose files.
+    loose_names: Collection[str] = ()  # Of all loose packages, in lower case.
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +113,9 @@ class WaiverSet:
         return [name for name in functions if not (name and _matches(name, globs))]
 
     def _shortfall(self, indices: list[int], violation: Violation) -> str:
+        if indices and not violation.functions:
+            place = self.waivers[indices[0]].place
+            return f"the waiver at {place} names functions, but this finding is of the whole file"
         if not (naming := self._naming(indices, violation.functions)):
             return ""
         start = f"the waiver at {self.waivers[naming[0]].place} does not hold:"
@@ -131,13 +135,11 @@ def _matches(text: str, globs: Iterable[str]) -> bool:
 
 
 def _reaches(waiver: Waiver, rule: str, target: Target) -> bool:
-    packages = [package.lower() for package in waiver.packages]
-    name = target.package.lower()
     return (
         _matches(rule, waiver.rules)
-        and (_matches(name, packages) or (target.loose and unversioned(name) in map(unversioned, packages)))
+        and _reaches_package([package.lower() for package in waiver.packages], target)
         and (not waiver.arches or _reaches_arch(waiver.arches, target.arch))
-        and (not waiver.paths or _matches(target.path, waiver.paths) or _was_renamed(waiver.paths, target))
+        and (not waiver.paths or _reaches_path(waiver.paths, target))
     )
 
 
@@ -145,10 +147,19 @@ def _reaches_arch(globs: Sequence[str], arch: str) -> bool:
     return _matches(canonical_arch(arch), globs) or _matches(arch.lower(), globs)
 
 
-def _was_renamed(paths: Sequence[str], target: Target) -> bool:
-    """A plain path follows its file to a new version, once the package no longer has that very path."""
-    gone = (path for path in paths if not is_glob(path) and path not in target.neighbours)
-    return unversioned(target.path) in map(unversioned, gone)
+def _reaches_package(globs: Sequence[str], target: Target) -> bool:
+    name = target.package.lower()
+    return _matches(name, globs) or (target.loose and _succeeds(name, globs, target.loose_names))
+
+
+def _reaches_path(globs: Sequence[str], target: Target) -> bool:
+    return _matches(target.path, globs) or _succeeds(target.path, globs, target.neighbours)
+
+
+def _succeeds(name: str, globs: Sequence[str], present: Collection[str]) -> bool:
+    """A plain name follows its file to a new version, once nothing has that very name."""
+    gone = (glob for glob in globs if not is_glob(glob) and glob not in present)
+    return unversioned(name) in map(unversioned, gone)
 
 
 def parse_waivers(document: Document) -> list[Waiver]:

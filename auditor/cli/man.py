@@ -29,7 +29,7 @@ def command() -> Status:
 
 def _page() -> Iterator[str]:
     yield f'.TH UNWIND\\-AUDIT 1 "" "unwind\\-audit {__version__}" "User Commands"'
-    yield from (".nh", ".ad l")
+    yield from (".nr HY 0", ".nh", ".ad l")  # A hyphenated option could not be copied.
     yield from (".SH NAME", _roff("unwind-audit - find the packages that break profilers' stacks"))
     yield from (".SH SYNOPSIS", _roff("`unwind-audit` [COMMAND] [OPTIONS] PATH..."))
     yield from (".SH DESCRIPTION", *_text(introduction()))

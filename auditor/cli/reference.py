@@ -49,7 +49,9 @@ def _below(parent: click.Context) -> list[Entry]:
         command = parent.command.get_command(parent, name)
         if command and not command.hidden:
             context = click.Context(command, parent, name)
-            records = (parameter.get_help_record(context) for parameter in command.params)
+            records = (
+                each.get_help_record(context) for each in command.params if isinstance(each, click.Option)
+            )
             entry = Entry(
                 name=context.command_path.partition(" ")[2],
                 usage=" ".join([context.command_path, *command.collect_usage_pieces(context)]),

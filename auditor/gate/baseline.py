@@ -64,7 +64,7 @@ class Baseline:
         one that has gone, so a second faulty file never hides behind the first.
         """
         earlier = self._findings.get(key, [])
-        same = {_file(old): old for old in sorted(earlier, key=_badness)}
+        same = {_file(old): old for old in sorted(earlier, key=_badness, reverse=True)}  # The worst stays.
         present = set(map(_file, findings))
         gone = [old for file, old in same.items() if file not in present and file not in files]
         arrived = [new for new in findings if _file(new) not in same and _file(new) not in self._files]

@@ -27,7 +27,7 @@ from unwind_audit.rules import sound_stacks
 from unwind_audit.rules.document import fold, suggestion
 from unwind_audit.rules.evaluate import Evaluation, Fault
 from unwind_audit.rules.facts.joined import Binary
-from unwind_audit.rules.facts.package import PackageFacts
+from unwind_audit.rules.facts.package import PackageFacts, PackageKind
 from unwind_audit.rules.policy import Policy
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import all_rules
@@ -143,17 +143,13 @@ def _faults(
     packages: Sequence[PackageFacts],
     recordings: Sequence[Recording],
 ) -> Iterator[tuple[Target, list[Fault]]]:
-    last: PackageFacts | None = None
-    neighbours: set[str] = set()
+    targets = _Targets(packages)
     for binary in binaries:
         if faults := evaluation.binary(binary):
-            if binary.package is not last:
-                last, neighbours = binary.package, {facts.path for facts in binary.package.binaries}
-            yield _target(binary.package, binary.facts.path, neighbours), faults
+            yield targets.of(binary.package, binary.facts.path), faults
     for package in packages:
         for kernel in package.kernels:
-            configs = {other.path for other in package.kernels}
-            yield _target(package, kernel.path, configs), evaluation.kernel(kernel)
+            yield targets.of(package, kernel.path), evaluation.kernel(kernel)
     paths = {recording.path for recording in recordings}
     for recording in recordings:
         name = os.path.basename(recording.path.rstrip("/"))
@@ -161,9 +157,23 @@ def _faults(
         yield Target(name, recording.arch, recording.path, neighbours=paths), faults
 
 
-def _target(package: PackageFacts, path: str, neighbours: set[str]) -> Target:
-    loose = package.kind in LOOSE_KINDS
-    return Target(package.name, package.arch, path, package.source or package.name, loose, neighbours)
+class _Targets:
+    """Tells a waiver what else the run holds, so that it does not take a neighbour for a new version."""
+
+    def __init__(self, packages: Sequence[PackageFacts]) -> None:
+        self._names = {package.name.lower() for package in packages if package.kind in LOOSE_KINDS}
+        self._loose = {path for each in packages if each.kind is PackageKind.FILE for path in _paths(each)}
+        self._last: tuple[PackageFacts | None, set[str]] = (None, set())  # Binaries come package by package.
+
+    def of(self, package: PackageFacts, path: str) -> Target:
+        if package is not self._last[0]:
+            self._last = package, self._loose if package.kind is PackageKind.FILE else _paths(package)
+        source, loose = package.source or package.name, package.kind in LOOSE_KINDS
+        return Target(package.name, package.arch, path, source, loose, self._last[1], self._names)
+
+
+def _paths(package: PackageFacts) -> set[str]:
+    return {binary.path for binary in package.binaries} | {kernel.path for kernel in package.kernels}
 
 
 def _measurement(recording: Recording) -> sound_stacks.Measurement:

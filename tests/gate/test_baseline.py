@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -99,6 +100,11 @@ def test_files_that_share_an_identity_and_change_version_together_stay_known():
     assert set(standings(baseline, now).values()) == {"known"}
 
 
+def test_a_run_with_two_builds_of_one_package_passes_against_itself():
+    builds = package(program(lacking=20)), package(program())
+    assert standings(saved(*builds), *builds) == {"/usr/bin/tool": "known"}
+
+
 def test_a_baseline_does_not_outlive_a_waiver():
     waivers = [written('[[waiver]]\npackage = "tool"\nrule = "frame-pointer"\nreason = "for now"')]
     baseline = saved(package(program()), waivers=waivers)
@@ -125,3 +131,19 @@ def test_what_an_incomplete_baseline_missed_is_new():
 def test_a_baseline_that_is_not_a_result_is_bad_usage(text):
     with pytest.raises(UsageError, match=r"baseline.*old\.json"):
         load_gatekeeper("default", [], "old.json" if text is None else written(text, "old.json"), "error")
+
+
+def test_a_rebuild_fails_only_on_its_regression(cli, data):
+    cli(data / "rpm-trees/before/x86_64", "-j1", "-o", "before.json")
+    done = cli(data / "rpm-trees/after/x86_64", "-j1", "--baseline", "before.json", "--format", "json")
+    assert done.status == 1
+    assert {finding["package"] for finding in done.json["findings"] if finding["fails"]} == {"regress"}
+
+
+def test_the_baseline_of_one_unpacked_tree_serves_for_the_next(cli, data):
+    library = data / "recordings/x86_64/sysroot/opt/workload/mixed/libmid.so"
+    for folder in ("old", "new"):
+        os.mkdir(folder)
+        shutil.copy(library, folder)
+    assert cli("old", "-o", "old.json").status == 1
+    assert cli("new", "--baseline", "old.json").status == 0

@@ -142,3 +142,17 @@ def test_the_s390x_rebuild_follows_fedora_as_it_is_but_not_the_change(cli, data,
     done = cli(data / "rpm-trees/after/s390x", "--policy", policy, "--format", "text", "-j1")
     assert done.status == status
     assert policy in done.out
+
+
+@pytest.mark.parametrize(("variant", "status"), [("all", 0), ("mixed", 1)])
+def test_the_floor_gates_a_real_recording(cli, data, variant, status):
+    folder = data / "recordings/x86_64"
+    policy = written('extends = "rhel"\nthresholds.sound-percent = 60')
+    samples = ("--samples", folder / variant / "perf.data", "--sysroot", folder / "sysroot")
+    done = cli(
+        folder / "sysroot/opt/workload" / variant, *samples, "--policy", policy, "-j1", "--format", "json"
+    )
+    assert done.status == status
+    assert [finding["rule"] for finding in done.json["findings"] if finding["fails"]] == [
+        "sound-stacks"
+    ] * status

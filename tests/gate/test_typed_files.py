@@ -22,7 +22,7 @@ from unwind_audit.unwind.code.chain import Thresholds
 SAMPLES = ROOT / "tests/formats"
 LOADERS = {
     "policy": lambda path: [load_policy(path).requirements(arch) for arch in ("x86_64", "aarch64")],
-    "waivers": lambda path: decide(package(program(arch="aarch64")), waivers=[path]).waivers,
+    "waivers": lambda path: decide(package(program(arch="aarch64", lacking=8)), waivers=[path]).waivers,
     "settings": load_settings,
 }
 WAIVER = '[[waiver]]\npackage = "a"\nrule = "backchain"\nreason = "why"\n'

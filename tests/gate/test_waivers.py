@@ -82,6 +82,7 @@ def test_a_function_waiver_does_not_hold_for_a_finding_that_names_no_function():
     waivers, policy = [written(waiver(function="*"))], written("unknown-fails = true", "policy.toml")
     [finding] = chain_findings(package(program(lacking=0, judged=10)), waivers=waivers, policy=policy)
     assert finding.fails
+    assert "of the whole file" in finding.evidence[0]
 
 
 def test_a_plain_path_follows_its_file_to_a_new_version_but_not_to_a_neighbour():
@@ -95,6 +96,14 @@ def test_only_a_loose_file_has_a_version_in_its_package_name():
     loose = package(program("libz.so.1.3"), name="libz.so.1.3", kind=PackageKind.FILE)
     assert waived(waiver(package="libz.so.1.2"), loose)
     assert not waived(waiver(package="python3.12"), package(program(), name="python3.13"))
+
+
+@pytest.mark.parametrize("fields", [{"package": "test-1"}, {"package": "*", "path": "bin/test-1"}])
+def test_a_waiver_for_one_loose_file_does_not_reach_its_numbered_neighbour(fields):
+    files = [
+        package(program(f"bin/{name}"), name=name, kind=PackageKind.FILE) for name in ("test-1", "test-2")
+    ]
+    assert waived(waiver(**fields), *files) == ["bin/test-1"]
 
 
 def test_the_starter_file_waives_exactly_the_findings_of_its_result(cli):
