@@ -1,4 +1,4 @@
-"""The names of functions: from .symtab, .dynsym, MiniDebugInfo and the separate debug file."""
+"""The names of functions: from .symtab, .dynsym, MiniDebugInfo, .gopclntab and the separate debug file."""
 
 # Hot: compiled by mypyc.
 
@@ -22,6 +22,7 @@ from unwind_audit.unwind.elf import (
     string_at,
 )
 from unwind_audit.unwind.relocations import Descriptors, symbol_rows
+from unwind_audit.unwind.tables.gopclntab import go_functions
 
 MAX_MINIDEBUGINFO: Final = 256 << 20
 MAX_NAME: Final = 16384  # Bytes of a name that are read from a string table too large to hold.
@@ -51,18 +52,21 @@ class Strings:
 class Symbol:
     """A function. `start` has no Thumb bit; `size` is 0 where the table does not give it."""
 
-    def __init__(self, start: int, size: int, thumb: bool, strings: Strings, name_offset: int) -> None:
+    def __init__(
+        self, start: int, size: int, thumb: bool, names: Strings | str, name_offset: int = 0
+    ) -> None:
         self.start = start
         self.size = size
         self.thumb = thumb
         self.end = start + size  # Without a size: the next symbol, or the end of the section.
-        self._strings = strings
+        self._names = names
         self._name_offset = name_offset
 
     @property
     def name(self) -> str:
         """As the linker spells it, without a version."""
-        return self._strings.at(self._name_offset).partition("@")[0]
+        names = self._names
+        return names if isinstance(names, str) else names.at(self._name_offset).partition("@")[0]
 
 
 class Symbols:
@@ -105,6 +109,8 @@ def read_symbols(elf: Elf, debug: Elf | None = None) -> Symbols:
             table = next((s for s in file.sections if s.type == kind and s.has_contents), None)
             if table is not None:
                 _read_table(file, table, descriptors, by_start)
+    if not elf.section(".symtab"):
+        _read_go_names(elf, by_start)
     return Symbols(by_start)
 
 
@@ -146,6 +152,14 @@ def _read_table(file: Elf, table: Section, descriptors: Descriptors, by_start: d
         known = by_start.get(symbol.start)
         if known is None or _is_better(symbol, known):
             by_start[symbol.start] = symbol
+
+
+def _read_go_names(elf: Elf, by_start: dict[int, Symbol]) -> None:
+    for function in go_functions(elf):
+        if function.start not in by_start:
+            by_start[function.start] = Symbol(
+                function.start, function.end - function.start, False, function.name
+            )
 
 
 def _is_better(symbol: Symbol, known: Symbol) -> bool:

@@ -12,7 +12,7 @@ from unwind_audit.unwind.code.tracker import ALL_CALLS, ALL_CODE, FIRST_CALLS, T
 from unwind_audit.unwind.tables.cfi import FrameTable
 from unwind_audit.unwind.tables.cfi_program import UNDEFINED, Cursor, Fde
 
-_VERDICTS: Final = [
+VERDICTS: Final = [
     Verdict.LEAF,
     Verdict.KEEPS,
     Verdict.SKIPS,
@@ -38,7 +38,7 @@ class Appraiser:
             self.by_tracking(function, ALL_CALLS)
             return
         standing = self._by_rows(function, table.cursor(fde))
-        function.verdict = _VERDICTS[standing]
+        function.verdict = VERDICTS[standing]
         if standing == NO_CALL:
             return
         at = function.start - isa.image.base
@@ -77,7 +77,7 @@ class Appraiser:
         return track
 
     def conclude(self, function: Function, track: Track) -> None:
-        function.verdict = _VERDICTS[track.standing]
+        function.verdict = VERDICTS[track.standing]
         function.call_site = track.call_site
         function.quirk = track.quirk
         function.reason = _MILLICODE_FRAME if track.standing == UNSURE else ""

@@ -62,7 +62,8 @@ class Carver:
             if effort >= 0 and (known or self._is_believed(track, before, after_data)) and not track.invalid:
                 self._accept(function, track)
                 functions.append(function)
-                before = function if track.dispatch is not None or track.standing != NO_CALL else None
+                goes_on = track.dispatch is not None or track.standing != NO_CALL
+                before = function if goes_on and function.origin is not Origin.TOOLCHAIN else None
                 after_data = False
             elif before is not None and not known and not track.invalid and effort >= 0:
                 before.size = function.end - before.start
@@ -77,7 +78,6 @@ class Carver:
                 before = None
             start = function.end
         for function in grown.values():
-            function.origin = Origin.COMPILED
             if function.verdict is Verdict.LEAF:
                 self.appraiser.by_tracking(function, ALL_CALLS)
         return functions

@@ -9,7 +9,6 @@ from typing import Final
 from unwind_audit.unwind.code.appraiser import Appraiser
 from unwind_audit.unwind.code.carver import UNCLAIMED, Carver
 from unwind_audit.unwind.code.function import Function, Origin, Verdict
-from unwind_audit.unwind.code.gopclntab import go_functions
 from unwind_audit.unwind.code.holes import Holes
 from unwind_audit.unwind.code.image import MAX_FUNCTION_SIZE, Image, Region
 from unwind_audit.unwind.code.isa import Isa
@@ -20,6 +19,7 @@ from unwind_audit.unwind.relocations import Linker
 from unwind_audit.unwind.symbols import Symbols, read_symbols
 from unwind_audit.unwind.tables.cfi import FrameTable, debug_frame, eh_frame
 from unwind_audit.unwind.tables.ehabi import ExceptionIndex, exidx
+from unwind_audit.unwind.tables.gopclntab import go_functions
 
 _SHT_ARM_EXIDX: Final = 0x70000001
 _SMALL_FILE: Final = 256  # Functions. Among so few, each one of the toolchain's could tip the chain.

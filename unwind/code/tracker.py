@@ -44,12 +44,13 @@ class Track:
         self.end = end
         self.depth = depth
         self.entries: set[int] | None = None  # Where other functions are known to begin.
-        self.tracing = False
+        self.trails: dict[tuple[int, int], Trail | None] | None = (
+            None  # By call site and standing, if wanted.
+        )
 
         self.standing = NO_CALL
         self.call_site = 0
         self.quirk = Quirk.NONE
-        self.trail: Trail | None = None
         self.callees: list[int] = []
         self.exits: list[tuple[int, Machine]] = []
         self.entered = True  # Every call looked like one from a whole function.
@@ -140,7 +141,7 @@ class Track:
             kind = 16 << min(machine.registers[machine.fp], 3)
             if (seen and (seen & kind or not machine.relinked)) or (self.literals and vaddr in self.literals):
                 return
-            if self.tracing:
+            if self.trails is not None:
                 machine.trail = Trail(vaddr, machine.trail)
             machine.flow = NEXT
             size = isa.step(machine, code, vaddr - base, vaddr)
@@ -202,10 +203,11 @@ class Track:
             return False  # So the guess was wrong: this is a landing pad, and the jump was a tail call.
         standing = isa.standing(machine)
         self.entered = self.entered and (standing == KEEPS or isa.is_entered(machine))
+        if self.trails is not None:
+            self.trails[vaddr, standing] = machine.trail
         if standing > self.standing:
             self.standing = standing
             self.call_site = vaddr
-            self.trail = machine.trail
             self.quirk = Quirk.NONE if standing == KEEPS else isa.quirk(machine)
         if self.depth != FIRST_CALLS or standing == SKIPS:
             if isa.link != NO_REGISTER:
@@ -235,6 +237,6 @@ class Track:
             if machine.flow == CALL and not (isa.has_helpers and isa.run_helper(machine, machine.target)):
                 return isa.is_entered(machine)
             if machine.flow > BRANCH:
-                leaves = machine.flow == RETURN or (machine.flow == JUMP and start > vaddr)
+                leaves = machine.flow == RETURN or start > vaddr
                 return leaves and sp == ENTRY_SP and caller.has_frame()
         return False

@@ -1,0 +1,187 @@
+"""`unwind-audit inspect FILE...`"""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from unwind_audit.auditor.cli.entry import complain
+from unwind_audit.auditor.cli.status import Status
+from unwind_audit.auditor.inspection import Entry, Inspected, Query, inspect
+from unwind_audit.auditor.sources.local import walk
+from unwind_audit.auditor.sources.refs import Kind, Listing, Ref, Selection
+from unwind_audit.errors import MalformedInput, UsageError
+from unwind_audit.text import counted, printable
+from unwind_audit.unwind.blob import FileBlob
+from unwind_audit.unwind.code.evidence import Evidence
+from unwind_audit.unwind.code.function import Function, Origin, Verdict
+from unwind_audit.unwind.elf import Elf
+from unwind_audit.unwind.symbols import demangled
+
+_ADDRESS = re.compile(r"0x[0-9a-fA-F]{1,16}")
+_KINDS = (Kind.ELF, Kind.STATIC_ARCHIVE, Kind.RPM, Kind.DEB, Kind.TAR)
+
+
+@click.command("inspect")
+@click.argument("paths", metavar="FILE...", nargs=-1, required=True)
+@click.option(
+    "-f",
+    "--function",
+    "functions",
+    metavar="GLOB|0xADDRESS",
+    multiple=True,
+    help="Show only this function, with its evidence. Repeatable.",
+)
+@click.option(
+    "--verdict",
+    "verdicts",
+    type=click.Choice([verdict.value for verdict in Verdict]),
+    multiple=True,
+    help="Show only functions with this verdict. Repeatable.",
+)
+@click.option("--evidence", is_flag=True, help="Show the evidence for every function listed.")
+@click.option(
+    "--debug-file",
+    type=click.Path(exists=True, dir_okay=False),
+    help="The separate debug file of the one binary given, for names and .debug_frame.",
+)
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="[default: text]")
+def command(
+    paths: tuple[str, ...],
+    functions: tuple[str, ...],
+    verdicts: tuple[str, ...],
+    evidence: bool,
+    debug_file: str | None,
+    form: str,
+) -> Status:
+    """Show the verdict and the evidence for each function of ELF files, static archives and packages.
+
+    \b
+      unwind-audit inspect libz.so.1                     every function
+      unwind-audit inspect libz.so.1 --verdict breaks    those that end the kernel's walk
+      unwind-audit inspect zlib.rpm -f 'inflate*'        why these got their verdicts
+
+    It applies no policy: the exit status is 0 unless an input cannot be read.
+    """
+    patterns = tuple(text for text in functions if not _ADDRESS.fullmatch(text))
+    addresses = tuple(int(text, 16) for text in functions if _ADDRESS.fullmatch(text))
+    query = Query(patterns, addresses, verdicts, evidence or bool(functions))
+    listing = Listing()
+    documents: list[dict[str, Any]] = []
+    shown = 0
+    with ExitStack() as stack:
+        debug = _debug_file(debug_file, stack) if debug_file else None
+        for file in _files(paths, query, debug, listing):
+            shown += len(file.entries)
+            if form == "json":
+                documents.append(_file_json(file))
+            elif file.entries or not (functions or verdicts) or not (file.package or file.member):
+                sys.stdout.writelines(printable(line) + "\n" for line in _file_lines(file))
+    if form == "json":
+        problems = [asdict(problem) for problem in listing.problems]
+        click.echo(json.dumps({"schema_version": 1, "files": documents, "problems": problems}))
+    for problem in listing.problems:
+        complain(f"{problem.input}: {problem.message}", problem.hint)
+    if functions and not shown and not listing.problems:
+        click.echo("no function matches; a stripped file's names may need --debug-file", err=True)
+    return Status.INCOMPLETE if listing.problems else Status.PASSED
+
+
+def _debug_file(path: str, stack: ExitStack) -> Elf:
+    try:
+        return Elf(FileBlob(stack.enter_context(open(path, "rb"))))
+    except MalformedInput as error:
+        raise UsageError(f"--debug-file {path}: {error}") from error
+
+
+def _files(paths: tuple[str, ...], query: Query, debug: Elf | None, listing: Listing) -> Iterator[Inspected]:
+    for path in paths:
+        known_problems = len(listing.problems)
+        found = False
+        for ref in _refs(path, listing):
+            for file in inspect(ref, query, debug, listing):
+                found = True
+                yield file
+        if not found and len(listing.problems) == known_problems:
+            listing.complain(path, "it holds no ELF code")
+
+
+def _refs(path: str, listing: Listing) -> list[Ref]:
+    walked = walk(path, Selection(all_builds=True))
+    listing.problems += walked.problems
+    refs = [ref for ref in walked.refs if ref.kind in _KINDS]
+    passed_over = not refs and not walked.problems and os.path.isfile(path)  # As an audit does object files.
+    return [Ref(path, Kind.ELF)] if passed_over else refs
+
+
+def _file_json(file: Inspected) -> dict[str, Any]:
+    return {
+        "path": file.path,
+        "package": file.package or None,
+        "member": file.member or None,
+        "arch": file.arch,
+        "chain": file.chain,
+        "reason": file.reason or None,
+        "toolchain": file.toolchain or None,
+        "functions": [_entry_json(entry) for entry in file.entries],
+    }
+
+
+def _entry_json(entry: Entry) -> dict[str, Any]:
+    function = entry.function
+    document = {
+        "start": function.start,
+        "size": function.size,
+        "name": demangled(entry.symbol) or None,
+        "verdict": function.verdict,
+        "origin": function.origin,
+        "in_table": function.in_table,
+        "quirk": function.quirk or None,
+        "reason": function.reason or None,
+    }
+    return document | {"evidence": asdict(entry.evidence)} if entry.evidence else document
+
+
+def _file_lines(file: Inspected) -> Iterator[str]:
+    tally = file.tally
+    name = f"{file.path}({file.member})" if file.member else file.path
+    origin = f" in {file.package}" if file.package else ""
+    machine = ", ".join(filter(None, (file.arch, file.toolchain.title())))
+    yield f"{name}{origin}: {machine}, chain {file.chain}" + (f" ({file.reason})" if file.reason else "")
+    yield (
+        f"  of {counted(tally.callers, 'compiled caller')}, {tally.keeps:,} keep, {tally.skips:,} skip and "
+        f"{tally.breaks:,} break the chain; {tally.leaf:,} make no call, {tally.unknown:,} are unknown"
+    )
+    if file.entries:
+        yield f"  {'START':>10} {'SIZE':>7}  {'VERDICT':<7}  FUNCTION"
+    for entry in file.entries:
+        function = entry.function
+        label = demangled(entry.symbol) or "(no name)"
+        yield f"  {function.start:>#10x} {function.size:>7}  {function.verdict:<7}  {label}{_notes(function)}"
+        if entry.evidence:
+            yield from (f"{'':22}{line}" for line in _evidence_lines(entry.evidence))
+    yield ""
+
+
+def _notes(function: Function) -> str:
+    notes = [
+        function.origin if function.origin is not Origin.COMPILED else "",
+        function.quirk,
+        f"fragment of {function.parent.start:#x}" if function.parent else "",
+        "" if function.in_table or function.is_go else "no unwind table",
+    ]
+    return f"  [{', '.join(filter(None, notes))}]" if any(notes) else ""
+
+
+def _evidence_lines(evidence: Evidence) -> Iterator[str]:
+    yield evidence.summary
+    for instruction in evidence.instructions:
+        yield f"  {instruction.vaddr:#x}  {instruction.encoding:<20}  {instruction.effect}"
+    if evidence.row:
+        yield f"CFI at {evidence.call_site:#x}: {evidence.row}"
