@@ -14,7 +14,7 @@ MAX_LINK_DEPTH = 8
 
 _DEBUG_ROOT = "/usr/lib/debug"
 _LINK_NAME = re.compile(r"/\.build-id/(\w\w)/(\w+)(?:\.\d+)?(?:\.debug)?$")
-_UNMERGED = re.compile(r"^(/usr/lib/debug)?(?:/usr)?/(?:s?(bin)|(lib(?:32|64|x32)?))/(?!debug/)")
+_UNMERGED = re.compile(r"(/usr/lib/debug)?/(?:(?:usr/s|s)?(bin)|(lib(?:32|64|x32)?))/")
 
 Build = tuple[str, str, str]
 
@@ -36,7 +36,8 @@ def id_in(link: Link) -> str | None:
 
 def merged(path: str) -> str:
     """One spelling for the paths that a merged /usr makes the same."""
-    return _UNMERGED.sub(lambda m: f"{m[1] or ''}/usr/{m[2] or m[3]}/", path)
+    old = _UNMERGED.match(path)
+    return f"{old[1] or ''}/usr/{old[2] or old[3]}/{path[old.end() :]}" if old else path
 
 
 def where(file: BinaryFacts | DebugFileFacts) -> str:

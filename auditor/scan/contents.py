@@ -99,7 +99,7 @@ class Contents:
                 if triage.is_dwz_file(elf)
                 else Skipped(path, "an object")
             )
-        if triage.is_debug_file(elf, installed):
+        if triage.is_debug_file(elf, installed or path):
             return self._debug_file(elf, path, installed)
         if triage.is_firmware(elf, installed, self._package.arch):
             return Skipped(path, "firmware")

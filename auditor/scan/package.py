@@ -110,6 +110,6 @@ def _installed(ref: Ref) -> str:
 
 def _mode(ref: Ref) -> int:
     try:
-        return 0o111 if ref.remote else os.lstat(ref.location).st_mode & 0o111
+        return 0o111 if ref.remote else os.stat(ref.location).st_mode & 0o111
     except OSError:  # Opening it will say why.
         return 0

@@ -11,10 +11,11 @@ from unwind_audit.auditor.archives.stream import FETCH_AGAIN, Stream, chunks_of
 from unwind_audit.auditor.recordings.opening import looks_like_recording
 from unwind_audit.auditor.scan import triage
 from unwind_audit.auditor.scan.paths import below_root
-from unwind_audit.auditor.sources.opening import open_regular
 from unwind_audit.auditor.sources.refs import Kind, Ref
 from unwind_audit.errors import MalformedInput, UnreadableInput
-from unwind_audit.unwind.elf import MAGIC
+from unwind_audit.unwind.arch import machine_name
+from unwind_audit.unwind.blob import FileBlob
+from unwind_audit.unwind.elf import MAGIC, Elf
 
 _PACKAGE_SUFFIXES = (".rpm", ".deb", ".ddeb", ".udeb")
 _VERSIONED = re.compile(r"[-_]\d[^/]*$")
@@ -81,14 +82,11 @@ def identified(ref: Ref, file: BinaryIO) -> Ref:
         facts = open_archive(ref.kind, _from_start(file), "").facts
     except UnreadableInput:  # The scan will report it, whatever the filters say.
         return ref
-    return replace(ref, name=facts.name, arch=facts.arch, version=facts.version, source=facts.source)
+    build = f"{facts.source}-{facts.version.rpartition(':')[2]}.src.rpm"  # As repository metadata spells it.
+    return replace(
+        ref, name=facts.name, arch=facts.arch, version=facts.version, source=facts.source, build=build
+    )
 
 
-def identify(ref: Ref) -> Ref:
-    if ref.name or ref.remote or ref.kind not in (Kind.RPM, Kind.DEB):
-        return ref
-    try:
-        with open_regular(ref.location) as file:
-            return identified(ref, file)
-    except UnreadableInput:
-        return ref
+def machine_of(file: BinaryIO) -> str:
+    return machine_name(Elf(FileBlob(file)))

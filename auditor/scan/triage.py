@@ -12,7 +12,9 @@ HEAD_SIZE = 64
 
 _KERNEL_CONFIG = re.compile(r"(?:^|/)config-\d+\.\d+[^/]*(?<!\.gz)$|/modules/\d+\.\d+[^/]*/config$")
 _OBJECT_SUFFIXES = (".o", ".obj", ".lo", ".os", ".syso", ".ko", ".ko.debug", ".mod", ".module")
+_DEBUG_FILE_PLACES = re.compile(r"/usr/lib/debug/|/\.debug/|\.debug$|/buildid/\w+/debuginfo$")
 _BARE_METAL_PLACES = re.compile(r"^(/usr)?/lib/(firmware|grub|u-boot)/|^/boot/")
+_NOT_LIBRARIES = (b"debian-binary", b"__.PKGDEF")  # The first member of a .deb, and of a Go package.
 _PT_GNU_STACK = 0x6474E551
 _LINUX_ABIS = (0, 3, 64, 97)  # System V, GNU, and two of Arm.
 _NOT_PROCESSORS = {
@@ -38,7 +40,7 @@ def kind_of(path: str, head: bytes) -> Kind | None:
             return None if path.endswith(_OBJECT_SUFFIXES) else Kind.ELF
         return Kind.ELF if kind in (e.ET_EXEC, e.ET_DYN) or len(head) < 18 else None
     if head.startswith((ar.MAGIC, ar.THIN_MAGIC)):
-        return None if head[8:].startswith(b"debian-binary") else Kind.STATIC_ARCHIVE
+        return None if head[8:].startswith(_NOT_LIBRARIES) else Kind.STATIC_ARCHIVE
     return Kind.KERNEL_CONFIG if "config" in path and _KERNEL_CONFIG.search(path) else None
 
 
@@ -66,20 +68,21 @@ def is_firmware(elf: Elf, installed: str, package_arch: str) -> bool:
     if elf.section(".note.ABI-tag") or elf.section(".gopclntab"):
         return False
     own, host = arch.of_elf(elf), arch.named(package_arch)
-    elsewhere = own is None or package_arch == "noarch" or (host is not None and host.family != own.family)
+    if own is None:
+        return not (elf.section(".eh_frame") or elf.build_id())
+    elsewhere = package_arch == "noarch" or (host is not None and host.family != own.family)
     return elsewhere or installed.startswith("/usr/share/")
 
 
-def is_debug_file(elf: Elf, installed: str) -> bool:
+def is_debug_file(elf: Elf, path: str = "") -> bool:
     """A debug file keeps its binary's section headers, without the contents."""
     code = [section for section in elf.sections if section.flags & e.SHF_EXECINSTR and section.size]
     if code and not any(section.has_contents for section in code):
         return True
     if any(section.name == ".dynamic" and section.type == e.SHT_NOBITS for section in elf.sections):
         return True
-    # An unstripped copy serves as well, as glibc ships for its dynamic linker.
-    in_place = installed.startswith("/usr/lib/debug/") or "/.debug/" in installed
-    return in_place and elf.section(".debug_info") is not None
+    # An unstripped copy serves as well, as glibc ships for its dynamic linker and debuginfod may send.
+    return bool(_DEBUG_FILE_PLACES.search(path)) and elf.section(".debug_info") is not None
 
 
 def is_dwz_file(elf: Elf) -> bool:

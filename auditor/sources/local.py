@@ -10,17 +10,14 @@ import stat
 from unwind_audit.auditor.recordings.opening import looks_like_recording
 from unwind_audit.auditor.scan import triage
 from unwind_audit.auditor.scan.paths import installed_at
-from unwind_audit.auditor.scan.recognise import identified, identify, is_named_as_package, recognise
+from unwind_audit.auditor.scan.recognise import identified, is_named_as_package, machine_of, recognise
+from unwind_audit.auditor.sources.choice import choose
 from unwind_audit.auditor.sources.opening import open_regular
 from unwind_audit.auditor.sources.refs import Kind, Listing, Ref, Selection
 from unwind_audit.errors import UnreadableInput
-from unwind_audit.reports.result import Problem
-from unwind_audit.rules.facts.package import SOURCE_ARCH
 from unwind_audit.text import path_name
 
-__all__ = ["identify", "walk"]
-
-_VOLATILE = ("proc", "sys", "dev", "run")  # At the top of a root file system.
+_VOLATILE = ("proc", "sys", "dev", "run")  # Mounted at the top of a live root file system.
 
 
 def walk(path: str | os.PathLike[str], selection: Selection) -> Listing:
@@ -35,7 +32,7 @@ class _Walk:
         self._real_root = os.path.join(os.path.realpath(top), "")
         self._selection = selection
         self._listing = Listing()
-        self._images: list[str] = []  # The root file systems met so far.
+        self._image = ""  # The last root file system that was entered.
         self._seen: set[tuple[int, int]] = set()
 
     def run(self) -> Listing:
@@ -45,13 +42,9 @@ class _Walk:
             try:
                 pending += reversed(self._visit(path))
             except OSError as error:
-                self._listing.problems.append(
-                    Problem(input=path_name(path), message=error.strerror or str(error))
-                )
+                self._listing.complain(path, error.strerror or str(error))
             except UnreadableInput as error:
-                self._listing.problems.append(
-                    Problem(input=path_name(path), message=error.message, hint=error.hint)
-                )
+                self._listing.complain(path, error.message, error.hint)
         return self._listing
 
     def _visit(self, path: str) -> list[str]:
@@ -75,7 +68,7 @@ class _Walk:
         return len(self._seen) > count
 
     def _is_in_image(self, path: str) -> bool:
-        return path.startswith(tuple(self._images))
+        return bool(self._image) and path.startswith(self._image)
 
     def _directory(self, path: str) -> list[str]:
         names = sorted(os.listdir(path), key=os.fsencode)
@@ -83,9 +76,9 @@ class _Walk:
             if path == self._top or not path.endswith(".old"):  # From `perf record --threads`.
                 self._listing.refs.append(Ref(path, Kind.RECORDING, self._root))
             return []
-        if "usr" in names:
-            self._images.append(os.path.join(path, ""))
-            names = [name for name in names if name not in _VOLATILE]
+        if "usr" in names and not self._is_in_image(path):
+            self._image = os.path.join(path, "")
+            names = [n for n in names if n not in _VOLATILE or not os.path.ismount(self._image + n)]
         return [os.path.join(path, name) for name in names]
 
     def _file(self, path: str, status: os.stat_result, named: bool, installed: bool) -> None:
@@ -99,14 +92,11 @@ class _Walk:
             ref = Ref(path, kind, self._root, size=status.st_size)
             if kind in (Kind.RPM, Kind.DEB):
                 ref = identified(ref, file)
-        if not ref.name or self._is_wanted(ref):
-            self._listing.refs.append(ref)
-
-    def _is_wanted(self, ref: Ref) -> bool:
-        wants = self._selection
-        return (
-            ref.arch != SOURCE_ARCH and wants.wants_arch(ref.arch) and wants.wants_name(ref.name, ref.source)
-        )
+            elif (
+                kind is Kind.ELF and self._selection.arches and machine_of(file) not in self._selection.arches
+            ):
+                return
+        self._listing.extend(choose([ref], self._selection) if ref.name else Listing([ref]))
 
     def _link(self, path: str, installed: str) -> None:
         if triage.is_debug_link(installed or path):
@@ -124,7 +114,7 @@ class _Walk:
         if not f"{target}/".startswith(self._real_root) and (as_package or _could_hold_input(target)):
             raise UnreadableInput(
                 f"a symbolic link that leaves the tree, to {path_name(target)}, and is not followed",
-                "to audit what it leads to, give that as an input of its own, and remove the link",
+                "give the entries of its directory as inputs: a link that is named is followed",
             )
 
 

@@ -27,7 +27,7 @@ def check(binary: Binary, requirements: Requirements) -> Outcome:
         f"no debug file has its build-id, {facts.build_id}" if facts.build_id else "no debug file matches it"
     )
     if fix := mode_fix(binary):
-        return Violation(f"{what}: it has no execute bit, so it was not split", fix, "not-executable")
+        return Violation(f"{what}: rpm splits no file without an execute bit", fix, "not-executable")
     if facts.debug.link:
         fix = "Publish the debuginfo package of this build, or add it to the inputs."
         return Violation(f"{what}; its debuglink names {facts.debug.link.name}", fix, "not-shipped")

@@ -21,7 +21,7 @@ def check(binary: Binary, requirements: Requirements) -> Outcome:
         return Pass()
     if fix := mode_fix(binary):
         return Violation(
-            "it ships with its DWARF: it has no execute bit, so it was not split", fix, "not-executable"
+            "it ships with its DWARF: rpm splits no file without an execute bit", fix, "not-executable"
         )
     fix = "Let the packaging tools split it, and do not disable the debuginfo package."
     return Violation("it ships with its DWARF, which belongs in a separate debug file", fix, "not-split")

@@ -308,3 +308,11 @@ def test_planted_faults_of_rpmbuild_packages_and_nothing_else(data, unpacked):
         cpio = subprocess.check_output([needs.tool("rpm2cpio"), path])
         subprocess.run([needs.tool("cpio"), "-id", "--quiet"], input=cpio, check=True)
     assert fired("." if unpacked else tree, debug_layout=DebugLayout.FEDORA) == expected
+
+
+def test_unstripped_copy_serves_as_the_debug_file():
+    copy = binary(ID, sections=dwarf())
+    write_tree("in", {"/a": binary(ID, link=("a.debug", copy)), "/a.debug": copy})
+    assert [(found.facts.path, found.debug.file.path) for found in join(scan_all("in"))] == [
+        ("in/a", "in/a.debug")
+    ]

@@ -40,6 +40,7 @@ NOT_FOR_PROCESSES = {
     "/usr/lib64/crt1.o": elf(type=1),
     "/usr/share/tests/core": elf(type=4),
     "/usr/lib64/libc.so": b"/* GNU ld script */\nGROUP ( libc.so.6 )\n",
+    "/usr/lib/golang/fmt.a": b"!<arch>\n__.PKGDEF       0",
     "/usr/lib64/libempty.a": b"!<arch>\n",
     "/usr/lib64/mingw/libz.a": ar_bytes([("z.o/", b"\x64\x86COFF")]),
 }

@@ -7,8 +7,9 @@ import pytest
 from support.rpmwriter import HardLink, Symlink, deb_bytes, rpm_bytes, tar_bytes, write_rpm, write_tree
 from support.splitdebug import binary, id_of, scan
 from unwind_audit.auditor.scan.paths import installed_at
-from unwind_audit.auditor.sources.local import identify, walk
-from unwind_audit.auditor.sources.refs import Kind, Ref, Selection
+from unwind_audit.auditor.sources.local import walk
+from unwind_audit.auditor.sources.refs import Selection
+from unwind_audit.auditor.sources.resolve import resolve
 
 HELLO = binary(id_of("hello"))
 RPM = rpm_bytes("hello")
@@ -81,9 +82,7 @@ def test_link_that_could_hide_an_input_is_a_problem(name, target, message):
 def test_links_and_special_files_of_a_root_file_system_are_part_of_the_image(tmp_path):
     write_tree("outside", {"/prog": HELLO})
     outside = Symlink(str(tmp_path / "outside/prog"))
-    write_tree(
-        "tree", {"/usr/bin/cc": outside, "/var/l": outside, "/usr/l": Symlink("l"), "/proc/1/exe": HELLO}
-    )
+    write_tree("tree", {"/usr/bin/cc": outside, "/var/l": outside, "/usr/l": Symlink("l")})
     os.mkfifo("tree/var/fifo")
     assert walked() == ([], {})
 
@@ -148,10 +147,24 @@ def test_selection_goes_by_the_header_and_never_hides_damage():
     assert [path for path, _ in refs] == ["tree/a-libs-1.0-1.x86_64.rpm", "tree/cut.rpm"]
 
 
-def test_identify_reads_only_the_header():
+def test_walk_names_a_package_from_its_header_alone():
     Path("p").write_bytes(rpm_bytes("p", {"/a": b"a"}, source="s")[:-9])
-    ref = identify(Ref("p", Kind.RPM))
+    (ref,) = walk("p", Selection()).refs
     assert (ref.name, ref.arch, ref.version, ref.source) == ("p", "x86_64", "1.0-1", "s")
+
+
+def test_chosen_subpackage_brings_the_debuginfo_of_its_build():
+    for name, source in (("a-libs", "a"), ("a-debuginfo", "a"), ("b-debuginfo", "b")):
+        write_rpm("tree", name, source=source)
+    assert {ref.name for ref in resolve(["tree"], Selection(packages=("a-libs",))).refs} == {
+        "a-libs",
+        "a-debuginfo",
+    }
+
+
+def test_architecture_filter_applies_to_loose_binaries():
+    write_tree("tree", {"/a": HELLO, "/b": binary(id_of("b"), "s390x")})
+    assert walked(arches=("s390x",)) == ([("tree/b", "elf")], {})
 
 
 @pytest.mark.parametrize(
