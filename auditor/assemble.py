@@ -8,7 +8,7 @@ from unwind_audit import __version__
 from unwind_audit.auditor.gate import Gatekeeper
 from unwind_audit.auditor.options import Options
 from unwind_audit.auditor.sources.refs import shown
-from unwind_audit.reports.result import Binary, Package, Problem, Run, Verdicts
+from unwind_audit.reports.result import Binary, Package, Problem, Run, Skipped, Verdicts
 from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts
 from unwind_audit.unwind.code.chain import Chain, chain_of
 
@@ -30,6 +30,7 @@ def packages(facts: Iterable[PackageFacts], gatekeeper: Gatekeeper) -> tuple[Pac
             kind=p.kind.value,
             input=p.input,
             digest=p.digest,
+            skipped=tuple(Skipped(path=file.path, reason=file.reason) for file in p.skipped),
         )
         for p in sorted(listed, key=lambda p: (p.name, p.arch, p.version, p.input))
     )

@@ -209,8 +209,6 @@ def _input_notes(
         yield f"The recorder lost {counted(info.lost_records, 'record')}, which may have included mappings."
     if by_path := [module.path for module in modules if module.matched_by == "path"]:
         yield f"Matched by path, because the recording has no build-id for them: {_some(by_path)}."
-    if missing := [module.path for module in modules if module.matched_by == "nothing"]:
-        yield f"Not found: {_some(missing)}. Give their packages or --sysroot; `doctor` says more."
     blamed = frozenset[str]().union(*ledger.blamed)
     if idle := [name for name in options.assume_rebuilt if name not in blamed]:
         yield f"Assumed rebuilt, but no source package of that name blocks a sample: {_some(idle)}."

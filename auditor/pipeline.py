@@ -79,7 +79,7 @@ def collect(inputs: Sequence[str], options: Options, progress: Progress | None =
     with Engine(options.jobs, options.use_cache, options.scheduler, progress) as engine:
         _scan(engine, listing, collected, "Scanning")
         if options.debuginfod:
-            _scan(engine, _missing_debug_files(collected, options), collected, "Fetching debug files")
+            _fetch_debug_files(engine, collected, options)
         second_look(engine, collected)
     return collected
 
@@ -102,7 +102,7 @@ def conclude(collected: Collected, options: Options, gatekeeper: Gatekeeper | No
     problems += collected.problems
     if not packages and not problems and not options.shard and set(collected.inputs) - set(locations):
         problems = [assemble.nothing_found(collected.inputs)]
-    decision = gatekeeper.decide(binaries, collected.packages, recordings)
+    decision = gatekeeper.decide(binaries, collected.packages, recordings, collected.inputs)
     return Result(
         passed=not problems and not any(finding.fails for finding in decision.findings),
         complete=not problems,
@@ -145,11 +145,18 @@ def _run(
     return done
 
 
-def _missing_debug_files(collected: Collected, options: Options) -> Listing:
+def _fetch_debug_files(engine: Engine, collected: Collected, options: Options) -> None:
+    """Scans the missing debug files that debuginfod has, and then the dwz files that they refer to."""
     from unwind_audit.auditor.sources.debuginfod import Debuginfod
 
-    wanted = {b.facts.build_id for b in join(collected.packages) if b.debug.file is None and b.units is None}
-    return Debuginfod(options.debuginfod, options.use_cache).debug_refs(sorted(filter(None, wanted)))
+    def fetch(build_ids: Iterable[str | None], title: str) -> None:
+        _scan(engine, servers.debug_refs(sorted(set(filter(None, build_ids)))), collected, title)
+
+    servers = Debuginfod(options.debuginfod, options.use_cache)
+    bare = [binary for binary in join(collected.packages) if not binary.debug.file and not binary.units]
+    fetch((binary.facts.build_id for binary in bare), "Fetching debug files")
+    links = [binary.dwz_link for binary in join(collected.packages) if not binary.debug.dwz]
+    fetch((link.build_id for link in links if link), "Fetching dwz files")
 
 
 def _measure(

@@ -1,10 +1,14 @@
 """The top-level command. It imports a subcommand only to run it, so that `--help` answers at once."""
 
 import importlib
+from typing import TYPE_CHECKING
 
 import click
 
 from unwind_audit import __version__
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 # Each is the `command` of the module of that name, and returns its exit status.
 COMMANDS = {
@@ -41,6 +45,15 @@ class _Commands(click.Group):
         if args and args[0] not in (*COMMANDS, *ctx.help_option_names, "--version"):
             args = ["audit", *args]
         return super().parse_args(ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        """Also what `audit` takes, since its name may be left out."""
+        from click.shell_completion import CompletionItem
+
+        found = super().shell_complete(ctx, incomplete)
+        if audit := self.get_command(ctx, "audit"):
+            found += [item for item in audit.shell_complete(ctx, incomplete) if item.value != "--help"]
+        return found or [CompletionItem(incomplete, type="file")]
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -6,7 +6,7 @@ from typing import Final
 
 from unwind_audit.unwind.effect.compare import Comparison
 from unwind_audit.unwind.effect.infer import infer, infer_beyond
-from unwind_audit.unwind.effect.judged import Judged
+from unwind_audit.unwind.effect.judged import Judged, missing
 from unwind_audit.unwind.effect.outcome import Cause, Outcome
 from unwind_audit.unwind.effect.start_up import own_frames, reaches_start
 from unwind_audit.unwind.recordings.sample import Sample
@@ -19,8 +19,6 @@ _WHY_THE_REFERENCE_ENDED: Final = {
     Stop.OUTSIDE_CAPTURE: Cause.SHORT_DUMP,
     Stop.MISSING_REGISTER: Cause.NO_REGISTER,
     Stop.DEPTH_LIMIT: Cause.DEPTH_LIMIT,
-    Stop.NO_MAPPING: Cause.NO_MODULE,
-    Stop.NO_MODULE: Cause.NO_MODULE,
 }
 
 
@@ -106,16 +104,14 @@ class Chains:
         """The reference ended early. A fault can still be proved, but soundness cannot."""
         judged = comparison.judged
         last = reference.sites[len(reference.sites) - 1]
-        cause = (
-            Cause.GENERATED
-            if last.is_generated
-            else _WHY_THE_REFERENCE_ENDED.get(reference.stop, Cause.NO_TABLE)
-        )
+        cause = missing(last) or _WHY_THE_REFERENCE_ENDED.get(reference.stop, Cause.NO_TABLE)
         beyond = chain[_position(chain, last.address) + 1 :] if comparison.reaches else []
         sites = [self.locator.site(self.sample, address, False) for address in beyond]
         breaks = infer_beyond(judged, sites if last.exact else [last, *sites], walker)
         if not judged.blockers and judged.obstacle is None:
             return Judged().inconclusive(cause)
+        if last.module is None:  # Nothing is known of its flags, so no rebuild is known to help.
+            judged.obstruct(cause)
         judged.question(cause)
         ended = not left_dump and not comparison.reaches and len(chain) <= comparison.furthest + 1
         judged.outcome = Outcome.BROKEN if breaks or ended or comparison.derails else Outcome.GAPS

@@ -6,7 +6,7 @@ This is inference. A function that the chain skipped cannot be seen, and neither
 # Hot: compiled by mypyc.
 
 from unwind_audit.unwind.code.function import Verdict
-from unwind_audit.unwind.effect.judged import Judged, beyond_flags, is_flagged, lacks, verdict_of
+from unwind_audit.unwind.effect.judged import Judged, beyond_flags, is_flagged, lacks, missing, verdict_of
 from unwind_audit.unwind.effect.outcome import Cause, Outcome
 from unwind_audit.unwind.effect.start_up import is_main, own_frames
 from unwind_audit.unwind.walks.sites import Site
@@ -17,7 +17,7 @@ def infer(chain: list[Site], walker: Walker, cut_by_limit: bool) -> Judged:
     judged = Judged()
     entries = len(chain)
     chain = _without_noise(chain, walker)
-    end = _end_of_trust(chain)
+    end = _end_of_trust(chain, walker)
     reaches = end > 0 and (chain[end - 1].is_startup or is_main(chain[end - 1]))
     own = own_frames(chain[:end], reaches)
     if not own:
@@ -31,8 +31,8 @@ def infer(chain: list[Site], walker: Walker, cut_by_limit: bool) -> Judged:
         judged.outcome = Outcome.GAPS
         return judged
     for site in chain[:own]:
-        if site.module is None:
-            return judged.inconclusive(Cause.GENERATED if site.is_generated else Cause.NO_MODULE)
+        if cause := missing(site):
+            return judged.inconclusive(cause)
         if site.is_signal_trampoline:
             judged.mar(Cause.SIGNAL)
     if own > 1 and verdict_of(chain[0]) is not Verdict.KEEPS:
@@ -45,7 +45,7 @@ def infer(chain: list[Site], walker: Walker, cut_by_limit: bool) -> Judged:
 
 def infer_beyond(judged: Judged, chain: list[Site], walker: Walker) -> bool:
     """Adds the faults in the part of a chain that the reference did not reach. True if the chain breaks."""
-    end = _end_of_trust(chain)
+    end = _end_of_trust(chain, walker)
     if end and (chain[end - 1].is_startup or is_main(chain[end - 1])):
         blame_lacking(judged, chain[: max(own_frames(chain[:end], True) - 1, 0)], walker)
         return False
@@ -64,24 +64,32 @@ def blame_lacking(judged: Judged, sites: list[Site], walker: Walker) -> None:
 
 
 def _without_noise(chain: list[Site], walker: Walker) -> list[Site]:
-    """A guessed second entry can be data, or point into a function that has long returned."""
-    if walker.second_entry_is_guess and len(chain) > 1:
-        stale = verdict_of(chain[0]) is not Verdict.LEAF and not chain[0].is_stub
-        if stale or chain[1].mapping is None:
-            return chain[:1] + chain[2:]
-    return chain
+    """Drops guessed entries that are data or that point back into the sampled function."""
+    if not walker.second_entry_is_guess:
+        return chain
+    kept = chain[:1]
+    for index in range(1, len(chain)):
+        site = chain[index]
+        guessed = index <= 2 or chain[index - 1].is_signal_trampoline
+        if not (guessed and site.mapping is None) and not (index == 1 and site.function is chain[0].function):
+            kept.append(site)
+    return kept
 
 
-def _end_of_trust(chain: list[Site]) -> int:
-    """How many entries precede garbage, or follow no function that ends the chain."""
+def _end_of_trust(chain: list[Site], walker: Walker) -> int:
+    """How many entries precede garbage, and follow no function that ends the chain."""
     for index, site in enumerate(chain):
         if site.mapping is None:
             return index
         if site.is_startup or is_main(site):
             return index + 1
-        # A sampled function may not have reached its prologue yet; a caller has.
-        if verdict_of(site) is Verdict.BREAKS and (index or len(chain) < 2 or chain[1].mapping is None):
-            return index + 1
+        if verdict_of(site) is Verdict.BREAKS:
+            # A sampled function may not have built its frame yet, and hand-written code may never.
+            goes_on = index + 1 < len(chain) and chain[index + 1].mapping is not None
+            if not goes_on or (
+                index and beyond_flags(site, walker) is None and not site.is_signal_trampoline
+            ):
+                return index + 1
     return len(chain)
 
 
@@ -89,17 +97,16 @@ def _cut_short(judged: Judged, chain: list[Site], walker: Walker, cut_by_limit: 
     last = chain[len(chain) - 1]
     judged.outcome = Outcome.BROKEN
     judged.question(Cause.UNEXPLAINED)  # More blockers may lie past the break.
-    if verdict_of(last) is Verdict.BREAKS:
+    if verdict_of(last) is Verdict.BREAKS and not last.is_signal_trampoline:
         return judged
     if cut_by_limit:
         judged.obstruct(Cause.DEPTH_LIMIT)
     elif last.is_signal_trampoline:
         judged.obstruct(Cause.SIGNAL)
-    elif last.module is None:
-        cause = Cause.GENERATED if last.is_generated else Cause.NO_MODULE
+    elif cause := missing(last):
         if not judged.blockers:
             return judged.inconclusive(cause)
-        judged.question(cause)
+        judged.obstruct(cause)
     elif not judged.blockers:
         _blame_sampled_leaf(judged, chain, walker)
     return judged

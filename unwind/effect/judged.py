@@ -58,12 +58,19 @@ def is_flagged(site: Site) -> bool:
     return module is not None and module.chain is Chain.ON
 
 
+def missing(site: Site) -> Cause | None:
+    """Why we have no binary for this address, if we have none."""
+    if site.module is not None:
+        return None
+    return Cause.GENERATED if site.is_generated else Cause.NO_MODULE
+
+
 def beyond_flags(site: Site, walker: Walker) -> Cause | None:
     """Why no build flag would change this code, if none would."""
     module = site.module
     function = site.function
     if module is None:
-        return Cause.GENERATED if site.is_generated else Cause.NO_MODULE
+        return missing(site)
     if module.is_vdso:
         return Cause.VDSO
     if not walker.arch.flags or (function is not None and function.origin is not Origin.COMPILED):
