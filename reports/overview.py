@@ -1,7 +1,7 @@
 """What every format says about a run as a whole: its verdict, scope and gaps."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,7 +18,8 @@ HOW_TO_MEASURE = (
     "then audit again with `--samples RECORDING`."
 )
 COST_NOT_MEASURED = "The run-time cost of frame pointers and back chains is not measured here."
-CHECKS_LEAD = "Binaries under each rule. A failure counts here even if it is waived."
+WALKABLE = "Binaries that keep the chain"
+CHECKS_LEAD = "Binaries under each rule. Waived findings count here too."
 
 METHOD = (
     "Each function is judged from its machine code, never from the flags that a build claims: it keeps a "
@@ -99,6 +100,20 @@ def architectures(result: Result) -> list[str]:
 def chains(packages: Iterable[Package]) -> dict[str, int]:
     counts = Counter[str](binary.chain for package in packages for binary in package.binaries)
     return {chain: counts[chain] for chain in CHAINS if counts[chain]}
+
+
+def chains_by_arch(result: Result) -> defaultdict[str, Counter[str]]:
+    counts = defaultdict[str, Counter[str]](Counter)
+    for package in result.packages:
+        for binary in package.binaries:
+            counts[binary.arch or package.arch][binary.chain] += 1
+    return counts
+
+
+def walkable(counts: Mapping[str, int]) -> str:
+    """`3 of 4`: the binaries that are `on`, of those that could be."""
+    relevant = sum(counts.values()) - counts.get("not-applicable", 0)
+    return f"{counts.get('on', 0):,} of {relevant:,}" if relevant else "n/a"
 
 
 def chain_counts(packages: Iterable[Package]) -> str:

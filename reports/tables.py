@@ -71,7 +71,8 @@ def check_state(check: Check | None) -> tuple[str, str]:
         return ("off", "off") if check else ("none", "n/a")
     unchecked = f", {check.not_checked:,} not checked" if check.not_checked else ""
     if check.failed:
-        return check.severity, f"{check.failed:,} of {check.failed + check.passed:,} fail{unchecked}"
+        verb = {"error": "fail", "warning": "warn", "note": "noted"}[check.severity]
+        return check.severity, f"{check.failed:,} of {check.failed + check.passed:,} {verb}{unchecked}"
     if check.passed:
         return "passed", f"{check.passed:,} pass{unchecked}"
     return ("unchecked", f"{check.not_checked:,} not checked") if check.not_checked else ("none", "n/a")
@@ -90,11 +91,10 @@ def check_grid(result: Result) -> tuple[list[str], dict[str, list[Check | None]]
 
 def checks(result: Result) -> Table:
     arches, grid = check_grid(result)
-    return Table(
-        ("Rule", *arches),
-        list(grid),
-        lambda rule: (Code(rule), *(check_state(each)[1] for each in grid[rule])),
-    )
+    chains = overview.chains_by_arch(result)
+    rows: list[Sequence[Cell]] = [(overview.WALKABLE, *(overview.walkable(chains[arch]) for arch in arches))]
+    rows += [(Code(rule), *(check_state(each)[1] for each in row)) for rule, row in grid.items()]
+    return Table(("Rule", *arches), rows if grid else (), lambda row: row)
 
 
 def outcomes(recording: Recording) -> Table:
@@ -119,7 +119,7 @@ def ceiling(recording: Recording) -> list[Table]:
     if not (found := recording.ceiling):
         return []
     return [
-        shares("Not sound, whatever is rebuilt", found.unsound, recording.samples),
+        shares("What no rebuild settles", found.unsound, recording.samples),
         shares("Sound, but not exact", found.inexact, recording.samples),
     ]
 
@@ -175,7 +175,7 @@ def plan(recording: Recording) -> Table:
 
 def libraries(result: Result) -> Table:
     return Table(
-        ("Library", "Architecture", "Chain", "Source package", "Programs", "Share"),
+        ("Library", "Architecture", "Chain", "Source package", "Programs that load it"),
         [each for each in result.reach.libraries if each.chain not in ("on", "not-applicable")],
         lambda each: (
             Code(each.soname),
@@ -183,7 +183,6 @@ def libraries(result: Result) -> Table:
             each.chain or "not among the inputs",
             SourceName(each.source or each.package or ""),
             each.programs,
-            share(each.programs, result.reach.programs_checked),
         ),
     )
 

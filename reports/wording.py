@@ -116,8 +116,8 @@ def setting(recording: Recording) -> str:
     return ", ".join(filter(None, (recording.arch, release)))
 
 
-def modules(recording: Recording, matched_by: str) -> list[str]:
-    return [module.path for module in recording.modules if module.matched_by == matched_by]
+def missing_modules(recording: Recording) -> list[str]:
+    return [module.path for module in recording.modules if module.matched_by == "nothing"]
 
 
 def no_plan(recording: Recording) -> str:

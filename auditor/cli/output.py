@@ -4,7 +4,8 @@ import functools
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -115,7 +116,7 @@ class Writer:
     def write_site(self, result: Result, folder: Path) -> None:
         from unwind_audit.reports.html.report import render_site
 
-        self._write(((folder / name, page) for name, page in render_site(result)), folder / "index.html")
+        self._write(_site_files(render_site(result), folder), folder / "index.html")
 
     def show(self, screen: Screen) -> None:
         """Prints the screen, and what was written."""
@@ -133,6 +134,18 @@ class Writer:
             self.failed = True
         else:
             self.written.append(path_name(str(main)))
+
+
+def _site_files(pages: Iterable[tuple[str, str]], folder: Path) -> Iterator[tuple[Path, str]]:
+    """Afterwards, removes the pages of an earlier and larger report: they would show old verdicts."""
+    names = set()
+    for name, page in pages:
+        names.add(name)
+        yield folder / name, page
+    for path in folder.glob("packages-[0-9]*.html"):
+        with suppress(OSError):
+            if path.name not in names and b" unwind-audit</title>" in path.read_bytes():
+                path.unlink()
 
 
 def new_screen() -> Screen:

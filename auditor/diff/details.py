@@ -50,7 +50,7 @@ def of_pair(old: File, new: File, old_coverage: Coverage, new_coverage: Coverage
         if rule in before:
             change = _extent_change(before[rule].extent, finding.extent)
             if change:
-                message = f"{rule} covers {'more' if change == 'regressed' else 'less'} of it"
+                message = f"{rule} is {'worse' if change == 'regressed' else 'partly fixed'}"
                 yield Detail(path=new.path, change=change, message=message)
         elif old_coverage.missed(finding, old.path):
             yield Detail(

@@ -12,6 +12,7 @@ _PATTERNS = {
     "amber": "M-1 1l2-2M0 6l6-6M5 7l2-2",
     "red": "M0 0l6 6M0 6l6-6",
     "grey": "M2.5 3h1",
+    "blamed": "M1 1.5h1M4 4.5h1",
     "lost": "M-1 1l2-2M0 6l6-6M5 7l2-2",
 }
 

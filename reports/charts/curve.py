@@ -10,6 +10,7 @@ from unwind_audit.reports.elements import Markup, el
 from unwind_audit.reports.figures import clipped, percent_range
 
 _STEPS = 7
+_SHORT = 4  # Points that fit a phone.
 _WIDTH, _HEIGHT = 760, 320
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 756, 26, 270
 _INSET = 54  # From the plot's sides to the first and last point.
@@ -29,7 +30,7 @@ def plan_chart(recording: Recording) -> Chart:
     title = f"Sound stacks on {recording.arch} as source packages are rebuilt"
     points = _points(recording)
     drawing = el(
-        "svg.curve",
+        "svg.curve" if len(points) > _SHORT else "svg.curve.short",
         _grid(),
         _band(points, recording.samples),
         _ceiling(recording),
@@ -95,9 +96,8 @@ def _marker(point: _Point, samples: int) -> Iterator[Markup]:
         yield el("path.range", d=f"M{point.x - 5} {high}h10m-5 0V{low}")
     yield el("circle.estimate" if is_estimate else "circle.measure", cx=point.x, cy=low, r=5)
     figure = percent_range(point.low, point.high, samples)
-    y = low + 22 if low + 26 < _BOTTOM else high - 12
-    yield el(
-        "text.strong.halo" + (".guess" if is_estimate else ""), figure, x=point.x, y=y, text_anchor="middle"
-    )
+    # Below and to the right of the rising line, where there is room.
+    x, y = (point.x + 14, low + 24) if low + 28 < _BOTTOM else (point.x - 6, high - 12)
+    yield el("text.strong.halo" + (".guess" if is_estimate else ""), figure, x=x, y=y, text_anchor="middle")
     yield el("text", point.name, x=point.x, y=_BOTTOM + 22, text_anchor="middle")
-    yield el("text.faint", point.kind, x=point.x, y=_BOTTOM + 39, text_anchor="middle")
+    yield el("text.faint", point.kind, x=point.x, y=_BOTTOM + 42, text_anchor="middle")

@@ -11,16 +11,17 @@ from unwind_audit.reports.figures import clipped, percent
 from unwind_audit.text import counted
 
 MAX_DEPTH = 64
-MAX_BOXES = 900  # In one graph. The narrowest are left out.
+MAX_BOXES = 700  # In one graph. The narrowest are left out.
 
 KERNEL = "What the kernel saw"
 REFERENCE = "What was on the stack"
-LEGEND = {"lost": "lost by the kernel", "blamed": "▲ lacks the flag, and loses frames"}
+LEGEND = {"lost": "lost by the kernel", "blamed": "in a file that is to blame"}
 
 _ROW = 20
 _TINTS = 4
 _NAME_LENGTH = 200
-_LABELLED_SHARE = 0.025  # A narrower box has no room for a label until it is zoomed.
+_LABEL_LENGTH = 90
+_LABELLED_SHARE = 0.04  # A narrower box has no room for a label until it is zoomed.
 _FILE_WIDTH = 1200
 
 
@@ -43,14 +44,14 @@ class Graphs:
     is_pruned: bool
 
 
-def graphs(recording: Recording) -> Graphs:
+def graphs(recording: Recording, limit: int = MAX_BOXES) -> Graphs:
     stacks = recording.flames.stacks
     kernel, reference = _Box(-1, 0), _Box(-1, 0)
     for stack in stacks:
         _add(kernel, stack.kernel, stack.samples, frozenset())
         _add(reference, stack.reference, stack.samples, frozenset(stack.lost))
     placed = [list(_placed(root)) for root in (kernel, reference)]
-    kept = [_widest(boxes) for boxes in placed]
+    kept = [_widest(boxes, limit) for boxes in placed]
     height = _ROW * (1 + max(box.depth for boxes in kept for box in boxes))
     too_deep = any(max(len(stack.kernel), len(stack.reference)) > MAX_DEPTH for stack in stacks)
     return Graphs(
@@ -58,7 +59,7 @@ def graphs(recording: Recording) -> Graphs:
         _draw(recording, kept[1], height, REFERENCE) if reference.children else None,
         height,
         kernel.samples,
-        too_deep or any(len(boxes) > MAX_BOXES for boxes in placed),
+        too_deep or any(len(boxes) > limit for boxes in placed),
     )
 
 
@@ -101,14 +102,14 @@ def _placed(box: _Box) -> Iterator[_Box]:
         yield from _placed(child)
 
 
-def _widest(boxes: list[_Box]) -> list[_Box]:
+def _widest(boxes: list[_Box], limit: int) -> list[_Box]:
     # A parent is no narrower than its child and comes before it, so no kept box loses its parent.
     order = sorted(range(len(boxes)), key=lambda index: -boxes[index].samples)
-    return [boxes[index] for index in sorted(order[:MAX_BOXES])]
+    return [boxes[index] for index in sorted(order[:limit])]
 
 
 def _draw(recording: Recording, boxes: list[_Box], height: int, title: str) -> Markup:
-    blamed = {(each.name, each.module) for blame in recording.blame for each in blame.functions}
+    blamed = {each.module for blame in recording.blame for each in blame.functions}
     total = boxes[0].samples
     drawn = []
     for box in boxes:
@@ -116,7 +117,7 @@ def _draw(recording: Recording, boxes: list[_Box], height: int, title: str) -> M
         name, module = (frame.name, frame.module) if frame else ("all samples", "")
         fill = f"tint{zlib.crc32(module.encode(errors='replace')) % _TINTS}" if module else "plain"
         drawn.append(
-            _draw_box(box, total, height, name, module, "blamed" if (name, module) in blamed else fill)
+            _draw_box(box, total, height, name, module, "blamed" if module and module in blamed else fill)
         )
     return el("svg.flame", drawn, width="100%", height=height, role="group", aria_label=title)
 
@@ -130,7 +131,7 @@ def _draw_box(box: _Box, total: int, height: int, name: str, module: str, fill: 
         el("title", f"{name}{place}: {counted(box.samples, 'sample')} ({percent(box.samples, total)}){lost}"),
         el(f"rect.fill-{fill}", width="100%", height="100%"),
         el("rect.fill-lost", width=across(box.lost, box.samples), height="100%") if box.lost else None,
-        el("text", f"▲ {name}" if fill == "blamed" else name, x=4, y=14),
+        el("text", name[:_LABEL_LENGTH], x=4, y=14),
         el("rect.edge", width="100%", height="100%"),
         x=across(box.start, total),
         y=height - _ROW * (box.depth + 1),

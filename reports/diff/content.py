@@ -1,9 +1,9 @@
 """The sentences and tables of a Diff that its formats share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from unwind_audit.reports import wording
-from unwind_audit.reports.diff.model import KINDS, Change, Diff, Effect, Measurement, Total
+from unwind_audit.reports import overview, wording
+from unwind_audit.reports.diff.model import KINDS, Detail, Diff, Effect, Measurement, Total
 from unwind_audit.reports.figures import listed, size
 from unwind_audit.reports.tables import Cell, Code, Figure, State, Table
 from unwind_audit.text import counted
@@ -15,7 +15,14 @@ _DETAILS = 4
 
 
 def title(diff: Diff) -> str:
-    return f"{diff.old.input} to {diff.new.input}"
+    return f"{diff.old.input} and {diff.new.input}"
+
+
+def provenance(diff: Diff) -> str:
+    sides = (
+        f"{side.input} (unwind-audit {side.version}, policy {side.policy})" for side in (diff.old, diff.new)
+    )
+    return "Compared: {} and {}.".format(*sides)
 
 
 def verdict(diff: Diff) -> tuple[str, str]:
@@ -30,19 +37,11 @@ def verdict(diff: Diff) -> tuple[str, str]:
     return "incomplete", f"Not all of {listed(sides)} could be read. {sentence}" if sides else sentence
 
 
-def walkable(chains: dict[str, int]) -> str:
-    """`3 of 4`: the binaries that are `on`, of those that could be."""
-    return f"{chains.get('on', 0):,} of {sum(chains.values()) - chains.get('not-applicable', 0):,}"
-
-
 def growth(old: int, new: int) -> Figure:
     if old == new or not old:
         return Figure("0%" if old == new else "n/a", 0)
     share = 100 * (new - old) / old
-    return Figure(
-        f"{share:+.1f}%" if abs(share) >= 0.1 else f"{share:+.1g}%" if abs(share) >= 0.01 else "about 0%",
-        share,
-    )
+    return Figure(f"{share:+.1f}%" if abs(share) >= 0.1 else f"{'+' if share > 0 else '-'}<0.1%", share)
 
 
 def kind(effect: Effect) -> str:
@@ -59,12 +58,13 @@ def effect_sentence(effect: Effect) -> str:
     return f"sound stacks on {effect.arch} went from {soundness(effect.old)} to {soundness(effect.new)}"
 
 
-def what_changed(change: Change) -> str:
-    by_path: dict[str, list[str]] = {}
-    for detail in change.details:
-        by_path.setdefault(detail.path, []).append(detail.message)
-    lines = [f"{path}: {', '.join(messages)}" for path, messages in by_path.items()]
-    more = [f"{counted(len(lines) - _DETAILS, 'more file')}"] if len(lines) > _DETAILS else []
+def what_changed(details: Iterable[Detail]) -> str:
+    """`chain off to on (/usr/bin/a and 2 more); eh-frame is fixed (/usr/bin/a)`."""
+    paths: dict[str, dict[str, None]] = {}
+    for detail in details:
+        paths.setdefault(detail.message, {})[detail.path] = None
+    lines = [f"{message} ({listed(list(files), 1)})" for message, files in paths.items()]
+    more = [counted(len(lines) - _DETAILS, "more change")] if len(lines) > _DETAILS else []
     return "; ".join(lines[:_DETAILS] + more)
 
 
@@ -74,13 +74,13 @@ def _totals(diff: Diff) -> Sequence[Total]:
 
 def totals(diff: Diff) -> Table:
     return Table(
-        ("Architecture", *KINDS, "On before", "On after"),
+        ("Architecture", *map(str.capitalize, KINDS), "Chain on, before", "after"),
         _totals(diff),
         lambda total: (
             total.arch,
             *total.packages.values(),
             *(
-                Figure(walkable(chains), chains.get("on", 0))
+                Figure(overview.walkable(chains), chains.get("on", 0))
                 for chains in (total.old_chains, total.new_chains)
             ),
         ),
@@ -111,7 +111,7 @@ def changes(diff: Diff, with_unchanged: bool) -> Table:
             each.arch,
             State(each.change),
             " to ".join(dict.fromkeys(filter(None, (each.old_version, each.new_version)))),
-            what_changed(each),
+            what_changed(each.details),
             growth(each.sizes.old_code, each.sizes.new_code) if each.sizes.old_code else Figure("", 0),
         ),
     )

@@ -11,6 +11,7 @@ from unwind_audit.reports.diff.model import Diff, Effect
 from unwind_audit.reports.elements import Child, Markup, el
 from unwind_audit.reports.evidence import markup
 from unwind_audit.reports.evidence.markup import Block, Bullets, Heading, Paragraph
+from unwind_audit.reports.figures import size
 from unwind_audit.reports.html import parts
 from unwind_audit.reports.terminal.screen import Screen
 
@@ -42,7 +43,8 @@ def _csv(diff: Diff) -> str:
         for problem in diff.old.problems + diff.new.problems
     )
     changes = (
-        asdict(each) | asdict(each.sizes) | {"details": content.what_changed(each)} for each in diff.changes
+        asdict(each) | asdict(each.sizes) | {"details": content.what_changed(each.details)}
+        for each in diff.changes
     )
     return spreadsheet.write(_COLUMNS, [*unread, *changes])
 
@@ -58,7 +60,7 @@ def _blocks(diff: Diff) -> Iterator[Block]:
     state, sentence = content.verdict(diff)
     yield Heading(2, "Before and after")
     yield Paragraph(sentence, f"{state.capitalize()}.")
-    yield Bullets([f"Compared: {content.title(diff)}", overview.COST_NOT_MEASURED, *diff.notes])
+    yield Bullets([content.provenance(diff), overview.COST_NOT_MEASURED, *diff.notes])
     yield content.totals(diff)
     yield Heading(3, "Sound stacks")
     for effect in diff.effects:
@@ -87,20 +89,27 @@ def _html(diff: Diff) -> str:
         {f"#{name}": title for name, (title, _) in present.items()},
         _header(diff),
         (parts.section(name, title, body) for name, (title, body) in present.items()),
+        el("footer", content.provenance(diff)),
     )
 
 
 def _header(diff: Diff) -> Markup:
     total, sizes = diff.total, diff.total.sizes
-    chains = (bar(total.new_chains, 8), el("p", f"Before: {content.walkable(total.old_chains)}"))
-    tiles = [parts.tile("Binaries that keep the chain", content.walkable(total.new_chains), chains)]
+    chains = (bar(total.new_chains, 8), el("p", f"Before: {overview.walkable(total.old_chains)}"))
+    tiles = [parts.tile(overview.WALKABLE, overview.walkable(total.new_chains), chains)]
     for effect in diff.effects[:1]:
         figure = f"{wording.sound_share(effect.old)} to {wording.sound_share(effect.new)}"
         tiles.append(
             parts.tile("Sound stacks", figure, el("p", f"On {effect.arch}"), kind=content.kind(effect))
         )
-    tiles.append(parts.tile("Size of code", content.growth(sizes.old_code, sizes.new_code).text))
-    tiles.append(parts.tile("Size of unwind tables", content.growth(sizes.old_tables, sizes.new_tables).text))
+    for title, old, new in (
+        ("Size of code", sizes.old_code, sizes.new_code),
+        ("Size of unwind tables", sizes.old_tables, sizes.new_tables),
+    ):
+        if old:
+            tiles.append(
+                parts.tile(title, content.growth(old, new).text, el("p", f"{size(old)} to {size(new)}"))
+            )
     return el(
         "header",
         el("p.kicker", "Before and after"),

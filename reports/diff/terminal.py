@@ -1,9 +1,12 @@
 """A Diff on a terminal."""
 
+from itertools import islice
+
 from unwind_audit.reports.diff import content
-from unwind_audit.reports.diff.model import KINDS, Change, Diff
+from unwind_audit.reports.diff.model import KINDS, Change, Diff, Kind
 from unwind_audit.reports.tables import Table, plain
 from unwind_audit.reports.terminal.screen import Screen
+from unwind_audit.text import counted
 
 _REGRESSIONS = 40
 _OTHERS = 10
@@ -16,9 +19,7 @@ def draw(screen: Screen, diff: Diff) -> None:
     problems = [f"{problem.input}: {problem.message}" for problem in diff.old.problems + diff.new.problems]
     screen.rows("problem", problems, _OTHERS)
     for kind in KINDS:
-        screen.gap()
-        lines = _lines([change for change in diff.changes if change.change == kind])
-        screen.rows(kind, lines, _REGRESSIONS if kind == "regressed" else _OTHERS)
+        _packages(screen, kind, [change for change in diff.changes if change.change == kind])
     _table(screen, "totals", content.totals(diff))
     _table(screen, "sizes", content.sizes(diff))
     screen.gap()
@@ -29,15 +30,18 @@ def draw(screen: Screen, diff: Diff) -> None:
     screen.rows("note", diff.notes, _OTHERS)
 
 
-def _lines(changes: list[Change]) -> list[str]:
-    """One for all the architectures on which a package changed alike. Those with nothing to say come last."""
-    arches: dict[tuple[str, str], list[str]] = {}
+def _packages(screen: Screen, kind: Kind, changes: list[Change]) -> None:
+    """A row for each package, on all its architectures. Those with nothing to tell come last."""
+    by_name: dict[str, list[Change]] = {}
     for change in sorted(changes, key=lambda change: not change.details):
-        arches.setdefault((change.package, content.what_changed(change)), []).append(change.arch)
-    return [
-        f"{name} ({', '.join(found)})" + (f": {what}" if what else "")
-        for (name, what), found in arches.items()
-    ]
+        by_name.setdefault(change.package, []).append(change)
+    limit = _REGRESSIONS if kind == "regressed" else _OTHERS
+    screen.gap()
+    for name, builds in islice(by_name.items(), limit):
+        screen.row(kind, f"{name} ({', '.join(sorted(each.arch for each in builds))})")
+        screen.row("", content.what_changed(detail for each in builds for detail in each.details))
+    if len(by_name) > limit:
+        screen.row(kind, counted(len(by_name) - limit, "more package"))
 
 
 def _table(screen: Screen, label: str, table: Table) -> None:

@@ -96,7 +96,7 @@ class _Dialect(ABC):
         rows = [list(map(self.inline, row)) for row in islice(table.rows(), MAX_ROWS)]
         text = self.table(list(map(self.inline, table.head)), rows, table.numeric())
         if rest := len(table.items) - len(rows):
-            text += f"\n\nLeft out: {counted(rest, 'more row')}. The CSV and JSON formats have them all."
+            text += f"\n\nLeft out: {counted(rest, 'more row')}. The JSON result has them all."
         return text
 
     @abstractmethod
@@ -158,7 +158,7 @@ class _Wiki(_Dialect):
 
     # Links, templates, tables, emphasis, signatures, magic words and links, and what starts a list.
     _SPECIAL = re.compile(
-        r"[<>&\[\]{}|=!~]|'(?![a-z])|^'|_(?=_)|:(?=\S)|^[-+*#:; ]|(?:(?<=ISBN)|(?<=RFC)|(?<=PMID))\s"
+        r"[<>&\[\]{}|=!~]|'(?![a-z])|^'|_(?=_)|:(?=\S)|^[-+*#:;]|(?:(?<=ISBN)|(?<=RFC)|(?<=PMID))\s"
     )
 
     def escaped(self, text: str) -> str:

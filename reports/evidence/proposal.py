@@ -102,14 +102,24 @@ def _effect(recording: Recording) -> Iterator[Block]:
 def _scope(result: Result) -> Iterator[Block]:
     faults = [(source.name, fault) for source in by_source(result) for fault in source.faults]
     work = Table(
-        ("Source package", "Standing", "Rule", "Architectures", "Files", "What is wrong", "Fix"),
+        (
+            "Source package",
+            "Standing",
+            "Rule",
+            "Architectures",
+            "Worst file",
+            "Files",
+            "What is wrong",
+            "Fix",
+        ),
         [(name, fault) for name, fault in faults if fault.standing not in ("note", "waived")],
         lambda pair: (
             pair[0],
             pair[1].standing,
             Code(pair[1].first.rule),
             ", ".join(pair[1].arches),
-            Code(listed(pair[1].paths, 1)),
+            Code(pair[1].first.path),
+            len(pair[1].paths),
             Prose(pair[1].first.message),
             Prose(pair[1].first.fix),
         ),

@@ -42,7 +42,7 @@ def method(result: Result) -> Child:
         el("div.method", (el("p", parts.prose(paragraph)) for paragraph in overview.METHOD)),
         run.command and (el("h3", "To reproduce this report"), el("pre", el("code", run.command))),
         digests and parts.folded("Digests of the inputs", digests),
-        parts.folded("The rules", explained) if result.rules else None,
+        parts.reference("The rules", explained) if result.rules else None,
         el("footer", overview.provenance(run)),
     )
 

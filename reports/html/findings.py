@@ -10,7 +10,6 @@ from unwind_audit.reports.result import Binary, Finding, Package, Result
 from unwind_audit.reports.sources import STANDINGS, Fault, Source
 from unwind_audit.reports.tables import Address, Cell, Code, Figure, Table
 
-_FINDINGS_IN_VIEW = 2  # Of one fault. The others are folded.
 _FUNCTIONS = 12
 _FUNCTION_LENGTH = 160
 _COLUMNS = {
@@ -67,12 +66,18 @@ class SourceList:
         if first.rule in self._titles:
             rule = el("a", rule, href=f"{self._home}#{parts.anchor('rule', first.rule)}")
         items = parts.within(self._room // 5, fault.findings, self._finding)
-        rest = items[_FINDINGS_IN_VIEW:]
+        rest = items[1:]
         return el(
             f"div.fault.is-{fault.standing}",
-            el("h4", parts.badge(fault.standing), self._titles.get(first.rule), rule),
+            el(
+                "h4",
+                parts.badge(fault.standing),
+                self._titles.get(first.rule),
+                rule,
+                el("span.faint", ", ".join(fault.arches)),
+            ),
             parts.facts({"Cause": first.cause.replace("-", " "), "Fix": parts.prose(first.fix)}),
-            items[:_FINDINGS_IN_VIEW],
+            items[:1],
             parts.folded(f"{len(rest):,} more with the same fix", rest) if rest else None,
             parts.left_out(len(fault.findings) - len(items), "finding"),
         )

@@ -14,7 +14,7 @@ function readBoxes(graph) {
 }
 
 function drawZoomed(graph, focus, width) {
-  const LABELLED_SHARE = 0.025;
+  const LABELLED_SHARE = 0.04;
   for (const box of graph.boxes) {
     const left = Math.max(box.start, focus.start);
     const right = Math.min(box.start + box.samples, focus.start + focus.samples);

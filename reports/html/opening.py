@@ -27,7 +27,7 @@ def header(result: Result) -> Markup:
     policy = (overview.policy(result), gate.description and el("span.faint", f" · {gate.description}"))
     return el(
         "header",
-        el("p.kicker", "Will a profiler get whole stacks through"),
+        el("p.kicker", "Stack unwinding audit" if is_audit else "Replay of recorded stacks"),
         el("h1", title(result)),
         parts.banner(verdict.state, verdict.sentence) if is_audit or not result.complete else None,
         el("div.tiles", _audit_tiles(result) if is_audit else None, _effect_tiles(result)),
@@ -45,16 +45,18 @@ def header(result: Result) -> Markup:
 
 def _audit_tiles(result: Result) -> Iterator[Markup]:
     chains = overview.chains(result.packages)
-    walkable, relevant = chains.get("on", 0), sum(chains.values()) - chains.get("not-applicable", 0)
     yield parts.tile(
-        "Binaries that keep the chain",
-        f"{walkable:,} of {relevant:,}" if relevant else "n/a",
+        overview.WALKABLE,
+        overview.walkable(chains),
         bar(chains, 8),
         el("p.legend", (el("span", swatch(chain), f"{count:,} {chain}") for chain, count in chains.items())),
     )
-    failing = sum(finding.fails for finding in result.findings)
+    failing = Counter(finding.rule for finding in result.findings if finding.fails)
     yield parts.tile(
-        "Findings that fail", f"{failing:,}", el("p", overview.finding_counts(result) or "No findings")
+        "Findings that fail",
+        f"{failing.total():,}",
+        el("p", listed([f"{count:,} {rule}" for rule, count in failing.most_common()], 2)),
+        el("p", f"In all: {counts}" if (counts := overview.finding_counts(result)) else "No findings"),
     )
 
 
@@ -87,42 +89,48 @@ def _plan_tile(recording: Recording) -> Markup:
 def matrix(result: Result) -> Child:
     arches, grid = tables.check_grid(result)
     if not grid:
-        return el("p", "No rule applied to these inputs.")
+        return el("p.lead", "No rule applied to these inputs.")
     titles = {rule.id: rule.title for rule in result.rules}
     shown = arches[:_ARCHITECTURES]
 
     def row(rule: str) -> Markup:
-        name = el("a", rule, href=f"#{parts.anchor('rule', rule)}") if rule in titles else rule
-        head = el("th", name, el("span.faint", titles.get(rule)), scope="row")
+        address = f"#{parts.anchor('rule', rule)}"
+        name = el("a", rule, href=address, title=titles[rule]) if rule in titles else rule
+        # A title states the fault, so it stands only beside one.
+        fault = any(check and check.failed for check in grid[rule]) and titles.get(rule)
+        head = el("th", name, el("span.faint", fault) if fault else None, scope="row")
         return el("tr", head, map(_check_cell, grid[rule][:_ARCHITECTURES]))
 
-    rows = parts.within(_MATRIX_ROOM, grid, row)
-    head = el("tr", el("th", "Rule", scope="col"), (el("th", arch, scope="col") for arch in shown))
+    def table(rules: list[str], first: Child = None) -> Child:
+        head = el("tr", (el("th", title, scope="col") for title in ("Rule", *shown)))
+        rows = parts.within(_MATRIX_ROOM, rules, row)
+        drawn = el("table.matrix", el("thead", head), el("tbody", first, rows))
+        return el("div.scroll", drawn), parts.left_out(len(rules) - len(rows), "rule")
+
+    quiet = {rule: None for rule, checks in grid.items() if _is_quiet(rule, checks)}
+    summary = f"No findings under {listed(list(quiet), 20)}"
     return (
         el("p.lead", overview.CHECKS_LEAD),
-        el("div.scroll", el("table.matrix", el("thead", head), el("tbody", _chain_row(result, shown), rows))),
+        table([rule for rule in grid if rule not in quiet], _chain_row(result, shown)),
+        parts.reference(summary, table(list(quiet))) if quiet else None,
         parts.left_out(len(arches) - len(shown), "architecture"),
-        parts.left_out(len(grid) - len(rows), "rule"),
     )
+
+
+def _is_quiet(rule: str, checks: list[Check | None]) -> bool:
+    remarkable = (check.failed or check.not_checked or check.severity == "off" for check in checks if check)
+    return rule not in overview.CHAIN_RULES and not any(remarkable)
 
 
 def _chain_row(result: Result, arches: list[str]) -> Markup:
-    counts = Counter[tuple[str, str]](
-        (binary.arch or package.arch, binary.chain)
-        for package in result.packages
-        for binary in package.binaries
-    )
+    counts = overview.chains_by_arch(result)
     cells = []
     for arch in arches:
-        chains = {chain: counts[arch, chain] for chain in overview.CHAINS if chain != "not-applicable"}
-        total = sum(chains.values())
-        cells.append(
-            el(
-                "td",
-                (el("b", percent(chains["on"], total)), f" of {total:,}", bar(chains, 6)) if total else "n/a",
-            )
-        )
-    return el("tr.total", el("th", "Binaries that keep the chain", scope="row"), cells)
+        chains = {chain: counts[arch][chain] for chain in overview.CHAINS if chain != "not-applicable"}
+        share = el("b", percent(chains["on"], sum(chains.values())))
+        words = el("span.faint", overview.walkable(chains))
+        cells.append(el("td", (share, " ", words, bar(chains, 6)) if any(chains.values()) else "n/a"))
+    return el("tr.total", el("th", overview.WALKABLE, scope="row"), cells)
 
 
 def _check_cell(check: Check | None) -> Markup:

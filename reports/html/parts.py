@@ -68,6 +68,11 @@ def folded(title: Child, *content: Child, is_open: bool = False) -> Markup:
     return el("details.fold", el("summary", title), content, open=is_open)
 
 
+def reference(title: str, *content: Child) -> Markup:
+    """Folded, and left so on paper."""
+    return el("details.fold.reference", el("summary", title), content)
+
+
 def sign(state: str) -> Markup | None:
     """A mark beside a word, so that its colour is never alone."""
     return el("span.sign", _SIGNS[state], aria_hidden="true") if state in _SIGNS else None

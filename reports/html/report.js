@@ -87,17 +87,17 @@ function readDirectory() {
   const data = document.querySelector(".directory script");
   directory ??= Object.entries(data ? JSON.parse(data.textContent) : {}).flatMap(([page, rows]) =>
     rows.map(([name, standing, others, id]) => {
-      return { name, standing, page, id: id || `src-${name}`, text: `${name} ${others}`.toLowerCase() };
+      return { name, standing, page, id: id || `src-${name}`, text: `${name} ${standing} ${others}`.toLowerCase() };
     }),
   );
   return directory;
 }
 
 function setUpDirectory(root) {
-  const SHOWN = 60;
+  const SHOWN = 300;
   root.querySelector("input").addEventListener("input", (event) => {
-    const word = event.target.value.trim().toLowerCase();
-    const found = word ? readDirectory().filter((source) => source.text.includes(word)) : [];
+    const words = wordsOf(event.target);
+    const found = words.length ? readDirectory().filter(({ text }) => words.every((w) => text.includes(w))) : [];
     found.sort((a, b) => a.name.length - b.name.length);
     const items = found.slice(0, SHOWN).map((source) => {
       const item = document.createElement("li");
@@ -107,7 +107,7 @@ function setUpDirectory(root) {
       return item;
     });
     root.querySelector("ul").replaceChildren(...items);
-    root.querySelector("output").value = word ? `${items.length} of ${number(found.length)} matches shown` : "";
+    root.querySelector("output").value = words.length ? `${items.length} of ${number(found.length)} matches shown` : "";
   });
 }
 
@@ -133,5 +133,11 @@ addEventListener("hashchange", () => reveal(location.hash.slice(1)));
 addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='#']");
   if (link?.hash === location.hash) reveal(link.hash.slice(1));
+});
+// For browsers whose style sheets cannot unfold <details> on paper.
+addEventListener("beforeprint", () => {
+  const closed = all("details:not([open], .reference)");
+  closed.forEach((fold) => (fold.open = true));
+  addEventListener("afterprint", () => closed.forEach((fold) => (fold.open = false)), { once: true });
 });
 if (location.hash) reveal(location.hash.slice(1));

@@ -18,8 +18,6 @@ _SOURCE_ROOM = 60_000
 _PAGE_ROOM = 400_000
 _PAGED_SOURCE_ROOM = 2_000_000
 
-_OPEN_SOURCES = 3
-
 
 def render(result: Result) -> str:
     """One file of about MAX_FILE_SIZE at most. Source packages take the room that the rest leaves."""
@@ -92,8 +90,8 @@ def _worst(result: Result, sources: Sequence[Source], room: int) -> tuple[Child,
     if not sources:
         return el("p.lead", "No package with code was audited."), 0
     lister = findings.SourceList(result, _SOURCE_ROOM)
-    opened = {source.name for source in sources[:_OPEN_SOURCES] if source.standing == "fails"}
-    entries = parts.within(room, sources, lambda source: lister.entry(source, source.name in opened))
+    opened = sources[0] if sources[0].standing == "fails" or len(sources) == 1 else None
+    entries = parts.within(room, sources, lambda source: lister.entry(source, source is opened))
     return findings.listing(sources[: len(entries)], entries), len(entries)
 
 
@@ -120,14 +118,24 @@ def _directory(sources: Sequence[Source], links: Links) -> Markup:
     for source in sources:
         address, _, name = links[source.name].partition("#")
         others = sorted({package.name for package in source.packages} - {source.name})
-        row = [source.name, source.standing, " ".join(others), "" if name == f"src-{source.name}" else name]
+        row = [
+            source.name,
+            source.standing,
+            " ".join(source.rules + others),
+            "" if name == f"src-{source.name}" else name,
+        ]
         pages.setdefault(address, []).append([printable(word) for word in row])
     data = json.dumps(pages, separators=(",", ":")).replace("<", "\\u003c")
     return el(
         "div.directory.needs-script",
         el(
             "div.controls",
-            el("input", type="search", placeholder="Find any package", aria_label="Find any package"),
+            el(
+                "input",
+                type="search",
+                placeholder="Find by name, rule or standing",
+                aria_label="Find any package",
+            ),
             el("output.faint"),
         ),
         el("ul.pages"),

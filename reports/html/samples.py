@@ -18,8 +18,10 @@ from unwind_audit.text import counted
 _OUTCOMES_ROOM = 350_000
 _FLAMES_ROOM = 1_400_000
 _PLAN_ROOM = 200_000
-_ILLUSTRATION_ROOM = 300_000
+_ILLUSTRATION_ROOM = 1_000_000
 _TABLE_ROOM = 20_000
+
+_FEWEST_BOXES = 150  # In a flame graph that shares its room with many others.
 
 
 def outcomes(result: Result, links: Links) -> Child:
@@ -65,7 +67,7 @@ def _outcomes_card(recording: Recording, links: Links) -> Markup:
 
 
 def _reliability(recording: Recording) -> Markup:
-    missing = wording.modules(recording, "nothing")
+    missing = wording.missing_modules(recording)
     forecast = wording.sframe(recording)
     facts = {
         "Basis": wording.BASES[recording.basis],
@@ -115,7 +117,10 @@ def flame_graphs(result: Result) -> Child:
     recordings = [each for each in result.recordings if each.flames.stacks]
     lead = "Callers are below, and width is samples. Wherever the two graphs differ, a profile misleads."
     if recordings:
-        cards = parts.some(_FLAMES_ROOM, recordings, lambda each: _card(each, _flame_pair(each)), "recording")
+        boxes = min(max(2 * flames.MAX_BOXES // len(recordings), _FEWEST_BOXES), flames.MAX_BOXES)
+        cards = parts.some(
+            _FLAMES_ROOM, recordings, lambda each: _card(each, _flame_pair(each, boxes)), "recording"
+        )
         return el("p.lead", lead), cards
     examples = _most_telling(result.illustrations)
     if not examples:
@@ -123,7 +128,7 @@ def flame_graphs(result: Result) -> Child:
 
     def example(recording: Recording) -> Markup:
         title = f"{recording.arch}, {recording.label}"
-        return parts.folded(title, _flame_pair(recording), is_open=recording is examples[0])
+        return parts.folded(title, _flame_pair(recording, _FEWEST_BOXES), is_open=recording is examples[0])
 
     return el("p.lead", lead), _illustration(parts.within(_ILLUSTRATION_ROOM, examples, example))
 
@@ -139,8 +144,8 @@ def _most_telling(illustrations: Sequence[Recording]) -> list[Recording]:
     return [chosen[arch] for arch in sorted(chosen)]
 
 
-def _flame_pair(recording: Recording) -> Markup:
-    drawn = flames.graphs(recording)
+def _flame_pair(recording: Recording, boxes: int) -> Markup:
+    drawn = flames.graphs(recording, boxes)
     halves = ((flames.KERNEL, drawn.kernel), (flames.REFERENCE, drawn.reference))
     width = f"{counted(drawn.samples, 'sample')} across"
     figures = (

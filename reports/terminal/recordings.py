@@ -38,8 +38,10 @@ def draw_in_full(screen: Screen, recording: Recording) -> None:
     _blame(screen, recording)
     screen.gap()
     _plan(screen, recording, _FULL)
-    if ceiling := recording.ceiling:
-        _shares(screen, "ceiling", recording, ceiling.unsound)
+    if (ceiling := recording.ceiling) and wording.is_judged(recording):
+        rest = "; no rebuild settles the rest:" if ceiling.unsound else ""
+        screen.row("ceiling", f"an estimated {wording.forecast(ceiling, recording.samples)}{rest}")
+        _shares(screen, "", recording, ceiling.unsound)
         _shares(screen, "near", recording, ceiling.inexact)
     screen.row("estimated", wording.sframe(recording))
     screen.gap()
@@ -55,6 +57,7 @@ def _draw_briefly(screen: Screen, recording: Recording) -> None:
     culprits = [f"{blame.name} ({counted(blame.samples, 'sample')})" for blame in recording.blame]
     screen.row("culprits", listed(culprits, _BRIEF))
     _plan(screen, recording, _BRIEF)
+    _beyond_the_plan(screen, recording)
     _caveats(screen, recording)
 
 
@@ -84,12 +87,14 @@ def _plan(screen: Screen, recording: Recording, limit: int) -> None:
     for added, estimate in wording.steps(recording)[:limit]:
         action = "after also rebuilding" if lines else "after rebuilding"
         lines.append(f"{wording.forecast(estimate, recording.samples)} {action} {listed(added)}")
+    screen.rows("estimated", lines, limit)
+
+
+def _beyond_the_plan(screen: Screen, recording: Recording) -> None:
     ceiling = recording.ceiling
-    if ceiling and recording.blame:
-        reached = {(step.sound_low, step.sound_high) for step in recording.plan[:limit]}
-        if (ceiling.sound_low, ceiling.sound_high) not in reached:
-            lines.append(f"{wording.forecast(ceiling, recording.samples)} after rebuilding everything")
-    screen.rows("estimated", lines, len(lines))
+    reached = {(step.sound_low, step.sound_high) for step in recording.plan[:_BRIEF]}
+    if ceiling and reached and (ceiling.sound_low, ceiling.sound_high) not in reached:
+        screen.row("", f"{wording.forecast(ceiling, recording.samples)} after rebuilding everything")
 
 
 def _walkers(screen: Screen, recording: Recording) -> None:
@@ -105,7 +110,9 @@ def _walkers(screen: Screen, recording: Recording) -> None:
 
 
 def _caveats(screen: Screen, recording: Recording) -> None:
-    screen.row("not found", listed(wording.modules(recording, "nothing")))
+    missing = wording.missing_modules(recording)
+    if not any(path in note for path in missing[:_FULL] for note in recording.notes):
+        screen.row("not found", listed(missing))
     screen.rows("note", recording.notes, _FULL)
 
 

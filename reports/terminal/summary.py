@@ -54,28 +54,51 @@ def _problems(screen: Screen, result: Result) -> None:
 
 def _findings(screen: Screen, result: Result) -> None:
     sources = [source for source in by_source(result) if _open_faults(source)]
+    fixes: dict[str, str] = {}  # Those already printed, and for whom.
     for source in sources[:_SOURCES]:
         screen.heading(source.name)
-        faults = _open_faults(source)
-        for fault in faults[:_FAULTS]:
+        shown, rest = _foremost(_open_faults(source))
+        for fault in shown:
             _fault(screen, fault)
-        if rest := faults[_FAULTS:]:
-            screen.row("also", listed(list(dict.fromkeys(fault.first.rule for fault in rest))))
+            earlier = fixes.setdefault(fault.first.fix, source.name)
+            screen.row("fix", fault.first.fix if earlier == source.name else f"As for {earlier}.")
+        screen.row("also", _mention(rest))
     if rest_names := [source.name for source in sources[_SOURCES:]]:
         screen.gap()
-        screen.row("also", f"{counted(len(rest_names), 'source package')}: {listed(rest_names, 10)}")
+        screen.row("and", f"{counted(len(rest_names), 'more source package')}: {listed(rest_names, 10)}")
 
 
 def _open_faults(source: Source) -> list[Fault]:
     return [fault for fault in source.faults if fault.standing not in ("note", "known", "waived")]
 
 
+def _foremost(faults: list[Fault]) -> tuple[list[Fault], list[Fault]]:
+    """Those to print and those to mention: the less severe, and the same fault on other architectures."""
+    shown: dict[tuple[str, str], Fault] = {}
+    rest = []
+    for fault in faults:
+        rule = fault.first.rule
+        key = ("chain" if rule in overview.CHAIN_RULES else rule, fault.first.cause)
+        if key in shown or len(shown) == _FAULTS or fault.standing != faults[0].standing:
+            rest.append(fault)
+        else:
+            shown[key] = fault
+    return list(shown.values()), rest
+
+
 def _fault(screen: Screen, fault: Fault) -> None:
     finding = fault.first
-    age = f", {finding.baseline}" if finding.baseline else ""
-    screen.row(finding.severity, f"{finding.rule}: {listed(fault.paths, 2)} ({', '.join(fault.arches)}{age})")
+    remarks = ", ".join(filter(None, (*fault.arches, finding.baseline)))
+    others = f", and {counted(len(fault.paths) - 1, 'more file')}" if len(fault.paths) > 1 else ""
+    screen.row(finding.severity, f"{finding.rule}: {finding.path} ({remarks}){others}")
     screen.row("", finding.message)
-    screen.row("fix", finding.fix)
+
+
+def _mention(faults: list[Fault]) -> str:
+    arches: dict[str, set[str]] = {}
+    for fault in faults:
+        arches.setdefault(fault.first.rule, set()).update(fault.arches)
+    return "; ".join(f"{rule} ({', '.join(sorted(found))})" for rule, found in arches.items())
 
 
 def _loose_ends(screen: Screen, result: Result) -> None:

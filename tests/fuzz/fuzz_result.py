@@ -1,0 +1,27 @@
+"""Saved results: what loads must render. Seed it with tests/formats/result-v1.json."""
+
+import sys
+
+import atheris
+
+with atheris.instrument_imports(include=["unwind_audit"]):
+    from unwind_audit.auditor.diff import compare
+    from unwind_audit.auditor.sources.refs import Selection
+    from unwind_audit.errors import MalformedInput
+    from unwind_audit.reports.codec import from_json
+    from unwind_audit.reports.formats import FORMATS, render_with_charts
+
+
+def one_input(data: bytes) -> None:
+    try:
+        result = from_json(data)
+    except MalformedInput:
+        return
+    for format in FORMATS:
+        render_with_charts(result, format, "fuzz")
+    compare(result, result, ("old", "new"), Selection())
+
+
+if __name__ == "__main__":
+    atheris.Setup(sys.argv, one_input)
+    atheris.Fuzz()

@@ -1,0 +1,147 @@
+import csv
+import io
+import re
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from support.results import binary, finding, full_result, large_result, package, recording, result, save
+from unwind_audit.reports.charts import flames
+from unwind_audit.reports.charts.curve import plan_chart
+from unwind_audit.reports.effect import Estimate, Flames, Frame, Stack
+from unwind_audit.reports.formats import render
+from unwind_audit.reports.html.report import MAX_FILE_SIZE, render_site
+from unwind_audit.reports.result import Problem
+
+
+def boxes(graph):
+    """Title, x and width of each box."""
+    return [(box.findtext("title"), box.get("x"), box.get("width")) for box in ElementTree.fromstring(graph)]
+
+
+def many_stacks(count):
+    frames = tuple(Frame(name=f"{'function' * 20}{number}", module="lib.so") for number in range(count))
+    chains = [(number, *range(200)) for number in range(count)]
+    return Flames(
+        frames=frames, stacks=tuple(Stack(samples=1, kernel=c, reference=c, lost=(1,)) for c in chains)
+    )
+
+
+def test_html_sections_come_in_order():
+    page = render(full_result(), "html")
+    order = ["verdict", "rules", "outcomes", "flames", "plan", "findings", "reach", "unchecked", "method"]
+    assert re.findall(r'<(?:section|header) id="(\w+)"', page) == order
+    assert "run-time cost" in page and "unwind-audit repo/" in page and "ab" * 32 in page
+
+
+def test_html_loads_nothing_and_its_links_lead_somewhere():
+    page = render(full_result(), "html")
+    assert "default-src &#x27;none&#x27;" in page and "unsafe" not in page and " src=" not in page
+    assert set(re.findall(r'href="#([^"]+)"', page)) <= set(re.findall(r' id="([^"]+)"', page))
+
+
+def test_illustration_is_marked_and_stays_out_of_the_headline():
+    page = render(result([package("tool", binary())], illustrations=(recording(label="mixed"),)), "html")
+    header = page[page.index("<header") : page.index("</header>")]
+    assert "not measured" in header and "41%" not in header
+    assert page.count("not a measurement of these packages") == 2  # Over the bars, and over the flames.
+
+
+def test_flame_graphs_share_a_scale_and_mark_lost_frames():
+    drawn = flames.graphs(recording())
+    assert ("main in tool: 742 samples (79%)", "0%", "78.685%") in boxes(drawn.kernel)
+    assert ("parse in libmid.so.1: 201 samples (21%)", "78.685%", "21.315%") in boxes(drawn.kernel)
+    assert ("serve in tool: 943 samples (100%), lost in 531", "0%", "100%") in boxes(drawn.reference)
+    assert "fill-lost" in drawn.reference and "fill-lost" not in drawn.kernel
+
+
+def test_recording_without_dumps_has_one_flame_graph():
+    plain = replace(recording().flames, stacks=(Stack(samples=5, kernel=(0, 1), reference=()),))
+    page = render(result(recordings=(recording(flames=plain),)), "html")
+    assert page.count("<figure") == 1 and "no reference to draw" in page
+
+
+def test_long_plan_is_drawn_to_its_last_step():
+    names = [f"p{number}" for number in range(30)]
+    plan = tuple(
+        Estimate(rebuild=tuple(names[: n + 1]), sound_low=500 + n, sound_high=600 + n) for n in range(30)
+    )
+    labels = [
+        text.text for text in ElementTree.fromstring(plan_chart(recording(plan=plan)).drawing).iter("text")
+    ]
+    assert labels[-3] == "53% to 63%" and "24" in labels[-2]
+
+
+def test_single_file_is_capped_and_says_what_it_left_out():
+    heavy = recording(flames=many_stacks(250))
+    problems = tuple(Problem(input=f"{number}.rpm", message="é" * 200) for number in range(2000))
+    big = replace(large_result(5000), recordings=(heavy,) * 4, problems=problems, complete=False)
+    page = render(big, "html")
+    assert 0.9 * MAX_FILE_SIZE < len(page.encode()) <= MAX_FILE_SIZE
+    [rest] = re.findall(r"([\d,]+) more source packages\. Of those, 0 fail", page)
+    assert page.count('<details class="source"') + int(rest.replace(",", "")) == 5000
+    assert re.search(r"[\d,]+ more rows", page) and "deepest frames are left out" in page
+
+
+def test_one_huge_package_does_not_crowd_out_the_others():
+    paths = [f"/usr/lib64/texlive/{number}.so" for number in range(3000)]
+    huge = package("texlive", *(binary(path, "off") for path in paths))
+    page = render(
+        result([huge, package("zlib", binary())], [finding("texlive", path) for path in paths]), "html"
+    )
+    assert len(page) < 200_000 and 'id="src-zlib"' in page and "more findings" in page
+
+
+def test_pages_hold_every_source_package_once():
+    pages = dict(render_site(large_result(1500)))
+    assert list(pages)[-1] == "index.html" and len(pages) > 3
+    assert max(map(len, pages.values())) < 600_000
+    ids = [name for page in list(pages.values())[:-1] for name in re.findall(r'id="src-(\w+)"', page)]
+    assert ids == [f"pkg{number:05}" for number in range(1500)]
+    assert set(re.findall(r'href="(packages-\d+\.html)', pages["index.html"])) == set(pages) - {"index.html"}
+
+
+def test_wiki_has_the_sections_of_the_change_template():
+    text = render(full_result(), "wiki")
+    sections = [
+        "Summary",
+        "Detailed Description",
+        "Benefit to Fedora",
+        "Scope",
+        "How To Test",
+        "Documentation",
+    ]
+    assert re.findall("^== (.*) ==$", text, re.M) == sections
+    assert "Rebuild libmid and glibc, and sound stacks go from 41% to between 87% and 90%." in text
+    assert "[[File:" not in text  # On standard output there is no place for charts.
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"), [("my change.md", r"!\[.*\]\((.*)\)"), ("a.wiki", r"\[\[File:(.*?)\|")]
+)
+def test_charts_are_written_beside_the_evidence(cli, name, pattern):
+    cli("report", save(full_result(), "in.json"), "-o", f"out/{name}")
+    charts = re.findall(pattern, Path("out", name).read_text())
+    assert len(charts) == 3
+    assert {ElementTree.parse(Path("out", chart)).getroot().tag for chart in charts} == {
+        "{http://www.w3.org/2000/svg}svg"
+    }
+
+
+def test_csv_has_a_kind_of_row_for_each_part():
+    rows = list(csv.DictReader(io.StringIO(render(full_result(), "csv"))))
+
+    def of(record, *columns):
+        return [tuple(row[column] for column in columns) for row in rows if row["record"] == record]
+
+    assert of("problem", "path") == [("cut.rpm",)]
+    assert of("finding", "package", "standing") == [
+        ("libmid", "fails"),
+        ("legacy", "waived"),
+        ("zip", "warning"),
+    ]
+    assert of("binary", "package", "chain", "keeps")[:2] == [("tool", "on", "40"), ("libmid", "off", "0")]
+    assert of("recording", "samples", "exact") == [("1000", "300")]
+    assert of("estimate", "source", "sound_low") == [("libmid", "780"), ("glibc", "870")]

@@ -1,0 +1,69 @@
+"""The reports and `diff` on real packages and recordings."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import jsonschema
+
+from support.needs import ROOT
+from unwind_audit.auditor.cli import record
+
+SCHEMA = json.loads((ROOT / "reports/result.schema.json").read_text())
+
+
+def test_rebuilt_tree_has_the_planted_changes_on_every_architecture(cli, data):
+    done = cli("diff", data / "rpm-trees/before", data / "rpm-trees/after", "--format", "json")
+    found = {(each["package"], each["arch"]): each["change"] for each in done.json["changes"]}
+    planted = {
+        "alpha": "improved",
+        "bravo": "improved",
+        "bundler": "improved",
+        "optout": "unchanged",
+        "regress": "regressed",
+    }
+    for arch in ("aarch64", "riscv64", "s390x", "x86_64"):
+        assert {name: found[name, arch] for name in planted} == planted
+    assert done.status == 1
+
+
+def test_package_that_became_unreadable_is_no_improvement(cli, data):
+    [original] = (data / "rpm-trees/before/s390x").rglob("alpha-1*.rpm")
+    Path(original.name).write_bytes(original.read_bytes()[:-200])
+    done = cli("diff", original, original.name, "--format", "json")
+    assert (done.status, done.json["total"]["packages"]["improved"]) == (3, 0)
+
+
+def test_commands_of_the_guide_give_its_evidence(cli, data):
+    trees = {"before": data / "profiled/s390x-none", "after": data / "profiled/s390x-mixed"}
+    for name, tree in trees.items():
+        shutil.copytree(tree, name, ignore=shutil.ignore_patterns("perf.data"))
+    guide = (ROOT / "docs/change-proposal.md").read_text()
+    statuses = []
+    for line in "".join(re.findall(r"(?s)```sh\n(.*?)```", guide)).splitlines():
+        program, *arguments = shlex.split(line)
+        assert program == "unwind-audit"
+        if arguments[0] == "record":  # This is no s390x machine: pack what perf recorded on one.
+            corpus = record.command.make_context("record", arguments[1:]).params["output"]
+            arguments = ["pack", trees[corpus.stem] / "perf.data", corpus.stem, "-o", corpus]
+        done = cli(*arguments)
+        if arguments[0] != "pack":
+            statuses.append(done.status)
+    assert statuses == [1, 1, 1, 0, 1, 1]
+
+    after = json.loads(Path("after.json").read_text())
+    jsonschema.validate(after, SCHEMA)
+    outcomes = after["recordings"][0]["outcomes"]
+    assert f"({outcomes['exact'] + outcomes['near']} of 462)" in Path("change.wiki").read_text()
+    wiki = Path("evidence.wiki").read_text()
+    assert "Rebuild libmid" in wiki and "[[File:evidence-plan-1.svg|" in wiki
+    assert all(f"| {title} |" in guide for title in re.findall("^== (.*) ==$", wiki, re.M))
+    assert Path("evidence-plan-1.svg").exists() and "#src-libmid" in Path("site/index.html").read_text()
+
+
+def test_every_key_of_a_result_is_documented():
+    page = (ROOT / "docs/result-format.md").read_text()
+    keys = {key for name in ("Result", "Binary", "Finding") for key in SCHEMA["$defs"][name]["properties"]}
+    assert {key for key in keys if f"`{key}`" not in page} == set()

@@ -1,0 +1,114 @@
+from dataclasses import replace
+
+import pytest
+
+from support.results import binary, finding, full_result, large_result, package, recording, result
+from unwind_audit.reports.effect import Outcomes
+from unwind_audit.reports.figures import listed, percent
+from unwind_audit.reports.formats import render
+from unwind_audit.reports.result import Gate
+
+
+def words(result):
+    return " ".join(render(result, "text").split())
+
+
+@pytest.mark.parametrize(
+    ("part", "text"),
+    [
+        (0, "0%"),
+        (1, "<0.1%"),
+        (400, "0.4%"),
+        (41_200, "41%"),
+        (99_600, "99.6%"),
+        (99_999, ">99.9%"),
+        (100_000, "100%"),
+    ],
+)
+def test_rounding_never_makes_0_or_100(part, text):
+    assert percent(part, 100_000) == text
+
+
+def test_long_lists_are_cut_with_a_count():
+    assert [listed("abcde"[:n], 2) for n in (0, 1, 2, 3, 5)] == [
+        "",
+        "a",
+        "a and b",
+        "a, b and c",
+        "a, b and 3 more",
+    ]
+
+
+def test_summary_has_every_part_of_a_result():
+    text = words(full_result())
+    assert text.startswith("INCOMPLETE 1 input could not be read. 1 finding in 1 source package fails")
+    for part in (
+        "scope 5 binaries in 4 packages on s390x and x86_64; 1 recording",
+        "policy default; errors fail",
+        "problem cut.rpm: the payload ends early hint fetch it again",
+        "libmid error backchain: /usr/lib64/libmid.so.1 (s390x) 40 of 40",
+        "fix Append to `CFLAGS`",
+        "debuglink on 3 binaries: no debuginfo was given",
+        "expired waiver of eh-frame for old, on 2025-01-01 (waivers.toml:9)",
+        "unused waiver of eh-frame for gone",
+        "copr 1 failed: gcc (fedora-rawhide-s390x)",
+        "measured 412 of 1,000 samples (41%) have sound stacks; 330 with gaps, 201 broken, 57 inconclusive",
+        "culprits libmid (500 samples) and glibc",
+        "estimated 780 to 812 of 1,000 (78% to 81%) after rebuilding libmid",
+        "not a measurement of these packages",
+    ):
+        assert part in text
+    assert "/usr/bin/legacy" not in text  # It is waived.
+
+
+def test_without_recordings_it_says_how_to_measure():
+    text = words(result([package("tool", binary())], illustrations=(recording(label="mixed"),)))
+    assert "was not measured" in text and "unwind-audit record" in text
+    assert "41%" not in text
+
+
+def test_summary_stays_short_for_thousands_of_packages():
+    text = render(large_result(3000), "text")
+    assert len(text.splitlines()) < 45
+    assert "995 more source packages" in text
+
+
+def test_package_that_spoils_most_samples_comes_first():
+    findings = [finding("aardvark"), finding("aardvark", "/usr/bin/b"), finding("libmid")]
+    text = words(result([], findings, recordings=(recording(),)))
+    assert text.index("libmid") < text.index("aardvark")
+
+
+def test_findings_known_from_the_baseline_are_only_counted():
+    known = finding("old", baseline="known", fails=False)
+    text = words(result([], [known], gate=Gate(baseline="base.json")))
+    assert text.startswith("PASSED No new finding fails") and "1 known from the baseline" in text
+    assert "/usr/bin/tool" not in text
+
+
+def test_replay_gives_the_fuller_view_and_no_verdict():
+    text = words(result(recordings=(recording(),), checks=()))
+    assert "PASSED" not in text
+    for part in (
+        "parse in libmid.so.1: breaks",
+        "Assembly without a frame",
+        "s390x-6.7 40%",
+        "940 of 1,000",
+        ".sframe",
+        "/opt/plugin.so",
+        "12 records were lost",
+    ):
+        assert part in text
+
+
+@pytest.mark.parametrize("format", ["text", "html", "markdown", "wiki"])
+def test_inferred_figures_say_so(format):
+    text = render(result(recordings=(recording(basis="inferred"),)), format)
+    assert "inferred" in text.lower() and "appear to have sound stacks" in text
+
+
+def test_samples_that_could_not_be_judged_are_not_0_percent_sound():
+    unjudged = replace(recording(), outcomes=Outcomes(inconclusive=1000), blame=(), plan=())
+    text = words(result(recordings=(unjudged,)))
+    assert "none of 1,000 samples could be judged" in text and "The dump ran out" in text
+    assert "(0%)" not in text
