@@ -9,7 +9,7 @@ from unwind_audit.auditor.cli.pack import CORPUS_FILE, SECRETS, report
 from unwind_audit.auditor.cli.status import Status
 from unwind_audit.auditor.doctor.samples import LARGEST_DUMP
 from unwind_audit.auditor.recordings.modules import ModuleFinder
-from unwind_audit.auditor.recordings.packing import pack
+from unwind_audit.auditor.recordings.packing import NothingToPack, pack
 from unwind_audit.auditor.recordings.recorder import Plan, check_ready, private_file_beside, run_perf
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.text import printable
@@ -60,13 +60,16 @@ def command(
     check_ready(plan)
     data = private_file_beside(output)
     click.echo(f"warning: {SECRETS}", err=True)
-    finder, whole = ModuleFinder([], {}), False
+    finder, needed = ModuleFinder([], {}), True
     try:
         _record(plan, data)
         packed = pack(str(data), output, finder)
-        whole = not packed.info.defects and not packed.missing
+        needed = bool(packed.info.defects or packed.missing)
+    except NothingToPack as error:
+        needed = False
+        raise NothingToPack("the command ended before any sample was taken", error.hint) from error
     finally:
-        _put_away(data, keep=keep_perf_data or not whole)
+        _put_away(data, keep=keep_perf_data or needed)
     return report(str(data), output, packed, finder.problems)
 
 

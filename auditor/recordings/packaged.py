@@ -3,13 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from unwind_audit.auditor.archives.member import spilled
 from unwind_audit.auditor.sources.refs import Ref
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.result import Problem
 from unwind_audit.rules.facts.package import BinaryKind, PackageFacts, PackageKind
-from unwind_audit.unwind.blob import Blob
+from unwind_audit.unwind.blob import Blob, BytesBlob
 from unwind_audit.unwind.module import ModuleIdentity
 
+MAX_HELD_BYTES = 96 << 20  # Then large files wait on disk.
+_SMALL = 1 << 20
 _MERGED_INTO_USR = ("/bin/", "/sbin/", "/lib/", "/lib64/", "/lib32/")
 _NOT_PACKAGES = (PackageKind.FILE, PackageKind.TAR)  # Their files are blamed by name.
 
@@ -31,6 +34,7 @@ class Packaged:
         self._installed: dict[str, list[Member]] = {}
         self._refs = refs
         self._extracted: dict[tuple[str, str], Blob] = {}
+        self._held = 0
         self._failed: set[str] = set()
         for package in packages:
             for binary in package.binaries:
@@ -77,13 +81,20 @@ class Packaged:
             paths |= {file.path for file in package.debug_files if file.build_id in ids}
             wanted = [path for path in paths | {member.path} if (source, path) not in self._extracted]
             try:
-                self._extracted |= {
-                    (source, p): blob for p, blob in extract(self._refs[source], wanted).items()
-                }
+                for path, blob in extract(self._refs[source], wanted).items():
+                    self._extracted[source, path] = self._stored(blob, path)
             except UnreadableInput as error:
                 self._failed.add(source)
                 self.problems.append(Problem(input=source, message=error.message, hint=error.hint))
         return self._extracted.get(_key(member))
+
+    def _stored(self, blob: Blob, path: str) -> Blob:
+        if not isinstance(blob, BytesBlob):
+            return blob
+        if blob.size > _SMALL and self._held + blob.size > MAX_HELD_BYTES:
+            return spilled(iter([blob.data]), path)
+        self._held += blob.size
+        return blob
 
 
 def _key(member: Member) -> tuple[str, str]:

@@ -17,6 +17,10 @@ from unwind_audit.unwind.recordings.sample import Mapping
 _OWNER_ONLY = 0o600  # Stack dumps can hold secrets.
 
 
+class NothingToPack(UnreadableInput):
+    """The recording is whole, but has no samples."""
+
+
 @dataclass(frozen=True, slots=True)
 class Packed:
     samples: int
@@ -38,7 +42,9 @@ def pack(location: str, corpus: Path, finder: ModuleFinder, trust_stack_size: bo
             find_module = finder.for_recording(recording)
             samples = write_corpus(recording, find_and_note, file)
             if not samples:
-                raise UnreadableInput("it has no samples", "record a command that uses the CPU for longer")
+                if recording.info.defects:
+                    raise UnreadableInput(f"no sample can be read: {recording.info.defects[0]}")
+                raise NothingToPack("it has no samples", "record a command that uses the CPU for longer")
     except UnreadableInput as error:
-        raise UnreadableInput(f"{shown(location)}: {error.message}", error.hint) from error
+        raise type(error)(f"{shown(location)}: {error.message}", error.hint) from error
     return Packed(samples, sorted(missing), recording.info)

@@ -14,6 +14,7 @@ from support.server import Server, status
 from unwind_audit.auditor import pipeline
 from unwind_audit.auditor.measure import module_finder
 from unwind_audit.auditor.options import Options
+from unwind_audit.auditor.recordings import packaged
 from unwind_audit.auditor.recordings.host import own_vdso
 from unwind_audit.auditor.recordings.opening import open_recording
 from unwind_audit.auditor.recordings.trees import Tree
@@ -70,6 +71,12 @@ def test_package_gives_the_module_its_source_name_and_its_debuginfo_the_function
     identity = module.identity
     assert (identity.source, identity.package, identity.matched_by) == ("foo", "foo-libs", "build-id")
     assert module.name_at(elfwriter.TEXT) == "hidden"
+
+
+def test_extracted_files_beyond_the_budget_wait_on_disk(monkeypatch):
+    monkeypatch.setattr(packaged, "MAX_HELD_BYTES", 0)
+    package = write_rpm("repo", "foo", {LIBRARY: library() + bytes(2 << 20)})
+    assert Search(inputs=[package]).module.tables == (".eh_frame",)
 
 
 def test_file_of_another_build_is_never_used():

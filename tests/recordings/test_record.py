@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import elfwriter, needs
+from support.perfwriter import PerfWriter
 from support.process import Process
 from support.rpmwriter import write_rpm
 from unwind_audit.auditor.doctor import host
@@ -118,6 +119,7 @@ def test_record_keeps_the_data_when_packing_fails(cli, fake_perf):
         (lambda patch: patch.setenv("PATH", ""), 3, "linux-perf"),
         (lambda _: Path("proc/sys/kernel/perf_event_paranoid").write_text("3"), 3, "sysctl"),
         (lambda _: Path("prepared").write_text(""), 3, "perf recorded nothing"),
+        (lambda _: Path("prepared").write_bytes(PerfWriter().pipe()), 3, "before any sample"),
         (lambda _: Path("app").chmod(0o644), 2, "no such command"),
     ],
 )

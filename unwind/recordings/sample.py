@@ -7,7 +7,7 @@ from typing import Final
 
 from unwind_audit.unwind.arch.architecture import Architecture
 
-_PAGE_SIZE: Final = 64
+_PAGE_SIZE: Final = 128
 
 
 class Mapping:
@@ -61,8 +61,9 @@ class AddressSpace:
         kept += [_part(m, max(m.start, end), m.end) for m in old if m.end > end]
         pages = _paged(kept)
         space = AddressSpace([])
-        space._pages = self._pages[:first] + pages + self._pages[last:]
-        space._starts = self._starts[:first] + [page.starts[0] for page in pages] + self._starts[last:]
+        space._pages, space._starts = self._pages.copy(), self._starts.copy()
+        space._pages[first:last] = pages
+        space._starts[first:last] = [page.starts[0] for page in pages]
         return space
 
 
