@@ -1,0 +1,61 @@
+"""The demo, and the bundled data behind it and behind a report's illustrations."""
+
+from pathlib import Path
+
+import pytest
+
+import unwind_audit
+from support import elfwriter
+from support.rpmwriter import write_rpm
+from unwind_audit.auditor import demo, illustrations
+
+
+@pytest.fixture(scope="module")
+def result():
+    return demo.demo()
+
+
+def test_demo_exits_0_although_it_finds_a_culprit(cli, monkeypatch, result):
+    monkeypatch.setattr("unwind_audit.auditor.cli.demo.demo", lambda: result)  # Replayed once for this file.
+    done = cli("demo")
+    assert done.status == 0
+    assert done.out.startswith("FAILED")
+    report = Path("unwind-audit.html").read_text()
+    assert "libmid" in report
+    assert str(illustrations.DATA) not in report + done.out
+
+
+def test_demo_measures_its_own_tree(result):
+    (recording,) = result.recordings
+    assert result.complete
+    assert [(f.rule, f.package) for f in result.findings if f.fails] == [("backchain", "libmid")]
+    assert recording.blame[0].name == "libmid"
+    assert recording.outcomes.sound < recording.plan[0].sound_low
+
+
+def test_stored_illustrations_are_what_the_corpora_replay_to(result):
+    """If this fails after a deliberate change, run scripts/make_demo_data.py."""
+    paths = map(illustrations.stored_for, demo.bundled_arches())
+    stored = tuple(each for path in paths for each in unwind_audit.load_result(path).illustrations)
+    assert len(stored) == 9 * 3
+    assert stored == result.illustrations
+
+
+def test_bundled_data_stays_under_3_mb():
+    assert sum(path.stat().st_size for path in illustrations.DATA.rglob("*") if path.is_file()) < 3_000_000
+
+
+def test_audit_without_a_recording_says_so_and_illustrates_its_architecture(cli):
+    write_rpm(
+        "repo", "a", {"/usr/bin/a": elfwriter.program("s390x", [elfwriter.keeping("s390x")])}, arch="s390x"
+    )
+    done = cli("repo", "-o", "result.json", "-o", "report.html")
+    saved = unwind_audit.load_result("result.json")
+    assert "not measured" in done.out
+    assert not saved.recordings
+    assert [each.arch for each in saved.illustrations] == ["s390x"] * 3
+    assert "not a measurement" in Path("report.html").read_text()
+
+
+def test_audit_with_its_own_recording_needs_no_illustration():
+    assert not unwind_audit.audit(demo.TREE).illustrations
