@@ -1,5 +1,6 @@
 """The audited packages, as a source of modules and of the names to blame."""
 
+import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -32,6 +33,7 @@ class Packaged:
         self.binaries: dict[str | None, list[Member]] = {}  # By build-id, as are the debug files.
         self.debug_files: dict[str | None, list[Member]] = {}
         self._installed: dict[str, list[Member]] = {}
+        self._loose: dict[str, list[Member]] = {}  # By base name: they have left their installed paths.
         self._refs = refs
         self._extracted: dict[tuple[str, str], Blob] = {}
         self._held = 0
@@ -42,6 +44,8 @@ class Packaged:
                     member = Member(package, binary.path, binary.build_id, binary.arch)
                     self.binaries.setdefault(binary.build_id, []).append(member)
                     self._installed.setdefault(_merged(binary.installed or binary.path), []).append(member)
+                    if package.kind is PackageKind.FILE:
+                        self._loose.setdefault(posixpath.basename(binary.path), []).append(member)
             for file in package.debug_files:
                 member = Member(package, file.path, file.build_id, crc=file.crc)
                 self.debug_files.setdefault(file.build_id, []).append(member)
@@ -67,7 +71,8 @@ class Packaged:
         for listed_path, build_id in listed.items():
             agree |= {_build(member) for member in self.binaries.get(build_id, [])}
             differ |= {_build(member) for member in self.at(listed_path) if member.build_id != build_id}
-        members = [member for member in self.at(path) if _build(member) not in differ - agree]
+        members = self.at(path) or self._loose.get(posixpath.basename(path), [])
+        members = [member for member in members if _build(member) not in differ - agree]
         return [member for member in members if _build(member) in agree] or members
 
     def blob(self, member: Member, listed: Mapping[str, str]) -> Blob | None:

@@ -1,6 +1,8 @@
 import gzip
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from unwind_audit.auditor.doctor import host
 from unwind_audit.auditor.kernel_config import kernel_facts
@@ -67,6 +69,15 @@ def test_release_comes_from_the_path_before_the_heading(path, release):
 @pytest.mark.parametrize("text", ["", "colour=blue\n", "CONFIG_PERF_EVENTS=y\n"])
 def test_other_text_and_fragments_are_no_config(text):
     assert kernel_facts("/boot/config-6.1", text, "x86_64") is None
+
+
+@given(st.integers(0, 200), st.integers(0, 200), st.text(max_size=8))
+def test_damaged_config_never_passes_without_perf_events(start, end, noise):
+    text = config(f"{PERF} X86_64 UNWINDER_ORC")
+    text = text[:start] + noise + text[max(start, end) :]
+    facts = kernel_facts("config", text)
+    if facts is not None and rule.check(facts, Requirements()) == Pass():
+        assert "CONFIG_PERF_EVENTS=y" in text
 
 
 def test_doctor_checks_a_gzipped_config(cli, tmp_path):

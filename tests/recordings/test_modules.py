@@ -119,6 +119,12 @@ def test_without_a_build_id_the_other_ids_choose_among_the_builds_of_a_package()
     assert Search(build_id=None, inputs=[old], listed=listed).module is None
 
 
+def test_without_a_build_id_a_loose_file_matches_by_name():
+    write_tree("copied", {"/libfoo.so.1": library(), "/libbar.so.1": library(OTHER_ID)})
+    identity = Search(build_id=None, inputs=["copied"]).module.identity
+    assert (identity.build_id, identity.matched_by) == (ID, "path")
+
+
 def test_file_of_this_host_needs_a_build_id_or_a_recording_made_here_since_it_changed(tmp_path):
     path = tmp_path / "app"
     path.write_bytes(library())
