@@ -1,0 +1,164 @@
+"""Measures the installed unwind-audit beside rpm2cpio and perf, in one run, and prints the ratios.
+
+Needs rpmbuild, rpm2cpio, objcopy, a perf that may record, and about 6 GB in WORK. Inputs are built once.
+Times are the best of --repeat runs, in CPU seconds of the whole process tree unless a row says "wall".
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import inputs
+from inputs import MB, made
+
+from unwind_audit.unwind import elf
+
+PRODUCT = str(Path(sys.executable).with_name("unwind-audit"))
+
+
+class Cost(NamedTuple):
+    cpu: float
+    wall: float
+    peak_mb: float  # Of the largest single process.
+
+
+class Bench:
+    def __init__(self, work: Path, repeat: int) -> None:
+        self.work = work
+        self.repeat = repeat
+        self.cache = work / "cache"
+        self.result = work / "result.json"
+
+    def cost(self, *command: str | Path, cold: bool = False) -> Cost:
+        runs = [self._once(command, cold) for _ in range(self.repeat)]
+        return Cost(min(r.cpu for r in runs), min(r.wall for r in runs), max(r.peak_mb for r in runs))
+
+    def _once(self, command: Sequence[str | Path], cold: bool) -> Cost:
+        if cold:
+            shutil.rmtree(self.cache, ignore_errors=True)
+        environment = {**os.environ, "XDG_CACHE_HOME": str(self.cache), "DEBUGINFOD_URLS": ""}
+        start = time.perf_counter()
+        process = subprocess.Popen(command, cwd=self.work, env=environment, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode not in (0, 1):
+            sys.exit(f"exit status {process.returncode} from {' '.join(map(str, command))}")
+        return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024)
+
+    def rpm2cpio(self, tree: Path) -> Cost:
+        return self.cost("sh", "-ec", 'for p; do rpm2cpio "$p"; done', "sh", *sorted(tree.glob("*.rpm")))
+
+    def audit(self, tree: Path, *options: str, cold: bool = True) -> Cost:
+        """As users run it: with the summary and the HTML report."""
+        return self.cost(PRODUCT, tree, *options, cold=cold)
+
+    def replay(self, samples: int) -> tuple[Path, Cost, int]:
+        folder = made(
+            self.work / f"recording-{samples}", lambda folder: inputs.write_recording(samples, folder)
+        )
+        cost = self.cost(PRODUCT, "replay", folder / "perf.data", "-o", self.result)
+        return folder / "perf.data", cost, json.loads(self.result.read_text())["recordings"][0]["samples"]
+
+    def packages(self, size: int) -> Path:
+        def write(folder: Path) -> None:
+            chosen = inputs.first(inputs.system_binaries(), size)
+            print(f"  {len(chosen)} files, {sum(b.size for b in chosen) / MB:.0f} MB", file=sys.stderr)
+            inputs.write_packages(chosen, folder)
+
+        return made(self.work / f"packages-{size // MB}", write)
+
+
+def row(work: str, figure: str, bar: str, holds: bool, detail: str) -> None:
+    print(f"{'ok   ' if holds else 'SHORT'} {work}: {figure} (bar: {bar}). {detail}", flush=True)
+
+
+def at_most(work: str, ours: float, theirs: float, bar: float, unit: str = "s") -> None:
+    ratio = ours / theirs
+    row(
+        work,
+        f"{ratio:.2f} times",
+        f"at most {bar:.3g}",
+        ratio <= bar,
+        f"{ours:.2f} against {theirs:.2f} {unit}",
+    )
+
+
+def faster(work: str, ours: float, theirs: float, bar: float) -> None:
+    ratio = theirs / ours
+    row(work, f"{ratio:.2f} times as fast", str(bar), ratio >= bar, f"{ours:.2f} against {theirs:.2f} s")
+
+
+def under(work: str, value: float, bar: float, unit: str, detail: str = "") -> None:
+    row(work, f"{value:.3g} {unit}", f"{bar} {unit}", value <= bar, detail)
+
+
+def audit(bench: Bench) -> None:
+    tree, tenth = bench.packages(800 * MB), bench.packages(80 * MB)
+    one, two = bench.audit(tree, "-j1", "--no-cache"), bench.audit(tree, "-j2", "--no-cache")
+    at_most("audit 800 MB beside rpm2cpio", one.cpu, bench.rpm2cpio(tree).cpu, 4)
+    faster("two workers beside one, wall", two.wall, one.wall, 1.7)
+    first = bench.audit(tree, "-j1")
+    faster("cached beside the first run", bench.audit(tree, "-j1", cold=False).cpu, first.cpu, 5)
+    small = bench.audit(tenth, "-j1", "--no-cache")
+    at_most("audit time at 10 times the input", one.cpu, small.cpu, 10)
+    at_most("audit memory at 10 times the input", one.peak_mb, small.peak_mb, 10, "MB")
+
+
+def debuginfo(bench: Bench) -> None:
+    def with_dwarf() -> list[inputs.Binary]:
+        return [binary for binary in inputs.system_binaries() if binary.dwarf]
+
+    def write(folder: Path) -> None:
+        inputs.write_packages(inputs.first(with_dwarf(), 400 * MB), folder, split=True)
+
+    def write_huge(folder: Path) -> None:
+        inputs.write_huge_debug_package(max(with_dwarf(), key=lambda binary: binary.size), folder)
+
+    tree = made(bench.work / "debuginfo", write)
+    ours = bench.audit(tree, "-j1", "--no-cache")
+    at_most("packages with debuginfo beside rpm2cpio", ours.cpu, bench.rpm2cpio(tree).cpu, 6)
+    huge = bench.audit(made(bench.work / "huge", write_huge), "--no-cache")
+    under("a worker on a 1 GB debug file", huge.peak_mb, 400, "MB")
+
+
+def replay(bench: Bench) -> None:
+    path, ours, samples = bench.replay(100_000)
+    perf = bench.cost("perf", "script", "--no-inline", "-F", "ip", "-i", path)
+    faster(f"replay {samples:,} samples beside perf script", ours.cpu, perf.cpu, 1.5)
+    path, large, many = bench.replay(260_000)
+    under(f"replay a {path.stat().st_size / 1e9:.1f} GB recording", large.peak_mb, 400, "MB")
+    _, small, few = bench.replay(26_000)
+    at_most(f"replay time at {many / few:.1f} times the input", large.cpu, small.cpu, many / few)
+    at_most(
+        f"replay memory at {many / few:.1f} times the input", large.peak_mb, small.peak_mb, many / few, "MB"
+    )
+
+
+def start_up(bench: Bench) -> None:
+    under("--help", bench.cost(PRODUCT, "--help").cpu, 0.15, "s")
+    under("one small RPM", bench.audit(bench.packages(MB) / "part0.rpm").cpu, 0.5, "s")
+
+
+def main() -> None:
+    parts: dict[str, Callable[[Bench], None]] = {p.__name__: p for p in (audit, debuginfo, replay, start_up)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, metavar="WORK", help="a folder for the inputs")
+    parser.add_argument("--only", action="append", choices=parts, help="just this part; repeatable")
+    parser.add_argument("--repeat", type=int, default=3)
+    options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
+    compiled = "uncompiled" if elf.__file__.endswith(".py") else "compiled"
+    print(f"Python {sys.version.split()[0]}, {compiled}, {os.cpu_count()} CPUs")
+    for name in options.only or parts:
+        parts[name](Bench(options.work.resolve(), options.repeat))
+
+
+if __name__ == "__main__":
+    main()
