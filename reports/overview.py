@@ -1,7 +1,7 @@
 """What every format says about a run as a whole: its verdict, scope and gaps."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -50,7 +50,7 @@ def is_replay(result: Result) -> bool:
 
 def verdict(result: Result) -> Verdict:
     failing = [finding for finding in result.findings if finding.fails]
-    sources = counted(len({finding.source or finding.package for finding in failing}), "source package")
+    sources = owners(result, {finding.source or finding.package for finding in failing})
     noun = "new or worse finding" if result.gate.baseline else "finding"
     failures = (
         f"{counted(len(failing), noun)} in {sources} {'fails' if len(failing) == 1 else 'fail'} the policy."
@@ -63,6 +63,16 @@ def verdict(result: Result) -> Verdict:
     if not result.passed:
         return Verdict("failed", failures if failing else "The policy is not met.")
     return Verdict("passed", _clean_bill(result))
+
+
+def owners(result: Result, names: Collection[str], adjective: str = "") -> str:
+    """`3 source packages`. A loose file stands as its own."""
+    files = {package.source or package.name for package in result.packages if package.kind == "file"}
+    loose = sum(name in files for name in names)
+    counts = {"source package": len(names) - loose, "file": loose}
+    return " and ".join(
+        counted(count, f"{adjective} {noun}".strip()) for noun, count in counts.items() if count
+    )
 
 
 def _shortfall(result: Result) -> str:

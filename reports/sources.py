@@ -56,11 +56,6 @@ class Source:
         return sum(len(fault.findings) for fault in self.faults)
 
     @property
-    def arches(self) -> list[str]:
-        with_code = {package.arch for package in self.packages if package.binaries}
-        return sorted(with_code.union(*(fault.arches for fault in self.faults)))
-
-    @property
     def rules(self) -> list[str]:
         return list(dict.fromkeys(fault.first.rule for fault in self.faults))
 

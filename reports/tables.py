@@ -69,7 +69,7 @@ def check_state(check: Check | None) -> tuple[str, str]:
     """One of off, none, unchecked, passed or a severity; and that in words."""
     if check is None or check.severity == "off":
         return ("off", "off") if check else ("none", "n/a")
-    unchecked = f", {check.not_checked:,} not checked" if check.not_checked else ""
+    unchecked = f"; {check.not_checked:,} not checked" if check.not_checked else ""
     if check.failed:
         verb = {"error": "fail", "warning": "warn", "note": "noted"}[check.severity]
         return check.severity, f"{check.failed:,} of {check.failed + check.passed:,} {verb}{unchecked}"
@@ -126,7 +126,7 @@ def ceiling(recording: Recording) -> list[Table]:
 
 def blame(recording: Recording) -> Table:
     return Table(
-        ("Source package", "Samples", "Share", "Sole cause in", "Worst functions"),
+        ("Source package or file", "Samples", "Share", "Sole cause in", "Worst functions"),
         recording.blame,
         lambda each: (
             SourceName(each.name),

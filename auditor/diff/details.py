@@ -31,15 +31,13 @@ class Coverage:
             self._named.update((each.rule, arch, path) for path in each.examples)
             self._unnamed[each.rule, arch] += max(each.count - len(each.examples), 0)
 
-    def missed(self, finding: Finding, path: str) -> bool:
-        """The rule of `finding` is known not to have been applied to `path`."""
-        key = (finding.rule, canonical_arch(finding.arch))
-        return key in self._idle or (*key, path) in self._named
+    def missed(self, rule: str, file: File) -> bool:
+        """`rule` is known not to have been applied to `file`."""
+        return (rule, file.arch) in self._idle or (rule, file.arch, file.path) in self._named
 
-    def misses_more(self, other: "Coverage", finding: Finding) -> bool:
+    def misses_more(self, other: "Coverage", rule: str, arch: str) -> bool:
         """A result names only examples of what it did not check, so the counts must tell."""
-        key = (finding.rule, canonical_arch(finding.arch))
-        return self._unnamed[key] > other._unnamed[key]
+        return self._unnamed[rule, arch] > other._unnamed[rule, arch]
 
 
 def of_pair(old: File, new: File, old_coverage: Coverage, new_coverage: Coverage) -> Iterator[Detail]:
@@ -52,16 +50,16 @@ def of_pair(old: File, new: File, old_coverage: Coverage, new_coverage: Coverage
             if change:
                 message = f"{rule} is {'worse' if change == 'regressed' else 'partly fixed'}"
                 yield Detail(path=new.path, change=change, message=message)
-        elif old_coverage.missed(finding, old.path):
+        elif old_coverage.missed(rule, old):
             yield Detail(
                 path=new.path, change="unchanged", message=f"{rule} fails, and was not checked before"
             )
         else:
             yield Detail(path=new.path, change="regressed", message=f"{rule} now fails")
-    for rule, finding in before.items():
+    for rule in before:
         if rule in after:
             continue
-        unsure = new_coverage.missed(finding, new.path) or new_coverage.misses_more(old_coverage, finding)
+        unsure = new_coverage.missed(rule, new) or new_coverage.misses_more(old_coverage, rule, new.arch)
         if unsure or _lost_sight(old, new) or any(each.rule == rule for each in new.findings):
             yield Detail(
                 path=new.path, change="unchanged", message=f"{rule} failed, and is not known to pass"
@@ -72,7 +70,7 @@ def of_pair(old: File, new: File, old_coverage: Coverage, new_coverage: Coverage
 
 def of_arrival(new: File, coverage: Coverage) -> Detail:
     """A faulty file makes the package that gains it worse, unless the old side would not have shown it."""
-    faults = [rule for rule, finding in _faults(new).items() if not coverage.missed(finding, new.path)]
+    faults = [rule for rule in _faults(new) if not coverage.missed(rule, new)]
     if new.binary and new.binary.chain in _LACKING:
         faults.insert(0, f"chain {new.binary.chain}")
     if faults:

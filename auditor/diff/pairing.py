@@ -40,6 +40,7 @@ class File:
 
     path: str
     place: str  # The path, less the tree that was audited.
+    arch: str  # The code's own, under which a result counts its checks.
     binary: Binary | None
     findings: list[Finding] = field(default_factory=list)
 
@@ -117,17 +118,14 @@ def _units(result: Result, selection: Selection) -> list[Unit]:
 
 def _attach(result: Result, unit: Unit, findings: dict[tuple[str, str], dict[str, list[Finding]]]) -> None:
     files = {file.path: file for file in unit.files}
-    # A finding can name its binary's architecture, as for an i386 library in an x86_64 package.
-    arches = {unit.key[1], *(canonical_arch(file.binary.arch) for file in unit.files if file.binary)}
     for name in dict.fromkeys(package.name for package in unit.packages):
-        for arch in sorted(arches):
-            for path, found in findings.get((name, arch), {}).items():
-                if path not in files and arch == unit.key[1]:
-                    files[path] = _file(result, unit.packages[0], path, None)
-                    unit.files.append(files[path])
-                if path in files:
-                    files[path].findings += found
+        for path, found in findings.get((name, unit.key[1]), {}).items():
+            if path not in files:
+                files[path] = _file(result, unit.packages[0], path, None)
+                unit.files.append(files[path])
+            files[path].findings += found
 
 
 def _file(result: Result, package: Package, path: str, binary: Binary | None) -> File:
-    return File(path, relative(path, result.run.inputs) if package.kind == "file" else path, binary)
+    place = relative(path, result.run.inputs) if package.kind == "file" else path
+    return File(path, place, canonical_arch((binary and binary.arch) or package.arch), binary)

@@ -57,7 +57,7 @@ class SourceList:
             data_count=source.finding_count,
             data_blamed=source.blamed,
             data_programs=source.programs,
-            data_tags=" ".join(_tags(source)),
+            data_tags=" ".join(map("/".join, _tags(source))),
         )
 
     def _fault(self, fault: Fault) -> Markup:
@@ -115,10 +115,18 @@ class SourceList:
         return parts.folded("Binaries of this source package", binaries, digests)
 
 
-def _tags(source: Source) -> list[str]:
-    """What the filters match: a standing, a rule and an architecture that occur together."""
-    tags = {f"{fault.standing}/{fault.first.rule}/{arch}" for fault in source.faults for arch in fault.arches}
-    return sorted(tags | {f"{'' if source.faults else 'clean'}//{arch}" for arch in source.arches})
+def _tags(source: Source) -> list[tuple[str, str, str]]:
+    """What the filters match: a standing, a rule and an architecture that occur together.
+
+    The architecture is the code's, as in the table of rules: `arm` for a package of `armv7hl`.
+    """
+    arches = {(p.arch, binary.path): binary.arch or p.arch for p in source.packages for binary in p.binaries}
+    tags: set[tuple[str, str, str]] = {
+        (fault.standing, finding.rule, arches.get((finding.arch, finding.path), finding.arch))
+        for fault in source.faults
+        for finding in fault.findings
+    }
+    return sorted(tags | {("" if source.faults else "clean", "", arch) for arch in arches.values()})
 
 
 def _functions(finding: Finding) -> Markup | None:
@@ -144,12 +152,12 @@ def _binary_row(package: Package, binary: Binary) -> Sequence[Cell]:
 
 def listing(sources: Sequence[Source], entries: Sequence[Markup]) -> Markup:
     """`entries`, which are those of `sources`, under their filters and column heads."""
-    standings = {fault.standing for source in sources for fault in source.faults}
-    standings |= {source.standing for source in sources}
+    tags = {tag for source in sources for tag in _tags(source)}
+    standings, rules, arches = ({tag[part] for tag in tags} - {""} for part in range(3))
     choices: Mapping[str, tuple[str, Sequence[str]]] = {
         "standing": ("Any standing", [word for word in STANDINGS if word in standings]),
-        "rule": ("Any rule", sorted({rule for source in sources for rule in source.rules})),
-        "arch": ("Any architecture", sorted({arch for source in sources for arch in source.arches})),
+        "rule": ("Any rule", sorted(rules)),
+        "arch": ("Any architecture", sorted(arches)),
     }
     controls = el(
         "div.controls.needs-script",

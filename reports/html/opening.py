@@ -12,13 +12,16 @@ from unwind_audit.reports.html import parts
 from unwind_audit.reports.result import Check, Result
 from unwind_audit.text import counted
 
+_TITLE_LENGTH = 70
 _ARCHITECTURES = 24
 _MATRIX_ROOM = 200_000
 
 
 def title(result: Result) -> str:
     inputs = result.run.inputs or [recording.path for recording in result.recordings]
-    return listed([clipped(name, 80) for name in inputs], 2) or "Audit"
+    if sum(map(len, inputs)) > _TITLE_LENGTH:
+        inputs = [name.rstrip("/").rpartition("/")[2] for name in inputs]
+    return listed([clipped(name, _TITLE_LENGTH) for name in inputs], 1) or "Audit"
 
 
 def header(result: Result) -> Markup:
@@ -52,10 +55,11 @@ def _audit_tiles(result: Result) -> Iterator[Markup]:
         el("p.legend", (el("span", swatch(chain), f"{count:,} {chain}") for chain, count in chains.items())),
     )
     failing = Counter(finding.rule for finding in result.findings if finding.fails)
+    others = " and others" if len(failing) > 2 else None
     yield parts.tile(
         "Findings that fail",
         f"{failing.total():,}",
-        el("p", listed([f"{count:,} {rule}" for rule, count in failing.most_common()], 2)),
+        el("p", ", ".join(f"{count:,} {rule}" for rule, count in failing.most_common(2)), others),
         el("p", f"In all: {counts}" if (counts := overview.finding_counts(result)) else "No findings"),
     )
 
@@ -135,9 +139,10 @@ def _chain_row(result: Result, arches: list[str]) -> Markup:
 
 def _check_cell(check: Check | None) -> Markup:
     state, words = tables.check_state(check)
+    words, _, unchecked = words.partition("; ")
     content: Child = (parts.sign(state), words)
     if check and check.failed:
         content = el(
             "a", content, href="#findings", title=check.severity, data_rule=check.rule, data_arch=check.arch
         )
-    return el(f"td.is-{state}", content)
+    return el(f"td.is-{state}", content, el("span.faint", unchecked) if unchecked else None)

@@ -95,8 +95,15 @@ function readDirectory() {
 
 function setUpDirectory(root) {
   const SHOWN = 300;
-  root.querySelector("input").addEventListener("input", (event) => {
-    const words = wordsOf(event.target);
+  const input = root.querySelector("input");
+  for (const link of all("a[data-rule]")) {
+    link.addEventListener("click", () => {
+      input.value = link.dataset.rule;
+      input.dispatchEvent(new Event("input"));
+    });
+  }
+  input.addEventListener("input", () => {
+    const words = wordsOf(input);
     const found = words.length ? readDirectory().filter(({ text }) => words.every((w) => text.includes(w))) : [];
     found.sort((a, b) => a.name.length - b.name.length);
     const items = found.slice(0, SHOWN).map((source) => {

@@ -149,7 +149,7 @@ def _flame_pair(recording: Recording, boxes: int) -> Markup:
     halves = ((flames.KERNEL, drawn.kernel), (flames.REFERENCE, drawn.reference))
     width = f"{counted(drawn.samples, 'sample')} across"
     figures = (
-        el("figure", el("figcaption", el("b", title), el("span.faint", width)), graph)
+        el("figure", graph, el("figcaption", el("b", title), el("span.faint", width)))
         for title, graph in halves
         if graph
     )
@@ -167,7 +167,7 @@ def _flame_pair(recording: Recording, boxes: int) -> Markup:
             el("button", "Reset zoom", type="button", disabled=True),
             el("output.faint", "Select a frame to zoom in."),
         ),
-        el("div.pair", figures),
+        el("div.well", el("div.pair", figures)),
         el(
             "p.legend",
             (el("span", swatch(name), words) for name, words in flames.LEGEND.items()),

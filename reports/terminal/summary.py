@@ -65,7 +65,7 @@ def _findings(screen: Screen, result: Result) -> None:
         screen.row("also", _mention(rest))
     if rest_names := [source.name for source in sources[_SOURCES:]]:
         screen.gap()
-        screen.row("and", f"{counted(len(rest_names), 'more source package')}: {listed(rest_names, 10)}")
+        screen.row("and", f"{overview.owners(result, rest_names, 'more')}: {listed(rest_names, 10)}")
 
 
 def _open_faults(source: Source) -> list[Fault]:

@@ -12,8 +12,9 @@ from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 from support import needs
-from support.results import binary, full_result, large_result, package, renamed, result, save
+from support.results import binary, finding, full_result, large_result, package, renamed, result, save
 from unwind_audit.reports.formats import render
+from unwind_audit.reports.result import Check
 
 pytestmark = pytest.mark.system
 
@@ -117,6 +118,14 @@ def test_sources_filter_and_search(browser):
     assert browser.sources() == ["libmid", "legacy"]
     browser.one(".sources input").send_keys("LIBMID.so hash")
     assert browser.sources() == ["libmid"]
+
+
+def test_table_of_rules_filters_by_the_architecture_of_the_code(browser):
+    packages = [package(name, replace(binary(), arch="arm"), arch="armv7hl") for name in ("bad", "good")]
+    checks = (Check(rule="backchain", arch="arm", severity="error", passed=1, failed=1),)
+    browser.show(result(packages, [finding("bad", arch="armv7hl")], checks=checks))
+    browser.click(browser.one(".matrix a[data-rule]"))
+    assert (browser.sources(), browser.one("[name=arch]").get_property("value")) == (["bad"], "arm")
 
 
 def test_link_opens_its_package_even_if_filtered_out(browser):
