@@ -15,11 +15,12 @@ from unwind_audit.unwind.code.isa import NO_CALL, NO_REGISTER
 from unwind_audit.unwind.code.machine import Machine
 from unwind_audit.unwind.code.tracker import ALL_CALLS, OPEN_ENDED, Track
 
+MAX_CARVED_INSTRUCTIONS: Final = 3_000_000  # In one file: about 12 MB of code. The rest is unknown.
 UNCLAIMED: Final = "no table, symbol or call says that a function begins here"
 _LONGEST_PIECE: Final = 1 << 16
+_EFFORT_OF_A_PIECE: Final = 8
 _LONGEST_STUB: Final = 48
 _RESYNCHRONIZE: Final = 16  # After data, the next function is sought at multiples of this.
-_EFFORT: Final = 4  # Instructions tracked for each byte of code, at most.
 
 
 class Carver:
@@ -27,7 +28,12 @@ class Carver:
         self.appraiser = appraiser
         self.isa = appraiser.isa
         self.entries: set[int] = set()  # Addresses that are called, or that a table or symbol names.
-        self._dispatches = False  # The last believed function has an indirect jump.
+        self._effort = 0
+        self._found: list[Function] = []  # In the range that is being carved.
+        self._before: Function | None = None  # The last believed function, if the next piece may be its own.
+        self._dispatches = False  # That function has an indirect jump.
+        self._after_data = False
+        self._grown: dict[int, Function] = {}
         self._doubtful: list[Function] = []
         self._exits: dict[int, tuple[Function, Machine]] = {}
 
@@ -42,50 +48,30 @@ class Carver:
 
     def carve(self, start: int, end: int, hints: list[int], modes: dict[int, bool]) -> list[Function]:
         """`hints` are sorted addresses at which functions begin; `modes` says of some if they are Thumb."""
-        functions: list[Function] = []
-        grown: dict[int, Function] = {}
-        effort = _EFFORT * (end - start) + _LONGEST_PIECE
-        before: Function | None = None  # The last believed function, if it ends here and may go on.
-        after_data = False
-        while start < end:
-            index = bisect_left(hints, start)
-            start = self.isa.first_instruction(start, min(end, hints[index]) if index < len(hints) else end)
-            if start == end:
-                break
-            index = bisect_right(hints, start)
-            limit = min(end, start + _LONGEST_PIECE, hints[index] if index < len(hints) else end)
-            function, track = self._piece(start, limit, modes)
-            effort -= len(track.visited)
-            known = start in self.entries
-            if effort < 0:
-                function.size = end - start
-            if effort >= 0 and (known or self._is_believed(track, before, after_data)) and not track.invalid:
-                self._accept(function, track)
-                functions.append(function)
-                goes_on = track.dispatch is not None or track.standing != NO_CALL
-                before = function if goes_on and function.origin is not Origin.TOOLCHAIN else None
-                after_data = False
-            elif before is not None and not known and not track.invalid and effort >= 0:
-                before.size = function.end - before.start
-                grown[before.start] = before
-            else:
-                after_data = after_data or track.invalid
-                if after_data:
-                    function.size = max(
-                        function.size, min(limit, function.end + -function.end % _RESYNCHRONIZE) - start
-                    )
-                self._disbelieve(function, functions, after_data)
-                before = None
-            start = function.end
-        for function in grown.values():
-            if function.verdict is Verdict.LEAF:
-                self.appraiser.by_tracking(function, ALL_CALLS)
-        return functions
+        self._found = []
+        self._before = None
+        self._after_data = False
+        while start < end and self._effort < MAX_CARVED_INSTRUCTIONS:
+            start = self.isa.first_instruction(start, _next_hint(hints, start - 1, end))
+            if start < end:
+                limit = _next_hint(hints, start, min(end, start + _LONGEST_PIECE))
+                function, track = self._piece(start, limit, modes)
+                self._place(function, track, limit)
+                start = function.end
+        if start < end:
+            self._found.append(Function(start, end - start, False))
+            self._found[len(self._found) - 1].reason = UNCLAIMED
+        return self._found
 
     def settle(self) -> None:
         """Judges what had to wait until all calls and branches were known."""
+        for function in self._grown.values():
+            if function.size <= _LONGEST_PIECE:
+                self.appraiser.by_tracking(function, ALL_CALLS)
         targets = sorted(self._exits)
         for function in self._doubtful:
+            if function.size > _LONGEST_PIECE:
+                continue
             inside = targets[bisect_left(targets, function.start) : bisect_left(targets, function.end)]
             if inside:
                 exits = [(target, self._exits[target][1]) for target in inside]
@@ -104,18 +90,36 @@ class Carver:
         track.run(start, isa.entry(thumb))
         function = Function(start, max(1, track.extent() - start), False)
         function.thumb = thumb
+        self._effort += len(track.visited) + _EFFORT_OF_A_PIECE
         if max(track.visited) >= function.end:  # It followed a tail call.
             track = self.appraiser.track(function, ALL_CALLS)
         return function, track
 
-    def _is_believed(self, track: Track, before: Function | None, after_data: bool) -> bool:
+    def _place(self, function: Function, track: Track, limit: int) -> None:
+        before = self._before
+        known = function.start in self.entries
+        if not track.invalid and (known or self._is_believed(track)):
+            self._accept(function, track)
+        elif before is not None and not known and not track.invalid:
+            before.size = function.end - before.start
+            if before.verdict is Verdict.LEAF:
+                self._grown[before.start] = before
+        else:
+            self._before = None
+            self._after_data = self._after_data or track.invalid
+            if self._after_data:
+                function.size = min(limit, function.end + -function.end % _RESYNCHRONIZE) - function.start
+            self._disbelieve(function, known)
+
+    def _is_believed(self, track: Track) -> bool:
+        before = self._before
         if track.unbalanced:
             return False
         if before is not None and any(before.start < target < track.start for target, _ in track.exits):
             return False
         if track.standing == NO_CALL:
-            return not after_data and (track.returns or before is None or not self._dispatches)
-        if after_data:
+            return not self._after_data and (track.returns or before is None or not self._dispatches)
+        if self._after_data:
             return track.entered and track.returns
         # On x86, compilers leave the stack unaligned when they know that the callee does not mind.
         return track.entered or (track.returns and self.isa.link == NO_REGISTER)
@@ -123,20 +127,25 @@ class Carver:
     def _accept(self, function: Function, track: Track) -> None:
         self.appraiser.conclude(function, track)
         self._learn(function, track)
-        self._dispatches = track.dispatch is not None
+        function.vouched = function.start in self.entries
+        self._found.append(function)
         if not track.entered:
             self._doubtful.append(function)
-        framed = track.framed_end > track.start
-        if track.standing == NO_CALL and not track.returns and not framed and function.size <= _LONGEST_STUB:
-            function.origin = Origin.TOOLCHAIN  # It only jumps on, as the linker's stubs and veneers do.
+        only_jumps = track.standing == NO_CALL and not track.returns and track.framed_end == track.start
+        is_stub = only_jumps and function.size <= _LONGEST_STUB  # As the linker's stubs and veneers are.
+        if is_stub:
+            function.origin = Origin.TOOLCHAIN
+        self._dispatches = track.dispatch is not None
+        self._before = function if not is_stub and (self._dispatches or track.standing != NO_CALL) else None
+        self._after_data = False
 
-    def _disbelieve(self, function: Function, functions: list[Function], is_data: bool) -> None:
-        last = functions[len(functions) - 1] if functions else None
-        if is_data and last is not None and last.reason == UNCLAIMED and function.start not in self.entries:
+    def _disbelieve(self, function: Function, known: bool) -> None:
+        last = self._found[len(self._found) - 1] if self._found else None
+        if self._after_data and last is not None and last.reason == UNCLAIMED and not known:
             last.size = function.end - last.start
         else:
             function.reason = UNCLAIMED
-            functions.append(function)
+            self._found.append(function)
             self._doubtful.append(function)
 
     def _learn(self, function: Function, track: Track) -> None:
@@ -144,3 +153,8 @@ class Carver:
         for target, machine in track.exits:
             if machine.has_frame() and track.entered:
                 self._exits[target] = (function, machine)
+
+
+def _next_hint(hints: list[int], after: int, limit: int) -> int:
+    index = bisect_right(hints, after)
+    return min(limit, hints[index]) if index < len(hints) else limit

@@ -22,6 +22,7 @@ from unwind_audit.unwind.tables.ehabi import ExceptionIndex, exidx
 from unwind_audit.unwind.tables.gopclntab import go_functions
 
 _SHT_ARM_EXIDX: Final = 0x70000001
+_ALL_CRT_CODE: Final = 1536
 _SMALL_FILE: Final = 256  # Functions. Among so few, each one of the toolchain's could tip the chain.
 
 
@@ -143,10 +144,9 @@ class Finder:
             self._add_symbols(carver, modes)
         indexes = _exception_indexes(self._elf)
         if carver is None:
-            for start, end in self._holes.ranges:
-                self._add_unread(start, end)
+            self._add_unread()
             return
-        hints = sorted({*modes, *(start for index in indexes for start in index.starts)})
+        hints = sorted(set(modes).union(*[index.starts for index in indexes]))
         carver.entries.update(hints)
         for start, end in self._holes.ranges:
             for function in carver.carve(start, end, hints, modes):
@@ -162,17 +162,28 @@ class Finder:
                 modes[symbol.start] = symbol.thumb
                 continue
             function = self._add(symbol.start, symbol.end, False)
-            if function is not None and carver is not None:
+            if function is None:
+                continue
+            function.vouched = function.end == symbol.end
+            if carver is not None:
                 function.thumb = symbol.thumb
                 carver.judge_symbol(function, ".cold" in symbol.name)
         self._holes.finish()
 
-    def _add_unread(self, start: int, end: int) -> None:
-        crt = Function(start, self.startup.allowance(start, end), False)
-        crt.origin = Origin.TOOLCHAIN
-        rest = Function(crt.end, end - crt.end, False)
-        rest.reason = UNCLAIMED
-        self.functions.extend(function for function in (crt, rest) if function.size)
+    def _add_unread(self) -> None:
+        """On a machine whose instructions we do not read, only its place and size tell crt code."""
+        has_tables = any(
+            f.in_table and not f.start <= self.startup.entry < f.end
+            for f in self.functions
+            if f.origin is Origin.COMPILED
+        )
+        all_crt = has_tables and sum([end - start for start, end in self._holes.ranges]) <= _ALL_CRT_CODE
+        for start, end in self._holes.ranges:
+            crt = Function(start, end - start if all_crt else self.startup.allowance(start, end), False)
+            crt.origin = Origin.TOOLCHAIN
+            rest = Function(crt.end, end - crt.end, False)
+            rest.reason = UNCLAIMED
+            self.functions.extend([function for function in (crt, rest) if function.size])
 
     def _mark_indexed(self, indexes: list[ExceptionIndex]) -> None:
         """A linked file has one index; an object file has one for each section of code."""
@@ -187,11 +198,13 @@ class Finder:
                 function.in_table = True
 
     def _mark_toolchain(self) -> None:
-        self.startup.mark(self.functions)
+        for function in self.startup.functions(self.functions):
+            function.origin = Origin.TOOLCHAIN
         isa = self._isa
         for function in self.functions:
             lacks = function.verdict is Verdict.SKIPS or function.verdict is Verdict.BREAKS
-            if (function.in_table and not lacks) or function.is_go or function.origin is Origin.TOOLCHAIN:
+            sound = function.in_table and not lacks and function.verdict is not Verdict.UNKNOWN
+            if sound or function.is_go or function.origin is Origin.TOOLCHAIN:
                 continue
             if self._is_toolchain(function):
                 function.origin = Origin.TOOLCHAIN

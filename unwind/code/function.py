@@ -42,6 +42,7 @@ class Function:
         self.reason = ""  # Why the verdict is `unknown`.
         self.call_site = 0  # The call that decided the verdict.
         self.thumb = False
+        self.vouched = False  # It has no CFI, but a symbol or a call says that it is a function.
         self.is_go = False  # .gopclntab describes it.
         self.parent: Function | None = None  # Of a cold fragment: the function whose frame it runs in.
 

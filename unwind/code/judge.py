@@ -4,6 +4,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from typing import Final
 
 from unwind_audit.unwind import arch as architectures
 from unwind_audit.unwind.arch.architecture import Link
@@ -15,6 +16,8 @@ from unwind_audit.unwind.code.image import Image
 from unwind_audit.unwind.code.isa import Isa
 from unwind_audit.unwind.code.toolchain import is_rust
 from unwind_audit.unwind.elf import Elf
+
+_SCRAP: Final = 16  # Bytes. Assembly leaves as much outside its CFI on purpose, as glibc's clone does.
 
 
 class Judgement:
@@ -79,7 +82,9 @@ def _measure(judgement: Judgement) -> None:
             judgement.covered_bytes += function.size
         elif function.is_go:
             judgement.go_size += function.size
-        elif function.reason != UNCLAIMED:
+        elif function.reason != UNCLAIMED and (
+            function.vouched or function.size > _SCRAP or function.call_site
+        ):
             judgement.gaps.append(function)
 
 

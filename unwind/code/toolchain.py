@@ -1,8 +1,10 @@
 """Recognises the code that the toolchain adds, which the packager's flags do not reach. Also Rust."""
 
 import re
+from bisect import bisect_right
+from collections.abc import Iterator
 
-from unwind_audit.unwind.code.function import Function, Origin, Verdict
+from unwind_audit.unwind.code.function import Function, Verdict
 from unwind_audit.unwind.code.image import Image
 from unwind_audit.unwind.code.isa import Isa
 from unwind_audit.unwind.code.tracker import OPEN_ENDED, Track
@@ -13,15 +15,16 @@ STUB_SECTIONS = frozenset((".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt", 
 CRT_SECTIONS = frozenset((".init", ".fini"))
 TOOLCHAIN_NAME = re.compile(
     r"(?:_start|__start|_start_c|_init|_fini|(?:de)?register_tm_clones|__do_global_[cd]tors_aux|frame_dummy"
-    r"|__do_init|__do_fini|call_weak_fn|load_gp|__libc_csu_(?:init|fini)|__stack_chk_fail_local"
+    r"|__do_init|__do_fini|call_weak_fn|_dl_start_user|load_gp|__libc_csu_(?:init|fini)"
+    r"|__stack_chk_fail_local"
     r"|atexit|at_quick_exit|__?pthread_atfork|_dl_relocate_static_pie|__cpu_indicator_init)$"
     r"|__clang_call_terminate|__x86\.get_pc_thunk|_(?:save|rest)(?:gpr|fpr|vr)|__riscv_(?:save|restore)_|__aeabi_|__gnu_thumb1_"
-    r"|__plt_|__long_branch_|__\w+Thunk_|.*_veneer$"
+    r"|__glink|__plt_|__long_branch_|__\w+Thunk_|.*_veneer$"
 )
 
 _CRT_FUNCTION = 256  # No function of crt1.o or crtbegin.o is longer.
 _POINTERS_READ = 16  # crtbegin.o is linked first, so only functions with a priority come before its own.
-_RUST_MARKS = (b"library/core/src/", b"/rustc/")
+_RUST_MARK = b"library/core/src/"
 _WINDOW = 1 << 20
 
 
@@ -29,32 +32,22 @@ class Startup:
     """Where the crt files' code lies in a stripped file.
 
     crtbegin.o has, in this order: deregister_tm_clones, register_tm_clones, __do_global_dtors_aux (which
-    is in .fini_array and calls the first) and frame_dummy (which is in .init_array).
+    is a finalizer and calls the first) and frame_dummy (which is an initializer).
     """
 
     def __init__(self, image: Image, isa: Isa | None) -> None:
-        elf = image.elf
         self._image = image
         self._isa = isa
-        self._descriptors = Descriptors(elf)
+        self._descriptors = Descriptors(image.elf)
         self.modes: dict[int, bool] = {}  # By the address of each function that is known: is it Thumb?
-        self.entry = self._code(elf.entry) if elf.type == ET_EXEC or elf.segment(PT_INTERP) else 0
+        self.entry = self._entry()
         self.first = self.last = 0  # The starts of crtbegin.o's first and last functions.
-        initializers = self._pointers(".init_array")
-        for finalizer in self._pointers(".fini_array"):
-            following = [vaddr for vaddr in initializers if 0 < vaddr - finalizer <= _CRT_FUNCTION]
-            region = image.region_at(finalizer)
-            lowest = max(finalizer - 2 * _CRT_FUNCTION, region.start if region else 0)
-            below = [vaddr for vaddr in self._callees(finalizer) if lowest <= vaddr < finalizer]
-            if following and (below or isa is None):
-                self.first = max(below, default=finalizer - _CRT_FUNCTION)
-                self.last = min(following)
-                break
-        self._helpers = {
-            callee
-            for vaddr in (self.entry, *(r.start for r in image.regions if r.name in CRT_SECTIONS))
-            for callee in self._callees(vaddr)
-        }
+        from_init, from_fini = self._section_callees(".init"), self._section_callees(".fini")
+        self._called = sorted(from_init + from_fini)
+        self._entry_helpers = self._callees(self.entry)
+        self._find_crtbegin(
+            self._pointers(".init_array") + from_init, self._pointers(".fini_array") + from_fini
+        )
 
     def is_all_in(self, start: int, end: int) -> bool:
         """Whether a range holds little or nothing but crt code, so that symbols would add nothing."""
@@ -66,21 +59,47 @@ class Startup:
             and end <= self.entry + _CRT_FUNCTION
         )
 
-    def mark(self, functions: list[Function]) -> None:
-        for function in functions:
-            start, end = function.start, function.end
-            helper = start in self._helpers and not function.in_table and function.verdict is Verdict.LEAF
-            if (
-                helper
-                or (start <= self.last and end > self.first)
-                or (self.entry and start <= self.entry < end)
-            ):
-                function.origin = Origin.TOOLCHAIN
+    def functions(self, functions: list[Function]) -> Iterator[Function]:
+        """Those of `functions`, which are in address order, that are crt code."""
+
+        def overlapping(start: int, end: int) -> list[Function]:
+            low = bisect_right(functions, start, key=lambda function: function.end)
+            return functions[low : bisect_right(functions, end, key=lambda function: function.start)]
+
+        if self.last:
+            yield from overlapping(self.first, self.last)
+        for vaddr in self._called:
+            yield from overlapping(vaddr, vaddr)
+        for vaddr in self._entry_helpers:
+            yield from (f for f in overlapping(vaddr, vaddr) if not f.in_table and f.verdict is Verdict.LEAF)
+        for stub in overlapping(self.entry, self.entry) if self.entry else ():
+            yield stub
+            # The dynamic linker's stub runs on into _dl_start_user, which has no caller either.
+            tail = overlapping(stub.end, stub.end) if not self._image.elf.segment(PT_INTERP) else []
+            yield from (f for f in tail if not f.in_table and self._image.elf.type != ET_EXEC)
 
     def allowance(self, start: int, end: int) -> int:
         """How much of a range to put down to crt code, on a machine whose instructions we do not read."""
         holds_crt = any(vaddr and start <= vaddr < end for vaddr in (self.entry, self.last))
         return min(end - start, 3 * _CRT_FUNCTION) if holds_crt else 0
+
+    def _entry(self) -> int:
+        """Older linkers give a library the start of .text as its entry point."""
+        elf = self._image.elf
+        is_library = elf.type != ET_EXEC and not elf.segment(PT_INTERP) and elf.section(".fini")
+        region = self._image.region_at(self._descriptors.code_of(elf.entry))
+        return 0 if region is None or (is_library and region.start == elf.entry) else self._code(elf.entry)
+
+    def _find_crtbegin(self, initializers: list[int], finalizers: list[int]) -> None:
+        for finalizer in finalizers:
+            following = [vaddr for vaddr in initializers if 0 < vaddr - finalizer <= _CRT_FUNCTION]
+            region = self._image.region_at(finalizer)
+            lowest = max(finalizer - 2 * _CRT_FUNCTION, region.start if region else 0)
+            below = [vaddr for vaddr in self._callees(finalizer) if lowest <= vaddr < finalizer]
+            if following and (below or self._isa is None):
+                self.first = max(below, default=finalizer - _CRT_FUNCTION)
+                self.last = min(following)
+                return
 
     def _code(self, pointer: int) -> int:
         vaddr = self._descriptors.code_of(pointer)
@@ -97,13 +116,27 @@ class Startup:
         places = range(section.vaddr, section.vaddr + section.size, elf.word_size)[:_POINTERS_READ]
         return [self._code(loaded_pointer(elf, vaddr)) for vaddr in places]
 
-    def _callees(self, vaddr: int) -> list[int]:
+    def _track(self, vaddr: int) -> Track | None:
         region = self._image.region_at(vaddr)
         if self._isa is None or region is None or not vaddr:
-            return []
+            return None
         track = Track(self._isa, vaddr, min(region.end, vaddr + _CRT_FUNCTION), OPEN_ENDED)
         track.run(vaddr, self._isa.entry(self.modes.get(vaddr, False)))
-        return track.callees
+        return track
+
+    def _callees(self, vaddr: int) -> list[int]:
+        track = self._track(vaddr)
+        return track.callees if track else []
+
+    def _section_callees(self, name: str) -> list[int]:
+        """Only crt files add to .init and .fini, where older ones call their functions."""
+        section = self._image.elf.section(name)
+        callees: list[int] = []
+        vaddr, end = (section.vaddr, section.vaddr + min(section.size, _CRT_FUNCTION)) if section else (0, 0)
+        while vaddr < end and (track := self._track(vaddr)):
+            callees += track.callees
+            vaddr = max(track.extent(), vaddr + track.isa.alignment)
+        return callees
 
 
 def is_rust(elf: Elf, debug: Elf | None) -> bool:
@@ -116,10 +149,9 @@ def is_rust(elf: Elf, debug: Elf | None) -> bool:
         ):
             return True
     section = elf.section(".rodata")
-    if section is None or elf.type == ET_REL:
+    if section is None or elf.type == ET_REL or not elf.section(".gcc_except_table"):  # std has one.
         return False
     for vaddr in range(section.vaddr, section.vaddr + min(section.size, elf.blob.size), _WINDOW):
-        data = elf.read_vaddr(vaddr, _WINDOW + 64)
-        if all(mark in data for mark in _RUST_MARKS):
+        if _RUST_MARK in elf.read_vaddr(vaddr, _WINDOW + len(_RUST_MARK)):
             return True
     return False

@@ -35,7 +35,7 @@ _LONGEST_OUTLINED: Final = 16
 
 class Aarch64(Isa):
     def __init__(self, image: Image) -> None:
-        super().__init__(image, [*(f"x{n}" for n in range(31)), "sp"], _SP, _FP, _LINK)
+        super().__init__(image, [f"x{n}" for n in range(31)] + ["sp"], _SP, _FP, _LINK)
         self.padding = re.compile(rb"(?:\x1f\x20\x03\xd5|\x00{4}|\xd4{4})*+")
         self.has_helpers = True
 
@@ -79,11 +79,18 @@ class Aarch64(Isa):
         machine.set(_SP, callee.registers[_SP])
         return callee.flow == RETURN  # Otherwise it ends in a jump, and this is a call after all.
 
+    def _is_erratum_veneer(self, target: int, vaddr: int) -> bool:
+        """For Cortex-A53, linkers move an access near the start of a page away, and jump back after it."""
+        back = 0x14000000 | (vaddr - target) >> 2 & 0x3FFFFFF
+        return self.image.read(target + 4, 4) == back.to_bytes(4, "little")
+
     def step(self, machine: Machine, code: bytes, at: int, vaddr: int) -> int:
         word = little_word(code, at)
         group = word >> 25 & 15
         if group >> 1 == 5:
             _control(machine, word, vaddr)
+            if machine.flow == JUMP and vaddr & 0xFFF <= 8 and self._is_erratum_veneer(machine.target, vaddr):
+                machine.flow = NEXT
         elif group & 5 == 4:
             _load_or_store(machine, word)
         elif word & 0xBF800000 == 0x91000000:  # add and sub of an immediate

@@ -28,7 +28,7 @@ _PADDING: Final = re.compile(
 
 class Arm(Isa):
     def __init__(self, image: Image) -> None:
-        super().__init__(image, [*(f"r{n}" for n in range(13)), "sp", "lr", "pc"], SP, FP, LR)
+        super().__init__(image, [f"r{n}" for n in range(13)] + ["sp", "lr", "pc"], SP, FP, LR)
         self.alignment = 2
         self.padding = _PADDING
         self.reads_rows = False
@@ -52,8 +52,8 @@ class Arm(Isa):
             return True
         if little_word(code, at) >> 16 == 0xE92D or little_word(code, at) == 0xE12FFF1E:  # push, bx lr
             return False
-        first, *others = (code[at + n] >> 4 for n in (3, 7, 11, 15))
-        return first != 0xE or not (0xE in others or others[0] >> 1 == others[1] >> 1)
+        others = [code[at + n] >> 4 for n in (7, 11, 15)]
+        return code[at + 3] >> 4 != 0xE or not (0xE in others or others[0] >> 1 == others[1] >> 1)
 
     def step(self, machine: Machine, code: bytes, at: int, vaddr: int) -> int:
         if machine.thumb:

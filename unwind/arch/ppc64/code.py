@@ -30,6 +30,8 @@ _LINK: Final = 32
 _ALWAYS: Final = 0x14  # Bits of a conditional branch's BO field.
 _READ_PC: Final = 0x429F0005  # bcl 20,31,.+4
 _BLR: Final = 0x4E800020
+_MTCTR_R12: Final = 0x7D8903A6
+_STDU_R1: Final = 0xF821
 _TRAP: Final = 0x7FE00008
 _LONGEST_MILLICODE: Final = 26
 _MILLICODE_WORDS: Final = [0xE8010010, 0xF8010010, 0x7C0803A6]  # ld r0,16(r1); std r0,16(r1); mtlr r0
@@ -37,7 +39,7 @@ _MILLICODE_WORDS: Final = [0xE8010010, 0xF8010010, 0x7C0803A6]  # ld r0,16(r1); 
 
 class Ppc64(Isa):
     def __init__(self, image: Image) -> None:
-        super().__init__(image, [*(f"r{n}" for n in range(32)), "lr"], _SP, _SP, _LINK)
+        super().__init__(image, [f"r{n}" for n in range(32)] + ["lr"], _SP, _SP, _LINK)
         self.big_endian = image.elf.big_endian
         # Nops, and the traceback table after a function: a zero word, then eight bytes.
         nops = (
@@ -77,9 +79,18 @@ class Ppc64(Isa):
         return end
 
     def run_helper(self, machine: Machine, target: int) -> bool:
-        return target == MILLICODE or self.is_runtime(target, 0)
+        return target == MILLICODE or self._is_millicode(target)
 
     def is_runtime(self, start: int, size: int) -> bool:
+        """Millicode, or the stubs that the linker puts in .text: they soon jump through r12."""
+        code = self.image.read(start, 4 * _LONGEST_MILLICODE)
+        for at in range(0, len(code) - 3, 4):
+            word = self._word(code, at)
+            if word in (_MTCTR_R12, _BLR) or word >> 16 == _STDU_R1 or _is_call(word):
+                return word == _MTCTR_R12 or self._is_millicode(start)
+        return False
+
+    def _is_millicode(self, start: int) -> bool:
         """_savegpr0_N and its kin, which -Os calls, move one saved register after another and return."""
         code = self.image.read(start, 4 * _LONGEST_MILLICODE)
         for at in range(0, len(code) - 3, 4):

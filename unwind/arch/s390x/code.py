@@ -15,6 +15,7 @@ from unwind_audit.unwind.code.isa import BREAKS, KEEPS, Isa
 from unwind_audit.unwind.code.machine import (
     BRANCH,
     CALL,
+    ENTRY_SP,
     INDIRECT,
     JUMP,
     LOWEST_STACK,
@@ -52,11 +53,12 @@ class S390x(Isa):
 
     def quirk(self, machine: Machine) -> Quirk:
         sp = machine.registers[_SP]
+        # The caller's r15 is there as the chain, and again among the registers saved just below the caller's.
         if (
             machine.at(sp + _PACKED_CHAIN) > LOWEST_STACK
-            and machine.at(sp + _PACKED_CHAIN - 8) > LOWEST_STACK
+            and machine.at(ENTRY_SP + _PACKED_CHAIN - 8) == ENTRY_SP
         ):
-            return Quirk.PACKED_STACK  # Below the chain is the saved r15; alone, it would be in this slot.
+            return Quirk.PACKED_STACK
         return Quirk.FRAME_POINTER_ONLY if machine.registers[_FRAME_POINTER] == sp else Quirk.NONE
 
     def next_call(self, code: bytes, at: int, end: int) -> int:
