@@ -14,7 +14,7 @@ from unwind_audit.unwind.code.function import Function
 from unwind_audit.unwind.code.judge import Judgement, judge
 from unwind_audit.unwind.elf import PT_LOAD, Elf
 from unwind_audit.unwind.recordings.sample import Mapping
-from unwind_audit.unwind.symbols import Symbols, read_symbols
+from unwind_audit.unwind.symbols import Symbol, Symbols, read_symbols
 from unwind_audit.unwind.walks.place import Place
 from unwind_audit.unwind.walks.startup import Startup
 from unwind_audit.unwind.walks.stop import Stop
@@ -97,8 +97,8 @@ class Module:
 
     def name_at(self, vaddr: int) -> str:
         """The raw symbol; empty if there is none."""
-        symbols = self._symbols
-        return (symbols and self._guarded(lambda: symbols.name_at(vaddr))) or ""
+        symbol = self._symbol_at(vaddr)
+        return (symbol and self._guarded(lambda: symbol.name)) or ""
 
     def is_startup(self, vaddr: int) -> bool:
         """Is this in one of the functions that lead from the kernel to `main` or a thread function?"""
@@ -116,9 +116,12 @@ class Module:
     def sframe_place_at(self, vaddr: int) -> Place:
         return self._guarded(lambda: self._survey.sframe_place_at(vaddr)) or Place(None, Stop.BAD_TABLE)
 
+    def _symbol_at(self, vaddr: int) -> Symbol | None:
+        return self._symbols.symbol_at(vaddr) if self._symbols else None
+
     @cached_property
     def _survey(self) -> Survey:
-        return Survey(self._elf, self._debug, self.identity.path, self.name_at, self.function_at)
+        return Survey(self._elf, self._debug, self.identity.path, self._symbol_at)
 
     @cached_property
     def _judgement(self) -> Judgement | None:

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from typing import Final
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
-from unwind_audit.unwind.elf import Elf
+from unwind_audit.unwind.elf import EM_ARM, Elf
 from unwind_audit.unwind.tables.step import Step
 from unwind_audit.unwind.tables.symbolic import Frame, signed
 
 MAX_EXIDX_ENTRIES: Final = 4_000_000
-_EM_ARM: Final = 40
 _PT_ARM_EXIDX: Final = 0x70000001
 _CANNOT_UNWIND: Final = 1
 _COMPACT: Final = 0x80000000
@@ -65,12 +64,12 @@ class ExceptionIndex:
 
 
 def exidx(elf: Elf) -> ExceptionIndex | None:
-    segment = elf.segment(_PT_ARM_EXIDX) if elf.machine == _EM_ARM else None
-    if segment is None:
+    area = elf.section(ExceptionIndex.name) or elf.segment(_PT_ARM_EXIDX)
+    if area is None or elf.machine != EM_ARM:
         return None
-    if segment.size > 8 * MAX_EXIDX_ENTRIES:
+    if area.size > 8 * MAX_EXIDX_ENTRIES:
         raise LimitExceeded(f".ARM.exidx has more entries than the limit of {MAX_EXIDX_ENTRIES:,}")
-    return ExceptionIndex(elf, segment.vaddr, elf.read_vaddr(segment.vaddr, segment.size))
+    return ExceptionIndex(elf, area.vaddr, elf.read_vaddr(area.vaddr, area.size))
 
 
 def step_by(instructions: bytes) -> Step | None:

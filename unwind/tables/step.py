@@ -26,11 +26,30 @@ class Step:
         return rule is not None and rule.kind == UNDEFINED
 
 
-def step_of(row: Row) -> Step:
-    step = Step(row.cfa_register, row.cfa_offset, row.return_column, row.rules)
-    step.cfa_expression = row.cfa_expression
-    step.signal_frame = row.signal_frame
-    return step
+class StepPool:
+    """Gives equal rows one step. A large library has a million rows, but only thousands that differ."""
+
+    def __init__(self) -> None:
+        self._steps: dict[object, Step] = {}
+
+    def step_of(self, row: Row) -> Step:
+        rules = tuple(
+            [(column, rule.kind, rule.value, rule.expression) for column, rule in row.rules.items()]
+        )
+        key = (
+            row.cfa_register,
+            row.cfa_offset,
+            row.cfa_expression,
+            row.return_column,
+            row.signal_frame,
+            rules,
+        )
+        step = self._steps.get(key)
+        if step is None:
+            step = self._steps[key] = Step(row.cfa_register, row.cfa_offset, row.return_column, row.rules)
+            step.cfa_expression = row.cfa_expression
+            step.signal_frame = row.signal_frame
+        return step
 
 
 def outermost_step() -> Step:

@@ -2,7 +2,6 @@
 
 # Hot: compiled by mypyc.
 
-import struct
 from typing import Final
 
 from unwind_audit.errors import MalformedInput
@@ -29,7 +28,15 @@ NOT_RECORDED: Final = -1
 NOT_CAPTURED: Final = -2
 NOT_DESCRIBED: Final = -3
 _ALL_ONES: Final = 0xFFFF_FFFF_FFFF_FFFF
-_MAX_SHORTCUT_OFFSET: Final = 1 << 30
+
+
+def word_at(data: bytes, at: int, size: int, big_endian: bool) -> int:
+    """Byte by byte, because compiled that makes no objects."""
+    if big_endian:
+        high = ((data[at] * 256 + data[at + 1]) * 256 + data[at + 2]) * 256 + data[at + 3]
+        return high if size == 4 else high << 32 | word_at(data, at + 4, 4, True)
+    low = ((data[at + 3] * 256 + data[at + 2]) * 256 + data[at + 1]) * 256 + data[at]
+    return low if size == 4 else word_at(data, at + 4, 4, False) << 32 | low
 
 
 class Layout:
@@ -37,11 +44,9 @@ class Layout:
 
     def __init__(self, arch: Architecture, convention: Convention) -> None:
         self.word_size = arch.word_size
-        self.word_shift = 3 if arch.word_size == 8 else 2
-        self.word_mask = (1 << 8 * arch.word_size) - 1
         self.big_endian = arch.big_endian
         self.follows_sp = arch.link is Link.BACKCHAIN
-        self.columns = convention.columns
+        self.columns = list(convention.columns.items())
         self.pc_index = convention.pc_index
         self.sp_index = convention.columns[convention.sp]
         self.fp_index = convention.columns[convention.fp]
@@ -52,37 +57,36 @@ class Layout:
         self.pops_silently = convention.pops_silently
         self.address_bits = list(convention.address_bits)
         self.mode_bit = convention.mode_bit
-        self._positions: dict[int, dict[int, int]] = {}
+        self._mask = 0
+        self._offsets = [-1] * 64
 
     def recorded(self, sample: Sample, index: int) -> int:
-        value = sample.register(index)
-        if value is None:
-            return NOT_RECORDED
-        return value if self.word_size == 8 else value & self.word_mask  # MIPS extends the sign.
+        """Of a 32-bit task's register only the low half counts: MIPS extends the sign."""
+        at = self._offsets_for(sample.register_mask)[index]
+        return NOT_RECORDED if at < 0 else word_at(sample.registers, at, self.word_size, False)
 
     def all_recorded(self, sample: Sample) -> dict[int, int]:
-        mask = sample.register_mask
-        positions = self._positions.get(mask)
-        if positions is None:
-            positions = self._positions[mask] = {
-                column: (mask & (1 << index) - 1).bit_count()
-                for column, index in self.columns.items()
-                if mask >> index & 1
-            }
-        raw = struct.unpack_from(f"<{mask.bit_count()}Q", sample.registers)
         values: dict[int, int] = {}
-        for column, position in positions.items():
-            value: int = raw[position]
+        for column, index in self.columns:
+            value = self.recorded(sample, index)
             # x86 reports all ones for the registers that it did not save on entry to the kernel.
-            if value != _ALL_ONES or column == self.fp:
-                values[column] = value if self.word_size == 8 else value & self.word_mask
+            if value != NOT_RECORDED and (value != _ALL_ONES or column == self.fp):
+                values[column] = value
         return values
+
+    def _offsets_for(self, mask: int) -> list[int]:
+        if mask != self._mask:
+            self._mask = mask
+            self._offsets = [
+                8 * (mask & (1 << n) - 1).bit_count() if mask >> n & 1 else -1 for n in range(64)
+            ]
+        return self._offsets
 
 
 class Shortcut:
     """A step cut down to sp, fp and the return address, which is all that most frames need.
 
-    `to_sp` leads from sp or fp to the caller's sp. Slots count in words from the caller's sp.
+    `to_sp` leads from sp or fp to the caller's sp. Slots are offsets from the caller's sp.
     """
 
     def __init__(self, place: Place, layout: Layout | None) -> None:
@@ -109,17 +113,17 @@ class Shortcut:
             if rule is None or (rule.kind == SAME_VALUE and column == layout.fp):
                 continue
             offset = rule.value + layout.cfa_bias
-            if rule.kind != OFFSET or offset % layout.word_size:
+            if rule.kind != OFFSET:
                 return False
             if column == step.return_column:
-                self.return_slot = offset >> layout.word_shift
+                self.return_slot = offset
             elif column == layout.fp:
                 self.restores_fp = True
-                self.fp_slot = offset >> layout.word_shift
+                self.fp_slot = offset
             else:
                 self.restores_sp = True
-                self.sp_slot = offset >> layout.word_shift
-        return abs(self.to_sp) < _MAX_SHORTCUT_OFFSET
+                self.sp_slot = offset
+        return True
 
 
 class Registers:
@@ -139,6 +143,8 @@ class Registers:
         at = address - self._base
         if at < 0 or at + size > len(self._stack):
             return NOT_CAPTURED
+        if size == self._layout.word_size:
+            return word_at(self._stack, at, size, self._layout.big_endian)
         return int.from_bytes(self._stack[at : at + size], "big" if self._layout.big_endian else "little")
 
     def unwind(self, step: Step, pc: int) -> int:

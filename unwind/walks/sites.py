@@ -39,6 +39,10 @@ class Site:
         self.shortcut = _NO_SHORTCUT
         self._sframe_shortcut: Shortcut | None = None
         self._function: Function | None = None
+        self._caller: Site | None = None
+        self._caller_address = 0
+        self._other_caller: Site | None = None
+        self._other_caller_address = 0
         self._judged = False
         self._name: str | None = None
         self._startup: bool | None = None
@@ -76,6 +80,18 @@ class Site:
     def is_generated(self) -> bool:
         """In memory that no file backs, as the code of a JIT compiler is."""
         return self.mapping is not None and self.mapping.path.startswith(_FILELESS)
+
+    def caller_at(self, address: int, locator: "Locator", sample: Sample) -> "Site":
+        """The site of a return address found in this frame. Few frames have many, so two are remembered."""
+        caller = self._caller
+        if caller is not None and address == self._caller_address:
+            return caller
+        other = self._other_caller
+        if other is not None and address == self._other_caller_address:
+            return other
+        self._other_caller, self._other_caller_address = caller, self._caller_address
+        self._caller, self._caller_address = locator.site(sample, address, False), address
+        return self._caller
 
     def settle(self, module: Module, vaddr: int, layout: Layout | None) -> None:
         self.module = module

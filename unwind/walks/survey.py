@@ -8,12 +8,12 @@ from typing import Generic, TypeVar
 
 from unwind_audit.errors import Error, MalformedInput
 from unwind_audit.unwind.arch import of_elf
-from unwind_audit.unwind.code.function import Function
 from unwind_audit.unwind.elf import ET_EXEC, PT_INTERP, Elf, Section
+from unwind_audit.unwind.symbols import Symbol
 from unwind_audit.unwind.tables.cfi import FrameTable, debug_frame, eh_frame
 from unwind_audit.unwind.tables.ehabi import exidx
 from unwind_audit.unwind.tables.sframe import sframe
-from unwind_audit.unwind.tables.step import Step, outermost_step, step_of
+from unwind_audit.unwind.tables.step import Step, StepPool, outermost_step
 from unwind_audit.unwind.walks.convention import Convention, convention_of
 from unwind_audit.unwind.walks.machine import Code
 from unwind_audit.unwind.walks.place import Place
@@ -54,20 +54,15 @@ def _indexed(table: FrameTable | None) -> FrameTable | None:
 
 class Survey:
     def __init__(
-        self,
-        elf: Elf,
-        debug: Elf | None,
-        path: str,
-        name_at: Callable[[int], str],
-        function_at: Callable[[int], Function | None],
+        self, elf: Elf, debug: Elf | None, path: str, symbol_at: Callable[[int], Symbol | None]
     ) -> None:
         arch = of_elf(elf)
         self._elf = elf
         self._file_name = os.path.basename(path)
-        self._name_at = name_at
-        self._function_at = function_at
+        self._symbol_at = symbol_at
         self._convention = convention_of(arch) if arch else None
         self._code = Code(elf)
+        self._steps = StepPool()
         self._stubs = [section for name in _STUB_SECTIONS if (section := elf.section(name))]
         self._cfi = (
             _Once(lambda: _indexed(eh_frame(elf))),
@@ -105,13 +100,13 @@ class Survey:
     def _cfi_step(self, vaddr: int) -> Step | None:
         for read in self._cfi:
             if (table := read()) and (row := table.row_at(vaddr)):
-                return step_of(row)
+                return self._steps.step_of(row)
         return None
 
     def _described(self, convention: Convention, step: Step, vaddr: int, exact: bool) -> Place:
         if step.is_outermost or step.signal_frame:
             return Place(step)
-        if self._is_start(vaddr if exact else vaddr - 1) or self._ends_thread(convention, vaddr, exact):
+        if self._is_start(vaddr if exact else vaddr - 1):
             return Place(outermost_step())
         return _doubtful(CodeReader(self._code, convention).correction(step, vaddr, exact)) or Place(step)
 
@@ -131,8 +126,8 @@ class Survey:
         step = (not exact and by_table) or reader.by_epilogue(vaddr, exact)
         if not step and self._is_start(inside):
             return Place(outermost_step())
-        if not step and convention.decoder and (function := self._function_at(inside)):
-            step = reader.by_prologue(function.start, vaddr, exact)
+        if not step and (symbol := self._symbol_at(inside)):
+            step = reader.by_prologue(symbol.start, vaddr, exact)
         return _doubtful(step or by_table or reader.by_nearest_prologue(vaddr, exact)) or Place(None)
 
     def _trampoline_step(self, convention: Convention, vaddr: int, exact: bool) -> Step | None:
@@ -156,7 +151,7 @@ class Survey:
         return step if step and step.signal_frame else None
 
     def _ends_thread(self, convention: Convention, vaddr: int, exact: bool) -> bool:
-        """Is this where `clone` calls the thread function? Its table, if any, is that of the parent."""
+        """Is this where `clone` calls the thread function? Some C libraries leave that undescribed."""
         if exact or not convention.thread_exits:
             return False
         after = self._code.read(vaddr, _EXIT_REACH)
@@ -167,8 +162,8 @@ class Survey:
         entry = self._entry
         if not entry or not entry <= vaddr < entry + _START_SIZE:
             return False
-        if name := self._name_at(vaddr):
-            return name in _START_NAMES
+        if symbol := self._symbol_at(vaddr):
+            return symbol.name in _START_NAMES
         if any((t := read()) and (fde := t.fde_at(vaddr)) and fde.start > entry for read in self._cfi):
             return False
         # Old linkers give a library the start of its code as an entry point.

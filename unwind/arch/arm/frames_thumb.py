@@ -64,7 +64,9 @@ def _narrow(machine: Machine, half: int) -> None:
 
 
 def _high_registers(machine: Machine, operation: int, target: int, source: int) -> None:
-    if operation == 3 or (operation == 2 and target == PC):  # bx; mov pc
+    if operation == 3 and source == PC:  # The way into an A32 PLT entry.
+        machine.pc = machine.pc + 2 & ~3
+    elif operation == 3 or (operation == 2 and target == PC):  # bx; mov pc
         jump(machine, source)
     elif operation == 1:  # cmp
         pass
