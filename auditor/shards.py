@@ -97,8 +97,8 @@ def merge(paths: Sequence[str], overrides: Mapping[str, Any]) -> Result:
     gatekeeper = pipeline.gatekeeper_for(options)
     collected = _joined([parts[index].collected for index in sorted(parts)])
     collected.problems += problems + _missing(parts, first.count)
-    with Engine() as engine:  # Idle unless a binary's debug file fell in another shard.
-        pipeline.second_look(engine, collected)
+    with Engine(options.jobs, options.use_cache) as engine:
+        pipeline.second_look(engine, collected)  # Only of binaries whose debug file fell in another shard.
     return pipeline.conclude(collected, options, gatekeeper)
 
 

@@ -14,6 +14,7 @@ from unwind_audit.auditor.job import Job, Task
 from unwind_audit.auditor.sources import checksums
 from unwind_audit.auditor.sources.opening import open_regular
 from unwind_audit.auditor.sources.refs import Kind, Ref
+from unwind_audit.auditor.threads import in_threads
 from unwind_audit.errors import Error
 from unwind_audit.rules.facts.package import PackageFacts
 
@@ -53,7 +54,7 @@ class Memory:
                 large.append(task)
             else:
                 yield task, self._load(self._key(task.job))
-        for task, key in zip(large, self._keys(large), strict=True):
+        for task, key in in_threads(lambda task: self._key(task.job), large, self._threads):
             yield task, self._load(key)
 
     def keep(self, task: Task, facts: PackageFacts) -> None:
@@ -81,17 +82,6 @@ class Memory:
             with suppress(ValueError, Error):
                 return plain.from_plain(json.loads(data), PackageFacts)
         return None
-
-    def _keys(self, tasks: list[Task]) -> Iterator[bytes | None]:
-        if not tasks:
-            return
-        from concurrent.futures import ThreadPoolExecutor
-
-        threads = ThreadPoolExecutor(self._threads)
-        try:
-            yield from threads.map(self._key, [task.job for task in tasks])
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
 
     def _key(self, job: Job) -> bytes | None:
         """None if nothing vouches for the contents of one of its files."""

@@ -13,7 +13,9 @@ from unwind_audit.auditor.options import Options
 
 @click.command("merge")
 @click.argument("results", metavar="RESULT...", nargs=-1, required=True)
-@shared.with_options(shared.GATE, shared.SAMPLES, shared.FORECAST, shared.MODULES, shared.WALKER)
+@shared.with_options(
+    shared.GATE, shared.SAMPLES, shared.FORECAST, shared.MODULES, shared.WALKER, shared.ENGINE
+)
 @output_options
 def command(results: tuple[str, ...], options: Options, output: Output) -> Status:
     """Join the results of a sharded audit into the result of the whole.

@@ -39,4 +39,4 @@ def add_debug_packages(listing: Listing) -> None:
 
 
 def _is_debug(ref: Ref) -> bool:
-    return "-debuginfo" in ref.name  # Also kernel-debuginfo-common-ARCH.
+    return "-debuginfo" in ref.name or ref.name.endswith(("-dbgsym", "-dbg"))

@@ -4,7 +4,6 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import BinaryIO, Literal
 
@@ -13,6 +12,7 @@ from unwind_audit.auditor.files import replacing
 from unwind_audit.auditor.sources import urls, web
 from unwind_audit.auditor.sources.opening import open_ref, open_regular, with_failover
 from unwind_audit.auditor.sources.refs import Kind, Listing, Ref, shown
+from unwind_audit.auditor.threads import in_threads
 from unwind_audit.errors import Error, MalformedInput, UnreadableInput, UsageError
 from unwind_audit.unwind.blob import Blob, FileBlob
 from unwind_audit.unwind.elf import Elf
@@ -62,12 +62,10 @@ class Debuginfod:
     def debug_refs(self, build_ids: Iterable[str]) -> Listing:
         """Of the debug files that the servers have. The join checks their ids, as it does for any other."""
         listing = Listing()
-        threads = ThreadPoolExecutor(MAX_LOOKUPS)
-        try:
-            for found in threads.map(self._find, filter(_BUILD_ID.fullmatch, build_ids)):
-                listing.extend(found)
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+        for _, found in in_threads(self._find, list(filter(_BUILD_ID.fullmatch, build_ids)), MAX_LOOKUPS):
+            listing.extend(found)
+        listing.refs.sort(key=lambda ref: ref.location)
+        # One for each server: the first, which is the one that gives the cause.
         listing.problems = list({problem.input: problem for problem in reversed(listing.problems)}.values())
         return listing
 

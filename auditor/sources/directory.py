@@ -2,6 +2,7 @@
 
 import os
 
+from unwind_audit.auditor.sources.choice import choose
 from unwind_audit.auditor.sources.local import walk
 from unwind_audit.auditor.sources.refs import Kind, Listing, Ref, Selection, shown
 
@@ -13,7 +14,6 @@ def list_path(path: str, selection: Selection) -> Listing:
     walked = walk(path, selection)
     if not os.path.isdir(path) or not (folders := _repositories(path, walked.refs)):
         return walked
-    from unwind_audit.auditor.sources.choice import choose
     from unwind_audit.auditor.sources.repository import Repository, packages
 
     listing = Listing()
@@ -24,6 +24,7 @@ def list_path(path: str, selection: Selection) -> Listing:
             listed.update(_key(ref.location) for ref in offered)
             listing.extend(choose(offered, selection))
     listing.refs += [ref for ref in walked.refs if _key(ref.location) not in listed]
+    listing.spare += [ref for ref in walked.spare if _key(ref.location) not in listed]
     listing.problems += [problem for problem in walked.problems if _key(problem.input) not in listed]
     return listing
 

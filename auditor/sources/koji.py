@@ -134,7 +134,7 @@ class _Koji:
             request = xmlrpc.client.dumps(arguments, method).encode()
         except (OverflowError, UnicodeError) as error:
             raise MalformedInput(f"cannot ask Koji to {method}: {error}") from error
-        reply = web.call(self._hub, request, "text/xml")
+        reply = web.call(self._hub, request)
         # Only a DOCTYPE can declare entities. A NUL would show UTF-16, in which we could not see one.
         if b"<!DOCTYPE" in reply or b"\0" in reply:
             raise MalformedInput(f"{self._hub} is not a Koji hub", f"set {HUB_VARIABLE}")

@@ -13,6 +13,7 @@ from unwind_audit.errors import UnreadableInput
 T = TypeVar("T")
 
 MAX_FAILOVERS = 8
+_STALE_METADATA = "fetch it again, or run createrepo_c if the change was meant"
 
 
 class BadCopy(UnreadableInput):
@@ -55,6 +56,8 @@ def open_regular(path: str) -> BinaryIO:
 
 @contextmanager
 def _open_local(ref: Ref) -> Iterator[BinaryIO]:
+    if ref.checksum and not os.path.lexists(ref.location):
+        raise UnreadableInput("the metadata lists it, but it is absent", _STALE_METADATA)
     with open_regular(ref.location) as file:
         if ref.checksum:
             _verify(file, ref.checksum)
@@ -68,7 +71,4 @@ def _verify(file: BinaryIO, listed: str) -> None:
     except OSError as error:
         raise UnreadableInput(error.strerror or str(error)) from error
     if found != listed:
-        raise UnreadableInput(
-            checksums.mismatch(found, listed),
-            "fetch it again, or run createrepo_c if it was replaced on purpose",
-        )
+        raise UnreadableInput(checksums.mismatch(found, listed), _STALE_METADATA)

@@ -5,12 +5,12 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from unwind_audit.auditor.archives.compression import decompressed
 from unwind_audit.auditor.archives.stream import Piece, Stream, chunks_of
 from unwind_audit.auditor.sources import checksums, urls
-from unwind_audit.auditor.sources.opening import open_ref, with_failover
+from unwind_audit.auditor.sources.opening import open_ref, open_regular, with_failover
 from unwind_audit.auditor.sources.records import Record, records
 from unwind_audit.auditor.sources.refs import Kind, Ref
 from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput
@@ -28,7 +28,7 @@ class Repository:
     bases: tuple[str, ...]  # One directory, or the URLs of mirrors, best first.
     remote: bool = True
     root: str = ""  # Of a local one: the directory that the user named, which its metadata may not leave.
-    repomd_checksums: tuple[str, ...] = ()  # From a metalink: any of them will do.
+    repomd_checksums: tuple[str, ...] = ()  # From a metalink: of one algorithm; any will do.
 
 
 def packages(repository: Repository) -> list[Ref]:
@@ -49,34 +49,32 @@ def _reading(name: str) -> Iterator[None]:
 
 
 def _find_primary(repository: Repository) -> tuple[Repository, Ref]:
-    """From the first mirror whose repomd.xml is sound. Those that failed before it are dropped."""
-    errors = []
-    for start, base in enumerate(repository.bases):
-        usable = Repository(repository.bases[start : start + MAX_MIRRORS], repository.remote, repository.root)
-        try:
-            return usable, _primary_in(_repomd(repository, base), usable)
-        except UnreadableInput as error:
-            errors.append(error)
-    raise errors[0] if errors else UnreadableInput("no mirror offers it over HTTP")
-
-
-def _repomd(repository: Repository, base: str) -> Iterator[Record]:
-    fields = ("location", "checksum", "size")
+    """With the mirrors to ask for packages: the first with a sound repomd.xml, and a few more."""
     if not repository.remote:
-        with open_ref(Ref(os.path.join(base, REPOMD), Kind.RPM)) as file:
-            yield from records(chunks_of(file), "repomd", "data", fields)
-        return
+        with open_regular(os.path.join(repository.bases[0], REPOMD)) as file:
+            return repository, _primary_in(chunks_of(file), repository)
     from unwind_audit.auditor.sources import web
 
-    data = web.call(urls.below(base, REPOMD))
-    listed = repository.repomd_checksums
-    if listed and not any(checksums.of_file(io.BytesIO(data), like) == like for like in listed):
+    bases = {urls.below(base, REPOMD): base for base in repository.bases}
+    fault = UnreadableInput("no mirror offers it over HTTP")
+    while bases:
+        url, data = web.call_any(list(bases))
+        usable = replace(repository, bases=(bases.pop(url), *bases.values())[:MAX_MIRRORS])
+        try:
+            _check_repomd(data, repository.repomd_checksums)
+            return usable, _primary_in([data], usable)
+        except UnreadableInput as error:
+            fault = error
+    raise fault
+
+
+def _check_repomd(data: bytes, listed: tuple[str, ...]) -> None:
+    if listed and checksums.of_file(io.BytesIO(data), listed[0]) not in listed:
         raise UnreadableInput("its checksum is not the one in the metalink", "the mirrors may be syncing")
-    yield from records([data], "repomd", "data", fields)
 
 
-def _primary_in(repomd: Iterator[Record], repository: Repository) -> Ref:
-    for record in repomd:
+def _primary_in(repomd: Iterable[Piece], repository: Repository) -> Ref:
+    for record in records(repomd, "repomd", "data", ("location", "checksum", "size")):
         if record.attributes.get("type") == "primary":
             location, *mirrors = _locate(record, repository)
             return Ref(

@@ -4,12 +4,13 @@ import importlib
 import os
 import re
 from collections.abc import Sequence
+from functools import cache
 from urllib.parse import unquote
 
 from unwind_audit.auditor.sources import urls
 from unwind_audit.auditor.sources.choice import add_debug_packages
 from unwind_audit.auditor.sources.directory import list_path
-from unwind_audit.auditor.sources.refs import Listing, Ref, Selection
+from unwind_audit.auditor.sources.refs import Kind, Listing, Ref, Selection
 from unwind_audit.errors import UnreadableInput
 
 # The first pattern to match gives the `module.function` that lists an input. They are imported only then,
@@ -39,11 +40,23 @@ def resolve(inputs: Sequence[str], selection: Selection) -> Listing:
         with listing.noting(location):
             listing.extend(_list(location, selection))
     add_debug_packages(listing)
-    unique: dict[str, Ref] = {}
-    for ref in listing.refs:
-        unique.setdefault(ref.location if ref.remote else os.path.abspath(ref.location), ref)
-    listing.refs = list(unique.values())
+    listing.refs = _unique(listing.refs)
     return listing
+
+
+def _unique(refs: list[Ref]) -> list[Ref]:
+    """One name for each file: that which metadata lists, or else the first."""
+    real_folder = cache(os.path.realpath)
+    unique: dict[str, Ref] = {}
+    for ref in refs:
+        key = ref.location
+        if not ref.remote:
+            folder, name = os.path.split(key)
+            follow = ref.kind is not Kind.LINK and os.path.islink(key)
+            key = os.path.realpath(key) if follow else os.path.join(real_folder(folder), name)
+        if key not in unique or (ref.checksum and not unique[key].checksum):
+            unique[key] = ref
+    return list(unique.values())
 
 
 def _list(location: str, selection: Selection) -> Listing:

@@ -128,15 +128,22 @@ def revision(response: requests.Response) -> str:
     return f"{tag} {modified}".strip()
 
 
-def call(url: str, body: bytes | None = None, content_type: str = "") -> bytes:
-    """The whole of a small reply. With `body`, a POST, which must be safe to repeat."""
-    method, headers = ("GET", None) if body is None else ("POST", {"Content-Type": content_type})
+def call(url: str, body: bytes | None = None) -> bytes:
+    """The whole of a small reply. With an XML `body`, a POST, which must be safe to repeat."""
+    return call_any([url], body)[1]
+
+
+def call_any(urls: Sequence[str], body: bytes | None = None) -> tuple[str, bytes]:
+    """As `call`, from the first of the equivalent `urls` to answer."""
+    method, headers = ("GET", None) if body is None else ("POST", {"Content-Type": "text/xml"})
     for failures in range(1, MAX_ROUNDS + 1):
-        with request([url], method, headers, body)[1] as response:
+        url, response = request(urls, method, headers, body)
+        with response:
             try:
-                return _whole(Body(response))
+                return url, _whole(Body(response))
             except BROKEN as error:
                 cause = describe(error)
+        blame(url)
         if failures < MAX_ROUNDS:
             pause(failures)
     raise UnreadableInput(f"{cause} (tried {MAX_ROUNDS} times)")

@@ -221,4 +221,13 @@ baseurl={server.url}/testing
 
 
 def test_a_file_that_is_named_twice_is_listed_once(repo):
-    assert listed(repo, repo.absolute().as_uri(), repo / "Packages" / BAD) == [BAD, GOOD]
+    Path("link.rpm").symlink_to(repo / "Packages" / BAD)
+    assert listed("link.rpm", repo, repo.absolute().as_uri()) == [BAD, GOOD]
+
+
+def test_a_failing_mirror_is_asked_for_metadata_only_once(serve, server, repo):
+    failing = serve()
+    failing.routes["/repodata/repomd.xml"] = status(503)
+    Path("x.repo").write_text(f"[x]\nbaseurl={failing.url},{server.url}")
+    assert listed("x.repo") == [BAD, GOOD]
+    assert len(failing.seen) == 1

@@ -47,22 +47,33 @@ def test_the_result_is_the_same_for_any_workers_cache_or_sharding(repo, split, c
         assert cli("merge", *reversed(split(count, repo)), "--format", "json") == whole
 
 
-@pytest.mark.parametrize("tree", ["rpm-trees/faults", "profiled/s390x-mixed"])
-def test_debug_files_and_recordings_of_labelled_trees_survive_sharding(data, tree, split, cli):
-    whole = cli(data / tree, "--format", "json").json
-    assert cli("merge", *split(3, data / tree), "--format", "json").json == whole
+@pytest.mark.system
+def test_recordings_are_unwound_against_all_shards(data, split, cli):
+    whole = cli(data / "profiled/s390x-mixed", "--format", "json").json
+    assert whole["recordings"]
+    assert cli("merge", *split(3, data / "profiled/s390x-mixed"), "--format", "json").json == whole
+
+
+def test_merging_packages_with_their_debug_files_reads_none_of_them(data, split, cli):
+    shutil.copytree(data / "rpm-trees/after/s390x", "tree")
+    whole, paths = cli("tree", "--format", "json").json, split(3, "tree")
+    Path("tree").rename("gone")
+    assert cli("merge", *paths, "--format", "json").json == whole
+
+
+def test_a_debug_file_in_another_shard_still_names_the_culprits(data, split, cli, monkeypatch):
+    tree = data / "rpm-trees/after/s390x"
+    whole = cli(tree, "--format", "json").json
+    monkeypatch.setattr(
+        shards, "select", lambda refs, i, _: [r for r in refs if ("debug" in r.name) == (i == 1)]
+    )
+    assert cli("merge", *split(2, tree), "--format", "json").json == whole
 
 
 def test_the_options_of_the_shards_apply_unless_merge_has_its_own(repo, split, cli):
     paths = split(2, repo, "--fail-on", "never")
     assert cli("merge", *paths).status == 0
     assert cli("merge", *paths, "--fail-on", "error").status == 1
-
-
-def test_merging_needs_no_package(repo, split, cli):
-    paths = split(2, repo)
-    shutil.rmtree(repo)
-    assert len(cli("merge", *paths, "--format", "json").json["packages"]) == 20
 
 
 def other_scanner(cli):
