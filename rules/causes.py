@@ -46,8 +46,8 @@ OPTED_OUT = _cause(
     If the distribution does not ask for it and you do not mean to change that, audit with the
     distribution's own policy, such as `--policy fedora`.
     """,
-    "Remove any `%undefine _include_frame_pointers` or change to `%{{optflags}}` from the spec. If there "
-    "is none, add `{flags}` to the distribution's macros, or to the spec with "
+    "If the spec has `%undefine _include_frame_pointers` or takes the flag out of `%{{optflags}}`, remove "
+    "that. If not, add `{flags}` to the distribution's macros, or to the spec with "
     "`%global optflags %{{optflags}} {flags}`.",
 )
 
@@ -69,7 +69,7 @@ FLAG_MISSING = _cause(
     "it was compiled without the flag",
     """The code shows that the compiler was not given the flag. Only an RPM records which flags the
     distribution offered, so for any other file the audit cannot tell whether the build was never
-    asked or did not listen.
+    asked or did not listen. In a stripped file, assembly can look the same; its debug file tells.
     """,
     "Rebuild with `{flags}` at the end of CFLAGS and CXXFLAGS.",
     rpm=_RPM_ADD,

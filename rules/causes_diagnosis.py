@@ -7,6 +7,7 @@ from unwind_audit.rules import causes
 from unwind_audit.rules.causes import Cause
 from unwind_audit.rules.facts.code import Culprit
 from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.package import BinaryKind
 from unwind_audit.rules.producers import Setting, by_setting, opposite, parse_producer, setting, unit_groups
 from unwind_audit.rules.wording import share
 from unwind_audit.text import counted
@@ -62,7 +63,18 @@ class Diagnosis:
             if more := self._code.culprit_count - len(self._code.culprits):
                 yield f"and {counted(more, 'more file')}"
         if self._flag and self.cause not in (causes.GO, causes.RUST, causes.OTHER_TOOLCHAIN):
+            if self._is_static_program():
+                yield "it is linked statically, so the C library's archive needs the flag too"
+            if self._may_be_assembly():
+                yield "some functions have no unwind table entry, as in assembly: the debug file would tell"
             yield from self._recorded_flags()
+
+    def _may_be_assembly(self) -> bool:
+        return self._binary.units is None and bool(self._code.gaps.count and self._code.covered_percent)
+
+    def _is_static_program(self) -> bool:
+        facts = self._binary.facts
+        return facts.kind is BinaryKind.PROGRAM and not facts.needed and not facts.interpreter
 
     def _recorded_flags(self) -> Iterator[str]:
         total = self._units.total()

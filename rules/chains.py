@@ -1,5 +1,6 @@
 """The check that the `frame-pointer` and `backchain` rules share."""
 
+import posixpath
 from collections.abc import Iterator
 
 from unwind_audit.rules import causes
@@ -73,5 +74,6 @@ def _assembly_evidence(assembly: Offenders) -> Iterator[str]:
 
 def _which(code: CodeFacts) -> str:
     if code.culprits and all(culprit.source for culprit in code.culprits):
-        return f" (from {listed([culprit.source for culprit in code.culprits], code.culprit_count)})"
+        names = [posixpath.basename(culprit.source) for culprit in code.culprits]
+        return f" (from {listed(names, code.culprit_count)})"
     return naming(code.lacking)

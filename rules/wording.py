@@ -50,4 +50,8 @@ def places(offenders: Offenders) -> Iterator[str]:
     by_source: dict[str, list[str]] = {}
     for offender in offenders.first:
         by_source.setdefault(offender.source, []).append(offender.label)
-    return (f"{source}: {listed(names, len(names))}" for source, names in by_source.items() if source)
+    by_source.pop("", None)
+    for source, names in by_source.items():
+        yield f"{source}: {listed(names, len(names))}"
+    if by_source and (more := offenders.count - len(offenders.first)):
+        yield f"and {counted(more, 'more function')}, in these files or others"

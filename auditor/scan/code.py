@@ -3,26 +3,23 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import chain
+from typing import NamedTuple
 
 from unwind_audit.auditor.scan import code_tables
-from unwind_audit.auditor.scan.code_units import SourceMap, source_map, source_name, unit_facts
-from unwind_audit.rules.facts.code import CodeFacts, Culprit, Offender, Offenders
-from unwind_audit.rules.producers import shortened
-from unwind_audit.rules.requirements import Requirements
+from unwind_audit.auditor.scan.code_names import Namer
+from unwind_audit.auditor.scan.code_units import source_map, unit_facts
+from unwind_audit.rules.facts.code import CodeFacts, Culprit, Offenders
+from unwind_audit.rules.wording import NAMES_IN_A_MESSAGE
 from unwind_audit.unwind.code.chain import Chain, Tally, Thresholds, chain_of
-from unwind_audit.unwind.code.function import Function, Origin, Quirk, Verdict
+from unwind_audit.unwind.code.function import Origin, Quirk, Verdict
 from unwind_audit.unwind.code.judge import Judgement, judge
-from unwind_audit.unwind.dwarf import Unit
 from unwind_audit.unwind.elf import ET_EXEC, PT_DYNAMIC, Elf
-from unwind_audit.unwind.symbols import Symbols, demangled, read_symbols
 
 __all__ = ["archive_code_facts", "code_facts", "unit_facts"]
 
 OFFENDERS_KEPT = 40
 CULPRITS_KEPT = 12
-NAME_KEPT = 300  # Characters. Demangled templates run to thousands.
 
 _TOOLCHAIN_MARKS = (
     ("ocaml", ".dynstr", b"\0caml_program\0"),
@@ -33,11 +30,24 @@ _MARK_WINDOW = 8 << 20
 _C_IN_GO_PERCENT = 5  # Go's own linker drops the tables of the little C that its standard library has.
 
 
+class _Room(NamedTuple):
+    """How many functions of each kind are still to be named."""
+
+    lacking: int = OFFENDERS_KEPT
+    assembly: int = OFFENDERS_KEPT
+    gaps: int = OFFENDERS_KEPT
+
+    def after(self, facts: CodeFacts) -> "_Room":
+        named = facts.lacking, facts.assembly, facts.gaps
+        return _Room(*(room - len(offenders.first) for room, offenders in zip(self, named, strict=True)))
+
+
 def code_facts(elf: Elf, debug: Elf | None = None, dwz: Elf | None = None) -> CodeFacts:
     """`debug` is the binary's debug file, and `dwz` the file in which that keeps shared DWARF."""
     with source_map(debug or elf, dwz) as sources:
         judgement = judge(elf, debug, sources.assembly() if sources else ())
-        facts = _facts(elf, judgement, _Namer(elf, debug, sources))
+        namer = Namer(elf, debug, sources)
+        facts = _facts(elf, judgement, namer, _room_for(judgement, namer))
     return replace(
         facts,
         header=code_tables.table_header(elf),
@@ -50,74 +60,40 @@ def code_facts(elf: Elf, debug: Elf | None = None, dwz: Elf | None = None) -> Co
 
 def archive_code_facts(members: Iterable[tuple[str, Elf]]) -> CodeFacts:
     """A static archive counts as the one binary that all its members would make."""
-    parts = []
+    parts, room = [], _Room()
     for name, elf in members:
-        facts = _facts(elf, judge(elf), _Namer(elf, None, None, name))
-        culprits = (Culprit(name, facts.tally.lacking, facts.tally.callers),) if facts.tally.lacking else ()
-        parts.append(replace(facts, culprits=culprits, debug_frame=bool(elf.section(".debug_frame"))))
+        facts = _facts(elf, judge(elf), Namer(elf, member=name), room)
+        parts.append(replace(facts, debug_frame=bool(elf.section(".debug_frame"))))
+        room = room.after(facts)
     return _sum([part for part in parts if part.code_size] or parts)
 
 
-class _Namer:
-    """Gives functions their names and source files. It reads symbols only if one is asked for."""
-
-    def __init__(self, elf: Elf, debug: Elf | None, sources: SourceMap | None, member: str = "") -> None:
-        self._files = elf, debug
-        self._sources = sources
-        self._member = member
-        self.knows_sources = bool(sources or member)
-
-    @cached_property
-    def _symbols(self) -> Symbols:
-        return read_symbols(*self._files)
-
-    def offenders(self, functions: Sequence[Function], kept: int = OFFENDERS_KEPT) -> Offenders:
-        first = tuple(map(self._offender, functions[:kept]))
-        return Offenders(len(functions), sum(function.size for function in functions), first)
-
-    def culprits(self, callers: Iterable[Function]) -> list[Culprit]:
-        if not self._sources:
-            return []
-        lacking: Counter[Unit | None] = Counter()
-        keeps: Counter[Unit | None] = Counter()
-        for function in callers:
-            (keeps if function.verdict is Verdict.KEEPS else lacking)[
-                self._sources.unit_at(function.start)
-            ] += 1
-        return [
-            Culprit(source_name(unit) or "(unnamed)", count, count + keeps[unit], shortened(unit.producer))
-            if unit
-            else Culprit("", count, count + keeps[unit])
-            for unit, count in lacking.items()
-        ]
-
-    def _offender(self, function: Function) -> Offender:
-        name = demangled(self._symbols.name_at(function.start))[:NAME_KEPT]
-        unit = self._sources.unit_at(function.start) if self._sources else None
-        source = source_name(unit) if unit else self._member
-        return Offender(function.start, function.size, function.verdict, function.origin, name, source)
+def _room_for(judgement: Judgement, namer: Namer) -> _Room:
+    """Names tell little where nearly every function is at fault, and that is so of whole distributions."""
+    room = _Room()
+    if chain_of(judgement.tally, Thresholds()) is Chain.OFF and not namer.knows_sources:
+        room = room._replace(lacking=0)
+    if not judgement.covered_bytes and not any(gap.origin is Origin.ASSEMBLY for gap in judgement.gaps):
+        room = room._replace(gaps=NAMES_IN_A_MESSAGE)
+    return room
 
 
-def _facts(elf: Elf, judgement: Judgement, namer: _Namer) -> CodeFacts:
+def _facts(elf: Elf, judgement: Judgement, namer: Namer, room: _Room) -> CodeFacts:
     keeps, skips, breaks, compiled = Verdict.KEEPS, Verdict.SKIPS, Verdict.BREAKS, Origin.COMPILED
     faulty = [f for f in judgement.functions if f.verdict is breaks or f.verdict is skips]
     lacking = [f for f in faulty if f.origin is compiled]
     sound = (f for f in judgement.functions if f.verdict is keeps and f.origin is compiled)
     culprits = namer.culprits(chain(lacking, sound)) if lacking else []
-    # Where nearly every function is at fault and nothing tells them apart, their names are not worth reading.
-    everywhere = chain_of(judgement.tally, Thresholds()) is Chain.OFF and not namer.knows_sources
-    covered = _covered_percent(judgement)
-    untabled = (covered or 0) < Requirements().table_coverage_percent and len(judgement.gaps) > OFFENDERS_KEPT
     return CodeFacts(
         judgement.tally,
         code_size=judgement.code_size,
         table_size=code_tables.table_size(elf),
-        covered_percent=covered,
+        covered_percent=_covered_percent(judgement),
         reason=judgement.reason,
         toolchain=judgement.toolchain or (_other_toolchain(elf) if lacking else ""),
-        lacking=namer.offenders(lacking, 0 if everywhere else OFFENDERS_KEPT),
-        assembly=namer.offenders([f for f in faulty if f.origin is Origin.ASSEMBLY]),
-        gaps=namer.offenders(judgement.gaps, 0 if untabled else OFFENDERS_KEPT),
+        lacking=namer.offenders(lacking, room.lacking),
+        assembly=namer.offenders([f for f in faulty if f.origin is Origin.ASSEMBLY], room.assembly),
+        gaps=namer.offenders(judgement.gaps, room.gaps),
         lacking_in_table=sum(function.in_table for function in lacking),
         quirk=_main_quirk(Counter(function.quirk for function in lacking)),
         culprits=_worst(culprits),
@@ -150,6 +126,15 @@ def _worst(culprits: Iterable[Culprit]) -> tuple[Culprit, ...]:
     return tuple(sorted(culprits, key=lambda culprit: (-culprit.lacking, culprit.source))[:CULPRITS_KEPT])
 
 
+def _unjudged(parts: Sequence[CodeFacts]) -> str:
+    """The reason of the member with the most code that was not judged."""
+    if not parts:
+        return "it has no code of its own"
+    return max(
+        parts, key=lambda part: (part.code_size * (100 - part.tally.judged_percent), part.code_size)
+    ).reason
+
+
 def _sum(parts: Sequence[CodeFacts]) -> CodeFacts:
     def total(of: Callable[[CodeFacts], int]) -> int:
         return sum(map(of, parts))
@@ -158,7 +143,7 @@ def _sum(parts: Sequence[CodeFacts]) -> CodeFacts:
         return sum(of(part) * part.code_size for part in parts) / code_size if code_size else 100.0
 
     def joined(of: Callable[[CodeFacts], Offenders]) -> Offenders:
-        first = tuple(offender for part in parts for offender in of(part).first)[:OFFENDERS_KEPT]
+        first = tuple(offender for part in parts for offender in of(part).first)
         return Offenders(total(lambda part: of(part).count), total(lambda part: of(part).size), first)
 
     code_size = total(lambda part: part.code_size)
@@ -182,11 +167,7 @@ def _sum(parts: Sequence[CodeFacts]) -> CodeFacts:
         code_size=code_size,
         table_size=total(lambda part: part.table_size),
         covered_percent=mean(lambda part: part.covered_percent or 0) if code_size else None,
-        reason=""
-        if judged
-        else max(parts, key=lambda part: part.code_size).reason
-        if parts
-        else "it holds no code",
+        reason="" if judged else _unjudged(parts),
         toolchain=next((part.toolchain for part in parts if part.toolchain), ""),
         lacking=joined(lambda part: part.lacking),
         assembly=joined(lambda part: part.assembly),

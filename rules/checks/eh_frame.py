@@ -19,6 +19,7 @@ def check(binary: Binary, requirements: Requirements) -> Outcome:
     Fix: compile with `-fasynchronous-unwind-tables` (`-funwind-tables` on 32-bit Arm), which is not GCC's
     default on Arm, MIPS and older RISC-V. Remove `-fno-asynchronous-unwind-tables` and
     `-fno-unwind-tables`, and any `strip -R .eh_frame` or linker script that discards the section.
+    With LTO, the link command needs the option too.
     """
     code = binary.facts.code
     if code.covered_percent is None:

@@ -76,7 +76,7 @@ def test_an_escaped_file_is_named_with_its_demangled_functions(audit):
     found = audit(library(20, 8, unit("main.c", FLAGGED, 0, 20), unit("zip/zip.cc", UNFLAGGED, 20, 8)))
     finding = found["frame-pointer"]
     assert finding["cause"] == "escaped-object"
-    assert "8 of 28 calling functions (from zip/zip.cc)" in finding["message"]
+    assert "8 of 28 calling functions (from zip.cc)" in finding["message"]
     assert finding["functions"][0] == "zip::bad0()"
     assert found["build-flags"]["message"].endswith("without -fno-omit-frame-pointer: zip/zip.cc")
 
@@ -114,6 +114,16 @@ def test_the_producer_of_the_functions_at_fault_decides(audit, producer, languag
 def test_an_ocaml_program_gets_no_advice_about_cflags(audit):
     data = library(0, 9, sections=[Section(".dynstr", b"\0caml_program\0", type=3)])
     assert audit(data, optflags=ASKED)["frame-pointer"]["cause"] == "other-toolchain"
+
+
+def test_a_stripped_file_with_untabled_functions_is_said_to_be_perhaps_assembly(audit):
+    data = program(X86, [*[lacking(X86)] * 9, Function("fast_copy", "4889f8 f3a4 c3", None)])
+    assert any("as in assembly" in line for line in audit(data)["frame-pointer"]["evidence"])
+
+
+def test_a_static_program_is_told_about_the_c_library(audit):
+    evidence = audit(library(0, 9, type=ET_EXEC), optflags=ASKED)["frame-pointer"]["evidence"]
+    assert any("linked statically" in line for line in evidence)
 
 
 def test_scattered_functions_without_dwarf_get_no_guess(audit):
