@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import threading
 import time
 import uuid
@@ -23,6 +24,7 @@ MAX_WAIT_SECONDS = 60  # For a first worker, or for another after the last has g
 WAIT_VARIABLE = "UNWIND_AUDIT_CLUSTER_TIMEOUT"
 _CONNECT_SECONDS = 10
 _TICK = 0.5
+_ADDRESS = re.compile(r"((tcp|tls)://)?([\w.-]+|\[[0-9a-fA-F:]+\]):[0-9]{1,5}")
 _BATCHES_PER_THREAD = 3  # In flight. More would only lose more when the run is interrupted.
 _SAME_INSTALL = "every Dask worker needs the same unwind-audit as this machine"
 
@@ -52,6 +54,8 @@ def _pool_in(directory: str) -> Pool:
 
 class Cluster:
     def __init__(self, scheduler: str) -> None:
+        if not _ADDRESS.fullmatch(scheduler):
+            raise UsageError(f"--scheduler {shown(scheduler)}: not an address", "write tcp://HOST:PORT")
         try:
             import distributed
         except ImportError as error:
@@ -62,11 +66,7 @@ class Cluster:
             self._client = connect(
                 scheduler, timeout=min(_CONNECT_SECONDS, self._patience), set_as_default=False
             )
-        except (ValueError, TypeError) as error:
-            raise UsageError(
-                f"--scheduler {shown(scheduler)}: {error}", "the form is tcp://HOST:PORT"
-            ) from error
-        except (OSError, RuntimeError) as error:
+        except (OSError, RuntimeError, ValueError, TypeError) as error:
             message = f"cannot reach the Dask scheduler at {shown(scheduler)}"
             raise Error(message, "start it with `dask scheduler`") from error
 

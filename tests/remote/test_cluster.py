@@ -104,3 +104,7 @@ def test_a_scheduler_that_does_not_answer_is_named(cli, monkeypatch):
         closed.bind(("127.0.0.1", 0))
         done = cli(package(".", "a"), "--scheduler", f"tcp://127.0.0.1:{closed.getsockname()[1]}")
     assert done.status == 3 and "cannot reach the Dask scheduler" in done.err
+
+
+def test_a_malformed_address_is_bad_usage(cli):
+    assert cli(package(".", "a"), "--scheduler", "tcp://127.0.0.1").status == 2
