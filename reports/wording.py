@@ -128,6 +128,10 @@ def no_plan(recording: Recording) -> str:
     return "No rebuild is needed: no sample is known to have lost a frame for want of a flag."
 
 
+def illustrated_share(recording: Recording) -> str:
+    return sound_share(recording) if recording.walker or is_judged(recording) else "no walker"
+
+
 def illustration_grid(
     illustrations: Sequence[Recording],
 ) -> tuple[list[str], dict[str, list[Recording | None]]]:

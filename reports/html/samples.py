@@ -18,7 +18,7 @@ from unwind_audit.text import counted
 _OUTCOMES_ROOM = 350_000
 _FLAMES_ROOM = 1_400_000
 _PLAN_ROOM = 200_000
-_ILLUSTRATION_ROOM = 1_000_000
+_ILLUSTRATION_ROOM = 900_000
 _TABLE_ROOM = 20_000
 
 _FEWEST_BOXES = 150  # In a flame graph that shares its room with many others.
@@ -98,9 +98,12 @@ def _illustrated_outcomes(illustrations: Sequence[Recording]) -> Markup | None:
     def cell(recording: Recording | None) -> Markup:
         if recording is None:
             return el("td")
-        words = f" of {recording.samples:,} sound" if wording.is_judged(recording) else ""
+        words = f" sound, of {recording.samples:,}" if wording.is_judged(recording) else ""
         return el(
-            "td", el("b", wording.sound_share(recording)), words, bar(wording.counts(recording.outcomes), 8)
+            "td",
+            el("b", wording.illustrated_share(recording)),
+            words,
+            bar(wording.counts(recording.outcomes), 8),
         )
 
     head = el("tr", (el("th", label, scope="col") for label in ("Architecture", *labels)))
@@ -115,22 +118,22 @@ def _illustrated_outcomes(illustrations: Sequence[Recording]) -> Markup | None:
 
 def flame_graphs(result: Result) -> Child:
     recordings = [each for each in result.recordings if each.flames.stacks]
-    lead = "Callers are below, and width is samples. Wherever the two graphs differ, a profile misleads."
-    if recordings:
-        boxes = min(max(2 * flames.MAX_BOXES // len(recordings), _FEWEST_BOXES), flames.MAX_BOXES)
-        cards = parts.some(
-            _FLAMES_ROOM, recordings, lambda each: _card(each, _flame_pair(each, boxes)), "recording"
-        )
-        return el("p.lead", lead), cards
     examples = _most_telling(result.illustrations)
-    if not examples:
+    if not (recordings or examples):
         return el("p.lead", "There are no stacks to draw.")
+    boxes = min(max(2 * flames.MAX_BOXES // (len(recordings) or 1), _FEWEST_BOXES), flames.MAX_BOXES)
 
     def example(recording: Recording) -> Markup:
-        title = f"{recording.arch}, {recording.label}"
-        return parts.folded(title, _flame_pair(recording, _FEWEST_BOXES), is_open=recording is examples[0])
+        title, pair = f"{recording.arch}, {recording.label}", _flame_pair(recording, _FEWEST_BOXES)
+        if recordings or recording is not examples[0]:
+            return parts.reference(title, pair)
+        return parts.folded(title, pair, is_open=True)
 
-    return el("p.lead", lead), _illustration(parts.within(_ILLUSTRATION_ROOM, examples, example))
+    return (
+        el("p.lead", "Callers are below, and width is samples. Where the graphs differ, a profile misleads."),
+        parts.some(_FLAMES_ROOM, recordings, lambda each: _card(each, _flame_pair(each, boxes)), "recording"),
+        _illustration(parts.some(_ILLUSTRATION_ROOM, examples, example, "example")) if examples else None,
+    )
 
 
 def _most_telling(illustrations: Sequence[Recording]) -> list[Recording]:
@@ -139,7 +142,7 @@ def _most_telling(illustrations: Sequence[Recording]) -> list[Recording]:
     for each in sorted(
         illustrations, key=lambda each: min(each.outcomes.sound, each.outcomes.gaps + each.outcomes.broken)
     ):
-        if each.flames.stacks:
+        if each.flames.stacks and wording.is_judged(each):
             chosen[each.arch] = each
     return [chosen[arch] for arch in sorted(chosen)]
 
@@ -194,7 +197,7 @@ def plan(result: Result, links: Links) -> Child:
 def _plan_card(recording: Recording, links: Links) -> Markup:
     ceiling = [parts.table(each, room=_TABLE_ROOM) for each in tables.ceiling(recording)]
     if not recording.plan:
-        return _card(recording, el("p", wording.no_plan(recording)), el("div.causes", ceiling))
+        return _card(recording, el("p", wording.no_plan(recording)), ceiling)
     return _card(
         recording,
         el("p.claim", parts.badge("estimated"), wording.promise(recording)),

@@ -120,7 +120,8 @@ def _illustrations(screen: Screen, illustrations: Sequence[Recording]) -> None:
     labels, grid = wording.illustration_grid(illustrations)
     rows = [("", *labels)]
     rows += [
-        (arch, *(wording.sound_share(each) if each else "" for each in row)) for arch, row in grid.items()
+        (arch, *(wording.illustrated_share(each) if each else "" for each in row))
+        for arch, row in grid.items()
     ]
     screen.heading("Illustration: sound stacks on each architecture")
     screen.row("", wording.ILLUSTRATION)

@@ -112,3 +112,14 @@ def test_samples_that_could_not_be_judged_are_not_0_percent_sound():
     text = words(result(recordings=(unjudged,)))
     assert "none of 1,000 samples could be judged" in text and "The dump ran out" in text
     assert "(0%)" not in text
+
+
+def test_repeated_fix_and_the_same_fault_elsewhere_are_only_mentioned():
+    elsewhere = finding("a", rule="frame-pointer", arch="x86_64", fix="Another flag.")
+    text = words(result([], [finding("a"), elsewhere, finding("b")]))
+    assert text.count("Append to") == 1 and "fix As for a." in text
+    assert "also frame-pointer (x86_64)" in text and "Another flag" not in text
+
+
+def test_loose_files_are_not_called_source_packages():
+    assert "1 finding in 1 file fails" in words(result([package("tool", binary(), kind="file")], [finding()]))
