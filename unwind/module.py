@@ -1,6 +1,7 @@
 """A mapped ELF file, with the questions that walks, blame and `doctor` ask of it."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,7 @@ from unwind_audit.unwind.walks.stop import Stop
 from unwind_audit.unwind.walks.survey import Survey
 
 MAX_CACHED_PLACES = 100_000
+_NO_FILE = re.compile(r"\[(?!vdso)|//anon|/(anon_hugepage|dev/zero|SYSV|memfd:)|/tmp/perf-\d+\.map|$")
 _T = TypeVar("_T")
 
 
@@ -38,6 +40,11 @@ class MappedFile(NamedTuple):
 
     path: str
     build_id: str | None
+
+
+def is_generated(path: str) -> bool:
+    """Whether a mapping of this name is memory with no file behind it, such as a JIT compiler's."""
+    return _NO_FILE.match(path) is not None
 
 
 class Load(NamedTuple):

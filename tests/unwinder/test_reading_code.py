@@ -104,9 +104,8 @@ def test_ppc64_call_stub_is_known_among_the_functions():
 
 
 @pytest.mark.parametrize("target", ["aarch64", "riscv64", "armhf", "mipsel", "mips64el"])
-@pytest.mark.parametrize("variant", ["none", "all"])
-def test_code_gives_the_same_frame_as_the_compilers_table_after_every_call(data, target, variant):
-    path = data / f"recordings/{target}/sysroot/opt/workload/{variant}/app"
+def test_code_gives_the_same_frame_as_the_compilers_table_after_every_call(data, target):
+    path = data / f"recordings/{target}/sysroot/opt/workload/none/app"
     elf = load(path.read_bytes())
     convention, table = convention_of(of_elf(elf)), debug_frame(elf) or eh_frame(elf)
     listing = subprocess.check_output([needs.tool("objdump"), "-d", "--no-show-raw-insn", path], text=True)

@@ -179,6 +179,11 @@ def test_table_that_leads_in_a_circle_ends_the_walk():
     assert (len(walk.sites), walk.stop) == (2, Stop.BAD_TABLE)
 
 
+def test_endless_expression_ends_the_walk():
+    walk = x86_64(Function("a", CALLS, "0f03 2ffdff")).walk(at(0), [at(0, 2)])
+    assert (len(walk.sites), walk.stop) == (1, Stop.BAD_TABLE)
+
+
 def test_deepest_stack_ends_at_the_limit():
     walk = x86_64(LEAF).walk(at(0), [at(0, 2)] * (MAX_FRAMES + 5))
     assert (len(walk.sites), walk.stop) == (MAX_FRAMES, Stop.DEPTH_LIMIT)
@@ -191,6 +196,13 @@ def test_entry_point_ends_a_stack_only_where_processes_start(path, stop):
     data = program("x86_64", [Function("", CALLS, None), LEAF], entry=TEXT)
     walk = Process(data, path).walk(at(1), [at(0, 2)])
     assert (walk.stop, walk.sites[1].is_startup) == (stop, stop is Stop.OUTERMOST)
+
+
+@pytest.mark.parametrize(
+    ("name", "stop"), [("runtime.goexit.abi0", Stop.OUTERMOST), ("runtime.systemstack.abi0", Stop.NO_MAPPING)]
+)
+def test_zero_return_address_completes_a_stack_only_in_start_up_code(name, stop):
+    assert x86_64(Function(name, CALLS), LEAF).walk(at(1), [at(0, 2), 0]).stop is stop
 
 
 def test_local_function_before_libc_start_main_is_start_up_code():

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Self, TypeVar
 
 import cattrs
@@ -115,14 +116,14 @@ class StepEntry:
     cfa_register: int
     cfa_offset: int
     return_column: int
-    rules: list[tuple[int, int, int, bytes]]  # register, kind, value, expression
+    rules: tuple[tuple[int, int, int, bytes], ...]  # register, kind, value, expression
     cfa_expression: bytes = b""
     signal_frame: bool = False
     from_code: bool = False
 
     @classmethod
     def of(cls, step: Step) -> Self:
-        rules = sorted((register, r.kind, r.value, r.expression) for register, r in step.rules.items())
+        rules = tuple(sorted((register, r.kind, r.value, r.expression) for register, r in step.rules.items()))
         return cls(
             step.cfa_register,
             step.cfa_offset,
@@ -139,6 +140,9 @@ class StepEntry:
         step.cfa_expression, step.signal_frame = self.cfa_expression, self.signal_frame
         step.from_code = self.from_code
         return step
+
+
+_shared_step = lru_cache(maxsize=4096)(StepEntry.restore)
 
 
 @dataclass(frozen=True)
@@ -158,7 +162,7 @@ class PlaceEntry:
         return cls(module, vaddr, kind, step, place.stop, place.is_stub, place.doubtful, place.follows_call)
 
     def restore(self) -> Place:
-        place = Place(self.step.restore() if self.step else None, self.stop)
+        place = Place(_shared_step(self.step) if self.step else None, self.stop)
         place.is_stub, place.doubtful, place.follows_call = self.is_stub, self.doubtful, self.follows_call
         return place
 

@@ -26,6 +26,7 @@ from unwind_audit.unwind.recordings.sample import AddressSpace, Mapping, Sample
 from unwind_audit.unwind.walks.place import Place
 
 MAX_HELD_BYTES: Final = 256 << 20  # Of the records that stay in memory: all but samples.
+MAX_FUNCTIONS: Final = 250_000  # Of one module, that samples pass through.
 
 
 class PackedModule(Module):
@@ -50,6 +51,10 @@ class PackedModule(Module):
 
     def add_function(self, entry: FunctionEntry) -> None:
         if entry.start not in self._functions:
+            if len(self._starts) >= MAX_FUNCTIONS:
+                raise LimitExceeded(
+                    f"a module of the corpus has more than the limit of {MAX_FUNCTIONS:,} functions"
+                )
             parent = None if entry.parent is None else self._functions.get(entry.parent)
             self._functions[entry.start] = entry.restore(parent)
             insort(self._starts, entry.start)

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Final
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
+from unwind_audit.unwind.code.machine import signed
 from unwind_audit.unwind.elf import EM_ARM, Elf
 from unwind_audit.unwind.tables.step import Step
-from unwind_audit.unwind.tables.symbolic import Frame, signed
+from unwind_audit.unwind.tables.symbolic import Frame
 
 MAX_EXIDX_ENTRIES: Final = 4_000_000
 _PT_ARM_EXIDX: Final = 0x70000001

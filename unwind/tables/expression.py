@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Final
 
 from unwind_audit.errors import LimitExceeded
+from unwind_audit.unwind.code.machine import signed
 from unwind_audit.unwind.tables.cfi_reader import Reader
 
-MAX_EXPRESSION_STEPS: Final = 1000
+MAX_EXPRESSION_STEPS: Final = 256
 
 _DEREF: Final = 0x06
 _LIT0: Final = 0x30
@@ -62,7 +63,8 @@ class Evaluator:
         self._big_endian = big_endian
         self._register = register
         self._memory = memory
-        self._modulus = 1 << 8 * word_size
+        self._bits = 8 * word_size
+        self._modulus = 1 << self._bits
 
     def evaluate(self, code: bytes, stack: list[int]) -> int:
         """The value of `code` when run on `stack`, or the first negative number that it was given."""
@@ -113,7 +115,7 @@ class Evaluator:
         if 0x08 <= opcode <= 0x0F:  # const1u, const1s ... const8s
             size = 1 << (opcode - 0x08 >> 1)
             value = reader.unsigned(size)
-            return _signed(value, 1 << 8 * size) if opcode & 1 else value
+            return signed(value, 8 * size) if opcode & 1 else value
         if opcode in (0x10, 0x11):  # constu, consts
             return reader.sleb() if opcode & 1 else reader.uleb()
         if opcode in (0x12, 0x14, 0x15):  # dup, over, pick
@@ -121,13 +123,9 @@ class Evaluator:
         if opcode == 0x23:  # plus_uconst
             return stack.pop() + reader.uleb()
         if opcode in _UNARY:
-            return _UNARY[opcode](_signed(stack.pop(), self._modulus))
+            return _UNARY[opcode](signed(stack.pop(), self._bits))
         if opcode in _UNSIGNED:
             return _UNSIGNED[opcode](stack.pop(-2), stack.pop())
         if opcode in _SIGNED:
-            return _SIGNED[opcode](_signed(stack.pop(-2), self._modulus), _signed(stack.pop(), self._modulus))
+            return _SIGNED[opcode](signed(stack.pop(-2), self._bits), signed(stack.pop(), self._bits))
         raise reader.error(f"operation {opcode:#x} has no place in call frame information")
-
-
-def _signed(value: int, modulus: int) -> int:
-    return value - modulus if 2 * value >= modulus else value

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from typing import Final, NamedTuple
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
+from unwind_audit.unwind.code.machine import signed
 from unwind_audit.unwind.elf import Elf
 from unwind_audit.unwind.tables.cfi import MAX_TABLE_SIZE, Rule
 from unwind_audit.unwind.tables.cfi_program import (
@@ -17,7 +18,6 @@ from unwind_audit.unwind.tables.cfi_program import (
 from unwind_audit.unwind.tables.cfi_reader import Reader
 from unwind_audit.unwind.tables.expression import register_plus
 from unwind_audit.unwind.tables.step import Step, outermost_step
-from unwind_audit.unwind.tables.symbolic import signed
 
 _MAGIC: Final = 0xDEE2
 _PT_GNU_SFRAME: Final = 0x6474E554

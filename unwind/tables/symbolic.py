@@ -86,9 +86,3 @@ def _rule(value: Value | None, cfa: Value) -> Rule:
     if value.base == cfa.base:
         return Rule(OFFSET, value.offset - cfa.offset, b"")
     return Rule(EXPRESSION, 0, register_plus(value.base, value.offset))
-
-
-def signed(value: int, bits: int) -> int:
-    """The low `bits` of `value`, as two's complement."""
-    sign = 1 << bits - 1
-    return (value & sign - 1) - (value & sign)

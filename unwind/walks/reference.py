@@ -136,8 +136,8 @@ class Unwinder:
         sp = registers.get(self._layout.sp)
         if address < 0 or sp < 0:
             return _stop_for(address if address < 0 else sp)
-        if address == 0 and not (site.exact or place.doubtful or step.signal_frame):
-            return Stop.OUTERMOST  # How start-up code and coroutine libraries mark the end.
+        if address == 0 and self._may_end_in_zero(site, place):
+            return Stop.OUTERMOST
         caller = self._locator.site(self._sample, address, step.signal_frame)
         if place.doubtful and (caller.mapping is None or not caller.place.follows_call):
             return Stop.NO_TABLE
@@ -149,6 +149,12 @@ class Unwinder:
         self._fp = registers.get(self._layout.fp)
         self._add(caller)
         return None
+
+    def _may_end_in_zero(self, site: Site, place: Place) -> bool:
+        """Start-up code marks the end so, as do the ABIs with a back chain. Elsewhere a zero is garbage."""
+        if site.exact or place.doubtful or site.is_signal_trampoline:
+            return False
+        return self._layout.follows_sp or site.is_startup
 
     def _goes_nowhere(self, site: Site, caller: Site, sp: int) -> bool:
         """A few frames take no room. But a stack never runs downwards, except to another stack."""

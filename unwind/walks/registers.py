@@ -27,6 +27,7 @@ from unwind_audit.unwind.walks.place import Place
 NOT_RECORDED: Final = -1
 NOT_CAPTURED: Final = -2
 NOT_DESCRIBED: Final = -3
+MAX_EXPRESSIONS: Final = 4096  # In one walk.
 _ALL_ONES: Final = 0xFFFF_FFFF_FFFF_FFFF
 
 
@@ -134,6 +135,7 @@ class Registers:
         self._layout = layout
         self._values = layout.all_recorded(sample)
         self._stack = sample.stack
+        self._expressions = 0
         self._base = self.get(layout.sp)
 
     def get(self, column: int) -> int:
@@ -197,7 +199,11 @@ class Registers:
 
     def _evaluate(self, code: bytes, stack: list[int]) -> int:
         layout = self._layout
+        self._expressions += 1
+        if self._expressions > MAX_EXPRESSIONS:
+            return NOT_DESCRIBED
         try:
             return Evaluator(layout.word_size, layout.big_endian, self.get, self.load).evaluate(code, stack)
         except MalformedInput:
+            self._expressions = MAX_EXPRESSIONS  # The table is not to be trusted with more.
             return NOT_DESCRIBED

@@ -8,7 +8,7 @@ from typing import Final
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.unwind.arch.architecture import Architecture
 from unwind_audit.unwind.code.function import Function
-from unwind_audit.unwind.module import FindModule, MappedFile, Module
+from unwind_audit.unwind.module import FindModule, MappedFile, Module, is_generated
 from unwind_audit.unwind.recordings.sample import AddressSpace, Mapping, Sample
 from unwind_audit.unwind.walks.convention import convention_of
 from unwind_audit.unwind.walks.place import Place
@@ -17,7 +17,6 @@ from unwind_audit.unwind.walks.stop import Stop
 
 MAX_CACHED_SITES: Final = 200_000
 MAX_CACHED_SPACES: Final = 1024
-_FILELESS: Final = ("//anon", "[anon", "[heap]", "[stack", "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV")
 _NOWHERE: Final = Place(None, Stop.NO_MAPPING)
 _NO_MODULE: Final = Place(None, Stop.NO_MODULE)
 _NO_SHORTCUT: Final = Shortcut(_NOWHERE, None)
@@ -79,7 +78,7 @@ class Site:
     @property
     def is_generated(self) -> bool:
         """In memory that no file backs, as the code of a JIT compiler is."""
-        return self.mapping is not None and self.mapping.path.startswith(_FILELESS)
+        return self.mapping is not None and is_generated(self.mapping.path)
 
     def caller_at(self, address: int, locator: "Locator", sample: Sample) -> "Site":
         """The site of a return address found in this frame. Few frames have many, so two are remembered."""

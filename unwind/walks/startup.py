@@ -1,4 +1,4 @@
-"""Recognises the C library's frames outside `main` and the thread function."""
+"""Recognises the frames of the C library, or of Go's runtime, outside `main` and the thread function."""
 
 import re
 from itertools import pairwise
@@ -8,7 +8,7 @@ from unwind_audit.unwind.symbols import Symbols
 _NAMES = re.compile(
     r"(_start|__start|_start_c|_dl_start\w*|_dl_sysdep_start|_dlstart\w*|__dls[23]\w?"
     r"|__libc_start_main\w*|__libc_start_call_main|generic_start_main|libc_start_main_stage2"
-    r"|start_thread|_*thread_start|(__GI_)?_*clone3?)(\..*)?"
+    r"|start_thread|_*thread_start|(__GI_)?_*clone3?|runtime\.(goexit|mstart|clone|rt0_go))(\..*)?"
 )
 _LIBC = re.compile(r"(libc|libpthread)[-.]|ld-musl")
 # In glibc, the local functions that call `main` and the thread function come just before these.

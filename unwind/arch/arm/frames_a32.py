@@ -1,6 +1,6 @@
 """What A32 instructions do to the frame, and the parts that Thumb shares with them."""
 
-from unwind_audit.unwind.tables.symbolic import signed
+from unwind_audit.unwind.code.machine import signed
 from unwind_audit.unwind.walks.machine import Machine
 
 IP, SP, LR, PC = 12, 13, 14, 15

@@ -10,7 +10,7 @@ from unwind_audit.unwind.arch.arm.frames_a32 import (
     transfer_many,
     write,
 )
-from unwind_audit.unwind.tables.symbolic import signed
+from unwind_audit.unwind.code.machine import signed
 from unwind_audit.unwind.walks.machine import Code, Machine, gather
 
 _FIRST_WIDE = 0xE800

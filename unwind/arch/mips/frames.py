@@ -1,7 +1,7 @@
 """Registers, signal frames and frame-building instructions of MIPS before release 6."""
 
 from unwind_audit.unwind.arch.architecture import Architecture
-from unwind_audit.unwind.tables.symbolic import signed
+from unwind_audit.unwind.code.machine import signed
 from unwind_audit.unwind.walks.convention import Convention, Decoder, Trampoline, signal_step, words
 from unwind_audit.unwind.walks.machine import Code, Machine
 
