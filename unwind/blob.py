@@ -1,7 +1,5 @@
 """Random access to the bytes of a file, whether it is held in memory or too large for that."""
 
-# Hot: compiled by mypyc.
-
 import os
 from typing import BinaryIO
 

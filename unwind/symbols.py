@@ -42,6 +42,11 @@ class Strings:
         held = section.size <= _HELD_STRINGS or section.flags & SHF_COMPRESSED or not section.has_contents
         self._data = elf.contents(section) if held else None
 
+    def starts_with_underscore(self, offset: int) -> bool:
+        if self._data is None:
+            return self.at(offset).startswith("_")
+        return offset < len(self._data) and self._data[offset] == 0x5F
+
     def at(self, offset: int) -> str:
         if self._data is not None:
             return string_at(self._data, offset)
@@ -61,6 +66,9 @@ class Symbol:
         self.end = start + size  # Without a size: the next symbol, or the end of the section.
         self._names = names
         self._name_offset = name_offset
+
+    def is_internal(self) -> bool:
+        return isinstance(self._names, Strings) and self._names.starts_with_underscore(self._name_offset)
 
     @property
     def name(self) -> str:
@@ -96,7 +104,9 @@ class Symbols:
         return symbol.name if symbol is not None else ""
 
 
-def read_symbols(elf: Elf, debug: Elf | None = None) -> Symbols:
+def read_symbols(elf: Elf, debug: Elf | None = None, within: list[tuple[int, int]] | None = None) -> Symbols:
+    """`within` limits them to those that start in these sorted (start, end) ranges."""
+    bounds = [vaddr for pair in within for vaddr in pair] if within is not None else [0]
     files = [elf] if debug is None else [elf, debug]
     if not any(file.section(".symtab") for file in files):
         embedded = _minidebuginfo(elf)
@@ -108,7 +118,7 @@ def read_symbols(elf: Elf, debug: Elf | None = None) -> Symbols:
         for file in files:
             table = next((s for s in file.sections if s.type == kind and s.has_contents), None)
             if table is not None:
-                _read_table(file, table, descriptors, by_start)
+                _read_table(file, table, descriptors, bounds, by_start)
     if not elf.section(".symtab"):
         _read_go_names(elf, by_start)
     return Symbols(by_start)
@@ -123,7 +133,9 @@ def demangled(name: str) -> str:
     return str(demangle.demangle(name, language=("rust", "itanium")))
 
 
-def _read_table(file: Elf, table: Section, descriptors: Descriptors, by_start: dict[int, Symbol]) -> None:
+def _read_table(
+    file: Elf, table: Section, descriptors: Descriptors, bounds: list[int], by_start: dict[int, Symbol]
+) -> None:
     sections = file.sections
     if table.link >= len(sections):
         raise MalformedInput(
@@ -144,6 +156,8 @@ def _read_table(file: Elf, table: Section, descriptors: Descriptors, by_start: d
             continue
         elif info >> 4 != _STB_GLOBAL or not section.vaddr <= value < section.vaddr + section.size:
             continue  # Assembly often leaves an entry point untyped; a local label is no function.
+        if not bisect_right(bounds, value) & 1:
+            continue
         symbol = Symbol(value & ~mode_bit, size, bool(value & mode_bit), strings, name_offset)
         if not size:
             symbol.end = max(
@@ -165,7 +179,7 @@ def _read_go_names(elf: Elf, by_start: dict[int, Symbol]) -> None:
 def _is_better(symbol: Symbol, known: Symbol) -> bool:
     if bool(symbol.size) != bool(known.size):
         return bool(symbol.size)
-    return known.name.startswith("_") and not symbol.name.startswith("_")
+    return known.is_internal() and not symbol.is_internal()
 
 
 def _minidebuginfo(elf: Elf) -> Elf | None:

@@ -31,13 +31,14 @@ class Appraiser:
         self._scratch = isa.entry(False)
         self._fragments: list[tuple[Function, Fde]] = []
 
-    def by_table(self, function: Function, table: FrameTable, fde: Fde) -> None:
-        """The function's code must be loaded."""
+    def by_table(self, function: Function, row: Cursor, fde: Fde) -> None:
+        """The function's code must be loaded. `row` is any cursor of the table that watches `dwarf_fp`."""
         isa = self.isa
         if not isa.reads_rows:
             self.by_tracking(function, ALL_CALLS)
             return
-        standing = self._by_rows(function, table.cursor(fde))
+        row.restart(fde)
+        standing = self._by_rows(function, row)
         function.verdict = VERDICTS[standing]
         if standing == NO_CALL:
             return
@@ -49,7 +50,9 @@ class Appraiser:
             and not isa.doubts(isa.image.code, at, at + function.size, standing)
         ):
             return
-        if _starts_in_a_frame(table.cursor(fde)):
+        row.restart(fde)
+        row.next_row()
+        if not row.is_initial():
             if standing == UNSURE:
                 function.reason = ORPHAN
                 self._fragments.append((function, fde))
@@ -121,7 +124,7 @@ class Appraiser:
                 if site >= 0:
                     worst = standing
                     function.call_site = site
-                    if row.rule(row.fde.cie.return_column) == UNDEFINED:
+                    if row.return_rule == UNDEFINED:
                         function.origin = Origin.TOOLCHAIN  # The outermost frame: _start, or clone's child.
         return worst
 
@@ -140,12 +143,6 @@ class Appraiser:
                 break
             at = isa.next_call(code, at + size, end - base)
         return base + at if at >= 0 else -1
-
-
-def _starts_in_a_frame(row: Cursor) -> bool:
-    row.next_row()
-    cie = row.fde.cie
-    return row.cfa_register != cie.cfa_register or row.cfa_offset != cie.cfa_offset or row.rules != cie.rules
 
 
 def _place_in_table(fde: Fde) -> int:

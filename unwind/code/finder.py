@@ -71,9 +71,14 @@ class Finder:
     def _only_crt_is_left(self) -> bool:
         return all(self.startup.is_all_in(start, end) for start, end in self._holes.ranges)
 
+    def _wants_all_symbols(self) -> bool:
+        return self._elf.type == ET_REL or self._elf.machine == EM_ARM or len(self.functions) < _SMALL_FILE
+
     def _read_symbols(self) -> Symbols:
         if self._symbols is None:
-            self._symbols = read_symbols(self._elf, self._debug)
+            self._symbols = read_symbols(
+                self._elf, self._debug, None if self._wants_all_symbols() else self._holes.ranges
+            )
         return self._symbols
 
     def _add(self, start: int, end: int, in_table: bool) -> Function | None:
@@ -105,12 +110,16 @@ class Finder:
         appraiser = self._appraiser
         has_modes = self._elf.machine in (EM_ARM, EM_MIPS)
         in_table = not table.is_debug_frame
-        for fde in table.fdes():
+        fdes = table.fdes()
+        if not fdes:
+            return
+        row = table.cursor(fdes[0], self._isa.dwarf_fp if self._isa is not None else 0)
+        for fde in fdes:
             mode = fde.start & 1 if has_modes else 0
             function = self._add(fde.start - mode, fde.end - mode, in_table)
             if function is not None and appraiser is not None:
                 function.thumb = has_modes and self._is_thumb(function.start, appraiser.isa)
-                appraiser.by_table(function, table, fde)
+                appraiser.by_table(function, row, fde)
         self._holes.finish()
         if appraiser is not None:
             appraiser.settle_fragments(table, self.functions)
@@ -140,7 +149,7 @@ class Finder:
     def _add_the_rest(self) -> None:
         carver = Carver(self._appraiser) if self._appraiser is not None else None
         modes = self.startup.modes.copy()
-        if self._elf.type == ET_REL or len(self.functions) < _SMALL_FILE or not self._only_crt_is_left():
+        if self._wants_all_symbols() or not self._only_crt_is_left():
             self._add_symbols(carver, modes)
         indexes = _exception_indexes(self._elf)
         if carver is None:

@@ -32,7 +32,7 @@ class Holes:
                 return 0
         if start < self._at:
             return 0
-        end = min(end, self._end, start + MAX_FUNCTION_SIZE)
+        end = min(min(end, self._end), start + MAX_FUNCTION_SIZE)
         self._leave(self._at, start)
         self._at = end
         if self._isa is not None:

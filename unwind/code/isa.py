@@ -34,6 +34,7 @@ class Isa:
         self.names = names
         self.sp = sp
         self.fp = fp
+        self.dwarf_fp = fp
         self.link = link  # The register that a call leaves the return address in.
         self.alignment = 4
         self.padding = re.compile(b"\0*")

@@ -2,6 +2,7 @@
 
 # Hot: compiled by mypyc.
 
+import gc
 from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Final
@@ -49,7 +50,13 @@ def judge(elf: Elf, debug: Elf | None = None, assembly: Sequence[tuple[int, int]
     image = Image(elf)
     isa: Isa | None = module.isa(image) if module is not None else None
     finder = Finder(image, isa, debug, assembly)
-    finder.find()
+    collecting = gc.isenabled()
+    gc.disable()  # Nothing here is cyclic, and passes over so many new objects would add a tenth to the time.
+    try:
+        finder.find()
+    finally:
+        if collecting:
+            gc.enable()
     judgement = Judgement(finder.functions, isa)
     judgement.toolchain = "go" if finder.is_go else "rust" if is_rust(elf, debug) else ""
     _measure(judgement)

@@ -25,7 +25,7 @@ from unwind_audit.unwind.code.machine import (
 MAX_TRACKED_INSTRUCTIONS: Final = 250_000  # In one function. Past it, the calls seen so far decide.
 
 # How much of a function to follow.
-FIRST_CALLS: Final = 0  # Each path up to a call that settles it: a compiler makes one frame for all calls.
+FIRST_CALLS: Final = 0  # Up to a call that settles it: a compiler makes one frame for all calls.
 ALL_CALLS: Final = 1
 ALL_CODE: Final = 2  # Landing pads too, which only the exception tables lead to.
 OPEN_ENDED: Final = 3  # The function ends somewhere before `end`.
@@ -116,7 +116,7 @@ class Track:
     def _settled(self) -> bool:
         if len(self.visited) > MAX_TRACKED_INSTRUCTIONS:
             return True
-        return self.depth == FIRST_CALLS and self.standing >= (KEEPS if self._guessing else BREAKS)
+        return self.depth == FIRST_CALLS and self.standing in (KEEPS, BREAKS)
 
     def _explore_the_rest(self, guess: Machine) -> None:
         """Takes what no branch leads to for the cases of a switch."""

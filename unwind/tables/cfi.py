@@ -9,6 +9,7 @@ from unwind_audit.errors import LimitExceeded
 from unwind_audit.unwind.elf import ET_REL, PT_GNU_EH_FRAME, Elf
 from unwind_audit.unwind.relocations import linked_contents
 from unwind_audit.unwind.tables.cfi_program import (
+    ALL_REGISTERS,
     BY_EXPRESSION,
     EXPRESSION,
     Cie,
@@ -49,7 +50,7 @@ class Row:
             kind = rule & 7
             if kind >= EXPRESSION:
                 self.rules[register] = Rule(kind, 0, cursor.expression(rule >> 3))
-            else:
+            elif kind:
                 self.rules[register] = Rule(kind, rule >> 3, b"")
 
 
@@ -90,9 +91,9 @@ class FrameTable:
         cursor.seek(vaddr)
         return Row(cursor)
 
-    def cursor(self, fde: Fde) -> Cursor:
+    def cursor(self, fde: Fde, fp: int = ALL_REGISTERS) -> Cursor:
         """Stands before the FDE's first row."""
-        return Cursor(self._reader, fde)
+        return Cursor(self._reader, fde, fp)
 
     def _read_fdes(self) -> list[Fde]:
         reader = self._reader

@@ -21,11 +21,12 @@ VAL_EXPRESSION: Final = 7  # It is what the expression gives.
 
 BY_EXPRESSION: Final = -1  # As `cfa_register`.
 NO_CFA: Final = -2
+ALL_REGISTERS: Final = -1
 
 
 def packed(kind: int, value: int) -> int:
     """A rule as one number, so that running a table allocates no objects. Zero is "no rule"."""
-    return value * 8 + kind
+    return value << 3 | kind
 
 
 class Cie:
@@ -54,23 +55,52 @@ class Fde:
 
 
 class Cursor:
-    """The row for `start` up to `end`. Expressions are held as section offsets, rules as `packed`."""
+    """The row for `start` up to `end`. Expressions are held as section offsets, rules as `packed`.
 
-    def __init__(self, reader: Reader, fde: Fde) -> None:
-        cie = fde.cie
+    Given a frame pointer's number, it keeps only the rules of that and of the return address, and is faster.
+    """
+
+    def __init__(self, reader: Reader, fde: Fde, fp: int = ALL_REGISTERS) -> None:
         self.reader = reader
+        self.fp = fp
+        self.rules: dict[int, int] = {}
+        self._remembered: list[tuple[int, int, int, int, int, dict[int, int]]] = []
         self.fde = fde
-        self.start = fde.start
-        self.end = fde.start
+        self._initial_fp_rule = self._initial_return_rule = 0
+        self._cie: Cie | None = None
+        self.start = self.end = self._at = 0
+        self.cfa_register = self.cfa_offset = self.cfa_expression = self.fp_rule = self.return_rule = 0
+        self.restart(fde)
+
+    def restart(self, fde: Fde) -> None:
+        """Stands before the first row of this FDE."""
+        cie = fde.cie
+        if cie is not self._cie:
+            self._cie = cie
+            self._initial_fp_rule = cie.rules.get(self.fp, 0)
+            self._initial_return_rule = cie.rules.get(cie.return_column, 0)
+        self.fde = fde
+        self.start = self.end = fde.start
         self.cfa_register = cie.cfa_register
         self.cfa_offset = cie.cfa_offset
         self.cfa_expression = cie.cfa_expression
-        self.rules = cie.rules.copy()
+        self.fp_rule = self._initial_fp_rule
+        self.return_rule = self._initial_return_rule
         self._at = fde.program
-        self._remembered: list[tuple[int, int, int, dict[int, int]]] = []
+        if self.fp == ALL_REGISTERS:
+            self.rules = cie.rules.copy()
+        if self._remembered:
+            self._remembered = []
 
-    def rule(self, register: int) -> int:
-        return self.rules.get(register, 0)
+    def is_initial(self) -> bool:
+        """Whether this row is as at a function's entry."""
+        cie = self.fde.cie
+        same_cfa = self.cfa_register == cie.cfa_register and self.cfa_offset == cie.cfa_offset
+        return (
+            same_cfa
+            and self.fp_rule == self._initial_fp_rule
+            and self.return_rule == self._initial_return_rule
+        )
 
     def expression(self, offset: int) -> bytes:
         reader = self.reader
@@ -100,7 +130,7 @@ class Cursor:
         if opcode >= 0xC0:  # restore
             self._restore(opcode & 0x3F)
         elif opcode >= 0x80:  # offset
-            self.rules[opcode & 0x3F] = packed(OFFSET, reader.uleb() * cie.data_align)
+            self._set(opcode & 0x3F, OFFSET - 8 * reader.uleb() * -cie.data_align)  # As `packed`, but faster.
         elif opcode >= 0x40:  # advance_loc
             self.end += (opcode & 0x3F) * cie.code_align
         elif opcode == 0x0E:  # def_cfa_offset
@@ -115,11 +145,22 @@ class Cursor:
         elif opcode == 0x0A:  # remember_state
             if len(self._remembered) >= MAX_REMEMBERED_STATES:
                 raise self._over_limit(MAX_REMEMBERED_STATES, "remembered states")
-            state = (self.cfa_register, self.cfa_offset, self.cfa_expression, self.rules.copy())
-            self._remembered.append(state)
+            rules = self.rules.copy() if self.fp == ALL_REGISTERS else self.rules
+            self._remembered.append(
+                (
+                    self.cfa_register,
+                    self.cfa_offset,
+                    self.cfa_expression,
+                    self.fp_rule,
+                    self.return_rule,
+                    rules,
+                )
+            )
         elif opcode == 0x0B:  # restore_state. Unmatched ones occur in assembly; readelf ignores them too.
             if self._remembered:
-                self.cfa_register, self.cfa_offset, self.cfa_expression, self.rules = self._remembered.pop()
+                state = self._remembered.pop()
+                self.cfa_register, self.cfa_offset, self.cfa_expression = state[0], state[1], state[2]
+                self.fp_rule, self.return_rule, self.rules = state[3], state[4], state[5]
         elif opcode:
             self._execute_rare(reader, opcode, cie)
 
@@ -150,16 +191,20 @@ class Cursor:
             reader.uleb()
         elif opcode not in (0x2C, 0x2D):  # AARCH64_negate_ra_state and its variant with the pc
             register = reader.uleb()
-            self.rules[register] = _read_rule(reader, opcode, cie.data_align)
+            self._set(register, _read_rule(reader, opcode, cie.data_align))
             if len(self.rules) > MAX_REGISTER_RULES:
                 raise self._over_limit(MAX_REGISTER_RULES, "register rules")
 
+    def _set(self, register: int, rule: int) -> None:
+        if register == self.fp:
+            self.fp_rule = rule
+        elif register == self.fde.cie.return_column:
+            self.return_rule = rule
+        if self.fp == ALL_REGISTERS:
+            self.rules[register] = rule
+
     def _restore(self, register: int) -> None:
-        initial = self.fde.cie.rules.get(register, 0)
-        if initial:
-            self.rules[register] = initial
-        elif register in self.rules:
-            del self.rules[register]
+        self._set(register, self.fde.cie.rules.get(register, 0))
 
     def _over_limit(self, limit: int, what: str) -> LimitExceeded:
         return LimitExceeded(self.reader.error(f"more {what} than the limit of {limit:,}").message)

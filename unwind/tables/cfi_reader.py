@@ -38,7 +38,11 @@ class Reader:
         return at
 
     def byte(self) -> int:
-        return self.data[self.skip(1)]
+        at = self.at
+        if at >= self.end:
+            raise self.error("the record ends too soon")
+        self.at = at + 1
+        return self.data[at]
 
     def unsigned(self, size: int) -> int:
         at = self.skip(size)
@@ -51,6 +55,8 @@ class Reader:
 
     def uleb(self) -> int:
         byte = self.byte()
+        if byte < 0x80:
+            return byte
         value = byte & 0x7F
         shift = 7
         while byte & 0x80:

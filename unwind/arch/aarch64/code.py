@@ -43,14 +43,14 @@ class Aarch64(Isa):
         return self.record_standing(machine, 0, 8)
 
     def row_standing(self, row: Cursor) -> int:
-        rule = row.rule(_FP)
-        if not row.rule(_LINK):  # The prologue is not over, so the callee may be an outlined piece of it.
+        rule = row.fp_rule
+        if not row.return_rule:  # The prologue is not over, so the callee may be an outlined piece of it.
             return UNSURE
         if not rule or rule == SAME_VALUE:
             return SKIPS
         if rule & 7 != OFFSET:
             return UNSURE
-        if row.rule(_LINK) != rule + packed(0, 8):
+        if row.return_rule != rule + packed(0, 8):
             return BREAKS
         # GCC leaves the CFA on sp, and then a record looks like any two saved registers.
         return KEEPS if row.cfa_register == _FP and rule == packed(OFFSET, -row.cfa_offset) else UNSURE

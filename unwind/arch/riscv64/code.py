@@ -55,11 +55,11 @@ class Riscv64(Isa):
         return self.record_standing(machine, -16, -8)
 
     def row_standing(self, row: Cursor) -> int:
-        rule = row.rule(_FP)
+        rule = row.fp_rule
         if not rule or rule == SAME_VALUE:
             return SKIPS
         # The CFA lies above s0 by the registers that a variadic function saves.
-        linked = rule == packed(OFFSET, -row.cfa_offset - 16) and row.rule(_LINK) == rule + packed(0, 8)
+        linked = rule == packed(OFFSET, -row.cfa_offset - 16) and row.return_rule == rule + packed(0, 8)
         return KEEPS if linked and row.cfa_register == _FP else BREAKS
 
     def next_call(self, code: bytes, at: int, end: int) -> int:

@@ -6,10 +6,12 @@ fp          the caller's fp
 
 # Hot: compiled by mypyc.
 
-import re
-from typing import Final
+from __future__ import annotations
 
-from unwind_audit.unwind.arch.x86.code_length import LENGTH, MAP_0F, decode
+import re
+from typing import TYPE_CHECKING, Final
+
+from unwind_audit.unwind.arch.x86.code_length import LENGTH, MAP_0F, UNDECODED, decode
 from unwind_audit.unwind.code.image import MILLICODE, NOWHERE, Image
 from unwind_audit.unwind.code.isa import BREAKS, KEEPS, NO_REGISTER, SHORT_FUNCTION, SKIPS, Isa
 from unwind_audit.unwind.code.machine import (
@@ -27,6 +29,9 @@ from unwind_audit.unwind.code.machine import (
     signed,
 )
 from unwind_audit.unwind.tables.cfi_program import EXPRESSION, OFFSET, SAME_VALUE, Cursor, packed
+
+if TYPE_CHECKING:
+    from mypy_extensions import i64
 
 _SP: Final = 4
 _FP: Final = 5
@@ -72,7 +77,7 @@ class X86(Isa):
         self.alignment = 1
         self.padding = _PADDING
         self.has_helpers = not wide
-        self._dwarf_fp = 6 if wide else 5
+        self.dwarf_fp = 6 if wide else 5
         self._fp_in_record = packed(OFFSET, -2 * self.word)
 
     def dwarf_name(self, register: int) -> str:
@@ -88,41 +93,24 @@ class X86(Isa):
         return size <= 24 and _RUNTIME.fullmatch(self.image.read(start, size)) is not None
 
     def row_standing(self, row: Cursor) -> int:
-        rule = row.rule(self._dwarf_fp)
+        rule = row.fp_rule
         if not rule or rule == SAME_VALUE:
             return SKIPS
         if rule == self._fp_in_record:
-            return KEEPS if row.cfa_register == self._dwarf_fp and row.cfa_offset == 2 * self.word else BREAKS
+            return KEEPS if row.cfa_register == self.dwarf_fp and row.cfa_offset == 2 * self.word else BREAKS
         # GCC's realigning prologue says only that the frame pointer is saved where it points.
-        if rule & 7 == EXPRESSION and row.expression(rule >> 3) == bytes([_DW_OP_BREG0 + self._dwarf_fp, 0]):
+        if rule & 7 == EXPRESSION and row.expression(rule >> 3) == bytes([_DW_OP_BREG0 + self.dwarf_fp, 0]):
             return KEEPS
         return BREAKS
 
     def next_call(self, code: bytes, at: int, end: int) -> int:
-        wide = self.wide
-        while at < end:
-            decoded = decode(code, at, wide)
-            if decoded and not decoded & 0xF00:
-                opcode_at = at + (decoded >> 4 & 15)
-                opcode = code[opcode_at]
-                if opcode == 0xE8 or (opcode == 0xFF and code[opcode_at + 1] & 0x30 == 0x10):
-                    return at
-            at += decoded & LENGTH or 1
-        return -1
+        return _next_call(code, at, end, self.wide)
 
     def doubts(self, code: bytes, at: int, end: int, standing: int) -> bool:
         """A record that CFI does not announce, or a second write to the frame pointer after one it does."""
         if standing == BREAKS:
             return _points_fp_at_stack(code, at, min(end, at + 32))
-        if standing != KEEPS or end - at > SHORT_FUNCTION:
-            return False
-        writes = 0
-        while at < end:
-            decoded = decode(code, at, self.wide)
-            if code[at] != 0x5D and _written(code, at, decoded) == _FP:
-                writes += 1
-            at += decoded & LENGTH or 1
-        return writes > 1
+        return standing == KEEPS and end - at <= SHORT_FUNCTION and _fp_writes(code, at, end, self.wide) > 1
 
     def run_helper(self, machine: Machine, target: int) -> bool:
         """The two ways in which i686 code reads its own address."""
@@ -133,15 +121,15 @@ class X86(Isa):
         return target == MILLICODE
 
     def step(self, machine: Machine, code: bytes, at: int, vaddr: int) -> int:
-        decoded = decode(code, at, self.wide)
+        decoded: int = decode(code, at, self.wide)
         size = decoded & LENGTH
-        if not size:
+        if decoded == UNDECODED:
             machine.flow = INVALID
             return 1
         opcode_at = at + (decoded >> 4 & 15)
         opcode = code[opcode_at] | decoded & 0xF00
         if not self._move(machine, code, opcode_at, opcode, decoded >> 12):
-            register = _written(code, at, decoded)
+            register: int = _written(code, at, decoded)
             if register != NO_REGISTER:
                 machine.set(register, OTHER)
             else:
@@ -200,6 +188,29 @@ class X86(Isa):
             machine.flow = TRAP
 
 
+def _next_call(code: bytes, at: i64, end: i64, wide: bool) -> i64:
+    while at < end:
+        decoded = decode(code, at, wide)
+        if not decoded & 0xF00:
+            opcode_at = at + (decoded >> 4 & 15)
+            opcode: i64 = code[opcode_at]
+            if opcode == 0xE8 or (opcode == 0xFF and code[opcode_at + 1] & 0x30 == 0x10):
+                return at
+        at += decoded & LENGTH
+    return -1
+
+
+def _fp_writes(code: bytes, at: i64, end: i64, wide: bool) -> i64:
+    """Not counting those of `pop`."""
+    writes: i64 = 0
+    while at < end:
+        decoded = decode(code, at, wide)
+        if _written(code, at, decoded) == _FP and code[at] != 0x5D:
+            writes += 1
+        at += decoded & LENGTH
+    return writes
+
+
 def _move_word(machine: Machine, code: bytes, at: int, opcode: int, rex: int) -> bool:
     modrm = code[at + 1]
     reg = modrm >> 3 & 7 | (rex & 4) << 1
@@ -237,14 +248,14 @@ def _address(machine: Machine, code: bytes, at: int, rex: int) -> int:
     return machine.address(base | (rex & 1) << 3, offset)
 
 
-def _written(code: bytes, at: int, decoded: int) -> int:
+def _written(code: bytes, at: i64, decoded: i64) -> i64:
     """The general register that an instruction names as its destination."""
-    if not decoded or decoded & 0xE00:
+    if decoded & 0xE00:
         return NO_REGISTER
     at += decoded >> 4 & 15
     opcode = code[at] | decoded & 0x100
-    place = _WRITES[opcode]
-    modrm = code[at + 1]
+    place: i64 = _WRITES[opcode]
+    modrm: i64 = code[at + 1]
     if place == _IN_REG:
         return modrm >> 3 & 7 | decoded >> 11 & 8
     if place == _IN_OPCODE:
@@ -254,13 +265,15 @@ def _written(code: bytes, at: int, decoded: int) -> int:
     member = modrm >> 3 & 7  # Of a group: cmp, test, mul, div, call, jmp and push only read.
     if (opcode in (0x81, 0x83) and member == 7) or (opcode == 0xF7 and member >> 1 != 1):
         return NO_REGISTER
-    return NO_REGISTER if opcode == 0xFF and member > 1 else modrm & 7 | decoded >> 9 & 8
+    if opcode == 0xFF and member > 1:
+        return NO_REGISTER
+    return modrm & 7 | decoded >> 9 & 8
 
 
-def _points_fp_at_stack(code: bytes, start: int, end: int) -> bool:
+def _points_fp_at_stack(code: bytes, start: i64, end: i64) -> bool:
     """Whether the bytes hold `mov sp,fp` or `lea N(sp),fp`, at an instruction's boundary or not."""
     for at in range(start, end):
-        opcode = code[at]
+        opcode: i64 = code[at]
         if 0x89 <= opcode <= 0x8D:
             pair = opcode << 8 | code[at + 1]
             if pair in (0x89E5, 0x8BEC, 0x8D6C, 0x8DAC):

@@ -2,10 +2,16 @@
 
 # Hot: compiled by mypyc.
 
-from typing import Final
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+if TYPE_CHECKING:  # Machine integers when compiled: several times as fast, and these numbers are small.
+    from mypy_extensions import i64
 
 # `decode` packs its answer:  REX << 12 | opcode map << 8 | offset of the opcode << 4 | length
-LENGTH: Final = 0xF  # 0 for an invalid instruction.
+LENGTH: Final = 0xF
+UNDECODED: Final = 0xE01  # One byte, in no opcode map.
 MAP_0F: Final = 1
 MAP_OTHER: Final = 2
 
@@ -57,24 +63,26 @@ _OPERAND: Final = bytes(
 )
 
 
-def decode(code: bytes, start: int, wide: bool) -> int:
+def decode(code: bytes, start: i64, wide: bool) -> i64:
     """`code` must go on for 32 bytes after `start`."""
     shapes = _ONE_BYTE_64 if wide else _ONE_BYTE_32
     at = start
-    rex = 0
+    rex: i64 = 0
     short_operand = short_address = False
-    opcode = code[at]
-    shape = shapes[opcode]
+    opcode: i64 = code[at]
+    shape: i64 = shapes[opcode]
     while shape == _PREFIX:
-        rex = opcode if opcode & 0xF0 == 0x40 else 0
+        rex = 0
+        if opcode & 0xF0 == 0x40:
+            rex = opcode
         short_operand = short_operand or opcode == 0x66
         short_address = short_address or opcode == 0x67
         at += 1
         if at - start > 14:
-            return 0
+            return UNDECODED
         opcode = code[at]
         shape = shapes[opcode]
-    space = 0
+    space: i64 = 0
     if shape & _SPECIAL:
         if opcode == 0xD5 and wide:  # REX2: its payload has the REX bits and chooses the map.
             rex = 0x40 | code[at + 1] & 0xF
@@ -91,7 +99,9 @@ def decode(code: bytes, start: int, wide: bool) -> int:
                 at += 1
             elif wide and code[at] & 0xF0 == 0x80:
                 shape = 4
-            elif code[at] == 0x78 and at > start + 1:  # extrq, insertq
+            elif code[at] == 0x78 and (
+                short_operand or (at > start + 1 and code[start] == 0xF2)
+            ):  # extrq, insertq
                 shape = _MODRM | 2
         elif _is_vector_prefix(opcode, code[at + 1], wide):
             shape = _vector_shape(code, at)
@@ -106,12 +116,12 @@ def decode(code: bytes, start: int, wide: bool) -> int:
                 return _packed(start, at, at + 9, space, rex)
             shape = _irregular_shape(opcode, code[at + 1])
         if shape & (_SPECIAL | _PREFIX):
-            return 0
+            return UNDECODED
     end = at + 1 + (shape & 7)
     if short_operand and shape & _SHRINKS and not rex & 8:
         end -= 2
     if shape & _MODRM:
-        modrm = code[at + 1]
+        modrm: i64 = code[at + 1]
         if short_address and not wide:
             end += 3 if modrm >> 6 == 2 or modrm & 0xC7 == 6 else 2 if modrm >> 6 == 1 else 1
         else:
@@ -119,11 +129,13 @@ def decode(code: bytes, start: int, wide: bool) -> int:
     return _packed(start, at, end, space, rex)
 
 
-def _packed(start: int, opcode_at: int, end: int, space: int, rex: int) -> int:
-    return 0 if end - start > 15 else rex * 4096 + space * 256 + (opcode_at - start) * 16 + end - start
+def _packed(start: i64, opcode_at: i64, end: i64, space: i64, rex: i64) -> i64:
+    if end - start > 15:
+        return UNDECODED
+    return rex << 12 | space << 8 | (opcode_at - start) << 4 | end - start
 
 
-def _irregular_shape(opcode: int, modrm: int) -> int:
+def _irregular_shape(opcode: i64, modrm: i64) -> i64:
     if opcode == 0xF6:  # Of these groups, only `test` has an immediate.
         return _MODRM | (0 if modrm & 0x30 else 1)
     if opcode == 0xF7:
@@ -131,14 +143,14 @@ def _irregular_shape(opcode: int, modrm: int) -> int:
     return 4 | _SHRINKS if 0xB8 <= opcode <= 0xBF else _MODRM
 
 
-def _is_vector_prefix(opcode: int, following: int, wide: bool) -> bool:
+def _is_vector_prefix(opcode: i64, following: i64, wide: bool) -> bool:
     """VEX, EVEX and XOP took over encodings of les, lds, bound and pop."""
     if opcode == 0x8F:
         return following & 0x18 != 0
     return opcode in (0xC4, 0xC5, 0x62) and (wide or following >= 0xC0)
 
 
-def _vector_shape(code: bytes, at: int) -> int:
+def _vector_shape(code: bytes, at: i64) -> i64:
     prefix = code[at]
     space = 1 if prefix == 0xC5 else code[at + 1] & (7 if prefix == 0x62 else 0x1F)
     opcode = code[at + (2 if prefix == 0xC5 else 4 if prefix == 0x62 else 3)]
