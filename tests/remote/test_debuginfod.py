@@ -15,6 +15,7 @@ from unwind_audit.auditor.sources import web
 from unwind_audit.auditor.sources.debuginfod import Debuginfod
 from unwind_audit.errors import UnreadableInput, UsageError
 
+TREE, PROFILED = "rpm-trees/after/s390x", "profiled/s390x-mixed"
 DATA = library("a")
 ID = load(DATA).build_id()
 
@@ -69,14 +70,14 @@ def test_the_environment_alone_reaches_no_server(server, cli, monkeypatch):
 
 @pytest.fixture
 def real_server(data):
-    """elfutils' own server, for a labelled tree. It asks no other server."""
+    """elfutils' own server, for two labelled trees. It asks no other server."""
     program = needs.tool("debuginfod")
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
     can_bind = b"--listen-address" in subprocess.run([program, "--help"], capture_output=True).stdout
     command = [program, f"--port={port}", "--database=index.sqlite", "-c1", "-Z.rpm=rpm2cpio"]
-    command += ["--listen-address=127.0.0.1"] * can_bind + [data / "rpm-trees/after/s390x"]
+    command += ["--listen-address=127.0.0.1"] * can_bind + [data / TREE, data / PROFILED]
     url = f"http://127.0.0.1:{port}"
 
     def has_indexed():
@@ -96,8 +97,8 @@ def real_server(data):
 
 
 @pytest.mark.system
-def test_a_real_server_stands_in_for_the_debug_tree(data, real_server, cli):
-    tree = data / "rpm-trees/after/s390x"
+def test_a_real_server_supplies_debug_files_and_recorded_modules(data, real_server, cli):
+    tree = data / TREE
     whole = cli(tree, "--format", "json").json
     served = cli(tree / "os", "--debuginfod", real_server, "--format", "json").json
 
@@ -109,7 +110,8 @@ def test_a_real_server_stands_in_for_the_debug_tree(data, real_server, cli):
 
     assert served["complete"] and findings(served) == findings(whole)
     assert passed(served) == passed(whole) != [0]
-    build_id = next(b["build_id"] for p in whole["packages"] for b in p["binaries"] if b["build_id"])
-    blob = Debuginfod([real_server]).fetch(build_id, "executable")
-    with blob.file:
-        assert load(blob.read(0, blob.size)).build_id() == build_id
+
+    [recording] = (data / PROFILED).rglob("perf.data*")
+    [local] = cli("replay", recording, data / PROFILED, "--format", "json").json["recordings"]
+    [remote] = cli("replay", recording, "--debuginfod", real_server, "--format", "json").json["recordings"]
+    assert remote["outcomes"] == local["outcomes"] and remote["blame"]
