@@ -166,14 +166,15 @@ def _flames(stacks: Stacks, samples: int) -> effect.Flames:
         return tuple(numbers[number] for number in reversed(chain))
 
     kept, room = [], MAX_FLAME_FRAMES
-    for (kernel, reference, lost), count in stacks.most_common(len(stacks.counts)):
+    for stack in stacks.most_common():
+        kernel, reference, lost = stack.key
         if (room := room - len(kernel) - len(reference)) < 0:
             break
         if kernel or reference:
             positions = tuple(len(reference) - 1 - index for index in reversed(lost))
             kept.append(
                 effect.Stack(
-                    samples=count,
+                    samples=stack.samples,
                     kernel=outermost_first(kernel),
                     reference=outermost_first(reference),
                     lost=positions,
@@ -204,6 +205,11 @@ def _input_notes(
         yield (
             "This recording has no stack dumps, so outcomes are inferred from the verdicts of the functions "
             "in each chain. A function that a chain skipped cannot be seen. `unwind-audit record` measures."
+        )
+    if 5 * ledger.unsound.get(Cause.SHORT_DUMP, 0) > ledger.samples:
+        yield (
+            "Many stacks are deeper than their dumps, which leaves samples unjudged and estimates wide. "
+            "Record larger dumps: `perf record --call-graph dwarf,65528`."
         )
     if info.lost_records:
         yield f"The recorder lost {counted(info.lost_records, 'record')}, which may have included mappings."

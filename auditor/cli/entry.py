@@ -9,11 +9,13 @@ import click
 
 from unwind_audit.auditor.cli.group import group
 from unwind_audit.auditor.cli.status import Status
+from unwind_audit.auditor.process import collect_seldom
 from unwind_audit.errors import Error, UsageError
 from unwind_audit.text import printable
 
 
 def main() -> NoReturn:
+    collect_seldom()
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from unwind_audit.auditor.engine.tasks import attempt
+from unwind_audit.auditor.process import collect_seldom
 
 _LENGTH_BYTES = 8
 
@@ -37,6 +38,7 @@ def _read(channel: socket.socket, size: int) -> bytearray:
 def serve(descriptor: int) -> None:
     """Takes lists of jobs, and answers each job as it ends, so that the parent knows which one is running."""
     _die_with_parent()
+    collect_seldom()
     with socket.socket(fileno=descriptor) as channel, suppress(ConnectionError):
         channel.setblocking(True)
         while True:

@@ -35,7 +35,7 @@ class Chains:
         self.replay: Replay | None = None
         self.reference: ReferenceWalk | None = None
         # A plain `perf record -g` on aarch64 records the link register, and nothing else to walk from.
-        if sample.arch is not None and sample.register_mask.bit_count() > 1:
+        if sample.arch is not None and len(sample.registers) > 8:
             self.replay = None if walker is None else walker.replay(sample)
             self.reference = reference_walk(sample, locator)
         self.basis = "none"  # Which chain is judged, and how.

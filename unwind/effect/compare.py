@@ -10,7 +10,7 @@ is how a sample comes to list all of its blockers and not just the first.
 from typing import Final
 
 from unwind_audit.unwind.code.function import Verdict
-from unwind_audit.unwind.effect.judged import Judged, beyond_flags, is_flagged, lacks, verdict_of
+from unwind_audit.unwind.effect.judged import Judged, beyond_flags, lacks, verdict_of
 from unwind_audit.unwind.effect.outcome import Cause, Outcome
 from unwind_audit.unwind.walks.reference import ReferenceWalk
 from unwind_audit.unwind.walks.sites import Site
@@ -36,7 +36,7 @@ class Comparison:
         self._count = count
         self._walker = walker
         self._dump = dump
-        self._is_lost = [False] * count
+        self._is_lost: list[bool] = []
         self.equal = _starts_with(chain, reference.sites, count)
         if self.equal:
             self.furthest = count - 1
@@ -74,19 +74,28 @@ class Comparison:
         return None
 
     def _find_lost(self, chain: list[int]) -> None:
-        # By count, not by position: a stale entry may equal an outer frame, and must not make us skip.
-        unused: dict[int, int] = {}
-        for index in range(1, len(chain)):
-            unused[chain[index]] = unused.get(chain[index], 0) + 1
-        for index in range(1, self._count):
-            address = self._sites[index].address
-            left = unused.get(address, 0)
-            if left:
-                unused[address] = left - 1
-                self.furthest = index
-            else:
-                self._is_lost[index] = True
-                self.judged.lost.append(index)
+        self._is_lost = [True] * self._count
+        last = 0
+        for entry in range(1, len(chain)):
+            if last or entry == 1 or chain[entry] != chain[entry - 1]:  # Garbage often repeats to the limit.
+                last = self._claim(chain[entry], last)
+        self.judged.lost = [index for index in range(1, self._count) if self._is_lost[index]]
+
+    def _claim(self, address: int, after: int) -> int:
+        """Marks the next frame with this address as seen, and returns its position, or 0 if there is none.
+
+        The search wraps round, because a stale entry may have led it to an outer frame too early.
+        """
+        frames = self._count - 1
+        for step in range(frames):
+            index = 1 + after + step
+            if index > frames:
+                index -= frames
+            if self._sites[index].address == address and self._is_lost[index]:
+                self._is_lost[index] = False
+                self.furthest = max(self.furthest, index)
+                return index
+        return 0
 
     def _link(self, index: int) -> int:
         own = self._frame_pointers[index]
@@ -125,7 +134,7 @@ class Comparison:
         derails = self.furthest <= index + 1 and (
             link == _DERAILS or (link == _UNKNOWN and verdict is Verdict.BREAKS)
         )
-        unflagged_leaf = verdict is not Verdict.KEEPS and not site.is_stub and not is_flagged(site)
+        unflagged_leaf = verdict is not Verdict.KEEPS and not site.is_stub and not site.is_flagged
         if cause is None and (lacks(site) or (derails and unflagged_leaf)):
             self.judged.block(site)
             self.derails = self.derails or derails
@@ -140,7 +149,8 @@ class Comparison:
         link = self._link(index)
         loses = self._is_lost[index + 1]
         # Any two of three witnesses will do: the dump, the kernel's chain and the function's verdict.
-        if int(link in (_FRAMELESS, _DERAILS)) + int(loses) + int(lacks(site)) < 2:
+        unlinked = link in (_FRAMELESS, _DERAILS)
+        if not ((loses or lacks(site)) if unlinked else (loses and lacks(site))):
             return
         cause = beyond_flags(site, self._walker)
         if cause is None:

@@ -12,12 +12,18 @@ from unwind_audit.unwind.walks.sites import Site
 MAX_DISTINCT_STACKS: Final = 20_000
 
 # Frame numbers of the kernel's chain and of the reference, innermost first; positions lost in the latter.
-Key = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
+Key = tuple[tuple[int, ...], ...]
+
+
+class Stack:
+    def __init__(self, key: Key) -> None:
+        self.key = key
+        self.samples = 0
 
 
 class Stacks:
     def __init__(self) -> None:
-        self.counts: dict[Key, int] = {}
+        self._stacks: dict[Key, Stack] = {}
         self.frames: list[Site] = []  # A site of each frame number.
         self._numbers: dict[Function | str, int] = {}
 
@@ -29,12 +35,15 @@ class Stacks:
         if judged.own_entries:
             chain = chain[: judged.own_entries]
         key = (self._kernel_numbers(chains.sites(chain)), self._frame_numbers(walked), tuple(judged.lost))
-        self.counts[key] = self.counts.get(key, 0) + 1
-        if len(self.counts) > MAX_DISTINCT_STACKS:
-            self.counts = dict(self.most_common(MAX_DISTINCT_STACKS // 2))
+        stack = self._stacks.get(key)
+        if stack is None:
+            if len(self._stacks) == MAX_DISTINCT_STACKS:
+                self._stacks = {kept.key: kept for kept in self.most_common()[: MAX_DISTINCT_STACKS // 2]}
+            stack = self._stacks[key] = Stack(key)
+        stack.samples += 1
 
-    def most_common(self, limit: int) -> list[tuple[Key, int]]:
-        return sorted(self.counts.items(), key=_rarity)[:limit]
+    def most_common(self) -> list[Stack]:
+        return sorted(self._stacks.values(), key=lambda stack: -stack.samples)
 
     def _kernel_numbers(self, sites: list[Site]) -> tuple[int, ...]:
         """A run of garbage, which can be as long as the kernel's limit, becomes one frame."""
@@ -57,7 +66,3 @@ class Stacks:
             number = self._numbers[key] = len(self.frames)
             self.frames.append(site)
         return number
-
-
-def _rarity(item: tuple[Key, int]) -> int:
-    return -item[1]

@@ -6,7 +6,7 @@ This is inference. A function that the chain skipped cannot be seen, and neither
 # Hot: compiled by mypyc.
 
 from unwind_audit.unwind.code.function import Verdict
-from unwind_audit.unwind.effect.judged import Judged, beyond_flags, is_flagged, lacks, missing, verdict_of
+from unwind_audit.unwind.effect.judged import Judged, beyond_flags, lacks, missing, verdict_of
 from unwind_audit.unwind.effect.outcome import Cause, Outcome
 from unwind_audit.unwind.effect.start_up import is_main, own_frames
 from unwind_audit.unwind.walks.sites import Site
@@ -116,7 +116,7 @@ def _blame_sampled_leaf(judged: Judged, chain: list[Site], walker: Walker) -> No
     """A chain that ends at once was ended by the sampled leaf, or by the caller that the leaf hides."""
     leaf = chain[0]
     at_once = len(chain) <= (2 if walker.second_entry_is_guess else 1)
-    if at_once and not is_flagged(leaf) and beyond_flags(leaf, walker) is None:
+    if at_once and not leaf.is_flagged and beyond_flags(leaf, walker) is None:
         judged.block(leaf)
     else:
         judged.obstruct(Cause.LEAF if at_once and walker.may_stop_in_leaves else Cause.UNEXPLAINED)

@@ -2,7 +2,6 @@
 
 # Hot: compiled by mypyc.
 
-from unwind_audit.unwind.code.chain import Chain
 from unwind_audit.unwind.code.function import Origin, Verdict
 from unwind_audit.unwind.effect.outcome import Cause, Outcome
 from unwind_audit.unwind.walks.sites import Site
@@ -39,7 +38,7 @@ class Judged:
 
     def block(self, site: Site) -> None:
         self.blockers.append(site)
-        if is_flagged(site):  # Then this function escapes the flag for a reason of its own.
+        if site.is_flagged:  # Then this function escapes the flag for a reason of its own.
             self.question(Cause.ASSEMBLY)
 
 
@@ -53,11 +52,6 @@ def lacks(site: Site) -> bool:
     return verdict is Verdict.SKIPS or verdict is Verdict.BREAKS
 
 
-def is_flagged(site: Site) -> bool:
-    module = site.module
-    return module is not None and module.chain is Chain.ON
-
-
 def missing(site: Site) -> Cause | None:
     """Why we have no binary for this address, if we have none."""
     if site.module is not None:
@@ -67,12 +61,11 @@ def missing(site: Site) -> Cause | None:
 
 def beyond_flags(site: Site, walker: Walker) -> Cause | None:
     """Why no build flag would change this code, if none would."""
-    module = site.module
-    function = site.function
-    if module is None:
+    if site.module is None:
         return missing(site)
-    if module.is_vdso:
+    if site.in_vdso:
         return Cause.VDSO
-    if not walker.arch.flags or (function is not None and function.origin is not Origin.COMPILED):
+    function = site.function
+    if not walker.needs_flags or (function is not None and function.origin is not Origin.COMPILED):
         return Cause.ASSEMBLY
     return None

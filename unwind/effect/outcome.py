@@ -1,5 +1,7 @@
 """The words for what became of a sample, and why."""
 
+# Hot: compiled by mypyc.
+
 from enum import StrEnum
 
 

@@ -2,11 +2,7 @@
 
 # Hot: compiled by mypyc.
 
-from typing import Final
-
 from unwind_audit.unwind.walks.sites import Site
-
-_C_LIBRARY: Final = ("libc.so", "libc-", "libpthread.so", "libpthread-", "ld-", "ld.so", "ld64.so")
 
 
 def is_main(site: Site) -> bool:
@@ -16,7 +12,7 @@ def is_main(site: Site) -> bool:
 def own_frames(sites: list[Site], whole: bool) -> int:
     """How many frames are left without the entry stub and the C library's frames outside `main`."""
     count = len(sites)
-    while whole and count and (sites[count - 1].is_startup or _in_c_library(sites[count - 1])):
+    while whole and count and (sites[count - 1].is_startup or sites[count - 1].in_c_library):
         count -= 1
     return count
 
@@ -27,11 +23,6 @@ def reaches_start(sites: list[Site]) -> bool:
         site = sites[index]
         if site.is_startup:
             return True
-        if not _in_c_library(site):
+        if not site.in_c_library:
             return is_main(site)
     return False
-
-
-def _in_c_library(site: Site) -> bool:
-    mapping = site.mapping
-    return mapping is not None and mapping.path.rpartition("/")[2].startswith(_C_LIBRARY)

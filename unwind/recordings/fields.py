@@ -6,6 +6,7 @@ from struct import Struct
 
 from unwind_audit.errors import MalformedInput
 from unwind_audit.text import decode_name
+from unwind_audit.unwind.words import word_at
 
 
 class Order:
@@ -14,7 +15,6 @@ class Order:
     def __init__(self, big_endian: bool) -> None:
         self.big_endian = big_endian
         self.prefix = ">" if big_endian else "<"
-        self._unpack_word = Struct(self.prefix + "Q").unpack_from
         self._unpack_words = [Struct(f"{self.prefix}{count}Q").unpack_from for count in range(136)]
 
     def u16(self, data: bytes, at: int) -> int:
@@ -23,14 +23,11 @@ class Order:
 
     def u32(self, data: bytes, at: int) -> int:
         require(data, at + 4)
-        if self.big_endian:
-            return data[at] << 24 | data[at + 1] << 16 | data[at + 2] << 8 | data[at + 3]
-        return data[at + 3] << 24 | data[at + 2] << 16 | data[at + 1] << 8 | data[at]
+        return word_at(data, at, 4, self.big_endian)
 
     def u64(self, data: bytes, at: int) -> int:
         require(data, at + 8)
-        value: int = self._unpack_word(data, at)[0]
-        return value
+        return word_at(data, at, 8, self.big_endian)
 
     def words(self, data: bytes, at: int, count: int) -> list[int]:
         require(data, at + 8 * count)

@@ -6,6 +6,7 @@ from bisect import bisect_left, bisect_right
 from typing import Final
 
 from unwind_audit.unwind.arch.architecture import Architecture
+from unwind_audit.unwind.words import bit_count, word_at
 
 _PAGE_SIZE: Final = 128
 
@@ -120,5 +121,4 @@ class Sample:
         """The user register with this perf index, if it was recorded."""
         if not self.register_mask >> index & 1:
             return None
-        at = 8 * (self.register_mask & ((1 << index) - 1)).bit_count()
-        return int.from_bytes(self.registers[at : at + 8], "little")
+        return word_at(self.registers, 8 * bit_count(self.register_mask & ((1 << index) - 1)), 8, False)

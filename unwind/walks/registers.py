@@ -22,6 +22,7 @@ from unwind_audit.unwind.tables.expression import Evaluator
 from unwind_audit.unwind.tables.step import Step
 from unwind_audit.unwind.walks.convention import Convention
 from unwind_audit.unwind.walks.place import Place
+from unwind_audit.unwind.words import word_at
 
 # A value is never negative. These stand for one that is unknown, and say why.
 NOT_RECORDED: Final = -1
@@ -29,15 +30,6 @@ NOT_CAPTURED: Final = -2
 NOT_DESCRIBED: Final = -3
 MAX_EXPRESSIONS: Final = 4096  # In one walk.
 _ALL_ONES: Final = 0xFFFF_FFFF_FFFF_FFFF
-
-
-def word_at(data: bytes, at: int, size: int, big_endian: bool) -> int:
-    """Byte by byte, because compiled that makes no objects."""
-    if big_endian:
-        high = ((data[at] * 256 + data[at + 1]) * 256 + data[at + 2]) * 256 + data[at + 3]
-        return high if size == 4 else high << 32 | word_at(data, at + 4, 4, True)
-    low = ((data[at + 3] * 256 + data[at + 2]) * 256 + data[at + 1]) * 256 + data[at]
-    return low if size == 4 else word_at(data, at + 4, 4, False) << 32 | low
 
 
 class Layout:

@@ -7,6 +7,7 @@ from typing import Final
 
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.unwind.arch.architecture import Architecture
+from unwind_audit.unwind.code.chain import Chain
 from unwind_audit.unwind.code.function import Function
 from unwind_audit.unwind.module import FindModule, MappedFile, Module, is_generated
 from unwind_audit.unwind.recordings.sample import AddressSpace, Mapping, Sample
@@ -17,6 +18,7 @@ from unwind_audit.unwind.walks.stop import Stop
 
 MAX_CACHED_SITES: Final = 200_000
 MAX_CACHED_SPACES: Final = 1024
+_C_LIBRARY: Final = ("libc.so", "libc-", "libpthread.so", "libpthread-", "ld-", "ld.so", "ld64.so")
 _NOWHERE: Final = Place(None, Stop.NO_MAPPING)
 _NO_MODULE: Final = Place(None, Stop.NO_MODULE)
 _NO_SHORTCUT: Final = Shortcut(_NOWHERE, None)
@@ -33,6 +35,8 @@ class Site:
         self.vaddr = -1  # `address` in the ELF file.
         self.is_signal_trampoline = False
         self.is_stub = False
+        self.in_vdso = False
+        self.in_c_library = mapping is not None and mapping.path.rpartition("/")[2].startswith(_C_LIBRARY)
         self.from_code = False  # Its frame is stepped over by reading code.
         self.place = _NOWHERE if mapping is None else _NO_MODULE
         self.shortcut = _NO_SHORTCUT
@@ -43,6 +47,7 @@ class Site:
         self._other_caller: Site | None = None
         self._other_caller_address = 0
         self._judged = False
+        self._flagged = False
         self._name: str | None = None
         self._startup: bool | None = None
 
@@ -54,10 +59,21 @@ class Site:
     @property
     def function(self) -> Function | None:
         if not self._judged:
-            self._judged = True
-            if self.module is not None:
-                self._function = self.module.function_at(self.inside)
+            self._judge()
         return self._function
+
+    @property
+    def is_flagged(self) -> bool:
+        """Its binary as a whole keeps the chain."""
+        if not self._judged:
+            self._judge()
+        return self._flagged
+
+    def _judge(self) -> None:
+        self._judged = True
+        if self.module is not None:
+            self._function = self.module.function_at(self.inside)
+            self._flagged = self.module.chain is Chain.ON
 
     @property
     def name(self) -> str:
@@ -94,6 +110,7 @@ class Site:
 
     def settle(self, module: Module, vaddr: int, layout: Layout | None) -> None:
         self.module = module
+        self.in_vdso = module.is_vdso
         self.vaddr = vaddr
         self.place = module.place_at(vaddr, self.exact)
         self.is_stub = self.place.is_stub

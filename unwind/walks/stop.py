@@ -1,5 +1,7 @@
 """Why a walk ended."""
 
+# Hot: compiled by mypyc.
+
 from enum import StrEnum
 
 

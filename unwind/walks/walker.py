@@ -11,6 +11,7 @@ from typing import Final
 from unwind_audit.unwind.arch.architecture import Architecture
 from unwind_audit.unwind.recordings.sample import Sample
 from unwind_audit.unwind.walks.stop import Stop
+from unwind_audit.unwind.words import word_at
 
 UNREADABLE: Final = -1
 LOWEST_ADDRESS: Final = 4096  # vm.mmap_min_addr keeps at least the first page unmapped.
@@ -30,8 +31,7 @@ class Dump:
         at = address - self.sp
         if not 0 <= at <= len(self._stack) - self._word_size:
             return UNREADABLE
-        raw = self._stack[at : at + self._word_size]
-        return int.from_bytes(raw, "big") if self._big_endian else int.from_bytes(raw, "little")
+        return word_at(self._stack, at, self._word_size, self._big_endian)
 
 
 class Replay:
@@ -65,6 +65,8 @@ class Walker:
         self.arch = arch
         self.name = name
         self.link_offset = link_offset
+        self.needs_flags = bool(arch.flags)
+        self._narrow = arch.word_size == 4
         self.defect = ""  # What this variant gets wrong for code that is built right.
         self.second_entry_is_guess = False  # It comes from the link register or a slot that may be stale.
         self.may_stop_at_signals = False
@@ -78,7 +80,7 @@ class Walker:
         value = sample.register(index)
         if value is None:
             return UNREADABLE
-        return value & 0xFFFFFFFF if self.arch.word_size == 4 else value
+        return value & 0xFFFFFFFF if self._narrow else value
 
     def begin(self, sample: Sample) -> Replay | None:
         """A walk that has emitted the pc, or None if the sample lacks the user's pc or stack pointer."""
