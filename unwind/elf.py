@@ -17,6 +17,11 @@ from unwind_audit.zstd import zstd
 MAGIC: Final = b"\x7fELF"
 MAX_SECTIONS: Final = 1 << 20
 MAX_EXPANDED_SECTION: Final = 2 << 30
+MAX_STRING_TABLE: Final = 256 << 20  # Of one that is read whole.
+MAX_NAME: Final = 16384  # Bytes; the rest of a longer name is left off.
+_SECTION_NAME: Final = 256
+_NOTE_AREAS: Final = 64
+_NOTE_BYTES: Final = 1 << 16  # The build-id is among the first notes.
 
 ET_REL: Final = 1
 ET_EXEC: Final = 2
@@ -112,21 +117,24 @@ class Elf:
                 return segment
         return None
 
-    def contents(self, section: Section) -> bytes:
+    def contents(self, section: Section, limit: int = MAX_EXPANDED_SECTION) -> bytes:
         """The section's bytes, decompressed if need be."""
         if not section.has_contents:
             return b""
         if section.offset + section.size > self.blob.size:
             raise MalformedInput(f"section {section.name} ends past the end of the file")
+        _check_size(section.name, section.size, limit)
         data = self.blob.read(section.offset, section.size)
         if section.flags & SHF_COMPRESSED:
             layout = self.order + ("I4xQ8x" if self.word_size == 8 else "II4x")
             if len(data) < struct.calcsize(layout):
                 raise MalformedInput(f"section {section.name} ends inside its compression header")
             method, size = struct.unpack_from(layout, data)
-            return _expand(section.name, method, data[struct.calcsize(layout) :], size)
+            return _expand(section.name, method, data[struct.calcsize(layout) :], size, limit)
         if section.name.startswith(".zdebug") and data[:4] == b"ZLIB":
-            return _expand(section.name, _ELFCOMPRESS_ZLIB, data[12:], int.from_bytes(data[4:12], "big"))
+            return _expand(
+                section.name, _ELFCOMPRESS_ZLIB, data[12:], int.from_bytes(data[4:12], "big"), limit
+            )
         return data
 
     def read_vaddr(self, vaddr: int, size: int) -> bytes:
@@ -154,11 +162,11 @@ class Elf:
         ]
         if not self.sections:
             areas = [(s.offset, s.size, s.align) for s in self.segments if s.type == PT_NOTE]
-        for offset, size, align in areas:
-            notes = self.blob.read(offset, size)
+        for offset, size, align in areas[:_NOTE_AREAS]:
+            notes = self.blob.read(offset, min(size, _NOTE_BYTES))
             pad = 7 if align == 8 else 3
             at = 0
-            while at + 12 <= size:
+            while at + 12 <= len(notes):
                 name_size, value_size, kind = struct.unpack_from(self.order + "III", notes, at)
                 value_at = (at + 12 + name_size + pad) & ~pad
                 if kind == _NT_GNU_BUILD_ID and notes[at + 12 : at + 12 + name_size] == b"GNU\0":
@@ -199,9 +207,11 @@ class Elf:
         rows = self._table("section headers", layout, offset, entry_size, count)
         if names_index and names_index >= count:
             raise MalformedInput(f"section names are said to be in section {names_index}, of {count}")
-        names = self.contents(Section(names_index, "names", rows[names_index])) if names_index else b""
+        names = b""
+        if names_index:
+            names = self.contents(Section(names_index, ".shstrtab", rows[names_index]), MAX_STRING_TABLE)
         for index, row in enumerate(rows):
-            name = string_at(names, row[0])
+            name = string_at(names, row[0], _SECTION_NAME)
             section = Section(index, name, row)
             if self.type == ET_REL and section.flags & SHF_ALLOC:
                 section.vaddr = section.offset  # All are at 0 until they are linked; keep them apart.
@@ -210,17 +220,21 @@ class Elf:
                 self._by_name.setdefault("." + name[2:] if name.startswith(".zdebug") else name, section)
 
 
-def string_at(table: bytes, offset: int) -> str:
+def string_at(table: bytes, offset: int, limit: int = MAX_NAME) -> str:
     """The NUL-terminated string at `offset` of a string table; empty outside it."""
-    end = table.find(b"\0", offset) if offset < len(table) else -1
-    return decode_name(table[offset:end]) if end >= 0 else ""
+    if offset >= len(table):
+        return ""
+    end = table.find(b"\0", offset, offset + limit)
+    return decode_name(table[offset : end if end >= 0 else offset + limit])
 
 
-def _expand(name: str, method: int, data: bytes, size: int) -> bytes:
-    if size > MAX_EXPANDED_SECTION:
-        raise LimitExceeded(
-            f"section {name} expands to {size:,} bytes; the limit is {MAX_EXPANDED_SECTION:,}"
-        )
+def _check_size(name: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise LimitExceeded(f"section {name} holds {size:,} bytes; the limit is {limit:,}")
+
+
+def _expand(name: str, method: int, data: bytes, size: int, limit: int) -> bytes:
+    _check_size(name, size, limit)
     try:
         if method == _ELFCOMPRESS_ZLIB:
             expanded = zlib.decompressobj().decompress(data, size + 1)

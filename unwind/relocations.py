@@ -11,6 +11,7 @@ from unwind_audit.unwind.elf import (
     EM_PPC64,
     EM_RISCV,
     ET_REL,
+    MAX_STRING_TABLE,
     SHF_ALLOC,
     SHF_COMPRESSED,
     SHT_REL,
@@ -20,6 +21,7 @@ from unwind_audit.unwind.elf import (
     string_at,
 )
 
+MAX_TABLE_SIZE: Final = 256 << 20
 UNDEFINED: Final = -1
 _ROWS_AT_ONCE: Final = 1 << 14
 _SHN_LORESERVE: Final = 0xFF00
@@ -67,7 +69,7 @@ def _rows(elf: Elf, section: Section, layout: str) -> Iterator[list[tuple[int, .
 def symbol_rows(elf: Elf, table: Section) -> Iterator[tuple[int, int, int, int, int]]:
     """(name offset, st_info, section index or 0, value, size) of each symbol."""
     wide = elf.word_size == 8
-    extended = next((elf.contents(s) for s in elf.sections if s.type == _SHT_SYMTAB_SHNDX), b"")
+    extended = next((elf.contents(s, table.size) for s in elf.sections if s.type == _SHT_SYMTAB_SHNDX), b"")
     number = 0
     for batch in _rows(elf, table, "IBxHQQ" if wide else "IIIBxH"):
         for row in batch:
@@ -97,7 +99,7 @@ class Linker:
         table = elf.section(".symtab")
         if table is not None and table.link < len(elf.sections):
             self._symbols = list(symbol_rows(elf, table))
-            self._names = elf.contents(elf.sections[table.link])
+            self._names = elf.contents(elf.sections[table.link], MAX_STRING_TABLE)
 
     def relocations(self, section: Section) -> list[Relocation]:
         table = self._tables.get(section.index)
@@ -128,7 +130,7 @@ class Linker:
     def contents(self, section: Section) -> bytes:
         """Of a section of data. Relocations of types that tables do not use are left undone."""
         elf = self.elf
-        data = bytearray(elf.contents(section))
+        data = bytearray(elf.contents(section, MAX_TABLE_SIZE))
         types = _DATA_TYPES.get(elf.machine, (-1, -1, -1, -1))
         distances = _DISTANCE_TYPES.get(elf.machine, {})
         for relocation in self.relocations(section):
@@ -155,7 +157,7 @@ class Linker:
 
 
 def linked_contents(elf: Elf, section: Section) -> bytes:
-    return Linker(elf).contents(section) if elf.type == ET_REL else elf.contents(section)
+    return Linker(elf).contents(section) if elf.type == ET_REL else elf.contents(section, MAX_TABLE_SIZE)
 
 
 def loaded_pointer(elf: Elf, vaddr: int) -> int:

@@ -13,6 +13,8 @@ from unwind_audit.unwind.elf import (
     EM_ARM,
     EM_MIPS,
     ET_REL,
+    MAX_NAME,
+    MAX_STRING_TABLE,
     SHF_COMPRESSED,
     SHF_EXECINSTR,
     SHT_DYNSYM,
@@ -25,7 +27,6 @@ from unwind_audit.unwind.relocations import Descriptors, symbol_rows
 from unwind_audit.unwind.tables.gopclntab import go_functions
 
 MAX_MINIDEBUGINFO: Final = 256 << 20
-MAX_NAME: Final = 16384  # Bytes of a name that are read from a string table too large to hold.
 _HELD_STRINGS: Final = 32 << 20
 _STT_NOTYPE: Final = 0
 _STT_FUNC: Final = 2
@@ -40,7 +41,7 @@ class Strings:
         self._blob = elf.blob
         self._section = section
         held = section.size <= _HELD_STRINGS or section.flags & SHF_COMPRESSED or not section.has_contents
-        self._data = elf.contents(section) if held else None
+        self._data = elf.contents(section, MAX_STRING_TABLE) if held else None
 
     def starts_with_underscore(self, offset: int) -> bool:
         if self._data is None:
@@ -51,7 +52,7 @@ class Strings:
         if self._data is not None:
             return string_at(self._data, offset)
         size = min(MAX_NAME, self._section.size - offset)
-        return string_at(self._blob.read(self._section.offset + offset, size) + b"\0", 0) if size > 0 else ""
+        return string_at(self._blob.read(self._section.offset + offset, size), 0) if size > 0 else ""
 
 
 class Symbol:
@@ -188,7 +189,7 @@ def _minidebuginfo(elf: Elf) -> Elf | None:
         return None
     try:
         decompressor = lzma.LZMADecompressor(memlimit=MAX_MINIDEBUGINFO)
-        data = decompressor.decompress(elf.contents(section), MAX_MINIDEBUGINFO + 1)
+        data = decompressor.decompress(elf.contents(section, MAX_MINIDEBUGINFO), MAX_MINIDEBUGINFO + 1)
     except lzma.LZMAError as error:
         raise MalformedInput(f".gnu_debugdata does not decompress: {error}") from error
     if len(data) > MAX_MINIDEBUGINFO:

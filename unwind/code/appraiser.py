@@ -19,6 +19,7 @@ VERDICTS: Final = [
     Verdict.BREAKS,
     Verdict.UNKNOWN,
 ]  # By standing.
+_TLS_CALL_SIZE: Final = 2
 ORPHAN: Final = "it seems to be a fragment of another function, which was not found"
 _UNREACHED: Final = "no path that could be followed leads to its calls"
 _UNDECODED: Final = "its bytes are not all instructions"
@@ -91,9 +92,7 @@ class Appraiser:
     def as_fragment(self, function: Function, parent: Function, exits: list[tuple[int, Machine]]) -> None:
         """Judges a cold fragment in the frame that its parent has when it branches there."""
         track = Track(self.isa, function.start, function.end, ALL_CALLS)
-        for target, machine in exits:
-            if function.start <= target < function.end:
-                track.run(target, machine)
+        track.run_from(exits)
         if track.standing != NO_CALL:
             self.conclude(function, track)
             function.parent = parent
@@ -107,7 +106,7 @@ class Appraiser:
         places = [fde.program for fde in in_order]
         for function, fde in self._fragments:
             index = bisect_left(places, fde.program)
-            parent = by_start.get(in_order[index - 1].start) if index else None
+            parent = by_start.pop(in_order[index - 1].start, None) if index else None
             if parent is not None:
                 self.as_fragment(function, parent, self.track(parent, ALL_CODE).exits)
         self._fragments = []
@@ -121,12 +120,24 @@ class Appraiser:
             standing = self.isa.row_standing(row)
             if standing > worst:
                 site = self._first_call(row.start, min(row.end, end))
-                if site >= 0:
+                if site >= 0 and standing == BREAKS and self._is_in_prologue(site, min(row.end, end), row):
+                    standing = KEEPS
+                if site >= 0 and standing > worst:
                     worst = standing
                     function.call_site = site
                     if row.return_rule == UNDEFINED:
                         function.origin = Origin.TOOLCHAIN  # The outermost frame: _start, or clone's child.
         return worst
+
+    def _is_in_prologue(self, site: int, end: int, row: Cursor) -> bool:
+        """GCC may schedule a TLS descriptor's call between saving the frame pointer and setting it."""
+        isa = self.isa
+        at = site - isa.image.base
+        if not isa.is_tls_call(isa.image.code, at) or self._first_call(site + _TLS_CALL_SIZE, end) >= 0:
+            return False
+        following = Cursor(row.reader, row.fde, row.fp)
+        following.seek(row.end)
+        return isa.row_standing(following) == KEEPS
 
     def _first_call(self, start: int, end: int) -> int:
         isa = self.isa

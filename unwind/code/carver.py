@@ -37,7 +37,7 @@ class Carver:
 
     def judge_symbol(self, function: Function, is_fragment: bool) -> None:
         track = self.appraiser.by_tracking(function, ALL_CALLS)
-        if is_fragment and track.standing != NO_CALL:
+        if is_fragment and not track.entered:
             function.verdict = Verdict.UNKNOWN
             function.reason = ORPHAN
         if is_fragment or not track.entered:
@@ -111,7 +111,7 @@ class Carver:
 
     def _is_believed(self, track: Track) -> bool:
         before = self._before
-        if track.unbalanced:
+        if track.unbalanced and (track.standing == NO_CALL or not track.entered):  # Probing loops unbalance.
             return False
         if before is not None and any(before.start < target < track.start for target, _ in track.exits):
             return False

@@ -101,9 +101,7 @@ def _code_around(isa: Isa, vaddr: int) -> tuple[bytes, int]:
 def _traced(isa: Isa, function: Function, entries: list[tuple[int, Machine]]) -> Track:
     track = Track(isa, function.start, function.end, ALL_CODE)
     track.trails = {}
-    for vaddr, machine in entries:
-        if function.start <= vaddr < function.end:
-            track.run(vaddr, machine)
+    track.run_from(entries)
     return track
 
 

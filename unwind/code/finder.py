@@ -23,6 +23,8 @@ from unwind_audit.unwind.tables.gopclntab import go_functions
 
 _SHT_ARM_EXIDX: Final = 0x70000001
 _ALL_CRT_CODE: Final = 1536
+_GO_MILLICODE_COUNT: Final = 16
+_GO_MILLICODE_SIZE: Final = 8192
 _SMALL_FILE: Final = 256  # Functions. Among so few, each one of the toolchain's could tip the chain.
 
 
@@ -133,9 +135,11 @@ class Finder:
     def _add_go(self) -> None:
         listed = go_functions(self._elf)
         self.is_go = bool(listed)
-        for entry in listed:
-            if entry.is_millicode:  # Duff's devices are entered in the middle.
-                self._image.ignored_callees.update(range(entry.start, min(entry.end, entry.start + 4096)))
+        for entry in [entry for entry in listed if entry.is_millicode][:_GO_MILLICODE_COUNT]:
+            end = min(entry.end, entry.start + _GO_MILLICODE_SIZE)
+            self._image.ignored_callees.update(
+                range(entry.start, end)
+            )  # Duff's devices are entered anywhere.
         for entry in listed:
             function = self._add(entry.start, entry.end, False)
             if function is None:

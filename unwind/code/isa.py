@@ -78,6 +78,10 @@ class Isa:
         """If the callee is only a piece of its caller's prologue, applies it and says so."""
         return target == MILLICODE
 
+    def is_tls_call(self, code: bytes, at: int) -> bool:
+        """Whether this call only fetches a thread-local address, and so may be scheduled anywhere."""
+        return False
+
     def is_entered(self, machine: Machine) -> bool:
         """Whether a call here shows that tracking began at a function's entry, not in a fragment."""
         return RETURN_ADDRESS in machine.slots.values()

@@ -82,7 +82,7 @@ class Machine:
         self.set(register, self.address(base, offset))
 
     def add_unknown(self, register: int, base: int) -> None:
-        self.set(register, self._elsewhere() if base == self.sp else OTHER)
+        self.set(register, self._elsewhere() if self.registers[base] > LOWEST_STACK else OTHER)
 
     def _elsewhere(self) -> int:
         self.moves += 1

@@ -19,7 +19,7 @@ TOOLCHAIN_NAME = re.compile(
     r"|__stack_chk_fail_local"
     r"|atexit|at_quick_exit|__?pthread_atfork|_dl_relocate_static_pie|__cpu_indicator_init)$"
     r"|__clang_call_terminate|__x86\.get_pc_thunk|_(?:save|rest)(?:gpr|fpr|vr)|__riscv_(?:save|restore)_|__aeabi_|__gnu_thumb1_"
-    r"|__glink|__plt_|__long_branch_|__\w+Thunk_|.*_veneer$"
+    r"|OUTLINED_FUNCTION_|__glink|__plt_|__long_branch_|__\w+Thunk_|.*_veneer$"
 )
 
 _CRT_FUNCTION = 256  # No function of crt1.o or crtbegin.o is longer.
@@ -145,7 +145,7 @@ def is_rust(elf: Elf, debug: Elf | None) -> bool:
         if (
             file is not None
             and (comment := file.section(".comment"))
-            and b"rustc version" in file.contents(comment)
+            and b"rustc version" in file.blob.read(comment.offset, min(comment.size, _WINDOW))
         ):
             return True
     section = elf.section(".rodata")

@@ -32,7 +32,7 @@ OPEN_ENDED: Final = 3  # The function ends somewhere before `end`.
 
 _SIZE_BITS: Final = 15  # Of an entry in `visited`. Above them: the kinds of frame pointer it was seen with.
 _NEAR: Final = 256  # Without a frame, a jump further than this is taken for a tail call.
-_LONGEST_PROLOGUE: Final = 24
+_LONGEST_PROLOGUE: Final = 48
 
 
 class Track:
@@ -70,8 +70,14 @@ class Track:
         self._guessing = False
 
     def run(self, vaddr: int, machine: Machine) -> None:
+        self.run_from([(vaddr, machine)])
+
+    def run_from(self, entries: list[tuple[int, Machine]]) -> None:
+        """From those of the addresses that lie in the range."""
         self.isa.image.load(self.start, self.end)
-        self._explore(vaddr, machine)
+        for vaddr, machine in entries:
+            if self.start <= vaddr < self.end:
+                self._explore(vaddr, machine)
         guess = self.dispatch
         if self.depth == ALL_CODE and (guess is None or not guess.has_frame()):
             guess = self._calling or guess
@@ -230,13 +236,13 @@ class Track:
             machine.flow = NEXT
             at += isa.step(machine, isa.image.code, at - isa.image.base, at)
             sp = machine.registers[machine.sp]
-            if sp > ENTRY_SP or at > self.end:
+            if ENTRY_SP < sp < ENTRY_SP + LOWEST_STACK or at > self.end:
                 return False
-            if isa.standing(machine) == KEEPS or (isa.link != NO_REGISTER and isa.is_entered(machine)):
+            if isa.standing(machine) == KEEPS or (isa.link != NO_REGISTER and sp < ENTRY_SP):
                 return True
             if machine.flow == CALL and not (isa.has_helpers and isa.run_helper(machine, machine.target)):
                 return isa.is_entered(machine)
             if machine.flow > BRANCH:
-                leaves = machine.flow == RETURN or start > vaddr
-                return leaves and sp == ENTRY_SP and caller.has_frame()
+                stays = machine.flow == JUMP and start == vaddr and self.start < machine.target < at + _NEAR
+                return not stays and sp == ENTRY_SP and caller.has_frame()
         return False

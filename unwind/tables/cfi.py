@@ -7,7 +7,7 @@ from typing import Final
 
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.unwind.elf import ET_REL, PT_GNU_EH_FRAME, Elf
-from unwind_audit.unwind.relocations import linked_contents
+from unwind_audit.unwind.relocations import MAX_TABLE_SIZE, linked_contents
 from unwind_audit.unwind.tables.cfi_program import (
     ALL_REGISTERS,
     BY_EXPRESSION,
@@ -20,7 +20,6 @@ from unwind_audit.unwind.tables.cfi_reader import PE_OMIT, Reader
 
 MAX_FDES: Final = 4_000_000
 MAX_CIE_SIZE: Final = 4096
-MAX_TABLE_SIZE: Final = 512 << 20
 _LONG_FORMAT: Final = 0xFFFFFFFF
 
 
@@ -201,7 +200,6 @@ def eh_frame(elf: Elf) -> FrameTable | None:
     """The file's .eh_frame; without section headers, the one that PT_GNU_EH_FRAME points at."""
     section = elf.section(".eh_frame")
     if section is not None:
-        _check_size(section.name, section.size)
         return FrameTable(linked_contents(elf, section), section.vaddr, elf.word_size, elf.big_endian)
     header = elf.segment(PT_GNU_EH_FRAME)
     if header is None or elf.sections or elf.type == ET_REL:
@@ -216,7 +214,8 @@ def eh_frame(elf: Elf) -> FrameTable | None:
             reader.pointer(data[3])
             last = max(last, reader.pointer(data[3]))
     size = last - vaddr + 4 + elf.number(elf.read_vaddr(last, 4))
-    _check_size(".eh_frame", size)
+    if size > MAX_TABLE_SIZE:
+        raise LimitExceeded(f".eh_frame holds {size:,} bytes; the limit is {MAX_TABLE_SIZE:,}")
     return FrameTable(elf.read_vaddr(vaddr, size), vaddr, elf.word_size, elf.big_endian)
 
 
@@ -224,10 +223,4 @@ def debug_frame(elf: Elf) -> FrameTable | None:
     section = elf.section(".debug_frame")
     if section is None:
         return None
-    _check_size(section.name, section.size)
     return FrameTable(linked_contents(elf, section), 0, elf.word_size, elf.big_endian, True)
-
-
-def _check_size(name: str, size: int) -> None:
-    if size > MAX_TABLE_SIZE:
-        raise LimitExceeded(f"{name} has {size:,} bytes; the limit is {MAX_TABLE_SIZE:,}")

@@ -5,13 +5,13 @@ import struct
 from dataclasses import dataclass
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
-from unwind_audit.unwind.elf import ET_REL, Elf, string_at
+from unwind_audit.unwind.elf import ET_REL, MAX_STRING_TABLE, Elf, string_at
 from unwind_audit.unwind.relocations import loaded_pointer
 
 MAX_GO_FUNCTIONS = 4_000_000
 _GO_1_2, _GO_1_16, _GO_1_18, _GO_1_20 = 0xFB, 0xFA, 0xF0, 0xF1  # The low byte of the magic number.
 _MODULE_TEXT = 22  # The word of runtime.moduledata that holds the address of the code.
-_NAME_PREFIX = 64  # Enough of a name to tell its package.
+_NAME = 512  # Bytes of a name that are kept: those of generic functions spell out whole types.
 _WINDOW = 1 << 20
 # The runtime, and assembly that belongs to no package.
 _RUNTIME = re.compile(
@@ -29,7 +29,7 @@ class GoFunction:
 
     @property
     def is_runtime(self) -> bool:
-        return _RUNTIME.match(self.name[:_NAME_PREFIX]) is not None
+        return _RUNTIME.match(self.name) is not None
 
     @property
     def is_millicode(self) -> bool:
@@ -83,13 +83,14 @@ def _read_table(elf: Elf, vaddr: int) -> list[GoFunction]:
         raise LimitExceeded(f".gopclntab has {count:,} functions; the limit is {MAX_GO_FUNCTIONS:,}")
     layout = f"{elf.order}{2 * count + 1}{entry}"  # Pairs of start and record, then the end.
     values = struct.unpack(layout, elf.read_vaddr(vaddr + table, struct.calcsize(layout)))
-    strings = elf.read_vaddr(vaddr + names, max(0, names_end - names))
-    name_field = vaddr + records + struct.calcsize(entry)
+    strings = elf.read_vaddr(vaddr + names, min(max(0, names_end - names), MAX_STRING_TABLE))
+    offsets = values[1::2]
+    # A function's record has its start, then the offset of its name.
+    fields_size = min(max(offsets, default=0) + 4, MAX_STRING_TABLE)
+    name_fields = elf.read_vaddr(vaddr + records + struct.calcsize(entry), fields_size)
     return [
-        GoFunction(
-            text + start, text + end, string_at(strings, elf.number(elf.read_vaddr(name_field + record, 4)))
-        )
-        for start, record, end in zip(values[::2], values[1::2], values[2::2], strict=False)
+        GoFunction(text + start, text + end, string_at(strings, elf.number(name_fields[at : at + 4]), _NAME))
+        for start, at, end in zip(values[::2], offsets, values[2::2], strict=False)
         if end > start
     ]
 

@@ -33,6 +33,12 @@ _BLR: Final = 0x4E800020
 _MTCTR_R12: Final = 0x7D8903A6
 _STDU_R1: Final = 0xF821
 _TRAP: Final = 0x7FE00008
+_NOPS_BIG: Final = rb"\x60[\x00\x42]\x00\x00|\x7f\xe0\x00\x08"
+_NOPS_LITTLE: Final = rb"\x00\x00[\x00\x42]\x60|\x08\x00\xe0\x7f"
+# After a function: a zero word, then a version, a language and six bytes of flags.
+_TRACEBACK: Final = (
+    rb"\x00{5}(?!\x00\x00[\x00\x60])[\x00-\x0e][^\x42].{5}|\x00{8}[\x00\x80][\x00-\x20]\x00\x00|\x00{4}"
+)
 _LONGEST_MILLICODE: Final = 26
 _MILLICODE_WORDS: Final = [0xE8010010, 0xF8010010, 0x7C0803A6]  # ld r0,16(r1); std r0,16(r1); mtlr r0
 
@@ -41,13 +47,9 @@ class Ppc64(Isa):
     def __init__(self, image: Image) -> None:
         super().__init__(image, [f"r{n}" for n in range(32)] + ["lr"], _SP, _SP, _LINK)
         self.big_endian = image.elf.big_endian
-        # Nops, and the traceback table after a function: a zero word, then eight bytes.
-        nops = (
-            rb"\x60[\x00\x42]\x00\x00|\x7f\xe0\x00\x08"
-            if self.big_endian
-            else rb"\x00\x00[\x00\x42]\x60|\x08\x00\xe0\x7f"
+        self.padding = re.compile(
+            b"(?:%s|%s)*+" % (_NOPS_BIG if self.big_endian else _NOPS_LITTLE, _TRACEBACK), re.S
         )
-        self.padding = re.compile(rb"(?:" + nops + rb"|\x00{5}[\x00-\x0e][^\x42].{5}|\x00{4})*+", re.DOTALL)
         self.has_helpers = True
         self.abi_links = True
 

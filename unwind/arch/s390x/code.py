@@ -36,7 +36,8 @@ _ALWAYS: Final = 15
 _SIZES: Final = bytes([2, 4, 4, 6])  # By the top two bits.
 _PADDING: Final = re.compile(rb"(?:\x07[\x00\x07]|\x47\x00\x00\x00|\xc0\x04\x00{4}|\x00\x00)*+")
 # Last bytes of the E3 opcodes that load or compute a whole register.
-_E3_WRITES: Final = bytes.fromhex("02 08 09 0a 0b 0c 14 15 16 17 18 19 1a 1b 77 80 81 82 90 91")
+_E3_WRITES: Final = bytes.fromhex("02 0c 14 15 16 17 18 19 1a 1b 77 80 81 82 90 91")
+_B9_ADJUSTS: Final = bytes.fromhex("08 09 0a 0b 80 e4 e8 e9 ea eb")  # add, subtract, and
 _RELATIVE_COMPARES: Final = bytes.fromhex("44 45 64 65 76 77 7c 7d 7e 7f")  # Of the EC opcodes.
 
 
@@ -119,12 +120,22 @@ def _compute(machine: Machine, code: bytes, at: int) -> None:
     elif opcode == 0xB9:
         if code[at + 1] == 0x04:  # lgr
             machine.add(code[at + 3] >> 4, code[at + 3] & 15, 0)
+        elif code[at + 1] in _B9_ADJUSTS:  # The forms with three operands begin with E.
+            machine.add_unknown(
+                code[at + 3] >> 4, code[at + 3] & 15 if code[at + 1] >= 0xE0 else code[at + 3] >> 4
+            )
         elif code[at + 1] not in (0x02, 0x20, 0x21, 0x30, 0x31, 0x60, 0x61, 0x72, 0x73):  # Comparisons.
             machine.set(code[at + 3] >> 4, OTHER)
     elif opcode == 0xA7 and low == 0xB:  # aghi
         machine.add(first, first, signed(big_word(code, at), 16))
     elif opcode == 0xC2 and low == 8:  # agfi
         machine.add(first, first, signed(big_word(code, at + 2), 32))
+    elif (
+        (opcode == 0xA5 and 4 <= low <= 7)
+        or (opcode == 0xC0 and low == 0xB)
+        or (opcode == 0xC2 and low < 0xC)
+    ):
+        machine.add_unknown(first, first)  # and, add or subtract of an immediate
     elif opcode == 0xEC and code[at + 5] == 0xD9:  # aghik
         machine.add(first, low, signed(big_word(code, at), 16))
     elif opcode == 0x41:  # la
@@ -157,6 +168,8 @@ def _long_displacement(machine: Machine, code: bytes, at: int) -> None:
         machine.set(first, machine.at(address))
     elif operation == 0xE371:  # lay
         machine.set(first, address)
+    elif 0xE308 <= operation <= 0xE30B:  # ag, sg, alg, slg
+        machine.add_unknown(first, first)
     elif operation in (0xEB24, 0xEB04):  # stmg, lmg
         for n in range((second - first) % 16 + 1):
             if operation == 0xEB24:

@@ -86,6 +86,9 @@ class X86(Isa):
     def standing(self, machine: Machine) -> int:
         return self.record_standing(machine, 0, self.word)
 
+    def is_tls_call(self, code: bytes, at: int) -> bool:
+        return code[at] == 0xFF and code[at + 1] == 0x10  # call *(%rax), of -mtls-dialect=gnu2
+
     def is_entered(self, machine: Machine) -> bool:
         return (ENTRY_SP - machine.registers[_SP] + self.word) % 16 == 0  # The ABI's alignment.
 
