@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from unwind_audit.auditor.archives import ar
 from unwind_audit.auditor.scan import triage
-from unwind_audit.auditor.scan.code_units import source_map
+from unwind_audit.auditor.scan.code.units import source_map
 from unwind_audit.auditor.scan.members import elf_members
 from unwind_audit.auditor.sources.refs import Kind, Listing, Ref
 from unwind_audit.errors import MalformedInput, UsageError

@@ -51,7 +51,7 @@ class RefineJob:
         return "refine " + json.dumps([look.members for look in self.looks])
 
     def run(self) -> PackageFacts:
-        from unwind_audit.auditor.scan.code import code_facts
+        from unwind_audit.auditor.scan.code.facts import code_facts
 
         blobs = self._extract()
         binaries, problems = [], []

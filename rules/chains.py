@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 
 from unwind_audit.rules import causes
-from unwind_audit.rules.causes_diagnosis import Diagnosis
+from unwind_audit.rules.causes.diagnosis import Diagnosis
 from unwind_audit.rules.facts.code import CodeFacts, Offenders
 from unwind_audit.rules.facts.joined import Binary
 from unwind_audit.rules.requirements import Requirements

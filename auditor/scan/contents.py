@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from unwind_audit.auditor.kernel_config import kernel_facts
 from unwind_audit.auditor.scan import debug, triage
-from unwind_audit.auditor.scan.code import code_facts, unit_facts
+from unwind_audit.auditor.scan.code.facts import code_facts
+from unwind_audit.auditor.scan.code.units import unit_facts
 from unwind_audit.auditor.scan.dynamic import read_dynamic
 from unwind_audit.auditor.scan.paths import below_root
 from unwind_audit.auditor.scan.static import static_facts

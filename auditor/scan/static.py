@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from unwind_audit.auditor.archives import ar
 from unwind_audit.auditor.scan import triage
-from unwind_audit.auditor.scan.code import archive_code_facts
+from unwind_audit.auditor.scan.code.facts import archive_code_facts
 from unwind_audit.errors import MalformedInput
 from unwind_audit.rules.facts.code import CodeFacts
 from unwind_audit.unwind.arch import machine_name

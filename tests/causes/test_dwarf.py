@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 from support import needs
 from support.dwarfwriter import ASSEMBLY, FLAGGED, Unit, dwarf
 from support.elfwriter import Section, load, write_elf
-from unwind_audit.auditor.scan.code_units import unit_facts
+from unwind_audit.auditor.scan.code.units import unit_facts
 from unwind_audit.errors import LimitExceeded, MalformedInput
-from unwind_audit.unwind import dwarf as dwarf_module
-from unwind_audit.unwind import dwarf_entries, dwarf_sections
 from unwind_audit.unwind.blob import BytesBlob, SliceBlob
-from unwind_audit.unwind.dwarf import Dwarf, shared_producers
-from unwind_audit.unwind.dwarf_sections import DebugSections
+from unwind_audit.unwind.dwarf import entries as dwarf_entries
+from unwind_audit.unwind.dwarf import sections as dwarf_sections
+from unwind_audit.unwind.dwarf import units as dwarf_module
+from unwind_audit.unwind.dwarf.sections import DebugSections
+from unwind_audit.unwind.dwarf.units import Dwarf, shared_producers
 from unwind_audit.unwind.elf import ET_REL, SHF_COMPRESSED
 from unwind_audit.unwind.symbols import read_symbols
 from unwind_audit.zstd import zstd

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from unwind_audit.auditor.join_ids import Held, Namesakes, build_of, id_in, merged
+from unwind_audit.auditor.join.namesakes import Held, Namesakes, build_of, id_in, merged
 from unwind_audit.rules.facts.debug import DwzLink, Link
 from unwind_audit.rules.facts.joined import Binary, DebugMatch, Place
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind

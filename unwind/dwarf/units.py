@@ -12,9 +12,9 @@ from itertools import islice
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.text import decode_name
-from unwind_audit.unwind import dwarf_entries as entries
-from unwind_audit.unwind.dwarf_entries import Abbreviations, Attributes, Cursor, Header
-from unwind_audit.unwind.dwarf_sections import DebugSections
+from unwind_audit.unwind.dwarf import entries
+from unwind_audit.unwind.dwarf.entries import Abbreviations, Attributes, Cursor, Header
+from unwind_audit.unwind.dwarf.sections import DebugSections
 
 MAX_COMPILE_UNITS = 200_000
 MAX_RANGE_ENTRIES = 1 << 22  # Of one file.

@@ -6,17 +6,15 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
-from unwind_audit.auditor.scan import code_tables
-from unwind_audit.auditor.scan.code_names import Namer
-from unwind_audit.auditor.scan.code_units import source_map, unit_facts
+from unwind_audit.auditor.scan.code import tables
+from unwind_audit.auditor.scan.code.names import Namer
+from unwind_audit.auditor.scan.code.units import source_map, unit_facts
 from unwind_audit.rules.facts.code import CodeFacts, Culprit, Offenders
 from unwind_audit.rules.wording import NAMES_IN_A_MESSAGE
 from unwind_audit.unwind.code.chain import Chain, Tally, Thresholds, chain_of
 from unwind_audit.unwind.code.function import Origin, Quirk, Verdict
 from unwind_audit.unwind.code.judge import Judgement, judge
 from unwind_audit.unwind.elf import ET_EXEC, PT_DYNAMIC, Elf
-
-__all__ = ["archive_code_facts", "code_facts", "unit_facts"]
 
 OFFENDERS_KEPT = 40
 CULPRITS_KEPT = 12
@@ -50,7 +48,7 @@ def code_facts(elf: Elf, debug: Elf | None = None, dwz: Elf | None = None) -> Co
         facts = _facts(elf, judgement, namer, _room_for(judgement, namer))
     return replace(
         facts,
-        header=code_tables.table_header(elf),
+        header=tables.table_header(elf),
         static=elf.type == ET_EXEC and not elf.segment(PT_DYNAMIC),
         debug_frame=bool(elf.section(".debug_frame") or (debug and debug.section(".debug_frame"))),
         saw_debug_file=debug is not None,
@@ -87,7 +85,7 @@ def _facts(elf: Elf, judgement: Judgement, namer: Namer, room: _Room) -> CodeFac
     return CodeFacts(
         judgement.tally,
         code_size=judgement.code_size,
-        table_size=code_tables.table_size(elf),
+        table_size=tables.table_size(elf),
         covered_percent=_covered_percent(judgement),
         reason=judgement.reason,
         toolchain=judgement.toolchain or (_other_toolchain(elf) if lacking else ""),
@@ -98,7 +96,7 @@ def _facts(elf: Elf, judgement: Judgement, namer: Namer, room: _Room) -> CodeFac
         quirk=_main_quirk(Counter(function.quirk for function in lacking)),
         culprits=_worst(culprits),
         culprit_count=len(culprits),
-        sframe_version=code_tables.sframe_version(elf),
+        sframe_version=tables.sframe_version(elf),
     )
 
 

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from unwind_audit.auditor.scan.code_units import SourceMap, source_name
+from unwind_audit.auditor.scan.code.units import SourceMap, source_name
 from unwind_audit.rules.facts.code import Culprit, Offender, Offenders
 from unwind_audit.rules.producers import shortened
 from unwind_audit.unwind.code.function import Function, Verdict
-from unwind_audit.unwind.dwarf import Unit
+from unwind_audit.unwind.dwarf.units import Unit
 from unwind_audit.unwind.elf import Elf
 from unwind_audit.unwind.symbols import Symbols, demangled, read_symbols
 

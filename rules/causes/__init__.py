@@ -1,6 +1,6 @@
 """The reasons why a binary's chain is not `on`, and what to do about each.
 
-The ids are stored in results, so they never change. rules/causes_diagnosis.py chooses among them.
+The ids are stored in results, so they never change. diagnosis.py chooses among them.
 """
 
 from dataclasses import dataclass

@@ -13,8 +13,8 @@ from operator import itemgetter
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.rules.facts.code import UnitFacts, UnitGroup
 from unwind_audit.rules.producers import shortened
-from unwind_audit.unwind.dwarf import Dwarf, Range, Unit, shared_producers
-from unwind_audit.unwind.dwarf_sections import DebugSections
+from unwind_audit.unwind.dwarf.sections import DebugSections
+from unwind_audit.unwind.dwarf.units import Dwarf, Range, Unit, shared_producers
 from unwind_audit.unwind.elf import ET_REL, Elf
 
 MAX_UNIT_GROUPS = 20_000  # Different compilers and options in one file.
