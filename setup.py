@@ -44,6 +44,9 @@ elif "bdist_wheel" in sys.argv:
 
     # Run-time dependencies are absent from the build environment.
     flags = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
-    setup(ext_modules=mypycify(flags + hot_modules(), group_name="unwind_audit._native"))
+    modules = mypycify(
+        flags + hot_modules(), group_name="unwind_audit._native", opt_level="2", debug_level="0"
+    )
+    setup(ext_modules=modules)
 else:  # metadata, sdist, editable: a compiled module would hide edits to its source
     setup(setup_requires=["mypy>=1.18"])

@@ -167,11 +167,11 @@ def _flames(stacks: Stacks, samples: int) -> effect.Flames:
 
     kept, room = [], MAX_FLAME_FRAMES
     for stack in stacks.most_common():
-        kernel, reference, lost = stack.key
+        kernel, reference = stack.key
         if (room := room - len(kernel) - len(reference)) < 0:
             break
         if kernel or reference:
-            positions = tuple(len(reference) - 1 - index for index in reversed(lost))
+            positions = tuple(len(reference) - 1 - index for index in reversed(stack.lost))
             kept.append(
                 effect.Stack(
                     samples=stack.samples,

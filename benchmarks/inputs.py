@@ -122,7 +122,8 @@ def _install(binary: Binary, target: Path, debug: Path | None) -> None:
         shutil.copy(binary.path, target)
         return
     debug.parent.mkdir(parents=True, exist_ok=True)
-    _run("objcopy", "--only-keep-debug", "--decompress-debug-sections", binary.dwarf, debug)
+    _run("eu-elfcompress", "--force", "--type=none", "--output", debug, binary.dwarf)  # As in Fedora.
+    _run("objcopy", "--only-keep-debug", debug)
     _run("objcopy", "--strip-all", "--remove-section=.gnu_debuglink", binary.path, target)
     _run("objcopy", f"--add-gnu-debuglink={debug}", target)
 

@@ -1,7 +1,8 @@
 """Measures the installed unwind-audit beside rpm2cpio and perf, in one run, and prints the ratios.
 
-Needs rpmbuild, rpm2cpio, objcopy, a perf that may record, and about 6 GB in WORK. Inputs are built once.
-Times are the best of --repeat runs, in CPU seconds of the whole process tree unless a row says "wall".
+Needs rpmbuild, rpm2cpio, objcopy, eu-elfcompress, a perf that may record, and about 6 GB in WORK.
+Inputs are built once. Times are the best of --repeat runs, in CPU seconds of the whole process tree unless a
+row says "wall".
 """
 
 import argparse

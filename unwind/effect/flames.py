@@ -11,13 +11,14 @@ from unwind_audit.unwind.walks.sites import Site
 
 MAX_DISTINCT_STACKS: Final = 20_000
 
-# Frame numbers of the kernel's chain and of the reference, innermost first; positions lost in the latter.
+# Frame numbers of the kernel's chain and of the reference, innermost first.
 Key = tuple[tuple[int, ...], ...]
 
 
 class Stack:
-    def __init__(self, key: Key) -> None:
+    def __init__(self, key: Key, lost: list[int]) -> None:
         self.key = key
+        self.lost = lost  # Positions in the reference.
         self.samples = 0
 
 
@@ -34,12 +35,12 @@ class Stacks:
             walked = walked[: judged.own_frames]
         if judged.own_entries:
             chain = chain[: judged.own_entries]
-        key = (self._kernel_numbers(chains.sites(chain)), self._frame_numbers(walked), tuple(judged.lost))
+        key = (self._kernel_numbers(chains.sites(chain)), self._frame_numbers(walked))
         stack = self._stacks.get(key)
         if stack is None:
             if len(self._stacks) == MAX_DISTINCT_STACKS:
                 self._stacks = {kept.key: kept for kept in self.most_common()[: MAX_DISTINCT_STACKS // 2]}
-            stack = self._stacks[key] = Stack(key)
+            stack = self._stacks[key] = Stack(key, judged.lost)
         stack.samples += 1
 
     def most_common(self) -> list[Stack]:

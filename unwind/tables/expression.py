@@ -1,5 +1,7 @@
 """DWARF expressions, as far as call frame information may use them (DWARF 5, section 2.5)."""
 
+# Hot: compiled by mypyc.
+
 import operator
 from collections.abc import Callable
 from typing import Final
