@@ -24,7 +24,7 @@ from unwind_audit.unwind.elf import (
     string_at,
 )
 from unwind_audit.unwind.relocations import Descriptors, symbol_rows
-from unwind_audit.unwind.tables.gopclntab import go_functions
+from unwind_audit.unwind.tables.gopclntab import GoFunction, go_functions
 
 MAX_MINIDEBUGINFO: Final = 256 << 20
 _HELD_STRINGS: Final = 32 << 20
@@ -59,7 +59,7 @@ class Symbol:
     """A function. `start` has no Thumb bit; `size` is 0 where the table does not give it."""
 
     def __init__(
-        self, start: int, size: int, thumb: bool, names: Strings | str, name_offset: int = 0
+        self, start: int, size: int, thumb: bool, names: Strings | GoFunction, name_offset: int = 0
     ) -> None:
         self.start = start
         self.size = size
@@ -75,7 +75,7 @@ class Symbol:
     def name(self) -> str:
         """As the linker spells it, without a version."""
         names = self._names
-        return names if isinstance(names, str) else names.at(self._name_offset).partition("@")[0]
+        return names.name if isinstance(names, GoFunction) else names.at(self._name_offset).partition("@")[0]
 
 
 class Symbols:
@@ -120,7 +120,7 @@ def read_symbols(elf: Elf, debug: Elf | None = None, within: list[tuple[int, int
             table = next((s for s in file.sections if s.type == kind and s.has_contents), None)
             if table is not None:
                 _read_table(file, table, descriptors, bounds, by_start)
-    if not elf.section(".symtab"):
+    if within is None and not elf.section(".symtab"):
         _read_go_names(elf, by_start)
     return Symbols(by_start)
 
@@ -171,10 +171,8 @@ def _read_table(
 
 def _read_go_names(elf: Elf, by_start: dict[int, Symbol]) -> None:
     for function in go_functions(elf):
-        if function.start not in by_start:
-            by_start[function.start] = Symbol(
-                function.start, function.end - function.start, False, function.name
-            )
+        if function.start < function.end and function.start not in by_start:
+            by_start[function.start] = Symbol(function.start, function.end - function.start, False, function)
 
 
 def _is_better(symbol: Symbol, known: Symbol) -> bool:

@@ -7,7 +7,7 @@ from typing import Final
 
 from unwind_audit.unwind.code.function import Function, Origin, Verdict
 from unwind_audit.unwind.code.isa import BREAKS, KEEPS, NO_CALL, SHORT_FUNCTION, UNSURE, Isa
-from unwind_audit.unwind.code.machine import CALL, NEXT, Machine
+from unwind_audit.unwind.code.machine import BRANCH, CALL, NEXT, Machine
 from unwind_audit.unwind.code.tracker import ALL_CALLS, ALL_CODE, FIRST_CALLS, Track
 from unwind_audit.unwind.tables.cfi import FrameTable
 from unwind_audit.unwind.tables.cfi_program import UNDEFINED, Cursor, Fde
@@ -69,6 +69,27 @@ class Appraiser:
             self.conclude(function, track)
             if standing == KEEPS and track.standing != KEEPS:
                 function.origin = Origin.ASSEMBLY  # A compiler's CFI does not promise what its code breaks.
+
+    def by_prologue(self, function: Function) -> None:
+        """For Go, whose toolchain links the frame of every function that has one. The code must be loaded."""
+        if self.isa.reads_rows:
+            site = self._first_call(function.start, function.end)
+            if site < 0:
+                function.verdict = Verdict.LEAF
+                return
+            if function.origin is Origin.COMPILED and self._links_before(function.start, site):
+                function.verdict = Verdict.KEEPS
+                function.call_site = site
+                return
+        self.by_tracking(function, FIRST_CALLS)
+
+    def _links_before(self, vaddr: int, site: int) -> bool:
+        """Going straight on at each branch."""
+        isa = self.isa
+        machine = isa.entry(False)
+        while vaddr < site and not machine.relinked and machine.flow in (NEXT, BRANCH):
+            vaddr += isa.step(machine, isa.image.code, vaddr - isa.image.base, vaddr)
+        return machine.relinked and isa.standing(machine) == KEEPS
 
     def by_tracking(self, function: Function, depth: int) -> Track:
         track = self.track(function, depth)
@@ -144,11 +165,11 @@ class Appraiser:
         code = isa.image.code
         base = isa.image.base
         at = isa.next_call(code, start - base, end - base)
-        while at >= 0 and isa.has_helpers:
+        while at >= 0 and (isa.has_helpers or isa.image.ignored_callees):
             machine = self._scratch
             machine.flow = NEXT
             size = isa.step(machine, code, at, base + at)
-            if machine.flow == CALL and not isa.run_helper(
+            if machine.flow == CALL and not isa.is_no_call(
                 machine, isa.image.target(base + at, size, machine.target)
             ):
                 break

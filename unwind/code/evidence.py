@@ -79,7 +79,7 @@ class Witness:
             if vaddr == path[-1]:
                 effect = self._call_text(target)
             else:
-                if machine.flow == CALL and not isa.run_helper(machine, target) and isa.link != NO_REGISTER:
+                if machine.flow == CALL and not isa.is_no_call(machine, target) and isa.link != NO_REGISTER:
                     machine.registers[isa.link] = OTHER
                 effect = "; ".join(_effects(isa, before, machine))
             if effect:

@@ -13,7 +13,7 @@ from unwind_audit.unwind.code.holes import Holes
 from unwind_audit.unwind.code.image import MAX_FUNCTION_SIZE, Image, Region
 from unwind_audit.unwind.code.isa import Isa
 from unwind_audit.unwind.code.toolchain import CRT_SECTIONS, STUB_SECTIONS, TOOLCHAIN_NAME, Startup
-from unwind_audit.unwind.code.tracker import ALL_CALLS, FIRST_CALLS
+from unwind_audit.unwind.code.tracker import ALL_CALLS
 from unwind_audit.unwind.elf import EM_ARM, EM_MIPS, ET_REL, Elf
 from unwind_audit.unwind.relocations import Linker
 from unwind_audit.unwind.symbols import Symbols, read_symbols
@@ -135,19 +135,18 @@ class Finder:
     def _add_go(self) -> None:
         listed = go_functions(self._elf)
         self.is_go = bool(listed)
-        for entry in [entry for entry in listed if entry.is_millicode][:_GO_MILLICODE_COUNT]:
+        runtime = {entry.start: entry for entry in listed if entry.is_runtime()}
+        for entry in [entry for entry in runtime.values() if entry.is_millicode()][:_GO_MILLICODE_COUNT]:
             end = min(entry.end, entry.start + _GO_MILLICODE_SIZE)
-            self._image.ignored_callees.update(
-                range(entry.start, end)
-            )  # Duff's devices are entered anywhere.
+            self._image.ignored_callees.update(range(entry.start, end))  # Duff's are entered anywhere.
         for entry in listed:
             function = self._add(entry.start, entry.end, False)
             if function is None:
                 continue
             function.is_go = True
-            function.origin = Origin.TOOLCHAIN if entry.is_runtime else Origin.COMPILED
+            function.origin = Origin.TOOLCHAIN if entry.start in runtime else Origin.COMPILED
             if self._appraiser is not None:
-                self._appraiser.by_tracking(function, FIRST_CALLS)
+                self._appraiser.by_prologue(function)
         self._holes.finish()
 
     def _add_the_rest(self) -> None:

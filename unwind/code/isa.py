@@ -78,6 +78,9 @@ class Isa:
         """If the callee is only a piece of its caller's prologue, applies it and says so."""
         return target == MILLICODE
 
+    def is_no_call(self, machine: Machine, target: int) -> bool:
+        return target in self.image.ignored_callees or (self.has_helpers and self.run_helper(machine, target))
+
     def is_tls_call(self, code: bytes, at: int) -> bool:
         """Whether this call only fetches a thread-local address, and so may be scheduled anywhere."""
         return False

@@ -202,7 +202,7 @@ class Track:
         target = isa.image.target(vaddr, size, machine.target)
         if target >= 0:
             self.callees.append(target)
-        if target in isa.image.ignored_callees or (isa.has_helpers and isa.run_helper(machine, target)):
+        if isa.is_no_call(machine, target):
             self.met_helper = True
             return True
         if self._guessing and not machine.has_frame():
@@ -240,7 +240,7 @@ class Track:
                 return False
             if isa.standing(machine) == KEEPS or (isa.link != NO_REGISTER and sp < ENTRY_SP):
                 return True
-            if machine.flow == CALL and not (isa.has_helpers and isa.run_helper(machine, machine.target)):
+            if machine.flow == CALL and not isa.is_no_call(machine, machine.target):
                 return isa.is_entered(machine)
             if machine.flow > BRANCH:
                 stays = machine.flow == JUMP and start == vaddr and self.start < machine.target < at + _NEAR

@@ -1,39 +1,49 @@
 """Go's own table of functions, which survives stripping. The layouts are those of runtime/symtab.go."""
 
+# Hot: compiled by mypyc.
+
 import re
 import struct
-from dataclasses import dataclass
+from typing import Final
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.unwind.elf import ET_REL, MAX_STRING_TABLE, Elf, string_at
 from unwind_audit.unwind.relocations import loaded_pointer
+from unwind_audit.unwind.tables.cfi_reader import Reader
 
-MAX_GO_FUNCTIONS = 4_000_000
-_GO_1_2, _GO_1_16, _GO_1_18, _GO_1_20 = 0xFB, 0xFA, 0xF0, 0xF1  # The low byte of the magic number.
-_MODULE_TEXT = 22  # The word of runtime.moduledata that holds the address of the code.
-_NAME = 512  # Bytes of a name that are kept: those of generic functions spell out whole types.
-_WINDOW = 1 << 20
-# The runtime, and assembly that belongs to no package.
-_RUNTIME = re.compile(
-    r"runtime[./]|internal/|syscall\.(?:raw|Raw)|reflect\.(?:makeFuncStub|methodValueCall)|\w*$"
+MAX_GO_FUNCTIONS: Final = 4_000_000
+# The low byte of the magic number.
+_GO_1_2: Final = 0xFB
+_GO_1_16: Final = 0xFA
+_GO_1_18: Final = 0xF0
+_GO_1_20: Final = 0xF1
+_MODULE_TEXT: Final = 22  # The word of runtime.moduledata that holds the address of the code.
+_NAME: Final = 512  # Bytes of a name that are kept: those of generic functions spell out whole types.
+_WINDOW: Final = 1 << 20
+# The runtime, and assembly that belongs to no package. The group is what is called without a frame by design.
+_RUNTIME: Final = re.compile(
+    rb"(runtime\.(?:morestack|duffzero|duffcopy))|runtime[./]|internal/|syscall\.[rR]aw"
+    rb"|reflect\.(?:makeFuncStub|methodValueCall)|\w{0,64}+\0"
 )
-# Called before a frame exists or without one, by design.
-_MILLICODE = ("runtime.morestack", "runtime.duffzero", "runtime.duffcopy")
 
 
-@dataclass(frozen=True, slots=True)
 class GoFunction:
-    start: int
-    end: int
-    name: str
+    def __init__(self, start: int, end: int, names: bytes, name_offset: int) -> None:
+        self.start = start
+        self.end = end
+        self._names = names
+        self._name_offset = name_offset
 
     @property
+    def name(self) -> str:
+        return string_at(self._names, self._name_offset, _NAME)
+
     def is_runtime(self) -> bool:
-        return _RUNTIME.match(self.name) is not None
+        return _RUNTIME.match(self._names, self._name_offset) is not None
 
-    @property
     def is_millicode(self) -> bool:
-        return self.name.startswith(_MILLICODE)
+        match = _RUNTIME.match(self._names, self._name_offset)
+        return match is not None and match.lastindex == 1
 
 
 def go_functions(elf: Elf) -> list[GoFunction]:
@@ -42,7 +52,7 @@ def go_functions(elf: Elf) -> list[GoFunction]:
     if vaddr is None:
         return []
     try:
-        return sorted(_read_table(elf, vaddr), key=lambda function: function.start)
+        return _read_table(elf, vaddr)
     except struct.error as error:
         raise MalformedInput(".gopclntab ends too soon") from error
 
@@ -84,15 +94,19 @@ def _read_table(elf: Elf, vaddr: int) -> list[GoFunction]:
     layout = f"{elf.order}{2 * count + 1}{entry}"  # Pairs of start and record, then the end.
     values = struct.unpack(layout, elf.read_vaddr(vaddr + table, struct.calcsize(layout)))
     strings = elf.read_vaddr(vaddr + names, min(max(0, names_end - names), MAX_STRING_TABLE))
-    offsets = values[1::2]
     # A function's record has its start, then the offset of its name.
-    fields_size = min(max(offsets, default=0) + 4, MAX_STRING_TABLE)
+    fields_size = min(max(values[1::2], default=0) + 4, MAX_STRING_TABLE)
     name_fields = elf.read_vaddr(vaddr + records + struct.calcsize(entry), fields_size)
-    return [
-        GoFunction(text + start, text + end, string_at(strings, elf.number(name_fields[at : at + 4]), _NAME))
-        for start, at, end in zip(values[::2], offsets, values[2::2], strict=False)
-        if end > start
-    ]
+    reader = Reader(".gopclntab", name_fields, 0, elf.word_size, elf.big_endian)
+    functions: list[GoFunction] = []
+    for index in range(0, 2 * count, 2):
+        start: int = values[index]
+        end: int = values[index + 2]
+        if end < start:
+            raise MalformedInput(".gopclntab is not in address order")
+        reader.at = values[index + 1]
+        functions.append(GoFunction(text + start, text + end, strings, reader.unsigned(4)))
+    return functions
 
 
 def _text_start(elf: Elf, vaddr: int) -> int:
