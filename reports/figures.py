@@ -1,6 +1,12 @@
 """Numbers and lists in words, the same in every format."""
 
+import re
 from collections.abc import Sequence
+
+_BRACKETS = re.compile(r"(\boperator(?:\(\)|[-<>=]+)|->|[<>()])")
+_QUALIFIERS = re.compile(r" (?:const|volatile)\b(?!.*::)|\[abi:\w+\]| ?\[clone [\w.]+\]")
+_RUST_IMPL = re.compile(r"^<([\w:]+)")
+_LONGEST_SYMBOL = 4000
 
 
 def percent(part: float, whole: float) -> str:
@@ -34,6 +40,21 @@ def listed(names: Sequence[str], limit: int = 5) -> str:
 
 def clipped(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def brief(function: str) -> str:
+    """`_Executor::_M_dfs` for a C++ or Rust name: no namespaces, types or parameters."""
+    if "::" not in function and not function.endswith(")"):
+        return function
+    depth, kept = 0, []
+    for piece in _BRACKETS.split(_RUST_IMPL.sub(r"\1<", function[:_LONGEST_SYMBOL])):
+        if piece in ("<", "(", ">", ")"):
+            depth += 1 if piece in "<(" else -1
+        elif not depth:
+            kept.append(piece)
+    *scopes, name = _QUALIFIERS.sub("", "".join(kept)).strip().split("::")
+    scope = scopes[-1].rpartition(" ")[2] if scopes else ""  # A return type may precede it.
+    return function if depth or not name else f"{scope}::{name}" if scope else name
 
 
 def size(count: int) -> str:

@@ -34,10 +34,6 @@ class Fault:
     def arches(self) -> list[str]:
         return sorted({finding.arch for finding in self.findings})
 
-    @property
-    def paths(self) -> list[str]:
-        return list(dict.fromkeys(finding.path for finding in self.findings))
-
 
 @dataclass(slots=True)
 class Source:

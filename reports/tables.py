@@ -6,8 +6,10 @@ from typing import Any
 
 from unwind_audit.reports import overview, wording
 from unwind_audit.reports.effect import Recording, Share
-from unwind_audit.reports.figures import count_range, listed, percent, percent_range
+from unwind_audit.reports.figures import brief, clipped, count_range, listed, percent, percent_range
 from unwind_audit.reports.result import Check, Package, Result
+
+_NAME_LENGTH = 80
 
 
 class Code(str):
@@ -119,7 +121,7 @@ def ceiling(recording: Recording) -> list[Table]:
     if not (found := recording.ceiling):
         return []
     return [
-        shares("What no rebuild settles", found.unsound, recording.samples),
+        shares("What may remain after any rebuild", found.unsound, recording.samples),
         shares("Sound, but not exact", found.inexact, recording.samples),
     ]
 
@@ -132,8 +134,8 @@ def blame(recording: Recording) -> Table:
             SourceName(each.name),
             each.samples,
             share(each.samples, recording.samples),
-            each.alone,
-            Code(", ".join(function.name for function in each.functions[:3])),
+            each.alone if wording.sees_every_culprit(recording) else Figure("unknown", 0),
+            Code(", ".join(clipped(brief(function.name), _NAME_LENGTH) for function in each.functions[:3])),
         ),
     )
 
@@ -170,7 +172,7 @@ def plan(recording: Recording) -> Table:
         )
 
     steps = wording.steps(recording)
-    return Table(("Step", "Rebuild", "Sound samples", "Estimated"), range(len(steps)), row)
+    return Table(("Step", "Rebuild", "Sound", "Estimated"), range(len(steps)), row)
 
 
 def libraries(result: Result) -> Table:

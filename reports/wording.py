@@ -24,9 +24,11 @@ BASES = {
 }
 
 ILLUSTRATION = "Bundled recordings of a test workload. They are not a measurement of these packages."
+ILLUSTRATION_REMARKS = "What holds back the last column"
 PLAN_LEAD = "A sample is repaired only when all its culprits are rebuilt. Steps are cumulative."
 
 _LABELS = 6
+_NOTABLE_SHARE = 0.05
 
 
 class Counted(Protocol):
@@ -42,6 +44,11 @@ class Counted(Protocol):
 def kind(recording: Recording) -> str:
     """The word for the recording's figures."""
     return "inferred" if recording.basis == "inferred" else "measured"
+
+
+def sees_every_culprit(recording: Recording) -> bool:
+    """Without stack dumps, a culprit hides any other behind it."""
+    return recording.basis != "inferred"
 
 
 def counts(outcomes: Outcomes) -> dict[str, int]:
@@ -129,7 +136,32 @@ def no_plan(recording: Recording) -> str:
 
 
 def illustrated_share(recording: Recording) -> str:
-    return sound_share(recording) if recording.walker or is_judged(recording) else "no walker"
+    if is_judged(recording):
+        return f"{sound_share(recording)} of {recording.samples:,}"
+    return "unknown" if recording.walker else "no walker"
+
+
+def illustration_remark(row: Sequence[Recording | None]) -> str:
+    """Why one architecture's figures are what they are. The last recording has the most flags."""
+    recordings = [each for each in row if each]
+    if not recordings:
+        return ""
+    last = recordings[-1]
+    if not is_judged(last):
+        return listed([cause.title for cause in last.inconclusive[:1]])
+    if len(recordings) > 1 and not any(each.blame for each in recordings):
+        shares = [percent(each.outcomes.inconclusive, each.samples) for each in recordings]
+        return f"no flag is needed; {listed(shares)} of the samples are inconclusive"
+    unjudged = {cause.cause for cause in last.inconclusive}
+    unsound = last.ceiling.unsound if last.ceiling else ()
+    causes = [(cause.samples, cause.title) for cause in unsound if cause.cause not in unjudged]
+    causes += [(each.samples, f"{each.name} lacks the flag") for each in last.blame]
+    causes.append((last.outcomes.inconclusive, "inconclusive"))
+    return "; ".join(
+        f"{title} ({percent(count, last.samples)})"
+        for count, title in sorted(causes, reverse=True)[:3]
+        if count >= _NOTABLE_SHARE * last.samples
+    )
 
 
 def illustration_grid(

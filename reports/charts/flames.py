@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from unwind_audit.reports.charts.canvas import Chart, across
 from unwind_audit.reports.effect import Recording
 from unwind_audit.reports.elements import Markup, el
-from unwind_audit.reports.figures import clipped, percent
+from unwind_audit.reports.figures import brief, clipped, percent
 from unwind_audit.text import counted
 
 MAX_DEPTH = 64
@@ -123,7 +123,9 @@ def _draw(recording: Recording, boxes: list[_Box], height: int, title: str) -> M
 
 
 def _draw_box(box: _Box, total: int, height: int, name: str, module: str, fill: str) -> Markup:
-    name = clipped(name, _NAME_LENGTH)
+    label, name = brief(name), clipped(name, _NAME_LENGTH)
+    if name.endswith("...") and label not in name:  # The search reads the title.
+        name += label[:_LABEL_LENGTH]
     place = f" in {clipped(module, _NAME_LENGTH)}" if module else ""
     lost = f", lost in {box.lost:,}" if box.lost else ""
     return el(
@@ -131,7 +133,7 @@ def _draw_box(box: _Box, total: int, height: int, name: str, module: str, fill: 
         el("title", f"{name}{place}: {counted(box.samples, 'sample')} ({percent(box.samples, total)}){lost}"),
         el(f"rect.fill-{fill}", width="100%", height="100%"),
         el("rect.fill-lost", width=across(box.lost, box.samples), height="100%") if box.lost else None,
-        el("text", name[:_LABEL_LENGTH], x=4, y=14),
+        el("text", label[:_LABEL_LENGTH], x=4, y=14),
         el("rect.edge", width="100%", height="100%"),
         x=across(box.start, total),
         y=height - _ROW * (box.depth + 1),

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from unwind_audit.reports import overview
+from unwind_audit.reports import overview, wording
 from unwind_audit.reports.elements import Child, Markup, el, joined
 from unwind_audit.reports.html import closing, findings, opening, parts, samples
 from unwind_audit.reports.html.parts import Links
@@ -58,9 +58,11 @@ def render_site(result: Result) -> Iterator[tuple[str, str]]:
 
 def _sections(result: Result, links: Links) -> dict[str, tuple[str, str, Child]]:
     """By id: the label in the navigation, the title and the content."""
+    is_measured = all(wording.kind(recording) == "measured" for recording in result.recordings)
+    outcomes = "Measured outcomes" if is_measured else "Outcomes"
     sections: dict[str, tuple[str, str, Child]] = {
         "rules": ("Rules", "Architectures by rules", opening.matrix(result)),
-        "outcomes": ("Outcomes", "Measured outcomes", samples.outcomes(result, links)),
+        "outcomes": ("Outcomes", outcomes, samples.outcomes(result, links)),
         "flames": ("Flame graphs", "What the kernel saw, and what was there", samples.flame_graphs(result)),
         "plan": ("Plan", "Rebuild plan", samples.plan(result, links)),
         "findings": ("Findings", "Findings by source package", None),

@@ -98,18 +98,15 @@ def _illustrated_outcomes(illustrations: Sequence[Recording]) -> Markup | None:
     def cell(recording: Recording | None) -> Markup:
         if recording is None:
             return el("td")
-        words = f" sound, of {recording.samples:,}" if wording.is_judged(recording) else ""
-        return el(
-            "td",
-            el("b", wording.illustrated_share(recording)),
-            words,
-            bar(wording.counts(recording.outcomes), 8),
-        )
+        return el("td", wording.illustrated_share(recording), bar(wording.counts(recording.outcomes), 8))
 
-    head = el("tr", (el("th", label, scope="col") for label in ("Architecture", *labels)))
-    rows = parts.within(
-        parts.TABLE_ROOM, grid, lambda arch: el("tr", el("th", arch, scope="row"), map(cell, grid[arch]))
-    )
+    def row(arch: str) -> Markup:
+        remark = el("td.faint", wording.illustration_remark(grid[arch]))
+        return el("tr", el("th", arch, scope="row"), map(cell, grid[arch]), remark)
+
+    titles = ("Sound stacks on", *labels, wording.ILLUSTRATION_REMARKS)
+    head = el("tr", (el("th", title, scope="col") for title in titles))
+    rows = parts.within(parts.TABLE_ROOM, grid, row)
     return _illustration(
         el("div.scroll", el("table.even", el("thead", head), el("tbody", rows))),
         el("p.legend", (el("span", swatch(name), name) for name in wording.OUTCOMES)),
@@ -186,10 +183,7 @@ def plan(result: Result, links: Links) -> Child:
             "p.lead", "A plan needs a recording. Without one, ", reach, " shows which libraries matter most."
         )
     return (
-        el(
-            "p.lead",
-            wording.PLAN_LEAD,
-        ),
+        el("p.lead", wording.PLAN_LEAD),
         parts.some(_PLAN_ROOM, result.recordings, lambda each: _plan_card(each, links), "recording"),
     )
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from unwind_audit.reports import overview, wording
 from unwind_audit.reports.effect import Recording, Share
-from unwind_audit.reports.figures import clipped, listed, percent
+from unwind_audit.reports.figures import brief, clipped, listed, percent
 from unwind_audit.reports.result import Result
 from unwind_audit.reports.terminal.screen import Screen
-from unwind_audit.text import counted
+from unwind_audit.text import counted, printable
 
 _RECORDINGS = 4
 _BRIEF = 3
@@ -39,8 +39,8 @@ def draw_in_full(screen: Screen, recording: Recording) -> None:
     screen.gap()
     _plan(screen, recording, _FULL)
     if (ceiling := recording.ceiling) and wording.is_judged(recording):
-        rest = "; no rebuild settles the rest:" if ceiling.unsound else ""
-        screen.row("ceiling", f"an estimated {wording.forecast(ceiling, recording.samples)}{rest}")
+        estimate = f"an estimated {wording.forecast(ceiling, recording.samples)} with everything rebuilt"
+        screen.row("ceiling", estimate + ("; what may remain:" if ceiling.unsound else ""))
         _shares(screen, "", recording, ceiling.unsound)
         _shares(screen, "near", recording, ceiling.inexact)
     screen.row("estimated", wording.sframe(recording))
@@ -72,10 +72,12 @@ def _shares(screen: Screen, label: str, recording: Recording, shares: Sequence[S
 def _blame(screen: Screen, recording: Recording) -> None:
     rows = []
     for blame in recording.blame[:_FULL]:
-        rows.append(_share(recording, blame.samples, f"{blame.name} (alone in {blame.alone:,})"))
+        alone = f" (alone in {blame.alone:,})" if wording.sees_every_culprit(recording) else ""
+        rows.append(_share(recording, blame.samples, blame.name + alone))
         for function in blame.functions[:_BRIEF]:
-            name = clipped(function.name, _NAME_LENGTH)
-            rows.append((f"{function.samples:,}", "", f"  {name} in {function.module}: {function.verdict}"))
+            name = clipped(brief(function.name), _NAME_LENGTH)
+            place = "" if function.module == blame.name else f" in {function.module}"
+            rows.append((f"{function.samples:,}", "", f"  {name}{place}: {function.verdict}"))
     screen.gap()
     screen.table("culprits", rows, ">><")
     if rest := recording.blame[_FULL:]:
@@ -126,3 +128,6 @@ def _illustrations(screen: Screen, illustrations: Sequence[Recording]) -> None:
     screen.heading("Illustration: sound stacks on each architecture")
     screen.row("", wording.ILLUSTRATION)
     screen.table("", rows, "<" + ">" * len(labels))
+    screen.heading(wording.ILLUSTRATION_REMARKS)
+    for arch, row in grid.items():
+        screen.row(printable(arch), wording.illustration_remark(row))

@@ -22,9 +22,11 @@ def render(result: Result) -> str:
 
 def draw(screen: Screen, result: Result) -> None:
     if overview.is_replay(result):
+        if not result.complete:
+            screen.row("INCOMPLETE", overview.verdict(result).sentence)
+            _problems(screen, result)
         for recording in result.recordings:
             recordings.draw_in_full(screen, recording)
-        _problems(screen, result)
         return
     _verdict(screen, result)
     _problems(screen, result)
@@ -88,10 +90,10 @@ def _foremost(faults: list[Fault]) -> tuple[list[Fault], list[Fault]]:
 
 def _fault(screen: Screen, fault: Fault) -> None:
     finding = fault.first
-    remarks = ", ".join(filter(None, (*fault.arches, finding.baseline)))
-    others = f", and {counted(len(fault.paths) - 1, 'more file')}" if len(fault.paths) > 1 else ""
-    screen.row(finding.severity, f"{finding.rule}: {finding.path} ({remarks}){others}")
-    screen.row("", finding.message)
+    remarks = ", ".join(filter(None, (finding.arch, finding.baseline)))
+    screen.row(finding.severity, f"{finding.rule}: {finding.path} ({remarks})")
+    screen.row("", finding.message)  # Its figures are those of this one file.
+    screen.row("likewise", listed([f"{other.path} ({other.arch})" for other in fault.findings[1:]], 2))
 
 
 def _mention(faults: list[Fault]) -> str:

@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from support.results import binary, finding, full_result, large_result, package, recording, result
-from unwind_audit.reports.effect import Outcomes
-from unwind_audit.reports.figures import listed, percent
+from unwind_audit.reports.effect import Ceiling, Outcomes, Share
+from unwind_audit.reports.figures import brief, listed, percent
 from unwind_audit.reports.formats import render
-from unwind_audit.reports.result import Gate
+from unwind_audit.reports.result import Gate, Problem
 
 
 def words(result):
@@ -123,3 +123,55 @@ def test_repeated_fix_and_the_same_fault_elsewhere_are_only_mentioned():
 
 def test_loose_files_are_not_called_source_packages():
     assert "1 finding in 1 file fails" in words(result([package("tool", binary(), kind="file")], [finding()]))
+
+
+@pytest.mark.parametrize(
+    ("name", "short"),
+    [
+        ("malloc", "malloc"),
+        ("encoding/json.(*decodeState).object", "encoding/json.(*decodeState).object"),
+        ("void std::__detail::_Executor<std::pair<a, b>, true>::_M_dfs(long) const", "_Executor::_M_dfs"),
+        ("std::ctype<char> const& std::use_facet<std::ctype<char>>(std::locale const&)", "std::use_facet"),
+        ("v8::(anonymous namespace)::Invoke(v8::Isolate*)", "Invoke"),
+        ("a::B<int>::operator()(int) const", "B::operator()"),
+        ("std::ostream::operator<<(int)", "ostream::operator<<"),
+        ("operator new(unsigned long)", "operator new"),
+        ("<alloc::vec::Vec<T> as core::ops::Drop>::drop", "Vec::drop"),
+        ("a::b<unclosed", "a::b<unclosed"),
+    ],
+)
+def test_long_names_keep_their_class_and_function(name, short):
+    assert brief(name) == short
+
+
+def test_figures_of_a_grouped_finding_are_given_for_one_file():
+    text = words(result([], [finding(), finding(arch="ppc64", extent=50, message="20 of 40")]))
+    assert "backchain: /usr/bin/tool (s390x) 40 of 40" in text
+    assert "likewise /usr/bin/tool (ppc64)" in text
+
+
+def test_incomplete_replay_says_so_first():
+    problems = (Problem(input="cut.rpm", message="cut short"),)
+    assert words(result(recordings=(recording(),), checks=(), problems=problems)).startswith("INCOMPLETE")
+
+
+def test_inference_names_no_sole_cause():
+    inferred = result(recordings=(recording(basis="inferred"),), checks=())
+    assert "alone in" not in words(inferred)
+    assert "Measured outcomes" not in render(inferred, "html")
+
+
+@pytest.mark.parametrize("format", ["text", "html"])
+def test_illustrations_explain_their_figures(format):
+    leaves = Ceiling(sound_low=0, sound_high=0, unsound=(Share(cause="leaf", title="leaves", samples=600),))
+    no_walker = (Share(cause="no-walker", title="this kernel has no walker", samples=1000),)
+    illustrations = (
+        recording(arch="riscv64", label="all", ceiling=leaves),
+        recording(arch="ppc64", label="none", blame=(), outcomes=Outcomes(exact=900, inconclusive=100)),
+        recording(arch="ppc64", label="all", blame=(), outcomes=Outcomes(exact=800, inconclusive=200)),
+        recording(arch="mips", label="all", outcomes=Outcomes(inconclusive=1000), inconclusive=no_walker),
+    )
+    text = render(result(recordings=(recording(),), illustrations=illustrations), format)
+    assert "leaves (60%); libmid lacks the flag (50%)" in text
+    assert "no flag is needed; 20% and 10% of the samples are inconclusive" in text
+    assert "this kernel has no walker" in text and "90% of 1,000" in text
