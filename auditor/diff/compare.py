@@ -25,6 +25,8 @@ from unwind_audit.reports.result import Result
 
 Compared = tuple[Change, Unit | None, Unit | None]
 
+_NOTABLE_FALL = 0.1  # In the share of sound stacks among the samples that could be judged.
+
 
 def compare(old: Result, new: Result, names: tuple[str, str], selection: Selection) -> Diff:
     """`names` are what the user called the two sides."""
@@ -44,7 +46,7 @@ def compare(old: Result, new: Result, names: tuple[str, str], selection: Selecti
         architectures=tuple(_total(arch, by_arch[arch]) for arch in sorted(by_arch)),
         changes=tuple(change for change, _, _ in compared),
         effects=tuple(effects),
-        notes=tuple(_notes(old, new, unpaired)),
+        notes=(*_notes(old, new, unpaired), *_cautions(compared, effects)),
     )
 
 
@@ -165,3 +167,26 @@ def _notes(old: Result, new: Result, unpaired: Sequence[str]) -> Iterator[str]:
         yield f"The sides were audited by different releases, {old.run.version} and {new.run.version}."
     if unpaired:
         yield f"The other side has no recording to compare with {listed(unpaired)}."
+
+
+def _cautions(compared: Sequence[Compared], effects: Sequence[Effect]) -> Iterator[str]:
+    """Bad news that is no package's regression."""
+    added = (new for _, old, new in compared if new and not old)
+    lacking = {
+        unit.packages[0].name for unit in added if {"off", "partial"} & set(overview.chains(unit.packages))
+    }
+    if lacking:
+        yield f"Added, with binaries that do not keep the chain: {listed(sorted(lacking))}."
+    for effect in effects:
+        if (effect.old.basis == "inferred") != (effect.new.basis == "inferred"):
+            yield f"Only one recording on {effect.arch} has stack dumps, so their figures do not compare."
+        elif _has_fallen(effect):
+            yield f"Sound stacks fell on {effect.arch}. Recordings do not decide the exit status."
+
+
+def _has_fallen(effect: Effect) -> bool:
+    old, new = (
+        side.outcomes.sound / judged if (judged := side.samples - side.outcomes.inconclusive) else None
+        for side in (effect.old, effect.new)
+    )
+    return old is not None and new is not None and old - new > _NOTABLE_FALL

@@ -66,7 +66,13 @@ def paired_units(old: Result, new: Result, selection: Selection) -> list[tuple[U
         is_alone = len(before) == len(after) == 1 and unit.packages[0].kind in LOOSE_KINDS
         return unit.key[1] if is_alone else id(unit)
 
-    pairs = paired(before, after, lambda unit: unit.key, only_file)
+    def renamed(unit: Unit) -> Hashable:  # Where a package is named after its soname, libz1 becomes libz2.
+        first = unit.packages[0]
+        if first.kind in LOOSE_KINDS or not unit.files:
+            return id(unit)
+        return first.source, unit.key[1], frozenset(unversioned(file.place) for file in unit.files)
+
+    pairs = paired(before, after, lambda unit: unit.key, renamed, only_file)
     return [pair for pair in pairs if any(unit and unit.files for unit in pair)]
 
 

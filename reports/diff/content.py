@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from unwind_audit.reports import overview, wording
 from unwind_audit.reports.diff.model import KINDS, Detail, Diff, Effect, Measurement, Total
-from unwind_audit.reports.figures import listed, size
+from unwind_audit.reports.figures import listed, percent, size
 from unwind_audit.reports.tables import Cell, Code, Figure, State, Table
 from unwind_audit.text import counted
 
@@ -41,7 +41,7 @@ def growth(old: int, new: int) -> Figure:
     if old == new or not old:
         return Figure("0%" if old == new else "n/a", 0)
     share = 100 * (new - old) / old
-    return Figure(f"{share:+.1f}%" if abs(share) >= 0.1 else f"{'+' if share > 0 else '-'}<0.1%", share)
+    return Figure(f"{share:+.1f}%" if abs(share) >= 0.1 else f"{new - old:+,} B", share)
 
 
 def kind(effect: Effect) -> str:
@@ -55,7 +55,10 @@ def soundness(measurement: Measurement) -> str:
 
 
 def effect_sentence(effect: Effect) -> str:
-    return f"sound stacks on {effect.arch} went from {soundness(effect.old)} to {soundness(effect.new)}"
+    """Inconclusive samples are in the denominators, so their share alone can move the figure."""
+    text = f"sound stacks on {effect.arch} went from {soundness(effect.old)} to {soundness(effect.new)}"
+    old, new = (percent(side.outcomes.inconclusive, side.samples) for side in (effect.old, effect.new))
+    return text if old == new == "0%" else f"{text}, and inconclusive ones from {old} to {new}"
 
 
 def what_changed(details: Iterable[Detail]) -> str:

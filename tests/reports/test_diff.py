@@ -176,3 +176,33 @@ def test_recordings_of_different_architectures_are_not_compared(diff):
 def test_saved_diff_is_not_mistaken_for_a_result(diff, cli):
     diff(tool(binary()), tool(binary()), "-o", "diff.json")
     assert cli("report", "diff.json").status == 3
+
+
+def test_regression_is_seen_through_a_renamed_package(diff):
+    old, new = (
+        result([package(f"libz{n}", binary(f"/usr/lib64/libz.so.{n}", chain), source="zlib")])
+        for n, chain in ((1, "on"), (2, "off"))
+    )
+    assert changes(diff(old, new)) == {"libz2": "regressed"}
+
+
+def test_added_package_without_the_flag_is_noted(diff):
+    new = result([package("tool", binary()), package("extra", binary("/usr/bin/extra", "off"))])
+    assert diff(tool(binary()), new).json["notes"] == [
+        "Added, with binaries that do not keep the chain: extra."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fields", "note"),
+    [
+        ({"outcomes": Outcomes(exact=500, broken=500)}, "Sound stacks fell"),
+        ({"basis": "inferred"}, "do not compare"),
+        ({"outcomes": Outcomes(exact=500, inconclusive=500)}, "inconclusive ones from 0% to 50%"),
+    ],
+)
+def test_change_in_sound_stacks_comes_with_its_caveat(diff, fields, note):
+    sound = recording(outcomes=Outcomes(exact=1000))
+    old, new = (tool(binary(), recordings=(each,)) for each in (sound, replace(sound, **fields)))
+    text = " ".join(diff(old, new, "--format", "text").out.split())
+    assert note in text and ("fell" in text) == ("fell" in note)
