@@ -5,10 +5,10 @@ import posixpath
 from unwind_audit.auditor.doctor.check import Check, Health, listed
 from unwind_audit.auditor.doctor.samples import MOST, NOTICEABLE, SERIOUS
 from unwind_audit.auditor.doctor.tally import Tally, share
-from unwind_audit.auditor.recordings.search import ModuleSearch, Why, is_generated
+from unwind_audit.auditor.recordings.search import ModuleSearch, Why
 from unwind_audit.text import counted
 from unwind_audit.unwind.code.chain import Chain
-from unwind_audit.unwind.module import FindModule, MappedFile, Module
+from unwind_audit.unwind.module import FindModule, MappedFile, Module, is_generated
 
 _FIND_THEM = (
     "give the recorded machine's packages as PATH, or a copy of its files or its `perf archive` as --sysroot "
@@ -43,7 +43,7 @@ class ModuleChecks:
             f"{file.path} ({self._samples(file)}): {misses[file].text if file in misses else 'not found'}"
             for file in missing
         ]
-        message = f"{share(len(missing), len(self._files), 'modules')} are missing. {listed(texts, '; ')}"
+        message = f"missing {len(missing):,} of {counted(len(self._files), 'module')}: {listed(texts, '; ')}"
         if self._search is None:
             fix = "pack the recording again, with its packages as PATH or with --sysroot"
         else:

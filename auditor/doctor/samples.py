@@ -45,6 +45,9 @@ def call_graph_check(tally: Tally) -> Check:
             return check(Health.FAIL, "no call graphs were recorded", RECORD_AGAIN)
         fix = f"leave out --all-kernel, --kernel-callchains and `:k`, and {RECORD_AGAIN}"
         return check(Health.FAIL, "the call graphs have kernel frames only", fix)
+    if not tally.dumps and tally.flat_chains > MOST * tally.user_chains:
+        message = f"{share(tally.flat_chains, tally.user_chains, 'chains')} end after one or two frames"
+        return check(Health.FAIL, f"{message}, and there are no stack dumps", RECORD_AGAIN)
     if tally.cut_chains > NOTICEABLE * tally.user_chains:
         message = f"{share(tally.cut_chains, tally.user_chains, 'chains')} were cut at the limit on entries"
         return check(

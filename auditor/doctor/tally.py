@@ -1,8 +1,10 @@
 """One pass over a recording, counting what its checks need."""
 
 from collections import Counter
+from itertools import takewhile
 
 from unwind_audit.unwind.arch.architecture import Architecture
+from unwind_audit.unwind.effect.start_up import is_main
 from unwind_audit.unwind.module import MappedFile
 from unwind_audit.unwind.recordings.sample import Sample
 from unwind_audit.unwind.walks.reference import reference_walk
@@ -25,6 +27,7 @@ class Tally:
         self.kernel_chains = 0
         self.user_chains = 0
         self.walked_chains = 0  # With more than the pc.
+        self.flat_chains = 0  # That end within a call of the pc, and not at the outermost frame.
         self.cut_chains = 0  # At the limit on entries.
         self.dumps = 0
         self.empty_dumps = 0
@@ -57,6 +60,8 @@ class Tally:
         self.user_chains += 1
         self.walked_chains += len(chain) > 1
         sites = [self.locator.site(sample, address, index == 0) for index, address in enumerate(chain)]
+        mapped = list(takewhile(lambda site: site.mapping is not None, sites))
+        self.flat_chains += 0 < len(mapped) <= 2 and not (mapped[-1].is_startup or is_main(mapped[-1]))
         # A chain that has run into garbage or a cycle fills up too, and no higher limit helps it.
         if sites and len(sites) >= sample.max_user_entries and all(site.mapping for site in sites):
             self.cut_chains += 1

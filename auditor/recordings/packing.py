@@ -6,11 +6,10 @@ from pathlib import Path
 from unwind_audit.auditor.files import replacing
 from unwind_audit.auditor.recordings.modules import ModuleFinder
 from unwind_audit.auditor.recordings.opening import open_recording
-from unwind_audit.auditor.recordings.search import is_generated
 from unwind_audit.auditor.sources.refs import shown
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.unwind.corpus.writer import write_corpus
-from unwind_audit.unwind.module import Module
+from unwind_audit.unwind.module import Module, is_generated
 from unwind_audit.unwind.recordings.recording import RecordingInfo
 from unwind_audit.unwind.recordings.sample import Mapping
 

@@ -1,7 +1,6 @@
 """Looks for one recording's modules and their debug files, and keeps why each one was not found."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -14,20 +13,14 @@ from unwind_audit.errors import UnreadableInput
 from unwind_audit.unwind.arch import machine_name, named, of_elf
 from unwind_audit.unwind.blob import Blob
 from unwind_audit.unwind.elf import Elf
-from unwind_audit.unwind.module import MappedFile, Module, ModuleIdentity
+from unwind_audit.unwind.module import MappedFile, Module, ModuleIdentity, is_generated
 from unwind_audit.unwind.recordings.machine import task_architecture
 from unwind_audit.unwind.recordings.recording import RecordingInfo
 from unwind_audit.unwind.recordings.sample import Mapping
 
 _HOST = Tree("/")
-_NO_FILE = re.compile(r"\[(?!vdso)|//anon|/(anon_hugepage|dev/zero|SYSV|memfd:)|/tmp/perf-\d+\.map|$")
 _VDSO_FILES = ("/vdso.so", "/vdso32.so")
 _DELETED = " (deleted)"
-
-
-def is_generated(path: str) -> bool:
-    """Whether this names memory with no file behind it, such as a JIT compiler's."""
-    return _NO_FILE.match(path) is not None
 
 
 class Why(Enum):

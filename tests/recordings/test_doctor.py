@@ -202,3 +202,9 @@ def test_real_recordings(doctor, data, name, id):
     faults = doctor(folder / "perf.data", "--sysroot", folder.parent / "sysroot")[1]
     # Debian's libc is stripped, and built without the flag.
     assert set(faults) - {"debug-files", "frame-pointers", "kernel-config"} == ({id} if id else set())
+
+
+def test_flat_chains_without_dumps_fail(doctor):
+    made = Process("x86_64", app=["main"], libwork=["work"], plain=True)
+    made.sample("main", "work", count=3, chain=["work"])
+    assert "3 of 3 chains end after one or two frames" in only(doctor(*made.write()), "call-graph", "fail")
