@@ -36,9 +36,14 @@ def layout_of(binary: Binary, requirements: Requirements) -> DebugLayout:
 
 
 def mode_fix(binary: Binary) -> str:
-    """Empty unless the file's mode kept rpm from splitting it."""
-    if binary.facts.executable or binary.facts.debug.link or binary.package.kind is PackageKind.DEB:
+    """Empty unless the file's mode kept rpm from splitting it.
+
+    Some rpm builds clear every library's execute bit after the split, so the mode alone proves nothing.
+    A file that rpm passed over still has its symbols; one that the build stripped has none.
+    """
+    sections = binary.facts.debug
+    if binary.package.kind is not PackageKind.RPM or binary.facts.executable or sections.link:
         return ""
-    if binary.package.kind is not PackageKind.RPM and not binary.facts.installed:
+    if not (sections.has_symtab or sections.has_dwarf):
         return ""
     return "Install it with mode 0755: rpm splits only ELF files that have an execute bit."

@@ -75,7 +75,7 @@ def setting(options: Sequence[str], flag: str) -> Setting:
 
 def unit_groups(binary: Binary) -> list[UnitGroup]:
     """The binary's units that made code, with the producers that dwz moved away put back."""
-    units = binary.facts.code.units or binary.units
+    units = binary.units
     if units is None:
         return []
     dwz = binary.debug.dwz.units if binary.debug.dwz else None

@@ -6,6 +6,7 @@ from dataclasses import replace
 from unwind_audit.auditor.archives import ar
 from unwind_audit.auditor.scan import triage
 from unwind_audit.auditor.scan.code.facts import archive_code_facts
+from unwind_audit.auditor.scan.code.units import member_unit_facts
 from unwind_audit.errors import MalformedInput
 from unwind_audit.rules.facts.code import CodeFacts
 from unwind_audit.unwind.arch import machine_name
@@ -26,6 +27,7 @@ def static_facts(archive: Blob) -> tuple[str, CodeFacts] | None:
     if next(iter(objects), None) is None:
         return (objects.arch, CodeFacts(Tally(judged_percent=0), reason=_LTO)) if objects.bytecode else None
     code = archive_code_facts(objects)
+    code = replace(code, units=member_unit_facts(objects))
     if objects.bytecode:
         share = code.tally.judged_percent * objects.compiled / (objects.compiled + objects.bytecode)
         code = replace(code, tally=replace(code.tally, judged_percent=share), reason=code.reason or _LTO)

@@ -13,6 +13,7 @@ HEAD_SIZE = 64
 _KERNEL_CONFIG = re.compile(r"(?:^|/)config-\d+\.\d+[^/]*(?<!\.gz)$|/modules/\d+\.\d+[^/]*/config$")
 _OBJECT_SUFFIXES = (".o", ".obj", ".lo", ".os", ".syso", ".ko", ".ko.debug", ".mod", ".module")
 _DEBUG_FILE_PLACES = re.compile(r"/usr/lib/debug/|/\.debug/|\.debug$|/buildid/\w+/debuginfo$")
+_COMMANDS = re.compile(r"(/usr(/local)?)?/s?bin/[^/]+")
 _BARE_METAL_PLACES = re.compile(r"^(/usr)?/lib/(firmware|grub|u-boot)/|^/boot/")
 _NOT_LIBRARIES = (b"debian-binary", b"__.PKGDEF")  # The first member of a .deb, and of a Go package.
 _PT_GNU_STACK = 0x6474E551
@@ -82,7 +83,8 @@ def is_debug_file(elf: Elf, path: str = "") -> bool:
     if any(section.name == ".dynamic" and section.type == e.SHT_NOBITS for section in elf.sections):
         return True
     # An unstripped copy serves as well, as glibc ships for its dynamic linker and debuginfod may send.
-    return bool(_DEBUG_FILE_PLACES.search(path)) and elf.section(".debug_info") is not None
+    in_place = _DEBUG_FILE_PLACES.search(path) and not _COMMANDS.fullmatch(path)
+    return bool(in_place and elf.section(".debug_info"))
 
 
 def is_dwz_file(elf: Elf) -> bool:

@@ -1,5 +1,6 @@
 """Chooses the cause of a broken chain. Evidence is the code first, then DW_AT_producer, then OPTFLAGS."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -122,7 +123,7 @@ class Diagnosis:
         producer = parse_producer(culprit.producer) if (culprit := self._main_culprit()) else None
         if producer and "rustc" in producer.compiler:
             return causes.RUST
-        if producer and producer.compiler:
+        if producer and producer.compiler and not producer.compiler.startswith("GNU AS "):
             return causes.OTHER_TOOLCHAIN if producer.is_foreign else None
         return {"": None, "rust": causes.RUST}.get(self._code.toolchain, causes.OTHER_TOOLCHAIN)
 
@@ -180,5 +181,6 @@ class Diagnosis:
         text = f"{culprit.source}: {share(culprit.lacking, culprit.callers, 'calling function')}"
         if said := self._setting_of(culprit):
             return f"{text}, built {self._built(said)}"
-        compiler = parse_producer(culprit.producer).compiler
+        # rustc calls itself `clang LLVM (rustc version 1.95.0 (HASH DATE))`.
+        compiler = re.sub(r".*rustc version (\S+).*", r"rustc \1", parse_producer(culprit.producer).compiler)
         return f"{text}, built by {compiler}" if compiler else text

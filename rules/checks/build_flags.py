@@ -2,7 +2,6 @@ from collections.abc import Iterator, Sequence
 
 from unwind_audit.rules.facts.code import UnitGroup
 from unwind_audit.rules.facts.joined import Binary
-from unwind_audit.rules.facts.package import BinaryKind
 from unwind_audit.rules.producers import Setting, by_setting, opposite, parse_producer, unit_groups
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import NotApplicable, NotChecked, Outcome, Pass, Violation, rule
@@ -22,16 +21,14 @@ def check(binary: Binary, requirements: Requirements) -> Outcome:
 
     Recorded options prove less than the code does: they miss an `optimize` pragma, and an object that
     was compiled without `-g`. Assembly, files without code, the units that LTO makes at link time and
-    the toolchain's start-up files are not checked. Nor are static archives, nor Clang's output
-    unless it was given `-grecord-command-line`.
+    the toolchain's start-up files are not checked. Nor is Clang's output, unless it was given
+    `-grecord-command-line`. In a static archive, the members that still have their DWARF are checked.
 
     Fix: find the named file in the build log, and make its rule use the distribution's CFLAGS, with no
     opposite option after them.
     """
     if not requirements.flags or not binary.facts.code.code_size:
         return NotApplicable()
-    if binary.facts.kind is BinaryKind.STATIC_ARCHIVE:
-        return NotChecked("the options of a static archive's members are not read")
     if binary.units is None:
         return NotChecked("no DWARF for the binary is among the inputs")
     groups = unit_groups(binary)

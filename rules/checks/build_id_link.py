@@ -14,14 +14,17 @@ def check(binary: Binary, requirements: Requirements) -> Outcome:
     the first is absent although the Fedora and Debian layouts require it.
 
     Fix: do not set `%_build_id_links none`, and do not move, rename or exclude files once the debug files
-    have been split off. The link to the binary is optional, since several distributions do without it.
+    have been split off. The link to the binary is optional, since several distributions do without it,
+    and rpm makes none for a library without an execute bit.
     """
     build_id, match = binary.facts.build_id, binary.debug
     if not build_id or not is_linked(binary):
         return NotApplicable()
     # A part of a tree may hold the links under /usr/lib/debug without those that they lead through.
+    # So does a debuginfo RPM, for a library whose execute bit rpm's own brp-elfperms took away.
     link = match.links.dangling_for_binary
-    if link and (binary.package.is_packaged or not link.path.startswith("/usr/lib/debug/")):
+    whole = binary.package.is_packaged and binary.facts.executable
+    if link and (whole or not link.path.startswith("/usr/lib/debug/")):
         return Violation(f"{link.path} leads to {link.target}, not to this binary", _FIX, "dangling")
     if match.file is None:
         return without_file(binary)

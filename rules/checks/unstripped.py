@@ -24,4 +24,6 @@ def check(binary: Binary, requirements: Requirements) -> Outcome:
             "it ships with its DWARF: rpm splits no file without an execute bit", fix, "not-executable"
         )
     fix = "Let the packaging tools split it, and do not disable the debuginfo package."
+    if not facts.executable and not binary.package.is_packaged:
+        fix += " With rpm, it also needs mode 0755."
     return Violation("it ships with its DWARF, which belongs in a separate debug file", fix, "not-split")

@@ -107,4 +107,4 @@ class CodeFacts:
     debug_frame: bool = False  # It, or the debug file that was seen, has CFI in .debug_frame.
     sframe_version: int | None = None  # 0 for a section that is not SFrame at all.
     saw_debug_file: bool = False
-    units: UnitFacts | None = None  # Those of that debug file, where it was read together with its dwz file.
+    units: UnitFacts | None = None  # Of an archive's members, or of that debug file read with its dwz file.

@@ -54,7 +54,8 @@ class Binary:
 
     @property
     def units(self) -> UnitFacts | None:
-        return self.facts.units or (self.debug.file.units if self.debug.file else None)
+        own = self.facts.code.units or self.facts.units
+        return own or (self.debug.file.units if self.debug.file else None)
 
     @property
     def dwz_link(self) -> DwzLink | None:

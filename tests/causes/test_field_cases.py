@@ -96,8 +96,19 @@ def test_a_sound_build_raises_no_alarm(audit, compiler):
 def test_a_static_archive_names_the_member_that_escaped(audit):
     run(f"ar rc libx.a {compile_object('main', 20, FLAG)} {compile_object('hash', 8, '')}")
     chain, found = audit("libx.a")
-    assert (chain, found.keys()) == ("partial", {"frame-pointer"})
+    assert (chain, found.keys()) == ("partial", {"frame-pointer", "build-flags"})
     assert "(from hash.o)" in found["frame-pointer"]["message"]
+    assert found["build-flags"]["message"] == f"1 of 2 source files was compiled without {FLAG}: hash.o"
+
+
+def test_compiled_code_whose_dwarf_the_assembler_wrote_is_not_excused_as_assembly(audit):
+    compile_object("list", 8, "-g0 -S")
+    lines = Path("list.s").read_text().replace("list_0:\n", 'list_0:\n.file 1 "list.ml"\n.loc 1 1\n')
+    Path("list.s").write_text(lines)  # As ocamlopt hands it over.
+    run("gcc -c list.s")
+    chain, found = audit(split(link(compile_object("main", 20, FLAG), "list.o")))
+    assert chain == "partial"
+    assert "(from list.ml)" in found["frame-pointer"]["message"]
 
 
 @pytest.mark.parametrize(

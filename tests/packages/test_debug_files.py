@@ -241,12 +241,29 @@ def test_debug_file_with_a_nobits_debuglink_as_mold_leaves():
     assert fired(as_rpms(*fedora_split("/usr/bin/a", sections=sections))) == {"a": set()}
 
 
-@pytest.mark.parametrize(("sections", "rule"), [(dwarf(), "unstripped"), ([], "debuginfo-missing")])
-def test_library_of_mode_0644_has_its_cause_named(sections, rule):
+@pytest.mark.parametrize(
+    ("sections", "rule", "cause"),
+    [
+        (dwarf(), "unstripped", "not-executable"),
+        ([Section(".symtab", bytes(24), type=2)], "debuginfo-missing", "not-executable"),
+        ([], "debuginfo-missing", "not-split"),  # The build stripped it, so its mode is not to blame.
+    ],
+)
+def test_library_of_mode_0644_has_its_cause_named(sections, rule, cause):
     main, debuginfo = fedora_split("/usr/bin/a")
     main["/usr/lib64/libb.so"] = File(binary(id_of("b"), sections=sections), 0o644)
     assert fired(as_rpms(main, debuginfo))["libb.so"] == {rule}
-    assert "0755" in outcomes("in")["libb.so"][rule].fix
+    assert outcomes("in")["libb.so"][rule].cause == cause
+
+
+def test_library_that_lost_its_execute_bit_after_the_split_needs_no_link_to_itself():
+    main, debuginfo = fedora_split("/usr/lib64/a")
+    assert fired(as_rpms({"/usr/lib64/a": File(main["/usr/lib64/a"], 0o644)}, debuginfo)) == {"a": set()}
+
+
+def test_installed_program_named_like_a_debug_file_is_judged():
+    write_tree("in", {"/usr/bin/a.debug": binary(ID, sections=dwarf())})
+    assert fired("in") == {"a.debug": {"unstripped"}}
 
 
 def test_program_in_a_build_directory_may_keep_its_dwarf():

@@ -40,6 +40,8 @@ _PLACE_ATTRIBUTES = (_DW_AT_low_pc, _DW_AT_high_pc, _DW_AT_ranges, _DW_AT_addr_b
 _ASSEMBLY_LANGUAGES = (0x8001, 0x31)  # DW_LANG_Mips_Assembler, which every assembler uses; DW_LANG_Assembly
 _LTO_UNIT_NAME = "<artificial>"
 
+# Some compilers, such as OCaml's, leave the unit to the assembler, which calls it assembly.
+_COMPILED_SUFFIXES = (".ml", ".mli", ".mll", ".mly", ".hs", ".pas", ".pp", ".c", ".cc", ".cpp", ".cxx")
 _PRODUCER_MARKS = (b"GNU ", b"clang ")
 _SEARCH_CHUNK = 4 << 20
 
@@ -58,7 +60,7 @@ class Unit:
 
     @property
     def is_assembly(self) -> bool:
-        return self.language in _ASSEMBLY_LANGUAGES
+        return self.language in _ASSEMBLY_LANGUAGES and not self.name.endswith(_COMPILED_SUFFIXES)
 
     @property
     def is_lto(self) -> bool:

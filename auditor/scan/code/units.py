@@ -4,7 +4,7 @@ import posixpath
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import islice
@@ -12,7 +12,7 @@ from operator import itemgetter
 
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.rules.facts.code import UnitFacts, UnitGroup
-from unwind_audit.rules.producers import shortened
+from unwind_audit.rules.producers import parse_producer, shortened
 from unwind_audit.unwind.dwarf.sections import DebugSections
 from unwind_audit.unwind.dwarf.units import Dwarf, Range, Unit, shared_producers
 from unwind_audit.unwind.elf import ET_REL, Elf
@@ -21,6 +21,8 @@ MAX_UNIT_GROUPS = 20_000  # Different compilers and options in one file.
 SHARED_PRODUCERS_KEPT = 1_000  # The second look finds any others.
 SOURCES_KEPT = 5  # Of each group.
 
+# The directory that rpm's debugedit puts in front, any `../`, and the codegen unit that rustc appends.
+_NOT_THE_NAME = re.compile(r"^/usr/src/debug/[^/]+/|^(\.\./)+|/@/.*")
 # What the C library and the compiler link into every binary: crt files, libc_nonshared.a and libgcc.a.
 _TOOLCHAIN_SOURCE = re.compile(
     r"/(csu|libgcc)/|/(stdlib/at(_quick_)?exit|nptl/pthread_atfork|debug/stack_chk_fail_local)\.c$"
@@ -42,9 +44,22 @@ def unit_facts(elf: Elf, dwz: Elf | None = None) -> UnitFacts | None:
         return UnitFacts(len(dwarf.units), _groups(dwarf.units))
 
 
+def member_unit_facts(members: Iterable[tuple[str, Elf]]) -> UnitFacts | None:
+    """Of a static archive. Its DWARF is not yet relocated, so producers are looked for among the strings."""
+    names = defaultdict(list)
+    for name, elf in members:
+        if elf.section(".debug_info"):
+            with DebugSections(elf) as sections:
+                producers = [text for _, text in islice(shared_producers(sections), SHARED_PRODUCERS_KEPT)]
+            recorded = (text for text in producers if parse_producer(text).records_options)
+            names[shortened(next(recorded, ""))].append(name)
+    _check_group_count(len(names))
+    groups = tuple(UnitGroup(text, len(each), tuple(each[:SOURCES_KEPT])) for text, each in names.items())
+    return UnitFacts(sum(group.count for group in groups), groups) if groups else None
+
+
 def source_name(unit: Unit) -> str:
-    """As the build named it, less any `../` or the directory that rpm's debugedit puts in front."""
-    return re.sub(r"^/usr/src/debug/[^/]+/|^(\.\./)+", "", posixpath.normpath(unit.name)) if unit.name else ""
+    return _NOT_THE_NAME.sub("", posixpath.normpath(unit.name)) if unit.name else ""
 
 
 class SourceMap:
@@ -96,12 +111,16 @@ def _groups(units: list[Unit]) -> tuple[UnitGroup, ...]:
         if unit.producer not in short:
             short[unit.producer] = shortened(unit.producer)
         members[short[unit.producer], unit.shared_offset, unit.is_assembly, unit.has_code].append(unit)
-    if len(members) > MAX_UNIT_GROUPS:
-        raise LimitExceeded(f"the compile units have more than {MAX_UNIT_GROUPS:,} different producers")
+    _check_group_count(len(members))
     return tuple(
         UnitGroup(producer, len(group), _first_sources(group), shared_offset, assembly, has_code)
         for (producer, shared_offset, assembly, has_code), group in members.items()
     )
+
+
+def _check_group_count(count: int) -> None:
+    if count > MAX_UNIT_GROUPS:
+        raise LimitExceeded(f"the compile units have more than {MAX_UNIT_GROUPS:,} different producers")
 
 
 def _first_sources(units: list[Unit]) -> tuple[str, ...]:
