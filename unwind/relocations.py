@@ -1,5 +1,7 @@
 """The little linking that it takes to read an object file's tables, or a pointer in a shared object."""
 
+# Hot: compiled by mypyc.
+
 import struct
 from collections.abc import Iterator
 from typing import Final

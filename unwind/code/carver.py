@@ -4,6 +4,8 @@ Without a symbol, a function is believed only if its code proves it to be one. A
 cold fragment, tracked as if it were entered by a call, would look like a function without the flag.
 """
 
+# Hot: compiled by mypyc.
+
 from bisect import bisect_left, bisect_right
 from typing import Final
 

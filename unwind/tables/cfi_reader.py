@@ -2,9 +2,14 @@
 
 # Hot: compiled by mypyc.
 
-from typing import Final
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
 
 from unwind_audit.errors import MalformedInput
+
+if TYPE_CHECKING:
+    from mypy_extensions import i64
 
 PE_OMIT: Final = 0xFF
 _PE_PCREL: Final = 0x10
@@ -46,12 +51,9 @@ class Reader:
 
     def unsigned(self, size: int) -> int:
         at = self.skip(size)
-        data = self.data
-        if size != 4:
-            return int.from_bytes(data[at : at + size], "big" if self.big_endian else "little")
-        if self.big_endian:
-            return data[at] << 24 | data[at + 1] << 16 | data[at + 2] << 8 | data[at + 3]
-        return data[at] | data[at + 1] << 8 | data[at + 2] << 16 | data[at + 3] << 24
+        if size == 4:
+            return _word(self.data, at, self.big_endian)
+        return int.from_bytes(self.data[at : at + size], "big" if self.big_endian else "little")
 
     def uleb(self) -> int:
         byte = self.byte()
@@ -93,3 +95,13 @@ class Reader:
         if value < 0 or value > 0xFFFFFFFF:
             value &= (1 << 8 * self.word_size) - 1
         return value
+
+
+def _word(data: bytes, at: i64, big_endian: bool) -> i64:
+    first: i64 = data[at]
+    second: i64 = data[at + 1]
+    third: i64 = data[at + 2]
+    fourth: i64 = data[at + 3]
+    if big_endian:
+        return first << 24 | second << 16 | third << 8 | fourth
+    return fourth << 24 | third << 16 | second << 8 | first
