@@ -26,7 +26,6 @@ _NOTE_BYTES: Final = 1 << 16  # The build-id is among the first notes.
 ET_REL: Final = 1
 ET_EXEC: Final = 2
 ET_DYN: Final = 3
-ET_CORE: Final = 4
 EM_MIPS: Final = 8
 EM_PPC64: Final = 21
 EM_ARM: Final = 40
