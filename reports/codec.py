@@ -1,19 +1,26 @@
-"""A Result to and from JSON."""
+"""A Result to and from JSON.
+
+Not cattrs: every small audit reads its illustrations, and that took 0.06 s of its 0.5 s.
+"""
 
 import json
-import math
-from dataclasses import fields
+from collections.abc import Callable
+from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from types import UnionType
+from typing import Any, Literal, NoReturn, Union, get_args, get_origin
 
 from unwind_audit.errors import MalformedInput
 from unwind_audit.reports.effect import Recording
 from unwind_audit.reports.result import SCHEMA_VERSION, Result
 
-if TYPE_CHECKING:
-    import cattrs
-
 MAX_NUMBER = 2**63
+
+Reader = Callable[[Any], Any]
+
+
+class _Unexpected(Exception):
+    place = ""
 
 
 def to_json(document: object) -> str:
@@ -30,18 +37,15 @@ def to_json(document: object) -> str:
 
 def from_json(text: str | bytes | bytearray) -> Result:
     """Keys that this release does not know are ignored."""
-    import cattrs
-
     try:
         raw = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise MalformedInput(f"not JSON: {error}") from error
     _check_version(raw)
     try:
-        result = _converter().structure(raw, Result)
-    except cattrs.BaseValidationError as error:
-        first = cattrs.transform_error(error)[0]
-        raise MalformedInput(f"not a valid result: {first.replace(' @ ', ' at ')}") from error
+        result: Result = _reader(Result)(raw)
+    except _Unexpected as error:
+        raise MalformedInput(f"not a valid result: expected {error} at ${error.place}") from error
     _check_references(result)
     return result
 
@@ -70,35 +74,63 @@ def _check_version(raw: object) -> None:
 
 
 @cache
-def _converter() -> "cattrs.Converter":
-    import cattrs
-
-    # Left alone, cattrs coerces: it would read "passed": "false" as true.
-    converter = cattrs.Converter()
-    converter.register_structure_hook(str, _exactly)
-    converter.register_structure_hook(bool, _exactly)
-    converter.register_structure_hook(int, _number)
-    converter.register_structure_hook(float, _number)
-    converter.register_structure_hook_func(lambda kind: kind == tuple[str, ...], _texts)
-    return converter
-
-
-def _exactly(value: object, kind: type) -> object:
-    if type(value) is not kind:
-        raise ValueError(kind.__name__)
-    return value
-
-
-def _texts(value: object, kind: type) -> tuple[str, ...]:
-    if type(value) is not list or not all(type(item) is str for item in value):
-        raise ValueError("list of strings")
-    return tuple(value)
+def _reader(kind: Any) -> Reader:
+    """Makes a `kind` of parsed JSON, and coerces nothing: `"passed": "false"` is a fault, and not true."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if is_dataclass(kind):
+        return _object_reader(kind)
+    if origin is tuple:
+        return _list_reader(_reader(arguments[0]))
+    if origin in (Union, UnionType):  # Always `X | None`.
+        read = _reader(arguments[0])
+        return lambda value: None if value is None else read(value)
+    if origin is Literal:
+        return lambda value: value if value in arguments else _expected(" or ".join(arguments))
+    if kind in (int, float):
+        return lambda value: (
+            value if type(value) in (int, kind) and 0 <= value < MAX_NUMBER else _expected("a number from 0")
+        )
+    exact = origin or kind
+    return lambda value: value if type(value) is exact else _expected(exact.__name__)
 
 
-def _number(value: Any, kind: type) -> object:
-    if type(value) not in (int, kind) or not 0 <= value < MAX_NUMBER or not math.isfinite(value):
-        raise ValueError(kind.__name__)
-    return value
+def _object_reader(kind: Any) -> Reader:
+    types: dict[str, Any] = {field.name: field.type for field in fields(kind)}
+    readers = {name: _reader(member) for name, member in types.items()}
+    required = {field.name for field in fields(kind) if field.default is MISSING}
+
+    def read(value: Any) -> object:
+        if type(value) is not dict or not required <= value.keys():
+            _expected(f"an object with the keys {sorted(required)}")
+        members = {}
+        for name, member in value.items():
+            try:
+                if name in readers:
+                    members[name] = readers[name](member)
+            except _Unexpected as error:
+                error.place = f".{name}{error.place}"
+                raise
+        return kind(**members)
+
+    return read
+
+
+def _list_reader(read_item: Reader) -> Reader:
+    def read(value: Any) -> object:
+        items: list[object] = []
+        for item in value if type(value) is list else _expected("a list"):
+            try:
+                items.append(read_item(item))
+            except _Unexpected as error:
+                error.place = f"[{len(items)}]{error.place}"
+                raise
+        return tuple(items)
+
+    return read
+
+
+def _expected(what: str) -> NoReturn:
+    raise _Unexpected(what)
 
 
 def _check_references(result: Result) -> None:
