@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from unwind_audit.reports.effect import Recording
 from unwind_audit.reports.figures import listed
 from unwind_audit.reports.result import Build, Package, Result, Run, Unchecked, Waiver
 from unwind_audit.text import counted
@@ -46,6 +47,16 @@ class Verdict:
 def is_replay(result: Result) -> bool:
     """Recordings were judged, and no rule was applied."""
     return bool(result.recordings) and not (result.checks or result.findings)
+
+
+def unrelated(result: Result, recording: Recording) -> str:
+    """A warning, if the recording stands in an audit of packages of which it shows nothing."""
+    if is_replay(result) or any(module.package for module in recording.modules):
+        return ""
+    recorded = {module.build_id for module in recording.modules if module.build_id}
+    if any(binary.build_id in recorded for package in result.packages for binary in package.binaries):
+        return ""
+    return "No stack of this recording is known to pass through the audited packages."
 
 
 def verdict(result: Result) -> Verdict:

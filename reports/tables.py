@@ -116,6 +116,10 @@ def shares(title: str, causes: Sequence[Share], samples: int) -> Table:
     )
 
 
+def inconclusive(recording: Recording) -> Table:
+    return shares("Inconclusive because of", recording.inconclusive, recording.samples)
+
+
 def ceiling(recording: Recording) -> list[Table]:
     """What no flag repairs, by cause."""
     if not (found := recording.ceiling):
@@ -172,7 +176,7 @@ def plan(recording: Recording) -> Table:
         )
 
     steps = wording.steps(recording)
-    return Table(("Step", "Rebuild", "Sound", "Estimated"), range(len(steps)), row)
+    return Table(("Step", "Rebuild", "Estimated sound", "Share"), range(len(steps)), row)
 
 
 def libraries(result: Result) -> Table:

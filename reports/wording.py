@@ -24,7 +24,7 @@ BASES = {
 }
 
 ILLUSTRATION = "Bundled recordings of a test workload. They are not a measurement of these packages."
-ILLUSTRATION_REMARKS = "What holds back the last column"
+ILLUSTRATION_REMARKS = "Why not 100% with the most flags"
 PLAN_LEAD = "A sample is repaired only when all its culprits are rebuilt. Steps are cumulative."
 
 _LABELS = 6
@@ -151,7 +151,9 @@ def illustration_remark(row: Sequence[Recording | None]) -> str:
         return listed([cause.title for cause in last.inconclusive[:1]])
     if len(recordings) > 1 and not any(each.blame for each in recordings):
         shares = [percent(each.outcomes.inconclusive, each.samples) for each in recordings]
-        return f"no flag is needed; {listed(shares)} of the samples are inconclusive"
+        why = listed([cause.title for cause in last.inconclusive[:2]])
+        text = f"flags make no difference; {listed(shares)} of the samples are inconclusive"
+        return f"{text}, mostly from {why}" if why else text
     unjudged = {cause.cause for cause in last.inconclusive}
     unsound = last.ceiling.unsound if last.ceiling else ()
     causes = [(cause.samples, cause.title) for cause in unsound if cause.cause not in unjudged]

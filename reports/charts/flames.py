@@ -13,10 +13,11 @@ from unwind_audit.text import counted
 MAX_DEPTH = 64
 MAX_BOXES = 700  # In one graph. The narrowest are left out.
 
-KERNEL = "What the kernel saw"
-REFERENCE = "What was on the stack"
-LEGEND = {"lost": "lost by the kernel", "blamed": "in a file that is to blame"}
-
+_KERNEL = "What the kernel saw"
+_REFERENCE = "What was on the stack"
+_CUT_REFERENCE = {"short-dump", "no-table", "no-module", "jit"}  # Causes that end a reference walk early.
+_VISIBLE_SHARE = 0.01
+_SPIRE = 4  # Rows above the highest visible box. One deep sample would else leave most of a graph blank.
 _ROW = 20
 _TINTS = 4
 _NAME_LENGTH = 200
@@ -37,11 +38,11 @@ class _Box:
 
 @dataclass(frozen=True, slots=True)
 class Graphs:
-    kernel: Markup
-    reference: Markup | None  # None without stack dumps.
+    halves: dict[str, Markup]  # By title. Without stack dumps there is one.
     height: int
     samples: int  # The width of both.
-    is_pruned: bool
+    legend: dict[str, str]  # By fill.
+    remarks: list[str]
 
 
 def graphs(recording: Recording, limit: int = MAX_BOXES) -> Graphs:
@@ -51,22 +52,36 @@ def graphs(recording: Recording, limit: int = MAX_BOXES) -> Graphs:
         _add(kernel, stack.kernel, stack.samples, frozenset())
         _add(reference, stack.reference, stack.samples, frozenset(stack.lost))
     placed = [list(_placed(root)) for root in (kernel, reference)]
-    kept = [_widest(boxes, limit) for boxes in placed]
+    visible = _VISIBLE_SHARE * kernel.samples
+    top = _SPIRE + max(box.depth for boxes in placed for box in boxes if box.samples >= visible)
+    kept = [_widest([box for box in boxes if box.depth <= top], limit) for boxes in placed]
     height = _ROW * (1 + max(box.depth for boxes in kept for box in boxes))
     too_deep = any(max(len(stack.kernel), len(stack.reference)) > MAX_DEPTH for stack in stacks)
-    return Graphs(
-        _draw(recording, kept[0], height, KERNEL),
-        _draw(recording, kept[1], height, REFERENCE) if reference.children else None,
-        height,
-        kernel.samples,
-        too_deep or any(len(boxes) > limit for boxes in placed),
-    )
+    halves = {_KERNEL: _draw(recording, kept[0], height, _KERNEL)}
+    legend = {"blamed": "in a file that is to blame"}
+    if reference.children:
+        halves[_REFERENCE] = _draw(recording, kept[1], height, _REFERENCE)
+        legend = {"lost": "lost by the kernel", **legend}
+    is_pruned = too_deep or sum(map(len, kept)) < sum(map(len, placed))
+    remarks = list(_remarks(recording, bool(reference.children), is_pruned))
+    return Graphs(halves, height, kernel.samples, legend, remarks)
+
+
+def _remarks(recording: Recording, has_reference: bool, is_pruned: bool) -> Iterator[str]:
+    causes = recording.inconclusive + (recording.ceiling.unsound if recording.ceiling else ())
+    if not has_reference:
+        yield "The recording has no stack dumps, so there is no reference to draw."
+    elif any(each.cause in _CUT_REFERENCE for each in causes):
+        yield "Where a dump, a table or a binary ran out, the stack is drawn without its callers."
+    if recording.flames.omitted:
+        yield f"Not drawn: {counted(recording.flames.omitted, 'sample')} with rare stacks."
+    if is_pruned:
+        yield "The narrowest and deepest frames are left out."
 
 
 def flames_chart(recording: Recording) -> Chart:
     drawn = graphs(recording)
-    halves = [(KERNEL, drawn.kernel)] + ([(REFERENCE, drawn.reference)] if drawn.reference else [])
-    step = _FILE_WIDTH // len(halves)
+    step = _FILE_WIDTH // len(drawn.halves)
     parts = [
         el(
             "svg",
@@ -75,13 +90,14 @@ def flames_chart(recording: Recording) -> Chart:
             x=i * step,
             width=step - 16,
         )
-        for i, (title, graph) in enumerate(halves)
+        for i, (title, graph) in enumerate(drawn.halves.items())
     ]
-    for i, (name, words) in enumerate(LEGEND.items()):
+    for i, (name, words) in enumerate(drawn.legend.items()):
         key = (el(f"rect.fill-{name}", width=12, height=12), el("text", words, x=18, y=11))
         parts.append(el("svg", key, x=180 * i, y=drawn.height + 36))
+    parts.append(el("text.faint", " ".join(drawn.remarks), y=drawn.height + 68))
     title = f"Flame graphs of {counted(drawn.samples, 'sample')} on {recording.arch}, at one scale"
-    return Chart("flames", title, el("g", parts), _FILE_WIDTH, drawn.height + 52)
+    return Chart("flames", title, el("g", parts), _FILE_WIDTH, drawn.height + 74)
 
 
 def _add(box: _Box, chain: tuple[int, ...], samples: int, lost: frozenset[int]) -> None:

@@ -52,9 +52,8 @@ def _summary(result: Result) -> Iterator[Block]:
     yield Bullets([f"{name}: {value}" for name, value in facts.items() if value])
     for recording in result.recordings[:MAX_RECORDINGS]:
         place = f"{recording.path} ({wording.setting(recording)})"
-        yield Paragraph(
-            f"In {place}, {wording.soundness(recording)}.", f"{wording.kind(recording).capitalize()}."
-        )
+        claim = f"In {place}, {wording.soundness(recording)}. {overview.unrelated(result, recording)}"
+        yield Paragraph(claim.strip(), f"{wording.kind(recording).capitalize()}.")
         if recording.plan:
             yield Paragraph(wording.promise(recording), "Estimated.")
     if rest := result.recordings[MAX_RECORDINGS:]:
@@ -83,7 +82,9 @@ def _effect(recording: Recording) -> Iterator[Block]:
     yield Paragraph(wording.BASES[recording.basis], f"{wording.kind(recording).capitalize()}.")
     yield outcomes_chart(recording)
     yield tables.outcomes(recording)
-    yield Bullets(list(map(Prose, recording.notes)))
+    yield tables.inconclusive(recording)
+    missing = [f"Not found: {listed(paths)}."] if (paths := wording.missing_modules(recording)) else []
+    yield Bullets([*map(Prose, recording.notes), *missing])
     if recording.flames.stacks:
         yield flames_chart(recording)
     yield tables.blame(recording)

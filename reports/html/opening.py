@@ -76,6 +76,7 @@ def _effect_tiles(result: Result) -> Iterator[Markup]:
         wording.sound_share(recording),
         bar(wording.counts(recording.outcomes), 8),
         el("p", f"{recording.outcomes.sound:,} of {counted(recording.samples, 'sample')}{which}"),
+        el("p", warning) if (warning := overview.unrelated(result, recording)) else None,
         kind=wording.kind(recording),
     )
     if recording.plan:

@@ -33,7 +33,9 @@ def outcomes(result: Result, links: Links) -> Child:
             "p.lead",
             "A stack is sound if the kernel's chain is exact, or near in a way that no flag repairs.",
         ),
-        parts.some(_OUTCOMES_ROOM, result.recordings, lambda each: _outcomes_card(each, links), "recording"),
+        parts.some(
+            _OUTCOMES_ROOM, result.recordings, lambda each: _outcomes_card(result, each, links), "recording"
+        ),
         _illustrated_outcomes(result.illustrations),
     )
 
@@ -43,7 +45,7 @@ def _card(recording: Recording, *content: Child) -> Markup:
     return el("article.card", heading, content)
 
 
-def _outcomes_card(recording: Recording, links: Links) -> Markup:
+def _outcomes_card(result: Result, recording: Recording, links: Links) -> Markup:
     counts = wording.counts(recording.outcomes)
     keys = (
         el(
@@ -58,6 +60,7 @@ def _outcomes_card(recording: Recording, links: Links) -> Markup:
     return _card(
         recording,
         el("p.claim", parts.badge(wording.kind(recording)), wording.soundness(recording)),
+        el("p.note", warning) if (warning := overview.unrelated(result, recording)) else None,
         bar(counts, 26),
         el("dl.outcomes", keys),
         blame and (el("h4", "Who loses the frames"), blame),
@@ -75,8 +78,7 @@ def _reliability(recording: Recording) -> Markup:
         "Agreement": wording.agreement(recording.agreement) if recording.agreement else None,
         "SFrame": forecast and (parts.badge("estimated"), " ", forecast),
     }
-    unjudged = tables.shares("Inconclusive because", recording.inconclusive, recording.samples)
-    details = (unjudged, tables.walkers(recording), tables.modules(recording))
+    details = (tables.inconclusive(recording), tables.walkers(recording), tables.modules(recording))
     return parts.folded(
         "How these samples were judged"
         + (f" ({counted(len(missing), 'module')} not found)" if missing else ""),
@@ -127,7 +129,7 @@ def flame_graphs(result: Result) -> Child:
         return parts.folded(title, pair, is_open=True)
 
     return (
-        el("p.lead", "Callers are below, and width is samples. Where the graphs differ, a profile misleads."),
+        el("p.lead", "Callers are below, and width is samples. A profiler never sees the hatched frames."),
         parts.some(_FLAMES_ROOM, recordings, lambda each: _card(each, _flame_pair(each, boxes)), "recording"),
         _illustration(parts.some(_ILLUSTRATION_ROOM, examples, example, "example")) if examples else None,
     )
@@ -146,18 +148,10 @@ def _most_telling(illustrations: Sequence[Recording]) -> list[Recording]:
 
 def _flame_pair(recording: Recording, boxes: int) -> Markup:
     drawn = flames.graphs(recording, boxes)
-    halves = ((flames.KERNEL, drawn.kernel), (flames.REFERENCE, drawn.reference))
     width = f"{counted(drawn.samples, 'sample')} across"
     figures = (
         el("figure", graph, el("figcaption", el("b", title), el("span.faint", width)))
-        for title, graph in halves
-        if graph
-    )
-    remarks = (
-        not drawn.reference and "The recording has no stack dumps, so there is no reference to draw.",
-        recording.flames.omitted
-        and f"Not drawn: {counted(recording.flames.omitted, 'sample')} with rare stacks.",
-        drawn.is_pruned and "The narrowest and deepest frames are left out.",
+        for title, graph in drawn.halves.items()
     )
     return el(
         "div.flames",
@@ -170,8 +164,8 @@ def _flame_pair(recording: Recording, boxes: int) -> Markup:
         el("div.well", el("div.pair", figures)),
         el(
             "p.legend",
-            (el("span", swatch(name), words) for name, words in flames.LEGEND.items()),
-            (el("span", remark) for remark in remarks if remark),
+            (el("span", swatch(name), words) for name, words in drawn.legend.items()),
+            (el("span", remark) for remark in drawn.remarks),
         ),
     )
 

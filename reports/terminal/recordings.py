@@ -18,6 +18,7 @@ _NAME_LENGTH = 60
 def draw_effect(screen: Screen, result: Result) -> None:
     for recording in result.recordings[:_RECORDINGS]:
         _draw_briefly(screen, recording)
+        screen.row("warning", overview.unrelated(result, recording))
     screen.gap()
     others = [f"{other.path}: {wording.soundness(other)}" for other in result.recordings[_RECORDINGS:]]
     screen.rows("also", others, _FULL)

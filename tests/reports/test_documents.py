@@ -51,10 +51,17 @@ def test_illustration_is_marked_and_stays_out_of_the_headline():
 
 def test_flame_graphs_share_a_scale_and_mark_lost_frames():
     drawn = flames.graphs(recording())
-    assert ("main in tool: 742 samples (79%)", "0%", "78.685%") in boxes(drawn.kernel)
-    assert ("parse in libmid.so.1: 201 samples (21%)", "78.685%", "21.315%") in boxes(drawn.kernel)
-    assert ("serve in tool: 943 samples (100%), lost in 531", "0%", "100%") in boxes(drawn.reference)
-    assert "fill-lost" in drawn.reference and "fill-lost" not in drawn.kernel
+    assert ("main in tool: 742 samples (79%)", "0%", "78.685%") in boxes(drawn.halves["What the kernel saw"])
+    assert ("parse in libmid.so.1: 201 samples (21%)", "78.685%", "21.315%") in boxes(
+        drawn.halves["What the kernel saw"]
+    )
+    assert ("serve in tool: 943 samples (100%), lost in 531", "0%", "100%") in boxes(
+        drawn.halves["What was on the stack"]
+    )
+    assert (
+        "fill-lost" in drawn.halves["What was on the stack"]
+        and "fill-lost" not in drawn.halves["What the kernel saw"]
+    )
 
 
 def test_recording_without_dumps_has_one_flame_graph():

@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 from support.results import binary, finding, full_result, large_result, package, recording, result
-from unwind_audit.reports.effect import Ceiling, Outcomes, Share
+from unwind_audit.reports.charts.flames import graphs
+from unwind_audit.reports.effect import Ceiling, Outcomes, Share, Stack
 from unwind_audit.reports.figures import brief, listed, percent
 from unwind_audit.reports.formats import render
 from unwind_audit.reports.result import Gate, Problem
@@ -172,6 +173,24 @@ def test_illustrations_explain_their_figures(format):
         recording(arch="mips", label="all", outcomes=Outcomes(inconclusive=1000), inconclusive=no_walker),
     )
     text = render(result(recordings=(recording(),), illustrations=illustrations), format)
+    text = " ".join(text.split())
     assert "leaves (60%); libmid lacks the flag (50%)" in text
-    assert "no flag is needed; 20% and 10% of the samples are inconclusive" in text
+    assert "flags make no difference; 20% and 10% of the samples are inconclusive" in text
     assert "this kernel has no walker" in text and "90% of 1,000" in text
+
+
+@pytest.mark.parametrize("format", ["text", "html", "markdown", "wiki"])
+def test_recording_of_other_programs_is_not_passed_off_as_the_packages(format):
+    related, foreign = (
+        render(result([package("tool", binary())], recordings=(each,)), format)
+        for each in (recording(), recording(modules=()))
+    )
+    assert "No stack of this recording" in foreign and "No stack of this recording" not in related
+
+
+def test_one_deep_sample_does_not_set_the_height_of_a_flame_graph():
+    usual = recording().flames
+    deep = Stack(samples=1, kernel=(0,) * 60, reference=(0,) * 60)
+    drawn = graphs(recording(flames=replace(usual, stacks=(*usual.stacks, deep))))
+    assert drawn.height < 2 * graphs(recording()).height
+    assert "The narrowest and deepest frames are left out." in drawn.remarks
