@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from unwind_audit.auditor.diff import details
 from unwind_audit.auditor.diff.pairing import Unit, paired, paired_files, paired_units, relative
@@ -21,7 +22,7 @@ from unwind_audit.reports.diff.model import (
 )
 from unwind_audit.reports.effect import Recording
 from unwind_audit.reports.figures import listed
-from unwind_audit.reports.result import Result
+from unwind_audit.reports.result import Binary, Result
 
 Compared = tuple[Change, Unit | None, Unit | None]
 
@@ -79,7 +80,7 @@ class _Comparer:
         for before, after in paired_files(old, new):
             if before and after:
                 found += details.of_pair(before, after, self._old_coverage, self._new_coverage)
-                if (a := before.binary) and (b := after.binary):
+                if (a := before.binary) and (b := after.binary) and _is_rebuilt(a, b):
                     sizes.append(
                         Sizes(
                             old_code=a.code_size,
@@ -93,6 +94,11 @@ class _Comparer:
             elif before:
                 found.append(details.of_departure(before, self._is_complete))
         return found, _sum(sizes)
+
+
+def _is_rebuilt(old: Binary, new: Binary) -> bool:
+    """Binaries that are the same on both sides would only dilute the change in size."""
+    return not old.build_id or replace(old, path=new.path) != new
 
 
 def _overall(found: Sequence[Detail]) -> Kind:

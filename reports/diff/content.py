@@ -8,7 +8,7 @@ from unwind_audit.reports.figures import listed, percent, size
 from unwind_audit.reports.tables import Cell, Code, Figure, State, Table
 from unwind_audit.text import counted
 
-SIZES_LEAD = "Of the binaries that both sides have. A new version changes sizes too, not only a flag."
+SIZES_LEAD = "Of the binaries that were rebuilt. A new version changes sizes too, not only a flag."
 NOT_MEASURED = "The change in sound stacks was not measured: that needs a recording on each side."
 
 _DETAILS = 4

@@ -98,13 +98,15 @@ def _header(diff: Diff) -> Markup:
     chains = (bar(total.new_chains, 8), el("p", f"Before: {overview.walkable(total.old_chains)}"))
     tiles = [parts.tile(overview.WALKABLE, overview.walkable(total.new_chains), chains)]
     for effect in diff.effects[:1]:
-        figure = f"{wording.sound_share(effect.old)} to {wording.sound_share(effect.new)}"
-        tiles.append(
-            parts.tile("Sound stacks", figure, el("p", f"On {effect.arch}"), kind=content.kind(effect))
+        figure = wording.sound_share(effect.new)
+        below = (
+            bar(wording.counts(effect.new.outcomes), 8),
+            el("p", f"Of {effect.new.samples:,} on {effect.arch}. Before: {content.soundness(effect.old)}"),
         )
+        tiles.append(parts.tile("Sound stacks", figure, below, kind=content.kind(effect)))
     for title, old, new in (
-        ("Size of code", sizes.old_code, sizes.new_code),
-        ("Size of unwind tables", sizes.old_tables, sizes.new_tables),
+        ("Rebuilt code", sizes.old_code, sizes.new_code),
+        ("Its unwind tables", sizes.old_tables, sizes.new_tables),
     ):
         if old:
             tiles.append(

@@ -30,7 +30,7 @@ class Detail:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sizes:
-    """In bytes, of the binaries that both sides have."""
+    """In bytes, of the binaries that both sides have in different builds."""
 
     old_code: int = 0
     new_code: int = 0

@@ -22,6 +22,7 @@ def draw(screen: Screen, diff: Diff) -> None:
         _packages(screen, kind, [change for change in diff.changes if change.change == kind])
     _table(screen, "totals", content.totals(diff))
     _table(screen, "sizes", content.sizes(diff))
+    screen.row("", content.SIZES_LEAD if diff.total.sizes.old_code else "")
     screen.gap()
     for effect in diff.effects:
         screen.row(content.kind(effect), content.effect_sentence(effect))

@@ -206,3 +206,10 @@ def test_change_in_sound_stacks_comes_with_its_caveat(diff, fields, note):
     old, new = (tool(binary(), recordings=(each,)) for each in (sound, replace(sound, **fields)))
     text = " ".join(diff(old, new, "--format", "text").out.split())
     assert note in text and ("fell" in text) == ("fell" in note)
+
+
+def test_binaries_that_were_not_rebuilt_do_not_dilute_the_change_in_size(diff):
+    libc = binary("/usr/lib64/libc.so.6", code_size=1_000_000)
+    done = diff(tool(libc, binary(code_size=100)), tool(libc, binary(code_size=110)))
+    sizes = done.json["total"]["sizes"]
+    assert (sizes["old_code"], sizes["new_code"]) == (100, 110)
