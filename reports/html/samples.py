@@ -129,7 +129,7 @@ def flame_graphs(result: Result) -> Child:
         return parts.folded(title, pair, is_open=True)
 
     return (
-        el("p.lead", "Callers are below, and width is samples. A profiler never sees the hatched frames."),
+        el("p.lead", "Callers are below, and width is samples. The kernel's chain lacks the hatched frames."),
         parts.some(_FLAMES_ROOM, recordings, lambda each: _card(each, _flame_pair(each, boxes)), "recording"),
         _illustration(parts.some(_ILLUSTRATION_ROOM, examples, example, "example")) if examples else None,
     )
