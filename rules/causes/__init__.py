@@ -205,7 +205,8 @@ UNDETERMINED = _cause(
     "the evidence does not tell why",
     """Some functions cannot be followed, but they do not lie together as the functions of one object
     do, and no debug information says where they came from. They may be assembly, generated code, or
-    small objects that were built without the flag.
+    small objects that were built without the flag. Or the whole build lacks the flag, and the other
+    functions have a frame only because they use `alloca`.
     """,
     "Audit again with the debug file among the inputs, or run `unwind-audit inspect` on the file, to see "
     "what the functions are. Compiled ones need `{flags}`; assembly has to set up its own frames.",

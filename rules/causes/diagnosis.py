@@ -14,6 +14,7 @@ from unwind_audit.rules.wording import share
 from unwind_audit.text import counted
 from unwind_audit.unwind.arch import named
 from unwind_audit.unwind.arch.architecture import Architecture, Link
+from unwind_audit.unwind.code.chain import Thresholds
 from unwind_audit.unwind.code.function import Quirk
 
 _BY_QUIRK = {
@@ -27,6 +28,7 @@ _RUST_FLAGS = {
     Link.FRAME_POINTER: "-C force-frame-pointers=yes",
     Link.BACKCHAIN: "-C target-feature=+backchain",
 }
+_KEEP_UNASKED = ("aarch64",)  # Where compilers make frame records by default.
 _GO_LINKS_FRAMES = ("x86_64", "aarch64")
 
 _MIXED_PERCENT = 25  # Of callers that keep.
@@ -143,13 +145,26 @@ class Diagnosis:
         """
         tally = self._code.tally
         if tally.keeps >= tally.lacking:
-            return False
+            return self._nobody_asked()
         if self._units[Setting.CANCELLED] and self._units[Setting.ABSENT] and self._plainly_mixed():
             return False  # The units that do not cancel the flag keep frames unasked, as on aarch64.
         if self._optflags is Setting.GIVEN:
             return not (self._units[Setting.GIVEN] or self._plainly_mixed())
         flagged = 100 * self._units[Setting.GIVEN] > _FLAGGED_UNITS_PERCENT * self._units.total()
         return self._optflags is not None or not flagged
+
+    def _nobody_asked(self) -> bool:
+        """Whether the frames that are there owe nothing to the flag."""
+        if self._arch.name in _KEEP_UNASKED or self._units[Setting.GIVEN]:
+            return False
+        if culprit := self._main_culprit():
+            return self._setting_of(culprit) is Setting.ABSENT
+        return self._optflags in (Setting.ABSENT, Setting.CANCELLED) and not self._lie_together()
+
+    def _lie_together(self) -> bool:
+        """As the functions of an object do. Among many at fault, a short run comes by chance."""
+        tally = self._code.tally
+        return tally.longest_run >= min(max(_OBJECT_RUN, tally.lacking / 2), Thresholds().partial_run)
 
     def _plainly_mixed(self) -> bool:
         return 100 * self._code.tally.keeps >= _MIXED_PERCENT * self._code.tally.callers
@@ -161,7 +176,7 @@ class Diagnosis:
             return causes.OVERRIDDEN
         # DWARF says that it is compiled code. An archive's member may as well be assembly.
         whole_file = culprit is not None and culprit.lacking == culprit.callers
-        if said or whole_file or self._code.tally.longest_run >= _OBJECT_RUN:
+        if said or whole_file or self._lie_together():
             return causes.ESCAPED_OBJECT
         return causes.UNDETERMINED
 

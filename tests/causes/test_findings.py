@@ -91,6 +91,17 @@ def test_frames_that_alloca_forces_do_not_suggest_an_escaped_object(audit):
     assert audit(library(8, 12), optflags="-O2")["frame-pointer"]["cause"] == "opted-out"
 
 
+def test_mostly_forced_frames_do_not_hide_that_nothing_asked_for_the_flag(audit):
+    data = library(12, 8, unit("a.c", UNFLAGGED, 0, 20))
+    assert audit(data, optflags=ASKED)["frame-pointer"]["cause"] == "flags-ignored"
+    assert audit(library(1, 1), optflags="-O2")["frame-pointer"]["cause"] == "opted-out"
+
+
+def test_a_short_run_among_many_scattered_functions_is_no_object(audit):
+    functions = [make(X86, "") for _ in range(4) for make in [keeping] * 4 + [lacking] * 3]
+    assert audit(program(X86, functions))["frame-pointer"]["cause"] == "undetermined"
+
+
 def test_one_file_with_the_flag_does_not_make_the_rest_escapees(audit):
     units = [unit("unwind.c", FLAGGED, 0, 1), *(unit(f"{n}.c", UNFLAGGED, n, 1) for n in range(1, 31))]
     assert audit(library(1, 30, *units))["frame-pointer"]["cause"] == "flag-missing"
