@@ -57,12 +57,18 @@ def in_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
     return tuple(sorted(set(problems), key=lambda problem: (problem.input, problem.message)))
 
 
-def nothing_found(inputs: Sequence[str]) -> Problem:
-    return Problem(
-        input=", ".join(map(shown, inputs)),
-        message="no package or ELF binary was found",
-        hint="check the path, and any --arch or --package filter",
-    )
+def nothing_to_audit(inputs: Sequence[str], facts: Sequence[PackageFacts]) -> list[Problem]:
+    """A wrong path or glob must not pass. Packages without code, such as noarch ones, may."""
+    if any(package.binaries or package.kernels for package in facts):
+        return []
+    if any(package.debug_files for package in facts):
+        message = "only debug files were found, and not their binaries"
+    elif not any(package.is_listed for package in facts):
+        message = "no package or ELF binary was found"
+    else:
+        return []
+    hint = "check the path, and any --arch or --package filter"
+    return [Problem(input=", ".join(map(shown, inputs)), message=message, hint=hint)]
 
 
 def run(command: str, inputs: Sequence[str], options: Options) -> Run:

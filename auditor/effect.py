@@ -14,6 +14,7 @@ from unwind_audit.unwind.effect.judged import verdict_of
 from unwind_audit.unwind.effect.ledger import Ledger
 from unwind_audit.unwind.effect.outcome import TITLES, Cause
 from unwind_audit.unwind.effect.plan import Step
+from unwind_audit.unwind.module import is_generated
 from unwind_audit.unwind.recordings.recording import RecordingInfo
 from unwind_audit.unwind.symbols import demangled
 from unwind_audit.unwind.walks.kernel import walkers_of
@@ -149,6 +150,7 @@ def _modules(locator: Locator) -> tuple[effect.RecordedModule, ...]:
             package=module.identity.package if module else None,
         )
         for file, module in locator.modules.items()
+        if not is_generated(file.path)
     }
     return tuple(sorted(found, key=lambda module: (module.path, module.build_id or "")))
 

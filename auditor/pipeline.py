@@ -95,14 +95,14 @@ def conclude(collected: Collected, options: Options, gatekeeper: Gatekeeper | No
     gatekeeper = gatekeeper or gatekeeper_for(options)
     collected.packages.sort(key=lambda package: package.input)  # The order of shards must not matter.
     binaries = join(collected.packages)
-    packages = assemble.packages(collected.packages, gatekeeper)
     # A shard holds only some of the modules, so its recordings wait for `merge`.
     locations = [] if options.shard else [*(ref.location for ref in collected.recordings), *options.samples]
     recordings, problems = _measure(locations, collected, options)
     problems += collected.problems
-    if not packages and not problems and not options.shard and set(collected.inputs) - set(locations):
-        problems = [assemble.nothing_found(collected.inputs)]
+    if not problems and not options.shard and set(collected.inputs) - set(locations):
+        problems = assemble.nothing_to_audit(collected.inputs, collected.packages)
     decision = gatekeeper.decide(binaries, collected.packages, recordings, collected.inputs)
+    packages = assemble.packages(collected.packages, gatekeeper)
     return Result(
         passed=not problems and not any(finding.fails for finding in decision.findings),
         complete=not problems,

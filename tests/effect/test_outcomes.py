@@ -88,6 +88,7 @@ def test_missing_binary_is_inconclusive(judge):
         (["spin", "run", "main", "_start"], ("near", [], "leaf")),
         (["work", "skip", "main", "_start"], ("gaps", ["libskip"], None)),
         (["work", "smash", 0x1234, "main"], ("broken", ["libbreak"], None)),
+        (["work", "smash", "run", "main"], ("gaps", ["libbreak"], None)),
         (["spin"], ("broken", [], "unexplained")),
     ],
 )

@@ -11,6 +11,7 @@ import pytest
 from support import elfwriter
 from support.process import Process
 from support.rpmwriter import write_rpm
+from unwind_audit.auditor import demo
 
 COMMAND = [sys.executable, "-m", "unwind_audit"]
 
@@ -35,6 +36,16 @@ def test_empty_directory_never_passes(cli):
 
 def test_filter_that_matches_nothing_never_passes(cli, package):
     assert cli("repo", "--package", "other").status == 3
+
+
+def test_debuginfo_without_its_package_never_passes(cli):
+    done = cli(next(demo.TREE.glob("libmid-debuginfo-*")))
+    assert done.status == 3
+    assert "only debug files" in done.out
+
+
+def test_package_without_code_passes(cli):
+    assert cli(write_rpm("repo", "fonts", {"/usr/share/a.ttf": b"font"}, arch="noarch")).status == 0
 
 
 def test_tree_with_only_a_recording_never_passes(cli):

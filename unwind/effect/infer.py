@@ -77,26 +77,33 @@ def _without_noise(chain: list[Site], walker: Walker) -> list[Site]:
 
 
 def _end_of_trust(chain: list[Site], walker: Walker) -> int:
-    """How many entries precede garbage, and follow no function that ends the chain."""
+    """How many entries can be believed: up to start-up code, or else up to garbage or the first break."""
+    first_break = 0
     for index, site in enumerate(chain):
         if site.mapping is None:
-            return index
+            return first_break or index
         if site.is_startup or is_main(site):
-            return index + 1
-        if verdict_of(site) is Verdict.BREAKS:
-            # A sampled function may not have built its frame yet, and hand-written code may never.
-            goes_on = index + 1 < len(chain) and chain[index + 1].mapping is not None
-            if not goes_on or (
-                index and beyond_flags(site, walker) is None and not site.is_signal_trampoline
-            ):
-                return index + 1
-    return len(chain)
+            # A verdict is that of the worst call, so a chain may get through. A stale back chain does too.
+            return first_break if first_break and walker.follows_stale_links else index + 1
+        if not first_break and _ends_chain(chain, index, walker):
+            first_break = index + 1
+    return first_break or len(chain)
+
+
+def _ends_chain(chain: list[Site], index: int, walker: Walker) -> bool:
+    site = chain[index]
+    if verdict_of(site) is not Verdict.BREAKS:
+        return False
+    if index + 1 == len(chain) or chain[index + 1].mapping is None:
+        return True
+    # A sampled function may not have built its frame yet, and hand-written code may never.
+    return index > 0 and beyond_flags(site, walker) is None and not site.is_signal_trampoline
 
 
 def _cut_short(judged: Judged, chain: list[Site], walker: Walker, cut_by_limit: bool) -> Judged:
     last = chain[len(chain) - 1]
     judged.outcome = Outcome.BROKEN
-    judged.question(Cause.UNEXPLAINED)  # More blockers may lie past the break.
+    judged.question(Cause.UNSEEN)
     if verdict_of(last) is Verdict.BREAKS and not last.is_signal_trampoline:
         return judged
     if cut_by_limit:

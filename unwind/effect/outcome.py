@@ -24,6 +24,7 @@ class Cause(StrEnum):
     WALKER = "kernel-walker"
     DEPTH_LIMIT = "depth-limit"
     UNEXPLAINED = "unexplained"
+    UNSEEN = "unseen"
     # Only for `inconclusive`.
     START_UP = "start-up"
     SHORT_DUMP = "short-dump"
@@ -44,6 +45,7 @@ TITLES = {
     Cause.WALKER: "the kernel's walker",
     Cause.DEPTH_LIMIT: "the kernel's limit on depth",
     Cause.UNEXPLAINED: "chains that end for no visible reason",
+    Cause.UNSEEN: "frames past a break, which only stack dumps show",
     Cause.START_UP: "process or thread start-up",
     Cause.SHORT_DUMP: "stack dumps that are too short",
     Cause.NO_CHAIN: "no user call chain or registers recorded",

@@ -69,6 +69,7 @@ class Walker:
         self._narrow = arch.word_size == 4
         self.defect = ""  # What this variant gets wrong for code that is built right.
         self.second_entry_is_guess = False  # It comes from the link register or a slot that may be stale.
+        self.follows_stale_links = False  # Past a break, it can find the frames of calls long returned.
         self.may_stop_at_signals = False
         self.may_stop_in_leaves = False  # Even those built with the flag.
         self._pc = pc

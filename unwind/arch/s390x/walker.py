@@ -101,5 +101,6 @@ def variants(arch: Architecture) -> list[tuple[tuple[int, int], Walker]]:
         ((6, 19), S390xWalker(arch, "s390x-6.19", tries_r14=False)),
     ]
     for _, walker in found:
+        walker.follows_stale_links = True
         walker.may_stop_at_signals = True  # The slot that it reads next belongs to the interrupted frame.
     return found
