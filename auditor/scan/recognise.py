@@ -19,6 +19,7 @@ from unwind_audit.unwind.elf import MAGIC, Elf
 
 _PACKAGE_SUFFIXES = (".rpm", ".deb", ".ddeb", ".udeb")
 _VERSIONED = re.compile(r"[-_]\d[^/]*$")
+_DEBUG_FILE = re.compile(r"/\.debug/[^/.][^/]*$|/usr/lib/debug/.*\.debug$")
 _PACKAGE_MAGICS = {b"\xed\xab\xee\xdb": Kind.RPM, b"!<arch>\ndebian-binary": Kind.DEB}
 _LINKER_SCRIPT = re.compile(rb"\s*(/\*|(INPUT|GROUP|OUTPUT_FORMAT)\b)")
 _HEADER_CHUNK = 1 << 14
@@ -42,6 +43,8 @@ def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kin
     if is_named_as_package(path, installed and not named):
         what = "does not start as a package does" if head else "is empty"
         raise MalformedInput(f"the file {what}", FETCH_AGAIN)
+    if not head and _DEBUG_FILE.search(path):
+        raise MalformedInput("the debug file is empty")
     if not named:
         return Kind.TAR if not installed and TAR_SUFFIX.search(path) and _may_be_root(file) else None
     if TAR_SUFFIX.search(path) or _is_tar(file):

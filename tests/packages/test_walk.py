@@ -39,6 +39,12 @@ def test_empty_or_unrecognisable_package_is_a_problem():
     }
 
 
+@pytest.mark.parametrize("path", ["/usr/bin/.debug/a", "/usr/lib/debug/usr/bin/a.debug"])
+def test_empty_debug_file_is_a_problem(path):
+    write_tree("tree", {path: b"", "/var/log/mail.debug": b""})
+    assert walked() == ([], {f"tree{path}": "the debug file is empty"})
+
+
 def test_recordings_are_found_but_not_the_previous_one():
     threads = {f"/{name}/{file}": PERF for name in ("threads", "threads.old") for file in ("data", "data.0")}
     write_tree("tree", {"/perf.data": PERF, "/perf.data.old": PERF} | threads)
