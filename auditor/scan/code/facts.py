@@ -7,12 +7,13 @@ from itertools import chain
 from typing import NamedTuple
 
 from unwind_audit.auditor.scan.code import tables
+from unwind_audit.auditor.scan.code.faults import Faults
 from unwind_audit.auditor.scan.code.names import Namer
 from unwind_audit.auditor.scan.code.units import source_map, unit_facts
 from unwind_audit.rules.facts.code import CodeFacts, Culprit, Offenders
 from unwind_audit.rules.wording import NAMES_IN_A_MESSAGE
 from unwind_audit.unwind.code.chain import Chain, Tally, Thresholds, chain_of
-from unwind_audit.unwind.code.function import Origin, Quirk, Verdict
+from unwind_audit.unwind.code.function import Origin, Quirk
 from unwind_audit.unwind.code.judge import Judgement, judge
 from unwind_audit.unwind.elf import ET_EXEC, PT_DYNAMIC, Elf
 
@@ -77,11 +78,9 @@ def _room_for(judgement: Judgement, namer: Namer) -> _Room:
 
 
 def _facts(elf: Elf, judgement: Judgement, namer: Namer, room: _Room) -> CodeFacts:
-    keeps, skips, breaks, compiled = Verdict.KEEPS, Verdict.SKIPS, Verdict.BREAKS, Origin.COMPILED
-    faulty = [f for f in judgement.functions if f.verdict is breaks or f.verdict is skips]
-    lacking = [f for f in faulty if f.origin is compiled]
-    sound = (f for f in judgement.functions if f.verdict is keeps and f.origin is compiled)
-    culprits = namer.culprits(chain(lacking, sound)) if lacking else []
+    faults = Faults(judgement.functions)
+    lacking = faults.lacking
+    culprits = namer.culprits(chain(lacking, faults.sound)) if lacking else []
     return CodeFacts(
         judgement.tally,
         code_size=judgement.code_size,
@@ -90,10 +89,10 @@ def _facts(elf: Elf, judgement: Judgement, namer: Namer, room: _Room) -> CodeFac
         reason=judgement.reason,
         toolchain=judgement.toolchain or (_other_toolchain(elf) if lacking else ""),
         lacking=namer.offenders(lacking, room.lacking),
-        assembly=namer.offenders([f for f in faulty if f.origin is Origin.ASSEMBLY], room.assembly),
+        assembly=namer.offenders(faults.assembly, room.assembly),
         gaps=namer.offenders(judgement.gaps, room.gaps),
-        lacking_in_table=sum(function.in_table for function in lacking),
-        quirk=_main_quirk(Counter(function.quirk for function in lacking)),
+        lacking_in_table=faults.lacking_in_table,
+        quirk=_main_quirk(Counter(faults.quirks)),
         culprits=_worst(culprits),
         culprit_count=len(culprits),
         sframe_version=tables.sframe_version(elf),

@@ -1,9 +1,10 @@
 """Gives the functions at fault their names and source files."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 
+from unwind_audit.auditor.scan.code.faults import total_size
 from unwind_audit.auditor.scan.code.units import SourceMap, source_name
 from unwind_audit.rules.facts.code import Culprit, Offender, Offenders
 from unwind_audit.rules.producers import shortened
@@ -26,9 +27,9 @@ class Namer:
         self._member = member
         self.knows_sources = bool(sources or member)
 
-    def offenders(self, functions: Sequence[Function], kept: int) -> Offenders:
+    def offenders(self, functions: list[Function], kept: int) -> Offenders:
         first = tuple(map(self._offender, functions[:kept]))
-        return Offenders(len(functions), sum(function.size for function in functions), first)
+        return Offenders(len(functions), total_size(functions), first)
 
     def culprits(self, callers: Iterable[Function]) -> list[Culprit]:
         """The compile units, or the archive's member, that those of `callers` which lack came from."""
