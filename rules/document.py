@@ -168,7 +168,8 @@ class Value:
         return next(key for key in reversed(self.route) if isinstance(key, str))
 
     def _expected(self, what: str) -> NoReturn:
-        found = {dict: "a table", list: "an array"}.get(type(self.raw)) or f"`{str(self.raw)[:80]}`"
+        containers: dict[type, str] = {dict: "a table", list: "an array"}
+        found = containers.get(type(self.raw)) or f"`{str(self.raw)[:80]}`"
         self.fail(f"`{self._key}` must be {what}, not {found}")
 
 

@@ -85,6 +85,7 @@ class UnitFacts:
     count: int = 0
     groups: tuple[UnitGroup, ...] = ()  # Without the start-up code that the toolchain links in.
     shared_producers: tuple[tuple[int, str], ...] = ()  # Of a dwz file, with their offsets in .debug_str.
+    toolchain_only: bool = False  # There are units, and all of them are that start-up code.
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import needs
+from support import dwarfwriter, needs
 from support.elfwriter import Section, load
 from support.rpmwriter import File, HardLink, Symlink, deb_bytes, write_rpm, write_tree
 from support.splitdebug import (
@@ -106,6 +106,11 @@ def test_debug_file_that_another_binary_claims_is_no_mismatch():
 @either_way
 def test_debug_file_without_dwarf(write):
     assert fired(write(*fedora_split("/usr/bin/a", sections=[]))) == {"a": {"debuginfo-empty"}}
+
+
+def test_dwarf_of_the_start_up_files_alone_is_not_the_programs():
+    sections = dwarfwriter.dwarf(dwarfwriter.Unit("glibc/csu/init.c", dwarfwriter.UNFLAGGED))
+    assert fired(as_rpms(*fedora_split("/usr/bin/a", sections=sections))) == {"a": {"debuginfo-empty"}}
 
 
 def test_debug_file_with_broken_dwarf_is_a_problem_but_still_pairs():

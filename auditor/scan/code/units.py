@@ -41,7 +41,9 @@ def unit_facts(elf: Elf, dwz: Elf | None = None) -> UnitFacts | None:
     if elf.type == ET_REL:  # A kernel module's debug file, say. Its strings are not yet relocated.
         return UnitFacts()
     with _opened(elf, dwz) as dwarf:
-        return UnitFacts(len(dwarf.units), _groups(dwarf.units))
+        units = dwarf.units
+        toolchain_only = bool(units) and all(map(_is_toolchain, units))
+        return UnitFacts(len(units), _groups(units), toolchain_only=toolchain_only)
 
 
 def member_unit_facts(members: Iterable[tuple[str, Elf]]) -> UnitFacts | None:
