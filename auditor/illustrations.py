@@ -20,7 +20,8 @@ def stored_for(arch: str) -> Path:
 
 def illustrations_for(packages: Sequence[Package], recordings: Sequence[Recording]) -> tuple[Recording, ...]:
     """For each audited architecture of which no recording passes through the audited packages."""
-    measured = {r.arch for r in recordings if any(module.package for module in r.modules)}
-    arches = {binary.arch for package in packages for binary in package.binaries} - measured
+    recorded = {module.build_id for recording in recordings for module in recording.modules} - {None}
+    binaries = [binary for package in packages for binary in package.binaries]
+    arches = {binary.arch for binary in binaries} - {b.arch for b in binaries if b.build_id in recorded}
     stored = (path for arch in sorted(arches) if (path := stored_for(arch)).exists())
     return tuple(recording for path in stored for recording in load_result(str(path)).illustrations)
