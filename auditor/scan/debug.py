@@ -14,13 +14,14 @@ MAX_LINK_SECTION = 8192
 
 
 def debug_sections(elf: Elf) -> DebugSections:
+    has_dwarf = elf.section(".debug_info") is not None
     return DebugSections(
-        has_dwarf=elf.section(".debug_info") is not None,
+        has_dwarf=has_dwarf,
         has_symtab=elf.section(".symtab") is not None,
         has_minidebuginfo=elf.section(".gnu_debugdata") is not None,
         minidebuginfo_fault=_minidebuginfo_fault(elf),
         link=_debuglink(elf),
-        dwz=dwz_link(elf),
+        dwz=dwz_link(elf) if has_dwarf else None,  # `strip` leaves the link behind.
     )
 
 

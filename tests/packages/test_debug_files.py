@@ -113,6 +113,12 @@ def test_dwarf_of_the_start_up_files_alone_is_not_the_programs():
     assert fired(as_rpms(*fedora_split("/usr/bin/a", sections=sections))) == {"a": {"debuginfo-empty"}}
 
 
+def test_dwz_link_that_strip_left_in_a_binary_asks_for_nothing():
+    link = Section(".gnu_debugaltlink", b"/usr/lib/debug/.dwz/a.debug\0" + bytes.fromhex(id_of("dwz")))
+    found = outcomes(write_tree("in", {"/a": binary(ID, sections=[link])}))["a"]
+    assert found["dwz-missing"] == found["debuginfo-missing"]  # Both lack only the debug files.
+
+
 def test_debug_file_with_broken_dwarf_is_a_problem_but_still_pairs():
     packages = scan_all(as_rpms(*fedora_split("/usr/bin/a", sections=[Section(".debug_info", b"\xf0" * 40)])))
     assert packages[1].problems[0].startswith(DEBUG_PATH)
