@@ -6,7 +6,8 @@ from typing import Final, NamedTuple
 from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.unwind.code.machine import signed
 from unwind_audit.unwind.elf import Elf
-from unwind_audit.unwind.tables.cfi import MAX_TABLE_SIZE, Rule
+from unwind_audit.unwind.relocations import MAX_TABLE_SIZE
+from unwind_audit.unwind.tables.cfi import Rule
 from unwind_audit.unwind.tables.cfi_program import (
     BY_EXPRESSION,
     EXPRESSION,
