@@ -59,7 +59,7 @@ class Cluster:
         try:
             import distributed
         except ImportError as error:
-            raise UsageError("--scheduler needs Dask", "pip install 'unwind-audit[dask]'") from error
+            raise UsageError("--scheduler needs Dask", "pip install distributed") from error
         self._patience = seconds(WAIT_VARIABLE, MAX_WAIT_SECONDS)
         connect: Any = distributed.Client
         try:
