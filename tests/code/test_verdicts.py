@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from support.elfwriter import TEXT, Function, keeping, lacking, load, program
+from support.elfwriter import TEXT, Function, Section, keeping, lacking, load, program
 from unwind_audit.unwind.code.judge import judge
 
 LACKS = {"x86_64": "skips", "i686": "skips", "aarch64": "skips", "riscv64": "skips", "s390x": "breaks"}
@@ -117,6 +117,27 @@ def test_cold_fragment_runs_in_the_frame_of_its_parent(link, verdict):
         assert (cold.verdict, cold.parent) == (verdict, first)
 
 
+def test_cold_fragment_that_only_a_switch_leads_to():
+    parent = Function("f", "fd7bbfa9 fd030091 00001fd6", "44 0e10 9d02 9e01")  # Ends in `br x0`.
+    first, cold = judged("aarch64", parent, Function("f.cold", "00003fd6", "0e10 9d02 9e01"))
+    assert (cold.verdict, cold.parent) == ("keeps", first)
+
+
+def test_named_function_does_not_inherit_the_frame_of_one_that_jumps_to_it():
+    jumper = Function("f", "55 31ed eb0b", None)
+    unaligned = Function("g", "55 4889e5 50 ffd0 c9 c3", None)
+    bare = Function("g", "ffd0 c3", None)
+    assert [judged("x86_64", jumper, g)[1].verdict for g in (unaligned, bare)] == ["keeps", "skips"]
+
+
+@pytest.mark.parametrize(("imported", "verdict"), [(b"__fentry__", "keeps"), (b"other", "skips")])
+@pytest.mark.parametrize("cfi", [None, "4b 0e10 8602 43 0d06"])
+def test_call_of_the_profiler_before_the_prologue(imported, verdict, cfi):
+    function = Function("f", "f30f1efa ff1500000000 55 4889e5 ffd0 5d c3", cfi)
+    names = Section(".dynstr", b"\0%s\0" % imported)
+    assert judged("x86_64", function, sections=[names])[0].verdict == verdict
+
+
 def test_fragment_without_a_parent_is_unknown():
     function = only("aarch64", "00003fd6", "0e10 9d02 9e01")
     assert function.verdict == "unknown"
@@ -128,6 +149,7 @@ def test_fragment_without_a_parent_is_unknown():
     [
         pytest.param("b904001f a7fbff60 e310f0000024", "keeps", "", id="clang"),
         pytest.param("a7fbff60 4110f0a0 e310f0000024", "keeps", "", id="rebuilt"),
+        pytest.param("c0e500001000 e3e0f0080004 b904001f a7fbff60 e310f0000024", "keeps", "", id="mcount"),
         pytest.param("a7fbff60 e3e0f0000024", "breaks", "", id="return-address-as-in-go"),
         pytest.param("a7fbff60 b90400bf", "breaks", "frame-pointer-only", id="r11"),
         pytest.param("ebaff0680024 b90400ef a7fbffc8 e3e0f0980024", "breaks", "packed-stack", id="packed"),
@@ -165,6 +187,12 @@ def test_ppc64(arch, words, verdict):
 def test_arm(code, thumb, verdict, quirk):
     function = only("arm", code, thumb=thumb)
     assert (function.start, function.verdict, function.quirk) == (TEXT, verdict, quirk)
+
+
+def test_nameless_thumb_whose_first_word_reads_as_an_arm_push():
+    code = "0230 2de9f041 0d46 9847 bde8f081"  # adds r0,#2; push.w {r4-r8,lr}
+    (function,) = judged("arm", Function("", code, None), table=None, symbols=None)
+    assert (function.thumb, function.verdict) == (True, "skips")
 
 
 def test_call_that_never_returns_does_not_swallow_the_next_function():

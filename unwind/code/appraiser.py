@@ -128,8 +128,12 @@ class Appraiser:
         for function, fde in self._fragments:
             index = bisect_left(places, fde.program)
             parent = by_start.pop(in_order[index - 1].start, None) if index else None
-            if parent is not None:
-                self.as_fragment(function, parent, self.track(parent, ALL_CODE).exits)
+            if parent is None:
+                continue
+            track = self.track(parent, ALL_CODE)
+            self.as_fragment(function, parent, track.exits)
+            if function.parent is None and track.dispatch is not None and track.dispatch.has_frame():
+                self.as_fragment(function, parent, [(function.start, track.dispatch)])  # A switch's cases.
         self._fragments = []
 
     def _by_rows(self, function: Function, row: Cursor) -> int:
@@ -141,6 +145,9 @@ class Appraiser:
             standing = self.isa.row_standing(row)
             if standing > worst:
                 site = self._first_call(row.start, min(row.end, end))
+                hook = self.isa.profiling_call_size(function.start, site) if site >= 0 else 0
+                if hook:
+                    site = self._first_call(site + hook, min(row.end, end))
                 if site >= 0 and standing == BREAKS and self._is_in_prologue(site, min(row.end, end), row):
                     standing = KEEPS
                 if site >= 0 and standing > worst:

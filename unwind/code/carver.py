@@ -42,7 +42,7 @@ class Carver:
         if is_fragment and not track.entered:
             function.verdict = Verdict.UNKNOWN
             function.reason = ORPHAN
-        if is_fragment or not track.entered:
+        if is_fragment:
             self._doubtful.append(function)
         self._learn(function, track)
 

@@ -12,7 +12,7 @@ from unwind_audit.unwind.code.function import Function, Origin, Verdict
 from unwind_audit.unwind.code.holes import Holes
 from unwind_audit.unwind.code.image import MAX_FUNCTION_SIZE, Image, Region
 from unwind_audit.unwind.code.isa import Isa
-from unwind_audit.unwind.code.toolchain import CRT_SECTIONS, STUB_SECTIONS, TOOLCHAIN_NAME, Startup
+from unwind_audit.unwind.code.toolchain import CRT_SECTIONS, STUB_SECTIONS, Startup, is_toolchain_name
 from unwind_audit.unwind.code.tracker import ALL_CALLS
 from unwind_audit.unwind.elf import EM_ARM, EM_MIPS, ET_REL, Elf
 from unwind_audit.unwind.relocations import Linker
@@ -224,7 +224,10 @@ class Finder:
                 function.origin = Origin.ASSEMBLY
 
     def _is_toolchain(self, function: Function) -> bool:
-        if self._symbols is not None and TOOLCHAIN_NAME.match(self._symbols.name_at(function.start)):
+        symbol = self._symbols.symbol_at(function.start) if self._symbols is not None else None
+        # A symbol without a size reaches to the next one that was read, which may be many functions away.
+        named = symbol is not None and (symbol.size or symbol.start == function.start)
+        if symbol is not None and named and is_toolchain_name(symbol.name, function.size):
             return True
         return self._isa is not None and self._isa.is_runtime(function.start, function.size)
 

@@ -85,6 +85,10 @@ class Isa:
         """Whether this call only fetches a thread-local address, and so may be scheduled anywhere."""
         return False
 
+    def profiling_call_size(self, start: int, site: int) -> int:
+        """The size of the call at `site` if -pg put it ahead of the prologue of the function at `start`."""
+        return 0
+
     def is_entered(self, machine: Machine) -> bool:
         """Whether a call here shows that tracking began at a function's entry, not in a fragment."""
         return RETURN_ADDRESS in machine.slots.values()

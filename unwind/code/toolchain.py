@@ -13,13 +13,14 @@ from unwind_audit.unwind.relocations import Descriptors, loaded_pointer
 
 STUB_SECTIONS = frozenset((".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt", ".glink", ".MIPS.stubs"))
 CRT_SECTIONS = frozenset((".init", ".fini"))
-TOOLCHAIN_NAME = re.compile(
-    r"(?:_start|__start|_start_c|_init|_fini|(?:de)?register_tm_clones|__do_global_[cd]tors_aux|frame_dummy"
+_CRT_NAME = re.compile(
+    r"_start|__start|_start_c|(?:de)?register_tm_clones|__do_global_[cd]tors_aux|frame_dummy"
     r"|__do_init|__do_fini|call_weak_fn|_dl_start_user|load_gp|__libc_csu_(?:init|fini)"
-    r"|__stack_chk_fail_local"
-    r"|atexit|at_quick_exit|__?pthread_atfork|_dl_relocate_static_pie|__cpu_indicator_init)$"
-    r"|__clang_call_terminate|__x86\.get_pc_thunk|_(?:save|rest)(?:gpr|fpr|vr)|__riscv_(?:save|restore)_|__aeabi_|__gnu_thumb1_"
-    r"|OUTLINED_FUNCTION_|__glink|__plt_|__long_branch_|__\w+Thunk_|.*_veneer$"
+    r"|__stack_chk_fail_local|atexit|at_quick_exit|__?pthread_atfork|_dl_relocate_static_pie"
+)
+_RESERVED_NAME = re.compile(
+    r"__(?:cpu_indicator_init|clang_call_terminate|x86\.get_pc_thunk|riscv_(?:save|restore)_|aeabi_|gnu_thumb1_"
+    r"|glink|plt_|long_branch_|\w+Thunk_|.*_veneer$)|_(?:save|rest)(?:gpr|fpr|vr)[01]?_\d|OUTLINED_FUNCTION_"
 )
 
 _CRT_FUNCTION = 256  # No function of crt1.o or crtbegin.o is longer.
@@ -96,10 +97,18 @@ class Startup:
             region = self._image.region_at(finalizer)
             lowest = max(finalizer - 2 * _CRT_FUNCTION, region.start if region else 0)
             below = [vaddr for vaddr in self._callees(finalizer) if lowest <= vaddr < finalizer]
-            if following and (below or self._isa is None):
-                self.first = max(below, default=finalizer - _CRT_FUNCTION)
-                self.last = min(following)
+            if not following:
+                continue
+            first, last = max(below, default=finalizer - _CRT_FUNCTION), min(following)
+            if self._isa is None or (below and self._leads_between(last, first, finalizer)):
+                self.first, self.last = first, last
                 return
+
+    def _leads_between(self, vaddr: int, low: int, high: int) -> bool:
+        """frame_dummy goes on to register_tm_clones. A program's own constructor has no such habit."""
+        track = self._track(vaddr)
+        targets = track.callees + [target for target, _ in track.exits] if track else []
+        return any(low < target < high for target in targets)
 
     def _code(self, pointer: int) -> int:
         vaddr = self._descriptors.code_of(pointer)
@@ -137,6 +146,11 @@ class Startup:
             callees += track.callees
             vaddr = max(track.extent(), vaddr + track.isa.alignment)
         return callees
+
+
+def is_toolchain_name(name: str, size: int) -> bool:
+    """A program may use a name like `frame_dummy` too, so the function must also be as small as crt code."""
+    return bool(_RESERVED_NAME.match(name) or (size <= _CRT_FUNCTION and _CRT_NAME.fullmatch(name)))
 
 
 def is_rust(elf: Elf, debug: Elf | None) -> bool:

@@ -50,7 +50,9 @@ class Arm(Isa):
         """Most Arm instructions have the condition "always" in their top four bits."""
         if vaddr & 3:
             return True
-        if little_word(code, at) >> 16 == 0xE92D or little_word(code, at) == 0xE12FFF1E:  # push, bx lr
+        if little_word(code, at) >> 16 == 0xE92D:  # push; or any Thumb instruction, then push.w with lr
+            return code[at + 5] >> 5 == 2 and code[at + 7] >> 4 != 0xE
+        if little_word(code, at) == 0xE12FFF1E:  # bx lr
             return False
         others = [code[at + n] >> 4 for n in (7, 11, 15)]
         return code[at + 3] >> 4 != 0xE or not (0xE in others or others[0] >> 1 == others[1] >> 1)

@@ -28,6 +28,7 @@ from unwind_audit.unwind.code.machine import (
     little_word,
     signed,
 )
+from unwind_audit.unwind.elf import MAX_STRING_TABLE
 from unwind_audit.unwind.tables.cfi_program import EXPRESSION, OFFSET, SAME_VALUE, Cursor, packed
 
 if TYPE_CHECKING:
@@ -45,13 +46,13 @@ _PADDING: Final = re.compile(
     rb"|\xeb.(?=\x90{8}|\x8d\xb4\x26|\x2e\x8d|\x66\x66\x2e))*+",
     re.DOTALL,
 )
+_ENDBR: Final = b"\xf3\x0f\x1e"
 _PC_THUNK: Final = re.compile(rb"\x8b[\x04\x0c\x14\x1c\x2c\x34\x3c]\x24\xc3")  # mov (%esp),REG; ret
-# A pc thunk, glibc's __stack_chk_fail_local for i686, and __clang_call_terminate.
+# A pc thunk, and glibc's __stack_chk_fail_local for i686.
 _RUNTIME: Final = re.compile(
-    _PC_THUNK.pattern
-    + rb"|(?:\xf3\x0f\x1e\xfb)?\x53\xe8....\x81\xc3....\x83\xec\x08\xe8....|\x50\xe8....\xe8....",
-    re.DOTALL,
+    _PC_THUNK.pattern + rb"|(?:\xf3\x0f\x1e\xfb)?\x53\xe8....\x81\xc3....\x83\xec\x08\xe8....", re.DOTALL
 )
+_CLANG_CALL_TERMINATE: Final = re.compile(rb"\x50\xe8....\xe8....", re.DOTALL)
 
 # Which register an opcode writes: r is ModRM.reg, m is ModRM.rm, o is in the opcode. Byte forms are left out.
 _WRITES: Final = b"""
@@ -79,6 +80,7 @@ class X86(Isa):
         self.has_helpers = not wide
         self.dwarf_fp = 6 if wide else 5
         self._fp_in_record = packed(OFFSET, -2 * self.word)
+        self._uses_fentry: bool | None = None
 
     def dwarf_name(self, register: int) -> str:
         return _DWARF_64[register] if self.wide and register < 8 else super().dwarf_name(register)
@@ -89,11 +91,24 @@ class X86(Isa):
     def is_tls_call(self, code: bytes, at: int) -> bool:
         return code[at] == 0xFF and code[at + 1] == 0x10  # call *(%rax), of -mtls-dialect=gnu2
 
+    def profiling_call_size(self, start: int, site: int) -> int:
+        if site != start and (site != start + 4 or not self.image.read(start, 4).startswith(_ENDBR)):
+            return 0
+        if self._uses_fentry is None:
+            names = self.image.elf.section(".dynstr")
+            self._uses_fentry = names is not None and b"__fentry__\0" in self.image.elf.contents(
+                names, MAX_STRING_TABLE
+            )
+        return decode(self.image.code, site - self.image.base, self.wide) & LENGTH if self._uses_fentry else 0
+
     def is_entered(self, machine: Machine) -> bool:
         return (ENTRY_SP - machine.registers[_SP] + self.word) % 16 == 0  # The ABI's alignment.
 
     def is_runtime(self, start: int, size: int) -> bool:
-        return size <= 24 and _RUNTIME.fullmatch(self.image.read(start, size)) is not None
+        code = self.image.read(start, size) if size <= 24 else b""
+        if _CLANG_CALL_TERMINATE.fullmatch(code):  # In C, this is `f(); abort();` without the flag.
+            return self.image.elf.section(".gcc_except_table") is not None
+        return _RUNTIME.fullmatch(code) is not None
 
     def row_standing(self, row: Cursor) -> int:
         rule = row.fp_rule
