@@ -65,6 +65,8 @@ class Diagnosis:
             yield from map(self._describe, self._code.culprits)
             if more := self._code.culprit_count - len(self._code.culprits):
                 yield f"and {counted(more, 'more file')}"
+        if self._flag and self.cause is causes.RUST and not self._main_culprit():
+            yield f"any C or C++ among them needs {self._flag} instead: the debug file would tell"
         if self._flag and self.cause not in (causes.GO, causes.RUST, causes.OTHER_TOOLCHAIN):
             if self._is_static_program():
                 yield "it is linked statically, so the C library's archive needs the flag too"

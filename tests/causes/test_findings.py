@@ -122,6 +122,13 @@ def test_the_producer_of_the_functions_at_fault_decides(audit, producer, languag
     assert "build-flags" not in found
 
 
+def test_a_stripped_rust_program_is_told_that_its_c_code_may_be_at_fault(audit):
+    data = library(20, 8, sections=[Section(".comment", b"rustc version 1.95.0\0")])
+    finding = audit(data)["frame-pointer"]
+    assert finding["cause"] == "rust"
+    assert any("C or C++" in line for line in finding["evidence"])
+
+
 def test_an_ocaml_program_gets_no_advice_about_cflags(audit):
     data = library(0, 9, sections=[Section(".dynstr", b"\0caml_program\0", type=3)])
     assert audit(data, optflags=ASKED)["frame-pointer"]["cause"] == "other-toolchain"
