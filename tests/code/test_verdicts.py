@@ -117,6 +117,12 @@ def test_cold_fragment_runs_in_the_frame_of_its_parent(link, verdict):
         assert (cold.verdict, cold.parent) == (verdict, first)
 
 
+def test_cold_fragment_that_begins_with_a_nop_before_its_landing_pad():
+    parent = Function("f", "fd7bbfa9 fd030091 03000014", "44 0e10 9d02 9e01")
+    first, cold = judged("aarch64", parent, Function("f.cold", "1f2003d5 00003fd6", "44 0e10 9d02 9e01"))
+    assert (cold.verdict, cold.parent) == ("keeps", first)
+
+
 def test_cold_fragment_that_only_a_switch_leads_to():
     parent = Function("f", "fd7bbfa9 fd030091 00001fd6", "44 0e10 9d02 9e01")  # Ends in `br x0`.
     first, cold = judged("aarch64", parent, Function("f.cold", "00003fd6", "0e10 9d02 9e01"))
@@ -167,6 +173,7 @@ def test_s390x(prologue, verdict, quirk):
         pytest.param("7c0802a6 f8010010 f821ffe1 4e800421 4e800020", "keeps", id="stdu"),
         pytest.param("7c0802a6 f8010010 3821ffe0 4e800421 4e800020", "breaks", id="addi"),
         pytest.param("429f0005 4e800020 00000000 48000001", "leaf", id="traceback-table"),
+        pytest.param("f821ffe1 4082000c 48001000 00000000 4e800421", "keeps", id="zero-after-a-tail-call"),
     ],
 )
 def test_ppc64(arch, words, verdict):
@@ -189,8 +196,14 @@ def test_arm(code, thumb, verdict, quirk):
     assert (function.start, function.verdict, function.quirk) == (TEXT, verdict, quirk)
 
 
-def test_nameless_thumb_whose_first_word_reads_as_an_arm_push():
-    code = "0230 2de9f041 0d46 9847 bde8f081"  # adds r0,#2; push.w {r4-r8,lr}
+@pytest.mark.parametrize(
+    "code",
+    [
+        pytest.param("0230 2de9f041 0d46 9847 bde8f081", id="adds-then-push.w"),
+        pytest.param("80b5 2ded0a8b b0ee428b b0ee419b 9847 bdec0a8b 80bd", id="push-then-vpush"),
+    ],
+)
+def test_nameless_thumb_whose_first_word_reads_as_arm(code):
     (function,) = judged("arm", Function("", code, None), table=None, symbols=None)
     assert (function.thumb, function.verdict) == (True, "skips")
 
@@ -200,6 +213,12 @@ def test_call_that_never_returns_does_not_swallow_the_next_function():
         "x86_64", Function("", "55 4889e5 ffd0", None), lacking("x86_64"), table=None, symbols=None
     )
     assert [function.verdict for function in functions] == ["keeps", "skips"]
+
+
+def test_call_that_never_returns_does_not_swallow_a_long_leaf():
+    caller = Function("", "55 4889e5" + "31c0" * 5 + "ffd0", None)  # Fills its 16 bytes.
+    leaf = Function("", "7402 eb02 31c0" + "ffc0" * 60 + "c3", None)
+    assert [f.verdict for f in judged("x86_64", caller, leaf, table=None, symbols=None)] == ["keeps", "leaf"]
 
 
 def test_nameless_code_that_is_no_function_is_unknown_and_no_gap():

@@ -20,6 +20,7 @@ VERDICTS: Final = [
     Verdict.UNKNOWN,
 ]  # By standing.
 _TLS_CALL_SIZE: Final = 2
+_NOP_SIZE: Final = 4
 ORPHAN: Final = "it seems to be a fragment of another function, which was not found"
 _UNREACHED: Final = "no path that could be followed leads to its calls"
 _UNDECODED: Final = "its bytes are not all instructions"
@@ -51,9 +52,7 @@ class Appraiser:
             and not isa.doubts(isa.image.code, at, at + function.size, standing)
         ):
             return
-        row.restart(fde)
-        row.next_row()
-        if not row.is_initial():
+        if self._begins_in_a_frame(row, fde):
             if standing == UNSURE:
                 function.reason = ORPHAN
                 self._fragments.append((function, fde))
@@ -69,6 +68,18 @@ class Appraiser:
             self.conclude(function, track)
             if standing == KEEPS and track.standing != KEEPS:
                 function.origin = Origin.ASSEMBLY  # A compiler's CFI does not promise what its code breaks.
+
+    def _begins_in_a_frame(self, row: Cursor, fde: Fde) -> bool:
+        """A landing pad cannot be at offset 0, so GCC may put a nop ahead of a cold fragment's first CFI."""
+        row.restart(fde)
+        row.next_row()
+        if not row.is_initial():
+            return True
+        is_short = row.end < fde.end and row.end - row.start <= _NOP_SIZE
+        if not is_short or self.isa.skip_padding(row.start, row.end) != row.end:
+            return False
+        row.next_row()
+        return not row.is_initial()
 
     def by_prologue(self, function: Function) -> None:
         """For Go, whose toolchain links the frame of every function that has one. The code must be loaded."""

@@ -32,7 +32,7 @@ OPEN_ENDED: Final = 3  # The function ends somewhere before `end`.
 
 _SIZE_BITS: Final = 15  # Of an entry in `visited`. Above them: the kinds of frame pointer it was seen with.
 _NEAR: Final = 256  # Without a frame, a jump further than this is taken for a tail call.
-_LONGEST_PROLOGUE: Final = 48
+_LOOKAHEAD: Final = 256  # Instructions: to the end of a prologue, or of a leaf.
 
 
 class Track:
@@ -232,7 +232,7 @@ class Track:
             return True
         machine = isa.entry(caller.thumb)
         at = start
-        for _ in range(_LONGEST_PROLOGUE):
+        for _ in range(_LOOKAHEAD):
             machine.flow = NEXT
             at += isa.step(machine, isa.image.code, at - isa.image.base, at)
             sp = machine.registers[machine.sp]
@@ -244,5 +244,8 @@ class Track:
                 return isa.is_entered(machine)
             if machine.flow > BRANCH:
                 stays = machine.flow == JUMP and start == vaddr and self.start < machine.target < at + _NEAR
+                if stays and at <= machine.target < self.end:
+                    at = machine.target
+                    continue
                 return not stays and sp == ENTRY_SP and caller.has_frame()
         return False

@@ -48,7 +48,7 @@ class Arm(Isa):
 
     def looks_like_thumb(self, code: bytes, at: int, vaddr: int) -> bool:
         """Most Arm instructions have the condition "always" in their top four bits."""
-        if vaddr & 3:
+        if vaddr & 3 or code[at + 1] == 0xB5:  # push {..., lr}
             return True
         if little_word(code, at) >> 16 == 0xE92D:  # push; or any Thumb instruction, then push.w with lr
             return code[at + 5] >> 5 == 2 and code[at + 7] >> 4 != 0xE

@@ -29,6 +29,7 @@ _SP: Final = 1
 _LINK: Final = 32
 _ALWAYS: Final = 0x14  # Bits of a conditional branch's BO field.
 _READ_PC: Final = 0x429F0005  # bcl 20,31,.+4
+_JUMP: Final = 0x48000000
 _BLR: Final = 0x4E800020
 _MTCTR_R12: Final = 0x7D8903A6
 _STDU_R1: Final = 0xF821
@@ -39,6 +40,7 @@ _NOPS_LITTLE: Final = rb"\x00\x00[\x00\x42]\x60|\x08\x00\xe0\x7f"
 _TRACEBACK: Final = (
     rb"\x00{5}(?!\x00\x00[\x00\x60])[\x00-\x0e][^\x42].{5}|\x00{8}[\x00\x80][\x00-\x20]\x00\x00|\x00{4}"
 )
+_LAST_LANGUAGE: Final = 0x0E
 _LONGEST_MILLICODE: Final = 26
 _MILLICODE_WORDS: Final = [0xE8010010, 0xF8010010, 0x7C0803A6]  # ld r0,16(r1); std r0,16(r1); mtlr r0
 
@@ -71,14 +73,22 @@ class Ppc64(Isa):
             word = self._word(code, at)
             if _is_call(word):
                 return at
-            at += 8 if word >> 26 == 1 else 4 if word else end
+            if not word and self._is_traceback(code, at):
+                break
+            at += 8 if word >> 26 == 1 else 4
         return -1
 
     def code_end(self, start: int, end: int) -> int:
         for vaddr in range(start, end, 4):
-            if not self._word(self.image.code, vaddr - self.image.base):
+            at = vaddr - self.image.base
+            if not self._word(self.image.code, at) and self._is_traceback(self.image.code, at):
                 return vaddr
         return end
+
+    def _is_traceback(self, code: bytes, at: int) -> bool:
+        """Of a zero word. For Power10, Clang also puts one after a tail call, and more code may follow."""
+        after_jump = at >= 4 and self._word(code, at - 4) & 0xFC000003 == _JUMP
+        return not after_jump or (code[at + 4] == 0 and code[at + 5] <= _LAST_LANGUAGE)
 
     def run_helper(self, machine: Machine, target: int) -> bool:
         return target == MILLICODE or self._is_millicode(target)
