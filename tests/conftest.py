@@ -3,6 +3,7 @@ import fcntl
 import io
 import json
 import os
+import signal
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +29,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell's background job ignores SIGINT, and the processes that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     wanted = config.getoption("--compiled")
     if wanted and elf.__file__.endswith(".py") == (wanted == "1"):
         raise pytest.UsageError(f"--compiled={wanted}, but the tests would run {elf.__file__}")
