@@ -6,13 +6,12 @@ pyelftools takes longer to find two sections than we take to judge a whole file,
 # Hot: compiled by mypyc.
 
 import struct
-import zlib
 from typing import Final
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.text import decode_name
-from unwind_audit.unwind.blob import Blob
-from unwind_audit.zstd import zstd
+from unwind_audit.unwind.blob import Blob, SliceBlob
+from unwind_audit.unwind.compressed import ELFCOMPRESS_ZLIB, Compressed
 
 MAGIC: Final = b"\x7fELF"
 MAX_SECTIONS: Final = 1 << 20
@@ -47,8 +46,6 @@ SHF_EXECINSTR: Final = 4
 SHF_COMPRESSED: Final = 0x800
 _SHN_XINDEX: Final = 0xFFFF
 _NT_GNU_BUILD_ID: Final = 3
-_ELFCOMPRESS_ZLIB: Final = 1
-_ELFCOMPRESS_ZSTD: Final = 2
 
 
 class Section:
@@ -120,21 +117,34 @@ class Elf:
         """The section's bytes, decompressed if need be."""
         if not section.has_contents:
             return b""
+        compressed = self.compressed(section)
+        if compressed is not None:
+            _check_size(section.name, compressed.size, limit)
+            return b"".join(compressed.expand())
+        stored = self.stored(section)
+        _check_size(section.name, section.size, limit)
+        return stored.read(0, section.size)
+
+    def stored(self, section: Section, skip: int = 0) -> Blob:
+        """The section as it lies in the file, after its first `skip` bytes."""
         if section.offset + section.size > self.blob.size:
             raise MalformedInput(f"section {section.name} ends past the end of the file")
-        _check_size(section.name, section.size, limit)
-        data = self.blob.read(section.offset, section.size)
+        if skip > section.size:
+            raise MalformedInput(f"section {section.name} ends inside its compression header")
+        return SliceBlob(self.blob, section.offset + skip, section.size - skip)
+
+    def compressed(self, section: Section) -> Compressed | None:
         if section.flags & SHF_COMPRESSED:
-            layout = self.order + ("I4xQ8x" if self.word_size == 8 else "II4x")
-            if len(data) < struct.calcsize(layout):
-                raise MalformedInput(f"section {section.name} ends inside its compression header")
-            method, size = struct.unpack_from(layout, data)
-            return _expand(section.name, method, data[struct.calcsize(layout) :], size, limit)
-        if section.name.startswith(".zdebug") and data[:4] == b"ZLIB":
-            return _expand(
-                section.name, _ELFCOMPRESS_ZLIB, data[12:], int.from_bytes(data[4:12], "big"), limit
-            )
-        return data
+            header = struct.Struct(self.order + ("I4xQ8x" if self.word_size == 8 else "II4x"))
+            stream = self.stored(section, header.size)
+            method, size = header.unpack(self.blob.read(section.offset, header.size))
+            return Compressed(section.name, method, size, stream)
+        if section.name.startswith(".zdebug"):  # GNU's older form.
+            head = self.stored(section).read(0, min(12, section.size))
+            if head[:4] == b"ZLIB":
+                size = int.from_bytes(head[4:], "big")
+                return Compressed(section.name, ELFCOMPRESS_ZLIB, size, self.stored(section, 12))
+        return None
 
     def read_vaddr(self, vaddr: int, size: int) -> bytes:
         """Up to `size` loaded bytes: fewer at the end of a segment, none outside all of them."""
@@ -230,30 +240,3 @@ def string_at(table: bytes, offset: int, limit: int = MAX_NAME) -> str:
 def _check_size(name: str, size: int, limit: int) -> None:
     if size > limit:
         raise LimitExceeded(f"section {name} holds {size:,} bytes; the limit is {limit:,}")
-
-
-def _expand(name: str, method: int, data: bytes, size: int, limit: int) -> bytes:
-    _check_size(name, size, limit)
-    try:
-        if method == _ELFCOMPRESS_ZLIB:
-            expanded = zlib.decompressobj().decompress(data, size + 1)
-        elif method == _ELFCOMPRESS_ZSTD:
-            expanded = _expand_zstd(data, size + 1)
-        else:
-            raise MalformedInput(f"section {name} is compressed by unknown method {method}")
-    except (zlib.error, zstd.ZstdError) as error:
-        raise MalformedInput(f"section {name} does not decompress: {error}") from error
-    if len(expanded) != size:
-        raise MalformedInput(f"section {name} does not expand to the {size:,} bytes that it declares")
-    return expanded
-
-
-def _expand_zstd(data: bytes, limit: int) -> bytes:
-    """lld and mold compress a section in parallel, as many frames."""
-    parts: list[bytes] = []
-    while data and limit > 0:
-        frame = zstd.ZstdDecompressor()
-        parts.append(frame.decompress(data, limit))
-        limit -= len(parts[-1])
-        data = frame.unused_data if frame.eof else b""
-    return b"".join(parts)

@@ -1,16 +1,15 @@
 """What every kind of archive yields."""
 
-import os
 import posixpath
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 
-from unwind_audit.auditor.archives.stream import Piece, Stream
-from unwind_audit.errors import LimitExceeded, UnreadableInput
+from unwind_audit.auditor.archives.stream import Stream
+from unwind_audit.errors import LimitExceeded
 from unwind_audit.rules.facts.package import PackageFacts
 from unwind_audit.text import decode_name
 from unwind_audit.unwind.blob import Blob, BytesBlob, FileBlob
+from unwind_audit.unwind.spill import spilled
 
 MAX_MEMBERS = 2_000_000
 MAX_NAME = 4096
@@ -77,26 +76,6 @@ def installed_path(name: bytes) -> str:
 def check_member_count(count: int) -> None:
     if count > MAX_MEMBERS:
         raise LimitExceeded(f"the archive has more members than the limit of {MAX_MEMBERS:,}")
-
-
-def spilled(pieces: Iterator[Piece], what: str) -> FileBlob:
-    import tempfile
-
-    # /tmp is often memory. The kernel opens the file with O_TMPFILE: no directory ever lists it.
-    folder = None if os.environ.get("TMPDIR") or not os.access("/var/tmp", os.W_OK) else "/var/tmp"
-    try:
-        with ExitStack() as on_error:
-            file = on_error.enter_context(tempfile.TemporaryFile(dir=folder, buffering=0))
-            for piece in pieces:
-                while piece:
-                    piece = piece[file.write(piece) :]
-            on_error.pop_all()
-            return FileBlob(file)
-    except OSError as error:
-        raise UnreadableInput(
-            f"cannot hold {what} in a temporary file: {error.strerror or error}",
-            "set TMPDIR to a directory with more room",
-        ) from error
 
 
 def release(blob: Blob) -> None:

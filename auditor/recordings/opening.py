@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import BinaryIO
 
-from unwind_audit.auditor.archives.member import spilled
 from unwind_audit.auditor.archives.stream import chunks_of
 from unwind_audit.errors import MalformedInput, UnreadableInput
 from unwind_audit.unwind.blob import Blob, FileBlob
@@ -17,6 +16,7 @@ from unwind_audit.unwind.corpus.format import MAGIC
 from unwind_audit.unwind.recordings.header import PIPE_HEADER_SIZE, is_perf_data, is_pipe
 from unwind_audit.unwind.recordings.perfdata import PerfFiles, PerfPipe
 from unwind_audit.unwind.recordings.recording import Recording
+from unwind_audit.unwind.spill import spilled
 
 STANDARD_INPUT = "-"
 _THREAD_FILE = re.compile(r"data\.(\d+)")

@@ -4,13 +4,13 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from unwind_audit.auditor.archives.member import spilled
 from unwind_audit.auditor.sources.refs import Ref
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.result import Problem
 from unwind_audit.rules.facts.package import BinaryKind, PackageFacts, PackageKind
 from unwind_audit.unwind.blob import Blob, BytesBlob
 from unwind_audit.unwind.module import ModuleIdentity
+from unwind_audit.unwind.spill import spilled
 
 MAX_HELD_BYTES = 96 << 20  # Then large files wait on disk.
 _SMALL = 1 << 20

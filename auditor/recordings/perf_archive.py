@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from unwind_audit.auditor.archives import tar
 from unwind_audit.auditor.archives.compression import decompressed
-from unwind_audit.auditor.archives.member import File, spilled
+from unwind_audit.auditor.archives.member import File
 from unwind_audit.auditor.archives.stream import Piece, Stream, chunks_of
 from unwind_audit.auditor.sources.opening import open_regular
 from unwind_audit.unwind.blob import Blob, SliceBlob
+from unwind_audit.unwind.spill import spilled
 
 _PLACE = "the perf archive"
 _INNER_ARCHIVE = "/perf.symbols.tar.bz2"  # With `--all`, which packs it together with the recording.

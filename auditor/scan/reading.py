@@ -9,13 +9,14 @@ from itertools import chain
 from urllib.parse import unquote, urlsplit
 
 from unwind_audit.auditor.archives.formats import open_archive
-from unwind_audit.auditor.archives.member import MAX_MEMBER_SIZE, SPILL_ABOVE, Archive, spilled
+from unwind_audit.auditor.archives.member import MAX_MEMBER_SIZE, SPILL_ABOVE, Archive
 from unwind_audit.auditor.archives.stream import Piece, Stream, chunks_of, watched
 from unwind_audit.auditor.sources.opening import open_ref
 from unwind_audit.auditor.sources.refs import Ref
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.text import path_name
 from unwind_audit.unwind.blob import Blob, BytesBlob, FileBlob
+from unwind_audit.unwind.spill import spilled
 
 _SHA256 = "sha256:"
 

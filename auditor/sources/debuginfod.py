@@ -2,11 +2,12 @@
 
 import re
 import shutil
-import tempfile
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from functools import partial
 from typing import BinaryIO, Literal
 
+from unwind_audit.auditor.archives.stream import chunks_of
 from unwind_audit.auditor.cache import store
 from unwind_audit.auditor.files import replacing
 from unwind_audit.auditor.sources import urls, web
@@ -16,6 +17,7 @@ from unwind_audit.auditor.threads import in_threads
 from unwind_audit.errors import Error, MalformedInput, UnreadableInput, UsageError
 from unwind_audit.unwind.blob import Blob, FileBlob
 from unwind_audit.unwind.elf import Elf
+from unwind_audit.unwind.spill import spilled
 
 Artifact = Literal["executable", "debuginfo"]
 
@@ -44,7 +46,7 @@ class Debuginfod:
         for server in self._servers:
             url = _url(server, build_id, artifact)
             try:
-                blob = _verified(_spooled(url), build_id)
+                blob = _verified(with_failover(partial(_download, url)), build_id)
             except web.NotFound:
                 continue
             except UnreadableInput as error:
@@ -83,20 +85,9 @@ def _url(server: str, build_id: str, artifact: Artifact) -> str:
     return urls.below(server, f"buildid/{build_id}/{artifact}")
 
 
-def _spooled(url: str) -> BinaryIO:
-    def download() -> BinaryIO:
-        with ExitStack() as on_failure:
-            file = on_failure.enter_context(tempfile.TemporaryFile())
-            with open_ref(Ref(url, Kind.ELF, remote=True)) as stream:
-                shutil.copyfileobj(stream, file)
-            file.flush()
-            on_failure.pop_all()
-            return file
-
-    try:
-        return with_failover(download)
-    except OSError as error:
-        raise UnreadableInput(f"cannot store it: {error.strerror or error}") from error
+def _download(url: str) -> BinaryIO:
+    with open_ref(Ref(url, Kind.ELF, remote=True)) as stream:
+        return spilled(chunks_of(stream), "it").file
 
 
 def _verified(file: BinaryIO, build_id: str) -> FileBlob:

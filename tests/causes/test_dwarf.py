@@ -136,7 +136,7 @@ def two_frames(data):
 @pytest.mark.parametrize(("method", "compress"), [(1, zlib.compress), (2, two_frames)])
 def test_large_compressed_sections_are_expanded_outside_memory(monkeypatch, method, compress):
     monkeypatch.setattr(dwarf_sections, "MAX_EXPANDED_IN_MEMORY", 0)
-    monkeypatch.setattr(dwarf_sections, "_CHUNK", 16)
+    monkeypatch.setattr("unwind_audit.unwind.compressed._CHUNK", 16)
     sections = dwarf(*(Unit(f"{n}.c", FLAGGED) for n in range(5)))
     assert read(elf([compressed(s, method, compress(s.data)) for s in sections])) == read(elf(sections))
     with pytest.raises(MalformedInput, match="does not expand to the"):

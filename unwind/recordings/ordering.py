@@ -15,6 +15,7 @@ from typing import IO, Final
 
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.unwind.blob import Blob
+from unwind_audit.unwind.spill import MORE_ROOM, temporary_file
 
 MAX_QUEUED_BYTES: Final = 48 << 20
 _OVERHEAD: Final = 200  # What Python adds to each queued record.
@@ -58,7 +59,7 @@ class TimeOrder:
             except OSError as error:
                 raise UnreadableInput(
                     f"cannot sort the samples in a temporary file: {error.strerror}",
-                    "set TMPDIR to a directory with more room",
+                    MORE_ROOM,
                 ) from error
 
     def finish_round(self) -> Iterable[Queued]:
@@ -90,11 +91,8 @@ class TimeOrder:
         return heapq.merge(*[run.until(limit) for run in self._runs], ready, key=_TIME)
 
     def _write_run(self) -> None:
-        import tempfile
-
         if self._spill is None:
-            on_disk = not os.environ.get("TMPDIR") and os.access("/var/tmp", os.W_OK)  # /tmp is often memory.
-            self._spill = tempfile.TemporaryFile(dir="/var/tmp" if on_disk else None, buffering=0)  # noqa: SIM115
+            self._spill = temporary_file()
         self._queue.sort(key=_TIME)
         start = self._spill.tell()
         with open(self._spill.fileno(), "wb", closefd=False) as out:
