@@ -166,6 +166,16 @@ def test_s390x(prologue, verdict, quirk):
     assert (function.verdict, function.quirk) == (verdict, quirk)
 
 
+@pytest.mark.parametrize(
+    "saves",
+    [pytest.param("ef02e000", id="outlined"), pytest.param("8a85 23b41500 80e1", id="through-a1")],
+)
+def test_riscv64_record_that_clang_saves_in_few_bytes(saves):
+    caller = Function("f", f"4111 {saves} 0008 0295", "42 0c0800 8102 8804")
+    function = judged("riscv64", caller, Function("", "06e4 22e0 8282"))[0]
+    assert (function.verdict, function.origin) == ("keeps", "compiled")
+
+
 @pytest.mark.parametrize("arch", ["ppc64", "ppc64le"])
 @pytest.mark.parametrize(
     ("words", "verdict"),
@@ -219,6 +229,11 @@ def test_call_that_never_returns_does_not_swallow_a_long_leaf():
     caller = Function("", "55 4889e5" + "31c0" * 5 + "ffd0", None)  # Fills its 16 bytes.
     leaf = Function("", "7402 eb02 31c0" + "ffc0" * 60 + "c3", None)
     assert [f.verdict for f in judged("x86_64", caller, leaf, table=None, symbols=None)] == ["keeps", "leaf"]
+
+
+def test_nameless_function_whose_only_calls_are_in_a_switch():
+    function = Function("", "55 4889e5 7404 ffe0 ffd0 eb00 5d c3", None)
+    assert [f.verdict for f in judged("x86_64", function, table=None, symbols=None)] == ["keeps"]
 
 
 def test_nameless_code_that_is_no_function_is_unknown_and_no_gap():

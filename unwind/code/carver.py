@@ -20,6 +20,7 @@ UNCLAIMED: Final = "no table, symbol or call says that a function begins here"
 _LONGEST_PIECE: Final = 1 << 16
 _EFFORT_OF_A_PIECE: Final = 8
 _LONGEST_STUB: Final = 48
+_LOCAL_ENTRY: Final = 8  # On ppc64, a tail call may enter a function this far in.
 _RESYNCHRONIZE: Final = 16  # After data, the next function is sought at multiples of this.
 
 
@@ -91,7 +92,8 @@ class Carver:
         function = Function(start, max(1, track.extent() - start), False)
         function.thumb = thumb
         self._effort += len(track.visited) + _EFFORT_OF_A_PIECE
-        if max(track.visited) >= function.end:  # It followed a tail call.
+        cases_may_call = track.standing == NO_CALL and track.dispatch is not None
+        if cases_may_call or max(track.visited) >= function.end:  # Or it followed a tail call.
             track = self.appraiser.track(function, ALL_CALLS)
         return function, track
 
@@ -115,7 +117,8 @@ class Carver:
         before = self._before
         if track.unbalanced and (track.standing == NO_CALL or not track.entered):  # Probing loops unbalance.
             return False
-        if before is not None and any(before.start < target < track.start for target, _ in track.exits):
+        inside = before.start + _LOCAL_ENTRY if before is not None else track.start
+        if any(inside < target < track.start for target, _ in track.exits):
             return False
         if track.standing == NO_CALL:
             return not self._after_data and (track.returns or before is None or not self._dispatches)

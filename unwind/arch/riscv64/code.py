@@ -18,6 +18,7 @@ from unwind_audit.unwind.code.machine import (
     INDIRECT,
     JUMP,
     LOWEST_STACK,
+    NEXT,
     OTHER,
     RETURN,
     RETURN_ADDRESS,
@@ -38,6 +39,9 @@ _NAMES: Final = (
 _AUIPC: Final = 0x17
 _JALR: Final = 0x67
 _JAL: Final = 0x6F
+_JR_T0: Final = 0x00028067
+_C_JR_T0: Final = 0x8282
+_LONGEST_OUTLINED: Final = 128
 _MILLICODE_MARK: Final = (
     ENTRY_SP + 8
 )  # A slot of the caller's, which notes that __riscv_save_N made the frame.
@@ -93,14 +97,35 @@ class Riscv64(Isa):
             machine.go(BRANCH, vaddr + signed(offset, 13))
         elif opcode == _JAL:
             offset = word >> 11 & 0x100000 | word & 0xFF000 | word >> 9 & 0x800 | word >> 20 & 0x7FE
-            _jump(machine, rd, vaddr + signed(offset, 21))
+            target = vaddr + signed(offset, 21)
+            if rd != _ALTERNATE_LINK or not self._run_outlined(machine, self.image.target(vaddr, 4, target)):
+                _jump(machine, rd, target)
         elif opcode == _JALR:
-            _jump_to_register(machine, rd, rs1, self._far_target(code, at, vaddr, rs1))
+            target = self._far_target(code, at, vaddr, rs1)
+            if rd != _ALTERNATE_LINK or not self._run_outlined(machine, target):
+                _jump_to_register(machine, rd, rs1, target)
         elif opcode == 0x33 and rs1 == _SP and rd:
             machine.add_unknown(rd, _SP)
         elif opcode in (0x03, 0x13, _AUIPC, 0x1B, 0x2F, 0x33, 0x37, 0x3B, 0x73):
             _set(machine, rd, OTHER)
         return 4
+
+    def _run_outlined(self, machine: Machine, target: int) -> bool:
+        """Clang's -Oz moves straight runs of code, even of prologues, to routines that return through t0."""
+        code = self.image.read(target, _LONGEST_OUTLINED) + bytes(4)
+        callee = machine.copy()
+        at = 0
+        while at + 4 < len(code) and callee.flow == NEXT and callee.moves == machine.moves:
+            word = little_word(code, at)
+            if word == _JR_T0 or word & 0xFFFF == _C_JR_T0:
+                machine.registers = callee.registers
+                machine.slots = callee.slots
+                machine.relinked = callee.relinked
+                return True
+            if word & 0x7F in (_JAL, _JALR):
+                break
+            at += self.step(callee, code, at, target + at)
+        return False
 
     def _far_target(self, code: bytes, at: int, vaddr: int, base: int) -> int:
         """Of a jalr that follows its auipc, which is what an object file relocates."""
@@ -142,8 +167,14 @@ def _compressed(machine: Machine, half: int, vaddr: int) -> None:
         machine.flow = TRAP
     elif kind == 0x00:  # c.addi4spn
         machine.add(8 + (rs2 & 7), _SP, half >> 7 & 0x30 | half >> 1 & 0x3C0 | half >> 4 & 4 | half >> 2 & 8)
-    elif kind in (0x02, 0x03):  # c.lw, c.ld
+    elif kind == 0x02:  # c.lw
         machine.set(8 + (rs2 & 7), OTHER)
+    elif kind in (0x03, 0x07):  # c.ld, c.sd
+        address = machine.address(8 + (rd & 7), half >> 7 & 0x38 | half << 1 & 0xC0)
+        if kind == 0x03:
+            machine.set(8 + (rs2 & 7), machine.at(address))
+        else:
+            machine.store(address, machine.registers[8 + (rs2 & 7)])
     elif kind == 0x10:  # c.addi
         _set(machine, rd, machine.address(rd, signed(half >> 7 & 0x20 | rs2, 6)))
     elif kind == 0x13 and rd == _SP:  # c.addi16sp
