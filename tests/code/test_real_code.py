@@ -86,6 +86,15 @@ def test_crt_code_counts_for_nothing_in_a_tiny_stripped_program(triple):
     assert (bare.tally.keeps, bare.tally.lacking, len(bare.gaps), bare.covered_bytes) == (1, 0, 1, 0)
 
 
+@pytest.mark.system
+def test_crt_code_is_found_without_section_headers():
+    elf = compiled("x86_64-linux-gnu", MAIN, "-s")
+    data = bytearray(elf.blob.read(0, elf.blob.size))
+    data[0x28:0x30], data[0x3C:0x40] = bytes(8), bytes(4)  # e_shoff; e_shnum and e_shstrndx
+    judgement = judge(load(bytes(data)))
+    assert (judgement.tally.keeps, judgement.tally.lacking, judgement.gaps) == (1, 0, [])
+
+
 def test_relocation_places_an_fde():
     (function,) = judge(load(object_file())).functions
     assert (function.verdict, function.in_table) == ("keeps", True)

@@ -108,6 +108,18 @@ def test_aarch64_outlined_prologue():
     assert judged("aarch64", caller, Function("", "fd030091 c0035fd6"))[0].verdict == "keeps"
 
 
+@pytest.mark.parametrize(("callee", "verdict"), [("f44f01a9 c0035fd6", "keeps"), ("00001fd6", "skips")])
+def test_aarch64_registers_saved_by_an_outlined_routine_before_the_link(callee, verdict):
+    caller = Function("f", "fd7bbea9 03000094 fd030091 00003fd6", "4c 0c1d20 9d04 9e03")
+    assert judged("aarch64", caller, Function("", callee))[0].verdict == verdict
+
+
+def test_aarch64_call_is_not_excused_by_the_next_functions_prologue():
+    caller = Function("f", "fe0f1ff8 07000094 fe0741f8 c0035fd6", "44 0e10 9e02")
+    following = Function("g", "fd7bbfa9 fd030091 00003fd6", None)
+    assert judged("aarch64", caller, following, Function("", "c0035fd6"))[0].verdict == "skips"
+
+
 @pytest.mark.parametrize(("link", "verdict"), [("fd030091", "keeps"), ("1f2003d5", "skips")])
 def test_cold_fragment_runs_in_the_frame_of_its_parent(link, verdict):
     parent = Function("f", f"fd7bbfa9 {link} 06000014", "44 0e10 9d02 9e01")
@@ -240,6 +252,11 @@ def test_nameless_code_that_is_no_function_is_unknown_and_no_gap():
     judgement = judge(load(program("x86_64", [Function("", "ffd0 5b c3", None)], symbols=None)))
     assert [function.verdict for function in judgement.functions] == ["unknown"]
     assert (judgement.gaps, judgement.tally.judged_percent) == ([], 0)
+
+
+def test_s390x_patterns_for_exrl_are_no_gap():
+    patterns = Function("", "d50040003000 d20020004000 d20020006000 d70020002000", None)
+    assert judge(load(program("s390x", [keeping("s390x"), patterns, keeping("s390x")]))).gaps == []
 
 
 def test_function_without_cfi_is_a_gap():

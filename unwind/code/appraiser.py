@@ -156,7 +156,7 @@ class Appraiser:
             standing = self.isa.row_standing(row)
             if standing > worst:
                 site = self._first_call(row.start, min(row.end, end))
-                hook = self.isa.profiling_call_size(function.start, site) if site >= 0 else 0
+                hook = self.isa.prologue_call_size(function.start, site) if site >= 0 else 0
                 if hook:
                     site = self._first_call(site + hook, min(row.end, end))
                 if site >= 0 and standing == BREAKS and self._is_in_prologue(site, min(row.end, end), row):

@@ -85,8 +85,8 @@ class Isa:
         """Whether this call only fetches a thread-local address, and so may be scheduled anywhere."""
         return False
 
-    def profiling_call_size(self, start: int, site: int) -> int:
-        """The size of the call at `site` if -pg put it ahead of the prologue of the function at `start`."""
+    def prologue_call_size(self, start: int, site: int) -> int:
+        """The size of the call at `site` if it belongs to the prologue at `start`, as that of -pg does."""
         return 0
 
     def is_entered(self, machine: Machine) -> bool:

@@ -8,7 +8,7 @@ from unwind_audit.unwind.code.function import Function, Verdict
 from unwind_audit.unwind.code.image import Image
 from unwind_audit.unwind.code.isa import Isa
 from unwind_audit.unwind.code.tracker import OPEN_ENDED, Track
-from unwind_audit.unwind.elf import EM_ARM, EM_MIPS, ET_EXEC, ET_REL, PT_INTERP, Elf
+from unwind_audit.unwind.elf import EM_ARM, EM_MIPS, ET_EXEC, ET_REL, PT_DYNAMIC, PT_INTERP, Elf
 from unwind_audit.unwind.relocations import Descriptors, loaded_pointer
 
 STUB_SECTIONS = frozenset((".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt", ".glink", ".MIPS.stubs"))
@@ -25,6 +25,10 @@ _RESERVED_NAME = re.compile(
 
 _CRT_FUNCTION = 256  # No function of crt1.o or crtbegin.o is longer.
 _POINTERS_READ = 16  # crtbegin.o is linked first, so only functions with a priority come before its own.
+_DT_INIT_ARRAY = 25
+_DT_FINI_ARRAY = 26
+_TO_SIZE_TAG = 2  # From either to its DT_..._ARRAYSZ.
+_DYNAMIC_READ = 8192
 _RUST_MARK = b"library/core/src/"
 _WINDOW = 1 << 20
 
@@ -46,9 +50,9 @@ class Startup:
         from_init, from_fini = self._section_callees(".init"), self._section_callees(".fini")
         self._called = sorted(from_init + from_fini)
         self._entry_helpers = self._callees(self.entry)
-        self._find_crtbegin(
-            self._pointers(".init_array") + from_init, self._pointers(".fini_array") + from_fini
-        )
+        initializers = self._pointers(".init_array", _DT_INIT_ARRAY)
+        finalizers = self._pointers(".fini_array", _DT_FINI_ARRAY)
+        self._find_crtbegin(initializers + from_init, finalizers + from_fini)
 
     def is_all_in(self, start: int, end: int) -> bool:
         """Whether a range holds little or nothing but crt code, so that symbols would add nothing."""
@@ -117,12 +121,16 @@ class Startup:
             self.modes[vaddr - mode] = bool(mode)
         return vaddr - mode
 
-    def _pointers(self, name: str) -> list[int]:
+    def _pointers(self, name: str, tag: int) -> list[int]:
         elf = self._image.elf
-        section = elf.section(name)
-        if section is None or elf.type == ET_REL:
+        if not elf.sections:
+            dynamic = _dynamic(elf)
+            start, size = dynamic.get(tag, 0), dynamic.get(tag + _TO_SIZE_TAG, 0)
+        elif (section := elf.section(name)) and elf.type != ET_REL:
+            start, size = section.vaddr, section.size
+        else:
             return []
-        places = range(section.vaddr, section.vaddr + section.size, elf.word_size)[:_POINTERS_READ]
+        places = range(start, start + min(size, _POINTERS_READ * elf.word_size), elf.word_size)
         return [self._code(loaded_pointer(elf, vaddr)) for vaddr in places]
 
     def _track(self, vaddr: int) -> Track | None:
@@ -146,6 +154,13 @@ class Startup:
             callees += track.callees
             vaddr = max(track.extent(), vaddr + track.isa.alignment)
         return callees
+
+
+def _dynamic(elf: Elf) -> dict[int, int]:
+    segment = elf.segment(PT_DYNAMIC)
+    data = elf.read_vaddr(segment.vaddr, min(segment.size, _DYNAMIC_READ)) if segment else b""
+    words = [elf.number(data[at : at + elf.word_size]) for at in range(0, len(data), elf.word_size)]
+    return dict(zip(words[::2], words[1::2], strict=False))
 
 
 def is_toolchain_name(name: str, size: int) -> bool:

@@ -202,7 +202,7 @@ class Track:
         target = isa.image.target(vaddr, size, machine.target)
         if target >= 0:
             self.callees.append(target)
-        if isa.is_no_call(machine, target) or isa.profiling_call_size(self.start, vaddr):
+        if isa.is_no_call(machine, target) or isa.prologue_call_size(self.start, vaddr):
             self.met_helper = True
             return True
         if self._guessing and not machine.has_frame():

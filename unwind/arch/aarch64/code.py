@@ -30,7 +30,10 @@ from unwind_audit.unwind.tables.cfi_program import OFFSET, SAME_VALUE, Cursor, p
 _FP: Final = 29
 _LINK: Final = 30
 _SP: Final = 31  # In most instructions this number means zero instead.
+_BL: Final = 0x25
+_ADD_FP_SP: Final = 0x910003FD
 _LONGEST_OUTLINED: Final = 16
+_LONGEST_PROLOGUE: Final = 256  # Bytes, with the early exits that may come before it.
 
 
 class Aarch64(Isa):
@@ -67,17 +70,41 @@ class Aarch64(Isa):
         """Clang's -Oz outlines `mov x29,sp` with the instructions around it."""
         if machine.registers[_FP] != CALLERS_FP or not self.is_entered(machine):
             return False
-        code = self.image.read(target, 4 * _LONGEST_OUTLINED)
         callee = machine.copy()
-        for at in range(0, len(code) - 3, 4):
-            self.step(callee, code, at, target + at)
-            if callee.flow != NEXT:
-                break
+        self._run_straight(callee, target)
         if self.standing(callee) != KEEPS or callee.registers[_FP] < machine.registers[_SP]:
             return False
         machine.set(_FP, callee.registers[_FP])
         machine.set(_SP, callee.registers[_SP])
         return callee.flow == RETURN  # Otherwise it ends in a jump, and this is a call after all.
+
+    def prologue_call_size(self, start: int, site: int) -> int:
+        """It also outlines the saving of registers that comes just before `add x29,sp,#N`."""
+        if site - start > _LONGEST_PROLOGUE:
+            return 0
+        code = self.image.code
+        at = site - self.image.base
+        for later in range(at + 4, at + 20, 4):
+            following = little_word(code, later)
+            if following >> 26 & 7 == 5 and following >> 26 != _BL:  # A branch or a return.
+                break
+            if following & 0xFFC003FF == _ADD_FP_SP:
+                word = little_word(code, at)
+                target = self.image.target(site, 4, site + 4 * signed(word, 26))
+                return 4 if word >> 26 == _BL and self._is_straight(target) else 0
+        return 0
+
+    def _is_straight(self, target: int) -> bool:
+        callee = self.entry(False)
+        self._run_straight(callee, target)
+        return callee.flow == RETURN and not callee.has_frame()
+
+    def _run_straight(self, machine: Machine, target: int) -> None:
+        code = self.image.read(target, 4 * _LONGEST_OUTLINED)
+        for at in range(0, len(code) - 3, 4):
+            self.step(machine, code, at, target + at)
+            if machine.flow != NEXT:
+                break
 
     def _is_erratum_veneer(self, target: int, vaddr: int) -> bool:
         """For Cortex-A53, linkers move an access near the start of a page away, and jump back after it."""

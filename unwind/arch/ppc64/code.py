@@ -30,6 +30,7 @@ _LINK: Final = 32
 _ALWAYS: Final = 0x14  # Bits of a conditional branch's BO field.
 _READ_PC: Final = 0x429F0005  # bcl 20,31,.+4
 _JUMP: Final = 0x48000000
+_BCTR: Final = 0x4E800420
 _BLR: Final = 0x4E800020
 _MTCTR_R12: Final = 0x7D8903A6
 _STDU_R1: Final = 0xF821
@@ -87,7 +88,8 @@ class Ppc64(Isa):
 
     def _is_traceback(self, code: bytes, at: int) -> bool:
         """Of a zero word. For Power10, Clang also puts one after a tail call, and more code may follow."""
-        after_jump = at >= 4 and self._word(code, at - 4) & 0xFC000003 == _JUMP
+        before = self._word(code, at - 4) if at >= 4 else 0
+        after_jump = before == _BCTR or before & 0xFC000003 == _JUMP
         return not after_jump or (code[at + 4] == 0 and code[at + 5] <= _LAST_LANGUAGE)
 
     def run_helper(self, machine: Machine, target: int) -> bool:

@@ -34,7 +34,10 @@ _F0: Final = 16  # Leaves park general registers in floating-point ones.
 _PACKED_CHAIN: Final = 152
 _ALWAYS: Final = 15
 _SIZES: Final = bytes([2, 4, 4, 6])  # By the top two bits.
-_PADDING: Final = re.compile(rb"(?:\x07[\x00\x07]|\x47\x00\x00\x00|\xc0\x04\x00{4}|\x00\x00)*+")
+# Nops; and the mvc, clc and xc of one byte that LLVM leaves after a function, as patterns for `exrl`.
+_PADDING: Final = re.compile(
+    rb"(?:\x07[\x00\x07]|\x47\x00\x00\x00|\xc0\x04\x00{4}|\x00\x00|[\xd2\xd5\xd7]\x00.{4})*+", re.DOTALL
+)
 _AFTER_MCOUNT: Final = bytes.fromhex("e3e0f0080004")  # lg %r14,8(%r15)
 # Last bytes of the E3 opcodes that load or compute a whole register.
 _E3_WRITES: Final = bytes.fromhex("02 0c 14 15 16 17 18 19 1a 1b 77 80 81 82 90 91")
@@ -63,7 +66,7 @@ class S390x(Isa):
             return Quirk.PACKED_STACK
         return Quirk.FRAME_POINTER_ONLY if machine.registers[_FRAME_POINTER] == sp else Quirk.NONE
 
-    def profiling_call_size(self, start: int, site: int) -> int:
+    def prologue_call_size(self, start: int, site: int) -> int:
         at = site - self.image.base
         return 6 if self.image.code[at] == 0xC0 and self.image.code.startswith(_AFTER_MCOUNT, at + 6) else 0
 
