@@ -1,5 +1,6 @@
 """Hand-assembled functions. Each makes indirect calls, so that it needs no callee."""
 
+import struct
 from dataclasses import replace
 
 import pytest
@@ -148,12 +149,13 @@ def test_named_function_does_not_inherit_the_frame_of_one_that_jumps_to_it():
     assert [judged("x86_64", jumper, g)[1].verdict for g in (unaligned, bare)] == ["keeps", "skips"]
 
 
-@pytest.mark.parametrize(("imported", "verdict"), [(b"__fentry__", "keeps"), (b"other", "skips")])
+@pytest.mark.parametrize(("defined_in", "verdict"), [(0, "keeps"), (1, "skips")], ids=["imported", "libc"])
 @pytest.mark.parametrize("cfi", [None, "4b 0e10 8602 43 0d06"])
-def test_call_of_the_profiler_before_the_prologue(imported, verdict, cfi):
+def test_call_of_the_profiler_before_the_prologue(defined_in, verdict, cfi):
     function = Function("f", "f30f1efa ff1500000000 55 4889e5 ffd0 5d c3", cfi)
-    names = Section(".dynstr", b"\0%s\0" % imported)
-    assert judged("x86_64", function, sections=[names])[0].verdict == verdict
+    symbol = struct.pack("<IBxHQQ", 1, 0x12, defined_in, 0, 0)
+    sections = [Section(".dynsym", symbol, type=11, link=".dynstr"), Section(".dynstr", b"\0__fentry__\0")]
+    assert judged("x86_64", function, sections=sections)[0].verdict == verdict
 
 
 def test_fragment_without_a_parent_is_unknown():

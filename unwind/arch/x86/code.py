@@ -28,7 +28,8 @@ from unwind_audit.unwind.code.machine import (
     little_word,
     signed,
 )
-from unwind_audit.unwind.elf import MAX_STRING_TABLE
+from unwind_audit.unwind.elf import MAX_STRING_TABLE, Elf
+from unwind_audit.unwind.relocations import symbol_rows
 from unwind_audit.unwind.tables.cfi_program import EXPRESSION, OFFSET, SAME_VALUE, Cursor, packed
 
 if TYPE_CHECKING:
@@ -91,14 +92,11 @@ class X86(Isa):
     def is_tls_call(self, code: bytes, at: int) -> bool:
         return code[at] == 0xFF and code[at + 1] == 0x10  # call *(%rax), of -mtls-dialect=gnu2
 
-    def profiling_call_size(self, start: int, site: int) -> int:
+    def prologue_call_size(self, start: int, site: int) -> int:
         if site != start and (site != start + 4 or not self.image.read(start, 4).startswith(_ENDBR)):
             return 0
         if self._uses_fentry is None:
-            names = self.image.elf.section(".dynstr")
-            self._uses_fentry = names is not None and b"__fentry__\0" in self.image.elf.contents(
-                names, MAX_STRING_TABLE
-            )
+            self._uses_fentry = _imports(self.image.elf, b"__fentry__")
         return decode(self.image.code, site - self.image.base, self.wide) & LENGTH if self._uses_fentry else 0
 
     def is_entered(self, machine: Machine) -> bool:
@@ -204,6 +202,14 @@ class X86(Isa):
             machine.flow = RETURN
         elif opcode in (0xCC, 0xF4, 0x10B, 0x1B9):  # int3, hlt, ud2, ud1
             machine.flow = TRAP
+
+
+def _imports(elf: Elf, name: bytes) -> bool:
+    names, table = elf.section(".dynstr"), elf.section(".dynsym")
+    if names is None or table is None:
+        return False
+    offset = elf.contents(names, MAX_STRING_TABLE).find(name + b"\0")
+    return offset >= 0 and any(row[0] == offset and not row[2] for row in symbol_rows(elf, table))
 
 
 def _next_call(code: bytes, at: i64, end: i64, wide: bool) -> i64:
