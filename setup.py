@@ -47,6 +47,8 @@ elif "bdist_wheel" in sys.argv:
     modules = mypycify(
         flags + hot_modules(), group_name="unwind_audit._native", opt_level="2", debug_level="0"
     )
+    for module in modules:  # Or else every call between our own functions would go through the PLT.
+        module.extra_compile_args.append("-fno-semantic-interposition")
     setup(ext_modules=modules)
 else:  # metadata, sdist, editable: a compiled module would hide edits to its source
     setup(setup_requires=["mypy>=1.18"])

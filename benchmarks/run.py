@@ -30,42 +30,55 @@ class Cost(NamedTuple):
     peak_mb: float  # Of the largest single process.
 
 
+class Run(NamedTuple):
+    command: Sequence[str | Path]
+    cold: bool = True  # Whether the cache is emptied first.
+
+
+def audit_of(tree: Path, *options: str, cold: bool = True) -> Run:
+    """As users run it: with the summary and the HTML report."""
+    return Run([PRODUCT, tree, *options], cold)
+
+
+def rpm2cpio_of(tree: Path) -> Run:
+    return Run(["sh", "-ec", 'for p; do rpm2cpio "$p"; done', "sh", *sorted(tree.glob("*.rpm"))])
+
+
 class Bench:
     def __init__(self, work: Path, repeat: int) -> None:
         self.work = work
         self.repeat = repeat
         self.cache = work / "cache"
-        self.result = work / "result.json"
 
-    def cost(self, *command: str | Path, cold: bool = False) -> Cost:
-        runs = [self._once(command, cold) for _ in range(self.repeat)]
-        return Cost(min(r.cpu for r in runs), min(r.wall for r in runs), max(r.peak_mb for r in runs))
+    def costs(self, *runs: Run) -> list[Cost]:
+        """The runs take turns, so that a slow spell of the machine touches them all."""
+        rounds = [[self._once(run) for run in runs] for _ in range(self.repeat)]
+        return [
+            Cost(min(c.cpu for c in costs), min(c.wall for c in costs), max(c.peak_mb for c in costs))
+            for costs in zip(*rounds, strict=True)
+        ]
 
-    def _once(self, command: Sequence[str | Path], cold: bool) -> Cost:
-        if cold:
+    def _once(self, run: Run) -> Cost:
+        if run.cold:
             shutil.rmtree(self.cache, ignore_errors=True)
         environment = {**os.environ, "XDG_CACHE_HOME": str(self.cache), "DEBUGINFOD_URLS": ""}
         start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=self.work, env=environment, stdout=subprocess.DEVNULL)
+        process = subprocess.Popen(run.command, cwd=self.work, env=environment, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode not in (0, 1):
-            sys.exit(f"exit status {process.returncode} from {' '.join(map(str, command))}")
+            sys.exit(f"exit status {process.returncode} from {' '.join(map(str, run.command))}")
         return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024)
 
-    def rpm2cpio(self, tree: Path) -> Cost:
-        return self.cost("sh", "-ec", 'for p; do rpm2cpio "$p"; done', "sh", *sorted(tree.glob("*.rpm")))
-
-    def audit(self, tree: Path, *options: str, cold: bool = True) -> Cost:
-        """As users run it: with the summary and the HTML report."""
-        return self.cost(PRODUCT, tree, *options, cold=cold)
-
-    def replay(self, samples: int) -> tuple[Path, Cost, int]:
+    def recording(self, samples: int) -> tuple[Path, int]:
+        """A recording of about this many samples, and how many it has."""
         folder = made(
             self.work / f"recording-{samples}", lambda folder: inputs.write_recording(samples, folder)
         )
-        cost = self.cost(PRODUCT, "replay", folder / "perf.data", "-o", self.result)
-        return folder / "perf.data", cost, json.loads(self.result.read_text())["recordings"][0]["samples"]
+        done = subprocess.run(
+            [PRODUCT, "replay", folder / "perf.data", "--format", "json"], capture_output=True, check=True
+        )
+        return folder / "perf.data", json.loads(done.stdout)["recordings"][0]["samples"]
 
     def packages(self, size: int) -> Path:
         def write(folder: Path) -> None:
@@ -96,18 +109,23 @@ def faster(work: str, ours: float, theirs: float, bar: float) -> None:
     row(work, f"{ratio:.2f} times as fast", str(bar), ratio >= bar, f"{ours:.2f} against {theirs:.2f} s")
 
 
-def under(work: str, value: float, bar: float, unit: str, detail: str = "") -> None:
-    row(work, f"{value:.3g} {unit}", f"{bar} {unit}", value <= bar, detail)
+def under(work: str, value: float, bar: float, unit: str) -> None:
+    row(work, f"{value:.3g} {unit}", f"{bar} {unit}", value <= bar, "")
 
 
 def audit(bench: Bench) -> None:
     tree, tenth = bench.packages(800 * MB), bench.packages(80 * MB)
-    one, two = bench.audit(tree, "-j1", "--no-cache"), bench.audit(tree, "-j2", "--no-cache")
-    at_most("audit 800 MB beside rpm2cpio", one.cpu, bench.rpm2cpio(tree).cpu, 4)
+    floor, one, two, small, first, again = bench.costs(
+        rpm2cpio_of(tree),
+        audit_of(tree, "-j1", "--no-cache"),
+        audit_of(tree, "-j2", "--no-cache"),
+        audit_of(tenth, "-j1", "--no-cache"),
+        audit_of(tree, "-j1"),
+        audit_of(tree, "-j1", cold=False),
+    )
+    at_most("audit 800 MB beside rpm2cpio", one.cpu, floor.cpu, 4)
     faster("two workers beside one, wall", two.wall, one.wall, 1.7)
-    first = bench.audit(tree, "-j1")
-    faster("cached beside the first run", bench.audit(tree, "-j1", cold=False).cpu, first.cpu, 5)
-    small = bench.audit(tenth, "-j1", "--no-cache")
+    faster("cached beside the first run", again.cpu, first.cpu, 5)
     at_most("audit time at 10 times the input", one.cpu, small.cpu, 10)
     at_most("audit memory at 10 times the input", one.peak_mb, small.peak_mb, 10, "MB")
 
@@ -123,19 +141,20 @@ def debuginfo(bench: Bench) -> None:
         inputs.write_huge_debug_package(max(with_dwarf(), key=lambda binary: binary.size), folder)
 
     tree = made(bench.work / "debuginfo", write)
-    ours = bench.audit(tree, "-j1", "--no-cache")
-    at_most("packages with debuginfo beside rpm2cpio", ours.cpu, bench.rpm2cpio(tree).cpu, 6)
-    huge = bench.audit(made(bench.work / "huge", write_huge), "--no-cache")
+    floor, ours = bench.costs(rpm2cpio_of(tree), audit_of(tree, "-j1", "--no-cache"))
+    at_most("packages with debuginfo beside rpm2cpio", ours.cpu, floor.cpu, 6)
+    (huge,) = bench.costs(audit_of(made(bench.work / "huge", write_huge), "--no-cache"))
     under("a worker on a 1 GB debug file", huge.peak_mb, 400, "MB")
 
 
 def replay(bench: Bench) -> None:
-    path, ours, samples = bench.replay(100_000)
-    perf = bench.cost("perf", "script", "--no-inline", "-F", "ip", "-i", path)
+    (path, samples), (long, many), (short, few) = map(bench.recording, (100_000, 260_000, 26_000))
+    perf, ours, large, small = bench.costs(
+        Run(["perf", "script", "--no-inline", "-F", "ip", "-i", path]),
+        *(Run([PRODUCT, "replay", each]) for each in (path, long, short)),
+    )
     faster(f"replay {samples:,} samples beside perf script", ours.cpu, perf.cpu, 1.5)
-    path, large, many = bench.replay(260_000)
-    under(f"replay a {path.stat().st_size / 1e9:.1f} GB recording", large.peak_mb, 400, "MB")
-    _, small, few = bench.replay(26_000)
+    under(f"replay a {long.stat().st_size / 1e9:.1f} GB recording", large.peak_mb, 400, "MB")
     at_most(f"replay time at {many / few:.1f} times the input", large.cpu, small.cpu, many / few)
     at_most(
         f"replay memory at {many / few:.1f} times the input", large.peak_mb, small.peak_mb, many / few, "MB"
@@ -143,8 +162,9 @@ def replay(bench: Bench) -> None:
 
 
 def start_up(bench: Bench) -> None:
-    under("--help", bench.cost(PRODUCT, "--help").cpu, 0.15, "s")
-    under("one small RPM", bench.audit(bench.packages(MB) / "part0.rpm").cpu, 0.5, "s")
+    usage, small = bench.costs(Run([PRODUCT, "--help"]), audit_of(bench.packages(MB) / "part0.rpm"))
+    under("--help", usage.cpu, 0.15, "s")
+    under("one small RPM", small.cpu, 0.5, "s")
 
 
 def main() -> None:
@@ -152,7 +172,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, metavar="WORK", help="a folder for the inputs")
     parser.add_argument("--only", action="append", choices=parts, help="just this part; repeatable")
-    parser.add_argument("--repeat", type=int, default=3)
+    parser.add_argument("--repeat", type=int, default=5)
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     compiled = "uncompiled" if elf.__file__.endswith(".py") else "compiled"

@@ -8,7 +8,7 @@ import hashlib
 import html
 import pkgutil
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import TypeAlias
 
 from unwind_audit.reports.figures import clipped
@@ -34,15 +34,17 @@ def el(selector: str, *children: Child, **attributes: str | float | bool | None)
     for key, value in attributes.items():
         if value is not None and value is not False:
             opening += f' {key.replace("_", "-")}="{"" if value is True else _escaped(str(value))}"'
-    return Markup(f"{opening}>" if name in _VOID else f"{opening}>{joined(children)}</{name}>")
+    return Markup(f"{opening}>" if name in _VOID else f"{opening}>{_html(children)}</{name}>")
 
 
 def joined(children: Child) -> Markup:
-    if isinstance(children, Markup):
-        return children
+    return Markup(_html(children))
+
+
+def _html(children: Child) -> str:
     if isinstance(children, str):
-        return Markup(_escaped(children))
-    return Markup("".join(map(joined, children or ())))
+        return children if isinstance(children, Markup) else _escaped(children)
+    return "".join([child if isinstance(child, Markup) else _html(child) for child in children or ()])
 
 
 @cache
@@ -61,5 +63,6 @@ def _opening(selector: str) -> tuple[str, str]:
     return name, f'<{name} class="{html.escape(" ".join(classes))}"' if classes else f"<{name}"
 
 
+@lru_cache(maxsize=4096)  # Most of a report is the same few words.
 def _escaped(text: str) -> str:
     return html.escape(printable(clipped(text, MAX_TEXT_LENGTH)))

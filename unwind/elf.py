@@ -16,6 +16,7 @@ from unwind_audit.unwind.compressed import ELFCOMPRESS_ZLIB, Compressed
 MAGIC: Final = b"\x7fELF"
 MAX_SECTIONS: Final = 1 << 20
 MAX_EXPANDED_SECTION: Final = 2 << 30
+MAX_DYNAMIC_ENTRIES: Final = 16384
 MAX_STRING_TABLE: Final = 256 << 20  # Of one that is read whole.
 MAX_NAME: Final = 16384  # Bytes; the rest of a longer name is left off.
 _SECTION_NAME: Final = 256
@@ -162,6 +163,20 @@ class Elf:
 
     def number(self, data: bytes) -> int:
         return int.from_bytes(data, "big" if self.big_endian else "little")
+
+    def dynamic_entries(self) -> list[tuple[int, int]]:
+        """Tags and values, up to DT_NULL."""
+        segment = self.segment(PT_DYNAMIC)
+        if segment is None:
+            return []
+        layout = struct.Struct(self.order + ("QQ" if self.word_size == 8 else "II"))
+        count = min(segment.size // layout.size, MAX_DYNAMIC_ENTRIES)
+        entries = []
+        for tag, value in layout.iter_unpack(self.blob.read(segment.offset, count * layout.size)):
+            if not tag:
+                break
+            entries.append((tag, value))
+        return entries
 
     def build_id(self) -> str | None:
         areas = [

@@ -2,14 +2,31 @@
 
 # Hot: compiled by mypyc.
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mypy_extensions import i64  # A machine integer when compiled, and a plain int otherwise.
+
+
+def word32(data: bytes, at: i64, big_endian: bool) -> i64:
+    first: i64 = data[at]
+    second: i64 = data[at + 1]
+    third: i64 = data[at + 2]
+    fourth: i64 = data[at + 3]
+    if big_endian:
+        return first << 24 | second << 16 | third << 8 | fourth
+    return fourth << 24 | third << 16 | second << 8 | first
+
 
 def word_at(data: bytes, at: int, size: int, big_endian: bool) -> int:
     """The unsigned number of 4 or 8 bytes at `at`."""
-    if big_endian:
-        high = ((data[at] * 256 + data[at + 1]) * 256 + data[at + 2]) * 256 + data[at + 3]
-        return high if size == 4 else high << 32 | word_at(data, at + 4, 4, True)
-    low = ((data[at + 3] * 256 + data[at + 2]) * 256 + data[at + 1]) * 256 + data[at]
-    return low if size == 4 else word_at(data, at + 4, 4, False) << 32 | low
+    first: int = word32(data, at, big_endian)
+    if size == 4:
+        return first
+    second: int = word32(data, at + 4, big_endian)
+    return first << 32 | second if big_endian else second << 32 | first
 
 
 def bit_count(bits: int) -> int:

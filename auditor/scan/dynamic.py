@@ -1,12 +1,10 @@
 """What the dynamic linker reads of a binary."""
 
-import struct
 from dataclasses import dataclass
 
 from unwind_audit.text import decode_name
-from unwind_audit.unwind.elf import ET_EXEC, PT_DYNAMIC, PT_INTERP, Elf
+from unwind_audit.unwind.elf import ET_EXEC, PT_INTERP, Elf
 
-MAX_DYNAMIC_ENTRIES = 16384
 _MAX_STRING = 1024
 _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_FLAGS_1 = 1, 5, 14, 0x6FFFFFFB
 _DF_1_PIE = 0x08000000
@@ -21,7 +19,7 @@ class Dynamic:
 
 
 def read_dynamic(elf: Elf) -> Dynamic:
-    entries = _entries(elf)
+    entries = elf.dynamic_entries()
     values = dict(entries)
 
     def string(offset: int) -> str:
@@ -34,20 +32,6 @@ def read_dynamic(elf: Elf) -> Dynamic:
     is_program = elf.type == ET_EXEC or values.get(_DT_FLAGS_1, 0) & _DF_1_PIE or (interpreter and not soname)
     needed = tuple(string(value) for tag, value in entries if tag == _DT_NEEDED)
     return Dynamic(bool(is_program), interpreter, soname, needed)
-
-
-def _entries(elf: Elf) -> list[tuple[int, int]]:
-    segment = elf.segment(PT_DYNAMIC)
-    if segment is None:
-        return []
-    layout = struct.Struct(elf.order + ("QQ" if elf.word_size == 8 else "II"))
-    count = min(segment.size // layout.size, MAX_DYNAMIC_ENTRIES)
-    entries = []
-    for tag, value in layout.iter_unpack(elf.blob.read(segment.offset, count * layout.size)):
-        if not tag:
-            break
-        entries.append((tag, value))
-    return entries
 
 
 def _string(data: bytes) -> str:

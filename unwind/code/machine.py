@@ -7,6 +7,8 @@ A value is an address on the stack, the caller's frame pointer, the return addre
 
 from typing import Final
 
+from unwind_audit.unwind.words import word32
+
 OTHER: Final = 0
 CALLERS_FP: Final = 1
 RETURN_ADDRESS: Final = 2
@@ -107,13 +109,15 @@ class Machine:
 
 def signed(value: int, bits: int) -> int:
     """The low `bits` of `value`, in two's complement."""
+    if bits == 64 and -(1 << 60) < value < 1 << 60:  # Compiled, the mask below would be an object.
+        return value
     sign = 1 << bits - 1
     return ((value & (2 * sign - 1)) ^ sign) - sign
 
 
 def little_word(code: bytes, at: int) -> int:
-    return code[at] | code[at + 1] << 8 | code[at + 2] << 16 | code[at + 3] << 24
+    return word32(code, at, False)
 
 
 def big_word(code: bytes, at: int) -> int:
-    return code[at] << 24 | code[at + 1] << 16 | code[at + 2] << 8 | code[at + 3]
+    return word32(code, at, True)

@@ -8,7 +8,7 @@ from unwind_audit.unwind.code.function import Function, Verdict
 from unwind_audit.unwind.code.image import Image
 from unwind_audit.unwind.code.isa import Isa
 from unwind_audit.unwind.code.tracker import OPEN_ENDED, Track
-from unwind_audit.unwind.elf import EM_ARM, EM_MIPS, ET_EXEC, ET_REL, PT_DYNAMIC, PT_INTERP, Elf
+from unwind_audit.unwind.elf import EM_ARM, EM_MIPS, ET_EXEC, ET_REL, PT_INTERP, Elf
 from unwind_audit.unwind.relocations import Descriptors, loaded_pointer
 
 STUB_SECTIONS = frozenset((".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt", ".glink", ".MIPS.stubs"))
@@ -28,7 +28,6 @@ _POINTERS_READ = 16  # crtbegin.o is linked first, so only functions with a prio
 _DT_INIT_ARRAY = 25
 _DT_FINI_ARRAY = 26
 _TO_SIZE_TAG = 2  # From either to its DT_..._ARRAYSZ.
-_DYNAMIC_READ = 8192
 _RUST_MARK = b"library/core/src/"
 _WINDOW = 1 << 20
 
@@ -124,7 +123,7 @@ class Startup:
     def _pointers(self, name: str, tag: int) -> list[int]:
         elf = self._image.elf
         if not elf.sections:
-            dynamic = _dynamic(elf)
+            dynamic = dict(elf.dynamic_entries())
             start, size = dynamic.get(tag, 0), dynamic.get(tag + _TO_SIZE_TAG, 0)
         elif (section := elf.section(name)) and elf.type != ET_REL:
             start, size = section.vaddr, section.size
@@ -154,13 +153,6 @@ class Startup:
             callees += track.callees
             vaddr = max(track.extent(), vaddr + track.isa.alignment)
         return callees
-
-
-def _dynamic(elf: Elf) -> dict[int, int]:
-    segment = elf.segment(PT_DYNAMIC)
-    data = elf.read_vaddr(segment.vaddr, min(segment.size, _DYNAMIC_READ)) if segment else b""
-    words = [elf.number(data[at : at + elf.word_size]) for at in range(0, len(data), elf.word_size)]
-    return dict(zip(words[::2], words[1::2], strict=False))
 
 
 def is_toolchain_name(name: str, size: int) -> bool:

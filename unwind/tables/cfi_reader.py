@@ -2,14 +2,10 @@
 
 # Hot: compiled by mypyc.
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from unwind_audit.errors import MalformedInput
-
-if TYPE_CHECKING:
-    from mypy_extensions import i64
+from unwind_audit.unwind.words import word32
 
 PE_OMIT: Final = 0xFF
 _PE_PCREL: Final = 0x10
@@ -52,7 +48,7 @@ class Reader:
     def unsigned(self, size: int) -> int:
         at = self.skip(size)
         if size == 4:
-            return _word(self.data, at, self.big_endian)
+            return word32(self.data, at, self.big_endian)
         return int.from_bytes(self.data[at : at + size], "big" if self.big_endian else "little")
 
     def uleb(self) -> int:
@@ -95,13 +91,3 @@ class Reader:
         if value < 0 or value > 0xFFFFFFFF:
             value &= (1 << 8 * self.word_size) - 1
         return value
-
-
-def _word(data: bytes, at: i64, big_endian: bool) -> i64:
-    first: i64 = data[at]
-    second: i64 = data[at + 1]
-    third: i64 = data[at + 2]
-    fourth: i64 = data[at + 3]
-    if big_endian:
-        return first << 24 | second << 16 | third << 8 | fourth
-    return fourth << 24 | third << 16 | second << 8 | first

@@ -103,7 +103,9 @@ class X86(Isa):
         return (ENTRY_SP - machine.registers[_SP] + self.word) % 16 == 0  # The ABI's alignment.
 
     def is_runtime(self, start: int, size: int) -> bool:
-        code = self.image.read(start, size) if size <= 24 else b""
+        if size > 24:
+            return False
+        code = self.image.read(start, size)
         if _CLANG_CALL_TERMINATE.fullmatch(code):  # In C, this is `f(); abort();` without the flag.
             return self.image.elf.section(".gcc_except_table") is not None
         return _RUNTIME.fullmatch(code) is not None
