@@ -9,7 +9,7 @@ import click
 
 from unwind_audit.auditor.cli.group import group
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.process import collect_seldom
+from unwind_audit.auditor.process import collect_seldom, skip_last_collection
 from unwind_audit.errors import Error, UsageError
 from unwind_audit.text import printable
 
@@ -21,7 +21,9 @@ def main() -> NoReturn:
             reconfigure(errors="backslashreplace")
     if "_UNWIND_AUDIT_COMPLETE" in os.environ:
         group.main(prog_name="unwind-audit")
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    skip_last_collection()
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
