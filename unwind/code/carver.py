@@ -91,9 +91,9 @@ class Carver:
         track.run(start, isa.entry(thumb))
         function = Function(start, max(1, track.extent() - start), False)
         function.thumb = thumb
-        self._effort += len(track.visited) + _EFFORT_OF_A_PIECE
+        self._effort += track.instructions + _EFFORT_OF_A_PIECE
         cases_may_call = track.standing == NO_CALL and track.dispatch is not None
-        if cases_may_call or max(track.visited) >= function.end:  # Or it followed a tail call.
+        if cases_may_call or track.last >= function.end:  # Or it followed a tail call.
             track = self.appraiser.track(function, ALL_CALLS)
         return function, track
 

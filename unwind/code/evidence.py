@@ -80,7 +80,7 @@ class Witness:
                 effect = self._call_text(target)
             else:
                 if machine.flow == CALL and not isa.is_no_call(machine, target) and isa.link != NO_REGISTER:
-                    machine.registers[isa.link] = OTHER
+                    machine.set(isa.link, OTHER)
                 effect = "; ".join(_effects(isa, before, machine))
             if effect:
                 steps.append(Instruction(vaddr, code[at : at + size].hex(" "), effect))

@@ -41,17 +41,18 @@ class Isa:
         self.reads_rows = True  # Otherwise there is no `next_call`, and all code is tracked.
         self.has_helpers = False  # Some call instructions are no calls.
         self.abi_links = False  # Every compiler keeps the chain, whatever its flags.
+        self._at_entry = Machine([OTHER] * len(names), {}, sp, fp)
+        self._at_entry.registers[fp] = CALLERS_FP
+        self._at_entry.registers[sp] = ENTRY_SP
+        if link == NO_REGISTER:
+            self._at_entry.slots[ENTRY_SP] = RETURN_ADDRESS
+        else:
+            self._at_entry.registers[link] = RETURN_ADDRESS
 
     def entry(self, thumb: bool) -> Machine:
         """The machine at a function's first instruction."""
-        machine = Machine([OTHER] * len(self.names), {}, self.sp, self.fp)
+        machine = self._at_entry.copy()
         machine.thumb = thumb
-        machine.registers[self.fp] = CALLERS_FP
-        machine.registers[self.sp] = ENTRY_SP
-        if self.link == NO_REGISTER:
-            machine.slots[ENTRY_SP] = RETURN_ADDRESS
-        else:
-            machine.registers[self.link] = RETURN_ADDRESS
         return machine
 
     def step(self, machine: Machine, code: bytes, at: int, vaddr: int) -> int:
@@ -114,9 +115,15 @@ class Isa:
         linked = machine.at(fp + fp_at) == CALLERS_FP and machine.at(fp + return_at) == RETURN_ADDRESS
         return KEEPS if linked else BREAKS
 
+    def may_be_padding(self, code: bytes, at: int) -> bool:
+        """A quick look, to spare the pattern."""
+        return True
+
     def skip_padding(self, start: int, end: int) -> int:
         """The first address of the loaded range that holds an instruction other than padding."""
         base = self.image.base
+        if not self.may_be_padding(self.image.code, start - base):
+            return start
         match = self.padding.match(self.image.code, start - base, end - base)
         after = base + match.end() if match is not None else start
         return after if after == end else max(start, after - after % self.alignment)

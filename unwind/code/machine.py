@@ -14,7 +14,8 @@ CALLERS_FP: Final = 1
 RETURN_ADDRESS: Final = 2
 # Stack addresses count from ENTRY_SP. When the stack pointer moves by an amount that is not known
 # (alloca, realignment), they count from the next multiple of it.
-ENTRY_SP: Final = 1 << 40
+_ENTRY_BITS: Final = 40
+ENTRY_SP: Final = 1 << _ENTRY_BITS
 LOWEST_STACK: Final = ENTRY_SP >> 1
 _MAX_SLOTS: Final = 32
 
@@ -42,6 +43,9 @@ class Machine:
     def __init__(self, registers: list[int], slots: dict[int, int], sp: int, fp: int) -> None:
         self.registers = registers
         self.slots = slots
+        # A copy shares both with its original until either writes: most paths end before they do.
+        self._shares_registers = False
+        self._shares_slots = False
         self.sp = sp
         self.fp = fp
         self.moves = 1  # Of the stack pointer, by unknown amounts.
@@ -57,12 +61,19 @@ class Machine:
         self.literal_size = 0
 
     def copy(self) -> "Machine":
-        twin = Machine(self.registers.copy(), self.slots.copy(), self.sp, self.fp)
+        twin = Machine(self.registers, self.slots, self.sp, self.fp)
+        self._shares_registers = self._shares_slots = twin._shares_registers = twin._shares_slots = True
         twin.moves = self.moves
         twin.relinked = self.relinked
         twin.thumb = self.thumb
         twin.trail = self.trail
         return twin
+
+    def adopt(self, twin: "Machine") -> None:
+        """Takes over what a copy has come to know."""
+        self.registers = twin.registers
+        self.slots = twin.slots
+        self.relinked = twin.relinked
 
     def has_frame(self) -> bool:
         return self.registers[self.sp] != ENTRY_SP
@@ -78,7 +89,11 @@ class Machine:
                 value = self._elsewhere()
         elif register == self.fp:
             self.relinked = True
-        self.registers[register] = value
+        if self.registers[register] != value:
+            if self._shares_registers:
+                self.registers = self.registers.copy()
+                self._shares_registers = False
+            self.registers[register] = value
 
     def add(self, register: int, base: int, offset: int) -> None:
         self.set(register, self.address(base, offset))
@@ -88,19 +103,25 @@ class Machine:
 
     def _elsewhere(self) -> int:
         self.moves += 1
-        return self.moves * ENTRY_SP
+        return self.moves << _ENTRY_BITS
 
     def at(self, address: int) -> int:
-        return self.slots.get(address, OTHER)
+        return self.slots.get(address, OTHER) if address >= LOWEST_STACK else OTHER
 
     def store(self, address: int, value: int) -> None:
         if address < LOWEST_STACK:
             return
         if value == OTHER:
             if address in self.slots:
-                del self.slots[address]
+                del self._own_slots()[address]
         elif len(self.slots) < _MAX_SLOTS or address in self.slots or address == self.registers[self.sp]:
-            self.slots[address] = value
+            self._own_slots()[address] = value
+
+    def _own_slots(self) -> dict[int, int]:
+        if self._shares_slots:
+            self.slots = self.slots.copy()
+            self._shares_slots = False
+        return self.slots
 
     def go(self, flow: int, target: int) -> None:
         self.flow = flow
@@ -112,7 +133,7 @@ def signed(value: int, bits: int) -> int:
     if bits == 64 and -(1 << 60) < value < 1 << 60:  # Compiled, the mask below would be an object.
         return value
     sign = 1 << bits - 1
-    return ((value & (2 * sign - 1)) ^ sign) - sign
+    return ((value & ((sign << 1) - 1)) ^ sign) - sign
 
 
 def little_word(code: bytes, at: int) -> int:

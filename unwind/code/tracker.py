@@ -30,7 +30,8 @@ ALL_CALLS: Final = 1
 ALL_CODE: Final = 2  # Landing pads too, which only the exception tables lead to.
 OPEN_ENDED: Final = 3  # The function ends somewhere before `end`.
 
-_SIZE_BITS: Final = 15  # Of an entry in `visited`. Above them: the kinds of frame pointer it was seen with.
+_SIZE_BITS: Final = 15  # Of an instruction's mark. Above them: the kinds of frame pointer it was seen with.
+_FIRST_MARKS: Final = 512
 _NEAR: Final = 256  # Without a frame, a jump further than this is taken for a tail call.
 _LOOKAHEAD: Final = 256  # Instructions: to the end of a prologue, or of a leaf.
 
@@ -59,12 +60,15 @@ class Track:
         self.invalid = False
         self.met_helper = False
         self.dispatch: Machine | None = None  # At an indirect jump.
-        self.visited: dict[int, int] = {}
-        self.literals: set[int] = set()  # Addresses of the even bytes of data among the code.
+        self.instructions = 0
+        self.last = start  # The highest address of one.
         self.framed_end = start
 
-        self._branches: list[tuple[int, Machine]] = []
-        self._after_calls: list[tuple[int, Machine]] = []
+        self._marks = bytearray(_FIRST_MARKS)  # By offset from `start`; it grows as needed.
+        self._marked = _FIRST_MARKS
+        self._literals: set[int] | None = None  # Addresses of the even bytes of data among the code.
+        self._branches: list[Machine] = []  # Each waits to go on at its `target`.
+        self._after_calls: list[Machine] = []
         self._calling: Machine | None = None
         self._furthest = start
         self._guessing = False
@@ -89,7 +93,7 @@ class Track:
         """Where the code that was followed from `start` stops being contiguous."""
         vaddr = end = self.start
         while vaddr < self.end:
-            size = self.visited.get(vaddr, 0) & _SIZE_BITS or (2 if vaddr in self.literals else 0)
+            size = self._mark_at(vaddr) & _SIZE_BITS or (2 if self._is_literal(vaddr) else 0)
             if size:
                 vaddr = end = vaddr + size
             elif vaddr < self.framed_end:
@@ -106,21 +110,21 @@ class Track:
         self._follow(vaddr, machine)
         while not self._settled():
             if self._branches:
-                vaddr, machine = self._branches.pop()
+                machine = self._branches.pop()
             elif self._after_calls:
-                vaddr, machine = self._after_calls.pop()
+                machine = self._after_calls.pop()
                 if (
                     self.depth == OPEN_ENDED
-                    and vaddr > self._furthest
-                    and self._is_next_function(vaddr, machine)
+                    and machine.target > self._furthest
+                    and self._is_next_function(machine.target, machine)
                 ):
                     continue
             else:
                 return
-            self._follow(vaddr, machine)
+            self._follow(machine.target, machine)
 
     def _settled(self) -> bool:
-        if len(self.visited) > MAX_TRACKED_INSTRUCTIONS:
+        if self.instructions > MAX_TRACKED_INSTRUCTIONS:
             return True
         return self.depth == FIRST_CALLS and self.standing in (KEEPS, BREAKS)
 
@@ -130,34 +134,57 @@ class Track:
         vaddr = self.start
         end = self.isa.code_end(self.start, self.end)
         while vaddr < end and not self._settled():
-            if vaddr not in self.visited and vaddr not in self.literals:
+            if not self._mark_at(vaddr) and not self._is_literal(vaddr):
                 machine = guess.copy()
                 machine.relinked = False
                 self._explore(vaddr, machine)
-            vaddr += self.visited.get(vaddr, 0) & _SIZE_BITS or self.isa.alignment
+            vaddr += self._mark_at(vaddr) & _SIZE_BITS or self.isa.alignment
         self._guessing = False
 
     def _follow(self, vaddr: int, machine: Machine) -> None:
         isa = self.isa
         code = isa.image.code
         base = isa.image.base
-        visited = self.visited
-        while vaddr < self.end and len(visited) <= MAX_TRACKED_INSTRUCTIONS:
-            seen = visited.get(vaddr, 0)
+        while vaddr < self.end and self.instructions <= MAX_TRACKED_INSTRUCTIONS:
+            seen = self._mark_at(vaddr)
             kind = 16 << min(machine.registers[machine.fp], 3)
-            if (seen and (seen & kind or not machine.relinked)) or (self.literals and vaddr in self.literals):
+            if (seen and (seen & kind or not machine.relinked)) or self._is_literal(vaddr):
                 return
             if self.trails is not None:
                 machine.trail = Trail(vaddr, machine.trail)
             machine.flow = NEXT
             size = isa.step(machine, code, vaddr - base, vaddr)
-            visited[vaddr] = seen | kind | size
+            if not seen:
+                self._count(vaddr)
+            self._marks[vaddr - self.start] = seen | kind | size
             if machine.literal_size:
-                self.literals.update(range(machine.literal & ~1, machine.literal + machine.literal_size, 2))
+                self._add_literal(machine.literal, machine.literal_size)
                 machine.literal_size = 0
             if machine.flow != NEXT and not self._transfer(machine, vaddr, size):
                 return
             vaddr += size
+
+    def _mark_at(self, vaddr: int) -> int:
+        offset = vaddr - self.start
+        return self._marks[offset] if offset < self._marked else 0
+
+    def _count(self, vaddr: int) -> None:
+        """Takes note of an instruction that is seen for the first time, and makes room for its mark."""
+        self.instructions += 1
+        if vaddr > self.last:
+            self.last = vaddr
+            offset = vaddr - self.start
+            if offset >= self._marked:
+                self._marks.extend(bytes(2 * offset - self._marked))
+                self._marked = 2 * offset
+
+    def _is_literal(self, vaddr: int) -> bool:
+        return self._literals is not None and vaddr in self._literals
+
+    def _add_literal(self, vaddr: int, size: int) -> None:
+        if self._literals is None:
+            self._literals = set()
+        self._literals.update(range(vaddr & ~1, vaddr + size, 2))
 
     def _transfer(self, machine: Machine, vaddr: int, size: int) -> bool:
         """Says whether the path goes straight on."""
@@ -193,7 +220,8 @@ class Track:
             )
         if inside:
             self._furthest = max(self._furthest, target)
-            self._branches.append((target, machine))
+            machine.target = target
+            self._branches.append(machine)
         elif target >= 0:
             self.exits.append((target, machine))
 
@@ -217,11 +245,12 @@ class Track:
             self.quirk = Quirk.NONE if standing == KEEPS else isa.quirk(machine)
         if self.depth != FIRST_CALLS or standing == SKIPS:
             if isa.link != NO_REGISTER:
-                machine.registers[isa.link] = OTHER
+                machine.set(isa.link, OTHER)
             machine.relinked = False
             if self._calling is None and self.depth == ALL_CODE:
                 self._calling = machine.copy()
-            self._after_calls.append((vaddr + size, machine))
+            machine.target = vaddr + size
+            self._after_calls.append(machine)
         return False
 
     def _is_next_function(self, vaddr: int, caller: Machine) -> bool:

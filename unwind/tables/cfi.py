@@ -98,17 +98,14 @@ class FrameTable:
         reader = self._reader
         fdes: list[Fde] = []
         offset = 0
+        cie, last_cie_offset = Cie(), -1
         while offset + 4 <= len(self.data):
             cie_offset = self._open_record(offset)
             offset = reader.end
             if cie_offset < 0:
                 continue
-            cie = self._cies.get(cie_offset)
-            if cie is None:
-                at = reader.at
-                cie = self._cies[cie_offset] = self._read_cie(cie_offset)
-                reader.at = at
-                reader.end = offset
+            if cie_offset != last_cie_offset:
+                cie, last_cie_offset = self._cie_at(cie_offset), cie_offset
             start = reader.pointer(cie.encoding)
             size = reader.number(cie.encoding)
             if cie.has_augmentation_data:
@@ -118,6 +115,16 @@ class FrameTable:
                 if len(fdes) > MAX_FDES:
                     raise LimitExceeded(f"{self.name} has more FDEs than the limit of {MAX_FDES:,}")
         return fdes
+
+    def _cie_at(self, offset: int) -> Cie:
+        """Leaves the reader where it is."""
+        cie = self._cies.get(offset)
+        if cie is None:
+            reader = self._reader
+            at, end = reader.at, reader.end
+            cie = self._cies[offset] = self._read_cie(offset)
+            reader.at, reader.end = at, end
+        return cie
 
     def _open_record(self, offset: int) -> int:
         """Confines the reader to a record's body. Returns its CIE's offset, or -1 if it is no FDE."""

@@ -49,6 +49,11 @@ class Reader:
         at = self.skip(size)
         if size == 4:
             return word32(self.data, at, self.big_endian)
+        if size == 1:
+            return self.data[at]
+        if size == 2:
+            first, second = self.data[at], self.data[at + 1]
+            return first << 8 | second if self.big_endian else second << 8 | first
         return int.from_bytes(self.data[at : at + size], "big" if self.big_endian else "little")
 
     def uleb(self) -> int:

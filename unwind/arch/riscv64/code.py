@@ -118,9 +118,7 @@ class Riscv64(Isa):
         while at + 4 < len(code) and callee.flow == NEXT and callee.moves == machine.moves:
             word = little_word(code, at)
             if word == _JR_T0 or word & 0xFFFF == _C_JR_T0:
-                machine.registers = callee.registers
-                machine.slots = callee.slots
-                machine.relinked = callee.relinked
+                machine.adopt(callee)
                 return True
             if word & 0x7F in (_JAL, _JALR):
                 break

@@ -121,6 +121,9 @@ class X86(Isa):
             return KEEPS
         return BREAKS
 
+    def may_be_padding(self, code: bytes, at: int) -> bool:
+        return code[at] in (0x00, 0x0F, 0x2E, 0x66, 0x89, 0x8D, 0x90, 0xCC, 0xEB)  # How _PADDING can begin.
+
     def next_call(self, code: bytes, at: int, end: int) -> int:
         return _next_call(code, at, end, self.wide)
 
@@ -139,24 +142,24 @@ class X86(Isa):
         return target == MILLICODE
 
     def step(self, machine: Machine, code: bytes, at: int, vaddr: int) -> int:
-        decoded: int = decode(code, at, self.wide)
+        decoded = decode(code, at, self.wide)
         size = decoded & LENGTH
         if decoded == UNDECODED:
             machine.flow = INVALID
             return 1
         opcode_at = at + (decoded >> 4 & 15)
         opcode = code[opcode_at] | decoded & 0xF00
-        if not self._move(machine, code, opcode_at, opcode, decoded >> 12):
-            register: int = _written(code, at, decoded)
+        if opcode > 0xFF or not self._move(machine, code, opcode_at, opcode, decoded >> 12):
+            register = _written(code, at, decoded)
             if register != NO_REGISTER:
                 machine.set(register, OTHER)
             else:
-                self._transfer(machine, code, opcode_at, opcode, vaddr + size)
+                self._transfer(machine, code, opcode_at, opcode, vaddr + int(size))
         return size
 
-    def _move(self, machine: Machine, code: bytes, at: int, opcode: int, rex: int) -> bool:
+    def _move(self, machine: Machine, code: bytes, at: i64, opcode: i64, rex: i64) -> bool:
         """Applies the instructions that can carry a value of interest."""
-        modrm = code[at + 1]
+        modrm: i64 = code[at + 1]
         if 0x50 <= opcode <= 0x57:
             self._push(machine, machine.registers[opcode & 7 | (rex & 1) << 3])
         elif 0x58 <= opcode <= 0x5F:
@@ -187,7 +190,7 @@ class X86(Isa):
         machine.add(_SP, _SP, self.word)
         return value
 
-    def _transfer(self, machine: Machine, code: bytes, at: int, opcode: int, after: int) -> None:
+    def _transfer(self, machine: Machine, code: bytes, at: i64, opcode: i64, after: int) -> None:
         if opcode == 0xE8:
             distance = signed(little_word(code, at + 1), 32)
             if distance or self.wide:
@@ -237,8 +240,8 @@ def _fp_writes(code: bytes, at: i64, end: i64, wide: bool) -> i64:
     return writes
 
 
-def _move_word(machine: Machine, code: bytes, at: int, opcode: int, rex: int) -> bool:
-    modrm = code[at + 1]
+def _move_word(machine: Machine, code: bytes, at: i64, opcode: i64, rex: i64) -> bool:
+    modrm: i64 = code[at + 1]
     reg = modrm >> 3 & 7 | (rex & 4) << 1
     rm = modrm & 7 | (rex & 1) << 3
     direct = modrm >= 0xC0
@@ -258,10 +261,10 @@ def _move_word(machine: Machine, code: bytes, at: int, opcode: int, rex: int) ->
     return True
 
 
-def _address(machine: Machine, code: bytes, at: int, rex: int) -> int:
+def _address(machine: Machine, code: bytes, at: i64, rex: i64) -> int:
     """The value of a memory operand that is a register plus a displacement."""
-    mode = code[at + 1] >> 6
-    base = code[at + 1] & 7
+    mode: i64 = code[at + 1] >> 6
+    base: i64 = code[at + 1] & 7
     at += 2
     if base == 4:
         if code[at] & 0x38 != 0x20 or rex & 2:  # It has an index.
