@@ -25,6 +25,11 @@ _PADDING_AT_ONCE: Final = 1 << 16
 _LONGEST_INSTRUCTION: Final = 16
 
 
+def any_run_of(choices: bytes) -> re.Pattern[bytes]:
+    """Without backtracking. Not `(...)*+`, which Python before 3.11.5 ends in the wrong place."""
+    return re.compile(b"(?>(?:%b)*)" % choices, re.DOTALL)
+
+
 class Isa:
     """Registers are numbered as instructions encode them; `fp` is `sp` where the link is a back chain."""
 

@@ -42,10 +42,11 @@ _DW_UT_skeleton: Final = 4
 _WINDOW: Final = 512
 
 # GCC orders a table by use, so a unit's own abbreviation lies behind dozens of others: `re` skips them.
+# A group repeats inside an atomic one, since Python before 3.11.5 gets possessive groups wrong.
 _NUMBER: Final = rb"[\x80-\xff]{0,9}+[\x00-\x7f]"
 _ATTRIBUTE: Final = rb"(?!\0\0)%b(?:\x21%b|%b)" % (_NUMBER, _NUMBER, _NUMBER)  # 0x21 is an implicit constant.
 _ABBREVIATION: Final = re.compile(
-    rb"(?!\0)(%b)(%b)[\0\1]((?:%b){0,%d}+)\0\0" % (_NUMBER, _NUMBER, _ATTRIBUTE, MAX_ATTRIBUTES)
+    rb"(?!\0)(%b)(%b)[\0\1]((?>(?:%b){0,%d}))\0\0" % (_NUMBER, _NUMBER, _ATTRIBUTE, MAX_ATTRIBUTES)
 )
 _SPECIFICATION: Final = re.compile(rb"(%b)(?:\x21(%b)|(%b))" % (_NUMBER, _NUMBER, _NUMBER))
 

@@ -6,11 +6,10 @@ x29       the caller's x29
 
 # Hot: compiled by mypyc.
 
-import re
 from typing import Final
 
 from unwind_audit.unwind.code.image import NOWHERE, Image
-from unwind_audit.unwind.code.isa import BREAKS, KEEPS, SKIPS, UNSURE, Isa
+from unwind_audit.unwind.code.isa import BREAKS, KEEPS, SKIPS, UNSURE, Isa, any_run_of
 from unwind_audit.unwind.code.machine import (
     BRANCH,
     CALL,
@@ -39,7 +38,7 @@ _LONGEST_PROLOGUE: Final = 256  # Bytes, with the early exits that may come befo
 class Aarch64(Isa):
     def __init__(self, image: Image) -> None:
         super().__init__(image, [f"x{n}" for n in range(31)] + ["sp"], _SP, _FP, _LINK)
-        self.padding = re.compile(rb"(?:\x1f\x20\x03\xd5|\x00{4}|\xd4{4})*+")
+        self.padding = any_run_of(rb"\x1f\x20\x03\xd5|\x00{4}|\xd4{4}")
         self.has_helpers = True
 
     def standing(self, machine: Machine) -> int:

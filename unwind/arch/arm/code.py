@@ -9,20 +9,18 @@ Literal pools lie among the instructions, so there is no sweeping for calls: all
 
 # Hot: compiled by mypyc.
 
-import re
 from typing import Final
 
 from unwind_audit.unwind.arch.arm.code_steps import FP, LR, SP, arm_step, thumb_step
 from unwind_audit.unwind.code.function import Quirk
 from unwind_audit.unwind.code.image import Image
-from unwind_audit.unwind.code.isa import Isa
+from unwind_audit.unwind.code.isa import Isa, any_run_of
 from unwind_audit.unwind.code.machine import CALLERS_FP, RETURN_ADDRESS, Machine, little_word
 
 # Nops of Arm and of Thumb, lld's filler, and zeros that are not the first half of an Arm instruction.
-_PADDING: Final = re.compile(
-    rb"(?:\x00\xf0\x20\xe3|\x00\x00\xa0\xe1|\xaf\xf3\x00\x80|\x00\xbf|\xc0\x46|\xd4\xd4"
-    rb"|\x00\x00(?!.[\xe0-\xeb]))*+",
-    re.DOTALL,
+_PADDING: Final = any_run_of(
+    rb"\x00\xf0\x20\xe3|\x00\x00\xa0\xe1|\xaf\xf3\x00\x80|\x00\xbf|\xc0\x46|\xd4\xd4"
+    rb"|\x00\x00(?!.[\xe0-\xeb])"
 )
 
 

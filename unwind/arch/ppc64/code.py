@@ -5,11 +5,10 @@ r1   the back chain: the caller's r1, which `stdu` stores as it makes the frame
 
 # Hot: compiled by mypyc.
 
-import re
 from typing import Final
 
 from unwind_audit.unwind.code.image import MILLICODE, NOWHERE, Image
-from unwind_audit.unwind.code.isa import BREAKS, KEEPS, Isa
+from unwind_audit.unwind.code.isa import BREAKS, KEEPS, Isa, any_run_of
 from unwind_audit.unwind.code.machine import (
     BRANCH,
     CALL,
@@ -50,9 +49,7 @@ class Ppc64(Isa):
     def __init__(self, image: Image) -> None:
         super().__init__(image, [f"r{n}" for n in range(32)] + ["lr"], _SP, _SP, _LINK)
         self.big_endian = image.elf.big_endian
-        self.padding = re.compile(
-            b"(?:%s|%s)*+" % (_NOPS_BIG if self.big_endian else _NOPS_LITTLE, _TRACEBACK), re.S
-        )
+        self.padding = any_run_of((_NOPS_BIG if self.big_endian else _NOPS_LITTLE) + b"|" + _TRACEBACK)
         self.has_helpers = True
         self.abi_links = True
 

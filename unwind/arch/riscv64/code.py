@@ -6,11 +6,10 @@ s0 - 16   the caller's s0
 
 # Hot: compiled by mypyc.
 
-import re
 from typing import Final
 
 from unwind_audit.unwind.code.image import NOWHERE, Image
-from unwind_audit.unwind.code.isa import BREAKS, KEEPS, SKIPS, UNSURE, Isa
+from unwind_audit.unwind.code.isa import BREAKS, KEEPS, SKIPS, UNSURE, Isa, any_run_of
 from unwind_audit.unwind.code.machine import (
     BRANCH,
     CALL,
@@ -51,7 +50,7 @@ class Riscv64(Isa):
     def __init__(self, image: Image) -> None:
         super().__init__(image, _NAMES.split(), _SP, _FP, _LINK)
         self.alignment = 2
-        self.padding = re.compile(rb"(?:\x13\x00\x00\x00|[\x00\x01]\x00)*+")
+        self.padding = any_run_of(rb"\x13\x00\x00\x00|[\x00\x01]\x00")
 
     def standing(self, machine: Machine) -> int:
         if machine.at(_MILLICODE_MARK) == RETURN_ADDRESS and machine.registers[_FP] > LOWEST_STACK:

@@ -6,12 +6,11 @@ r15         the back chain: the caller's r15
 
 # Hot: compiled by mypyc.
 
-import re
 from typing import Final
 
 from unwind_audit.unwind.code.function import Quirk
 from unwind_audit.unwind.code.image import NOWHERE, Image
-from unwind_audit.unwind.code.isa import BREAKS, KEEPS, Isa
+from unwind_audit.unwind.code.isa import BREAKS, KEEPS, Isa, any_run_of
 from unwind_audit.unwind.code.machine import (
     BRANCH,
     CALL,
@@ -35,8 +34,8 @@ _PACKED_CHAIN: Final = 152
 _ALWAYS: Final = 15
 _SIZES: Final = bytes([2, 4, 4, 6])  # By the top two bits.
 # Nops; and the mvc, clc and xc of one byte that LLVM leaves after a function, as patterns for `exrl`.
-_PADDING: Final = re.compile(
-    rb"(?:\x07[\x00\x07]|\x47\x00\x00\x00|\xc0\x04\x00{4}|\x00\x00|[\xd2\xd5\xd7]\x00.{4})*+", re.DOTALL
+_PADDING: Final = any_run_of(
+    rb"\x07[\x00\x07]|\x47\x00\x00\x00|\xc0\x04\x00{4}|\x00\x00|[\xd2\xd5\xd7]\x00.{4}"
 )
 _AFTER_MCOUNT: Final = bytes.fromhex("e3e0f0080004")  # lg %r14,8(%r15)
 # Last bytes of the E3 opcodes that load or compute a whole register.

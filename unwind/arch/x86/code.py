@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Final
 
 from unwind_audit.unwind.arch.x86.code_length import LENGTH, MAP_0F, UNDECODED, decode
 from unwind_audit.unwind.code.image import MILLICODE, NOWHERE, Image
-from unwind_audit.unwind.code.isa import BREAKS, KEEPS, NO_REGISTER, SHORT_FUNCTION, SKIPS, Isa
+from unwind_audit.unwind.code.isa import BREAKS, KEEPS, NO_REGISTER, SHORT_FUNCTION, SKIPS, Isa, any_run_of
 from unwind_audit.unwind.code.machine import (
     BRANCH,
     CALL,
@@ -40,12 +40,11 @@ _FP: Final = 5
 _NAMES: Final = ["ax", "cx", "dx", "bx", "sp", "bp", "si", "di"]
 _DWARF_64: Final = ["rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp"]
 _DW_OP_BREG0: Final = 0x70
-_PADDING: Final = re.compile(
-    rb"(?:[\x00\xcc]|\x66*\x2e?(?:\x90|\x0f\x1f(?:\x00|\x40\x00|\x44\x00\x00|\x80\x00{4}|\x84\x00{5}))"
+_PADDING: Final = any_run_of(
+    rb"[\x00\xcc]+|\x66*\x2e?(?:\x90|\x0f\x1f(?:\x00|\x40\x00|\x44\x00\x00|\x80\x00{4}|\x84\x00{5}))"
     # Moves of esi or edi to itself, and a jump over the rest, pad code for i686.
     rb"|\x2e?\x8d(?:\x76\x00|\x74\x26\x00|[\xb6\xbf]\x00{4}|[\xb4\xbc][\x26\x27]\x00{4})|\x89\xf6"
-    rb"|\xeb.(?=\x90{8}|\x8d\xb4\x26|\x2e\x8d|\x66\x66\x2e))*+",
-    re.DOTALL,
+    rb"|\xeb.(?=\x90{8}|\x8d\xb4\x26|\x2e\x8d|\x66\x66\x2e)"
 )
 _ENDBR: Final = b"\xf3\x0f\x1e"
 _PC_THUNK: Final = re.compile(rb"\x8b[\x04\x0c\x14\x1c\x2c\x34\x3c]\x24\xc3")  # mov (%esp),REG; ret
