@@ -90,6 +90,11 @@ class Done:
     def json(self):
         return json.loads(self.out)
 
+    @property
+    def words(self):
+        """The output on one line. Where it wraps depends on how long this machine's paths are."""
+        return " ".join(self.out.split())
+
 
 @pytest.fixture
 def cli():

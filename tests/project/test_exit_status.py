@@ -41,7 +41,7 @@ def test_filter_that_matches_nothing_never_passes(cli, package):
 def test_debuginfo_without_its_package_never_passes(cli):
     done = cli(next(demo.TREE.glob("libmid-debuginfo-*")))
     assert done.status == 3
-    assert "only debug files" in done.out
+    assert "only debug files" in done.words
 
 
 def test_package_without_code_passes(cli):
