@@ -256,6 +256,14 @@ def test_nameless_code_that_is_no_function_is_unknown_and_no_gap():
     assert (judgement.gaps, judgement.tally.judged_percent) == ([], 0)
 
 
+@pytest.mark.parametrize("cfi", ["", None])
+@pytest.mark.parametrize(("link", "verdict"), [("e310f0000024", "keeps"), ("", "breaks")])
+def test_s390x_switch_through_r14_is_no_return(link, verdict, cfi):
+    """As Clang does it: stmg; lgr %r1,%r15; aghi; [stg]; larl %r14; br %r14; a case that calls; lmg; br."""
+    code = f"ebeff0700024 b904001f a7fbff60 {link} c0e000000004 07fe 0de1 ebeff1100004 07fe"
+    assert only("s390x", code, cfi).verdict == verdict
+
+
 def test_s390x_patterns_for_exrl_are_no_gap():
     patterns = Function("", "d50040003000 d20020004000 d20020006000 d70020002000", None)
     assert judge(load(program("s390x", [keeping("s390x"), patterns, keeping("s390x")]))).gaps == []

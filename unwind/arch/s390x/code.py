@@ -20,6 +20,7 @@ from unwind_audit.unwind.code.machine import (
     LOWEST_STACK,
     OTHER,
     RETURN,
+    RETURN_ADDRESS,
     TRAP,
     Machine,
     big_word,
@@ -84,7 +85,7 @@ class S390x(Isa):
         elif opcode in (0xA7, 0xC0) and 4 <= second & 15 <= (7 if opcode == 0xA7 else 4):
             _branch(machine, second, _relative(code, at, vaddr))
         elif opcode in (0x07, 0x47) and second >> 4 == _ALWAYS and (opcode == 0x47 or second & 15):
-            machine.flow = RETURN if second == 0xFE and opcode == 0x07 else INDIRECT
+            machine.flow = RETURN if second == 0xFE and opcode == 0x07 and _may_return(machine) else INDIRECT
         elif opcode in (0x84, 0x85) or (opcode == 0xEC and code[at + 5] in _RELATIVE_COMPARES):
             machine.go(BRANCH, _relative(code, at, vaddr))
         elif opcode == 0:
@@ -101,6 +102,11 @@ def _is_call(opcode: int, second: int) -> bool:
     return (
         (second == 0xE5 and opcode in (0xC0, 0xA7)) or (opcode == 0x0D and second != 0xE0) or opcode == 0x4D
     )
+
+
+def _may_return(machine: Machine) -> bool:
+    """While its frame stands, Clang's code may use r14 to jump to a case of a switch."""
+    return machine.registers[_LINK] == RETURN_ADDRESS or machine.registers[_SP] >= ENTRY_SP
 
 
 def _relative(code: bytes, at: int, vaddr: int) -> int:
