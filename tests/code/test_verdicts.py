@@ -55,6 +55,9 @@ def test_same_verdicts_from_every_source_of_functions(arch, options):
         pytest.param("55 ff10 4889e5 5d c3", "41 0e10 8602 45 0d06", "keeps", id="tls-call-in-prologue"),
         pytest.param("55 4889e5 85ff 7402 31ed ffd0 5d c3", None, "breaks", id="overwritten-on-one-path"),
         pytest.param("55 4889e5 ffe0 ffd0 5d c3", None, "keeps", id="call-in-a-switch"),
+        pytest.param("55 4889e5 d51889fd d5488d2c24 ffd0 5d c3", RECORD, "keeps", id="r21-is-not-rbp"),
+        pytest.param("55 4889e5 d51055 d5105d ffd0 5d c3", None, "keeps", id="r21-pushed-and-popped"),
+        pytest.param("55 4889e5 d54889e5 ffd0 5d c3", None, "breaks", id="rbp-from-r20"),
         pytest.param("55 4889e5 ffd0 06", None, "unknown", id="not-instructions"),
     ],
 )

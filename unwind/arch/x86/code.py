@@ -11,7 +11,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Final
 
-from unwind_audit.unwind.arch.x86.code_length import LENGTH, MAP_0F, UNDECODED, decode
+from unwind_audit.unwind.arch.x86.code_length import HIGH_REG, HIGH_RM, LENGTH, MAP_0F, UNDECODED, decode
 from unwind_audit.unwind.code.image import MILLICODE, NOWHERE, Image
 from unwind_audit.unwind.code.isa import BREAKS, KEEPS, NO_REGISTER, SHORT_FUNCTION, SKIPS, Isa, any_run_of
 from unwind_audit.unwind.code.machine import (
@@ -148,7 +148,11 @@ class X86(Isa):
             return 1
         opcode_at = at + (decoded >> 4 & 15)
         opcode = code[opcode_at] | decoded & 0xF00
-        if opcode > 0xFF or not self._move(machine, code, opcode_at, opcode, decoded >> 12):
+        if decoded & (HIGH_RM | HIGH_REG):  # We take r16 to r31 to hold nothing of interest.
+            moved = self._move_high(machine, opcode)
+        else:
+            moved = opcode <= 0xFF and self._move(machine, code, opcode_at, opcode, decoded >> 12)
+        if not moved:
             register = _written(code, at, decoded)
             if register != NO_REGISTER:
                 machine.set(register, OTHER)
@@ -179,6 +183,13 @@ class X86(Isa):
         else:
             return (bool(rex & 8) or not self.wide) and _move_word(machine, code, at, opcode, rex)
         return True
+
+    def _move_high(self, machine: Machine, opcode: i64) -> bool:
+        if 0x50 <= opcode <= 0x57:
+            self._push(machine, OTHER)
+        elif 0x58 <= opcode <= 0x5F:
+            self._pop(machine)
+        return 0x50 <= opcode <= 0x5F
 
     def _push(self, machine: Machine, value: int) -> None:
         machine.add(_SP, _SP, -self.word)
@@ -284,6 +295,8 @@ def _written(code: bytes, at: i64, decoded: i64) -> i64:
     opcode = code[at] | decoded & 0x100
     place: i64 = _WRITES[opcode]
     modrm: i64 = code[at + 1]
+    if decoded & (HIGH_REG if place == _IN_REG else HIGH_RM):
+        return NO_REGISTER
     if place == _IN_REG:
         return modrm >> 3 & 7 | decoded >> 11 & 8
     if place == _IN_OPCODE:

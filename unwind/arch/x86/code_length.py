@@ -12,6 +12,8 @@ if TYPE_CHECKING:  # Machine integers when compiled: several times as fast, and 
 # `decode` packs its answer:  REX << 12 | opcode map << 8 | offset of the opcode << 4 | length
 LENGTH: Final = 0xF
 UNDECODED: Final = 0xE01  # One byte, in no opcode map.
+HIGH_RM: Final = 0x100 << 12  # With REX2: the register in ModRM.rm or the opcode is one of r16 to r31.
+HIGH_REG: Final = 0x400 << 12  # So is that in ModRM.reg.
 MAP_0F: Final = 1
 MAP_OTHER: Final = 2
 
@@ -85,7 +87,7 @@ def decode(code: bytes, start: i64, wide: bool) -> i64:
     space: i64 = 0
     if shape & _SPECIAL:
         if opcode == 0xD5 and wide:  # REX2: its payload has the REX bits and chooses the map.
-            rex = 0x40 | code[at + 1] & 0xF
+            rex = 0x40 | code[at + 1] & 0xF | (code[at + 1] & 0x50) << 4
             space = code[at + 1] >> 7
             at += 2
             shape = _TWO_BYTE[code[at]] if space else shapes[code[at]]
