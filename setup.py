@@ -1,6 +1,6 @@
 """Compile the hot modules with mypyc where possible; otherwise install plain Python.
 
-UNWIND_AUDIT_COMPILE=0 never compiles; =1 fails instead of falling back.
+UNWIND_AUDIT_COMPILE=0 never compiles; =1 fails instead of falling back. MYPYC_OPT_LEVEL=0 builds sooner.
 """
 
 import os
@@ -44,8 +44,9 @@ elif "bdist_wheel" in sys.argv:
 
     # Run-time dependencies are absent from the build environment.
     flags = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
+    level = os.environ.get("MYPYC_OPT_LEVEL", "2")
     modules = mypycify(
-        flags + hot_modules(), group_name="unwind_audit._native", opt_level="2", debug_level="0"
+        flags + hot_modules(), group_name="unwind_audit._native", opt_level=level, debug_level="0"
     )
     for module in modules:  # Or else every call between our own functions would go through the PLT.
         module.extra_compile_args.append("-fno-semantic-interposition")
