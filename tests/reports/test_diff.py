@@ -204,7 +204,7 @@ def test_added_package_without_the_flag_is_noted(diff):
 def test_change_in_sound_stacks_comes_with_its_caveat(diff, fields, note):
     sound = recording(outcomes=Outcomes(exact=1000))
     old, new = (tool(binary(), recordings=(each,)) for each in (sound, replace(sound, **fields)))
-    text = " ".join(diff(old, new, "--format", "text").out.split())
+    text = diff(old, new, "--format", "text").words
     assert note in text and ("fell" in text) == ("fell" in note)
 
 

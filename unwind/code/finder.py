@@ -214,13 +214,12 @@ class Finder:
             function.origin = Origin.TOOLCHAIN
         isa = self._isa
         for function in self.functions:
-            lacks = function.verdict is Verdict.SKIPS or function.verdict is Verdict.BREAKS
-            sound = function.in_table and not lacks and function.verdict is not Verdict.UNKNOWN
+            sound = function.in_table and not function.lacks and function.verdict is not Verdict.UNKNOWN
             if sound or function.is_go or function.origin is Origin.TOOLCHAIN:
                 continue
             if self._is_toolchain(function):
                 function.origin = Origin.TOOLCHAIN
-            elif lacks and isa is not None and isa.abi_links:
+            elif function.lacks and isa is not None and isa.abi_links:
                 function.origin = Origin.ASSEMBLY
 
     def _is_toolchain(self, function: Function) -> bool:

@@ -49,3 +49,8 @@ class Function:
     @property
     def end(self) -> int:
         return self.start + self.size
+
+    @property
+    def lacks(self) -> bool:
+        """It makes a call without a record or back chain in place."""
+        return self.verdict is Verdict.SKIPS or self.verdict is Verdict.BREAKS

@@ -124,7 +124,7 @@ def _main_crate_lacks(functions: list[Function], crt_end: int) -> bool:
         if function.start > crt_end and function.origin is Origin.COMPILED:
             if function.verdict is Verdict.KEEPS:
                 return False
-            if function.verdict is Verdict.SKIPS or function.verdict is Verdict.BREAKS:
+            if function.lacks:
                 return True
     return False
 

@@ -48,8 +48,8 @@ def verdict_of(site: Site) -> Verdict:
 
 
 def lacks(site: Site) -> bool:
-    verdict = verdict_of(site)
-    return verdict is Verdict.SKIPS or verdict is Verdict.BREAKS
+    function = site.function
+    return function is not None and function.lacks
 
 
 def missing(site: Site) -> Cause | None:

@@ -15,11 +15,10 @@ class Faults:
         self.lacking_in_table = 0
         self.quirks: dict[Quirk, int] = {}  # Of `lacking`.
         for function in functions:
-            lacks = function.verdict is Verdict.BREAKS or function.verdict is Verdict.SKIPS
             if function.origin is not Origin.COMPILED:
-                if lacks and function.origin is Origin.ASSEMBLY:
+                if function.lacks and function.origin is Origin.ASSEMBLY:
                     self.assembly.append(function)
-            elif lacks:
+            elif function.lacks:
                 self.lacking.append(function)
                 self.lacking_in_table += 1 if function.in_table else 0
                 self.quirks[function.quirk] = self.quirks.get(function.quirk, 0) + 1

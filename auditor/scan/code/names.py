@@ -8,7 +8,7 @@ from unwind_audit.auditor.scan.code.faults import total_size
 from unwind_audit.auditor.scan.code.units import SourceMap, source_name
 from unwind_audit.rules.facts.code import Culprit, Offender, Offenders
 from unwind_audit.rules.producers import shortened
-from unwind_audit.unwind.code.function import Function, Verdict
+from unwind_audit.unwind.code.function import Function
 from unwind_audit.unwind.dwarf.units import Unit
 from unwind_audit.unwind.elf import Elf
 from unwind_audit.unwind.symbols import Symbols, demangled, read_symbols
@@ -40,7 +40,7 @@ class Namer:
         for function in callers:
             unit = self._unit(function)
             total[unit] += 1
-            lacking[unit] += function.verdict is not Verdict.KEEPS
+            lacking[unit] += function.lacks
         return [
             Culprit(self._source(unit), count, total[unit], shortened(unit.producer) if unit else "")
             for unit, count in (+lacking).items()
