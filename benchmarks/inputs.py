@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unwind_audit.errors import Error
-from unwind_audit.unwind.blob import FileBlob
-from unwind_audit.unwind.elf import ET_DYN, ET_EXEC, Elf
+from unwind_audit.unwind.elf.blob import FileBlob
+from unwind_audit.unwind.elf.file import ET_DYN, ET_EXEC, Elf
 
 MB = 1_000_000
 FILES_PER_PACKAGE = 10

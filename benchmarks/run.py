@@ -19,7 +19,7 @@ from typing import NamedTuple
 import inputs
 from inputs import MB, made
 
-from unwind_audit.unwind import elf
+from unwind_audit.unwind.elf import file as elf
 
 PRODUCT = str(Path(sys.executable).with_name("unwind-audit"))
 

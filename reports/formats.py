@@ -3,19 +3,19 @@
 import importlib
 
 from unwind_audit.errors import UsageError
-from unwind_audit.reports.result import Result
+from unwind_audit.reports.model.result import Result
 
 # Format: (module, function).
 _RENDERERS = {
     "text": ("terminal.summary", "render"),
-    "json": ("codec", "to_json"),
+    "json": ("model.codec", "to_json"),
     "html": ("html.report", "render"),
-    "markdown": ("evidence.proposal", "render_markdown"),
-    "wiki": ("evidence.proposal", "render_wiki"),
-    "csv": ("spreadsheet", "render"),
-    "sarif": ("sarif", "render"),
-    "junit": ("junit", "render"),
-    "tmt": ("tmt", "render"),
+    "markdown": ("proposal.proposal", "render_markdown"),
+    "wiki": ("proposal.proposal", "render_wiki"),
+    "csv": ("ci.spreadsheet", "render"),
+    "sarif": ("ci.sarif", "render"),
+    "junit": ("ci.junit", "render"),
+    "tmt": ("ci.tmt", "render"),
 }
 FORMATS = tuple(_RENDERERS)
 
@@ -46,6 +46,6 @@ def render_with_charts(result: Result, format: str, stem: str) -> tuple[str, dic
     """The text of a file named `stem`, and the SVG files, by name, that it expects beside it."""
     if format not in ("markdown", "wiki"):
         return render(result, format), {}
-    from unwind_audit.reports.evidence import markup, proposal
+    from unwind_audit.reports.proposal import markup, proposal
 
     return markup.write(proposal.blocks(result), format, stem)

@@ -4,20 +4,17 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from unwind_audit.rules import sound_stacks
 from unwind_audit.rules.facts.joined import Binary
 from unwind_audit.rules.facts.package import KernelFacts
+from unwind_audit.rules.facts.stacks import StackFacts
+from unwind_audit.rules.registry import all_rules
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Unknown, Violation, all_rules
+from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Unknown, Violation
 
 MAX_EXAMPLES = 5  # Paths kept for each reason that a rule was not checked.
 UNKNOWN_CAUSE = "unknown"
 
 _UNKNOWN_FIX = "Run `unwind-audit inspect` on the file to see what could not be judged, or waive the finding."
-
-
-def rule_ids() -> list[str]:
-    return [*all_rules(), sound_stacks.ID]
 
 
 @dataclass(slots=True)
@@ -79,12 +76,10 @@ class Evaluation:
     def kernel(self, kernel: KernelFacts) -> list[Fault]:
         return self._run(kernel, kernel.arch, kernel.path)
 
-    def recording(self, stacks: sound_stacks.Measurement, arch: str, path: str) -> list[Fault]:
-        score = self._score(sound_stacks.ID, sound_stacks.SEVERITY, arch)
-        violation = score.add(sound_stacks.check(stacks, self._requirements(arch)), path)
-        return [(score, violation)] if violation else []
+    def recording(self, stacks: StackFacts, arch: str, path: str) -> list[Fault]:
+        return self._run(stacks, arch, path)
 
-    def _run(self, subject: Binary | KernelFacts, arch: str, path: str) -> list[Fault]:
+    def _run(self, subject: Binary | KernelFacts | StackFacts, arch: str, path: str) -> list[Fault]:
         key = (type(subject), arch)
         if key not in self._plans:
             rules = (rule for rule in all_rules().values() if rule.subject is type(subject))

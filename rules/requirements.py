@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from unwind_audit.unwind.code.chain import Thresholds
+from unwind_audit.unwind.verdicts.chain import Thresholds
 
 
 class Severity(StrEnum):

@@ -1,16 +1,13 @@
-"""What a rule is, and the registry of all of them."""
+"""What a rule is, and what it can answer."""
 
-import importlib
 import inspect
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Generic, TypeVar
 
-from unwind_audit.rules import checks
 from unwind_audit.rules.facts.joined import Binary
 from unwind_audit.rules.facts.package import KernelFacts
+from unwind_audit.rules.facts.stacks import StackFacts
 from unwind_audit.rules.requirements import Requirements, Severity
 
 
@@ -50,7 +47,7 @@ class Violation:
 
 
 Outcome = Pass | NotApplicable | NotChecked | Unknown | Violation
-Subject = TypeVar("Subject", Binary, KernelFacts)
+Subject = TypeVar("Subject", Binary, KernelFacts, StackFacts)
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,7 @@ class Rule(Generic[Subject]):
     check: Callable[[Subject, Requirements], Outcome]
 
 
-AnyRule = Rule[Binary] | Rule[KernelFacts]
+AnyRule = Rule[Binary] | Rule[KernelFacts] | Rule[StackFacts]
 
 
 def rule(
@@ -75,11 +72,3 @@ def rule(
         return Rule(id, title, severity, inspect.cleandoc(check.__doc__ or ""), subject, check)
 
     return make
-
-
-@cache
-def all_rules() -> dict[str, AnyRule]:
-    """By id, in order of id."""
-    names = (module.name for module in pkgutil.iter_modules(checks.__path__))
-    found = (importlib.import_module(f"{checks.__name__}.{name}").check for name in names)
-    return {rule.id: rule for rule in sorted(found, key=lambda rule: rule.id)}

@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from unwind_audit.rules.topics import Topic, cause_topics, rule_topics
-from unwind_audit.unwind.arch import architectures
+from unwind_audit.auditor.commands.explain import Topic, cause_topics, rule_topics
+from unwind_audit.unwind.architecture import architectures
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/rules.md"
 WIDTH = 110

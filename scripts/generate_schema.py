@@ -1,14 +1,14 @@
 #!/usr/bin/env python3
-"""Writes reports/result.schema.json from the dataclasses of a Result."""
+"""Writes reports/model/result.schema.json from the dataclasses of a Result."""
 
 import json
 from pathlib import Path
 
 import msgspec
 
-from unwind_audit.reports.result import SCHEMA_VERSION, Result
+from unwind_audit.reports.model.result import SCHEMA_VERSION, Result
 
-TARGET = Path(__file__).resolve().parents[1] / "reports/result.schema.json"
+TARGET = Path(__file__).resolve().parents[1] / "reports/model/result.schema.json"
 
 
 def schema() -> str:

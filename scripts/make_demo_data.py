@@ -11,8 +11,9 @@ import sys
 from pathlib import Path
 
 from unwind_audit import Result, render
-from unwind_audit.auditor import demo, illustrations
-from unwind_audit.unwind.arch import named
+from unwind_audit.auditor.audit import illustrations
+from unwind_audit.auditor.commands import demo
+from unwind_audit.unwind.architecture import named
 
 TREE_SOURCE = "profiled/s390x-mixed"
 

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, settings
 
 from support.needs import SHARED
 from unwind_audit.auditor.cli.entry import run
-from unwind_audit.unwind import elf
+from unwind_audit.unwind.elf import file as elf
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -2,12 +2,12 @@
 
 import click
 
-from unwind_audit.auditor import pipeline
+from unwind_audit.auditor.audit import pipeline
+from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.cli import options as shared
 from unwind_audit.auditor.cli.output import Output, emit, output_options
 from unwind_audit.auditor.cli.progress import terminal_progress
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.options import Options
 
 
 @click.command("audit")

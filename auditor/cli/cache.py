@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 import click
 
-from unwind_audit.auditor.cache import store
-from unwind_audit.auditor.cache.version import scanner_version
 from unwind_audit.auditor.cli.status import Status
+from unwind_audit.auditor.store import database
+from unwind_audit.auditor.store.version import scanner_version
 from unwind_audit.text import counted, printable
 
 
@@ -22,9 +22,9 @@ def command(action: str, format_: str) -> Status:
     It holds the facts of scanned files and what debuginfod servers sent, in $XDG_CACHE_HOME/unwind-audit.
     Clearing it is always safe, even during a run.
     """
-    usage = store.usage(scanner_version())
+    usage = database.usage(scanner_version())
     if action == "clear":
-        store.clear()
+        database.clear()
     size = f"{usage.bytes / 1e6:,.1f} MB"
     if format_ == "json":
         click.echo(json.dumps(asdict(usage)))

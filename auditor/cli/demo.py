@@ -4,7 +4,7 @@ import click
 
 from unwind_audit.auditor.cli.output import Output, emit, output_options
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.demo import demo
+from unwind_audit.auditor.commands.demo import demo
 
 
 @click.command("demo")

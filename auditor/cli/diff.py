@@ -6,16 +6,16 @@ from pathlib import Path
 
 import click
 
+from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.cli import options as shared
 from unwind_audit.auditor.cli.output import Writer, format_options, new_screen, print_document
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.diff import compare
-from unwind_audit.auditor.options import Options
-from unwind_audit.auditor.results import SUFFIXES, load_result
-from unwind_audit.auditor.sources.refs import shown
+from unwind_audit.auditor.commands.diff import compare
+from unwind_audit.auditor.inputs.refs import shown
+from unwind_audit.auditor.store.saved_results import SUFFIXES, load_result
 from unwind_audit.errors import UsageError
 from unwind_audit.reports.diff import formats, terminal
-from unwind_audit.reports.result import Result
+from unwind_audit.reports.model.result import Result
 
 
 @click.command("diff")
@@ -61,7 +61,7 @@ def _load(name: str) -> Result:
 
 
 def _audit(name: str, options: Options) -> Result:
-    from unwind_audit.auditor import pipeline
+    from unwind_audit.auditor.audit import pipeline
     from unwind_audit.auditor.cli.progress import terminal_progress
 
     return pipeline.audit([name], options, terminal_progress())

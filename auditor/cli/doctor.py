@@ -6,17 +6,17 @@ import sys
 
 import click
 
+from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.cli import options as shared
 from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.output import new_screen, print_document
 from unwind_audit.auditor.cli.progress import terminal_progress
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.doctor.check import Check, Health
-from unwind_audit.auditor.doctor.host import host_checks
-from unwind_audit.auditor.doctor.kernel import kernel_checks, read_config
-from unwind_audit.auditor.options import Options
-from unwind_audit.auditor.sources.refs import shown
+from unwind_audit.auditor.commands.doctor.host import host_checks
+from unwind_audit.auditor.commands.doctor.kernel import kernel_checks, read_config
+from unwind_audit.auditor.inputs.refs import shown
 from unwind_audit.errors import UnreadableInput
+from unwind_audit.reports.model.doctor import Check, Health
 from unwind_audit.rules.facts.package import KernelFacts
 from unwind_audit.text import counted
 
@@ -68,10 +68,10 @@ def _examine(
     recording: str, paths: tuple[str, ...], kernel: KernelFacts | None, options: Options
 ) -> tuple[list[Check], bool]:
     """The checks, and whether every input could be read."""
-    from unwind_audit.auditor import pipeline  # These are slow to import.
-    from unwind_audit.auditor.doctor.recording import recording_checks, unreadable
-    from unwind_audit.auditor.measure import module_finder
-    from unwind_audit.auditor.recordings.opening import open_recording
+    from unwind_audit.auditor.audit import pipeline  # These are slow to import.
+    from unwind_audit.auditor.commands.doctor.recording import recording_checks, unreadable
+    from unwind_audit.auditor.replay.measure import module_finder
+    from unwind_audit.auditor.replay.opening import open_recording
 
     collected = pipeline.collect(paths, options, terminal_progress())
     finder = module_finder(collected.packages, collected.refs, options)

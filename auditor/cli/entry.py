@@ -9,7 +9,7 @@ import click
 
 from unwind_audit.auditor.cli.group import group
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.process import collect_seldom, skip_last_collection
+from unwind_audit.auditor.system.process import collect_seldom, skip_last_collection
 from unwind_audit.errors import Error, UsageError
 from unwind_audit.text import printable
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import click
 
 from unwind_audit.auditor.cli.status import Status
+from unwind_audit.auditor.commands.explain import cause_topics, rule_topics
 from unwind_audit.errors import UsageError
-from unwind_audit.rules.document import suggestion
-from unwind_audit.rules.topics import cause_topics, rule_topics
+from unwind_audit.rules.config.document import suggestion
 
 _WIDEST = 100
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from unwind_audit import __version__
+from unwind_audit.release import VERSION
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -67,7 +67,7 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit status: 0 passed, 1 violations, 2 bad usage, 3 incomplete, 70 our bug, 130 interrupted.",
 )
-@click.version_option(__version__, message="unwind-audit %(version)s")
+@click.version_option(VERSION, message="unwind-audit %(version)s")
 def group() -> None:
     """Will a profiler get whole stacks through these packages, and if not, which rebuild fixes most?
 

@@ -13,16 +13,16 @@ import click
 
 from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.inspection import Entry, Inspected, Query, inspect
+from unwind_audit.auditor.commands.inspection import Entry, Inspected, Query, inspect
+from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
 from unwind_audit.auditor.sources.local import walk
-from unwind_audit.auditor.sources.refs import Kind, Listing, Ref, Selection
 from unwind_audit.errors import MalformedInput, UsageError
 from unwind_audit.text import counted, printable
-from unwind_audit.unwind.blob import FileBlob
-from unwind_audit.unwind.code.evidence import Evidence
-from unwind_audit.unwind.code.function import Function, Origin, Verdict
-from unwind_audit.unwind.elf import Elf
-from unwind_audit.unwind.symbols import demangled
+from unwind_audit.unwind.elf.blob import FileBlob
+from unwind_audit.unwind.elf.file import Elf
+from unwind_audit.unwind.elf.symbols import demangled
+from unwind_audit.unwind.verdicts.evidence import Evidence
+from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{1,16}")
 _KINDS = (Kind.ELF, Kind.STATIC_ARCHIVE, Kind.RPM, Kind.DEB, Kind.TAR)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from unwind_audit import __version__
 from unwind_audit.auditor.cli.reference import EXIT_STATUSES, Paragraph, entries, introduction
 from unwind_audit.auditor.cli.status import Status
+from unwind_audit.release import VERSION
 
 _FILES = (
     ("unwind-audit.toml", "Settings, read from the working directory. The command line overrides them."),
@@ -28,7 +28,7 @@ def command() -> Status:
 
 
 def _page() -> Iterator[str]:
-    yield f'.TH UNWIND\\-AUDIT 1 "" "unwind\\-audit {__version__}" "User Commands"'
+    yield f'.TH UNWIND\\-AUDIT 1 "" "unwind\\-audit {VERSION}" "User Commands"'
     yield from (".nr HY 0", ".nh", ".ad l")  # A hyphenated option could not be copied.
     yield from (".SH NAME", _roff("unwind-audit - find the packages that break profilers' stacks"))
     yield from (".SH SYNOPSIS", _roff("`unwind-audit` [COMMAND] [OPTIONS] PATH..."))

@@ -4,11 +4,11 @@ from dataclasses import fields
 
 import click
 
-from unwind_audit.auditor import shards
+from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.cli import options as shared
 from unwind_audit.auditor.cli.output import Output, emit, output_options
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.options import Options
+from unwind_audit.auditor.commands.merge import merge
 
 
 @click.command("merge")
@@ -30,4 +30,4 @@ def command(results: tuple[str, ...], options: Options, output: Output) -> Statu
         if source(field.name) is click.core.ParameterSource.COMMANDLINE
         or getattr(options, field.name) != getattr(Options(), field.name)
     }
-    return emit(shards.merge(results, overrides), output)
+    return emit(merge(results, overrides), output)

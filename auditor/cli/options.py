@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from unwind_audit.auditor.options import Options
-from unwind_audit.auditor.sources.refs import Selection
+from unwind_audit.auditor.audit.options import Options
+from unwind_audit.auditor.inputs.refs import Selection
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -161,7 +161,7 @@ def with_options(*groups: tuple[Decorator, ...]) -> Decorator:
 
 
 def _fill_in_settings(given: dict[str, Any]) -> None:
-    from unwind_audit.auditor.settings import load_settings
+    from unwind_audit.auditor.audit.settings import load_settings
 
     settings = load_settings(given.pop("config"))
     for name in _SETTINGS:

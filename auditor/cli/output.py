@@ -14,10 +14,10 @@ import click
 
 from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.files import write_whole
+from unwind_audit.auditor.system.files import write_whole
 from unwind_audit.errors import OutputError
 from unwind_audit.reports.formats import FORMATS, SUFFIXES, render, render_with_charts
-from unwind_audit.reports.result import Result
+from unwind_audit.reports.model.result import Result
 from unwind_audit.reports.terminal import summary
 from unwind_audit.reports.terminal.screen import DEFAULT_WIDTH, Screen
 from unwind_audit.text import path_name

@@ -8,18 +8,18 @@ from pathlib import Path
 
 import click
 
-from unwind_audit.auditor import pipeline
+from unwind_audit.auditor.audit import pipeline
+from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.cli import options as shared
 from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.output import new_screen
 from unwind_audit.auditor.cli.progress import terminal_progress
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.doctor.check import listed
-from unwind_audit.auditor.measure import module_finder
-from unwind_audit.auditor.options import Options
-from unwind_audit.auditor.recordings.opening import STANDARD_INPUT
-from unwind_audit.auditor.recordings.packing import Packed, pack
-from unwind_audit.reports.result import Problem
+from unwind_audit.auditor.record.packing import Packed, pack
+from unwind_audit.auditor.replay.measure import module_finder
+from unwind_audit.auditor.replay.opening import STANDARD_INPUT
+from unwind_audit.reports.model.doctor import listed
+from unwind_audit.reports.model.result import Problem
 from unwind_audit.text import counted, path_name
 from unwind_audit.unwind.corpus.format import SUFFIX
 

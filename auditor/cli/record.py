@@ -7,10 +7,10 @@ import click
 
 from unwind_audit.auditor.cli.pack import CORPUS_FILE, SECRETS, report
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.doctor.samples import LARGEST_DUMP
-from unwind_audit.auditor.recordings.modules import ModuleFinder
-from unwind_audit.auditor.recordings.packing import NothingToPack, pack
-from unwind_audit.auditor.recordings.recorder import Plan, check_ready, private_file_beside, run_perf
+from unwind_audit.auditor.commands.doctor.samples import LARGEST_DUMP
+from unwind_audit.auditor.record.packing import NothingToPack, pack
+from unwind_audit.auditor.record.recorder import Plan, check_ready, private_file_beside, run_perf
+from unwind_audit.auditor.replay.modules import ModuleFinder
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.text import printable
 from unwind_audit.unwind.corpus.format import SUFFIX

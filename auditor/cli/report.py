@@ -6,7 +6,7 @@ import click
 
 from unwind_audit.auditor.cli.output import Output, emit, output_options
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.results import load_result
+from unwind_audit.auditor.store.saved_results import load_result
 
 
 @click.command("report")

@@ -4,17 +4,18 @@ import sys
 
 import click
 
-from unwind_audit.auditor import pipeline, stack_formats
+from unwind_audit.auditor.audit import pipeline
+from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.cli import options as shared
 from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.progress import terminal_progress
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.measure import module_finder
-from unwind_audit.auditor.options import Options
-from unwind_audit.auditor.recordings.opening import open_recording
+from unwind_audit.auditor.commands import stacks as stack_formats
+from unwind_audit.auditor.replay.measure import module_finder
+from unwind_audit.auditor.replay.opening import open_recording
 from unwind_audit.errors import UnreadableInput
-from unwind_audit.reports.result import Problem
-from unwind_audit.unwind.effect.census import walk_samples
+from unwind_audit.reports.model.result import Problem
+from unwind_audit.unwind.blame.totals import walk_samples
 from unwind_audit.unwind.walks.sites import Locator
 
 

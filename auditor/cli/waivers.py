@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
+from unwind_audit.auditor.audit.gate.starter import starter_waivers
 from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.output import print_document
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.files import write_whole
-from unwind_audit.auditor.gate.starter import starter_waivers
-from unwind_audit.auditor.results import load_result
+from unwind_audit.auditor.store.saved_results import load_result
+from unwind_audit.auditor.system.files import write_whole
 from unwind_audit.errors import UsageError
 
 

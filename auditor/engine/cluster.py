@@ -12,12 +12,12 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from unwind_audit.auditor.cache.version import scanner_version
+from unwind_audit.auditor.engine.job import Task
 from unwind_audit.auditor.engine.pool import Pool
 from unwind_audit.auditor.engine.tasks import Outcome, batches, problem
-from unwind_audit.auditor.environment import seconds
-from unwind_audit.auditor.job import Task
-from unwind_audit.auditor.sources.refs import shown
+from unwind_audit.auditor.inputs.refs import shown
+from unwind_audit.auditor.store.version import scanner_version
+from unwind_audit.auditor.system.environment import seconds
 from unwind_audit.errors import Error, UsageError
 
 MAX_WAIT_SECONDS = 60  # For a first worker, or for another after the last has gone.

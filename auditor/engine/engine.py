@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol, Self
 
+from unwind_audit.auditor.engine.job import Job, Task
 from unwind_audit.auditor.engine.tasks import Outcome, attempt, task_of
-from unwind_audit.auditor.job import Job, Task
 from unwind_audit.rules.facts.package import PackageFacts
 
 if TYPE_CHECKING:
-    from unwind_audit.auditor.cache.memory import Memory
+    from unwind_audit.auditor.engine.fact_cache import Memory
 
 # Work this small is over before a worker could start.
 INLINE_JOBS = 16
@@ -81,7 +81,7 @@ class Engine:
         if not self._use_cache or not tasks:
             yield from self._execute(tasks)
             return
-        from unwind_audit.auditor.cache.memory import Memory
+        from unwind_audit.auditor.engine.fact_cache import Memory
 
         self._memory = memory = self._memory or Memory(self._workers)
         unknown = []

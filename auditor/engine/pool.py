@@ -15,10 +15,10 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from unwind_audit.auditor.engine.job import Task
 from unwind_audit.auditor.engine.tasks import REPORT_IT, Outcome, batches, problem
 from unwind_audit.auditor.engine.worker import receive, send
-from unwind_audit.auditor.environment import seconds
-from unwind_audit.auditor.job import Task
+from unwind_audit.auditor.system.environment import seconds
 from unwind_audit.errors import Error
 
 MAX_JOB_SECONDS = 900  # And as much again for each JOB_BYTES_PER_PERIOD that the job reads.

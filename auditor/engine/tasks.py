@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from unwind_audit.auditor.job import Job, Task
+from unwind_audit.auditor.engine.job import Job, Task
+from unwind_audit.auditor.inputs.refs import Ref, shown
 from unwind_audit.auditor.sources.opening import with_failover
-from unwind_audit.auditor.sources.refs import Ref, shown
 from unwind_audit.errors import Error
-from unwind_audit.reports.result import Problem
+from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.facts.package import PackageFacts
 
 Outcome = PackageFacts | Problem

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from unwind_audit.auditor.engine.tasks import attempt
-from unwind_audit.auditor.process import collect_seldom
+from unwind_audit.auditor.system.process import collect_seldom
 
 _LENGTH_BYTES = 8
 

@@ -5,14 +5,15 @@ import sys
 from collections import Counter
 from dataclasses import replace
 
-from unwind_audit.auditor.kernel_config import kernel_facts
-from unwind_audit.auditor.scan import debug, triage
+from unwind_audit.auditor.inputs import triage
+from unwind_audit.auditor.inputs.paths import below_root
+from unwind_audit.auditor.inputs.refs import Kind
+from unwind_audit.auditor.scan import debug
 from unwind_audit.auditor.scan.code.facts import code_facts
 from unwind_audit.auditor.scan.code.units import unit_facts
 from unwind_audit.auditor.scan.dynamic import read_dynamic
-from unwind_audit.auditor.scan.paths import below_root
+from unwind_audit.auditor.scan.kernel_config import kernel_facts
 from unwind_audit.auditor.scan.static import static_facts
-from unwind_audit.auditor.sources.refs import Kind
 from unwind_audit.errors import MalformedInput
 from unwind_audit.rules.facts.debug import DebugFileFacts, Link
 from unwind_audit.rules.facts.package import (
@@ -24,9 +25,9 @@ from unwind_audit.rules.facts.package import (
     Skipped,
 )
 from unwind_audit.text import decode_name
-from unwind_audit.unwind.arch import machine_name
-from unwind_audit.unwind.blob import Blob
-from unwind_audit.unwind.elf import ET_REL, Elf
+from unwind_audit.unwind.architecture import machine_name
+from unwind_audit.unwind.elf.blob import Blob
+from unwind_audit.unwind.elf.file import ET_REL, Elf
 
 MAX_KERNEL_CONFIG = 4 << 20
 

@@ -3,12 +3,12 @@
 import lzma
 import zlib
 
-from unwind_audit.auditor.archives.stream import CHUNK
+from unwind_audit.auditor.inputs.archives.stream import CHUNK
 from unwind_audit.errors import MalformedInput
 from unwind_audit.rules.facts.debug import DebugLink, DebugSections, DwzLink
 from unwind_audit.text import decode_name
-from unwind_audit.unwind.blob import Blob, BytesBlob
-from unwind_audit.unwind.elf import MAGIC, Elf
+from unwind_audit.unwind.elf.blob import Blob, BytesBlob
+from unwind_audit.unwind.elf.file import MAGIC, Elf
 
 MAX_LINK_SECTION = 8192
 

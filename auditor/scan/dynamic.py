@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from unwind_audit.text import decode_name
-from unwind_audit.unwind.elf import ET_EXEC, PT_INTERP, Elf
+from unwind_audit.unwind.elf.file import ET_EXEC, PT_INTERP, Elf
 
 _MAX_STRING = 1024
 _DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_FLAGS_1 = 1, 5, 14, 0x6FFFFFFB

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from unwind_audit.auditor.archives.formats import ARCHIVE_KINDS
-from unwind_audit.auditor.archives.member import SPILL_ABOVE, File, HardLink, release
-from unwind_audit.auditor.scan import triage
+from unwind_audit.auditor.inputs import triage
+from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS
+from unwind_audit.auditor.inputs.archives.member import SPILL_ABOVE, File, HardLink, release
+from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.reading import archive_of, blob_of
 from unwind_audit.auditor.sources.opening import with_failover
-from unwind_audit.auditor.sources.refs import Kind, Ref
 from unwind_audit.errors import UnreadableInput
-from unwind_audit.unwind.blob import Blob
+from unwind_audit.unwind.elf.blob import Blob
 
 _SMALL = 1 << 20  # Never worth a file descriptor.
 

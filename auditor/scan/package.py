@@ -3,13 +3,13 @@
 import os
 from dataclasses import dataclass, replace
 
-from unwind_audit.auditor.archives.formats import ARCHIVE_KINDS
-from unwind_audit.auditor.archives.member import File, HardLink, release
-from unwind_audit.auditor.scan import triage
+from unwind_audit.auditor.inputs import triage
+from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS
+from unwind_audit.auditor.inputs.archives.member import File, HardLink, release
+from unwind_audit.auditor.inputs.paths import installed_at
+from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.contents import Contents
-from unwind_audit.auditor.scan.paths import installed_at
 from unwind_audit.auditor.scan.reading import Digest, archive_of, blob_of, file_name
-from unwind_audit.auditor.sources.refs import Kind, Ref
 from unwind_audit.errors import MalformedInput, UnreadableInput
 from unwind_audit.rules.facts.package import PackageFacts, PackageKind
 from unwind_audit.text import path_name

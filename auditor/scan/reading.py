@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from itertools import chain
 from urllib.parse import unquote, urlsplit
 
-from unwind_audit.auditor.archives.formats import open_archive
-from unwind_audit.auditor.archives.member import MAX_MEMBER_SIZE, SPILL_ABOVE, Archive
-from unwind_audit.auditor.archives.stream import Piece, Stream, chunks_of, watched
+from unwind_audit.auditor.inputs.archives.formats import open_archive
+from unwind_audit.auditor.inputs.archives.member import MAX_MEMBER_SIZE, SPILL_ABOVE, Archive
+from unwind_audit.auditor.inputs.archives.stream import Piece, Stream, chunks_of, watched
+from unwind_audit.auditor.inputs.refs import Ref
 from unwind_audit.auditor.sources.opening import open_ref
-from unwind_audit.auditor.sources.refs import Ref
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.text import path_name
-from unwind_audit.unwind.blob import Blob, BytesBlob, FileBlob
-from unwind_audit.unwind.spill import spilled
+from unwind_audit.unwind.elf.blob import Blob, BytesBlob, FileBlob
+from unwind_audit.unwind.elf.spill import spilled
 
 _SHA256 = "sha256:"
 

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from unwind_audit.auditor.archives import ar
-from unwind_audit.auditor.scan import triage
+from unwind_audit.auditor.inputs import triage
+from unwind_audit.auditor.inputs.archives import ar
 from unwind_audit.auditor.scan.code.facts import archive_code_facts
 from unwind_audit.auditor.scan.code.units import member_unit_facts
 from unwind_audit.errors import MalformedInput
 from unwind_audit.rules.facts.code import CodeFacts
-from unwind_audit.unwind.arch import machine_name
-from unwind_audit.unwind.blob import Blob
-from unwind_audit.unwind.code.chain import Tally
-from unwind_audit.unwind.elf import MAGIC, SHF_EXECINSTR, Elf
+from unwind_audit.unwind.architecture import machine_name
+from unwind_audit.unwind.elf.blob import Blob
+from unwind_audit.unwind.elf.file import MAGIC, SHF_EXECINSTR, Elf
+from unwind_audit.unwind.verdicts.chain import Tally
 
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # LLVM's, bare or wrapped.
 _THIN = "a thin archive holds only the names of its objects"

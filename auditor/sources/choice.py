@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from unwind_audit.auditor.sources.refs import Listing, Ref, Selection
+from unwind_audit.auditor.inputs.refs import Listing, Ref, Selection
 from unwind_audit.auditor.sources.versions import version_key
 
 SOURCE_ARCHES = ("src", "nosrc")

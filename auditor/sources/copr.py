@@ -8,13 +8,13 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlencode
 
+from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
 from unwind_audit.auditor.sources import urls, web
 from unwind_audit.auditor.sources.choice import choose
-from unwind_audit.auditor.sources.refs import Kind, Listing, Ref, Selection
 from unwind_audit.auditor.sources.replies import field, rpm_file_name
 from unwind_audit.auditor.sources.repository import Repository, packages
 from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput, UsageError
-from unwind_audit.reports.result import Build
+from unwind_audit.reports.model.result import Build
 
 FRONTEND_VARIABLE = "UNWIND_AUDIT_COPR_URL"
 FRONTEND = "https://copr.fedorainfracloud.org"

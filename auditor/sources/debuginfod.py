@@ -7,17 +7,17 @@ from contextlib import suppress
 from functools import partial
 from typing import BinaryIO, Literal
 
-from unwind_audit.auditor.archives.stream import chunks_of
-from unwind_audit.auditor.cache import store
-from unwind_audit.auditor.files import replacing
+from unwind_audit.auditor.inputs.archives.stream import chunks_of
+from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, shown
 from unwind_audit.auditor.sources import urls, web
 from unwind_audit.auditor.sources.opening import open_ref, open_regular, with_failover
-from unwind_audit.auditor.sources.refs import Kind, Listing, Ref, shown
-from unwind_audit.auditor.threads import in_threads
+from unwind_audit.auditor.store import database
+from unwind_audit.auditor.system.files import replacing
+from unwind_audit.auditor.system.threads import in_threads
 from unwind_audit.errors import Error, MalformedInput, UnreadableInput, UsageError
-from unwind_audit.unwind.blob import Blob, FileBlob
-from unwind_audit.unwind.elf import Elf
-from unwind_audit.unwind.spill import spilled
+from unwind_audit.unwind.elf.blob import Blob, FileBlob
+from unwind_audit.unwind.elf.file import Elf
+from unwind_audit.unwind.elf.spill import spilled
 
 Artifact = Literal["executable", "debuginfo"]
 
@@ -38,7 +38,7 @@ class Debuginfod:
         """None if no server has it. Raises `UnreadableInput` if one that failed might have."""
         if not _BUILD_ID.fullmatch(build_id):
             return None
-        kept = store.directory() / store.DEBUGINFOD / f"{build_id}.{artifact}"
+        kept = database.directory() / database.DEBUGINFOD / f"{build_id}.{artifact}"
         if self._use_cache:
             with suppress(Error):
                 return _verified(open_regular(str(kept)), build_id)

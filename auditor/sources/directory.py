@@ -2,9 +2,9 @@
 
 import os
 
+from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection, shown
 from unwind_audit.auditor.sources.choice import choose
 from unwind_audit.auditor.sources.local import walk
-from unwind_audit.auditor.sources.refs import Kind, Listing, Ref, Selection, shown
 
 _USUAL_PLACES = ("", "os", "debug", "debug/tree")
 

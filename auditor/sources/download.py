@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, BinaryIO
 
+from unwind_audit.auditor.inputs.refs import Ref
 from unwind_audit.auditor.sources import checksums, web
-from unwind_audit.auditor.sources.opening import BadCopy
-from unwind_audit.auditor.sources.refs import Ref
-from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput
+from unwind_audit.errors import BadCopy, LimitExceeded, MalformedInput, UnreadableInput
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer

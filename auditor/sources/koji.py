@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qs
 
+from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
 from unwind_audit.auditor.sources import urls, web
 from unwind_audit.auditor.sources.choice import choose
-from unwind_audit.auditor.sources.refs import Kind, Listing, Ref, Selection
 from unwind_audit.auditor.sources.replies import field, rpm_file_name
 from unwind_audit.errors import MalformedInput, UnreadableInput, UsageError
 

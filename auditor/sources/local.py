@@ -7,13 +7,18 @@ are part of the image; anywhere else, whatever could hide an input is a problem.
 import os
 import stat
 
-from unwind_audit.auditor.recordings.opening import looks_like_recording
-from unwind_audit.auditor.scan import triage
-from unwind_audit.auditor.scan.paths import installed_at
-from unwind_audit.auditor.scan.recognise import identified, is_named_as_package, machine_of, recognise
+from unwind_audit.auditor.inputs import triage
+from unwind_audit.auditor.inputs.paths import installed_at
+from unwind_audit.auditor.inputs.recognise import (
+    identified,
+    is_named_as_package,
+    looks_like_recording,
+    machine_of,
+    recognise,
+)
+from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
 from unwind_audit.auditor.sources.choice import choose
 from unwind_audit.auditor.sources.opening import open_regular
-from unwind_audit.auditor.sources.refs import Kind, Listing, Ref, Selection
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.text import path_name
 

@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping
 from urllib.parse import unquote, urlencode
 
+from unwind_audit.auditor.inputs.refs import Listing, Ref, Selection, shown
 from unwind_audit.auditor.sources import checksums, urls, web
 from unwind_audit.auditor.sources.choice import choose
 from unwind_audit.auditor.sources.opening import open_regular
 from unwind_audit.auditor.sources.records import Record, records
-from unwind_audit.auditor.sources.refs import Listing, Ref, Selection, shown
 from unwind_audit.auditor.sources.repository import REPOMD, Repository, packages
 from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput, UsageError
 

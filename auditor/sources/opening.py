@@ -6,18 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import BinaryIO, TypeVar
 
+from unwind_audit.auditor.inputs.refs import Ref
 from unwind_audit.auditor.sources import checksums
-from unwind_audit.auditor.sources.refs import Ref
-from unwind_audit.errors import UnreadableInput
+from unwind_audit.errors import BadCopy, UnreadableInput
 
 T = TypeVar("T")
 
 MAX_FAILOVERS = 8
 _STALE_METADATA = "fetch it again, or run createrepo_c if the change was meant"
-
-
-class BadCopy(UnreadableInput):
-    """What a server sent was not the file. Opening it again tries another copy."""
 
 
 def open_ref(ref: Ref) -> AbstractContextManager[BinaryIO]:

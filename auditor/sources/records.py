@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from xml.parsers import expat
 
-from unwind_audit.auditor.archives.stream import Piece
+from unwind_audit.auditor.inputs.archives.stream import Piece
 from unwind_audit.errors import LimitExceeded, MalformedInput
 
 MAX_XML_BYTES = 4 << 30  # Fedora's primary.xml has under 300 MB.

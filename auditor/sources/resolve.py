@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from functools import cache
 from urllib.parse import unquote
 
+from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
 from unwind_audit.auditor.sources import urls
 from unwind_audit.auditor.sources.choice import add_debug_packages
 from unwind_audit.auditor.sources.directory import list_path
-from unwind_audit.auditor.sources.refs import Kind, Listing, Ref, Selection
 from unwind_audit.errors import UnreadableInput
 
 # The first pattern to match gives the `module.function` that lists an input. They are imported only then,

@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
+from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
 from unwind_audit.auditor.sources import urls, web
 from unwind_audit.auditor.sources.choice import choose
-from unwind_audit.auditor.sources.refs import Kind, Listing, Ref, Selection
 from unwind_audit.auditor.sources.repository import REPOMD, Repository, packages
 from unwind_audit.errors import UnreadableInput
 

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 import requests
 import urllib3
 
-from unwind_audit import __version__
-from unwind_audit.auditor.environment import seconds
+from unwind_audit.auditor.system.environment import seconds
 from unwind_audit.errors import LimitExceeded, UnreadableInput
+from unwind_audit.release import VERSION
 
 TIMEOUT_VARIABLE = "UNWIND_AUDIT_HTTP_TIMEOUT"
 MAX_SILENCE_SECONDS = 30
@@ -257,7 +257,7 @@ def _session() -> requests.Session:
     if not hasattr(_of_thread, "session"):
         session = requests.Session()
         session.max_redirects = MAX_REDIRECTS
-        session.headers.update({"User-Agent": f"unwind-audit/{__version__}", "Accept-Encoding": "identity"})
+        session.headers.update({"User-Agent": f"unwind-audit/{VERSION}", "Accept-Encoding": "identity"})
         session.hooks["response"].append(_skip_redirect_body)
         _of_thread.session = session
     found: requests.Session = _of_thread.session

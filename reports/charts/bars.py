@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from unwind_audit.reports import wording
 from unwind_audit.reports.charts.canvas import Chart, across
-from unwind_audit.reports.effect import Recording
-from unwind_audit.reports.elements import Markup, el
-from unwind_audit.reports.figures import percent
+from unwind_audit.reports.charts.elements import Markup, el
+from unwind_audit.reports.content import wording
+from unwind_audit.reports.content.figures import percent
+from unwind_audit.reports.model.recording import Recording
 from unwind_audit.text import counted
 
 _WIDTH = 760

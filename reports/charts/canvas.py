@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from unwind_audit.reports.elements import Markup, asset, el
+from unwind_audit.reports.charts.elements import Markup, asset, el
 
 _MARGIN = 16
 _TITLE_HEIGHT = 30

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from unwind_audit.reports import wording
 from unwind_audit.reports.charts.canvas import Chart
-from unwind_audit.reports.effect import Recording
-from unwind_audit.reports.elements import Markup, el
-from unwind_audit.reports.figures import clipped, percent_range
+from unwind_audit.reports.charts.elements import Markup, el
+from unwind_audit.reports.content import wording
+from unwind_audit.reports.content.figures import clipped, percent_range
+from unwind_audit.reports.model.recording import Recording
 
 _STEPS = 7
 _SHORT = 4  # Points that fit a phone.

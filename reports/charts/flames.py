@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from unwind_audit.reports.charts.canvas import Chart, across
-from unwind_audit.reports.effect import Recording
-from unwind_audit.reports.elements import Markup, el
-from unwind_audit.reports.figures import brief, clipped, percent
+from unwind_audit.reports.charts.elements import Markup, el
+from unwind_audit.reports.content.figures import brief, clipped, percent
+from unwind_audit.reports.model.recording import Recording
 from unwind_audit.text import counted
 
 MAX_DEPTH = 64

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from unwind_audit.reports import overview, wording
-from unwind_audit.reports.diff.model import KINDS, Detail, Diff, Effect, Measurement, Total
-from unwind_audit.reports.figures import listed, percent, size
-from unwind_audit.reports.tables import Cell, Code, Figure, State, Table
+from unwind_audit.reports.content import overview, wording
+from unwind_audit.reports.content.figures import listed, percent, size
+from unwind_audit.reports.content.tables import Cell, Code, Figure, State, Table
+from unwind_audit.reports.model.diff import KINDS, Detail, Diff, Effect, Measurement, Total
 from unwind_audit.text import counted
 
 SIZES_LEAD = "Of the binaries that were rebuilt. A new version changes sizes too, not only a flag."

@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from unwind_audit.reports import overview, spreadsheet, wording
 from unwind_audit.reports.charts.bars import bar, comparison_chart, swatch
-from unwind_audit.reports.codec import to_json
+from unwind_audit.reports.charts.elements import Child, Markup, el
+from unwind_audit.reports.ci import spreadsheet
+from unwind_audit.reports.content import overview, wording
+from unwind_audit.reports.content.figures import size
 from unwind_audit.reports.diff import content, terminal
-from unwind_audit.reports.diff.model import Diff, Effect
-from unwind_audit.reports.elements import Child, Markup, el
-from unwind_audit.reports.evidence import markup
-from unwind_audit.reports.evidence.markup import Block, Bullets, Heading, Paragraph
-from unwind_audit.reports.figures import size
 from unwind_audit.reports.html import parts
+from unwind_audit.reports.model.codec import to_json
+from unwind_audit.reports.model.diff import Diff, Effect
+from unwind_audit.reports.proposal import markup
+from unwind_audit.reports.proposal.markup import Block, Bullets, Heading, Paragraph
 from unwind_audit.reports.terminal.screen import Screen
 
 FORMATS = ("text", "json", "html", "markdown", "wiki", "csv")

@@ -2,9 +2,9 @@
 
 from itertools import islice
 
+from unwind_audit.reports.content.tables import Table, plain
 from unwind_audit.reports.diff import content
-from unwind_audit.reports.diff.model import KINDS, Change, Diff, Kind
-from unwind_audit.reports.tables import Table, plain
+from unwind_audit.reports.model.diff import KINDS, Change, Diff, Kind
 from unwind_audit.reports.terminal.screen import Screen
 from unwind_audit.text import counted
 

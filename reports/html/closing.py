@@ -1,10 +1,10 @@
 """The end of the report: reach, what was not checked, and the method."""
 
-from unwind_audit.reports import overview, tables
-from unwind_audit.reports.elements import Child, Markup, el
+from unwind_audit.reports.charts.elements import Child, Markup, el
+from unwind_audit.reports.content import overview, tables
 from unwind_audit.reports.html import parts
 from unwind_audit.reports.html.parts import Links
-from unwind_audit.reports.result import Result, RuleText
+from unwind_audit.reports.model.result import Result, RuleText
 
 _PROBLEMS_ROOM = 150_000
 

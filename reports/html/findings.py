@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from unwind_audit.reports import overview, tables
-from unwind_audit.reports.elements import Child, Markup, el
-from unwind_audit.reports.figures import clipped, listed, percent, size
+from unwind_audit.reports.charts.elements import Child, Markup, el
+from unwind_audit.reports.content import overview, tables
+from unwind_audit.reports.content.figures import clipped, listed, percent, size
+from unwind_audit.reports.content.sources import STANDINGS, Fault, Source
+from unwind_audit.reports.content.tables import Address, Cell, Code, Figure, Table
 from unwind_audit.reports.html import parts
-from unwind_audit.reports.result import Binary, Finding, Package, Result
-from unwind_audit.reports.sources import STANDINGS, Fault, Source
-from unwind_audit.reports.tables import Address, Cell, Code, Figure, Table
+from unwind_audit.reports.model.result import Binary, Finding, Package, Result
 
 _FUNCTIONS = 12
 _FUNCTION_LENGTH = 160

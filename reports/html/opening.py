@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from unwind_audit.reports import overview, tables, wording
 from unwind_audit.reports.charts.bars import bar, swatch
-from unwind_audit.reports.effect import Recording
-from unwind_audit.reports.elements import Child, Markup, el
-from unwind_audit.reports.figures import clipped, listed, percent, percent_range
+from unwind_audit.reports.charts.elements import Child, Markup, el
+from unwind_audit.reports.content import overview, tables, wording
+from unwind_audit.reports.content.figures import clipped, listed, percent, percent_range
 from unwind_audit.reports.html import parts
-from unwind_audit.reports.result import Check, Result
+from unwind_audit.reports.model.recording import Recording
+from unwind_audit.reports.model.result import Check, Result
 from unwind_audit.text import counted
 
 _TITLE_LENGTH = 70

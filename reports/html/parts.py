@@ -6,8 +6,18 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from unwind_audit.reports.charts.canvas import patterns
-from unwind_audit.reports.elements import Child, Markup, asset, csp_hash, el, joined
-from unwind_audit.reports.tables import Address, Cell, Code, Figure, Prose, SourceName, State, Table, plain
+from unwind_audit.reports.charts.elements import Child, Markup, asset, csp_hash, el, joined
+from unwind_audit.reports.content.tables import (
+    Address,
+    Cell,
+    Code,
+    Figure,
+    Prose,
+    SourceName,
+    State,
+    Table,
+    plain,
+)
 from unwind_audit.text import counted
 
 TABLE_ROOM = 60_000  # Bytes.

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from unwind_audit.reports import overview, wording
-from unwind_audit.reports.elements import Child, Markup, el, joined
+from unwind_audit.reports.charts.elements import Child, Markup, el, joined
+from unwind_audit.reports.content import overview, wording
+from unwind_audit.reports.content.sources import Source, by_source
 from unwind_audit.reports.html import closing, findings, opening, parts, samples
 from unwind_audit.reports.html.parts import Links
-from unwind_audit.reports.result import Result
-from unwind_audit.reports.sources import Source, by_source
+from unwind_audit.reports.model.result import Result
 from unwind_audit.text import counted, printable
 
 # Bytes.

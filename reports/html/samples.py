@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from unwind_audit.reports import overview, tables, wording
 from unwind_audit.reports.charts import flames
 from unwind_audit.reports.charts.bars import bar, swatch
 from unwind_audit.reports.charts.curve import plan_chart
-from unwind_audit.reports.effect import Recording
-from unwind_audit.reports.elements import Child, Markup, el
-from unwind_audit.reports.figures import percent
+from unwind_audit.reports.charts.elements import Child, Markup, el
+from unwind_audit.reports.content import overview, tables, wording
+from unwind_audit.reports.content.figures import percent
 from unwind_audit.reports.html import parts
 from unwind_audit.reports.html.parts import Links
-from unwind_audit.reports.result import Result
+from unwind_audit.reports.model.recording import Recording
+from unwind_audit.reports.model.result import Result
 from unwind_audit.text import counted
 
 # Bytes.

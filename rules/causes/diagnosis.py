@@ -4,26 +4,38 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from unwind_audit.rules import causes
-from unwind_audit.rules.causes import Cause
+from unwind_audit.rules.causes import catalogue
+from unwind_audit.rules.causes.catalogue import Cause
+from unwind_audit.rules.causes.producers import (
+    Setting,
+    by_setting,
+    opposite,
+    parse_producer,
+    setting,
+    unit_groups,
+)
+from unwind_audit.rules.causes.wording import share
 from unwind_audit.rules.facts.code import Culprit
 from unwind_audit.rules.facts.joined import Binary
 from unwind_audit.rules.facts.package import BinaryKind
-from unwind_audit.rules.producers import Setting, by_setting, opposite, parse_producer, setting, unit_groups
-from unwind_audit.rules.wording import share
 from unwind_audit.text import counted
-from unwind_audit.unwind.arch import named
-from unwind_audit.unwind.arch.architecture import Architecture, Link
-from unwind_audit.unwind.code.chain import Thresholds
-from unwind_audit.unwind.code.function import Quirk
+from unwind_audit.unwind.architecture import Architecture, Link, named
+from unwind_audit.unwind.verdicts.chain import Thresholds
+from unwind_audit.unwind.verdicts.function import Quirk
 
 _BY_QUIRK = {
-    Quirk.FRAME_POINTER_ONLY: causes.FRAME_POINTER_ONLY,
-    Quirk.PACKED_STACK: causes.PACKED_STACK,
-    Quirk.NOT_APCS: causes.NOT_APCS,
-    Quirk.THUMB: causes.THUMB,
+    Quirk.FRAME_POINTER_ONLY: catalogue.FRAME_POINTER_ONLY,
+    Quirk.PACKED_STACK: catalogue.PACKED_STACK,
+    Quirk.NOT_APCS: catalogue.NOT_APCS,
+    Quirk.THUMB: catalogue.THUMB,
 }
-_OF_A_PART = (causes.ESCAPED_OBJECT, causes.OVERRIDDEN, causes.ASSEMBLY, causes.UNDETERMINED, causes.CGO)
+_OF_A_PART = (
+    catalogue.ESCAPED_OBJECT,
+    catalogue.OVERRIDDEN,
+    catalogue.ASSEMBLY,
+    catalogue.UNDETERMINED,
+    catalogue.CGO,
+)
 _RUST_FLAGS = {
     Link.FRAME_POINTER: "-C force-frame-pointers=yes",
     Link.BACKCHAIN: "-C target-feature=+backchain",
@@ -51,10 +63,10 @@ class Diagnosis:
         self.of_a_part = self.cause in _OF_A_PART
         tally = self._code.tally
         # Whether it helps to know which functions are at fault.
-        self.names_matter = self.of_a_part or (tally.keeps > tally.lacking and self.cause is not causes.GO)
+        self.names_matter = self.of_a_part or (tally.keeps > tally.lacking and self.cause is not catalogue.GO)
 
     def fix(self) -> str:
-        flags = _RUST_FLAGS[self._arch.link] if self.cause is causes.RUST else " ".join(self._arch.flags)
+        flags = _RUST_FLAGS[self._arch.link] if self.cause is catalogue.RUST else " ".join(self._arch.flags)
         return self.cause.fix_for(self._binary.package.kind, flags or "the distribution's flags")
 
     def evidence(self) -> Iterator[str]:
@@ -65,9 +77,9 @@ class Diagnosis:
             yield from map(self._describe, self._code.culprits)
             if more := self._code.culprit_count - len(self._code.culprits):
                 yield f"and {counted(more, 'more file')}"
-        if self._flag and self.cause is causes.RUST and not self._main_culprit():
+        if self._flag and self.cause is catalogue.RUST and not self._main_culprit():
             yield f"any C or C++ among them needs {self._flag} instead: the debug file would tell"
-        if self._flag and self.cause not in (causes.GO, causes.RUST, causes.OTHER_TOOLCHAIN):
+        if self._flag and self.cause not in (catalogue.GO, catalogue.RUST, catalogue.OTHER_TOOLCHAIN):
             if self._is_static_program():
                 yield "it is linked statically, so the C library's archive needs the flag too"
             if self._may_be_assembly():
@@ -103,33 +115,35 @@ class Diagnosis:
     def _cause(self) -> Cause:
         code = self._code
         if code.toolchain == "go":
-            return causes.CGO if self._arch.name in _GO_LINKS_FRAMES and code.lacking_in_table else self._go()
+            return (
+                catalogue.CGO if self._arch.name in _GO_LINKS_FRAMES and code.lacking_in_table else self._go()
+            )
         if foreign := self._foreign():
             return foreign
         if code.quirk in _BY_QUIRK:
             return _BY_QUIRK[code.quirk]
         if not self._flag:  # The ABI demands the chain, so no compiler leaves it out.
             return (
-                causes.UNDETERMINED
+                catalogue.UNDETERMINED
                 if self._units[Setting.ABSENT] and self._main_culprit()
-                else causes.ASSEMBLY
+                else catalogue.ASSEMBLY
             )
         if self._whole_build():
-            by_optflags = {None: causes.FLAG_MISSING, Setting.GIVEN: causes.FLAGS_IGNORED}
-            return by_optflags.get(self._optflags, causes.OPTED_OUT)
+            by_optflags = {None: catalogue.FLAG_MISSING, Setting.GIVEN: catalogue.FLAGS_IGNORED}
+            return by_optflags.get(self._optflags, catalogue.OPTED_OUT)
         return self._part()
 
     def _go(self) -> Cause:
-        return causes.ASSEMBLY if self._arch.name in _GO_LINKS_FRAMES else causes.GO
+        return catalogue.ASSEMBLY if self._arch.name in _GO_LINKS_FRAMES else catalogue.GO
 
     def _foreign(self) -> Cause | None:
         """By the compiler of most functions at fault: Rust can have C in it, and the reverse."""
         producer = parse_producer(culprit.producer) if (culprit := self._main_culprit()) else None
         if producer and "rustc" in producer.compiler:
-            return causes.RUST
+            return catalogue.RUST
         if producer and producer.compiler and not producer.compiler.startswith("GNU AS "):
-            return causes.OTHER_TOOLCHAIN if producer.is_foreign else None
-        return {"": None, "rust": causes.RUST}.get(self._code.toolchain, causes.OTHER_TOOLCHAIN)
+            return catalogue.OTHER_TOOLCHAIN if producer.is_foreign else None
+        return {"": None, "rust": catalogue.RUST}.get(self._code.toolchain, catalogue.OTHER_TOOLCHAIN)
 
     def _main_culprit(self) -> Culprit | None:
         """The worst of those whose producer made most of the functions at fault, if DWARF describes them."""
@@ -175,12 +189,12 @@ class Diagnosis:
         culprit = self._main_culprit()
         said = self._setting_of(culprit) if culprit else None
         if said is Setting.GIVEN:
-            return causes.OVERRIDDEN
+            return catalogue.OVERRIDDEN
         # DWARF says that it is compiled code. An archive's member may as well be assembly.
         whole_file = culprit is not None and culprit.lacking == culprit.callers
         if said or whole_file or self._lie_together():
-            return causes.ESCAPED_OBJECT
-        return causes.UNDETERMINED
+            return catalogue.ESCAPED_OBJECT
+        return catalogue.UNDETERMINED
 
     def _setting_of(self, culprit: Culprit) -> Setting | None:
         producer = parse_producer(culprit.producer)

@@ -1,8 +1,8 @@
-from unwind_audit.rules.chains import check_chain
+from unwind_audit.rules.causes.chains import check_chain
 from unwind_audit.rules.facts.joined import Binary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import Outcome, rule
-from unwind_audit.unwind.arch.architecture import Link
+from unwind_audit.unwind.architecture import Link
 
 
 @rule("backchain", Binary, title="Functions do not store the back chain", severity=Severity.ERROR)

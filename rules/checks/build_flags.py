@@ -1,11 +1,11 @@
 from collections.abc import Iterator, Sequence
 
+from unwind_audit.rules.causes.producers import Setting, by_setting, opposite, parse_producer, unit_groups
+from unwind_audit.rules.causes.wording import listed, share
 from unwind_audit.rules.facts.code import UnitGroup
 from unwind_audit.rules.facts.joined import Binary
-from unwind_audit.rules.producers import Setting, by_setting, opposite, parse_producer, unit_groups
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import NotApplicable, NotChecked, Outcome, Pass, Violation, rule
-from unwind_audit.rules.wording import listed, share
 
 
 @rule(

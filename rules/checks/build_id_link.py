@@ -1,4 +1,4 @@
-from unwind_audit.rules.debug_files import is_linked, layout_of, without_file
+from unwind_audit.rules.causes.debug_files import is_linked, layout_of, without_file
 from unwind_audit.rules.facts.joined import Binary
 from unwind_audit.rules.facts.package import PackageKind
 from unwind_audit.rules.requirements import DebugLayout, Requirements, Severity

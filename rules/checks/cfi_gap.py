@@ -1,7 +1,7 @@
+from unwind_audit.rules.causes.wording import naming, places, table_advice
 from unwind_audit.rules.facts.joined import Binary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
-from unwind_audit.rules.wording import naming, places, table_advice
 from unwind_audit.text import counted
 
 

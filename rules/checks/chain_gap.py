@@ -1,9 +1,9 @@
-from unwind_audit.rules.chains import assembly_violation, compiled_violation
+from unwind_audit.rules.causes.chains import assembly_violation, compiled_violation
 from unwind_audit.rules.facts.joined import Binary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, rule
-from unwind_audit.unwind.arch import named
-from unwind_audit.unwind.code.chain import Chain, chain_of
+from unwind_audit.unwind.architecture import named
+from unwind_audit.unwind.verdicts.chain import Chain, chain_of
 
 
 @rule("chain-gap", Binary, title="Single functions break an otherwise sound chain", severity=Severity.NOTE)

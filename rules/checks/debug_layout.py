@@ -1,6 +1,6 @@
 import posixpath
 
-from unwind_audit.rules.debug_files import layout_of, without_file
+from unwind_audit.rules.causes.debug_files import layout_of, without_file
 from unwind_audit.rules.facts.joined import Binary, Place
 from unwind_audit.rules.requirements import DebugLayout, Requirements, Severity
 from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule

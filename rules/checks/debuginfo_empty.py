@@ -1,4 +1,4 @@
-from unwind_audit.rules.debug_files import has_own_code, without_file
+from unwind_audit.rules.causes.debug_files import has_own_code, without_file
 from unwind_audit.rules.facts.joined import Binary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule

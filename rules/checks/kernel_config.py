@@ -1,7 +1,7 @@
 """The rule `kernel-config`."""
 
+from unwind_audit.rules.causes.kernel import State, configured_abilities, user_walker
 from unwind_audit.rules.facts.package import KernelFacts
-from unwind_audit.rules.kernel import State, configured_abilities, user_walker
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import Outcome, Pass, Unknown, Violation, rule
 

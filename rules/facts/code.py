@@ -7,8 +7,8 @@ import sys
 from dataclasses import dataclass
 from enum import StrEnum
 
-from unwind_audit.unwind.code.chain import Tally
-from unwind_audit.unwind.code.function import Origin, Quirk, Verdict
+from unwind_audit.unwind.verdicts.chain import Tally
+from unwind_audit.unwind.verdicts.function import Origin, Quirk, Verdict
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,12 +6,13 @@ The names in `__all__` are the whole public API; every submodule is private. See
 from typing import TYPE_CHECKING, Any
 
 from unwind_audit.errors import Error
+from unwind_audit.release import VERSION
 
 if TYPE_CHECKING:
     from unwind_audit.api import Result, audit, load_result, render
 
 __all__ = ["Error", "Result", "audit", "load_result", "render"]
-__version__ = "0.1.0"
+__version__ = VERSION
 
 
 def __getattr__(name: str) -> Any:

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterable
 
-from unwind_audit.auditor import pipeline, results
-from unwind_audit.auditor.options import FailOn, Options
-from unwind_audit.auditor.sources.refs import Selection
+from unwind_audit.auditor.audit import pipeline
+from unwind_audit.auditor.audit.options import FailOn, Options
+from unwind_audit.auditor.inputs.refs import Selection
+from unwind_audit.auditor.store import saved_results
 from unwind_audit.errors import UsageError
 from unwind_audit.reports import formats
-from unwind_audit.reports.result import Result
+from unwind_audit.reports.model.result import Result
 
 __all__ = ["Result", "audit", "load_result", "render"]
 
@@ -55,7 +56,7 @@ def audit(
 
 def load_result(path: Path) -> Result:
     """Opens a .json or .json.gz result of this or any earlier release."""
-    return results.load_result(os.fspath(path))
+    return saved_results.load_result(os.fspath(path))
 
 
 def render(result: Result, format: str) -> str:

@@ -29,5 +29,9 @@ class LimitExceeded(MalformedInput):
     """The input is beyond one of the limits in docs/limits.md."""
 
 
+class BadCopy(UnreadableInput):
+    """What a server sent was not the file. Opening it again tries another copy."""
+
+
 class OutputError(Error):
     """A report or corpus cannot be written. Exit status 3."""

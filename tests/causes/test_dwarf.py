@@ -12,14 +12,14 @@ from support.dwarfwriter import ASSEMBLY, FLAGGED, Unit, dwarf
 from support.elfwriter import Section, load, write_elf
 from unwind_audit.auditor.scan.code.units import unit_facts
 from unwind_audit.errors import LimitExceeded, MalformedInput
-from unwind_audit.unwind.blob import BytesBlob, SliceBlob
-from unwind_audit.unwind.dwarf import entries as dwarf_entries
-from unwind_audit.unwind.dwarf import sections as dwarf_sections
-from unwind_audit.unwind.dwarf import units as dwarf_module
-from unwind_audit.unwind.dwarf.sections import DebugSections
-from unwind_audit.unwind.dwarf.units import Dwarf, shared_producers
-from unwind_audit.unwind.elf import ET_REL, SHF_COMPRESSED
-from unwind_audit.unwind.symbols import read_symbols
+from unwind_audit.unwind.elf.blob import BytesBlob, SliceBlob
+from unwind_audit.unwind.elf.dwarf import entries as dwarf_entries
+from unwind_audit.unwind.elf.dwarf import sections as dwarf_sections
+from unwind_audit.unwind.elf.dwarf import units as dwarf_module
+from unwind_audit.unwind.elf.dwarf.sections import DebugSections
+from unwind_audit.unwind.elf.dwarf.units import Dwarf, shared_producers
+from unwind_audit.unwind.elf.file import ET_REL, SHF_COMPRESSED
+from unwind_audit.unwind.elf.symbols import read_symbols
 from unwind_audit.zstd import zstd
 
 
@@ -136,7 +136,7 @@ def two_frames(data):
 @pytest.mark.parametrize(("method", "compress"), [(1, zlib.compress), (2, two_frames)])
 def test_large_compressed_sections_are_expanded_outside_memory(monkeypatch, method, compress):
     monkeypatch.setattr(dwarf_sections, "MAX_EXPANDED_IN_MEMORY", 0)
-    monkeypatch.setattr("unwind_audit.unwind.compressed._CHUNK", 16)
+    monkeypatch.setattr("unwind_audit.unwind.elf.compressed._CHUNK", 16)
     sections = dwarf(*(Unit(f"{n}.c", FLAGGED) for n in range(5)))
     assert read(elf([compressed(s, method, compress(s.data)) for s in sections])) == read(elf(sections))
     with pytest.raises(MalformedInput, match="does not expand to the"):

@@ -3,8 +3,8 @@ import runpy
 import pytest
 
 from support.needs import ROOT
-from unwind_audit.rules.causes import CAUSES
-from unwind_audit.rules.rule import all_rules
+from unwind_audit.rules.causes.catalogue import CAUSES
+from unwind_audit.rules.registry import all_rules
 
 NAMES = [*sorted([*all_rules(), "sound-stacks"]), *CAUSES]
 

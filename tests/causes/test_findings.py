@@ -5,7 +5,7 @@ import pytest
 from support.dwarfwriter import ASSEMBLY, FLAGGED, RUST, UNFLAGGED, Unit, dwarf
 from support.elfwriter import TEXT, Function, Section, keeping, lacking, load, program, write_elf
 from support.rpmwriter import write_rpm
-from unwind_audit.unwind.elf import ET_EXEC
+from unwind_audit.unwind.elf.file import ET_EXEC
 
 X86 = "x86_64"
 ASKED = "-O2 -g -fno-omit-frame-pointer"

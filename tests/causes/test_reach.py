@@ -1,8 +1,8 @@
-from unwind_audit.auditor.reach import reach
+from unwind_audit.auditor.audit.reach import reach
 from unwind_audit.rules.facts.code import CodeFacts
 from unwind_audit.rules.facts.joined import Binary, DebugMatch
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind
-from unwind_audit.unwind.code.chain import Tally, Thresholds, chain_of
+from unwind_audit.unwind.verdicts.chain import Tally, Thresholds, chain_of
 
 ON, OFF = Tally(keeps=9), Tally(breaks=9)
 

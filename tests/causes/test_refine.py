@@ -5,14 +5,14 @@ import pytest
 from support.dwarfwriter import ASSEMBLY, FLAGGED, UNFLAGGED, Unit, dwarf
 from support.elfwriter import CODE, TEXT, Section, keeping, lacking, program, write_elf
 from support.rpmwriter import write_rpm
-from unwind_audit.auditor.join import join
-from unwind_audit.auditor.refine import refined, refinements
+from unwind_audit.auditor.audit.join import join
+from unwind_audit.auditor.audit.refine import refined, refinements
+from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.package import ScanJob
-from unwind_audit.auditor.sources.refs import Kind, Ref
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.rules.checks.build_flags import check as build_flags
 from unwind_audit.rules.requirements import Requirements
-from unwind_audit.unwind.elf import ET_REL, SHT_NOBITS
+from unwind_audit.unwind.elf.file import ET_REL, SHT_NOBITS
 
 X86 = "x86_64"
 DWZ_STRINGS = b"\0shared.c\0" + FLAGGED.encode() + b"\0" + UNFLAGGED.encode() + b"\0"

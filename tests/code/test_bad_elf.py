@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support.elfwriter import CODE, TEXT, Function, Section, load, program, write_elf
 from support.judging import read_everything, seeds
 from unwind_audit.errors import LimitExceeded, MalformedInput
-from unwind_audit.unwind.code.judge import judge
-from unwind_audit.unwind.elf import SHF_COMPRESSED
+from unwind_audit.unwind.elf.file import SHF_COMPRESSED
+from unwind_audit.unwind.verdicts.judge import judge
 
 SEEDS = list(seeds())
 MACHINES = ["x86_64", "i686", "aarch64", "s390x", "riscv64", "ppc64le", "arm"]

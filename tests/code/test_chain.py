@@ -1,8 +1,8 @@
 import pytest
 
 from support.elfwriter import Section, keeping, lacking, load, program
-from unwind_audit.unwind.code.chain import Tally, Thresholds, chain_of
-from unwind_audit.unwind.code.judge import judge
+from unwind_audit.unwind.verdicts.chain import Tally, Thresholds, chain_of
+from unwind_audit.unwind.verdicts.judge import judge
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from support.elfwriter import ALLOC, TEXT, Function, Section, keeping, lacking, load, program, symbol_table
-from unwind_audit.unwind.code.judge import judge
+from unwind_audit.unwind.verdicts.judge import judge
 
 FRAMELESS = "41 0e10"  # CFI of `push %rax`.
 

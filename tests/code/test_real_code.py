@@ -9,9 +9,9 @@ import pytest
 from support import needs
 from support.elfwriter import keeping, lacking, load
 from support.judging import go_program, object_file
-from unwind_audit.unwind.code.chain import Thresholds, chain_of
-from unwind_audit.unwind.code.judge import judge
-from unwind_audit.unwind.symbols import read_symbols
+from unwind_audit.unwind.elf.symbols import read_symbols
+from unwind_audit.unwind.verdicts.chain import Thresholds, chain_of
+from unwind_audit.unwind.verdicts.judge import judge
 
 SOURCE = """
 int other(int);

@@ -5,7 +5,7 @@ import pytest
 
 from support.elfwriter import ALLOC, CODE, TEXT, Section, keeping, load, program, symbol_table, write_elf
 from unwind_audit.errors import MalformedInput
-from unwind_audit.unwind.symbols import demangled, read_symbols
+from unwind_audit.unwind.elf.symbols import demangled, read_symbols
 
 CODE_SECTION = Section(".text", bytes(64), TEXT, CODE)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from support.elfwriter import TEXT, Function, Section, keeping, lacking, load, program
-from unwind_audit.unwind.code.judge import judge
+from unwind_audit.unwind.verdicts.judge import judge
 
 LACKS = {"x86_64": "skips", "i686": "skips", "aarch64": "skips", "riscv64": "skips", "s390x": "breaks"}
 RECORD = "41 0e10 8602 43 0d06"  # CFI of `push %rbp; mov %rsp,%rbp`.

@@ -1,6 +1,6 @@
 """The plan is over sets of packages, because gains do not add."""
 
-from unwind_audit.unwind.effect.plan import Repairs, Step
+from unwind_audit.unwind.blame.plan import Repairs, Step
 
 
 def repairs(sound=0, doubtful=(), **certain):

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from unwind_audit.auditor.recordings.opening import open_recording
-from unwind_audit.unwind.arch import named
-from unwind_audit.unwind.recordings.sample import AddressSpace, Mapping, Sample
+from unwind_audit.auditor.replay.opening import open_recording
+from unwind_audit.unwind.architecture import named
+from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
 from unwind_audit.unwind.walks.kernel import walker_for
 
 SP = 0xFFFF00000000

@@ -13,9 +13,9 @@ import atheris
 
 with atheris.instrument_imports(include=["unwind_audit"]):
     from unwind_audit.errors import MalformedInput
+    from unwind_audit.unwind.blame.totals import walk_samples
     from unwind_audit.unwind.corpus.format import MAGIC, VERSION
     from unwind_audit.unwind.corpus.reader import Corpus
-    from unwind_audit.unwind.effect.census import walk_samples
     from unwind_audit.unwind.walks.sites import Locator
     from unwind_audit.zstd import zstd
 

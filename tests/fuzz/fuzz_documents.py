@@ -7,9 +7,9 @@ import atheris
 
 with atheris.instrument_imports(include=["unwind_audit", "tomllib"]):
     from unwind_audit.errors import UsageError
-    from unwind_audit.rules.document import Document
-    from unwind_audit.rules.policy import parse_policy
-    from unwind_audit.rules.waivers import parse_waivers
+    from unwind_audit.rules.config.document import Document
+    from unwind_audit.rules.config.policy import parse_policy
+    from unwind_audit.rules.config.waivers import parse_waivers
 
 
 def one_input(data: bytes) -> None:

@@ -11,7 +11,9 @@ import atheris
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-with atheris.instrument_imports(include=["unwind_audit.auditor.archives", "unwind_audit.auditor.scan"]):
+with atheris.instrument_imports(
+    include=["unwind_audit.auditor.inputs.archives", "unwind_audit.auditor.scan"]
+):
     from support.packagefuzz import TARGETS
     from unwind_audit.errors import MalformedInput
 
@@ -28,7 +30,7 @@ if __name__ == "__main__":
     if Path(sys.argv[-1]).is_dir():
         for number, (name, (read, sound)) in enumerate(TARGETS.items()):
             Path(sys.argv[-1], name).write_bytes(bytes([number]) + sound)
-            with atheris.instrument_imports(include=["unwind_audit.auditor.archives"]):
+            with atheris.instrument_imports(include=["unwind_audit.auditor.inputs.archives"]):
                 read(sound)  # Readers are imported when they are first needed.
     atheris.Setup(sys.argv, one_input)
     atheris.Fuzz()

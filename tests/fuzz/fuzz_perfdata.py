@@ -7,8 +7,8 @@ import atheris
 
 with atheris.instrument_imports(include=["unwind_audit"]):
     from unwind_audit.errors import Error
-    from unwind_audit.unwind.blob import BytesBlob
-    from unwind_audit.unwind.recordings.perfdata import PerfFiles
+    from unwind_audit.unwind.elf.blob import BytesBlob
+    from unwind_audit.unwind.perf.perfdata import PerfFiles
 
 
 def run(data):

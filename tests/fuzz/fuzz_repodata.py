@@ -6,9 +6,9 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["unwind_audit"]):
+    from unwind_audit.auditor.inputs.refs import Selection
     from unwind_audit.auditor.sources.choice import choose
     from unwind_audit.auditor.sources.mirrors import parse_metalink
-    from unwind_audit.auditor.sources.refs import Selection
     from unwind_audit.auditor.sources.repository import Repository, parse_primary
     from unwind_audit.errors import MalformedInput
 

@@ -5,11 +5,11 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["unwind_audit"]):
-    from unwind_audit.auditor.diff import compare
-    from unwind_audit.auditor.sources.refs import Selection
+    from unwind_audit.auditor.commands.diff import compare
+    from unwind_audit.auditor.inputs.refs import Selection
     from unwind_audit.errors import MalformedInput
-    from unwind_audit.reports.codec import from_json
     from unwind_audit.reports.formats import FORMATS, render_with_charts
+    from unwind_audit.reports.model.codec import from_json
 
 
 def one_input(data: bytes) -> None:

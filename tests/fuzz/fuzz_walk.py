@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 with atheris.instrument_imports(include=["unwind_audit"]):
     from support.unwinding import Process, at
     from unwind_audit.errors import MalformedInput
-    from unwind_audit.unwind.arch import architectures
+    from unwind_audit.unwind.architecture import architectures
     from unwind_audit.unwind.walks.convention import convention_of
     from unwind_audit.unwind.walks.reference import reference_walk, sframe_walk
 

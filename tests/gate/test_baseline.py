@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from support.gating import chain_findings, package, program, saved, written
-from unwind_audit.auditor.gate import load_gatekeeper
+from unwind_audit.auditor.audit.gate import load_gatekeeper
 from unwind_audit.errors import UsageError
 from unwind_audit.rules.facts.package import PackageKind
 

@@ -10,9 +10,9 @@ import yaml
 
 from support import gating
 from support.results import binary, finding, full_result, package, result
-from unwind_audit.reports import junit, sarif, tmt
+from unwind_audit.reports.ci import junit, sarif, tmt
 from unwind_audit.reports.formats import render
-from unwind_audit.reports.result import Problem
+from unwind_audit.reports.model.result import Problem
 
 ODD = '/usr/bin/a b#?%:<x>&"\x00\x1b[31m\n\x85\u2028\udcff\U0001f600 [a](b) ]]>'
 

@@ -4,12 +4,11 @@ import pytest
 
 from support.gating import chain_findings, decide, package, program, written
 from support.results import recording
-from unwind_audit.auditor.gate import load_gatekeeper
-from unwind_audit.auditor.gate.policies import MAX_EXTENDS, load_policy, shipped_policies
+from unwind_audit.auditor.audit.gate import load_gatekeeper
+from unwind_audit.auditor.audit.gate.policies import MAX_EXTENDS, load_policy, shipped_policies
 from unwind_audit.errors import UsageError
-from unwind_audit.reports.effect import Outcomes
-from unwind_audit.unwind.arch import architectures
-from unwind_audit.unwind.arch.architecture import Link
+from unwind_audit.reports.model.recording import Outcomes
+from unwind_audit.unwind.architecture import Link, architectures
 
 WALKABLE = [arch for arch in architectures() if arch.link is not Link.NONE]
 FEDORA = {"x86_64", "aarch64", "riscv64"}

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from support.gating import decide, package, program, written
 from support.needs import ROOT
-from unwind_audit.auditor.gate.documents import MAX_DOCUMENT_BYTES
-from unwind_audit.auditor.gate.policies import load_policy
-from unwind_audit.auditor.settings import Settings, load_settings
+from unwind_audit.auditor.audit.gate.policies import load_policy
+from unwind_audit.auditor.audit.settings import Settings, load_settings
+from unwind_audit.auditor.system.typed_files import MAX_DOCUMENT_BYTES
 from unwind_audit.errors import UsageError
 from unwind_audit.rules.requirements import DebugLayout
-from unwind_audit.unwind.code.chain import Thresholds
+from unwind_audit.unwind.verdicts.chain import Thresholds
 
 SAMPLES = ROOT / "tests/formats"
 LOADERS = {

@@ -7,8 +7,8 @@ import pytest
 from support import needs
 from support.rpmwriter import COMPRESSORS, HardLink, deb_bytes, rpm_bytes, tar_bytes, write_tree
 from support.splitdebug import binary, fedora_split, fired, id_of, scan
+from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.package import ScanJob
-from unwind_audit.auditor.sources.refs import Kind, Ref
 from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput
 
 HELLO = binary(id_of("hello"))

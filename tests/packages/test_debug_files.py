@@ -22,7 +22,7 @@ from support.splitdebug import (
     outcomes,
     scan_all,
 )
-from unwind_audit.auditor.join import join
+from unwind_audit.auditor.audit.join import join
 from unwind_audit.auditor.scan.debug import debug_sections
 from unwind_audit.rules.requirements import DebugLayout
 from unwind_audit.rules.rule import NotChecked, Pass

@@ -8,7 +8,7 @@ import pytest
 
 from support import needs
 from support.splitdebug import fired, outcomes, scan_all
-from unwind_audit.auditor.join import join
+from unwind_audit.auditor.audit.join import join
 from unwind_audit.rules.rule import Pass
 
 pytestmark = pytest.mark.system

@@ -10,15 +10,15 @@ import pytest
 from support import needs
 from support.rpmwriter import COMPRESSORS, File, HardLink, Symlink, rpm_bytes, write_rpm
 from support.splitdebug import binary, id_of, scan
-from unwind_audit.auditor.archives import compression, member
-from unwind_audit.auditor.archives.rpm import open_rpm
-from unwind_audit.auditor.archives.stream import Stream
+from unwind_audit.auditor.inputs.archives import compression, member
+from unwind_audit.auditor.inputs.archives.rpm import open_rpm
+from unwind_audit.auditor.inputs.archives.stream import Stream
+from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan import contents
 from unwind_audit.auditor.scan.members import elf_members, extract
 from unwind_audit.auditor.scan.package import ScanJob
-from unwind_audit.auditor.sources.refs import Kind, Ref
 from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput
-from unwind_audit.unwind.blob import FileBlob
+from unwind_audit.unwind.elf.blob import FileBlob
 
 HELLO = binary(id_of("hello"))
 FILES = {

@@ -8,9 +8,9 @@ from support import needs
 from support.elfwriter import ALLOC, CODE, TEXT, Section, keeping, lacking, program, write_elf
 from support.rpmwriter import ar_bytes, write_rpm, write_tree
 from support.splitdebug import binary, fedora_split, fired, id_of, scan, scan_all
-from unwind_audit.auditor.archives import ar
-from unwind_audit.unwind.blob import BytesBlob
-from unwind_audit.unwind.code.chain import Thresholds, chain_of
+from unwind_audit.auditor.inputs.archives import ar
+from unwind_audit.unwind.elf.blob import BytesBlob
+from unwind_audit.unwind.verdicts.chain import Thresholds, chain_of
 
 CODE_SECTION = Section(".text", b"\x50\xff\xd0\x58\xc3", TEXT, CODE)
 CONFIG = b"# Linux/x86 6.8.0 Kernel Configuration\nCONFIG_X86_64=y\nCONFIG_FRAME_POINTER=y\n"

@@ -6,9 +6,9 @@ import pytest
 
 from support.rpmwriter import HardLink, Symlink, deb_bytes, rpm_bytes, tar_bytes, write_rpm, write_tree
 from support.splitdebug import binary, id_of, scan
-from unwind_audit.auditor.scan.paths import installed_at
+from unwind_audit.auditor.inputs.paths import installed_at
+from unwind_audit.auditor.inputs.refs import Selection
 from unwind_audit.auditor.sources.local import walk
-from unwind_audit.auditor.sources.refs import Selection
 from unwind_audit.auditor.sources.resolve import resolve
 
 HELLO = binary(id_of("hello"))

@@ -7,7 +7,8 @@ import pytest
 import unwind_audit
 from support import elfwriter
 from support.rpmwriter import write_rpm
-from unwind_audit.auditor import demo, illustrations
+from unwind_audit.auditor.audit import illustrations
+from unwind_audit.auditor.commands import demo
 
 
 @pytest.fixture(scope="module")

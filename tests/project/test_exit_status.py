@@ -11,7 +11,7 @@ import pytest
 from support import elfwriter
 from support.process import Process
 from support.rpmwriter import write_rpm
-from unwind_audit.auditor import demo
+from unwind_audit.auditor.commands import demo
 
 COMMAND = [sys.executable, "-m", "unwind_audit"]
 
@@ -77,7 +77,7 @@ def test_bug_and_interrupt_have_statuses_of_their_own(cli, monkeypatch, error, s
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("unwind_audit.auditor.pipeline.audit", fail)
+    monkeypatch.setattr("unwind_audit.auditor.audit.pipeline.audit", fail)
     assert cli("repo").status == status
 
 

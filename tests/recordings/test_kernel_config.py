@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unwind_audit.auditor.doctor import host
-from unwind_audit.auditor.kernel_config import kernel_facts
+from unwind_audit.auditor.commands.doctor import host
+from unwind_audit.auditor.record import readiness
+from unwind_audit.auditor.scan.kernel_config import kernel_facts
 from unwind_audit.rules.checks.kernel_config import check as rule
 from unwind_audit.rules.requirements import Requirements
 from unwind_audit.rules.rule import Pass, Unknown
@@ -128,7 +129,7 @@ def test_permission_to_sample(tmp_path, monkeypatch, level, capabilities, all_cp
     }.items():
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text(f"{text}\n")
-    monkeypatch.setattr(host, "PROC", tmp_path)
+    monkeypatch.setattr(readiness, "PROC", tmp_path)
     check = host.permission_check(all_cpus)
     assert (check.status, bool(check.fix)) == (status, status == "fail")
 

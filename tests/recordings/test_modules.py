@@ -11,14 +11,14 @@ from support.elfwriter import Section
 from support.perfwriter import PerfWriter
 from support.rpmwriter import Symlink, tar_bytes, write_rpm, write_tree
 from support.server import Server, status
-from unwind_audit.auditor import pipeline
-from unwind_audit.auditor.measure import module_finder
-from unwind_audit.auditor.options import Options
-from unwind_audit.auditor.recordings import packaged
-from unwind_audit.auditor.recordings.host import own_vdso
-from unwind_audit.auditor.recordings.opening import open_recording
-from unwind_audit.auditor.recordings.trees import Tree
-from unwind_audit.unwind.elf import Elf
+from unwind_audit.auditor.audit import pipeline
+from unwind_audit.auditor.audit.options import Options
+from unwind_audit.auditor.replay import packaged
+from unwind_audit.auditor.replay.host import own_vdso
+from unwind_audit.auditor.replay.measure import module_finder
+from unwind_audit.auditor.replay.opening import open_recording
+from unwind_audit.auditor.replay.trees import Tree
+from unwind_audit.unwind.elf.file import Elf
 
 ID, OTHER_ID = "ab" * 20, "cd" * 20
 LIBRARY = "/usr/lib64/libfoo.so.1"

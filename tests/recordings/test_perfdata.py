@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from support import perfwriter as w
 from support.perfwriter import Attr, PerfWriter
-from unwind_audit.auditor.recordings.opening import open_recording
+from unwind_audit.auditor.replay.opening import open_recording
 from unwind_audit.errors import Error, MalformedInput, UnreadableInput
-from unwind_audit.unwind.blob import BytesBlob
-from unwind_audit.unwind.recordings.perfdata import PerfFiles, PerfPipe
-from unwind_audit.unwind.recordings.sample import AddressSpace, Mapping
+from unwind_audit.unwind.elf.blob import BytesBlob
+from unwind_audit.unwind.perf.perfdata import PerfFiles, PerfPipe
+from unwind_audit.unwind.perf.sample import AddressSpace, Mapping
 
 PC, SP = 8, 7
 ID = "ab" * 20

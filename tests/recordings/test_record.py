@@ -10,8 +10,8 @@ from support import elfwriter, needs
 from support.perfwriter import PerfWriter
 from support.process import Process
 from support.rpmwriter import write_rpm
-from unwind_audit.auditor.doctor import host
-from unwind_audit.auditor.recordings.recorder import Plan, perf_arguments
+from unwind_audit.auditor.record import readiness
+from unwind_audit.auditor.record.recorder import Plan, perf_arguments
 
 # Copies a prepared recording to --output, after a signal if the command is `sleep`.
 FAKE_PERF = """#!/bin/sh
@@ -37,7 +37,7 @@ def fake_perf(tmp_path, monkeypatch, recording):
     Path("bin/perf").chmod(0o755)
     Path("perf.data").rename("prepared")
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
-    monkeypatch.setattr(host, "PROC", tmp_path / "proc")
+    monkeypatch.setattr(readiness, "PROC", tmp_path / "proc")
     for data in recording[0].files.values():
         build_id = elfwriter.load(data).build_id()
         entry = Path.home() / f".debug/.build-id/{build_id[:2]}/{build_id[2:]}"
@@ -135,7 +135,7 @@ def test_record_says_why_it_cannot(cli, fake_perf, monkeypatch, break_it, status
 def test_signal_ends_the_recording_and_it_is_packed(fake_perf, number):
     script = (
         "import pathlib, signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "from unwind_audit.auditor.doctor import host; host.PROC = pathlib.Path('proc');"
+        "from unwind_audit.auditor.record import readiness; readiness.PROC = pathlib.Path('proc');"
         "from unwind_audit.auditor.cli.entry import main; main()"
     )
     with subprocess.Popen([sys.executable, "-c", script, "record", "sleep"], stdout=subprocess.PIPE) as child:

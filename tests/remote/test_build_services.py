@@ -7,10 +7,10 @@ import pytest
 
 from support.repos import entry, package, write_repodata
 from support.server import status
+from unwind_audit.auditor.inputs.refs import Selection
 from unwind_audit.auditor.sources import copr
-from unwind_audit.auditor.sources.refs import Selection
 from unwind_audit.auditor.sources.resolve import resolve
-from unwind_audit.reports.result import Build
+from unwind_audit.reports.model.result import Build
 
 S390X, X86 = "fedora-42-s390x", "fedora-42-x86_64"
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from support.jobs import obedient_jobs, runs
 from support.repos import package
-from unwind_audit.auditor.cache import memory, store, version
-from unwind_audit.auditor.engine import Engine
+from unwind_audit.auditor.engine import Engine, fact_cache
+from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.package import ScanJob
-from unwind_audit.auditor.sources.refs import Kind, Ref
+from unwind_audit.auditor.store import database, version
 
 
 def run(jobs, **options):
@@ -26,8 +26,8 @@ def ran():
     return [name for name, _ in runs("in")]
 
 
-def database():
-    return store.directory() / store.DATABASE
+def database_file():
+    return database.directory() / database.DATABASE
 
 
 def test_a_second_run_scans_only_what_changed():
@@ -42,7 +42,7 @@ def test_cached_facts_equal_fresh_ones_and_name_where_the_file_is_now():
     path.rename("moved.rpm")
     [cached] = run([ScanJob(Ref("moved.rpm", Kind.RPM))])
     assert fresh.binaries and cached == replace(fresh, input="moved.rpm")
-    assert store.usage(version.scanner_version()).entries == 1
+    assert database.usage(version.scanner_version()).entries == 1
 
 
 @pytest.mark.parametrize("padding", [0, 1 << 20])
@@ -60,7 +60,7 @@ def test_a_change_in_place_is_seen_though_size_and_date_stay(padding):
 def test_a_file_that_changes_during_its_scan_is_not_remembered():
     jobs = obedient_jobs("in", ["fickle "])
     run(jobs)
-    assert store.usage(version.scanner_version()).entries == 0
+    assert database.usage(version.scanner_version()).entries == 0
     assert run(jobs)[0].name == "steady"
 
 
@@ -84,11 +84,11 @@ def test_problems_are_not_remembered():
 def test_another_scanner_version_scans_again_and_in_time_drops_the_old_facts(monkeypatch):
     jobs = obedient_jobs("in", ["a"])
     run(jobs)
-    monkeypatch.setattr(memory, "scanner_version", lambda: "next")
-    monkeypatch.setattr(store, "KEEP_DAYS", -1)
+    monkeypatch.setattr(fact_cache, "scanner_version", lambda: "next")
+    monkeypatch.setattr(database, "KEEP_DAYS", -1)
     run(jobs)
     assert ran() == ["a", "a"]
-    assert (store.usage("next").entries, store.usage("next").other_entries) == (1, 0)
+    assert (database.usage("next").entries, database.usage("next").other_entries) == (1, 0)
 
 
 def test_the_scanner_version_follows_the_code_and_the_libraries():
@@ -103,7 +103,7 @@ def test_the_scanner_version_follows_the_code_and_the_libraries():
 def test_no_cache_neither_reads_nor_writes():
     jobs = obedient_jobs("in", ["a"])
     run(jobs, use_cache=False)
-    assert not store.directory().exists()
+    assert not database.directory().exists()
     run(jobs), run(jobs, use_cache=False)
     assert len(ran()) == 3
 
@@ -119,20 +119,20 @@ def test_no_cache_neither_reads_nor_writes():
 def test_a_damaged_cache_is_rebuilt(damage):
     jobs = obedient_jobs("in", ["a"])
     first = run(jobs)
-    database().write_bytes(damage(database().read_bytes()))
+    database_file().write_bytes(damage(database_file().read_bytes()))
     assert run(jobs) == run(jobs) == first
     assert ran() == ["a", "a"]
 
 
 def test_no_flipped_byte_in_the_cache_changes_an_outcome():
     jobs = obedient_jobs("in", ["a", "b"])
-    expected, sound = run(jobs), database().read_bytes()
+    expected, sound = run(jobs), database_file().read_bytes()
 
     @settings(max_examples=80)
     @given(st.sampled_from([at for at, byte in enumerate(sound) if byte]), st.integers(1, 255))
     def check(at, flip):
-        store.clear()
-        database().write_bytes(sound[:at] + bytes([sound[at] ^ flip]) + sound[at + 1 :])
+        database.clear()
+        database_file().write_bytes(sound[:at] + bytes([sound[at] ^ flip]) + sound[at + 1 :])
         assert run(jobs) == expected
 
     check()
@@ -141,7 +141,7 @@ def test_no_flipped_byte_in_the_cache_changes_an_outcome():
 def test_an_entry_is_not_served_under_another_key():
     jobs = obedient_jobs("in", ["a", "b"])
     expected = run(jobs)
-    with closing(sqlite3.connect(database())) as connection, connection:
+    with closing(sqlite3.connect(database_file())) as connection, connection:
         connection.execute("UPDATE facts SET data = (SELECT MAX(data) FROM facts)")
     assert run(jobs) == expected
 
@@ -159,12 +159,12 @@ def test_runs_share_the_cache_while_they_run():
         thread.start()
     for thread in threads:
         thread.join()
-    assert store.usage(version.scanner_version()).entries == 60
+    assert database.usage(version.scanner_version()).entries == 60
 
 
 def test_the_command_shows_and_clears_it(cli):
-    assert "entries    0" in cli("cache").out and not store.directory().exists()
+    assert "entries    0" in cli("cache").out and not database.directory().exists()
     run(obedient_jobs("in", ["a", "b"]))
     assert cli("cache", "show", "--format", "json").json["entries"] == 2
     assert cli("cache", "clear").out.startswith("Removed 2 entries")
-    assert list(store.directory().iterdir()) == []
+    assert list(database.directory().iterdir()) == []

@@ -14,7 +14,7 @@ from support import needs
 from support.jobs import is_running, obedient_jobs, runs, until
 from support.repos import package
 from unwind_audit.auditor.engine import Engine
-from unwind_audit.reports.result import Problem
+from unwind_audit.reports.model.result import Problem
 
 pytestmark = pytest.mark.system
 pytest.importorskip("distributed")

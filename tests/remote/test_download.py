@@ -11,9 +11,9 @@ from types import SimpleNamespace
 import pytest
 
 from support.server import corrupt, half, hang_up, stall, status
+from unwind_audit.auditor.inputs.refs import Kind, Ref, shown
 from unwind_audit.auditor.sources import download, web
 from unwind_audit.auditor.sources.opening import open_ref, with_failover
-from unwind_audit.auditor.sources.refs import Kind, Ref, shown
 from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput, UsageError
 
 DATA = random.Random(1).randbytes(600_000)

@@ -8,9 +8,9 @@ import pytest
 
 from support.jobs import engine_script, is_running, obedient_jobs, runs, until
 from unwind_audit.auditor.engine import Engine
+from unwind_audit.auditor.engine.job import Task
 from unwind_audit.auditor.engine.tasks import batches
-from unwind_audit.auditor.job import Task
-from unwind_audit.reports.result import Problem
+from unwind_audit.reports.model.result import Problem
 
 MANY = [f"p{number}" for number in range(40)]
 

@@ -7,7 +7,7 @@ import pytest
 from support import needs
 from support.repos import entry, metalink, package, write_repodata
 from support.server import corrupt, half, hang_up, status
-from unwind_audit.auditor.sources.refs import Selection
+from unwind_audit.auditor.inputs.refs import Selection
 from unwind_audit.auditor.sources.resolve import resolve
 
 GOOD, BAD = "good-1.0-1.x86_64.rpm", "bad-1.0-1.x86_64.rpm"

@@ -6,8 +6,8 @@ import pytest
 
 from support import needs
 from support.repos import package
-from unwind_audit.auditor import shards
-from unwind_audit.auditor.sources.refs import Kind, Ref
+from unwind_audit.auditor.audit import shards
+from unwind_audit.auditor.inputs.refs import Kind, Ref
 
 
 @pytest.fixture

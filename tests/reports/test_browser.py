@@ -14,7 +14,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 from support import needs
 from support.results import binary, finding, full_result, large_result, package, renamed, result, save
 from unwind_audit.reports.formats import render
-from unwind_audit.reports.result import Check
+from unwind_audit.reports.model.result import Check
 
 pytestmark = pytest.mark.system
 

@@ -5,8 +5,8 @@ import pytest
 
 from support.results import binary, finding, package, recording, result, save
 from unwind_audit.reports.diff.formats import FORMATS
-from unwind_audit.reports.effect import Outcomes
-from unwind_audit.reports.result import Check, Problem, Run, Unchecked, Verdicts
+from unwind_audit.reports.model.recording import Outcomes
+from unwind_audit.reports.model.result import Check, Problem, Run, Unchecked, Verdicts
 
 MISSING = finding(rule="debuginfo-missing")
 

@@ -10,10 +10,10 @@ import pytest
 from support.results import binary, finding, full_result, large_result, package, recording, result, save
 from unwind_audit.reports.charts import flames
 from unwind_audit.reports.charts.curve import plan_chart
-from unwind_audit.reports.effect import Estimate, Flames, Frame, Stack
 from unwind_audit.reports.formats import render
 from unwind_audit.reports.html.report import MAX_FILE_SIZE, render_site
-from unwind_audit.reports.result import Problem
+from unwind_audit.reports.model.recording import Estimate, Flames, Frame, Stack
+from unwind_audit.reports.model.result import Problem
 
 
 def boxes(graph):

@@ -11,8 +11,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from support.results import binary, full_result, package, renamed, result
-from unwind_audit.auditor.diff import compare
-from unwind_audit.auditor.sources.refs import Selection
+from unwind_audit.auditor.commands.diff import compare
+from unwind_audit.auditor.inputs.refs import Selection
 from unwind_audit.reports import formats
 from unwind_audit.reports.diff import formats as diff_formats
 from unwind_audit.reports.html.report import render_site

@@ -11,7 +11,7 @@ import jsonschema
 from support.needs import ROOT
 from unwind_audit.auditor.cli import record
 
-SCHEMA = json.loads((ROOT / "reports/result.schema.json").read_text())
+SCHEMA = json.loads((ROOT / "reports/model/result.schema.json").read_text())
 
 
 def test_rebuilt_tree_has_the_planted_changes_on_every_architecture(cli, data):

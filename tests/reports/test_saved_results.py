@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 
 from support.needs import ROOT
 from support.results import full_result, save
-from unwind_audit.auditor import results
-from unwind_audit.auditor.diff import compare
-from unwind_audit.auditor.results import load_result
-from unwind_audit.auditor.sources.refs import Selection
+from unwind_audit.auditor.commands.diff import compare
+from unwind_audit.auditor.inputs.refs import Selection
+from unwind_audit.auditor.store import saved_results
+from unwind_audit.auditor.store.saved_results import load_result
 from unwind_audit.errors import LimitExceeded, MalformedInput
-from unwind_audit.reports.codec import from_json, to_json
 from unwind_audit.reports.formats import FORMATS, render_with_charts
+from unwind_audit.reports.model.codec import from_json, to_json
 
-SCHEMA = files("unwind_audit.reports").joinpath("result.schema.json").read_text()
+SCHEMA = files("unwind_audit.reports.model").joinpath("result.schema.json").read_text()
 SAVED = to_json(full_result())
 
 
@@ -99,7 +99,7 @@ def test_missing_result_is_named(cli):
 
 
 def test_gzip_bomb_is_refused(monkeypatch):
-    monkeypatch.setattr(results, "MAX_RESULT_SIZE", 2 << 20)
+    monkeypatch.setattr(saved_results, "MAX_RESULT_SIZE", 2 << 20)
     Path("bomb.json.gz").write_bytes(gzip.compress(b"{" + b" " * (8 << 20)))
     with pytest.raises(LimitExceeded, match="over 2 MiB"):
         load_result("bomb.json.gz")

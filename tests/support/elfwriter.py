@@ -8,9 +8,9 @@
 import struct
 from dataclasses import dataclass
 
-from unwind_audit.unwind import arch as architectures
-from unwind_audit.unwind.blob import BytesBlob
-from unwind_audit.unwind.elf import ET_DYN, ET_REL, PT_GNU_EH_FRAME, PT_INTERP, PT_LOAD, PT_NOTE, Elf
+from unwind_audit.unwind import architecture
+from unwind_audit.unwind.elf.blob import BytesBlob
+from unwind_audit.unwind.elf.file import ET_DYN, ET_REL, PT_GNU_EH_FRAME, PT_INTERP, PT_LOAD, PT_NOTE, Elf
 
 TEXT = 0x1000
 EH_FRAME_HDR = 0x100000
@@ -84,12 +84,12 @@ def load(data):
 
 
 def _order(arch):
-    return ">" if architectures.named(arch).big_endian else "<"
+    return ">" if architecture.named(arch).big_endian else "<"
 
 
 def frame_table(arch, fdes, vaddr=EH_FRAME, debug_frame=False, augmentation="zR"):
     """.eh_frame or .debug_frame for (start, size, hexadecimal instructions); and each FDE's offset."""
-    order, word = _order(arch), architectures.named(arch).word_size
+    order, word = _order(arch), architecture.named(arch).word_size
     column, initial = _CIES.get(arch, (31, "0c1d00"))
 
     def record(body):
@@ -112,7 +112,7 @@ def frame_table(arch, fdes, vaddr=EH_FRAME, debug_frame=False, augmentation="zR"
 
 def symbol_table(arch, symbols, name=".symtab"):
     """The two sections for (name, value, size) of functions in the first section."""
-    order, wide = _order(arch), architectures.named(arch).word_size == 8
+    order, wide = _order(arch), architecture.named(arch).word_size == 8
     strings, table = bytearray(1), bytearray(24 if wide else 16)
     for text, value, size in symbols:
         fields = (len(strings), 0x12, 1, value, size) if wide else (len(strings), value, size, 0x12, 1)
@@ -149,7 +149,7 @@ def program(arch, functions, *, table=".eh_frame", header=True, symbols=".symtab
 
 def write_elf(arch, sections, *, type=ET_DYN, entry=0, build_id=None, machine=None, section_headers=True):
     """Each allocated section gets a segment of its own. `machine` overrides the architecture's e_machine."""
-    known, order = architectures.named(arch), _order(arch)
+    known, order = architecture.named(arch), _order(arch)
     wide = known.word_size == 8
     sections = list(sections)
     if build_id:

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from unwind_audit.auditor.gate import load_gatekeeper
-from unwind_audit.reports import result as r
+from unwind_audit.auditor.audit.gate import load_gatekeeper
 from unwind_audit.reports.formats import render
+from unwind_audit.reports.model import result as r
 from unwind_audit.rules.facts.code import CodeFacts, Offender, Offenders
 from unwind_audit.rules.facts.joined import Binary, DebugMatch
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind
-from unwind_audit.unwind.code.chain import Tally
-from unwind_audit.unwind.code.function import Origin, Verdict
+from unwind_audit.unwind.verdicts.chain import Tally
+from unwind_audit.unwind.verdicts.function import Origin, Verdict
 
 CHAIN_RULES = ("frame-pointer", "backchain")
 

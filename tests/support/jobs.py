@@ -8,8 +8,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.sources.opening import open_ref
-from unwind_audit.auditor.sources.refs import Kind, Ref
 from unwind_audit.errors import MalformedInput
 from unwind_audit.rules.facts.package import PackageFacts, PackageKind
 

@@ -20,10 +20,10 @@ from support.elfwriter import (
     write_elf,
 )
 from unwind_audit.errors import MalformedInput
-from unwind_audit.unwind.code.evidence import Witness
-from unwind_audit.unwind.code.judge import judge
-from unwind_audit.unwind.elf import ET_EXEC, ET_REL
-from unwind_audit.unwind.symbols import read_symbols
+from unwind_audit.unwind.elf.file import ET_EXEC, ET_REL
+from unwind_audit.unwind.elf.symbols import read_symbols
+from unwind_audit.unwind.verdicts.evidence import Witness
+from unwind_audit.unwind.verdicts.judge import judge
 
 
 def go_program(functions):

@@ -5,14 +5,14 @@ import tarfile
 from support.elfwriter import Section, keeping, program
 from support.rpmwriter import HardLink, Symlink, ar_bytes, deb_bytes, rpm_bytes, tar_bytes
 from support.splitdebug import binary, debug_file, id_of
-from unwind_audit.auditor.archives import cpio, rpm_header
-from unwind_audit.auditor.archives.formats import open_archive
-from unwind_audit.auditor.archives.member import File
-from unwind_audit.auditor.archives.stream import Stream
+from unwind_audit.auditor.inputs.archives import cpio, rpm_header
+from unwind_audit.auditor.inputs.archives.formats import open_archive
+from unwind_audit.auditor.inputs.archives.member import File
+from unwind_audit.auditor.inputs.archives.stream import Stream
+from unwind_audit.auditor.inputs.refs import Kind
 from unwind_audit.auditor.scan.contents import Contents
-from unwind_audit.auditor.sources.refs import Kind
 from unwind_audit.rules.facts.package import PackageFacts, PackageKind
-from unwind_audit.unwind.blob import BytesBlob
+from unwind_audit.unwind.elf.blob import BytesBlob
 
 _FILES = {"/a": b"text", "/b": HardLink("/a"), "/c": Symlink("a"), "/" + "d" * 120: b"d"}
 

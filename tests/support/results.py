@@ -3,9 +3,9 @@
 import dataclasses
 from pathlib import Path
 
-from unwind_audit.reports import effect as e
-from unwind_audit.reports import result as r
-from unwind_audit.reports.codec import to_json
+from unwind_audit.reports.model import recording as e
+from unwind_audit.reports.model import result as r
+from unwind_audit.reports.model.codec import to_json
 
 
 def binary(path="/usr/bin/tool", chain="on", **fields):

@@ -7,13 +7,14 @@ import zlib
 
 from support.elfwriter import CODE, TEXT, Section, keeping, program, write_elf
 from support.rpmwriter import Symlink
-from unwind_audit.auditor.join import join
+from unwind_audit.auditor.audit.join import join
+from unwind_audit.auditor.inputs.refs import Selection
 from unwind_audit.auditor.scan.package import ScanJob
 from unwind_audit.auditor.sources.local import walk
-from unwind_audit.auditor.sources.refs import Selection
+from unwind_audit.rules.registry import all_rules
 from unwind_audit.rules.requirements import Requirements
-from unwind_audit.rules.rule import Violation, all_rules
-from unwind_audit.unwind.arch import named
+from unwind_audit.rules.rule import Violation
+from unwind_audit.unwind.architecture import named
 
 DEBUG_RULES = (
     *("build-id", "build-id-link", "debug-layout", "debuginfo-empty", "debuginfo-mismatch"),

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from hypothesis import strategies as st
 
 from support.elfwriter import TEXT, load
-from unwind_audit.unwind.arch import named
-from unwind_audit.unwind.module import Module, ModuleIdentity
-from unwind_audit.unwind.recordings.recording import RecordingInfo
-from unwind_audit.unwind.recordings.sample import AddressSpace, Mapping, Sample
+from unwind_audit.unwind.architecture import named
+from unwind_audit.unwind.perf.recording import RecordingInfo
+from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
 from unwind_audit.unwind.walks.convention import convention_of
+from unwind_audit.unwind.walks.module import Module, ModuleIdentity
 from unwind_audit.unwind.walks.reference import reference_walk
 from unwind_audit.unwind.walks.sites import Locator
 

@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from support.elfwriter import Function, keeping, lacking, program
 from support.needs import ROOT
 from support.unwinding import SP, Listed, Process, at, mutations, stored_recording
-from unwind_audit.auditor.recordings.opening import open_recording
+from unwind_audit.auditor.replay.opening import open_recording
 from unwind_audit.errors import LimitExceeded, MalformedInput, OutputError, UnreadableInput
+from unwind_audit.unwind.blame.totals import walk_samples
 from unwind_audit.unwind.corpus.format import MAGIC, MAX_BLOCK_SIZE, Kind, RecordWriter, read_records
 from unwind_audit.unwind.corpus.reader import Corpus
 from unwind_audit.unwind.corpus.writer import write_corpus
-from unwind_audit.unwind.effect.census import walk_samples
-from unwind_audit.unwind.recordings.recording import RecordingInfo
-from unwind_audit.unwind.recordings.sample import Mapping
+from unwind_audit.unwind.perf.recording import RecordingInfo
+from unwind_audit.unwind.perf.sample import Mapping
 from unwind_audit.unwind.walks.kernel import variant_names
 from unwind_audit.unwind.walks.sites import Locator
 from unwind_audit.zstd import zstd

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support.elfwriter import Function, keeping, lacking, program
 from support.unwinding import SP, Process, at, module_of, mutations
 from unwind_audit.errors import MalformedInput
-from unwind_audit.unwind.code.chain import Chain
+from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.walks.convention import convention_of
 
 INTACT = program("x86_64", [keeping("x86_64"), lacking("x86_64")])

@@ -8,12 +8,12 @@ import pytest
 from support import needs
 from support.elfwriter import CODE, TEXT, Function, Section, load, program, write_elf
 from support.unwinding import SP, Process, addresses, at, instructions
-from unwind_audit.unwind.arch import of_elf
+from unwind_audit.unwind.architecture import of_elf
 from unwind_audit.unwind.tables.cfi import debug_frame, eh_frame
 from unwind_audit.unwind.walks.convention import convention_of
-from unwind_audit.unwind.walks.machine import Code
 from unwind_audit.unwind.walks.reading import CodeReader
 from unwind_audit.unwind.walks.stop import Stop
+from unwind_audit.unwind.walks.symbolic_machine import Code
 
 # A function that saves the link register in a frame of `size` bytes, calls, and returns.
 #   arch, code, link register, size, slot, offset of the return address

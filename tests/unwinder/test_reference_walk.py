@@ -16,8 +16,8 @@ from support.elfwriter import (
     write_elf,
 )
 from support.unwinding import BASE, SP, Process, addresses, at, instructions, module_of
-from unwind_audit.unwind.arch import named
-from unwind_audit.unwind.recordings.sample import AddressSpace, Mapping
+from unwind_audit.unwind.architecture import named
+from unwind_audit.unwind.perf.sample import AddressSpace, Mapping
 from unwind_audit.unwind.walks.reference import MAX_FRAMES, reference_walk
 from unwind_audit.unwind.walks.sites import MAX_CACHED_SITES, Locator
 from unwind_audit.unwind.walks.stop import Stop

@@ -3,7 +3,7 @@
 import pytest
 
 from support.unwinding import addresses, stored_recording
-from unwind_audit.auditor.recordings.opening import open_recording
+from unwind_audit.auditor.replay.opening import open_recording
 from unwind_audit.unwind.walks.reference import reference_walk
 from unwind_audit.unwind.walks.sites import Locator
 from unwind_audit.unwind.walks.stop import Stop

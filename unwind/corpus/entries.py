@@ -7,12 +7,12 @@ from typing import Self, TypeVar
 
 import cattrs
 
-from unwind_audit.unwind.code.chain import Chain
-from unwind_audit.unwind.code.function import Function, Origin, Quirk, Verdict
 from unwind_audit.unwind.corpus.format import damaged
 from unwind_audit.unwind.tables.cfi import Rule
 from unwind_audit.unwind.tables.step import Step
-from unwind_audit.unwind.walks.place import Place
+from unwind_audit.unwind.verdicts.chain import Chain
+from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk, Verdict
+from unwind_audit.unwind.walks.address_info import Place
 from unwind_audit.unwind.walks.stop import Stop
 
 _CONVERTER = cattrs.Converter(omit_if_default=True, detailed_validation=False)

@@ -6,8 +6,7 @@ from itertools import chain
 from typing import BinaryIO, Final
 
 from unwind_audit.errors import LimitExceeded, UnreadableInput
-from unwind_audit.unwind.arch import named
-from unwind_audit.unwind.code.function import Function
+from unwind_audit.unwind.architecture import named
 from unwind_audit.unwind.corpus.entries import (
     FunctionEntry,
     InfoEntry,
@@ -20,10 +19,11 @@ from unwind_audit.unwind.corpus.entries import (
 )
 from unwind_audit.unwind.corpus.format import Kind, damaged, read_records
 from unwind_audit.unwind.corpus.samples import decode_sample
-from unwind_audit.unwind.module import Load, MappedFile, Module, ModuleIdentity
-from unwind_audit.unwind.recordings.recording import RecordingInfo
-from unwind_audit.unwind.recordings.sample import AddressSpace, Mapping, Sample
-from unwind_audit.unwind.walks.place import Place
+from unwind_audit.unwind.perf.recording import RecordingInfo
+from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
+from unwind_audit.unwind.verdicts.function import Function
+from unwind_audit.unwind.walks.address_info import Place
+from unwind_audit.unwind.walks.module import Load, MappedFile, Module, ModuleIdentity
 
 MAX_HELD_BYTES: Final = 256 << 20  # Of the records that stay in memory: all but samples.
 MAX_FUNCTIONS: Final = 250_000  # Of one module, that samples pass through.

@@ -4,9 +4,9 @@ import struct
 from collections.abc import Callable
 from typing import Final
 
-from unwind_audit.unwind.arch import architectures
+from unwind_audit.unwind.architecture import architectures
 from unwind_audit.unwind.corpus.format import damaged
-from unwind_audit.unwind.recordings.sample import AddressSpace, Sample
+from unwind_audit.unwind.perf.sample import AddressSpace, Sample
 
 # pid, tid, time, ip, register mask, dump size, limit of user entries, flags; then the lengths of what
 # follows: architecture, command name, stack, kernel chain and user chain.

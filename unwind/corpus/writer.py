@@ -2,7 +2,6 @@
 
 from typing import BinaryIO, Final
 
-from unwind_audit.unwind.code.function import Function
 from unwind_audit.unwind.corpus.entries import (
     FunctionEntry,
     InfoEntry,
@@ -15,10 +14,11 @@ from unwind_audit.unwind.corpus.entries import (
 )
 from unwind_audit.unwind.corpus.format import Kind, RecordWriter
 from unwind_audit.unwind.corpus.samples import encode_sample
-from unwind_audit.unwind.module import FindModule, MappedFile, Module
-from unwind_audit.unwind.recordings.recording import Recording, RecordingInfo
-from unwind_audit.unwind.recordings.sample import AddressSpace, Mapping, Sample
+from unwind_audit.unwind.perf.recording import Recording, RecordingInfo
+from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
+from unwind_audit.unwind.verdicts.function import Function
 from unwind_audit.unwind.walks.kernel import walkers_of
+from unwind_audit.unwind.walks.module import FindModule, MappedFile, Module
 from unwind_audit.unwind.walks.reference import reference_walk, sframe_walk
 from unwind_audit.unwind.walks.sites import Locator, Site
 

@@ -6,8 +6,9 @@ from bisect import bisect_right
 from typing import Final
 
 from unwind_audit.errors import LimitExceeded
-from unwind_audit.unwind.elf import ET_REL, PT_GNU_EH_FRAME, Elf
-from unwind_audit.unwind.relocations import MAX_TABLE_SIZE, linked_contents
+from unwind_audit.unwind.elf.file import ET_REL, PT_GNU_EH_FRAME, Elf
+from unwind_audit.unwind.elf.reader import PE_OMIT, Reader
+from unwind_audit.unwind.elf.relocations import MAX_TABLE_SIZE, linked_contents
 from unwind_audit.unwind.tables.cfi_program import (
     ALL_REGISTERS,
     BY_EXPRESSION,
@@ -16,7 +17,6 @@ from unwind_audit.unwind.tables.cfi_program import (
     Cursor,
     Fde,
 )
-from unwind_audit.unwind.tables.cfi_reader import PE_OMIT, Reader
 
 MAX_FDES: Final = 4_000_000
 MAX_CIE_SIZE: Final = 4096

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Final
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
-from unwind_audit.unwind.code.machine import signed
-from unwind_audit.unwind.elf import EM_ARM, Elf
+from unwind_audit.unwind.elf.file import EM_ARM, Elf
+from unwind_audit.unwind.elf.words import signed
 from unwind_audit.unwind.tables.step import Step
 from unwind_audit.unwind.tables.symbolic import Frame
 

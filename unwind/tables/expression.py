@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Final
 
 from unwind_audit.errors import LimitExceeded
-from unwind_audit.unwind.code.machine import signed
-from unwind_audit.unwind.tables.cfi_reader import Reader
+from unwind_audit.unwind.elf.reader import Reader
+from unwind_audit.unwind.elf.words import signed
 
 MAX_EXPRESSION_STEPS: Final = 256
 

@@ -4,9 +4,10 @@ from bisect import bisect_right
 from typing import Final, NamedTuple
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
-from unwind_audit.unwind.code.machine import signed
-from unwind_audit.unwind.elf import Elf
-from unwind_audit.unwind.relocations import MAX_TABLE_SIZE
+from unwind_audit.unwind.elf.file import Elf
+from unwind_audit.unwind.elf.reader import Reader
+from unwind_audit.unwind.elf.relocations import MAX_TABLE_SIZE
+from unwind_audit.unwind.elf.words import signed
 from unwind_audit.unwind.tables.cfi import Rule
 from unwind_audit.unwind.tables.cfi_program import (
     BY_EXPRESSION,
@@ -16,7 +17,6 @@ from unwind_audit.unwind.tables.cfi_program import (
     VAL_EXPRESSION,
     VAL_OFFSET,
 )
-from unwind_audit.unwind.tables.cfi_reader import Reader
 from unwind_audit.unwind.tables.expression import register_plus
 from unwind_audit.unwind.tables.step import Step, outermost_step
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Final
 
-from unwind_audit.unwind.arch import ability
-from unwind_audit.unwind.arch.architecture import Architecture
+from unwind_audit.unwind.architecture import Architecture, ability
 from unwind_audit.unwind.tables.cfi import Rule
 from unwind_audit.unwind.tables.cfi_program import OFFSET
 from unwind_audit.unwind.tables.step import Step
-from unwind_audit.unwind.walks.machine import Code, Machine
+from unwind_audit.unwind.walks.symbolic_machine import Code, Machine
 
 INTERRUPTED_PC: Final = 4095  # The return column of a signal frame: no register has this number.
 

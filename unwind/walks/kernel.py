@@ -4,8 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from unwind_audit.unwind.arch import ability, architectures
-from unwind_audit.unwind.arch.architecture import Architecture
+from unwind_audit.unwind.architecture import Architecture, ability, architectures
 from unwind_audit.unwind.walks.walker import Walker
 
 Version = tuple[int, int]

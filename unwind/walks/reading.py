@@ -15,7 +15,7 @@ from unwind_audit.unwind.tables.cfi_program import OFFSET, REGISTER, UNDEFINED
 from unwind_audit.unwind.tables.step import Step
 from unwind_audit.unwind.tables.symbolic import Value
 from unwind_audit.unwind.walks.convention import Convention, Decoder
-from unwind_audit.unwind.walks.machine import Code, Machine
+from unwind_audit.unwind.walks.symbolic_machine import Code, Machine
 
 MAX_INSTRUCTIONS: Final = 3000  # For one address, over all paths.
 MAX_PROLOGUE_DISTANCE: Final = 16384

@@ -4,12 +4,12 @@
 
 from typing import Final
 
-from unwind_audit.unwind.recordings.sample import Sample
-from unwind_audit.unwind.walks.place import Place
+from unwind_audit.unwind.elf.words import word_at
+from unwind_audit.unwind.perf.sample import Sample
+from unwind_audit.unwind.walks.address_info import Place
 from unwind_audit.unwind.walks.registers import NOT_CAPTURED, NOT_RECORDED, Layout, Registers
 from unwind_audit.unwind.walks.sites import Locator, Site
 from unwind_audit.unwind.walks.stop import Stop
-from unwind_audit.unwind.words import word_at
 
 MAX_FRAMES: Final = 8192  # The largest dump, filled with the smallest frames.
 _MAX_EMPTY_FRAMES: Final = 8

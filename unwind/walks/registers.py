@@ -5,8 +5,9 @@
 from typing import Final
 
 from unwind_audit.errors import MalformedInput
-from unwind_audit.unwind.arch.architecture import Architecture, Link
-from unwind_audit.unwind.recordings.sample import Sample
+from unwind_audit.unwind.architecture import Architecture, Link
+from unwind_audit.unwind.elf.words import word_at
+from unwind_audit.unwind.perf.sample import Sample
 from unwind_audit.unwind.tables.cfi import Rule
 from unwind_audit.unwind.tables.cfi_program import (
     BY_EXPRESSION,
@@ -20,9 +21,8 @@ from unwind_audit.unwind.tables.cfi_program import (
 )
 from unwind_audit.unwind.tables.expression import Evaluator
 from unwind_audit.unwind.tables.step import Step
+from unwind_audit.unwind.walks.address_info import Place
 from unwind_audit.unwind.walks.convention import Convention
-from unwind_audit.unwind.walks.place import Place
-from unwind_audit.unwind.words import word_at
 
 # A value is never negative. These stand for one that is unknown, and say why.
 NOT_RECORDED: Final = -1

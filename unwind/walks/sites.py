@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Final
 
 from unwind_audit.errors import UnreadableInput
-from unwind_audit.unwind.arch.architecture import Architecture
-from unwind_audit.unwind.code.chain import Chain
-from unwind_audit.unwind.code.function import Function
-from unwind_audit.unwind.module import FindModule, MappedFile, Module, is_generated
-from unwind_audit.unwind.recordings.sample import AddressSpace, Mapping, Sample
+from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
+from unwind_audit.unwind.verdicts.chain import Chain
+from unwind_audit.unwind.verdicts.function import Function
+from unwind_audit.unwind.walks.address_info import Place
 from unwind_audit.unwind.walks.convention import convention_of
-from unwind_audit.unwind.walks.place import Place
+from unwind_audit.unwind.walks.module import FindModule, MappedFile, Module, is_generated
 from unwind_audit.unwind.walks.registers import Layout, Shortcut
 from unwind_audit.unwind.walks.stop import Stop
 

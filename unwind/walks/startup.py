@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from unwind_audit.unwind.symbols import Symbols
+from unwind_audit.unwind.elf.symbols import Symbols
 
 _NAMES = re.compile(
     r"(_start|__start|_start_c|_dl_start\w*|_dl_sysdep_start|_dlstart\w*|__dls[23]\w?"

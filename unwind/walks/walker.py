@@ -8,10 +8,10 @@ replay with "unknown", unless the address is one that no process can have mapped
 
 from typing import Final
 
-from unwind_audit.unwind.arch.architecture import Architecture
-from unwind_audit.unwind.recordings.sample import Sample
+from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.elf.words import word_at
+from unwind_audit.unwind.perf.sample import Sample
 from unwind_audit.unwind.walks.stop import Stop
-from unwind_audit.unwind.words import word_at
 
 UNREADABLE: Final = -1
 LOWEST_ADDRESS: Final = 4096  # vm.mmap_min_addr keeps at least the first page unmapped.

@@ -10,12 +10,12 @@ from unwind_audit.auditor.scan.code import tables
 from unwind_audit.auditor.scan.code.faults import Faults
 from unwind_audit.auditor.scan.code.names import Namer
 from unwind_audit.auditor.scan.code.units import source_map, unit_facts
+from unwind_audit.rules.causes.wording import NAMES_IN_A_MESSAGE
 from unwind_audit.rules.facts.code import CodeFacts, Culprit, Offenders
-from unwind_audit.rules.wording import NAMES_IN_A_MESSAGE
-from unwind_audit.unwind.code.chain import Chain, Tally, Thresholds, chain_of
-from unwind_audit.unwind.code.function import Origin, Quirk
-from unwind_audit.unwind.code.judge import Judgement, judge
-from unwind_audit.unwind.elf import ET_EXEC, PT_DYNAMIC, Elf
+from unwind_audit.unwind.elf.file import ET_EXEC, PT_DYNAMIC, Elf
+from unwind_audit.unwind.verdicts.chain import Chain, Tally, Thresholds, chain_of
+from unwind_audit.unwind.verdicts.function import Origin, Quirk
+from unwind_audit.unwind.verdicts.judge import Judgement, judge
 
 OFFENDERS_KEPT = 40
 CULPRITS_KEPT = 12

@@ -2,7 +2,7 @@
 
 # Hot: compiled by mypyc.
 
-from unwind_audit.unwind.code.function import Function, Origin, Quirk, Verdict
+from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk, Verdict
 
 
 class Faults:

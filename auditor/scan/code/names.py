@@ -6,12 +6,12 @@ from functools import cached_property
 
 from unwind_audit.auditor.scan.code.faults import total_size
 from unwind_audit.auditor.scan.code.units import SourceMap, source_name
+from unwind_audit.rules.causes.producers import shortened
 from unwind_audit.rules.facts.code import Culprit, Offender, Offenders
-from unwind_audit.rules.producers import shortened
-from unwind_audit.unwind.code.function import Function
-from unwind_audit.unwind.dwarf.units import Unit
-from unwind_audit.unwind.elf import Elf
-from unwind_audit.unwind.symbols import Symbols, demangled, read_symbols
+from unwind_audit.unwind.elf.dwarf.units import Unit
+from unwind_audit.unwind.elf.file import Elf
+from unwind_audit.unwind.elf.symbols import Symbols, demangled, read_symbols
+from unwind_audit.unwind.verdicts.function import Function
 
 NAME_KEPT = 300  # Characters. Demangled templates run to thousands.
 

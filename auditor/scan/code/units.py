@@ -11,11 +11,11 @@ from itertools import islice
 from operator import itemgetter
 
 from unwind_audit.errors import LimitExceeded
+from unwind_audit.rules.causes.producers import parse_producer, shortened
 from unwind_audit.rules.facts.code import UnitFacts, UnitGroup
-from unwind_audit.rules.producers import parse_producer, shortened
-from unwind_audit.unwind.dwarf.sections import DebugSections
-from unwind_audit.unwind.dwarf.units import Dwarf, Range, Unit, shared_producers
-from unwind_audit.unwind.elf import ET_REL, Elf
+from unwind_audit.unwind.elf.dwarf.sections import DebugSections
+from unwind_audit.unwind.elf.dwarf.units import Dwarf, Range, Unit, shared_producers
+from unwind_audit.unwind.elf.file import ET_REL, Elf
 
 MAX_UNIT_GROUPS = 20_000  # Different compilers and options in one file.
 SHARED_PRODUCERS_KEPT = 1_000  # The second look finds any others.

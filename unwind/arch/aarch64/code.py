@@ -8,9 +8,11 @@ x29       the caller's x29
 
 from typing import Final
 
-from unwind_audit.unwind.code.image import NOWHERE, Image
-from unwind_audit.unwind.code.isa import BREAKS, KEEPS, SKIPS, UNSURE, Isa, any_run_of
-from unwind_audit.unwind.code.machine import (
+from unwind_audit.unwind.elf.words import little_word, signed
+from unwind_audit.unwind.tables.cfi_program import OFFSET, SAME_VALUE, Cursor, packed
+from unwind_audit.unwind.verdicts.image import NOWHERE, Image
+from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, SKIPS, UNSURE, Isa, any_run_of
+from unwind_audit.unwind.verdicts.machine import (
     BRANCH,
     CALL,
     CALLERS_FP,
@@ -21,10 +23,7 @@ from unwind_audit.unwind.code.machine import (
     RETURN,
     TRAP,
     Machine,
-    little_word,
-    signed,
 )
-from unwind_audit.unwind.tables.cfi_program import OFFSET, SAME_VALUE, Cursor, packed
 
 _FP: Final = 29
 _LINK: Final = 30

@@ -1,9 +1,9 @@
 """Registers, signal frames and frame-building instructions of AArch64."""
 
-from unwind_audit.unwind.arch.architecture import Architecture
-from unwind_audit.unwind.code.machine import signed
+from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.elf.words import signed
 from unwind_audit.unwind.walks.convention import Convention, Decoder, Trampoline, signal_step, words
-from unwind_audit.unwind.walks.machine import Code, Machine
+from unwind_audit.unwind.walks.symbolic_machine import Code, Machine
 
 _FP, _LR, _SP = 29, 30, 31
 _VECTOR_GRANULE = 46  # The size of a frame with SVE registers depends on it.

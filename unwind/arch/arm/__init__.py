@@ -1,6 +1,6 @@
 """32-bit Arm. The kernel walks only APCS frames, which Thumb code cannot have."""
 
-from unwind_audit.unwind.arch.architecture import Architecture, Link
+from unwind_audit.unwind.architecture import Architecture, Link
 
 _FLAGS = ("-mapcs-frame", "-marm", "-fno-omit-frame-pointer")
 _ALIASES = (

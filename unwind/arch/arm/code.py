@@ -12,10 +12,11 @@ Literal pools lie among the instructions, so there is no sweeping for calls: all
 from typing import Final
 
 from unwind_audit.unwind.arch.arm.code_steps import FP, LR, SP, arm_step, thumb_step
-from unwind_audit.unwind.code.function import Quirk
-from unwind_audit.unwind.code.image import Image
-from unwind_audit.unwind.code.isa import Isa, any_run_of
-from unwind_audit.unwind.code.machine import CALLERS_FP, RETURN_ADDRESS, Machine, little_word
+from unwind_audit.unwind.elf.words import little_word
+from unwind_audit.unwind.verdicts.function import Quirk
+from unwind_audit.unwind.verdicts.image import Image
+from unwind_audit.unwind.verdicts.isa import Isa, any_run_of
+from unwind_audit.unwind.verdicts.machine import CALLERS_FP, RETURN_ADDRESS, Machine
 
 # Nops of Arm and of Thumb, lld's filler, and zeros that are not the first half of an Arm instruction.
 _PADDING: Final = any_run_of(

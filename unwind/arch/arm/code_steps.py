@@ -4,8 +4,9 @@
 
 from typing import Final
 
-from unwind_audit.unwind.code.image import NOWHERE
-from unwind_audit.unwind.code.machine import (
+from unwind_audit.unwind.elf.words import signed
+from unwind_audit.unwind.verdicts.image import NOWHERE
+from unwind_audit.unwind.verdicts.machine import (
     BRANCH,
     CALL,
     INDIRECT,
@@ -16,7 +17,6 @@ from unwind_audit.unwind.code.machine import (
     TABLE,
     TRAP,
     Machine,
-    signed,
 )
 
 FP: Final = 11

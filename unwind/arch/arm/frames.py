@@ -1,10 +1,10 @@
 """Registers, signal frames and the two instruction sets of 32-bit Arm."""
 
-from unwind_audit.unwind.arch.architecture import Architecture
 from unwind_audit.unwind.arch.arm.frames_a32 import LR, PC, SP, execute_a32, is_a32_call
 from unwind_audit.unwind.arch.arm.frames_thumb import execute_thumb, is_thumb_call
+from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.walks.convention import Convention, Decoder, Trampoline, signal_step, words
-from unwind_audit.unwind.walks.machine import Code, Machine
+from unwind_audit.unwind.walks.symbolic_machine import Code, Machine
 
 _EXIT, _SIGRETURN, _RT_SIGRETURN = 1, 119, 173
 _MOV_LR_PC = 0xE1A0E00F

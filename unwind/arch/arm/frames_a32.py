@@ -1,7 +1,7 @@
 """What A32 instructions do to the frame, and the parts that Thumb shares with them."""
 
-from unwind_audit.unwind.code.machine import signed
-from unwind_audit.unwind.walks.machine import Machine
+from unwind_audit.unwind.elf.words import signed
+from unwind_audit.unwind.walks.symbolic_machine import Machine
 
 IP, SP, LR, PC = 12, 13, 14, 15
 _ALWAYS, _UNCONDITIONAL = 0xE, 0xF

@@ -10,8 +10,8 @@ from unwind_audit.unwind.arch.arm.frames_a32 import (
     transfer_many,
     write,
 )
-from unwind_audit.unwind.code.machine import signed
-from unwind_audit.unwind.walks.machine import Code, Machine, gather
+from unwind_audit.unwind.elf.words import signed
+from unwind_audit.unwind.walks.symbolic_machine import Code, Machine, gather
 
 _FIRST_WIDE = 0xE800
 _INTO_LOW = (0x00, 0x01, 0x02, 0x03, 0x08, 0x0B, 0x0D, 0x0F, 0x11)  # By top five bits: arithmetic, loads.

@@ -1,6 +1,6 @@
 """MIPS. The kernel has no user-stack walker, and frames hold no record that one could follow."""
 
-from unwind_audit.unwind.arch.architecture import Architecture, Link
+from unwind_audit.unwind.architecture import Architecture, Link
 
 ARCHITECTURES = (
     Architecture("mips", "mips", 8, 4, True, Link.NONE),

@@ -1,9 +1,9 @@
 """Registers, signal frames and frame-building instructions of MIPS before release 6."""
 
-from unwind_audit.unwind.arch.architecture import Architecture
-from unwind_audit.unwind.code.machine import signed
+from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.elf.words import signed
 from unwind_audit.unwind.walks.convention import Convention, Decoder, Trampoline, signal_step, words
-from unwind_audit.unwind.walks.machine import Code, Machine
+from unwind_audit.unwind.walks.symbolic_machine import Code, Machine
 
 _T9, _SP, _FP, _RA = 25, 29, 30, 31
 _LI_V0, _SYSCALL = 0x24020000, 0x0000000C

@@ -7,9 +7,10 @@ r1   the back chain: the caller's r1, which `stdu` stores as it makes the frame
 
 from typing import Final
 
-from unwind_audit.unwind.code.image import MILLICODE, NOWHERE, Image
-from unwind_audit.unwind.code.isa import BREAKS, KEEPS, Isa, any_run_of
-from unwind_audit.unwind.code.machine import (
+from unwind_audit.unwind.elf.words import big_word, little_word, signed
+from unwind_audit.unwind.verdicts.image import MILLICODE, NOWHERE, Image
+from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, Isa, any_run_of
+from unwind_audit.unwind.verdicts.machine import (
     BRANCH,
     CALL,
     INDIRECT,
@@ -19,9 +20,6 @@ from unwind_audit.unwind.code.machine import (
     RETURN,
     TRAP,
     Machine,
-    big_word,
-    little_word,
-    signed,
 )
 
 _SP: Final = 1

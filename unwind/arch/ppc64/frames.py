@@ -1,8 +1,8 @@
 """Registers and linker stubs of ppc64. The vDSO describes the signal frame itself."""
 
-from unwind_audit.unwind.arch.architecture import Architecture
+from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.walks.convention import Convention, words
-from unwind_audit.unwind.walks.machine import Code
+from unwind_audit.unwind.walks.symbolic_machine import Code
 
 _LR_INDEX = 36
 _LR, _OLD_LR = 65, 108

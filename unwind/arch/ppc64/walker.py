@@ -10,8 +10,8 @@ The entry after the pc is always the link register, so one of the first two retu
 
 from typing import Final
 
-from unwind_audit.unwind.arch.architecture import Architecture
-from unwind_audit.unwind.recordings.sample import Sample
+from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.perf.sample import Sample
 from unwind_audit.unwind.walks.stop import Stop
 from unwind_audit.unwind.walks.walker import UNREADABLE, Replay, Walker
 

@@ -1,6 +1,6 @@
 """64-bit RISC-V."""
 
-from unwind_audit.unwind.arch.architecture import Architecture, Link
+from unwind_audit.unwind.architecture import Architecture, Link
 
 _FLAGS = ("-fno-omit-frame-pointer",)
 

@@ -8,9 +8,11 @@ s0 - 16   the caller's s0
 
 from typing import Final
 
-from unwind_audit.unwind.code.image import NOWHERE, Image
-from unwind_audit.unwind.code.isa import BREAKS, KEEPS, SKIPS, UNSURE, Isa, any_run_of
-from unwind_audit.unwind.code.machine import (
+from unwind_audit.unwind.elf.words import little_word, signed
+from unwind_audit.unwind.tables.cfi_program import OFFSET, SAME_VALUE, Cursor, packed
+from unwind_audit.unwind.verdicts.image import NOWHERE, Image
+from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, SKIPS, UNSURE, Isa, any_run_of
+from unwind_audit.unwind.verdicts.machine import (
     BRANCH,
     CALL,
     ENTRY_SP,
@@ -23,10 +25,7 @@ from unwind_audit.unwind.code.machine import (
     RETURN_ADDRESS,
     TRAP,
     Machine,
-    little_word,
-    signed,
 )
-from unwind_audit.unwind.tables.cfi_program import OFFSET, SAME_VALUE, Cursor, packed
 
 _LINK: Final = 1
 _SP: Final = 2

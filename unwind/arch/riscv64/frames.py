@@ -1,9 +1,9 @@
 """Registers, signal frames and frame-building instructions of RISC-V."""
 
-from unwind_audit.unwind.arch.architecture import Architecture
-from unwind_audit.unwind.code.machine import signed
+from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.elf.words import signed
 from unwind_audit.unwind.walks.convention import Convention, Decoder, Trampoline, signal_step, words
-from unwind_audit.unwind.walks.machine import Code, Machine, gather
+from unwind_audit.unwind.walks.symbolic_machine import Code, Machine, gather
 
 _RA, _SP, _T1, _FP, _T3 = 1, 2, 6, 8, 28
 _ECALL = 0x00000073

@@ -11,8 +11,8 @@ caller's s0 at s0 - 8, so the walker takes its link from a word that was never w
 
 from typing import Final
 
-from unwind_audit.unwind.arch.architecture import Architecture
-from unwind_audit.unwind.recordings.sample import Sample
+from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.perf.sample import Sample
 from unwind_audit.unwind.walks.stop import Stop
 from unwind_audit.unwind.walks.walker import UNREADABLE, Replay, Walker
 

@@ -8,10 +8,11 @@ r15         the back chain: the caller's r15
 
 from typing import Final
 
-from unwind_audit.unwind.code.function import Quirk
-from unwind_audit.unwind.code.image import NOWHERE, Image
-from unwind_audit.unwind.code.isa import BREAKS, KEEPS, Isa, any_run_of
-from unwind_audit.unwind.code.machine import (
+from unwind_audit.unwind.elf.words import big_word, signed
+from unwind_audit.unwind.verdicts.function import Quirk
+from unwind_audit.unwind.verdicts.image import NOWHERE, Image
+from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, Isa, any_run_of
+from unwind_audit.unwind.verdicts.machine import (
     BRANCH,
     CALL,
     ENTRY_SP,
@@ -23,8 +24,6 @@ from unwind_audit.unwind.code.machine import (
     RETURN_ADDRESS,
     TRAP,
     Machine,
-    big_word,
-    signed,
 )
 
 _FRAME_POINTER: Final = 11

@@ -1,6 +1,6 @@
 """Registers and signal frames of s390x."""
 
-from unwind_audit.unwind.arch.architecture import Architecture
+from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.walks.convention import Convention, Trampoline, signal_step
 
 # DWARF numbers f0 to f15 in this order. Leaves park general registers in them.

@@ -10,8 +10,8 @@ Before Linux 6.7 there is no user walk at all.
 
 from typing import Final
 
-from unwind_audit.unwind.arch.architecture import Architecture
-from unwind_audit.unwind.recordings.sample import Sample
+from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.perf.sample import Sample
 from unwind_audit.unwind.walks.stop import Stop
 from unwind_audit.unwind.walks.walker import LOWEST_ADDRESS, UNREADABLE, Replay, Walker
 

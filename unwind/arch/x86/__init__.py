@@ -1,6 +1,6 @@
 """x86_64 and i686."""
 
-from unwind_audit.unwind.arch.architecture import Architecture, Link
+from unwind_audit.unwind.architecture import Architecture, Link
 
 _FLAGS = ("-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer")
 

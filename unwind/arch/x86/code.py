@@ -12,9 +12,21 @@ import re
 from typing import TYPE_CHECKING, Final
 
 from unwind_audit.unwind.arch.x86.code_length import HIGH_REG, HIGH_RM, LENGTH, MAP_0F, UNDECODED, decode
-from unwind_audit.unwind.code.image import MILLICODE, NOWHERE, Image
-from unwind_audit.unwind.code.isa import BREAKS, KEEPS, NO_REGISTER, SHORT_FUNCTION, SKIPS, Isa, any_run_of
-from unwind_audit.unwind.code.machine import (
+from unwind_audit.unwind.elf.file import MAX_STRING_TABLE, Elf
+from unwind_audit.unwind.elf.relocations import symbol_rows
+from unwind_audit.unwind.elf.words import little_word, signed
+from unwind_audit.unwind.tables.cfi_program import EXPRESSION, OFFSET, SAME_VALUE, Cursor, packed
+from unwind_audit.unwind.verdicts.image import MILLICODE, NOWHERE, Image
+from unwind_audit.unwind.verdicts.isa import (
+    BREAKS,
+    KEEPS,
+    NO_REGISTER,
+    SHORT_FUNCTION,
+    SKIPS,
+    Isa,
+    any_run_of,
+)
+from unwind_audit.unwind.verdicts.machine import (
     BRANCH,
     CALL,
     ENTRY_SP,
@@ -25,12 +37,7 @@ from unwind_audit.unwind.code.machine import (
     RETURN,
     TRAP,
     Machine,
-    little_word,
-    signed,
 )
-from unwind_audit.unwind.elf import MAX_STRING_TABLE, Elf
-from unwind_audit.unwind.relocations import symbol_rows
-from unwind_audit.unwind.tables.cfi_program import EXPRESSION, OFFSET, SAME_VALUE, Cursor, packed
 
 if TYPE_CHECKING:
     from mypy_extensions import i64

@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from unwind_audit.unwind.arch.architecture import Architecture
 from unwind_audit.unwind.arch.x86.frames_epilogue import ENDBR, Epilogue, follows_call
+from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.tables.cfi import Rule
 from unwind_audit.unwind.tables.cfi_program import OFFSET
 from unwind_audit.unwind.tables.step import Step
 from unwind_audit.unwind.walks.convention import Convention, Decoder, Trampoline, signal_step
-from unwind_audit.unwind.walks.machine import Code
+from unwind_audit.unwind.walks.symbolic_machine import Code
 
 _PLT_ENTRY_SIZE = 16
 

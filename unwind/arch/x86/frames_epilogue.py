@@ -3,8 +3,8 @@
 Compilers describe all their code on x86, so this is no full decoder: a path ends at any other instruction.
 """
 
-from unwind_audit.unwind.code.machine import signed
-from unwind_audit.unwind.walks.machine import Code, Machine
+from unwind_audit.unwind.elf.words import signed
+from unwind_audit.unwind.walks.symbolic_machine import Code, Machine
 
 ENDBR = b"\xf3\x0f\x1e"
 _LONGEST_INSTRUCTION = 15

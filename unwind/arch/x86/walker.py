@@ -8,8 +8,8 @@ fp          the caller's fp
 
 from typing import Final
 
-from unwind_audit.unwind.arch.architecture import Architecture
-from unwind_audit.unwind.recordings.sample import Sample
+from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.perf.sample import Sample
 from unwind_audit.unwind.walks.walker import UNREADABLE, Replay, Walker
 
 _PC: Final = 8

@@ -1,0 +1,99 @@
+"""Turns facts and options into the plain parts of a Result."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+from unwind_audit.auditor.audit.gate import Gatekeeper
+from unwind_audit.auditor.audit.options import Options
+from unwind_audit.auditor.inputs.refs import shown
+from unwind_audit.release import VERSION
+from unwind_audit.reports.model.result import Binary, Package, Problem, Run, Skipped, Verdicts
+from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts
+from unwind_audit.unwind.verdicts.chain import Chain, chain_of
+
+
+def chain(binary: BinaryFacts, gatekeeper: Gatekeeper) -> Chain:
+    return chain_of(binary.code.tally, gatekeeper.requirements(binary.arch).thresholds)
+
+
+def packages(facts: Iterable[PackageFacts], gatekeeper: Gatekeeper) -> tuple[Package, ...]:
+    """Every real package, and those loose files that hold code."""
+    listed = (p for p in facts if p.is_listed)
+    return tuple(
+        Package(
+            name=p.name,
+            arch=p.arch,
+            binaries=tuple(_binary(binary, gatekeeper) for binary in p.binaries),
+            version=p.version,
+            source=p.source or p.name,
+            kind=p.kind.value,
+            input=p.input,
+            digest=p.digest,
+            skipped=tuple(Skipped(path=file.path, reason=file.reason) for file in p.skipped),
+        )
+        for p in sorted(listed, key=lambda p: (p.name, p.arch, p.version, p.input))
+    )
+
+
+def _binary(facts: BinaryFacts, gatekeeper: Gatekeeper) -> Binary:
+    code, tally = facts.code, facts.code.tally
+    return Binary(
+        path=facts.path,
+        build_id=facts.build_id,
+        chain=chain(facts, gatekeeper).value,
+        arch=facts.arch,
+        reason=code.reason,
+        functions=Verdicts(
+            keeps=tally.keeps, skips=tally.skips, breaks=tally.breaks, leaf=tally.leaf, unknown=tally.unknown
+        ),
+        covered_percent=code.covered_percent,
+        code_size=code.code_size,
+        table_size=code.table_size,
+    )
+
+
+def in_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
+    return tuple(sorted(set(problems), key=lambda problem: (problem.input, problem.message)))
+
+
+def nothing_to_audit(inputs: Sequence[str], facts: Sequence[PackageFacts]) -> list[Problem]:
+    """A wrong path or glob must not pass. Packages without code, such as noarch ones, may."""
+    if any(package.binaries or package.kernels for package in facts):
+        return []
+    if any(package.debug_files for package in facts):
+        message = "only debug files were found, and not their binaries"
+    elif not any(package.is_listed for package in facts):
+        message = "no package or ELF binary was found"
+    else:
+        return []
+    hint = "check the path, and any --arch or --package filter"
+    return [Problem(input=", ".join(map(shown, inputs)), message=message, hint=hint)]
+
+
+def run(command: str, inputs: Sequence[str], options: Options) -> Run:
+    """The command leaves out what cannot change the result, such as -j."""
+    repeated = {
+        "--arch": options.selection.arches,
+        "--package": options.selection.packages,
+        "--debuginfod": options.debuginfod,
+        "--policy": [options.policy] if options.policy != "default" else [],
+        "--waivers": options.waivers,
+        "--baseline": [options.baseline] if options.baseline else [],
+        "--fail-on": [options.fail_on] if options.fail_on != "error" else [],
+        "--samples": options.samples,
+        "--sysroot": options.sysroots,
+        "--assume-rebuilt": options.assume_rebuilt,
+        "--walker": [options.walker] if options.walker else [],
+        "--shard": ["{}/{}".format(*options.shard)] if options.shard else [],
+    }
+    switches = {"--all-builds": options.selection.all_builds, "--trust-stack-size": options.trust_stack_size}
+    words = ["unwind-audit", command, *inputs]
+    words += [word for flag, values in repeated.items() for value in values for word in (flag, value)]
+    words += [flag for flag, given in switches.items() if given]
+    return Run(
+        version=VERSION,
+        date=datetime.now(UTC).date().isoformat(),
+        command=shlex.join(map(shown, words)),
+        inputs=tuple(map(shown, inputs)),
+    )

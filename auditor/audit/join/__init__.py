@@ -1,0 +1,5 @@
+"""Gives each binary what the other inputs hold for it."""
+
+from unwind_audit.auditor.audit.join.pairing import join
+
+__all__ = ["join"]

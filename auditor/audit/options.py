@@ -1,0 +1,26 @@
+"""Everything that a run can be told, from the command line or the API."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from unwind_audit.auditor.inputs.refs import Selection
+from unwind_audit.auditor.replay.options import ReplayOptions
+
+FailOn = Literal["error", "warning", "never"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options(ReplayOptions):
+    # What to read.
+    selection: Selection = field(default_factory=Selection)
+    shard: tuple[int, int] | None = None  # (index from 1, count)
+    # What fails.
+    policy: str = "default"
+    waivers: tuple[str, ...] = ()
+    baseline: str | None = None
+    fail_on: FailOn = "error"
+    # Recordings.
+    samples: tuple[str, ...] = ()
+    # How to run. These never change the result.
+    jobs: int | None = None
+    scheduler: str | None = None

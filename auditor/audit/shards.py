@@ -1,0 +1,61 @@
+"""Splits a run between machines that share nothing. A shard's result carries the facts that it collected."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+
+from unwind_audit.auditor.audit.collected import Collected
+from unwind_audit.auditor.audit.options import Options
+from unwind_audit.auditor.inputs.refs import Ref, shown
+from unwind_audit.auditor.store import converter
+from unwind_audit.auditor.store.version import scanner_version
+from unwind_audit.reports.model.result import Result, Shard
+
+MAX_SHARDS = 999_999
+
+
+def select(refs: Iterable[Ref], index: int, count: int) -> list[Ref]:
+    """Those of shard `index`, from 1. A source package stays in its shard as others come and go.
+
+    Loose files name no source, and any may be the debug file of any other: they all share one shard.
+    """
+    return [ref for ref in refs if int.from_bytes(_digest(ref.source or ref.name)) % count == index - 1]
+
+
+def fingerprint(refs: Iterable[Ref]) -> str:
+    """Of all that a run would read, whichever mirror or directory it is read from."""
+    files = sorted((os.path.basename(ref.shown), ref.checksum or str(ref.size)) for ref in refs)
+    return _digest(files).hex()
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.sha256(ascii(value).encode()).digest()
+
+
+def attach(result: Result, collected: Collected, options: Options) -> Result:
+    """Marks `result` as that of `options.shard`, with what `merge` needs."""
+    assert options.shard
+    shareable = replace(
+        collected,
+        inputs=tuple(map(shown, collected.inputs)),
+        refs={name: _without_secrets(ref) for name, ref in collected.refs.items()},
+    )
+    deciding = replace(
+        options,
+        debuginfod=tuple(map(shown, options.debuginfod)),
+        shard=None,
+        jobs=None,
+        use_cache=True,
+        scheduler=None,
+    )
+    state = {
+        "scanner": scanner_version(),
+        "options": converter.to_plain(deciding),
+        "collected": converter.to_plain(shareable),
+    }
+    return replace(result, shard=Shard(index=options.shard[0], count=options.shard[1], state=state))
+
+
+def _without_secrets(ref: Ref) -> Ref:
+    return replace(ref, location=ref.shown, mirrors=tuple(map(shown, ref.mirrors))) if ref.remote else ref

@@ -1,1 +1,0 @@
-"""Facts kept from one run to the next."""

@@ -1,0 +1,1 @@
+"""What the commands other than `audit`, `replay` and `record` do, apart from parsing and printing."""

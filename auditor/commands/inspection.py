@@ -1,0 +1,123 @@
+"""Every function of the ELF files in one input, with its name, verdict and evidence."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from unwind_audit.auditor.inputs import triage
+from unwind_audit.auditor.inputs.archives import ar
+from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref
+from unwind_audit.auditor.scan.code.units import source_map
+from unwind_audit.auditor.scan.members import elf_members
+from unwind_audit.errors import MalformedInput, UsageError
+from unwind_audit.unwind.architecture import machine_name
+from unwind_audit.unwind.elf.blob import Blob
+from unwind_audit.unwind.elf.file import MAGIC, Elf
+from unwind_audit.unwind.elf.symbols import demangled, read_symbols
+from unwind_audit.unwind.verdicts.chain import Chain, Tally, Thresholds, chain_of
+from unwind_audit.unwind.verdicts.evidence import Evidence, Witness
+from unwind_audit.unwind.verdicts.function import Function
+from unwind_audit.unwind.verdicts.judge import judge
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """Which functions to show. With no pattern and no address, all of them."""
+
+    patterns: tuple[str, ...] = ()
+    addresses: tuple[int, ...] = ()
+    verdicts: tuple[str, ...] = ()
+    evidence: bool = False
+
+    def selects(self, function: Function, symbol: str) -> bool:
+        if self.verdicts and function.verdict not in self.verdicts:
+            return False
+        if any(function.start <= address < function.end for address in self.addresses):
+            return True
+        if not self.patterns:
+            return not self.addresses
+        name = demangled(symbol)
+        spellings = (symbol, name, name.partition("(")[0])
+        return any(text == glob or fnmatchcase(text, glob) for glob in self.patterns for text in spellings)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    function: Function
+    symbol: str
+    evidence: Evidence | None
+
+
+@dataclass(frozen=True, slots=True)
+class Inspected:
+    path: str
+    package: str  # The file that it came in, if any.
+    member: str  # Of the static archive at `path`.
+    arch: str
+    chain: Chain
+    reason: str
+    toolchain: str
+    tally: Tally
+    entries: list[Entry]
+
+
+def inspect(ref: Ref, query: Query, debug: Elf | None, listing: Listing) -> Iterator[Inspected]:
+    """What cannot be read becomes a problem in `listing`."""
+    package = "" if ref.kind in (Kind.ELF, Kind.STATIC_ARCHIVE) else ref.shown
+    with listing.noting(ref.location):
+        for path, blob in elf_members(ref):
+            with listing.noting(ref.location), _naming(path if package else ""):
+                for member, part in _objects(blob):
+                    with listing.noting(ref.location), _naming(path if package else "", member):
+                        elf = Elf(part)
+                        if _is_wanted(elf, path, named=not package and not ref.root):
+                            yield _inspect_elf(elf, _matching(elf, debug), query, path, package, member)
+
+
+def _objects(blob: Blob) -> Iterator[tuple[str, Blob]]:
+    if blob.read(0, min(blob.size, len(ar.MAGIC))) != ar.MAGIC:
+        yield "", blob
+        return
+    for name, member in ar.members(blob):
+        if member.read(0, min(member.size, len(MAGIC))) == MAGIC:  # Not LLVM bitcode or Rust's metadata.
+            yield name, member
+
+
+def _is_wanted(elf: Elf, path: str, named: bool) -> bool:
+    if not (triage.is_debug_file(elf, path) or triage.is_dwz_file(elf)):
+        return True
+    if named and not any(section.name == ".text" and section.has_contents for section in elf.sections):
+        raise MalformedInput("a debug file holds no code", "inspect its binary, with this as --debug-file")
+    return named
+
+
+def _matching(elf: Elf, debug: Elf | None) -> Elf | None:
+    if debug is not None and (debug.build_id() != elf.build_id() or debug.machine != elf.machine):
+        raise UsageError("the debug file is of another binary: their build-ids differ")
+    return debug
+
+
+@contextmanager
+def _naming(*places: str) -> Iterator[None]:
+    try:
+        yield
+    except MalformedInput as error:
+        raise MalformedInput(": ".join([*filter(None, places), error.message]), error.hint) from error
+
+
+def _inspect_elf(
+    elf: Elf, debug: Elf | None, query: Query, path: str, package: str, member: str
+) -> Inspected:
+    with source_map(debug or elf, None) as sources:
+        judgement = judge(elf, debug, sources.assembly() if sources else ())
+    symbols = read_symbols(elf, debug)
+    witness = Witness(judgement.isa, elf, debug, symbols) if query.evidence else None
+    entries = []
+    for function in judgement.functions:
+        symbol = symbols.name_at(function.start)
+        if query.selects(function, symbol):
+            entries.append(Entry(function, symbol, witness.evidence(function) if witness else None))
+    chain = chain_of(judgement.tally, Thresholds())
+    facts = (chain, judgement.reason, judgement.toolchain, judgement.tally)
+    return Inspected(path, package, member, machine_name(elf), *facts, entries)

@@ -1,0 +1,83 @@
+"""What every kind of archive yields."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from unwind_audit.auditor.inputs.archives.stream import Stream
+from unwind_audit.errors import LimitExceeded
+from unwind_audit.rules.facts.package import PackageFacts
+from unwind_audit.text import decode_name
+from unwind_audit.unwind.elf.blob import Blob, BytesBlob, FileBlob
+from unwind_audit.unwind.elf.spill import spilled
+
+MAX_MEMBERS = 2_000_000
+MAX_NAME = 4096
+MAX_MEMBER_SIZE = 16 << 30  # Of one that we must hold, in memory or in a temporary file.
+SPILL_ABOVE = 48 << 20
+
+
+@dataclass(slots=True)
+class File:
+    """A regular file. Its bytes are the next `size` of `stream`, until the next member is asked for."""
+
+    path: str
+    mode: int
+    size: int
+    stream: Stream
+
+    def head(self, size: int) -> bytes:
+        return self.stream.peek(min(size, self.size))
+
+    def load(self) -> Blob:
+        """The contents: in memory, or if large in a file without a name, which `release` closes."""
+        if self.size <= SPILL_ABOVE:
+            return BytesBlob(self.stream.read(self.size, self.path))
+        return self.spill()
+
+    def spill(self) -> Blob:
+        if self.size > MAX_MEMBER_SIZE:
+            raise LimitExceeded(f"{self.path} has {self.size:,} bytes; the limit is {MAX_MEMBER_SIZE:,}")
+        return spilled(self.stream.pieces(self.size, self.path), self.path)
+
+
+@dataclass(slots=True)
+class HardLink:
+    """Another name of a file that came before it."""
+
+    path: str
+    same_as: str
+
+
+@dataclass(slots=True)
+class SymbolicLink:
+    path: str
+    target: str
+
+
+Member = File | HardLink | SymbolicLink
+
+
+@dataclass(slots=True)
+class Archive:
+    """The last of an archive's checks run when `members` ends, so only then is anything in it proved."""
+
+    facts: PackageFacts  # What its header says.
+    members: Iterator[Member]
+
+
+def installed_path(name: bytes) -> str:
+    """`./usr/bin/ls`, `usr/bin/ls` and `/../usr/bin/ls` are all `/usr/bin/ls`."""
+    if len(name) > MAX_NAME:
+        raise LimitExceeded(f"a member's name has {len(name):,} bytes; the limit is {MAX_NAME:,}")
+    return posixpath.normpath("/" + decode_name(name).lstrip("/"))
+
+
+def check_member_count(count: int) -> None:
+    if count > MAX_MEMBERS:
+        raise LimitExceeded(f"the archive has more members than the limit of {MAX_MEMBERS:,}")
+
+
+def release(blob: Blob) -> None:
+    if isinstance(blob, FileBlob):
+        blob.file.close()

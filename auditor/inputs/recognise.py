@@ -1,0 +1,101 @@
+"""What an input file is, by its first bytes, and what a package calls itself."""
+
+import re
+from dataclasses import replace
+from itertools import islice
+from typing import BinaryIO
+
+from unwind_audit.auditor.inputs import triage
+from unwind_audit.auditor.inputs.archives.compression import decompressed
+from unwind_audit.auditor.inputs.archives.formats import TAR_SUFFIX, open_archive
+from unwind_audit.auditor.inputs.archives.stream import FETCH_AGAIN, Stream, chunks_of
+from unwind_audit.auditor.inputs.paths import below_root
+from unwind_audit.auditor.inputs.refs import Kind, Ref
+from unwind_audit.errors import MalformedInput, UnreadableInput
+from unwind_audit.unwind.architecture import machine_name
+from unwind_audit.unwind.corpus import format as corpus_format
+from unwind_audit.unwind.elf.blob import FileBlob
+from unwind_audit.unwind.elf.file import MAGIC, Elf
+from unwind_audit.unwind.perf.header import is_perf_data
+
+_PACKAGE_SUFFIXES = (".rpm", ".deb", ".ddeb", ".udeb")
+_VERSIONED = re.compile(r"[-_]\d[^/]*$")
+_DEBUG_FILE = re.compile(r"/\.debug/[^/.][^/]*$|/usr/lib/debug/.*\.debug$")
+_PACKAGE_MAGICS = {b"\xed\xab\xee\xdb": Kind.RPM, b"!<arch>\ndebian-binary": Kind.DEB}
+_LINKER_SCRIPT = re.compile(rb"\s*(/\*|(INPUT|GROUP|OUTPUT_FORMAT)\b)")
+_HEADER_CHUNK = 1 << 14
+_MEMBERS_TO_SNIFF = 20
+_DATA_DIRECTORIES = ("/dev/", "/home/", "/root/", "/run/", "/srv/", "/tmp/", "/var/")
+
+
+def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kind | None:
+    """None for a file that is rightly left out. Raises for one that should be auditable and is not.
+
+    `named` is for a file that the user gave, and `installed` for one in an unpacked root file system.
+    """
+    head = file.read(triage.HEAD_SIZE)
+    for magic, kind in _PACKAGE_MAGICS.items():
+        if head.startswith(magic):
+            return kind if named or not path.endswith(".drpm") else None  # A delta holds no whole file.
+    if kind_inside := triage.kind_of(path, head):
+        return kind_inside
+    if looks_like_recording(head):
+        return Kind.RECORDING if named or not path.endswith(".old") else None
+    if is_named_as_package(path, installed and not named):
+        what = "does not start as a package does" if head else "is empty"
+        raise MalformedInput(f"the file {what}", FETCH_AGAIN)
+    if not head and _DEBUG_FILE.search(path):
+        raise MalformedInput("the debug file is empty")
+    if not named:
+        return Kind.TAR if not installed and TAR_SUFFIX.search(path) and _may_be_root(file) else None
+    if TAR_SUFFIX.search(path) or _is_tar(file):
+        return Kind.TAR
+    if head.startswith((MAGIC, b"#!")) or _LINKER_SCRIPT.match(head):  # What `bin/*` and `*.so` bring along.
+        return None
+    raise MalformedInput(
+        "not a package, an ELF file, an archive or a recording" if head else "the file is empty"
+    )
+
+
+def is_named_as_package(path: str, installed: bool) -> bool:
+    """Installed files such as `README.rpm` and `macros.rpm` are not."""
+    return path.endswith(_PACKAGE_SUFFIXES) and (not installed or bool(_VERSIONED.search(path)))
+
+
+def _from_start(file: BinaryIO) -> Stream:
+    file.seek(0)
+    return Stream(chunks_of(file, _HEADER_CHUNK))
+
+
+def _is_tar(file: BinaryIO) -> bool:
+    try:
+        return decompressed(_from_start(file), "the file").peek(262)[257:] == b"ustar"
+    except MalformedInput:
+        return False
+
+
+def _may_be_root(file: BinaryIO) -> bool:
+    """Tells a root file system from the source archives that lie in build directories. Raises if damaged."""
+    members = islice(open_archive(Kind.TAR, _from_start(file), "").members, _MEMBERS_TO_SNIFF)
+    return any(below_root(member.path) or member.path.startswith(_DATA_DIRECTORIES) for member in members)
+
+
+def identified(ref: Ref, file: BinaryIO) -> Ref:
+    """With the name, architecture, version and source of a package, from its header alone."""
+    try:
+        facts = open_archive(ref.kind, _from_start(file), "").facts
+    except UnreadableInput:  # The scan will report it, whatever the filters say.
+        return ref
+    build = f"{facts.source}-{facts.version.rpartition(':')[2]}.src.rpm"  # As repository metadata spells it.
+    return replace(
+        ref, name=facts.name, arch=facts.arch, version=facts.version, source=facts.source, build=build
+    )
+
+
+def machine_of(file: BinaryIO) -> str:
+    return machine_name(Elf(FileBlob(file)))
+
+
+def looks_like_recording(head: bytes) -> bool:
+    """Whether a file that starts with these bytes, 16 or more, is perf.data or a corpus."""
+    return is_perf_data(head) or head.startswith(corpus_format.MAGIC)

@@ -1,0 +1,97 @@
+"""References to the files that a run will read."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import StrEnum
+from fnmatch import fnmatchcase
+
+from unwind_audit.errors import UnreadableInput
+from unwind_audit.reports.model.result import Build, Problem
+from unwind_audit.text import path_name
+
+_USER = re.compile(r"(?<=://)[^/?#\s]*@")
+_SECRET = re.compile(r"([?&][^=&#\s]*(?:token|key|sig|secret|pass|auth|credential)[^=&#\s]*=)[^&#\s]*", re.I)
+
+
+def shown(text: str) -> str:
+    """A path, a URL or a message that quotes one: storable, and without passwords or tokens."""
+    if "://" in text:
+        text = _SECRET.sub(r"\1***", _USER.sub("", text))
+    return path_name(text)
+
+
+class Kind(StrEnum):
+    RPM = "rpm"
+    DEB = "deb"
+    TAR = "tar"
+    ELF = "elf"
+    STATIC_ARCHIVE = "static-archive"
+    LINK = "link"  # A symbolic link in an unpacked tree that the debug-file rules care about.
+    KERNEL_CONFIG = "kernel-config"
+    RECORDING = "recording"
+
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    """One file. The fields after `root` are known only where metadata listed the file."""
+
+    location: str  # A local path, or a URL if `remote`.
+    kind: Kind
+    root: str = ""  # The directory that was walked to find it.
+    remote: bool = False
+    mirrors: tuple[str, ...] = ()  # Other URLs of the same file.
+    checksum: str = ""  # `ALGORITHM:HEX`
+    size: int = 0
+    name: str = ""
+    arch: str = ""
+    version: str = ""
+    source: str = ""
+    build: str = ""  # The source package's file name: all packages of one build share it.
+    revision: str = ""  # For a URL without a checksum: what the server says changes with the file.
+
+    @property
+    def shown(self) -> str:
+        """The location as results and messages give it."""
+        return shown(self.location)
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Which of the packages that a source offers are wanted. Empty means all."""
+
+    arches: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()  # Globs, of the package's or its source package's name.
+    all_builds: bool = False
+
+    def wants_arch(self, arch: str) -> bool:
+        return not self.arches or arch in self.arches
+
+    def wants_name(self, *names: str) -> bool:
+        return not self.packages or any(fnmatchcase(name, glob) for name in names for glob in self.packages)
+
+
+@dataclass(slots=True)
+class Listing:
+    refs: list[Ref] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    builds: list[Build] = field(default_factory=list)
+    spare: list[Ref] = field(default_factory=list)  # Debug packages, wanted only if their build is.
+
+    def extend(self, other: "Listing") -> None:
+        self.refs += other.refs
+        self.problems += other.problems
+        self.builds += other.builds
+        self.spare += other.spare
+
+    def complain(self, location: str, message: str, hint: str = "") -> None:
+        self.problems.append(Problem(input=shown(location), message=shown(message), hint=shown(hint)))
+
+    @contextmanager
+    def noting(self, location: str) -> Iterator[None]:
+        """If the block cannot read `location`, that is a problem, and the caller goes on."""
+        try:
+            yield
+        except UnreadableInput as error:
+            self.complain(location, error.message, error.hint)

@@ -1,0 +1,97 @@
+"""Tells what a file is, and whether a profiler could ever meet its code."""
+
+import re
+
+from unwind_audit.auditor.inputs.archives import ar
+from unwind_audit.auditor.inputs.refs import Kind
+from unwind_audit.unwind import architecture
+from unwind_audit.unwind.elf import file as e
+from unwind_audit.unwind.elf.file import Elf
+
+HEAD_SIZE = 64
+
+_KERNEL_CONFIG = re.compile(r"(?:^|/)config-\d+\.\d+[^/]*(?<!\.gz)$|/modules/\d+\.\d+[^/]*/config$")
+_OBJECT_SUFFIXES = (".o", ".obj", ".lo", ".os", ".syso", ".ko", ".ko.debug", ".mod", ".module")
+_DEBUG_FILE_PLACES = re.compile(r"/usr/lib/debug/|/\.debug/|\.debug$|/buildid/\w+/debuginfo$")
+_COMMANDS = re.compile(r"(/usr(/local)?)?/s?bin/[^/]+")
+_BARE_METAL_PLACES = re.compile(r"^(/usr)?/lib/(firmware|grub|u-boot)/|^/boot/")
+_NOT_LIBRARIES = (b"debian-binary", b"__.PKGDEF")  # The first member of a .deb, and of a Go package.
+_PT_GNU_STACK = 0x6474E551
+_LINUX_ABIS = (0, 3, 64, 97)  # System V, GNU, and two of Arm.
+_NOT_PROCESSORS = {
+    0: "no machine, as in Guile objects",
+    23: "a Cell SPU",
+    83: "an AVR microcontroller",
+    105: "an MSP430 microcontroller",
+    144: "a TI PRU",
+    190: "an NVIDIA GPU",
+    205: "an Intel GPU",
+    224: "an AMD GPU",
+    247: "BPF",
+}
+
+
+def kind_of(path: str, head: bytes) -> Kind | None:
+    """For a file in a package or a tree: None if the rest of it is not worth reading."""
+    if head.startswith(e.MAGIC):
+        kind = int.from_bytes(head[16:18], "big" if head[5:6] == b"\2" else "little")
+        if (
+            kind == e.ET_REL
+        ):  # Objects and kernel modules never run as they are, but dwz writes this type too.
+            return None if path.endswith(_OBJECT_SUFFIXES) else Kind.ELF
+        return Kind.ELF if kind in (e.ET_EXEC, e.ET_DYN) or len(head) < 18 else None
+    if head.startswith((ar.MAGIC, ar.THIN_MAGIC)):
+        return None if head[8:].startswith(_NOT_LIBRARIES) else Kind.STATIC_ARCHIVE
+    return Kind.KERNEL_CONFIG if "config" in path and _KERNEL_CONFIG.search(path) else None
+
+
+def is_bare_metal_place(installed: str) -> bool:
+    """Files here may only look like ELF, so they are not even parsed."""
+    return bool(_BARE_METAL_PLACES.match(installed))
+
+
+def why_foreign(elf: Elf) -> str:
+    """Empty if it is code for a Linux process."""
+    if elf.machine in _NOT_PROCESSORS:
+        return f"code for {_NOT_PROCESSORS[elf.machine]}"
+    if elf.os_abi not in _LINUX_ABIS:
+        return "code for another operating system"
+    names = {section.name for section in elf.sections}
+    if ".init.text" in names and not names.isdisjoint(("__ksymtab", "__param", ".modinfo")):
+        return "a kernel"
+    return ""
+
+
+def is_firmware(elf: Elf, installed: str, package_arch: str) -> bool:
+    """It has nothing that a toolchain for Linux adds, and is for another machine or is installed as data."""
+    if any(segment.type in (e.PT_INTERP, e.PT_DYNAMIC, _PT_GNU_STACK) for segment in elf.segments):
+        return False
+    if elf.section(".note.ABI-tag") or elf.section(".gopclntab"):
+        return False
+    own, host = architecture.of_elf(elf), architecture.named(package_arch)
+    if own is None:
+        return not (elf.section(".eh_frame") or elf.build_id())
+    elsewhere = package_arch == "noarch" or (host is not None and host.family != own.family)
+    return elsewhere or installed.startswith("/usr/share/")
+
+
+def is_debug_file(elf: Elf, path: str = "") -> bool:
+    """A debug file keeps its binary's section headers, without the contents."""
+    code = [section for section in elf.sections if section.flags & e.SHF_EXECINSTR and section.size]
+    if code and not any(section.has_contents for section in code):
+        return True
+    if any(section.name == ".dynamic" and section.type == e.SHT_NOBITS for section in elf.sections):
+        return True
+    # An unstripped copy serves as well, as glibc ships for its dynamic linker and debuginfod may send.
+    in_place = _DEBUG_FILE_PLACES.search(path) and not _COMMANDS.fullmatch(path)
+    return bool(in_place and elf.section(".debug_info"))
+
+
+def is_dwz_file(elf: Elf) -> bool:
+    loaded = any(section.flags & e.SHF_ALLOC and section.type != e.SHT_NOTE for section in elf.sections)
+    return not loaded and any(section.name.startswith((".debug_", ".zdebug_")) for section in elf.sections)
+
+
+def is_debug_link(installed: str) -> bool:
+    """Whether the debug-file rules care about a symbolic link here."""
+    return "/.build-id/" in installed or installed.endswith(".debug")

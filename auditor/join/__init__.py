@@ -1,5 +1,0 @@
-"""Gives each binary what the other inputs hold for it."""
-
-from unwind_audit.auditor.join.pairing import join
-
-__all__ = ["join"]

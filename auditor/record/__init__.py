@@ -1,0 +1,1 @@
+"""Makes recordings, and packs them."""

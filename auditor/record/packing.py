@@ -1,0 +1,49 @@
+"""Makes a corpus file of a recording."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from unwind_audit.auditor.inputs.refs import shown
+from unwind_audit.auditor.replay.modules import ModuleFinder
+from unwind_audit.auditor.replay.opening import open_recording
+from unwind_audit.auditor.system.files import replacing
+from unwind_audit.errors import UnreadableInput
+from unwind_audit.unwind.corpus.writer import write_corpus
+from unwind_audit.unwind.perf.recording import RecordingInfo
+from unwind_audit.unwind.perf.sample import Mapping
+from unwind_audit.unwind.walks.module import Module, is_generated
+
+_OWNER_ONLY = 0o600  # Stack dumps can hold secrets.
+
+
+class NothingToPack(UnreadableInput):
+    """The recording is whole, but has no samples."""
+
+
+@dataclass(frozen=True, slots=True)
+class Packed:
+    samples: int
+    missing: list[str]  # The paths of modules that stacks lead into and that were not found.
+    info: RecordingInfo
+
+
+def pack(location: str, corpus: Path, finder: ModuleFinder, trust_stack_size: bool = False) -> Packed:
+    missing: set[str] = set()
+
+    def find_and_note(mapping: Mapping) -> Module | None:
+        module = find_module(mapping)
+        if module is None and not is_generated(mapping.path):
+            missing.add(mapping.path)
+        return module
+
+    try:
+        with open_recording(location, trust_stack_size) as recording, replacing(corpus, _OWNER_ONLY) as file:
+            find_module = finder.for_recording(recording)
+            samples = write_corpus(recording, find_and_note, file)
+            if not samples:
+                if recording.info.defects:
+                    raise UnreadableInput(f"no sample can be read: {recording.info.defects[0]}")
+                raise NothingToPack("it has no samples", "record a command that uses the CPU for longer")
+    except UnreadableInput as error:
+        raise type(error)(f"{shown(location)}: {error.message}", error.hint) from error
+    return Packed(samples, sorted(missing), recording.info)

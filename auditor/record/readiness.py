@@ -1,0 +1,48 @@
+"""Whether this machine and this user can run `perf record`."""
+
+import re
+import shutil
+from pathlib import Path
+
+from unwind_audit.reports.model.doctor import Check, Health
+
+PROC = Path("/proc")
+_LOWER_PARANOIA = "run `sudo sysctl kernel.perf_event_paranoid={}`, or record as root"
+_CAP_SYS_ADMIN, _CAP_PERFMON = 21, 38
+
+
+def perf_check() -> Check:
+    if path := shutil.which("perf"):
+        return Check("perf", Health.OK, f"perf is {path}")
+    fix = "install `perf` (Fedora, RHEL, SUSE), `linux-perf` (Debian) or `linux-tools-generic` (Ubuntu)"
+    return Check("perf", Health.FAIL, "perf is not installed, or not on PATH", fix)
+
+
+def permission_check(all_cpus: bool = False) -> Check:
+    def check(status: Health, message: str, fix: str = "") -> Check:
+        return Check("perf-event-paranoid", status, message, fix)
+
+    try:
+        level = int((PROC / "sys/kernel/perf_event_paranoid").read_text())
+    except (OSError, ValueError):
+        message = "there is no kernel.perf_event_paranoid, so this kernel or sandbox has no perf events"
+        return check(Health.FAIL, message, "use a kernel with CONFIG_PERF_EVENTS=y, and mount /proc")
+    setting = f"kernel.perf_event_paranoid is {level}"
+    if is_privileged():
+        return check(Health.OK, f"{setting}, and this user is exempt from it")
+    if level <= 0:
+        return check(Health.OK, f"{setting}: this user may sample every process")
+    if all_cpus:
+        return check(Health.FAIL, f"{setting}: this user may not sample all CPUs", _LOWER_PARANOIA.format(0))
+    if level > 2:  # Debian and Ubuntu add these levels.
+        return check(Health.FAIL, f"{setting}: this user may not sample at all", _LOWER_PARANOIA.format(2))
+    where = "in user mode only" if level == 2 else "in user and kernel mode"
+    return check(Health.OK, f"{setting}: this user may sample their own processes, {where}")
+
+
+def is_privileged() -> bool:
+    try:
+        match = re.search(rb"^CapEff:\s*([0-9a-f]+)", (PROC / "self/status").read_bytes(), re.M)
+    except OSError:
+        return False
+    return match is not None and bool(int(match[1], 16) & (1 << _CAP_SYS_ADMIN | 1 << _CAP_PERFMON))

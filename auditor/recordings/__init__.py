@@ -1,1 +1,0 @@
-"""Opens recordings, finds their modules, and makes new ones."""

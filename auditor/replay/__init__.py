@@ -1,0 +1,1 @@
+"""Opens recordings, finds their modules, and measures their stacks."""

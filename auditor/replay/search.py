@@ -1,0 +1,205 @@
+"""Looks for one recording's modules and their debug files, and keeps why each one was not found."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from unwind_audit.auditor.replay import host
+from unwind_audit.auditor.replay.module_sources import Shelves
+from unwind_audit.auditor.replay.trees import Tree
+from unwind_audit.auditor.scan.debug import crc, debug_sections
+from unwind_audit.errors import UnreadableInput
+from unwind_audit.unwind.architecture import machine_name, named, of_elf
+from unwind_audit.unwind.elf.blob import Blob
+from unwind_audit.unwind.elf.file import Elf
+from unwind_audit.unwind.perf.recording import RecordingInfo
+from unwind_audit.unwind.perf.sample import Mapping
+from unwind_audit.unwind.perf.task_arch import task_architecture
+from unwind_audit.unwind.walks.module import MappedFile, Module, ModuleIdentity, is_generated
+
+_HOST = Tree("/")
+_VDSO_FILES = ("/vdso.so", "/vdso32.so")
+_DELETED = " (deleted)"
+
+
+class Why(Enum):
+    ABSENT = auto()
+    OTHER_BUILD = auto()
+    OTHER_ARCHITECTURE = auto()
+    UNPROVED = auto()
+    UNREADABLE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    why: Why
+    text: str  # Of the first file that was refused.
+
+
+_ABSENT = Miss(Why.ABSENT, "not found")
+Candidates = Iterator[tuple[str, Blob | None]]  # Each with the place, as a message names it.
+
+
+class ModuleSearch:
+    """A `FindModule`. Nothing is read until a stack leads into the mapping."""
+
+    def __init__(self, shelves: Shelves, info: RecordingInfo) -> None:
+        self.misses: dict[MappedFile, Miss] = {}
+        self.foreign_debug_files: set[MappedFile] = set()  # One was in its place, but of another build.
+        self._shelves = shelves
+        self._packaged = shelves.packaged
+        self._info = info
+        self._found: dict[MappedFile, Module | None] = {}
+
+    def __call__(self, mapping: Mapping) -> Module | None:
+        file = MappedFile(mapping.path, mapping.build_id)
+        if file not in self._found:
+            self._found[file] = None if is_generated(file.path) else self._module(file, mapping)
+        return self._found[file]
+
+    def _module(self, file: MappedFile, mapping: Mapping) -> Module | None:
+        path = file.path.removesuffix(_DELETED)
+        candidates = self._by_id(file.build_id, path) if file.build_id else self._by_path(file, mapping)
+        for place, blob in candidates:
+            if blob is None:
+                continue
+            try:
+                elf = Elf(blob)
+                build_id = elf.build_id()
+                miss = self._objection(place, elf, build_id, mapping)
+            except UnreadableInput as error:
+                miss = Miss(Why.UNREADABLE, f"the file {place} is unreadable: {error.message}")
+            if miss is None:
+                self.misses.pop(file, None)
+                return Module(
+                    elf, self._debug_file(file, elf, build_id), self._identity(file, build_id, blob)
+                )
+            self.misses.setdefault(file, miss)
+        self.misses.setdefault(file, _ABSENT)
+        return None
+
+    def _objection(self, place: str, elf: Elf, build_id: str | None, mapping: Mapping) -> Miss | None:
+        if mapping.build_id and _same_id(mapping.build_id, build_id):
+            text = elf.section(".text")
+            has_code = text is not None or not any(section.name == ".text" for section in elf.sections)
+            return None if has_code else Miss(Why.ABSENT, "only its debug file was found")
+        if not self._could_run(elf, mapping):
+            return Miss(Why.OTHER_ARCHITECTURE, f"the file {place} is for {machine_name(elf)}")
+        if mapping.build_id:
+            return Miss(Why.OTHER_BUILD, f"the file {place} is from another build")
+        return None
+
+    def _could_run(self, elf: Elf, mapping: Mapping) -> bool:
+        low = mapping.end <= 1 << 32
+        if elf.big_endian != self._info.big_endian or (elf.word_size == 4 and not low):
+            return False
+        if mapping.path.startswith("[vdso") and low and elf.word_size == 8:
+            return False
+        if not named(self._info.machine):
+            return not self._info.machine or of_elf(elf) is None
+        arch = task_architecture(self._info.machine, elf.big_endian, elf.word_size)
+        return arch is not None and arch is of_elf(elf)
+
+    def _by_id(self, build_id: str, path: str) -> Candidates:
+        for member in self._packaged.binaries.get(build_id, []):
+            yield f"in {member.package.input}", self._packaged.blob(member, self._info.build_ids)
+        yield from self._in_sysroots(path)
+        for blob in self._shelves.cached(build_id, self._info.location):
+            yield "in a build-id cache", blob
+        yield "on this host", host.own_vdso() if path.startswith("[vdso") else _HOST.open(path)
+        for tree in (*self._shelves.sysroots.values(), _HOST):
+            yield "behind its build-id link", tree.open(f"/usr/lib/.build-id/{build_id[:2]}/{build_id[2:]}")
+        yield "from debuginfod", self._shelves.download(build_id, "executable")
+        for member in self._packaged.at(path)[:1]:
+            miss = Miss(Why.OTHER_BUILD, f"the file in {member.package.input} is from another build")
+            self.misses.setdefault(MappedFile(path, build_id), miss)
+
+    def _by_path(self, file: MappedFile, mapping: Mapping) -> Candidates:
+        yield from self._in_sysroots(file.path)
+        if file.path.startswith("[vdso"):
+            yield "on this host", host.own_vdso() if host.ran_this_kernel(self._info) else None
+            return
+        own = _HOST.open(file.path)
+        doubt = host.doubt_about(own, mapping, self._info) if own else ""
+        yield "on this host", None if doubt else own
+        members = self._packaged.likeliest_at(file.path, self._info.build_ids)
+        members = [member for member in members if self._is_of_this_machine(member.arch)]
+        if len({member.build_id or id(member) for member in members}) > 1:
+            miss = Miss(
+                Why.UNPROVED, "it has no build-id in the recording, and the inputs hold several builds"
+            )
+            self.misses.setdefault(file, miss)
+        elif members:
+            yield f"in {members[0].package.input}", self._packaged.blob(members[0], self._info.build_ids)
+        if doubt:
+            text = f"it has no build-id in the recording, and this host's file will not do: {doubt}"
+            self.misses.setdefault(file, Miss(Why.UNPROVED, text))
+
+    def _is_of_this_machine(self, name: str) -> bool:
+        arch = named(name)
+        return arch is None or arch is task_architecture(self._info.machine, arch.big_endian, arch.word_size)
+
+    def _in_sysroots(self, path: str) -> Candidates:
+        for root, tree in self._shelves.sysroots.items():
+            for name in _VDSO_FILES if path.startswith("[vdso") else (path,):
+                yield f"under {root}", tree.open(name)
+
+    def _identity(self, file: MappedFile, build_id: str | None, blob: Blob) -> ModuleIdentity:
+        name = posixpath.basename(file.path.removesuffix(_DELETED))
+        identity = ModuleIdentity(file.path, build_id, name, None, "build-id" if file.build_id else "path")
+        return self._packaged.credited(identity, blob)
+
+    def _debug_file(self, file: MappedFile, elf: Elf, build_id: str | None) -> Elf | None:
+        try:
+            sections = debug_sections(elf)
+        except UnreadableInput:
+            return None
+        if sections.has_dwarf and sections.has_symtab:
+            return None
+        link = sections.link
+        path = file.path.removesuffix(_DELETED)
+        for blob in self._debug_candidates(
+            build_id, path, link.name if link else "", link.crc if link else None
+        ):
+            try:
+                debug = Elf(blob) if blob else None
+                # OpenEmbedded's debuglink names the binary too, and a cache holds both.
+                if debug is None or not _adds_to(debug, elf):
+                    continue
+                if debug.build_id() == build_id and (build_id or (link and crc(debug.blob) == link.crc)):
+                    self.foreign_debug_files.discard(file)
+                    return debug
+                self.foreign_debug_files.add(file)
+            except UnreadableInput:
+                continue
+        return None
+
+    def _debug_candidates(
+        self, build_id: str | None, path: str, link_name: str, link_crc: int | None
+    ) -> Iterator[Blob | None]:
+        for member in self._packaged.debug_files.get(build_id, []):
+            if build_id or member.crc == link_crc:
+                yield self._packaged.blob(member, self._info.build_ids)
+        folder = posixpath.dirname(path)
+        places = [f"/usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug"] if build_id else []
+        if link_name and "/" not in link_name:
+            places += [f"{d}/{link_name}" for d in (folder, f"{folder}/.debug", f"/usr/lib/debug{folder}")]
+        places.append(f"/usr/lib/debug{path}.debug")
+        yield from (tree.open(place) for tree in self._shelves.sysroots.values() for place in places)
+        if build_id:
+            yield from self._shelves.cached(build_id, self._info.location)
+        yield from map(_HOST.open, places)
+        if build_id:
+            yield self._shelves.download(build_id, "debuginfo")
+
+
+def _same_id(recorded: str, actual: str | None) -> bool:
+    """perf keeps 20 bytes of an id, and old versions do not say how many of them are padding."""
+    return actual is not None and recorded.ljust(40, "0") == actual[:40].ljust(40, "0")
+
+
+def _adds_to(debug: Elf, elf: Elf) -> bool:
+    return any(
+        debug.section(name) and not elf.section(name) for name in (".debug_info", ".debug_frame", ".symtab")
+    )

@@ -1,0 +1,1 @@
+"""Files, threads, processes and the environment."""

@@ -1,0 +1,1 @@
+"""The sentences, figures and tables that the formats share."""

@@ -1,0 +1,1 @@
+"""The documents that a run produces, and their JSON."""

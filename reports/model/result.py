@@ -1,0 +1,231 @@
+"""The Result: the one versioned document from which every format renders.
+
+Saved results must open in every later release. Add fields only with a default; anything else needs
+a new SCHEMA_VERSION and a migration.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from unwind_audit.reports.model.recording import Recording
+
+SCHEMA_VERSION = 1
+
+Chain = Literal["on", "partial", "off", "unknown", "not-applicable"]
+Severity = Literal["error", "warning", "note"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Run:
+    version: str = ""  # Of unwind-audit.
+    date: str = ""  # ISO 8601, UTC. The day alone, so that equal runs give equal results.
+    command: str = ""  # Reproduces the result.
+    inputs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Gate:
+    """What decided `passed`."""
+
+    policy: str = "default"
+    description: str = ""
+    fail_on: Literal["error", "warning", "never"] = "error"
+    baseline: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Verdicts:
+    """Counts of compiled functions."""
+
+    keeps: int = 0
+    skips: int = 0
+    breaks: int = 0
+    leaf: int = 0
+    unknown: int = 0
+
+    @property
+    def callers(self) -> int:
+        return self.keeps + self.skips + self.breaks
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Binary:
+    path: str
+    build_id: str | None
+    chain: Chain
+    arch: str = ""  # The code's own, which can differ from its package's.
+    reason: str = ""  # Why the chain is `unknown` or `not-applicable`.
+    functions: Verdicts = Verdicts()
+    covered_percent: float | None = None  # Of the code, by unwind tables.
+    code_size: int = 0
+    table_size: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Skipped:
+    """An ELF file that no profiler walks, such as firmware or BPF. No rule applies to it."""
+
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Package:
+    """A loose file stands as a package of kind `file`, named after the file."""
+
+    name: str
+    arch: str
+    binaries: tuple[Binary, ...] = ()
+    version: str = ""
+    source: str = ""  # The source package's name, or `name` where there is none.
+    kind: str = "rpm"
+    input: str = ""
+    digest: str = ""
+    skipped: tuple[Skipped, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Waiver:
+    package: str
+    rule: str
+    reason: str
+    status: Literal["used", "unused", "expired"]
+    place: str = ""  # Its file and line.
+    arch: str | None = None
+    path: str | None = None
+    function: str | None = None
+    bug: str | None = None
+    expires: str | None = None
+    findings: int = 0  # How many it matches.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    rule: str
+    severity: Severity
+    package: str
+    arch: str
+    path: str
+    message: str
+    waived: bool = False
+    fails: bool = False  # It makes the run fail: severe enough, not waived, not in the baseline.
+    id: str = ""  # Of the rule, package, architecture and path without versions: survives a rebuild.
+    source: str = ""
+    cause: str = ""
+    fix: str = ""
+    evidence: tuple[str, ...] = ()
+    functions: tuple[str, ...] = ()  # The first of `function_count` that are at fault.
+    function_count: int = 0
+    extent: float = 0  # From 0 to 100: how much of the binary is at fault.
+    waiver: int | None = None  # Index into `Result.waivers`, also of an expired one that matches.
+    baseline: Literal["new", "worse", "known"] | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Problem:
+    """An input that could not be read. One is enough to make the result incomplete."""
+
+    input: str
+    message: str
+    hint: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RuleText:
+    id: str
+    title: str
+    explanation: str  # Paragraphs of plain text, with `code` in backquotes.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Check:
+    """How the binaries of one architecture fared under one rule."""
+
+    rule: str
+    arch: str
+    severity: Literal["error", "warning", "note", "off"]
+    passed: int = 0
+    failed: int = 0
+    not_checked: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unchecked:
+    """Binaries that a rule neither passed nor failed, for one reason."""
+
+    rule: str
+    arch: str
+    reason: str
+    count: int
+    examples: tuple[str, ...] = ()  # Paths.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ProgramReach:
+    """A program that loads a library which lacks the flag or is not among the inputs."""
+
+    package: str
+    arch: str
+    path: str
+    chain: Chain
+    lacking: tuple[str, ...] = ()  # Sonames, directly needed or not.
+    absent: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LibraryReach:
+    soname: str
+    arch: str
+    programs: int  # How many load it.
+    chain: Chain | None = None  # None if it is not among the inputs.
+    package: str | None = None
+    source: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reach:
+    programs_checked: int = 0
+    programs: tuple[ProgramReach, ...] = ()
+    libraries: tuple[LibraryReach, ...] = ()  # Most programs first.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Build:
+    """The latest build of a source package in one chroot of a Copr project."""
+
+    package: str
+    chroot: str
+    state: str  # Copr's word, or `unbuilt`.
+    build_id: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Shard:
+    """Marks the result of one part of a run."""
+
+    index: int
+    count: int
+    state: dict[str, Any]  # What `merge` needs; not for other readers.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    """Everything that one run of unwind-audit found."""
+
+    schema_version: int = SCHEMA_VERSION
+    passed: bool  # Complete, and no finding fails.
+    complete: bool
+    run: Run = Run()
+    gate: Gate = Gate()
+    packages: tuple[Package, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    recordings: tuple[Recording, ...] = ()
+    illustrations: tuple[Recording, ...] = ()  # Bundled recordings of other programs than those audited.
+    rules: tuple[RuleText, ...] = ()
+    checks: tuple[Check, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+    waivers: tuple[Waiver, ...] = ()
+    reach: Reach = Reach()
+    builds: tuple[Build, ...] = ()
+    shard: Shard | None = None

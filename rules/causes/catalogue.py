@@ -1,0 +1,213 @@
+"""The reasons why a binary's chain is not `on`, and what to do about each.
+
+The ids are stored in results, so they never change. diagnosis.py chooses among them.
+"""
+
+from dataclasses import dataclass
+from inspect import cleandoc
+
+from unwind_audit.rules.facts.package import PackageKind
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    """In a fix, `{flags}` stands for the options that the architecture needs."""
+
+    id: str
+    title: str  # Completes "9 calling functions lack a usable frame pointer: ".
+    explanation: str
+    fix: str
+    rpm_fix: str = ""  # Said after `fix`, for a package of that kind.
+    deb_fix: str = ""
+
+    def fix_for(self, kind: PackageKind, flags: str) -> str:
+        more = {PackageKind.RPM: self.rpm_fix, PackageKind.DEB: self.deb_fix}.get(kind, "")
+        return f"{self.fix} {more}".strip().format(flags=flags)
+
+
+CAUSES: dict[str, Cause] = {}
+
+
+def _cause(id: str, title: str, explanation: str, fix: str, rpm: str = "", deb: str = "") -> Cause:
+    CAUSES[id] = Cause(id, title, cleandoc(explanation), fix, rpm, deb)
+    return CAUSES[id]
+
+
+_RPM_ADD = "Put this in the spec: `%global optflags %{{optflags}} {flags}`."
+_DEB_ADD = "Put this in debian/rules: `export DEB_CFLAGS_MAINT_APPEND = {flags}`, and the same for CXXFLAGS."
+
+OPTED_OUT = _cause(
+    "opted-out",
+    "the spec opted out, or the distribution does not ask for the flag",
+    """The package's OPTFLAGS, which is the value of `%{optflags}` in its build, lacks the flag, so
+    the compiler was never asked. Either the spec turned it off, or the distribution's macros do not
+    set it for this architecture: stock Fedora asks for nothing on s390x and i686.
+
+    If the distribution does not ask for it and you do not mean to change that, audit with the
+    distribution's own policy, such as `--policy fedora`.
+    """,
+    "If the spec has `%undefine _include_frame_pointers` or takes the flag out of `%{{optflags}}`, remove "
+    "that. If not, add `{flags}` to the distribution's macros, or to the spec with "
+    "`%global optflags %{{optflags}} {flags}`.",
+)
+
+FLAGS_IGNORED = _cause(
+    "flags-ignored",
+    "the build ignored the distribution's flags",
+    """The package's OPTFLAGS has the flag, but the code was compiled without it. OPTFLAGS records
+    what rpm offered, not what the compiler was given. Usually a Makefile assigns CFLAGS instead of
+    adding to it, or the build adds `-fomit-frame-pointer` after the distribution's flags, and the
+    last option wins. The build log shows the real command lines.
+    """,
+    "Make the build keep the distribution's flags: run `%set_build_flags`, change `CFLAGS =` in the "
+    'Makefile to `CFLAGS +=` or pass `CFLAGS="%{{optflags}}"` to make, and let no later option cancel '
+    "`{flags}`.",
+)
+
+FLAG_MISSING = _cause(
+    "flag-missing",
+    "it was compiled without the flag",
+    """The code shows that the compiler was not given the flag. Only an RPM records which flags the
+    distribution offered, so for any other file the audit cannot tell whether the build was never
+    asked or did not listen. In a stripped file, assembly can look the same; its debug file tells.
+    """,
+    "Rebuild with `{flags}` at the end of CFLAGS and CXXFLAGS.",
+    rpm=_RPM_ADD,
+    deb=_DEB_ADD + " Remove any `qa=-framepointer` from DEB_BUILD_MAINT_OPTIONS.",
+)
+
+ESCAPED_OBJECT = _cause(
+    "escaped-object",
+    "some objects or a static library were built without the flag",
+    """Part of the binary is sound, so the flag reached the build, but not every object. The usual
+    ones are a bundled library with a build system of its own, a directory whose Makefile sets its
+    own CFLAGS, and a static library from another package that was built without the flag.
+
+    With the debug file among the inputs, the finding names the source files. An object that was
+    compiled without `-g` has no source file there, so only its functions are named.
+    """,
+    "Pass `{flags}` to the part of the build that compiles these functions. If they come from another "
+    "package's static library, rebuild that package first.",
+)
+
+OVERRIDDEN = _cause(
+    "overridden-in-source",
+    "the source overrides the flag",
+    """These functions come from source files that were compiled with the flag, yet they have no frame
+    that can be followed. An `optimize` pragma or attribute does that: in some GCC releases any such
+    pragma resets the option, even one that does not mention frame pointers. So does a function that
+    is written in an `asm` block.
+    """,
+    "Look in these source files for `#pragma GCC optimize`, `__attribute__((optimize))` and `asm` blocks. "
+    'Remove the override, or make it keep the frame, as `optimize("no-omit-frame-pointer")` does.',
+)
+
+ASSEMBLY = _cause(
+    "assembly",
+    "the code is assembly, which no compiler flag repairs",
+    """Assembly that makes calls has to set up its own frame, and must leave the frame register alone.
+    Known assembly does not stop a binary from being `on`. DWARF tells which functions are assembly,
+    so assemble with `-g`, and give the audit the debug file.
+    """,
+    "Set up a frame in the assembly itself, or build the portable C version if there is one. If neither "
+    "is worth its cost, waive these functions.",
+)
+
+FRAME_POINTER_ONLY = _cause(
+    "frame-pointer-only",
+    "it was built with a frame pointer, but the kernel follows only the back chain",
+    """On s390x, `-fno-omit-frame-pointer` sets up r11, which the kernel's walker never reads. The
+    walker follows the back chain at the bottom of each frame, and only `-mbackchain` stores that.
+    """,
+    "Rebuild with `-mbackchain`. `-fno-omit-frame-pointer` does not help on s390x, and can go.",
+    rpm=_RPM_ADD,
+    deb=_DEB_ADD,
+)
+
+PACKED_STACK = _cause(
+    "packed-stack",
+    "`-mpacked-stack` puts the back chain where the kernel does not look",
+    """On s390x, `-mpacked-stack` moves the back chain from offset 0 of the frame to offset 152, and
+    the return address with it. That is the layout of the kernel's own stacks; its walker of user
+    stacks reads only the standard one.
+    """,
+    "Remove `-mpacked-stack` from the build, and keep `-mbackchain`.",
+)
+
+NOT_APCS = _cause(
+    "not-apcs",
+    "its frame records are not the APCS frames that the kernel follows",
+    """On 32-bit Arm, `-fno-omit-frame-pointer` makes a frame record that the kernel's walker misreads.
+    The walker knows only the older APCS layout, which GCC makes with `-mapcs-frame` and Clang cannot
+    make at all.
+    """,
+    "Rebuild with GCC and `{flags}`.",
+    rpm=_RPM_ADD,
+    deb=_DEB_ADD,
+)
+
+THUMB = _cause(
+    "thumb",
+    "it is Thumb code, which the kernel cannot walk",
+    """Thumb code keeps its frame pointer in r7 and has no APCS frames, so no flag makes it walkable.
+    Building for the Arm instruction set does, at the price of larger code. Without that, profilers
+    have to unwind from the tables, as `perf record --call-graph dwarf` does.
+    """,
+    "Rebuild as Arm code with GCC and `{flags}`, and let no later `-mthumb` cancel that.",
+    rpm=_RPM_ADD,
+    deb=_DEB_ADD,
+)
+
+RUST = _cause(
+    "rust",
+    "rustc was not asked to keep frames",
+    """rustc does not read CFLAGS. The standard library that the Rust project ships keeps frame
+    pointers, so most of a program can look sound while none of its own crates is. The option is
+    `-C force-frame-pointers=yes`; on s390x it is `-C target-feature=+backchain`, which is unstable.
+    """,
+    "Rebuild with `{flags}` in RUSTFLAGS. If only the standard library's functions are left, the "
+    "toolchain itself was built without it.",
+    rpm="`%cargo_build` passes `%{{build_rustflags}}`; for plain `cargo build`, export RUSTFLAGS.",
+    deb="Put this in debian/rules: `export RUSTFLAGS += {flags}`.",
+)
+
+GO = _cause(
+    "go",
+    "Go's compiler does not make frames that the kernel can follow here",
+    """Go links frame records on x86_64 and aarch64 without being asked. On other architectures it does
+    not, and it has no option for it. Go's own profiler is not affected.
+    """,
+    "No build option repairs this. Profile the program with Go's pprof, and waive the finding.",
+)
+
+CGO = _cause(
+    "cgo",
+    "the C code of this Go program was compiled without the flag",
+    """The Go code keeps its frame records, but cgo hands the C parts to the C compiler with options of
+    its own.
+    """,
+    "Rebuild with `{flags}` in CGO_CFLAGS and CGO_CXXFLAGS, and rebuild any static library that it links.",
+)
+
+OTHER_TOOLCHAIN = _cause(
+    "other-toolchain",
+    "the code comes from a compiler that does not take the distribution's flags",
+    """The debug information or the symbols show a compiler other than GCC, Clang, rustc and Go, such as
+    OCaml's, GHC or Free Pascal. Some of these have a switch of their own, and some use the register
+    for their own ends.
+    """,
+    "Use that compiler's own switch for frame pointers if it has one (OCaml is configured with "
+    "`--enable-frame-pointers`); if not, waive the finding.",
+)
+
+UNDETERMINED = _cause(
+    "undetermined",
+    "the evidence does not tell why",
+    """Some functions cannot be followed, but they do not lie together as the functions of one object
+    do, and no debug information says where they came from. They may be assembly, generated code, or
+    small objects that were built without the flag. Or the whole build lacks the flag, and the other
+    functions have a frame only because they use `alloca`.
+    """,
+    "Audit again with the debug file among the inputs, or run `unwind-audit inspect` on the file, to see "
+    "what the functions are. Compiled ones need `{flags}`; assembly has to set up its own frames.",
+)

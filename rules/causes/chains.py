@@ -1,0 +1,78 @@
+"""The check that the `frame-pointer` and `backchain` rules share."""
+
+import posixpath
+from collections.abc import Iterator
+
+from unwind_audit.rules.causes import catalogue
+from unwind_audit.rules.causes.diagnosis import Diagnosis
+from unwind_audit.rules.causes.wording import listed, naming, places, share
+from unwind_audit.rules.facts.code import CodeFacts, Offenders
+from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.requirements import Requirements
+from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Unknown, Violation
+from unwind_audit.text import counted
+from unwind_audit.unwind.architecture import Architecture, Link, named
+from unwind_audit.unwind.verdicts.chain import Chain, chain_of
+
+_NOUNS = {Link.FRAME_POINTER: "frame pointer", Link.BACKCHAIN: "back chain"}
+
+
+def check_chain(binary: Binary, requirements: Requirements, link: Link) -> Outcome:
+    code, arch = binary.facts.code, named(binary.facts.arch)
+    chain = chain_of(code.tally, requirements.thresholds)
+    # A machine that we do not know falls to the rule of the commoner link, so that some rule says `unknown`.
+    if (arch.link if arch else Link.FRAME_POINTER) is not link or chain is Chain.NOT_APPLICABLE:
+        return NotApplicable()
+    if chain is Chain.UNKNOWN or arch is None:
+        return Unknown(code.reason or "too little of the code could be judged")
+    return Pass() if chain is Chain.ON else compiled_violation(binary, arch)
+
+
+def compiled_violation(binary: Binary, arch: Architecture) -> Violation:
+    code, diagnosis = binary.facts.code, Diagnosis(binary, arch)
+    tally, cause = code.tally, diagnosis.cause
+    functions = share(tally.lacking, tally.callers, "calling function")
+    return Violation(
+        _message(arch, tally.lacking, functions + (_which(code) if diagnosis.of_a_part else ""), cause),
+        diagnosis.fix(),
+        cause=cause.id,
+        evidence=(*diagnosis.evidence(), *_assembly_evidence(code.assembly)),
+        functions=code.lacking.labels if diagnosis.names_matter else (),
+        function_count=tally.lacking,
+        extent=100 * tally.lacking / max(tally.callers, 1),
+    )
+
+
+def assembly_violation(binary: Binary, arch: Architecture) -> Violation:
+    code = binary.facts.code
+    functions = code.assembly
+    return Violation(
+        _message(
+            arch,
+            functions.count,
+            counted(functions.count, "calling function") + naming(functions),
+            catalogue.ASSEMBLY,
+        ),
+        catalogue.ASSEMBLY.fix_for(binary.package.kind, ""),
+        cause=catalogue.ASSEMBLY.id,
+        evidence=tuple(places(functions)),
+        functions=functions.labels,
+        function_count=functions.count,
+        extent=100 * functions.count / (functions.count + code.tally.callers),
+    )
+
+
+def _message(arch: Architecture, count: int, functions: str, cause: catalogue.Cause) -> str:
+    return f"{functions} {'lacks' if count == 1 else 'lack'} a usable {_NOUNS[arch.link]}: {cause.title}"
+
+
+def _assembly_evidence(assembly: Offenders) -> Iterator[str]:
+    if assembly.count:
+        yield f"no flag repairs {counted(assembly.count, 'more function')} in assembly{naming(assembly)}"
+
+
+def _which(code: CodeFacts) -> str:
+    if code.culprits and all(culprit.source for culprit in code.culprits):
+        names = [posixpath.basename(culprit.source) for culprit in code.culprits]
+        return f" (from {listed(names, code.culprit_count)})"
+    return naming(code.lacking)

@@ -1,0 +1,12 @@
+"""What a rule knows of a recording."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class StackFacts:
+    samples: int
+    sound: int
+    inconclusive: int
+    measured: bool  # Against a reference walk; otherwise the outcomes are inferred or absent.
+    blamed: tuple[str, ...] = ()  # Most samples first.

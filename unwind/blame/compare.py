@@ -1,0 +1,174 @@
+"""Judges the kernel's chain against the reference walk.
+
+A frame without a record loses its *caller*. The reference knows the frame register in every frame, so
+each frame's link is tested in the dump itself, also past the point where the kernel's chain broke. That
+is how a sample comes to list all of its blockers and not just the first.
+"""
+
+# Hot: compiled by mypyc.
+
+from typing import Final
+
+from unwind_audit.unwind.blame.judgement import Judged, beyond_flags, lacks, verdict_of
+from unwind_audit.unwind.blame.outcome import Cause, Outcome
+from unwind_audit.unwind.verdicts.function import Verdict
+from unwind_audit.unwind.walks.reference import ReferenceWalk
+from unwind_audit.unwind.walks.sites import Site
+from unwind_audit.unwind.walks.walker import Dump, Walker
+
+_LINKED: Final = 0  # The frame links to its caller's.
+_FRAMELESS: Final = 1  # It leaves the frame register as it found it.
+_DERAILS: Final = 2  # It changes the register, and the walker finds no link there.
+_UNKNOWN: Final = 3
+
+
+class Comparison:
+    """Of the first `count` reference frames with `chain`, whose addresses carry no signature or Thumb bit."""
+
+    def __init__(
+        self, chain: list[int], reference: ReferenceWalk, count: int, walker: Walker, dump: Dump
+    ) -> None:
+        self.judged = Judged()
+        self.derails = False  # A frame sends the walker astray for good.
+        self.furthest = 0  # The outermost compared frame that the chain has.
+        self._sites = reference.sites
+        self._frame_pointers = reference.frame_pointers
+        self._count = count
+        self._walker = walker
+        self._dump = dump
+        self._is_lost: list[bool] = []
+        self.equal = _starts_with(chain, reference.sites, count)
+        if self.equal:
+            self.furthest = count - 1
+            return
+        self._find_lost(chain)
+        if self.judged.lost:
+            for index in range(count - 1):
+                self._examine(index)
+        self.judged.mar(Cause.WALKER)
+
+    @property
+    def reaches(self) -> bool:
+        return self.furthest == self._count - 1
+
+    def settle(self) -> Judged:
+        """The outcome, given that the compared frames are the whole stack."""
+        judged = self.judged
+        if self.equal:
+            judged.outcome = Outcome.EXACT
+        elif not self.reaches:
+            judged.outcome = Outcome.BROKEN
+        else:
+            judged.outcome = Outcome.GAPS if judged.blockers or judged.obstacle is not None else Outcome.NEAR
+        return judged
+
+    def outermost_lost_by_design(self) -> Cause | None:
+        """The kind of frame that hides the outermost one whatever the flags, if one does."""
+        if self.reaches:
+            return None
+        below = self._sites[self._count - 2]
+        if below.is_signal_trampoline:
+            return Cause.SIGNAL
+        if below.exact and not lacks(below) and self._link(self._count - 2) == _FRAMELESS:
+            return Cause.LEAF
+        return None
+
+    def _find_lost(self, chain: list[int]) -> None:
+        self._is_lost = [True] * self._count
+        last = 0
+        for entry in range(1, len(chain)):
+            if last or entry == 1 or chain[entry] != chain[entry - 1]:  # Garbage often repeats to the limit.
+                last = self._claim(chain[entry], last)
+        self.judged.lost = [index for index in range(1, self._count) if self._is_lost[index]]
+
+    def _claim(self, address: int, after: int) -> int:
+        """Marks the next frame with this address as seen, and returns its position, or 0 if there is none.
+
+        The search wraps round, because a stale entry may have led it to an outer frame too early.
+        """
+        frames = self._count - 1
+        for step in range(frames):
+            index = 1 + after + step
+            if index > frames:
+                index -= frames
+            if self._sites[index].address == address and self._is_lost[index]:
+                self._is_lost[index] = False
+                self.furthest = max(self.furthest, index)
+                return index
+        return 0
+
+    def _link(self, index: int) -> int:
+        own = self._frame_pointers[index]
+        callers = self._frame_pointers[index + 1]
+        if own < 0 or callers < 0:
+            return _UNKNOWN
+        if own == callers:
+            return _FRAMELESS
+        return _LINKED if self._dump.word(own + self._walker.link_offset) == callers else _DERAILS
+
+    def _examine(self, index: int) -> None:
+        site = self._sites[index]
+        if site.is_signal_trampoline:
+            self._examine_trampoline(index)
+        elif site.exact:
+            self._examine_interrupted(index, site)
+        elif verdict_of(site) is not Verdict.KEEPS:
+            self._examine_caller(index, site)
+
+    def _examine_trampoline(self, index: int) -> None:
+        self.judged.mar(Cause.SIGNAL)
+        if not self._walker.may_stop_at_signals or self.furthest > index:
+            return
+        if self.derails:
+            self.judged.question(Cause.SIGNAL)
+        else:
+            self._stop_for_good(Cause.SIGNAL)
+
+    def _examine_interrupted(self, index: int, site: Site) -> None:
+        """A frame that can be anywhere in its function: the sampled one, or one that a signal stopped."""
+        link = self._link(index)
+        if link == _LINKED:
+            return
+        verdict = verdict_of(site)
+        cause = beyond_flags(site, self._walker)
+        derails = self.furthest <= index + 1 and (
+            link == _DERAILS or (link == _UNKNOWN and verdict is Verdict.BREAKS)
+        )
+        unflagged_leaf = verdict is not Verdict.KEEPS and not site.is_stub and not site.is_flagged
+        if cause is None and (lacks(site) or (derails and unflagged_leaf)):
+            self.judged.block(site)
+            self.derails = self.derails or derails
+        elif derails and not self.reaches:
+            self._stop_for_good(Cause.LEAF if cause is None else cause)
+        else:
+            self.judged.mar(Cause.LEAF)
+        if self._walker.may_stop_in_leaves and verdict is Verdict.LEAF and unflagged_leaf:
+            self.judged.question(Cause.LEAF)
+
+    def _examine_caller(self, index: int, site: Site) -> None:
+        link = self._link(index)
+        loses = self._is_lost[index + 1]
+        # Any two of three witnesses will do: the dump, the kernel's chain and the function's verdict.
+        unlinked = link in (_FRAMELESS, _DERAILS)
+        if not ((loses or lacks(site)) if unlinked else (loses and lacks(site))):
+            return
+        cause = beyond_flags(site, self._walker)
+        if cause is None:
+            self.judged.block(site)
+        elif loses:
+            self.judged.obstruct(cause)
+        if link == _DERAILS or (link == _UNKNOWN and verdict_of(site) is Verdict.BREAKS):
+            self.derails = self.derails or self.furthest <= index
+
+    def _stop_for_good(self, cause: Cause) -> None:
+        self.judged.obstruct(cause)
+        self.derails = True
+
+
+def _starts_with(chain: list[int], sites: list[Site], count: int) -> bool:
+    if len(chain) < count:
+        return False
+    for index in range(1, count):  # noqa: SIM110 (a generator is slow when compiled)
+        if chain[index] != sites[index].address:
+            return False
+    return True

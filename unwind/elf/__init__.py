@@ -1,0 +1,1 @@
+"""Reads ELF files: their bytes, headers, symbols, relocations and DWARF."""

@@ -1,0 +1,232 @@
+"""The encoding of .debug_info: unit headers, abbreviations and attribute forms, of DWARF 2 to 5."""
+
+# Hot: compiled by mypyc.
+
+import re
+from collections.abc import Iterator
+from typing import Final, Literal
+
+from unwind_audit.errors import LimitExceeded, MalformedInput
+from unwind_audit.unwind.elf.blob import Blob
+
+MAX_UNITS: Final = 1 << 20
+MAX_ABBREVIATION_BYTES: Final = 192 << 20
+MAX_STRING: Final = 1 << 17  # A producer can hold a whole command line.
+MAX_ATTRIBUTES: Final = 256  # Of one entry.
+
+DW_FORM_addr: Final = 0x01
+DW_FORM_string: Final = 0x08
+DW_FORM_strp: Final = 0x0E
+DW_FORM_ref_addr: Final = 0x10
+DW_FORM_indirect: Final = 0x16
+DW_FORM_line_strp: Final = 0x1F
+DW_FORM_implicit_const: Final = 0x21
+DW_FORM_rnglistx: Final = 0x23
+FORMS_STRX: Final = frozenset({0x1A, 0x25, 0x26, 0x27, 0x28})
+FORMS_ADDRX: Final = frozenset({0x1B, 0x29, 0x2A, 0x2B, 0x2C})
+FORMS_SHARED_STRING: Final = frozenset({0x1D, 0x1F21})  # DW_FORM_strp_sup, DW_FORM_GNU_strp_alt
+FORMS_UNIT_REFERENCE: Final = frozenset({0x11, 0x12, 0x13, 0x14, 0x15})
+
+_FIXED_SIZES: Final = {
+    **{0x0B: 1, 0x05: 2, 0x06: 4, 0x07: 8, 0x1E: 16},  # dataN
+    **{0x11: 1, 0x12: 2, 0x13: 4, 0x14: 8, 0x20: 8, 0x1C: 4, 0x24: 8},  # refN, ref_sig8, ref_supN
+    **{0x25: 1, 0x26: 2, 0x27: 3, 0x28: 4, 0x29: 1, 0x2A: 2, 0x2B: 3, 0x2C: 4},  # strxN, addrxN
+    **{0x0C: 1, 0x19: 0},  # flag, flag_present
+}
+_OFFSET_SIZED: Final = frozenset({DW_FORM_strp, DW_FORM_line_strp, 0x17, 0x1F20, *FORMS_SHARED_STRING})
+_LEB128: Final = frozenset({0x0D, 0x0F, 0x15, 0x1A, 0x1B, 0x22, DW_FORM_rnglistx, 0x1F01, 0x1F02})
+_BLOCKS: Final = {0x0A: 1, 0x03: 2, 0x04: 4, 0x09: 0, 0x18: 0}  # The size of the length; 0 for LEB128.
+
+_DW_UT_compile: Final = 1
+_DW_UT_skeleton: Final = 4
+_WINDOW: Final = 512
+
+# GCC orders a table by use, so a unit's own abbreviation lies behind dozens of others: `re` skips them.
+# A group repeats inside an atomic one, since Python before 3.11.5 gets possessive groups wrong.
+_NUMBER: Final = rb"[\x80-\xff]{0,9}+[\x00-\x7f]"
+_ATTRIBUTE: Final = rb"(?!\0\0)%b(?:\x21%b|%b)" % (_NUMBER, _NUMBER, _NUMBER)  # 0x21 is an implicit constant.
+_ABBREVIATION: Final = re.compile(
+    rb"(?!\0)(%b)(%b)[\0\1]((?>(?:%b){0,%d}))\0\0" % (_NUMBER, _NUMBER, _ATTRIBUTE, MAX_ATTRIBUTES)
+)
+_SPECIFICATION: Final = re.compile(rb"(%b)(?:\x21(%b)|(%b))" % (_NUMBER, _NUMBER, _NUMBER))
+
+Value = int | bytes
+Attributes = dict[int, tuple[int, Value]]  # The form and the value, by DW_AT_ number.
+
+
+class Cursor:
+    """Reads forward through a section, a small window at a time."""
+
+    def __init__(self, blob: Blob, name: str, at: int, big_endian: bool) -> None:
+        self.at = at
+        self._blob = blob
+        self._name = name
+        self._order: Literal["big", "little"] = "big" if big_endian else "little"
+        self._window = b""
+        self._window_at = at
+
+    def error(self, what: str) -> MalformedInput:
+        return MalformedInput(f"{self._name}+{self.at:#x}: {what}")
+
+    def take(self, size: int) -> bytes:
+        skip = self.at - self._window_at
+        if skip < 0 or skip + size > len(self._window):
+            left = self._blob.size - self.at
+            if size > left:
+                raise self.error("the section ends too soon")
+            self._window = self._blob.read(self.at, min(left, max(size, _WINDOW)))
+            self._window_at, skip = self.at, 0
+        self.at += size
+        return self._window[skip : skip + size]
+
+    def unsigned(self, size: int) -> int:
+        return int.from_bytes(self.take(size), self._order)
+
+    def leb128(self) -> int:
+        value = 0
+        for shift in range(0, 133, 7):  # Constants can have 128 bits.
+            byte = self.take(1)[0]
+            value |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return value
+        raise self.error("a number does not end")
+
+    def string(self) -> bytes:
+        start, text = self.at, b""
+        while len(text) <= MAX_STRING:
+            text += self.take(max(1, min(128 + len(text), self._blob.size - self.at)))
+            if (end := text.find(b"\0")) >= 0:
+                self.at = start + end + 1
+                return text[:end]
+        raise LimitExceeded(f"{self._name}+{start:#x}: a string is longer than {MAX_STRING:,} bytes")
+
+
+class Header:
+    def __init__(self, offset: int, end: int, offset_size: int, version: int) -> None:
+        self.offset = offset
+        self.end = end
+        self.offset_size = offset_size
+        self.version = version
+        self.address_size = 0
+        self.abbreviations = 0  # The offset of its table.
+        self.first_entry = 0
+
+
+class Abbreviation:
+    def __init__(self, tag: int, specifications: list[tuple[int, int, int]]) -> None:
+        self.tag = tag
+        self.specifications = specifications  # Attribute, form, and the value of an implicit one.
+
+
+def headers(info: Blob, big_endian: bool) -> Iterator[Header]:
+    """Of the units that can be compile units."""
+    cursor = Cursor(info, ".debug_info", 0, big_endian)
+    for _ in range(MAX_UNITS + 1):
+        offset = cursor.at
+        if offset >= info.size:
+            return
+        length, offset_size = cursor.unsigned(4), 4
+        if length == 0xFFFFFFFF:
+            length, offset_size = cursor.unsigned(8), 8
+        end = cursor.at + length
+        if end > info.size:
+            raise cursor.error(f"the unit ends {end - info.size:,} bytes past the section")
+        if length:
+            header = Header(offset, end, offset_size, cursor.unsigned(2))
+            if _read_header(cursor, header):
+                yield header
+        cursor.at = end
+    raise LimitExceeded(f".debug_info has more than {MAX_UNITS:,} units")
+
+
+def _read_header(cursor: Cursor, header: Header) -> bool:
+    """Fills in the rest. False for a unit that is empty or of another kind."""
+    if not 2 <= header.version <= 5:
+        raise cursor.error(f"unknown DWARF version {header.version}")
+    if header.version == 5:
+        kind = cursor.unsigned(1)
+        if kind not in (_DW_UT_compile, _DW_UT_skeleton):
+            return False
+        header.address_size = cursor.unsigned(1)
+        header.abbreviations = cursor.unsigned(header.offset_size)
+        cursor.at += 8 if kind == _DW_UT_skeleton else 0  # The id of its .dwo file.
+    else:
+        header.abbreviations = cursor.unsigned(header.offset_size)
+        header.address_size = cursor.unsigned(1)
+    if header.address_size not in (2, 4, 8):
+        raise cursor.error(f"addresses of {header.address_size} bytes")
+    header.first_entry = cursor.at
+    return cursor.at < header.end
+
+
+class Abbreviations:
+    def __init__(self, section: Blob) -> None:
+        if section.size > MAX_ABBREVIATION_BYTES:
+            raise LimitExceeded(f".debug_abbrev is larger than {MAX_ABBREVIATION_BYTES:,} bytes")
+        self._data = section.read(0, section.size)
+        self._found: dict[tuple[int, int], Abbreviation] = {}
+        self._decoded: dict[tuple[bytes, bytes], Abbreviation] = {}
+        self._budget = (16 << 20) + 256 * section.size  # Bytes to skip, against tables that overlap.
+
+    def find(self, table: int, code: int) -> Abbreviation:
+        if (table, code) not in self._found:
+            self._found[table, code] = self._search(table, code)
+        return self._found[table, code]
+
+    def _search(self, table: int, code: int) -> Abbreviation:
+        at = min(table, len(self._data))
+        while match := _ABBREVIATION.match(self._data, at):
+            at = match.end()
+            if _number(match[1]) == code:
+                self._budget -= at - table
+                if self._budget < 0:
+                    raise LimitExceeded(".debug_abbrev: its tables overlap too much to be searched")
+                return self._decode(match[2], match[3])
+        raise MalformedInput(f".debug_abbrev+{table:#x}: the table has no abbreviation {code}")
+
+    def _decode(self, tag: bytes, body: bytes) -> Abbreviation:
+        if (tag, body) not in self._decoded:
+            specifications = [
+                (_number(attribute), _number(form) if form else DW_FORM_implicit_const, _number(implicit))
+                for attribute, implicit, form in _SPECIFICATION.findall(body)
+            ]
+            self._decoded[tag, body] = Abbreviation(_number(tag), specifications)
+        return self._decoded[tag, body]
+
+
+def _number(leb128: bytes) -> int:
+    return leb128[0] if len(leb128) == 1 else sum((b & 0x7F) << 7 * i for i, b in enumerate(leb128))
+
+
+def read_attributes(cursor: Cursor, header: Header, abbreviation: Abbreviation) -> Attributes:
+    attributes: Attributes = {}
+    for attribute, form, implicit in abbreviation.specifications:
+        if form == DW_FORM_indirect:
+            form = cursor.leb128()
+        attributes[attribute] = (
+            form,
+            implicit if form == DW_FORM_implicit_const else _value(cursor, header, form),
+        )
+    if cursor.at > header.end:
+        raise cursor.error("an entry ends past its unit")
+    return attributes
+
+
+def _value(cursor: Cursor, header: Header, form: int) -> Value:
+    if form in _OFFSET_SIZED:
+        return cursor.unsigned(header.offset_size)
+    if form in _FIXED_SIZES:
+        return cursor.unsigned(_FIXED_SIZES[form])
+    if form == DW_FORM_addr:
+        return cursor.unsigned(header.address_size)
+    if form == DW_FORM_ref_addr:
+        return cursor.unsigned(header.address_size if header.version == 2 else header.offset_size)
+    if form in _LEB128:
+        return cursor.leb128()
+    if form == DW_FORM_string:
+        return cursor.string()
+    if form in _BLOCKS:  # Skipped: nothing that we want is a block.
+        size = cursor.unsigned(_BLOCKS[form]) if _BLOCKS[form] else cursor.leb128()
+        cursor.at += size
+        return b""
+    raise cursor.error(f"unknown attribute form {form:#x}")

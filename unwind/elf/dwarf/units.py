@@ -1,0 +1,269 @@
+"""The compile units of a file: who compiled what, and where its code lies.
+
+pyelftools holds every debug section in memory before it reads a unit, so a 1 GB debug file costs a
+worker more than 1 GB, and it decodes whole abbreviation tables to read one entry. We want only the
+first entry of each unit, and read just that, through small windows.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from unwind_audit.errors import LimitExceeded, MalformedInput
+from unwind_audit.text import decode_name
+from unwind_audit.unwind.elf.dwarf import entries
+from unwind_audit.unwind.elf.dwarf.entries import Abbreviations, Attributes, Cursor, Header
+from unwind_audit.unwind.elf.dwarf.sections import DebugSections
+
+MAX_COMPILE_UNITS = 200_000
+MAX_RANGE_ENTRIES = 1 << 22  # Of one file.
+MAX_NAME = 1024  # Longer names of source files are cut.
+MAX_PRODUCER_BYTES = 128 << 20  # Of the different producers of one file.
+
+_UNIT_TAGS = (0x11, 0x4A)  # DW_TAG_compile_unit, DW_TAG_skeleton_unit
+_DW_TAG_subprogram = 0x2E
+_DW_AT_sibling = 0x01
+_DW_AT_name = 0x03
+_DW_AT_low_pc = 0x11
+_DW_AT_high_pc = 0x12
+_DW_AT_language = 0x13
+_DW_AT_comp_dir = 0x1B
+_DW_AT_producer = 0x25
+_DW_AT_abstract_origin = 0x31
+_DW_AT_ranges = 0x55
+_DW_AT_str_offsets_base = 0x72
+_DW_AT_addr_base = 0x73
+_DW_AT_rnglists_base = 0x74
+_DW_AT_dwo_name = 0x76
+_PLACE_ATTRIBUTES = (_DW_AT_low_pc, _DW_AT_high_pc, _DW_AT_ranges, _DW_AT_addr_base, _DW_AT_rnglists_base)
+_ASSEMBLY_LANGUAGES = (0x8001, 0x31)  # DW_LANG_Mips_Assembler, which every assembler uses; DW_LANG_Assembly
+_LTO_UNIT_NAME = "<artificial>"
+
+# Some compilers, such as OCaml's, leave the unit to the assembler, which calls it assembly.
+_COMPILED_SUFFIXES = (".ml", ".mli", ".mll", ".mly", ".hs", ".pas", ".pp", ".c", ".cc", ".cpp", ".cxx")
+_PRODUCER_MARKS = (b"GNU ", b"clang ")
+_SEARCH_CHUNK = 4 << 20
+
+Range = tuple[int, int]  # ELF addresses: the first, and the one after the last.
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Unit:
+    name: str  # Empty, like the other strings, if it is in a dwz file that was not given.
+    directory: str
+    producer: str
+    shared_offset: int | None  # Of the producer in that dwz file.
+    language: int
+    header: Header
+    attributes: Attributes  # Those that place its code.
+
+    @property
+    def is_assembly(self) -> bool:
+        return self.language in _ASSEMBLY_LANGUAGES and not self.name.endswith(_COMPILED_SUFFIXES)
+
+    @property
+    def is_lto(self) -> bool:
+        """It holds the code that GCC made at link time, from units that have none themselves."""
+        return self.name == _LTO_UNIT_NAME or self.producer.startswith("GNU GIMPLE")
+
+    @property
+    def has_code(self) -> bool:
+        return _DW_AT_ranges in self.attributes or self.attributes.get(_DW_AT_high_pc, (0, 0))[1] != 0
+
+
+class Dwarf:
+    """`shared` is the dwz file that `sections` refer to, where it is at hand."""
+
+    def __init__(self, sections: DebugSections, shared: DebugSections | None = None) -> None:
+        self._sections = sections
+        self._shared = shared
+        self._abbreviations = Abbreviations(sections[".debug_abbrev"])
+        self._producers: dict[tuple[int, entries.Value], str] = {}
+        self._producer_bytes = 0
+        self._range_entries = 0
+        units = map(self._unit, entries.headers(sections[".debug_info"], sections.elf.big_endian))
+        self.units = list(islice(filter(None, units), MAX_COMPILE_UNITS + 1))
+        if len(self.units) > MAX_COMPILE_UNITS:
+            raise LimitExceeded(f".debug_info has more than {MAX_COMPILE_UNITS:,} compile units")
+
+    def code_ranges(self) -> Iterator[tuple[int, int, Unit]]:
+        """Where each unit's code lies. Functions made by LTO are given to the unit of their source."""
+        for unit in self.units:
+            if unit.is_lto:
+                yield from self._lto_ranges(unit)
+            else:
+                yield from ((start, end, unit) for start, end in self.ranges(unit))
+
+    def ranges(self, unit: Unit, attributes: Attributes | None = None) -> list[Range]:
+        """Of the unit, or of one of its entries."""
+        attributes = attributes or unit.attributes
+        found: list[Range] = []
+        if _DW_AT_ranges in attributes:
+            read = self._range_list if unit.header.version >= 5 else self._old_range_list
+            found = list(read(unit, attributes))
+        elif _DW_AT_high_pc in attributes:
+            start, end = (self._address(unit, attributes, at) for at in (_DW_AT_low_pc, _DW_AT_high_pc))
+            form = attributes[_DW_AT_high_pc][0]
+            found = [
+                (start, end if form == entries.DW_FORM_addr or form in entries.FORMS_ADDRX else start + end)
+            ]
+        # Linkers move the ranges of discarded code to 0, or to 1 where 0 would end the list.
+        return [(start, end) for start, end in found if 1 < start < end]
+
+    def _cursor(self, name: str, at: int, sections: DebugSections | None = None) -> Cursor:
+        sections = sections or self._sections
+        return Cursor(sections[name], name, at, sections.elf.big_endian)
+
+    def _unit(self, header: Header) -> Unit | None:
+        cursor = self._cursor(".debug_info", header.first_entry)
+        code = cursor.leb128()
+        if (
+            not code
+            or (abbreviation := self._abbreviations.find(header.abbreviations, code)).tag not in _UNIT_TAGS
+        ):
+            return None
+        attributes = entries.read_attributes(cursor, header, abbreviation)
+        name = self._string(header, attributes, _DW_AT_name if _DW_AT_name in attributes else _DW_AT_dwo_name)
+        form = attributes.get(_DW_AT_producer, (0, 0))[0]
+        elsewhere = form in entries.FORMS_SHARED_STRING and self._shared is None
+        return Unit(
+            name[:MAX_NAME],
+            self._string(header, attributes, _DW_AT_comp_dir)[:MAX_NAME],
+            self._producer(header, attributes),
+            _number(attributes, _DW_AT_producer) if elsewhere else None,
+            _number(attributes, _DW_AT_language),
+            header,
+            {at: attributes[at] for at in _PLACE_ATTRIBUTES if at in attributes},
+        )
+
+    def _producer(self, header: Header, attributes: Attributes) -> str:
+        key = attributes.get(_DW_AT_producer, (0, 0))
+        if key[0] in entries.FORMS_STRX:
+            key = entries.DW_FORM_strp, self._string_offset(header, attributes, _DW_AT_producer)
+        if key not in self._producers:
+            self._producers[key] = self._string(header, attributes, _DW_AT_producer)
+            self._producer_bytes += len(self._producers[key])
+            if self._producer_bytes > MAX_PRODUCER_BYTES:
+                raise LimitExceeded(f"the producers of the units take more than {MAX_PRODUCER_BYTES:,} bytes")
+        return self._producers[key]
+
+    def _string(self, header: Header, attributes: Attributes, attribute: int) -> str:
+        form, value = attributes.get(attribute, (0, b""))
+        if isinstance(value, bytes):
+            return decode_name(value)
+        if form in entries.FORMS_STRX:
+            cursor = self._cursor(".debug_str", self._string_offset(header, attributes, attribute))
+        elif form in (entries.DW_FORM_strp, entries.DW_FORM_line_strp):
+            cursor = self._cursor(".debug_str" if form == entries.DW_FORM_strp else ".debug_line_str", value)
+        elif form in entries.FORMS_SHARED_STRING and self._shared:
+            cursor = self._cursor(".debug_str", value, self._shared)
+        else:
+            return ""
+        return decode_name(cursor.string())
+
+    def _string_offset(self, header: Header, attributes: Attributes, attribute: int) -> int:
+        at = _number(attributes, _DW_AT_str_offsets_base) + header.offset_size * _number(
+            attributes, attribute
+        )
+        return self._cursor(".debug_str_offsets", at).unsigned(header.offset_size)
+
+    def _address(self, unit: Unit, attributes: Attributes, attribute: int) -> int:
+        indexed = attributes.get(attribute, (0, 0))[0] in entries.FORMS_ADDRX
+        value = _number(attributes, attribute)
+        return self._indexed_address(unit, value) if indexed else value
+
+    def _indexed_address(self, unit: Unit, index: int) -> int:
+        size = unit.header.address_size
+        return self._cursor(
+            ".debug_addr", _number(unit.attributes, _DW_AT_addr_base) + size * index
+        ).unsigned(size)
+
+    def _count_range_entry(self) -> None:
+        self._range_entries += 1
+        if self._range_entries > MAX_RANGE_ENTRIES:
+            raise LimitExceeded(f"the units have more than {MAX_RANGE_ENTRIES:,} address ranges")
+
+    def _old_range_list(self, unit: Unit, attributes: Attributes) -> Iterator[Range]:
+        size = unit.header.address_size
+        base = self._address(unit, unit.attributes, _DW_AT_low_pc)
+        cursor = self._cursor(".debug_ranges", _number(attributes, _DW_AT_ranges))
+        while (pair := (cursor.unsigned(size), cursor.unsigned(size))) != (0, 0):
+            self._count_range_entry()
+            if pair[0] == (1 << 8 * size) - 1:
+                base = pair[1]
+            else:
+                yield base + pair[0], base + pair[1]
+
+    def _range_list(self, unit: Unit, attributes: Attributes) -> Iterator[Range]:
+        at = _number(attributes, _DW_AT_ranges)
+        if attributes[_DW_AT_ranges][0] == entries.DW_FORM_rnglistx:
+            table, size = _number(unit.attributes, _DW_AT_rnglists_base), unit.header.offset_size
+            at = table + self._cursor(".debug_rnglists", table + size * at).unsigned(size)
+        cursor = self._cursor(".debug_rnglists", at)
+        base = self._address(unit, unit.attributes, _DW_AT_low_pc)
+
+        def address(indexed: bool) -> int:
+            if indexed:
+                return self._indexed_address(unit, cursor.leb128())
+            return cursor.unsigned(unit.header.address_size)
+
+        while kind := cursor.unsigned(1):
+            self._count_range_entry()
+            if kind in (1, 5):  # DW_RLE_base_addressx, base_address
+                base = address(kind == 1)
+            elif kind in (2, 6):  # startx_endx, start_end
+                yield address(kind == 2), address(kind == 2)
+            elif kind in (3, 7):  # startx_length, start_length
+                start = address(kind == 3)
+                yield start, start + cursor.leb128()
+            elif kind == 4:  # offset_pair
+                yield base + cursor.leb128(), base + cursor.leb128()
+            else:
+                raise cursor.error(f"unknown kind of range entry {kind}")
+
+    def _lto_ranges(self, unit: Unit) -> Iterator[tuple[int, int, Unit]]:
+        for attributes in self._functions(unit):
+            owner = unit
+            if attributes.get(_DW_AT_abstract_origin, (0, 0))[0] == entries.DW_FORM_ref_addr:
+                owner = self._unit_at(_number(attributes, _DW_AT_abstract_origin)) or unit
+            yield from ((start, end, owner) for start, end in self.ranges(unit, attributes))
+
+    def _functions(self, unit: Unit) -> Iterator[Attributes]:
+        """The attributes of those that have code."""
+        header = unit.header
+        cursor = self._cursor(".debug_info", header.first_entry)
+        while cursor.at < header.end:
+            if not (code := cursor.leb128()):
+                continue
+            abbreviation = self._abbreviations.find(header.abbreviations, code)
+            attributes = entries.read_attributes(cursor, header, abbreviation)
+            if abbreviation.tag == _DW_TAG_subprogram:
+                if _DW_AT_high_pc in attributes or _DW_AT_ranges in attributes:
+                    yield attributes
+                if attributes.get(_DW_AT_sibling, (0, 0))[0] in entries.FORMS_UNIT_REFERENCE:
+                    cursor.at = max(cursor.at, header.offset + _number(attributes, _DW_AT_sibling))
+
+    def _unit_at(self, offset: int) -> Unit | None:
+        index = bisect_right(self.units, offset, key=lambda unit: unit.header.offset) - 1
+        return self.units[index] if index >= 0 and offset < self.units[index].header.end else None
+
+
+def _number(attributes: Attributes, attribute: int) -> int:
+    value = attributes.get(attribute, (0, 0))[1]
+    if isinstance(value, bytes):
+        raise MalformedInput(f".debug_info: attribute {attribute:#x} is not a number")
+    return value
+
+
+def shared_producers(sections: DebugSections) -> Iterator[tuple[int, str]]:
+    """The strings of a dwz file that can be producers, with their offsets. No entry there refers to them."""
+    strings = sections[".debug_str"]
+    for offset in range(0, strings.size, _SEARCH_CHUNK):
+        chunk = strings.read(offset, min(_SEARCH_CHUNK + entries.MAX_STRING, strings.size - offset))
+        for mark in _PRODUCER_MARKS:
+            end = 0
+            while (at := chunk.find(mark, end)) >= 0 and (end := chunk.find(b"\0", at)) >= 0:
+                start = chunk.rfind(b"\0", 0, at) + 1
+                if start <= _SEARCH_CHUNK and (start or not offset):
+                    yield offset + start, decode_name(chunk[start:end])

@@ -1,0 +1,124 @@
+"""What a recording yields, whatever its container."""
+
+# Hot: compiled by mypyc.
+
+from bisect import bisect_left, bisect_right
+from typing import Final
+
+from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.elf.words import bit_count, word_at
+
+_PAGE_SIZE: Final = 128
+
+
+class Mapping:
+    """`start` to `end` in the process shows the file `path` from `offset`."""
+
+    def __init__(self, start: int, end: int, offset: int, path: str, build_id: str | None) -> None:
+        self.start = start
+        self.end = end
+        self.offset = offset
+        self.path = path
+        self.build_id = build_id
+        self.inode = 0  # Where the kernel gave that in place of a build-id.
+
+
+class AddressSpace:
+    """The executable mappings of a process at one moment. It never changes, so caches may key on it.
+
+    The mappings are held in pages that successive spaces share, so that one more mapping
+    costs little even in a process that has a hundred thousand.
+    """
+
+    def __init__(self, mappings: list[Mapping]) -> None:
+        """`mappings` are sorted, without overlaps."""
+        self._pages = _paged(mappings)
+        self._starts = [page.starts[0] for page in self._pages]
+
+    @property
+    def mappings(self) -> list[Mapping]:
+        return [mapping for page in self._pages for mapping in page.mappings]
+
+    def find(self, pc: int) -> Mapping | None:
+        index: int = bisect_right(self._starts, pc) - 1
+        if index < 0:
+            return None
+        page = self._pages[index]
+        index = bisect_right(page.starts, pc) - 1
+        mapping = page.mappings[index]
+        return mapping if pc < mapping.end else None
+
+    def remapped(self, start: int, end: int, new: Mapping | None) -> "AddressSpace":
+        """The space with `new`, or nothing executable, from `start` to `end`. Itself, if nothing changes."""
+        first: int = max(bisect_right(self._starts, start) - 1, 0)
+        last: int = max(bisect_left(self._starts, end), first + 1)
+        old = [mapping for page in self._pages[first:last] for mapping in page.mappings]
+        hit = [mapping for mapping in old if mapping.start < end and start < mapping.end]
+        if (not hit) if new is None else (len(hit) == 1 and _shows(hit[0], new)):
+            return self
+        kept = [_part(m, m.start, min(m.end, start)) for m in old if m.start < start]
+        if new is not None:
+            kept.append(new)
+        kept += [_part(m, max(m.start, end), m.end) for m in old if m.end > end]
+        pages = _paged(kept)
+        space = AddressSpace([])
+        space._pages, space._starts = self._pages.copy(), self._starts.copy()
+        space._pages[first:last] = pages
+        space._starts[first:last] = [page.starts[0] for page in pages]
+        return space
+
+
+class _Page:
+    def __init__(self, mappings: list[Mapping]) -> None:
+        self.mappings = mappings
+        self.starts = [mapping.start for mapping in mappings]
+
+
+def _paged(mappings: list[Mapping]) -> list[_Page]:
+    if len(mappings) <= 2 * _PAGE_SIZE:
+        return [_Page(mappings)] if mappings else []
+    count = len(mappings) // _PAGE_SIZE
+    return [
+        _Page(mappings[len(mappings) * n // count : len(mappings) * (n + 1) // count]) for n in range(count)
+    ]
+
+
+def _part(mapping: Mapping, start: int, end: int) -> Mapping:
+    if start == mapping.start and end == mapping.end:
+        return mapping
+    part = Mapping(start, end, mapping.offset + start - mapping.start, mapping.path, mapping.build_id)
+    part.inode = mapping.inode
+    return part
+
+
+def _shows(old: Mapping, new: Mapping) -> bool:
+    """Whether `new` only repeats a part of `old`, as the kernel reports after each mprotect."""
+    if new.start < old.start or new.end > old.end or new.path != old.path or new.build_id != old.build_id:
+        return False
+    return new.start - new.offset == old.start - old.offset
+
+
+class Sample:
+    def __init__(self, pid: int, tid: int, time: int, space: AddressSpace) -> None:
+        self.pid = pid
+        self.tid = tid
+        self.time = time
+        self.space = space
+        self.comm = ""
+        self.arch: Architecture | None = None  # The task's, which can be 32-bit under a 64-bit kernel.
+        self.ip = 0
+        self.in_kernel = False
+        self.register_mask = 0  # Bit n: the user register with perf index n was recorded.
+        self.registers = b""  # One little-endian u64 per set bit, lowest first.
+        self.stack = b""  # The valid part of the dump, which begins at the user stack pointer.
+        self.dump_size = 0  # The room that the dump had. A shorter `stack` ends where readable memory did.
+        self.kernel_chain: list[int] = []
+        self.user_chain: list[int] | None = None  # As the kernel wrote it, without markers.
+        self.max_user_entries = 127  # What the limit on entries leaves for the user part.
+        self.deferred = False  # `user_chain` comes from the stricter walker of deferred call chains.
+
+    def register(self, index: int) -> int | None:
+        """The user register with this perf index, if it was recorded."""
+        if not self.register_mask >> index & 1:
+            return None
+        return word_at(self.registers, 8 * bit_count(self.register_mask & ((1 << index) - 1)), 8, False)

@@ -1,0 +1,199 @@
+"""Gives one function its verdict: from CFI at its calls where that is enough, otherwise by tracking."""
+
+# Hot: compiled by mypyc.
+
+from bisect import bisect_left
+from typing import Final
+
+from unwind_audit.unwind.tables.cfi import FrameTable
+from unwind_audit.unwind.tables.cfi_program import UNDEFINED, Cursor, Fde
+from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
+from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, NO_CALL, SHORT_FUNCTION, UNSURE, Isa
+from unwind_audit.unwind.verdicts.machine import BRANCH, CALL, NEXT, Machine
+from unwind_audit.unwind.verdicts.tracker import ALL_CALLS, ALL_CODE, FIRST_CALLS, Track
+
+VERDICTS: Final = [
+    Verdict.LEAF,
+    Verdict.KEEPS,
+    Verdict.SKIPS,
+    Verdict.BREAKS,
+    Verdict.UNKNOWN,
+]  # By standing.
+_TLS_CALL_SIZE: Final = 2
+_NOP_SIZE: Final = 4
+ORPHAN: Final = "it seems to be a fragment of another function, which was not found"
+_UNREACHED: Final = "no path that could be followed leads to its calls"
+_UNDECODED: Final = "its bytes are not all instructions"
+_MILLICODE_FRAME: Final = "a routine of the compiler's makes its frame, and it has no CFI"
+
+
+class Appraiser:
+    def __init__(self, isa: Isa) -> None:
+        self.isa = isa
+        self._scratch = isa.entry(False)
+        self._fragments: list[tuple[Function, Fde]] = []
+
+    def by_table(self, function: Function, row: Cursor, fde: Fde) -> None:
+        """The function's code must be loaded. `row` is any cursor of the table that watches `dwarf_fp`."""
+        isa = self.isa
+        if not isa.reads_rows:
+            self.by_tracking(function, ALL_CALLS)
+            return
+        row.restart(fde)
+        standing = self._by_rows(function, row)
+        function.verdict = VERDICTS[standing]
+        if standing == NO_CALL:
+            return
+        at = function.start - isa.image.base
+        thorough = function.origin is Origin.ASSEMBLY
+        if (
+            standing != UNSURE
+            and not thorough
+            and not isa.doubts(isa.image.code, at, at + function.size, standing)
+        ):
+            return
+        if self._begins_in_a_frame(row, fde):
+            if standing == UNSURE:
+                function.reason = ORPHAN
+                self._fragments.append((function, fde))
+            return
+        thorough = thorough or standing != UNSURE or function.size <= SHORT_FUNCTION
+        track = self.track(function, ALL_CALLS if thorough else FIRST_CALLS)
+        if standing == UNSURE:
+            self.conclude(function, track)
+            if track.standing == NO_CALL and not track.met_helper:
+                function.verdict = Verdict.UNKNOWN
+                function.reason = _UNREACHED
+        elif NO_CALL < track.standing < UNSURE and not track.invalid:
+            self.conclude(function, track)
+            if standing == KEEPS and track.standing != KEEPS:
+                function.origin = Origin.ASSEMBLY  # A compiler's CFI does not promise what its code breaks.
+
+    def _begins_in_a_frame(self, row: Cursor, fde: Fde) -> bool:
+        """A landing pad cannot be at offset 0, so GCC may put a nop ahead of a cold fragment's first CFI."""
+        row.restart(fde)
+        row.next_row()
+        if not row.is_initial():
+            return True
+        is_short = row.end < fde.end and row.end - row.start <= _NOP_SIZE
+        if not is_short or self.isa.skip_padding(row.start, row.end) != row.end:
+            return False
+        row.next_row()
+        return not row.is_initial()
+
+    def by_prologue(self, function: Function) -> None:
+        """For Go, whose toolchain links the frame of every function that has one. The code must be loaded."""
+        if self.isa.reads_rows:
+            site = self._first_call(function.start, function.end)
+            if site < 0:
+                function.verdict = Verdict.LEAF
+                return
+            if function.origin is Origin.COMPILED and self._links_before(function.start, site):
+                function.verdict = Verdict.KEEPS
+                function.call_site = site
+                return
+        self.by_tracking(function, FIRST_CALLS)
+
+    def _links_before(self, vaddr: int, site: int) -> bool:
+        """Going straight on at each branch."""
+        isa = self.isa
+        machine = isa.entry(False)
+        while vaddr < site and not machine.relinked and machine.flow in (NEXT, BRANCH):
+            vaddr += isa.step(machine, isa.image.code, vaddr - isa.image.base, vaddr)
+        return machine.relinked and isa.standing(machine) == KEEPS
+
+    def by_tracking(self, function: Function, depth: int) -> Track:
+        track = self.track(function, depth)
+        self.conclude(function, track)
+        return track
+
+    def track(self, function: Function, depth: int) -> Track:
+        track = Track(self.isa, function.start, function.end, depth)
+        track.run(function.start, self.isa.entry(function.thumb))
+        return track
+
+    def conclude(self, function: Function, track: Track) -> None:
+        function.verdict = VERDICTS[track.standing]
+        function.call_site = track.call_site
+        function.quirk = track.quirk
+        function.reason = _MILLICODE_FRAME if track.standing == UNSURE else ""
+        if track.invalid and track.standing <= KEEPS:
+            function.verdict = Verdict.UNKNOWN
+            function.reason = _UNDECODED
+
+    def as_fragment(self, function: Function, parent: Function, exits: list[tuple[int, Machine]]) -> None:
+        """Judges a cold fragment in the frame that its parent has when it branches there."""
+        track = Track(self.isa, function.start, function.end, ALL_CALLS)
+        track.run_from(exits)
+        if track.standing != NO_CALL:
+            self.conclude(function, track)
+            function.parent = parent
+
+    def settle_fragments(self, table: FrameTable, functions: list[Function]) -> None:
+        """GCC writes a cold fragment's FDE right after its parent's, and linkers keep that order."""
+        if not self._fragments:
+            return
+        in_order = sorted(table.fdes(), key=_place_in_table)
+        by_start = {function.start: function for function in functions}
+        places = [fde.program for fde in in_order]
+        for function, fde in self._fragments:
+            index = bisect_left(places, fde.program)
+            parent = by_start.pop(in_order[index - 1].start, None) if index else None
+            if parent is None:
+                continue
+            track = self.track(parent, ALL_CODE)
+            self.as_fragment(function, parent, track.exits)
+            if function.parent is None and track.dispatch is not None and track.dispatch.has_frame():
+                self.as_fragment(function, parent, [(function.start, track.dispatch)])  # A switch's cases.
+        self._fragments = []
+
+    def _by_rows(self, function: Function, row: Cursor) -> int:
+        """Looks for calls only in the rows that would make the verdict worse. Rows begin at instructions."""
+        worst = NO_CALL
+        end = function.start + function.size
+        while row.end < end and worst < BREAKS:
+            row.next_row()
+            standing = self.isa.row_standing(row)
+            if standing > worst:
+                site = self._first_call(row.start, min(row.end, end))
+                hook = self.isa.prologue_call_size(function.start, site) if site >= 0 else 0
+                if hook:
+                    site = self._first_call(site + hook, min(row.end, end))
+                if site >= 0 and standing == BREAKS and self._is_in_prologue(site, min(row.end, end), row):
+                    standing = KEEPS
+                if site >= 0 and standing > worst:
+                    worst = standing
+                    function.call_site = site
+                    if row.return_rule == UNDEFINED:
+                        function.origin = Origin.TOOLCHAIN  # The outermost frame: _start, or clone's child.
+        return worst
+
+    def _is_in_prologue(self, site: int, end: int, row: Cursor) -> bool:
+        """GCC may schedule a TLS descriptor's call between saving the frame pointer and setting it."""
+        isa = self.isa
+        at = site - isa.image.base
+        if not isa.is_tls_call(isa.image.code, at) or self._first_call(site + _TLS_CALL_SIZE, end) >= 0:
+            return False
+        following = Cursor(row.reader, row.fde, row.fp)
+        following.seek(row.end)
+        return isa.row_standing(following) == KEEPS
+
+    def _first_call(self, start: int, end: int) -> int:
+        isa = self.isa
+        code = isa.image.code
+        base = isa.image.base
+        at = isa.next_call(code, start - base, end - base)
+        while at >= 0 and (isa.has_helpers or isa.image.ignored_callees):
+            machine = self._scratch
+            machine.flow = NEXT
+            size = isa.step(machine, code, at, base + at)
+            if machine.flow == CALL and not isa.is_no_call(
+                machine, isa.image.target(base + at, size, machine.target)
+            ):
+                break
+            at = isa.next_call(code, at + size, end - base)
+        return base + at if at >= 0 else -1
+
+
+def _place_in_table(fde: Fde) -> int:
+    return fde.program

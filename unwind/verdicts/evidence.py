@@ -1,0 +1,189 @@
+"""Why a function got its verdict: the call, the CFI row there, and the instructions that led up to it."""
+
+from dataclasses import dataclass
+
+from unwind_audit.unwind.elf.file import Elf
+from unwind_audit.unwind.elf.symbols import Symbols, demangled
+from unwind_audit.unwind.tables import cfi_program as cfi
+from unwind_audit.unwind.tables.cfi import Row, Rule, debug_frame, eh_frame
+from unwind_audit.unwind.verdicts.classifier import VERDICTS
+from unwind_audit.unwind.verdicts.function import Function, Quirk, Verdict
+from unwind_audit.unwind.verdicts.image import NOWHERE
+from unwind_audit.unwind.verdicts.isa import NO_REGISTER, Isa
+from unwind_audit.unwind.verdicts.machine import (
+    CALL,
+    CALLERS_FP,
+    ENTRY_SP,
+    LOWEST_STACK,
+    NEXT,
+    OTHER,
+    RETURN_ADDRESS,
+    Machine,
+    Trail,
+)
+from unwind_audit.unwind.verdicts.tracker import ALL_CODE, Track
+
+_INSTRUCTIONS_SHOWN = 12
+_SAVE_AREA = 160  # At the bottom of an s390x frame: either place of the back chain is in it.
+_READ = 64  # Bytes that decoding one instruction may look at.
+_QUIRKS = {
+    Quirk.FRAME_POINTER_ONLY: "r11 is a frame pointer, but the kernel follows only the back chain",
+    Quirk.PACKED_STACK: "its back chain is at r15+152 (-mpacked-stack), where the kernel does not look",
+    Quirk.NOT_APCS: "its frame record is not in the APCS layout, the only one that the kernel follows",
+    Quirk.THUMB: "it is Thumb code, which has no frame that the kernel follows",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    vaddr: int
+    encoding: str  # Hexadecimal, in memory order.
+    effect: str
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    summary: str
+    call_site: int | None = None
+    row: str | None = None  # Of .eh_frame or .debug_frame, at the call.
+    instructions: tuple[Instruction, ...] = ()  # Those that touch the chain; the last is the call.
+
+
+class Witness:
+    """Judging keeps only the deciding call of each function. This follows the code there again."""
+
+    def __init__(self, isa: Isa | None, elf: Elf, debug: Elf | None, symbols: Symbols) -> None:
+        self._isa = isa
+        self._symbols = symbols
+        tables = (eh_frame(elf), debug_frame(elf), debug_frame(debug) if debug else None)
+        self._tables = [table for table in tables if table]
+
+    def evidence(self, function: Function) -> Evidence:
+        isa = self._isa
+        if isa is None or function.verdict in (Verdict.LEAF, Verdict.UNKNOWN):
+            return Evidence(function.reason or "it makes no call")
+        site = function.call_site
+        row = next((row for table in self._tables if (row := table.row_at(site))), None)
+        steps = self._explain(isa, function, _path_to_call(isa, function))
+        return Evidence(_summary(isa, function), site, _row_text(isa, row) if row else None, steps)
+
+    def _explain(self, isa: Isa, function: Function, path: list[int]) -> tuple[Instruction, ...]:
+        machine = isa.entry(function.thumb)
+        steps = []
+        for vaddr in path:
+            before = machine.copy()
+            code, at = _code_around(isa, vaddr)
+            machine.flow = NEXT
+            size = isa.step(machine, code, at, vaddr)
+            target = isa.image.target(vaddr, size, machine.target)
+            if vaddr == path[-1]:
+                effect = self._call_text(target)
+            else:
+                if machine.flow == CALL and not isa.is_no_call(machine, target) and isa.link != NO_REGISTER:
+                    machine.set(isa.link, OTHER)
+                effect = "; ".join(_effects(isa, before, machine))
+            if effect:
+                steps.append(Instruction(vaddr, code[at : at + size].hex(" "), effect))
+        half = _INSTRUCTIONS_SHOWN // 2
+        return tuple(steps if len(steps) <= _INSTRUCTIONS_SHOWN else steps[:half] + steps[-half:])
+
+    def _call_text(self, target: int) -> str:
+        if target <= NOWHERE:
+            return "makes the call"
+        return f"calls {demangled(self._symbols.name_at(target)) or hex(target)}"
+
+
+def _code_around(isa: Isa, vaddr: int) -> tuple[bytes, int]:
+    before = isa.image.read(vaddr - 4, 4)  # RISC-V's calls are pairs of instructions.
+    return before + isa.image.read(vaddr, _READ).ljust(_READ, b"\0"), len(before)
+
+
+def _traced(isa: Isa, function: Function, entries: list[tuple[int, Machine]]) -> Track:
+    track = Track(isa, function.start, function.end, ALL_CODE)
+    track.trails = {}
+    track.run_from(entries)
+    return track
+
+
+def _path_to_call(isa: Isa, function: Function) -> list[int]:
+    """From the entry of the function, or of its parent. Only the call itself, if no such path is found."""
+    root = function.parent or function
+    track = _traced(isa, root, [(root.start, isa.entry(root.thumb))])
+    if function.parent:
+        track = _traced(isa, function, track.exits)
+    trail: Trail | None = (track.trails or {}).get((function.call_site, VERDICTS.index(function.verdict)))
+    path = []
+    while trail:
+        path.append(trail.vaddr)
+        trail = trail.before
+    return path[::-1] or [function.call_site]
+
+
+def _effects(isa: Isa, before: Machine, after: Machine) -> list[str]:
+    sp, fp = isa.names[isa.sp], isa.names[isa.fp]
+    effects = []
+    if isa.sp == isa.fp and after.registers[isa.sp] != before.registers[isa.sp]:
+        moved = before.registers[isa.sp] - after.registers[isa.sp]
+        effects.append(f"lowers {sp} by {moved}" if 0 < moved < LOWEST_STACK else f"moves {sp}")
+    for address, value in after.slots.items():
+        if value == before.at(address):
+            continue
+        if value in (CALLERS_FP, RETURN_ADDRESS):
+            what = f"the caller's {fp}" if value == CALLERS_FP else "the return address"
+            effects.append(f"saves {what} at {_place(address)}")
+        elif (
+            isa.sp == isa.fp
+            and 0 <= (offset := address - after.registers[isa.sp]) < _SAVE_AREA
+            and after.has_frame()
+        ):
+            effects.append(f"stores the back chain at {sp}+{offset}")
+    value = after.registers[isa.fp]
+    if isa.sp != isa.fp and value != before.registers[isa.fp]:
+        if value > LOWEST_STACK:
+            effects.append(f"points {fp} at {_place(value)}")
+        else:
+            effects.append(f"restores {fp}" if value == CALLERS_FP else f"uses {fp} for other data")
+    return effects
+
+
+def _place(address: int) -> str:
+    """`entry` is the stack pointer at the function's first instruction; `moved`, after an unknown change."""
+    moves, offset = divmod(address + LOWEST_STACK, ENTRY_SP)
+    return f"{'entry' if moves == 1 else 'moved'} sp{offset - LOWEST_STACK:+}"
+
+
+def _summary(isa: Isa, function: Function) -> str:
+    fp = isa.names[isa.fp]
+    if function.verdict is Verdict.KEEPS:
+        link = "the back chain is in place" if isa.sp == isa.fp else f"{fp} points at a frame record"
+        return f"{link} at every call"
+    if function.quirk:
+        return _QUIRKS[function.quirk]
+    if function.verdict is Verdict.SKIPS:
+        return f"it calls with {fp} still its caller's, so the kernel's walk loses one frame"
+    if isa.sp == isa.fp:
+        return "it calls without a back chain, so the kernel's walk follows stale data"
+    return f"it calls with {fp} taken for other data, so the kernel's walk ends or goes astray"
+
+
+def _row_text(isa: Isa, row: Row) -> str:
+    cfa = (
+        f"{isa.dwarf_name(row.cfa_register)}{row.cfa_offset:+}" if row.cfa_register >= 0 else "an expression"
+    )
+    parts = [f"CFA is {cfa}"]
+    if isa.sp != isa.fp:
+        fp = isa.names[isa.fp]
+        rule = next((rule for register, rule in row.rules.items() if isa.dwarf_name(register) == fp), None)
+        parts.append(f"{fp} {_rule_text(isa, rule)}")
+    parts.append(f"the return address {_rule_text(isa, row.rules.get(row.return_column))}")
+    return ", ".join(parts)
+
+
+def _rule_text(isa: Isa, rule: Rule | None) -> str:
+    if rule is None or rule.kind == cfi.SAME_VALUE:
+        return "is not saved"
+    if rule.kind == cfi.OFFSET:
+        return f"is saved at CFA{rule.value:+}"
+    if rule.kind == cfi.REGISTER:
+        return f"is in {isa.dwarf_name(rule.value)}"
+    return "is undefined" if rule.kind == cfi.UNDEFINED else "is given by an expression"

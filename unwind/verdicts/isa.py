@@ -1,0 +1,149 @@
+"""What judging needs of an instruction set. An architecture's code.py subclasses `Isa` and has `isa()`."""
+
+# Hot: compiled by mypyc.
+
+import re
+from typing import Final
+
+from unwind_audit.unwind.tables.cfi_program import Cursor
+from unwind_audit.unwind.verdicts.function import Quirk
+from unwind_audit.unwind.verdicts.image import MILLICODE, Image
+from unwind_audit.unwind.verdicts.machine import CALLERS_FP, ENTRY_SP, OTHER, RETURN_ADDRESS, Machine
+
+# How the chain stands at a call. The worst call decides for the function.
+NO_CALL: Final = 0
+KEEPS: Final = 1
+SKIPS: Final = 2
+BREAKS: Final = 3
+UNSURE: Final = 4
+
+NO_REGISTER: Final = -1
+# Functions up to this size are read to their end even when CFI has settled the verdict. Hand-written code
+# whose CFI misleads is short, and reading all code would take several times as long.
+SHORT_FUNCTION: Final = 128
+_PADDING_AT_ONCE: Final = 1 << 16
+_LONGEST_INSTRUCTION: Final = 16
+
+
+def any_run_of(choices: bytes) -> re.Pattern[bytes]:
+    """Without backtracking. Not `(...)*+`, which Python before 3.11.5 ends in the wrong place."""
+    return re.compile(b"(?>(?:%b)*)" % choices, re.DOTALL)
+
+
+class Isa:
+    """Registers are numbered as instructions encode them; `fp` is `sp` where the link is a back chain."""
+
+    def __init__(self, image: Image, names: list[str], sp: int, fp: int, link: int) -> None:
+        self.image = image
+        self.word = image.elf.word_size
+        self.names = names
+        self.sp = sp
+        self.fp = fp
+        self.dwarf_fp = fp
+        self.link = link  # The register that a call leaves the return address in.
+        self.alignment = 4
+        self.padding = re.compile(b"\0*")
+        self.reads_rows = True  # Otherwise there is no `next_call`, and all code is tracked.
+        self.has_helpers = False  # Some call instructions are no calls.
+        self.abi_links = False  # Every compiler keeps the chain, whatever its flags.
+        self._at_entry = Machine([OTHER] * len(names), {}, sp, fp)
+        self._at_entry.registers[fp] = CALLERS_FP
+        self._at_entry.registers[sp] = ENTRY_SP
+        if link == NO_REGISTER:
+            self._at_entry.slots[ENTRY_SP] = RETURN_ADDRESS
+        else:
+            self._at_entry.registers[link] = RETURN_ADDRESS
+
+    def entry(self, thumb: bool) -> Machine:
+        """The machine at a function's first instruction."""
+        machine = self._at_entry.copy()
+        machine.thumb = thumb
+        return machine
+
+    def step(self, machine: Machine, code: bytes, at: int, vaddr: int) -> int:
+        """Applies the instruction at `code[at]` to the machine, and returns its size."""
+        raise NotImplementedError
+
+    def standing(self, machine: Machine) -> int:
+        """What the kernel's walker would make of a call here."""
+        raise NotImplementedError
+
+    def next_call(self, code: bytes, at: int, end: int) -> int:
+        """The offset of the first call instruction, or -1."""
+        raise NotImplementedError
+
+    def row_standing(self, row: Cursor) -> int:
+        """`standing`, as far as CFI tells it."""
+        return UNSURE
+
+    def doubts(self, code: bytes, at: int, end: int, standing: int) -> bool:
+        """Whether the function's code might contradict its CFI."""
+        return end - at <= SHORT_FUNCTION
+
+    def run_helper(self, machine: Machine, target: int) -> bool:
+        """If the callee is only a piece of its caller's prologue, applies it and says so."""
+        return target == MILLICODE
+
+    def is_no_call(self, machine: Machine, target: int) -> bool:
+        return target in self.image.ignored_callees or (self.has_helpers and self.run_helper(machine, target))
+
+    def is_tls_call(self, code: bytes, at: int) -> bool:
+        """Whether this call only fetches a thread-local address, and so may be scheduled anywhere."""
+        return False
+
+    def prologue_call_size(self, start: int, site: int) -> int:
+        """The size of the call at `site` if it belongs to the prologue at `start`, as that of -pg does."""
+        return 0
+
+    def is_entered(self, machine: Machine) -> bool:
+        """Whether a call here shows that tracking began at a function's entry, not in a fragment."""
+        return RETURN_ADDRESS in machine.slots.values()
+
+    def is_runtime(self, start: int, size: int) -> bool:
+        """Whether a function's code gives it away as the toolchain's."""
+        return False
+
+    def quirk(self, machine: Machine) -> Quirk:
+        return Quirk.NONE
+
+    def looks_like_thumb(self, code: bytes, at: int, vaddr: int) -> bool:
+        return False
+
+    def dwarf_name(self, register: int) -> str:
+        return self.names[register] if register < len(self.names) else f"r{register}"
+
+    def record_standing(self, machine: Machine, fp_at: int, return_at: int) -> int:
+        """For a frame record whose two words lie at these offsets from the frame pointer."""
+        fp = machine.registers[self.fp]
+        if fp == CALLERS_FP:
+            return SKIPS
+        linked = machine.at(fp + fp_at) == CALLERS_FP and machine.at(fp + return_at) == RETURN_ADDRESS
+        return KEEPS if linked else BREAKS
+
+    def may_be_padding(self, code: bytes, at: int) -> bool:
+        """A quick look, to spare the pattern."""
+        return True
+
+    def skip_padding(self, start: int, end: int) -> int:
+        """The first address of the loaded range that holds an instruction other than padding."""
+        base = self.image.base
+        if not self.may_be_padding(self.image.code, start - base):
+            return start
+        match = self.padding.match(self.image.code, start - base, end - base)
+        after = base + match.end() if match is not None else start
+        return after if after == end else max(start, after - after % self.alignment)
+
+    def code_end(self, start: int, end: int) -> int:
+        """Where the loaded function's instructions end, if data may follow them."""
+        return end
+
+    def first_instruction(self, start: int, end: int) -> int:
+        """`skip_padding` for a range of any size, which need not be loaded."""
+        while start < end:
+            stop = min(end, start + _PADDING_AT_ONCE)
+            self.image.load(start, stop)
+            after = self.skip_padding(start, stop)
+            if after < stop - _LONGEST_INSTRUCTION or stop == end:
+                return after
+            start = after
+        return end

@@ -1,0 +1,126 @@
+"""What is known of the registers and the stack at one point of a function.
+
+A value is an address on the stack, the caller's frame pointer, the return address, or OTHER.
+"""
+
+# Hot: compiled by mypyc.
+
+from typing import Final
+
+OTHER: Final = 0
+CALLERS_FP: Final = 1
+RETURN_ADDRESS: Final = 2
+# Stack addresses count from ENTRY_SP. When the stack pointer moves by an amount that is not known
+# (alloca, realignment), they count from the next multiple of it.
+_ENTRY_BITS: Final = 40
+ENTRY_SP: Final = 1 << _ENTRY_BITS
+LOWEST_STACK: Final = ENTRY_SP >> 1
+_MAX_SLOTS: Final = 32
+
+# Where control goes after an instruction.
+NEXT: Final = 0
+CALL: Final = 1
+BRANCH: Final = 2  # To `target`, or on.
+JUMP: Final = 3
+TABLE: Final = 4  # To each of `cases`.
+INDIRECT: Final = 5
+RETURN: Final = 6
+TRAP: Final = 7
+INVALID: Final = 8
+
+
+class Trail:
+    """The instructions that led here, last first."""
+
+    def __init__(self, vaddr: int, before: "Trail | None") -> None:
+        self.vaddr = vaddr
+        self.before = before
+
+
+class Machine:
+    def __init__(self, registers: list[int], slots: dict[int, int], sp: int, fp: int) -> None:
+        self.registers = registers
+        self.slots = slots
+        # A copy shares both with its original until either writes: most paths end before they do.
+        self._shares_registers = False
+        self._shares_slots = False
+        self.sp = sp
+        self.fp = fp
+        self.moves = 1  # Of the stack pointer, by unknown amounts.
+        self.relinked = False  # The frame pointer was written after the last call.
+        self.thumb = False
+        self.conditional = 0  # Instructions left in a Thumb IT block.
+        self.trail: Trail | None = None
+        # Set by each instruction:
+        self.flow = NEXT
+        self.target = 0
+        self.cases: list[int] | None = None
+        self.literal = 0  # The address of data among the code, and its size.
+        self.literal_size = 0
+
+    def copy(self) -> "Machine":
+        twin = Machine(self.registers, self.slots, self.sp, self.fp)
+        self._shares_registers = self._shares_slots = twin._shares_registers = twin._shares_slots = True
+        twin.moves = self.moves
+        twin.relinked = self.relinked
+        twin.thumb = self.thumb
+        twin.trail = self.trail
+        return twin
+
+    def adopt(self, twin: "Machine") -> None:
+        """Takes over what a copy has come to know."""
+        self.registers = twin.registers
+        self.slots = twin.slots
+        self.relinked = twin.relinked
+
+    def has_frame(self) -> bool:
+        return self.registers[self.sp] != ENTRY_SP
+
+    def address(self, base: int, offset: int) -> int:
+        """A register's value plus `offset`."""
+        value = self.registers[base]
+        return value + offset if value > LOWEST_STACK or not offset else OTHER
+
+    def set(self, register: int, value: int) -> None:
+        if register == self.sp:
+            if value < LOWEST_STACK:
+                value = self._elsewhere()
+        elif register == self.fp:
+            self.relinked = True
+        if self.registers[register] != value:
+            if self._shares_registers:
+                self.registers = self.registers.copy()
+                self._shares_registers = False
+            self.registers[register] = value
+
+    def add(self, register: int, base: int, offset: int) -> None:
+        self.set(register, self.address(base, offset))
+
+    def add_unknown(self, register: int, base: int) -> None:
+        self.set(register, self._elsewhere() if self.registers[base] > LOWEST_STACK else OTHER)
+
+    def _elsewhere(self) -> int:
+        self.moves += 1
+        return self.moves << _ENTRY_BITS
+
+    def at(self, address: int) -> int:
+        return self.slots.get(address, OTHER) if address >= LOWEST_STACK else OTHER
+
+    def store(self, address: int, value: int) -> None:
+        if address < LOWEST_STACK:
+            return
+        if value == OTHER:
+            if address in self.slots:
+                del self._own_slots()[address]
+        elif len(self.slots) < _MAX_SLOTS or address in self.slots or address == self.registers[self.sp]:
+            self._own_slots()[address] = value
+
+    def _own_slots(self) -> dict[int, int]:
+        if self._shares_slots:
+            self.slots = self.slots.copy()
+            self._shares_slots = False
+        return self.slots
+
+    def go(self, flow: int, target: int) -> None:
+        self.flow = flow
+        self.target = target

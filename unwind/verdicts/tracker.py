@@ -1,0 +1,280 @@
+"""Follows a function's control flow, to see how the chain stands at each call."""
+
+# Hot: compiled by mypyc.
+
+from typing import Final
+
+from unwind_audit.unwind.verdicts.function import Quirk
+from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, NO_CALL, NO_REGISTER, SKIPS, Isa
+from unwind_audit.unwind.verdicts.machine import (
+    BRANCH,
+    CALL,
+    ENTRY_SP,
+    INDIRECT,
+    INVALID,
+    JUMP,
+    LOWEST_STACK,
+    NEXT,
+    OTHER,
+    RETURN,
+    TABLE,
+    Machine,
+    Trail,
+)
+
+MAX_TRACKED_INSTRUCTIONS: Final = 250_000  # In one function. Past it, the calls seen so far decide.
+
+# How much of a function to follow.
+FIRST_CALLS: Final = 0  # Up to a call that settles it: a compiler makes one frame for all calls.
+ALL_CALLS: Final = 1
+ALL_CODE: Final = 2  # Landing pads too, which only the exception tables lead to.
+OPEN_ENDED: Final = 3  # The function ends somewhere before `end`.
+
+_SIZE_BITS: Final = 15  # Of an instruction's mark. Above them: the kinds of frame pointer it was seen with.
+_FIRST_MARKS: Final = 512
+_NEAR: Final = 256  # Without a frame, a jump further than this is taken for a tail call.
+_LOOKAHEAD: Final = 256  # Instructions: to the end of a prologue, or of a leaf.
+
+
+class Track:
+    """The code from `start` up to `end`, and what following it has shown."""
+
+    def __init__(self, isa: Isa, start: int, end: int, depth: int) -> None:
+        self.isa = isa
+        self.start = start
+        self.end = end
+        self.depth = depth
+        self.entries: set[int] | None = None  # Where other functions are known to begin.
+        self.trails: dict[tuple[int, int], Trail | None] | None = (
+            None  # By call site and standing, if wanted.
+        )
+
+        self.standing = NO_CALL
+        self.call_site = 0
+        self.quirk = Quirk.NONE
+        self.callees: list[int] = []
+        self.exits: list[tuple[int, Machine]] = []
+        self.entered = True  # Every call looked like one from a whole function.
+        self.returns = False  # With the stack pointer that it began with.
+        self.unbalanced = False
+        self.invalid = False
+        self.met_helper = False
+        self.dispatch: Machine | None = None  # At an indirect jump.
+        self.instructions = 0
+        self.last = start  # The highest address of one.
+        self.framed_end = start
+
+        self._marks = bytearray(_FIRST_MARKS)  # By offset from `start`; it grows as needed.
+        self._marked = _FIRST_MARKS
+        self._literals: set[int] | None = None  # Addresses of the even bytes of data among the code.
+        self._branches: list[Machine] = []  # Each waits to go on at its `target`.
+        self._after_calls: list[Machine] = []
+        self._calling: Machine | None = None
+        self._furthest = start
+        self._guessing = False
+
+    def run(self, vaddr: int, machine: Machine) -> None:
+        self.run_from([(vaddr, machine)])
+
+    def run_from(self, entries: list[tuple[int, Machine]]) -> None:
+        """From those of the addresses that lie in the range."""
+        self.isa.image.load(self.start, self.end)
+        for vaddr, machine in entries:
+            if self.start <= vaddr < self.end:
+                self._explore(vaddr, machine)
+        guess = self.dispatch
+        if self.depth == ALL_CODE and (guess is None or not guess.has_frame()):
+            guess = self._calling or guess
+        wanted = self.standing == NO_CALL if self.depth == FIRST_CALLS else self.depth != OPEN_ENDED
+        if guess is not None and wanted:
+            self._explore_the_rest(guess)
+
+    def extent(self) -> int:
+        """Where the code that was followed from `start` stops being contiguous."""
+        vaddr = end = self.start
+        while vaddr < self.end:
+            size = self._mark_at(vaddr) & _SIZE_BITS or (2 if self._is_literal(vaddr) else 0)
+            if size:
+                vaddr = end = vaddr + size
+            elif vaddr < self.framed_end:
+                vaddr += 1
+            else:
+                after = self.isa.skip_padding(vaddr, self.end)
+                if after == vaddr or (self.entries is not None and after in self.entries):
+                    break
+                vaddr = after
+        return min(end, self.end)
+
+    def _explore(self, vaddr: int, machine: Machine) -> None:
+        """Branches go first: the code after a call that never returns belongs to some other path."""
+        self._follow(vaddr, machine)
+        while not self._settled():
+            if self._branches:
+                machine = self._branches.pop()
+            elif self._after_calls:
+                machine = self._after_calls.pop()
+                if (
+                    self.depth == OPEN_ENDED
+                    and machine.target > self._furthest
+                    and self._is_next_function(machine.target, machine)
+                ):
+                    continue
+            else:
+                return
+            self._follow(machine.target, machine)
+
+    def _settled(self) -> bool:
+        if self.instructions > MAX_TRACKED_INSTRUCTIONS:
+            return True
+        return self.depth == FIRST_CALLS and self.standing in (KEEPS, BREAKS)
+
+    def _explore_the_rest(self, guess: Machine) -> None:
+        """Takes what no branch leads to for the cases of a switch."""
+        self._guessing = True
+        vaddr = self.start
+        end = self.isa.code_end(self.start, self.end)
+        while vaddr < end and not self._settled():
+            if not self._mark_at(vaddr) and not self._is_literal(vaddr):
+                machine = guess.copy()
+                machine.relinked = False
+                self._explore(vaddr, machine)
+            vaddr += self._mark_at(vaddr) & _SIZE_BITS or self.isa.alignment
+        self._guessing = False
+
+    def _follow(self, vaddr: int, machine: Machine) -> None:
+        isa = self.isa
+        code = isa.image.code
+        base = isa.image.base
+        while vaddr < self.end and self.instructions <= MAX_TRACKED_INSTRUCTIONS:
+            seen = self._mark_at(vaddr)
+            kind = 16 << min(machine.registers[machine.fp], 3)
+            if (seen and (seen & kind or not machine.relinked)) or self._is_literal(vaddr):
+                return
+            if self.trails is not None:
+                machine.trail = Trail(vaddr, machine.trail)
+            machine.flow = NEXT
+            size = isa.step(machine, code, vaddr - base, vaddr)
+            if not seen:
+                self._count(vaddr)
+            self._marks[vaddr - self.start] = seen | kind | size
+            if machine.literal_size:
+                self._add_literal(machine.literal, machine.literal_size)
+                machine.literal_size = 0
+            if machine.flow != NEXT and not self._transfer(machine, vaddr, size):
+                return
+            vaddr += size
+
+    def _mark_at(self, vaddr: int) -> int:
+        offset = vaddr - self.start
+        return self._marks[offset] if offset < self._marked else 0
+
+    def _count(self, vaddr: int) -> None:
+        """Takes note of an instruction that is seen for the first time, and makes room for its mark."""
+        self.instructions += 1
+        if vaddr > self.last:
+            self.last = vaddr
+            offset = vaddr - self.start
+            if offset >= self._marked:
+                self._marks.extend(bytes(2 * offset - self._marked))
+                self._marked = 2 * offset
+
+    def _is_literal(self, vaddr: int) -> bool:
+        return self._literals is not None and vaddr in self._literals
+
+    def _add_literal(self, vaddr: int, size: int) -> None:
+        if self._literals is None:
+            self._literals = set()
+        self._literals.update(range(vaddr & ~1, vaddr + size, 2))
+
+    def _transfer(self, machine: Machine, vaddr: int, size: int) -> bool:
+        """Says whether the path goes straight on."""
+        flow = machine.flow
+        if machine.has_frame() and flow != INVALID:
+            self.framed_end = max(self.framed_end, vaddr + size)
+        if flow == CALL:
+            return self._call(machine, vaddr, size)
+        if flow == BRANCH:
+            self._branch(self.isa.image.target(vaddr, size, machine.target), machine.copy(), vaddr)
+            return True
+        if flow == JUMP:
+            self._branch(self.isa.image.target(vaddr, size, machine.target), machine, vaddr)
+        elif flow == TABLE:
+            for case in machine.cases or []:
+                self._branch(case, machine.copy(), case)
+        elif flow == INDIRECT:
+            if self.dispatch is None or (machine.has_frame() and not self.dispatch.has_frame()):
+                self.dispatch = machine
+        elif flow == RETURN and not self._guessing:
+            sp = machine.registers[machine.sp]
+            self.returns = self.returns or sp == ENTRY_SP
+            self.unbalanced = self.unbalanced or ENTRY_SP < sp < ENTRY_SP + LOWEST_STACK
+        elif flow == INVALID and not self._guessing:
+            self.invalid = True
+        return False
+
+    def _branch(self, target: int, machine: Machine, vaddr: int) -> None:
+        inside = self.start <= target < self.end
+        if inside and self.entries is not None and target > self._furthest:
+            inside = target not in self.entries and (
+                machine.has_frame() or machine.flow != JUMP or target < vaddr + _NEAR
+            )
+        if inside:
+            self._furthest = max(self._furthest, target)
+            machine.target = target
+            self._branches.append(machine)
+        elif target >= 0:
+            self.exits.append((target, machine))
+
+    def _call(self, machine: Machine, vaddr: int, size: int) -> bool:
+        isa = self.isa
+        target = isa.image.target(vaddr, size, machine.target)
+        if target >= 0:
+            self.callees.append(target)
+        if isa.is_no_call(machine, target) or isa.prologue_call_size(self.start, vaddr):
+            self.met_helper = True
+            return True
+        if self._guessing and not machine.has_frame():
+            return False  # So the guess was wrong: this is a landing pad, and the jump was a tail call.
+        standing = isa.standing(machine)
+        self.entered = self.entered and (standing == KEEPS or isa.is_entered(machine))
+        if self.trails is not None:
+            self.trails[vaddr, standing] = machine.trail
+        if standing > self.standing:
+            self.standing = standing
+            self.call_site = vaddr
+            self.quirk = Quirk.NONE if standing == KEEPS else isa.quirk(machine)
+        if self.depth != FIRST_CALLS or standing == SKIPS:
+            if isa.link != NO_REGISTER:
+                machine.set(isa.link, OTHER)
+            machine.relinked = False
+            if self._calling is None and self.depth == ALL_CODE:
+                self._calling = machine.copy()
+            machine.target = vaddr + size
+            self._after_calls.append(machine)
+        return False
+
+    def _is_next_function(self, vaddr: int, caller: Machine) -> bool:
+        """Whether the code after a call makes sense as a function's beginning, so that it never returns."""
+        isa = self.isa
+        start = isa.skip_padding(vaddr, self.end) if vaddr < self.end else self.end
+        if start >= self.end or (self.entries is not None and start in self.entries):
+            return True
+        machine = isa.entry(caller.thumb)
+        at = start
+        for _ in range(_LOOKAHEAD):
+            machine.flow = NEXT
+            at += isa.step(machine, isa.image.code, at - isa.image.base, at)
+            sp = machine.registers[machine.sp]
+            if ENTRY_SP < sp < ENTRY_SP + LOWEST_STACK or at > self.end:
+                return False
+            if isa.standing(machine) == KEEPS or (isa.link != NO_REGISTER and sp < ENTRY_SP):
+                return True
+            if machine.flow == CALL and not isa.is_no_call(machine, machine.target):
+                return isa.is_entered(machine)
+            if machine.flow > BRANCH:
+                stays = machine.flow == JUMP and start == vaddr and self.start < machine.target < at + _NEAR
+                if stays and at <= machine.target < self.end:
+                    at = machine.target
+                    continue
+                return not stays and sp == ENTRY_SP and caller.has_frame()
+        return False

@@ -1,0 +1,76 @@
+"""A processor that runs on symbols instead of values, to learn what code does to its frame."""
+
+from typing import Final, Literal
+
+from unwind_audit.unwind.elf.file import PF_X, PT_LOAD, Elf
+from unwind_audit.unwind.tables.symbolic import Frame
+
+_PAGE: Final = 4096
+_CACHED_PAGES: Final = 64
+
+
+class Code:
+    """The executable bytes of a file. Outside them it reads as zeros."""
+
+    def __init__(self, elf: Elf) -> None:
+        self._elf = elf
+        self._order: Literal["big", "little"] = "big" if elf.big_endian else "little"
+        self._segments = [s for s in elf.segments if s.type == PT_LOAD and s.flags & PF_X]
+        self._pages: dict[int, bytes] = {}
+
+    def read(self, vaddr: int, size: int) -> bytes:
+        """Up to a page of bytes."""
+        number, skip = divmod(vaddr, _PAGE)
+        data = self._page(number)[skip : skip + size]
+        return data if len(data) == size else data + self._page(number + 1)[: size - len(data)]
+
+    def u16(self, vaddr: int) -> int:
+        return int.from_bytes(self.read(vaddr, 2), self._order)
+
+    def u32(self, vaddr: int) -> int:
+        return int.from_bytes(self.read(vaddr, 4), self._order)
+
+    def _page(self, number: int) -> bytes:
+        if number not in self._pages:
+            if len(self._pages) >= _CACHED_PAGES:
+                self._pages.clear()
+            page, base = bytearray(_PAGE), number * _PAGE
+            for segment in self._segments:
+                start, end = max(base, segment.vaddr), min(base + _PAGE, segment.vaddr + segment.size)
+                if start < end:
+                    offset = segment.offset + start - segment.vaddr
+                    page[start - base : end - base] = self._elf.blob.read(offset, end - start)
+            self._pages[number] = bytes(page)
+        return self._pages[number]
+
+
+class Machine(Frame):
+    """One path through the code. A decoder advances `pc` and tells the machine of any other flow."""
+
+    def __init__(self, code: Code, pc: int) -> None:
+        super().__init__()
+        self.code = code
+        self.pc = pc
+        self.forks: list[Machine] = []
+        self.called = False  # The last instruction was a call.
+        self.halted = False
+        self.returns_to: int | None = None  # The register with the return address, once it has left.
+
+    def fork(self, pc: int) -> None:
+        """The code may also go on at `pc`, from the present state."""
+        other = Machine(self.code, pc)
+        other.registers, other.slots = self.registers.copy(), self.slots.copy()
+        self.forks.append(other)
+
+    def leave(self, return_register: int) -> None:
+        """A return, or a jump to another function, which will return in this one's place."""
+        self.halted = True
+        self.returns_to = return_register
+
+
+def gather(word: int, *fields: tuple[int, int]) -> int:
+    """An immediate that is scattered over an instruction: (lowest bit, width) of each part, highest first."""
+    value = 0
+    for lowest, width in fields:
+        value = value << width | word >> lowest & (1 << width) - 1
+    return value

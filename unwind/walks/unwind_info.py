@@ -1,0 +1,197 @@
+"""Chooses, for an address of an ELF file, among its tables and what its code shows."""
+
+import os
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import Generic, TypeVar
+
+from unwind_audit.errors import Error, MalformedInput
+from unwind_audit.unwind.architecture import of_elf
+from unwind_audit.unwind.elf.file import ET_EXEC, PT_INTERP, Elf, Section
+from unwind_audit.unwind.elf.symbols import Symbol
+from unwind_audit.unwind.tables.cfi import FrameTable, debug_frame, eh_frame
+from unwind_audit.unwind.tables.ehabi import exidx
+from unwind_audit.unwind.tables.sframe import sframe
+from unwind_audit.unwind.tables.step import Step, StepPool, outermost_step
+from unwind_audit.unwind.walks.address_info import Place
+from unwind_audit.unwind.walks.convention import Convention, convention_of
+from unwind_audit.unwind.walks.reading import CodeReader
+from unwind_audit.unwind.walks.stop import Stop
+from unwind_audit.unwind.walks.symbolic_machine import Code
+
+_STUB_SECTIONS = (".plt", ".plt.got", ".plt.sec", ".iplt", ".glink", ".MIPS.stubs")
+_START_NAMES = ("_start", "__start", "_dl_start_user")
+_DYNAMIC_LINKER = re.compile(r"ld(64)?[-.]")
+_START_SIZE = 256  # No entry stub is longer, the dynamic linker's included.
+_EXIT_REACH = 20  # From the thread function's return to the end of the exit system call.
+_LONGEST_TRAMPOLINE = 16
+_T = TypeVar("_T")
+
+
+class _Once(Generic[_T]):
+    """A table that is read on first use. If it is damaged, every use raises, and none reads it again."""
+
+    def __init__(self, read: Callable[[], _T]) -> None:
+        self._read = read
+
+    @cached_property
+    def _outcome(self) -> _T | Error:
+        try:
+            return self._read()
+        except Error as error:
+            return error
+
+    def __call__(self) -> _T:
+        if isinstance(self._outcome, Error):
+            raise MalformedInput(self._outcome.message)
+        return self._outcome
+
+
+def _indexed(table: FrameTable | None) -> FrameTable | None:
+    return table if table and table.fdes() else None
+
+
+class Survey:
+    def __init__(
+        self, elf: Elf, debug: Elf | None, path: str, symbol_at: Callable[[int], Symbol | None]
+    ) -> None:
+        arch = of_elf(elf)
+        self._elf = elf
+        self._file_name = os.path.basename(path)
+        self._symbol_at = symbol_at
+        self._convention = convention_of(arch) if arch else None
+        self._code = Code(elf)
+        self._steps = StepPool()
+        self._stubs = [section for name in _STUB_SECTIONS if (section := elf.section(name))]
+        self._cfi = (
+            _Once(lambda: _indexed(eh_frame(elf))),
+            _Once(lambda: _indexed(debug_frame(elf) or (debug_frame(debug) if debug else None))),
+        )
+        self._exidx = _Once(lambda: exidx(elf))
+        self._sframe = _Once(lambda: sframe(elf))
+
+    def table_names(self) -> tuple[str, ...]:
+        """The linker and the start-up files bring a few entries of their own, which do not count."""
+        starts = {t.name: [fde.start for fde in t.fdes()] for read in self._cfi if (t := read())}
+        starts |= {t.name: t.starts for t in (self._exidx(), self._sframe()) if t}
+        return tuple(name for name in starts if not all(map(self._is_linked_in, starts[name])))
+
+    def place_at(self, vaddr: int, exact: bool) -> Place:
+        convention = self._convention
+        if convention is None:
+            return Place(None, Stop.UNKNOWN_ARCHITECTURE)
+        if step := self._trampoline_step(convention, vaddr, exact):
+            return Place(step)
+        inside = vaddr if exact else vaddr - 1
+        if step := self._cfi_step(inside):
+            place = self._described(convention, step, vaddr, exact)
+        else:
+            place = self._undescribed(convention, vaddr, exact)
+        place.is_stub = self._is_stub(convention, inside)
+        if convention.decoder and not exact and not (step and step.signal_frame):
+            place.follows_call = not place.is_stub and convention.decoder.follows_call(self._code, vaddr)
+        return place
+
+    def sframe_place_at(self, vaddr: int) -> Place:
+        table = self._sframe()
+        return Place(table.step_at(vaddr) if table else None)
+
+    def _cfi_step(self, vaddr: int) -> Step | None:
+        for read in self._cfi:
+            if (table := read()) and (row := table.row_at(vaddr)):
+                return self._steps.step_of(row)
+        return None
+
+    def _described(self, convention: Convention, step: Step, vaddr: int, exact: bool) -> Place:
+        if step.is_outermost or step.signal_frame:
+            return Place(step)
+        if self._is_start(vaddr if exact else vaddr - 1):
+            return Place(outermost_step())
+        return _doubtful(CodeReader(self._code, convention).correction(step, vaddr, exact)) or Place(step)
+
+    def _undescribed(self, convention: Convention, vaddr: int, exact: bool) -> Place:
+        inside = vaddr if exact else vaddr - 1
+        reader = CodeReader(self._code, convention)
+        if exact and (step := self._step_after_trampoline(convention, vaddr)):
+            return Place(step)
+        if exact and self._is_stub(convention, vaddr):
+            section = self._stub_section(vaddr)
+            return _doubtful(reader.in_stub(vaddr, section.vaddr if section else None)) or Place(None)
+        if self._ends_thread(convention, vaddr, exact):
+            return Place(outermost_step())
+        # EHABI describes only the body of a function, which is where calls are made.
+        table = self._exidx()
+        by_table = table.step_at(inside) if table else None
+        step = (not exact and by_table) or reader.by_epilogue(vaddr, exact)
+        if not step and self._is_start(inside):
+            return Place(outermost_step())
+        if not step and (symbol := self._symbol_at(inside)):
+            step = reader.by_prologue(symbol.start, vaddr, exact)
+        return _doubtful(step or by_table or reader.by_nearest_prologue(vaddr, exact)) or Place(None)
+
+    def _trampoline_step(self, convention: Convention, vaddr: int, exact: bool) -> Step | None:
+        around = self._code.read(vaddr - _LONGEST_TRAMPOLINE, 2 * _LONGEST_TRAMPOLINE)
+        for trampoline in convention.trampolines:
+            if trampoline.code in around:
+                for offset, step in trampoline.steps.items():
+                    if (exact or not offset) and around.startswith(
+                        trampoline.code, _LONGEST_TRAMPOLINE - offset
+                    ):
+                        return step
+        return None
+
+    def _step_after_trampoline(self, convention: Convention, vaddr: int) -> Step | None:
+        """A sample taken inside the sigreturn system call has its pc just past the trampoline."""
+        before = self._code.read(vaddr - _LONGEST_TRAMPOLINE, _LONGEST_TRAMPOLINE)
+        for trampoline in convention.trampolines:
+            if before.endswith(trampoline.code):
+                return trampoline.steps[max(trampoline.steps)]
+        step = self._cfi_step(vaddr - 1)
+        return step if step and step.signal_frame else None
+
+    def _ends_thread(self, convention: Convention, vaddr: int, exact: bool) -> bool:
+        """Is this where `clone` calls the thread function? Some C libraries leave that undescribed."""
+        if exact or not convention.thread_exits:
+            return False
+        after = self._code.read(vaddr, _EXIT_REACH)
+        return any(call in after for call in convention.thread_exits)
+
+    def _is_start(self, vaddr: int) -> bool:
+        """Is this the code that the kernel starts a process at?"""
+        entry = self._entry
+        if not entry or not entry <= vaddr < entry + _START_SIZE:
+            return False
+        if symbol := self._symbol_at(vaddr):
+            return symbol.name in _START_NAMES
+        if any((t := read()) and (fde := t.fde_at(vaddr)) and fde.start > entry for read in self._cfi):
+            return False
+        # Old linkers give a library the start of its code as an entry point.
+        is_program = self._elf.segment(PT_INTERP) is not None and ".so" not in self._file_name
+        return is_program or self._elf.type == ET_EXEC or bool(_DYNAMIC_LINKER.match(self._file_name))
+
+    @cached_property
+    def _entry(self) -> int:
+        return self._elf.entry & ~self._convention.mode_bit if self._convention else self._elf.entry
+
+    def _is_linked_in(self, vaddr: int) -> bool:
+        return vaddr == self._entry or self._stub_section(vaddr) is not None
+
+    def _is_stub(self, convention: Convention, vaddr: int) -> bool:
+        return bool(
+            self._stub_section(vaddr) or (convention.is_stub and convention.is_stub(self._code, vaddr))
+        )
+
+    def _stub_section(self, vaddr: int) -> Section | None:
+        for section in self._stubs:
+            if section.vaddr <= vaddr < section.vaddr + section.size:
+                return section
+        return None
+
+
+def _doubtful(step: Step | None) -> Place | None:
+    if step is None:
+        return None
+    place = Place(step)
+    place.doubtful = True
+    return place
