@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import KernelFacts
 from unwind_audit.rules.facts.stacks import StackFacts
 from unwind_audit.rules.registry import all_rules
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Unknown, Violation
+from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Unknown, Violation
 
 MAX_EXAMPLES = 5  # Paths kept for each reason that a rule was not checked.
 UNKNOWN_CAUSE = "unknown"
@@ -41,7 +41,7 @@ class Score:
     settled: bool = False  # A rule that is off runs only until we know that it would apply.
     unjudged: dict[str, Unjudged] = field(default_factory=lambda: defaultdict(Unjudged))  # By reason.
 
-    def add(self, outcome: Outcome, path: str) -> Violation | None:
+    def add(self, outcome: Answer, path: str) -> Violation | None:
         if isinstance(outcome, NotApplicable):
             return None
         self.applies = True
@@ -68,9 +68,9 @@ class Evaluation:
     def __init__(self, requirements: Callable[[str], Requirements]) -> None:
         self._requirements = requirements
         self.scores: dict[tuple[str, str], Score] = {}  # By rule and architecture.
-        self._plans: dict[tuple[type, str], list[tuple[Callable[..., Outcome], Score]]] = {}
+        self._plans: dict[tuple[type, str], list[tuple[Callable[..., Answer], Score]]] = {}
 
-    def binary(self, binary: Binary) -> list[Fault]:
+    def binary(self, binary: JoinedBinary) -> list[Fault]:
         return self._run(binary, binary.facts.arch, binary.facts.path)
 
     def kernel(self, kernel: KernelFacts) -> list[Fault]:
@@ -79,7 +79,7 @@ class Evaluation:
     def recording(self, stacks: StackFacts, arch: str, path: str) -> list[Fault]:
         return self._run(stacks, arch, path)
 
-    def _run(self, subject: Binary | KernelFacts | StackFacts, arch: str, path: str) -> list[Fault]:
+    def _run(self, subject: JoinedBinary | KernelFacts | StackFacts, arch: str, path: str) -> list[Fault]:
         key = (type(subject), arch)
         if key not in self._plans:
             rules = (rule for rule in all_rules().values() if rule.subject is type(subject))

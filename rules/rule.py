@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import KernelFacts
 from unwind_audit.rules.facts.stacks import StackFacts
 from unwind_audit.rules.requirements import Requirements, Severity
@@ -46,8 +46,8 @@ class Violation:
     extent: float = 0  # From 0 to 100: how much of the binary is at fault. A baseline compares it.
 
 
-Outcome = Pass | NotApplicable | NotChecked | Unknown | Violation
-Subject = TypeVar("Subject", Binary, KernelFacts, StackFacts)
+Answer = Pass | NotApplicable | NotChecked | Unknown | Violation
+Subject = TypeVar("Subject", JoinedBinary, KernelFacts, StackFacts)
 
 
 @dataclass(frozen=True)
@@ -57,18 +57,18 @@ class Rule(Generic[Subject]):
     severity: Severity
     explanation: str  # The check's docstring. It feeds `explain`, the docs and the reports.
     subject: type[Subject]
-    check: Callable[[Subject, Requirements], Outcome]
+    check: Callable[[Subject, Requirements], Answer]
 
 
-AnyRule = Rule[Binary] | Rule[KernelFacts] | Rule[StackFacts]
+AnyRule = Rule[JoinedBinary] | Rule[KernelFacts] | Rule[StackFacts]
 
 
 def rule(
     id: str, subject: type[Subject], *, title: str, severity: Severity
-) -> Callable[[Callable[[Subject, Requirements], Outcome]], Rule[Subject]]:
+) -> Callable[[Callable[[Subject, Requirements], Answer]], Rule[Subject]]:
     """Makes the `check` function of a file in rules/checks a rule."""
 
-    def make(check: Callable[[Subject, Requirements], Outcome]) -> Rule[Subject]:
+    def make(check: Callable[[Subject, Requirements], Answer]) -> Rule[Subject]:
         return Rule(id, title, severity, inspect.cleandoc(check.__doc__ or ""), subject, check)
 
     return make

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from unwind_audit.auditor.cli.reference import EXIT_STATUSES, Paragraph, entries
+from unwind_audit.auditor.cli.reference import EXIT_STATUSES, HelpParagraph, entries
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/commands.md"
 
@@ -22,14 +22,14 @@ def _blocks() -> Iterator[str]:
     yield ", ".join(f"[{entry.name}](#{entry.name.replace(' ', '-')})" for entry in commands)
     for entry in commands:
         yield f"## {entry.name}"
-        yield from map(_paragraph, (Paragraph(entry.usage, True), *entry.paragraphs))
+        yield from map(_paragraph, (HelpParagraph(entry.usage, True), *entry.paragraphs))
         if entry.options:
             yield _table("Option", ((f"`{spelling}`", help) for spelling, help in entry.options))
     yield "## Exit status"
     yield _table("Status", ((str(status), text) for status, text in EXIT_STATUSES.items()))
 
 
-def _paragraph(paragraph: Paragraph) -> str:
+def _paragraph(paragraph: HelpParagraph) -> str:
     return f"```text\n{paragraph.text}\n```" if paragraph.verbatim else _prose(paragraph.text)
 
 

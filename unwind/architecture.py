@@ -13,7 +13,7 @@ from unwind_audit.unwind.elf.file import Elf
 _FAMILIES = "unwind_audit.unwind.arch"  # Loaded by name: they import the layers above this one.
 
 
-class Link(StrEnum):
+class ChainKind(StrEnum):
     """What the kernel's walker follows from frame to frame."""
 
     FRAME_POINTER = "frame-pointer"
@@ -28,7 +28,7 @@ class Architecture:
     machine: int  # e_machine
     word_size: int
     big_endian: bool
-    link: Link
+    chain_kind: ChainKind
     flags: tuple[str, ...] = ()  # What GCC needs to make code walkable; the first is the essential one.
     aliases: tuple[str, ...] = ()  # As rpm, dpkg, Go and `uname -m` spell it.
 

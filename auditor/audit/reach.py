@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import cast
 
 from unwind_audit.reports.model.result import Chain, LibraryReach, ProgramReach, Reach
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import BinaryKind
 
 _LACKING = ("off", "partial")
@@ -15,7 +15,7 @@ _LACKING = ("off", "partial")
 _Library = int | str
 
 
-def reach(binaries: Sequence[Binary], chain: Callable[[Binary], str]) -> Reach:
+def reach(binaries: Sequence[JoinedBinary], chain: Callable[[JoinedBinary], str]) -> Reach:
     """Libraries opened with dlopen are in no DT_NEEDED, so they are not seen."""
     by_arch = defaultdict(list)
     for binary in binaries:
@@ -39,7 +39,7 @@ def reach(binaries: Sequence[Binary], chain: Callable[[Binary], str]) -> Reach:
 class _Loader:
     """Plays the dynamic linker for the binaries of one architecture."""
 
-    def __init__(self, binaries: Sequence[Binary], chains: Sequence[Chain]) -> None:
+    def __init__(self, binaries: Sequence[JoinedBinary], chains: Sequence[Chain]) -> None:
         self._binaries = binaries
         self._chains = chains
         self._providers = defaultdict(list)
@@ -131,7 +131,7 @@ class _Loader:
         return min(providers, key=lambda each: _preference(self._binaries[user], self._binaries[each], name))
 
 
-def _preference(user: Binary, library: Binary, soname: str) -> tuple[object, ...]:
+def _preference(user: JoinedBinary, library: JoinedBinary, soname: str) -> tuple[object, ...]:
     """Least for the copy that the user would load, where several files have one soname."""
     ours, theirs = user.package, library.package
     return (

@@ -15,7 +15,7 @@ from unwind_audit.auditor.inputs.refs import Ref
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.rules.causes.producers import Setting, by_setting, unit_groups
 from unwind_audit.rules.facts.code import UnitGroup
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind
 from unwind_audit.unwind.architecture import named
 from unwind_audit.unwind.elf.blob import Blob
@@ -76,7 +76,7 @@ class RefineJob:
         return blobs
 
 
-def refinements(binaries: Sequence[Binary], refs: Mapping[str, Ref]) -> list[Job]:
+def refinements(binaries: Sequence[JoinedBinary], refs: Mapping[str, Ref]) -> list[Job]:
     """One job for each package with binaries that need a second look. `refs` is by `PackageFacts.input`."""
     wanted = defaultdict(list)
     for binary in binaries:
@@ -98,7 +98,7 @@ def refined(packages: Iterable[PackageFacts], results: Iterable[PackageFacts]) -
     return [fold(package) if package.input in codes else package for package in packages]
 
 
-def _job(input: str, binaries: Sequence[Binary], refs: Mapping[str, Ref]) -> RefineJob:
+def _job(input: str, binaries: Sequence[JoinedBinary], refs: Mapping[str, Ref]) -> RefineJob:
     indexes = {input: 0}
 
     def member(package: PackageFacts, path: str) -> Member:
@@ -116,7 +116,7 @@ def _job(input: str, binaries: Sequence[Binary], refs: Mapping[str, Ref]) -> Ref
     return RefineJob(tuple(refs[each] for each in indexes), input, tuple(looks))
 
 
-def _needs_second_look(binary: Binary) -> bool:
+def _needs_second_look(binary: JoinedBinary) -> bool:
     code = binary.facts.code
     if not code.code_size:
         return False
@@ -135,7 +135,7 @@ def _needs_second_look(binary: Binary) -> bool:
     return _units_disagree(binary, groups, chain)
 
 
-def _units_disagree(binary: Binary, groups: Sequence[UnitGroup], chain: Chain) -> bool:
+def _units_disagree(binary: JoinedBinary, groups: Sequence[UnitGroup], chain: Chain) -> bool:
     """With the code, or with each other while the names of the odd ones are in the dwz file."""
     arch = named(binary.facts.arch)
     for flag in arch.flags if arch else ():

@@ -16,7 +16,7 @@ from unwind_audit.auditor.commands.doctor.host import host_checks
 from unwind_audit.auditor.commands.doctor.kernel import kernel_checks, read_config
 from unwind_audit.auditor.inputs.refs import shown
 from unwind_audit.errors import UnreadableInput
-from unwind_audit.reports.model.doctor import Check, Health
+from unwind_audit.reports.model.doctor import Health, HealthCheck
 from unwind_audit.rules.facts.package import KernelFacts
 from unwind_audit.text import counted
 
@@ -66,7 +66,7 @@ def command(
 
 def _examine(
     recording: str, paths: tuple[str, ...], kernel: KernelFacts | None, options: Options
-) -> tuple[list[Check], bool]:
+) -> tuple[list[HealthCheck], bool]:
     """The checks, and whether every input could be read."""
     from unwind_audit.auditor.audit import pipeline  # These are slow to import.
     from unwind_audit.auditor.commands.doctor.recording import recording_checks, unreadable
@@ -87,7 +87,7 @@ def _examine(
     return checks, readable and not problems
 
 
-def _show(checks: list[Check]) -> None:
+def _show(checks: list[HealthCheck]) -> None:
     screen = new_screen()
     labels = {Health.OK: "ok", Health.WARN: "warning", Health.FAIL: "FAILED"}
     for check in checks:

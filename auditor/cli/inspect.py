@@ -13,7 +13,7 @@ import click
 
 from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.commands.inspection import Entry, Inspected, Query, inspect
+from unwind_audit.auditor.commands.inspection import Inspected, InspectedFunction, Query, inspect
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
 from unwind_audit.auditor.sources.local import walk
 from unwind_audit.errors import MalformedInput, UsageError
@@ -133,7 +133,7 @@ def _file_json(file: Inspected) -> dict[str, Any]:
     }
 
 
-def _entry_json(entry: Entry) -> dict[str, Any]:
+def _entry_json(entry: InspectedFunction) -> dict[str, Any]:
     function = entry.function
     document = {
         "start": function.start,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from unwind_audit.auditor.cli.reference import EXIT_STATUSES, Paragraph, entries, introduction
+from unwind_audit.auditor.cli.reference import EXIT_STATUSES, HelpParagraph, entries, introduction
 from unwind_audit.auditor.cli.status import Status
 from unwind_audit.release import VERSION
 
@@ -43,7 +43,7 @@ def _page() -> Iterator[str]:
     yield from ('.SH "SEE ALSO"', r"\fBperf\-record\fR(1), \fBrpmbuild\fR(8)")
 
 
-def _text(paragraphs: Iterable[Paragraph]) -> Iterator[str]:
+def _text(paragraphs: Iterable[HelpParagraph]) -> Iterator[str]:
     for paragraph in paragraphs:
         if paragraph.verbatim:
             yield from (".PP", ".EX", *map(_literal, paragraph.text.splitlines()), ".EE")

@@ -19,7 +19,7 @@ EXIT_STATUSES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Paragraph:
+class HelpParagraph:
     text: str
     verbatim: bool  # Its line breaks and spacing matter.
 
@@ -28,11 +28,11 @@ class Paragraph:
 class Entry:
     name: str
     usage: str
-    paragraphs: tuple[Paragraph, ...]
+    paragraphs: tuple[HelpParagraph, ...]
     options: tuple[tuple[str, str], ...]  # Spelling and help.
 
 
-def introduction() -> tuple[Paragraph, ...]:
+def introduction() -> tuple[HelpParagraph, ...]:
     return _paragraphs(group.help or "")
 
 
@@ -62,12 +62,12 @@ def _below(parent: click.Context) -> list[Entry]:
     return found
 
 
-def _paragraphs(help: str) -> tuple[Paragraph, ...]:
+def _paragraphs(help: str) -> tuple[HelpParagraph, ...]:
     """In click's help, \\b begins a paragraph that is not to be rewrapped, and \\f ends the help."""
     blocks = filter(None, inspect.cleandoc(help).partition("\f")[0].split("\n\n"))
     return tuple(
-        Paragraph(inspect.cleandoc(block.replace("\b", "", 1)), True)
+        HelpParagraph(inspect.cleandoc(block.replace("\b", "", 1)), True)
         if block.lstrip().startswith("\b")
-        else Paragraph(" ".join(block.split()), False)
+        else HelpParagraph(" ".join(block.split()), False)
         for block in blocks
     )

@@ -16,7 +16,7 @@ from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.elf.file import MAGIC, Elf
 from unwind_audit.unwind.elf.symbols import demangled, read_symbols
 from unwind_audit.unwind.verdicts.chain import Chain, Tally, Thresholds, chain_of
-from unwind_audit.unwind.verdicts.evidence import Evidence, Witness
+from unwind_audit.unwind.verdicts.evidence import Evidence, EvidenceFinder
 from unwind_audit.unwind.verdicts.function import Function
 from unwind_audit.unwind.verdicts.judge import judge
 
@@ -43,7 +43,7 @@ class Query:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class InspectedFunction:
     function: Function
     symbol: str
     evidence: Evidence | None
@@ -59,7 +59,7 @@ class Inspected:
     reason: str
     toolchain: str
     tally: Tally
-    entries: list[Entry]
+    entries: list[InspectedFunction]
 
 
 def inspect(ref: Ref, query: Query, debug: Elf | None, listing: Listing) -> Iterator[Inspected]:
@@ -112,12 +112,16 @@ def _inspect_elf(
     with source_map(debug or elf, None) as sources:
         judgement = judge(elf, debug, sources.assembly() if sources else ())
     symbols = read_symbols(elf, debug)
-    witness = Witness(judgement.isa, elf, debug, symbols) if query.evidence else None
+    evidence_finder = EvidenceFinder(judgement.isa, elf, debug, symbols) if query.evidence else None
     entries = []
     for function in judgement.functions:
         symbol = symbols.name_at(function.start)
         if query.selects(function, symbol):
-            entries.append(Entry(function, symbol, witness.evidence(function) if witness else None))
+            entries.append(
+                InspectedFunction(
+                    function, symbol, evidence_finder.evidence(function) if evidence_finder else None
+                )
+            )
     chain = chain_of(judgement.tally, Thresholds())
     facts = (chain, judgement.reason, judgement.toolchain, judgement.tally)
     return Inspected(path, package, member, machine_name(elf), *facts, entries)

@@ -7,15 +7,15 @@ from functools import lru_cache
 
 from unwind_audit.auditor.replay.describe import frame_name, module_name
 from unwind_audit.text import printable
-from unwind_audit.unwind.blame.chains import Chains
-from unwind_audit.unwind.blame.judgement import Judged
+from unwind_audit.unwind.blame.chains import SampleStacks
+from unwind_audit.unwind.blame.judgement import SampleJudgement
 from unwind_audit.unwind.blame.outcome import TITLES
 from unwind_audit.unwind.walks.sites import Site
 
 
-def jsonl(chains: Chains) -> str:
-    sample, replay, reference, judged = chains.sample, chains.replay, chains.reference, chains.judge()
-    cause = judged.obstacle or judged.blemish
+def jsonl(chains: SampleStacks) -> str:
+    sample, replay, reference, judgement = chains.sample, chains.replay, chains.reference, chains.judge()
+    cause = judgement.obstacle or judgement.inexact_because
     line = {
         "pid": sample.pid,
         "tid": sample.tid,
@@ -25,17 +25,17 @@ def jsonl(chains: Chains) -> str:
         "replayed_stop": replay and replay.stop,
         "reference": reference and [hex(site.address) for site in reference.sites],
         "reference_stop": reference and reference.stop,
-        "outcome": judged.outcome,
-        "blame": _blamed(judged),
-        "cause": None if judged.blockers and not judged.obstacle else cause,
+        "outcome": judgement.outcome,
+        "blame": _blamed(judgement),
+        "cause": None if judgement.blockers and not judgement.obstacle else cause,
     }
     return json.dumps(line) + "\n"
 
 
-def text(chains: Chains) -> str:
-    sample, judged = chains.sample, chains.judge()
+def text(chains: SampleStacks) -> str:
+    sample, judgement = chains.sample, chains.judge()
     task = f"{sample.comm or 'task'} {sample.pid}/{sample.tid}"
-    lines = [f"{task} at {sample.time / 1e9:.6f}: {_verdict(chains, judged)}"]
+    lines = [f"{task} at {sample.time / 1e9:.6f}: {_verdict(chains, judgement)}"]
     if chains.recorded:
         lines += ["  recorded", *map(_frame, chains.sites(chains.recorded))]
     if chains.replay and chains.replay.chain == chains.recorded:
@@ -46,8 +46,8 @@ def text(chains: Chains) -> str:
         lines.append(f"  reference, to {chains.reference.stop}")
         for index, site in enumerate(chains.reference.sites):
             marks = {
-                "lost": index in judged.lost,
-                "lacks the flag": site in judged.blockers,
+                "lost": index in judgement.lost,
+                "lacks the flag": site in judgement.blockers,
                 "stepped by reading code": site.from_code,
             }
             said = ", ".join(mark for mark, applies in marks.items() if applies)
@@ -55,7 +55,7 @@ def text(chains: Chains) -> str:
     return "\n".join(map(printable, lines)) + "\n\n"
 
 
-def folded(samples: Iterable[Chains], which: str | None) -> Iterator[str]:
+def folded(samples: Iterable[SampleStacks], which: str | None) -> Iterator[str]:
     counts: Counter[str] = Counter()
     for chains in samples:
         if which == "kernel" or (which is None and chains.reference is None):
@@ -67,17 +67,17 @@ def folded(samples: Iterable[Chains], which: str | None) -> Iterator[str]:
     return (f"{printable(stack)} {count}\n" for stack, count in sorted(counts.items()))
 
 
-def _blamed(judged: Judged) -> list[str]:
-    return sorted({site.module.identity.source for site in judged.blockers if site.module})
+def _blamed(judgement: SampleJudgement) -> list[str]:
+    return sorted({site.module.identity.source for site in judgement.blockers if site.module})
 
 
-def _verdict(chains: Chains, judged: Judged) -> str:
-    reasons = [f"{', '.join(names)} built without the flag"] if (names := _blamed(judged)) else []
-    if cause := judged.obstacle or (None if reasons else judged.blemish):
+def _verdict(chains: SampleStacks, judgement: SampleJudgement) -> str:
+    reasons = [f"{', '.join(names)} built without the flag"] if (names := _blamed(judgement)) else []
+    if cause := judgement.obstacle or (None if reasons else judgement.inexact_because):
         reasons.append(TITLES[cause])
     if chains.basis == "inferred":
         reasons.append("inferred")
-    return judged.outcome + (f" ({'; '.join(reasons)})" if reasons else "")
+    return judgement.outcome + (f" ({'; '.join(reasons)})" if reasons else "")
 
 
 _name = lru_cache(maxsize=1 << 16)(frame_name)

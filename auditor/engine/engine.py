@@ -10,7 +10,7 @@ from unwind_audit.auditor.engine.tasks import Outcome, attempt, task_of
 from unwind_audit.rules.facts.package import PackageFacts
 
 if TYPE_CHECKING:
-    from unwind_audit.auditor.engine.fact_cache import Memory
+    from unwind_audit.auditor.engine.fact_cache import FactCache
 
 # Work this small is over before a worker could start.
 INLINE_JOBS = 16
@@ -48,7 +48,7 @@ class Engine:
         self._scheduler = scheduler
         self._progress = progress
         self._runner: _Runner | None = None
-        self._memory: Memory | None = None
+        self._cache: FactCache | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -56,9 +56,9 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         if self._runner:
             self._runner.close()
-        if self._memory:
-            self._memory.close()
-        self._runner = self._memory = None
+        if self._cache:
+            self._cache.close()
+        self._runner = self._cache = None
 
     def run(self, jobs: Sequence[Job], title: str) -> list[Outcome]:
         """One outcome for each job, in their order."""
@@ -81,18 +81,18 @@ class Engine:
         if not self._use_cache or not tasks:
             yield from self._execute(tasks)
             return
-        from unwind_audit.auditor.engine.fact_cache import Memory
+        from unwind_audit.auditor.engine.fact_cache import FactCache
 
-        self._memory = memory = self._memory or Memory(self._workers)
+        self._cache = cache = self._cache or FactCache(self._workers)
         unknown = []
-        for task, facts in memory.recall(tasks):
+        for task, facts in cache.recall(tasks):
             if facts is None:
                 unknown.append(task)
             else:
                 yield task, facts
         for task, outcome in self._execute(unknown):
             if isinstance(outcome, PackageFacts):
-                memory.keep(task, outcome)
+                cache.keep(task, outcome)
             yield task, outcome
 
     def _execute(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:

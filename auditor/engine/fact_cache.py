@@ -31,7 +31,7 @@ class _LocalFile:
     digest: str = ""
 
 
-class Memory:
+class FactCache:
     """A local file is known only by reading it: a name, size and date prove nothing about its bytes."""
 
     def __init__(self, threads: int) -> None:

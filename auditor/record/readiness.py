@@ -4,23 +4,23 @@ import re
 import shutil
 from pathlib import Path
 
-from unwind_audit.reports.model.doctor import Check, Health
+from unwind_audit.reports.model.doctor import Health, HealthCheck
 
 PROC = Path("/proc")
 _LOWER_PARANOIA = "run `sudo sysctl kernel.perf_event_paranoid={}`, or record as root"
 _CAP_SYS_ADMIN, _CAP_PERFMON = 21, 38
 
 
-def perf_check() -> Check:
+def perf_check() -> HealthCheck:
     if path := shutil.which("perf"):
-        return Check("perf", Health.OK, f"perf is {path}")
+        return HealthCheck("perf", Health.OK, f"perf is {path}")
     fix = "install `perf` (Fedora, RHEL, SUSE), `linux-perf` (Debian) or `linux-tools-generic` (Ubuntu)"
-    return Check("perf", Health.FAIL, "perf is not installed, or not on PATH", fix)
+    return HealthCheck("perf", Health.FAIL, "perf is not installed, or not on PATH", fix)
 
 
-def permission_check(all_cpus: bool = False) -> Check:
-    def check(status: Health, message: str, fix: str = "") -> Check:
-        return Check("perf-event-paranoid", status, message, fix)
+def permission_check(all_cpus: bool = False) -> HealthCheck:
+    def check(status: Health, message: str, fix: str = "") -> HealthCheck:
+        return HealthCheck("perf-event-paranoid", status, message, fix)
 
     try:
         level = int((PROC / "sys/kernel/perf_event_paranoid").read_text())

@@ -8,12 +8,12 @@ from unwind_audit.auditor.replay.options import ReplayOptions
 from unwind_audit.reports.model import recording as effect
 from unwind_audit.text import counted
 from unwind_audit.unwind.architecture import named
-from unwind_audit.unwind.blame.counts import Ledger
+from unwind_audit.unwind.blame.counts import OutcomeCounts
 from unwind_audit.unwind.blame.flames import Stacks
 from unwind_audit.unwind.blame.judgement import verdict_of
-from unwind_audit.unwind.blame.outcome import TITLES, Cause
-from unwind_audit.unwind.blame.plan import Step
-from unwind_audit.unwind.blame.totals import Census
+from unwind_audit.unwind.blame.outcome import TITLES, Obstacle
+from unwind_audit.unwind.blame.plan import Rebuild
+from unwind_audit.unwind.blame.totals import RecordingTotals
 from unwind_audit.unwind.elf.symbols import demangled
 from unwind_audit.unwind.perf.recording import RecordingInfo
 from unwind_audit.unwind.walks.kernel import walkers_of
@@ -28,39 +28,39 @@ T = TypeVar("T")
 
 
 def describe(
-    path: str, info: RecordingInfo, census: Census, locator: Locator, options: ReplayOptions
+    path: str, info: RecordingInfo, totals: RecordingTotals, locator: Locator, options: ReplayOptions
 ) -> effect.Recording:
-    ledger, repairs = census.ledger, census.ledger.repairs()
-    walker = _commonest(census.walkers)
-    basis: Any = _commonest({b: n for b, n in census.bases.items() if b != "none"}) or "none"
+    counts, repairs = totals.counts, totals.counts.repairs()
+    walker = _commonest(totals.walkers)
+    basis: Any = _commonest({b: n for b, n in totals.bases.items() if b != "none"}) or "none"
     steps = [repairs.estimate(options.assume_rebuilt)] if options.assume_rebuilt else repairs.plan()
     modules = _modules(locator)
     return effect.Recording(
         path=path,
-        arch=_commonest(census.arches) or info.machine or "unknown",
-        samples=ledger.samples,
-        outcomes=_outcomes(ledger),
-        blame=_blame(ledger),
+        arch=_commonest(totals.arches) or info.machine or "unknown",
+        samples=counts.samples,
+        outcomes=_outcomes(counts),
+        blame=_blame(counts),
         plan=tuple(
             effect.Estimate(rebuild=s.rebuild, sound_low=s.sound_low, sound_high=s.sound_high) for s in steps
         ),
-        ceiling=_ceiling(ledger, repairs.ceiling()) if basis != "none" else None,
+        ceiling=_ceiling(counts, repairs.ceiling()) if basis != "none" else None,
         basis=basis,
-        inconclusive=_shares(ledger.inconclusive),
+        inconclusive=_shares(counts.inconclusive),
         kernel_release=info.kernel_release,
         walker=walker.name if walker else "",
         walkers=tuple(
             effect.WalkerOutcomes(walker=name, outcomes=_outcomes(replayed))
-            for name, replayed in census.by_walker.items()
+            for name, replayed in totals.by_walker.items()
             if basis != "inferred"
         ),
-        agreement=_agreement(census),
-        sframe=effect.SframeForecast(whole=census.sframe_whole, compared=census.sframe_compared)
-        if census.saw_sframe
+        agreement=_agreement(totals),
+        sframe=effect.SframeForecast(whole=totals.sframe_whole, compared=totals.sframe_compared)
+        if totals.saw_sframe
         else None,
         modules=modules,
-        flames=_flames(census.stacks, ledger.samples),
-        notes=(*_kernel_notes(info, census), *_input_notes(info, ledger, modules, basis, options)),
+        flames=_flames(totals.stacks, counts.samples),
+        notes=(*_kernel_notes(info, totals), *_input_notes(info, counts, modules, basis, options)),
     )
 
 
@@ -84,38 +84,38 @@ def _commonest(counts: Mapping[T, int]) -> T | None:
     return max(counts, key=counts.__getitem__, default=None)
 
 
-def _outcomes(ledger: Ledger) -> effect.Outcomes:
-    return effect.Outcomes(**{outcome.value: count for outcome, count in ledger.outcomes.items()})
+def _outcomes(counts: OutcomeCounts) -> effect.Outcomes:
+    return effect.Outcomes(**{outcome.value: count for outcome, count in counts.outcomes.items()})
 
 
-def _shares(counts: Mapping[Cause, int]) -> tuple[effect.Share, ...]:
+def _shares(counts: Mapping[Obstacle, int]) -> tuple[effect.Share, ...]:
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
     return tuple(
         effect.Share(cause=cause.value, title=TITLES[cause], samples=count) for cause, count in ranked
     )
 
 
-def _ceiling(ledger: Ledger, step: Step) -> effect.Ceiling:
+def _ceiling(counts: OutcomeCounts, step: Rebuild) -> effect.Ceiling:
     return effect.Ceiling(
         sound_low=step.sound_low,
         sound_high=step.sound_high,
-        unsound=_shares(ledger.unsound),
-        inexact=_shares(ledger.inexact),
+        unsound=_shares(counts.unsound),
+        inexact=_shares(counts.inexact),
     )
 
 
-def _agreement(census: Census) -> effect.Agreement | None:
-    if not census.equal + census.prefix + census.different:
+def _agreement(totals: RecordingTotals) -> effect.Agreement | None:
+    if not totals.equal + totals.prefix + totals.different:
         return None
-    return effect.Agreement(equal=census.equal, prefix=census.prefix, different=census.different)
+    return effect.Agreement(equal=totals.equal, prefix=totals.prefix, different=totals.different)
 
 
-def _blame(ledger: Ledger) -> tuple[effect.Blame, ...]:
+def _blame(counts: OutcomeCounts) -> tuple[effect.Blame, ...]:
     samples: Counter[str] = Counter()
-    for sources, count in ledger.blamed.items():
+    for sources, count in counts.blamed.items():
         samples.update(dict.fromkeys(sources, count))
     functions: dict[str, list[effect.BlamedFunction]] = {name: [] for name in samples}
-    for culprit in sorted(ledger.culprits.values(), key=lambda culprit: -culprit.samples):
+    for culprit in sorted(counts.culprits.values(), key=lambda culprit: -culprit.samples):
         if len(worst := functions[culprit.source]) < MAX_BLAMED_FUNCTIONS:
             site = culprit.site
             worst.append(
@@ -130,7 +130,7 @@ def _blame(ledger: Ledger) -> tuple[effect.Blame, ...]:
         effect.Blame(
             name=name,
             samples=count,
-            alone=ledger.blamed.get(frozenset([name]), 0),
+            alone=counts.blamed.get(frozenset([name]), 0),
             functions=tuple(functions[name]),
         )
         for name, count in sorted(samples.items(), key=lambda item: (-item[1], item[0]))
@@ -187,18 +187,18 @@ def _flames(stacks: Stacks, samples: int) -> effect.Flames:
     )
 
 
-def _kernel_notes(info: RecordingInfo, census: Census) -> Iterator[str]:
-    yield from (walker.defect for walker in census.walkers if walker.defect)
-    if Cause.UNKNOWN_ARCHITECTURE in census.ledger.inconclusive:
+def _kernel_notes(info: RecordingInfo, totals: RecordingTotals) -> Iterator[str]:
+    yield from (walker.defect for walker in totals.walkers if walker.defect)
+    if Obstacle.UNKNOWN_ARCHITECTURE in totals.counts.inconclusive:
         yield f"Samples were only counted: the architecture {info.machine or '(not recorded)'} is unknown."
-    if Cause.NO_WALKER in census.ledger.inconclusive and (arch := named(_commonest(census.arches) or "")):
+    if Obstacle.NO_WALKER in totals.counts.inconclusive and (arch := named(_commonest(totals.arches) or "")):
         kernel = f"Linux {info.kernel_release}" if walkers_of(arch) else "Linux"
         yield f"{kernel} has no user-stack walker on {arch.name}, so no build flag can give it stacks."
 
 
 def _input_notes(
     info: RecordingInfo,
-    ledger: Ledger,
+    counts: OutcomeCounts,
     modules: tuple[effect.RecordedModule, ...],
     basis: str,
     options: ReplayOptions,
@@ -208,7 +208,7 @@ def _input_notes(
             "This recording has no stack dumps, so outcomes are inferred from the verdicts of the functions "
             "in each chain. A function that a chain skipped cannot be seen. `unwind-audit record` measures."
         )
-    if 5 * ledger.unsound.get(Cause.SHORT_DUMP, 0) > ledger.samples:
+    if 5 * counts.unsound.get(Obstacle.SHORT_DUMP, 0) > counts.samples:
         yield (
             "Many stacks are deeper than their dumps, which leaves samples unjudged and estimates wide. "
             "Record larger dumps: `perf record --call-graph dwarf,65528`."
@@ -217,7 +217,7 @@ def _input_notes(
         yield f"The recorder lost {counted(info.lost_records, 'record')}, which may have included mappings."
     if by_path := [module.path for module in modules if module.matched_by == "path"]:
         yield f"Matched by path, because the recording has no build-id for them: {_some(by_path)}."
-    blamed = frozenset[str]().union(*ledger.blamed)
+    blamed = frozenset[str]().union(*counts.blamed)
     if idle := [name for name in options.assume_rebuilt if name not in blamed]:
         yield f"Assumed rebuilt, but no source package of that name blocks a sample: {_some(idle)}."
 

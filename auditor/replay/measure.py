@@ -11,7 +11,7 @@ from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.facts.package import PackageFacts
-from unwind_audit.unwind.blame.totals import Census, walk_samples
+from unwind_audit.unwind.blame.totals import RecordingTotals, walk_samples
 from unwind_audit.unwind.walks.sites import Locator
 
 
@@ -39,12 +39,12 @@ def measure_all(
         name = shown(location)
         try:
             with open_recording(location, options.trust_stack_size) as recording:
-                locator, census = Locator(finder.for_recording(recording)), Census()
+                locator, totals = Locator(finder.for_recording(recording)), RecordingTotals()
                 for chains in walk_samples(recording, locator, options.walker):
-                    census.add(chains)
+                    totals.add(chains)
         except UnreadableInput as error:
             problems.append(Problem(input=name, message=error.message, hint=error.hint))
         else:
             problems += [Problem(input=name, message=defect) for defect in recording.info.defects]
-            recordings.append(describe(name, recording.info, census, locator, options))
+            recordings.append(describe(name, recording.info, totals, locator, options))
     return tuple(recordings), problems + list(finder.problems)

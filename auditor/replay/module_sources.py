@@ -19,7 +19,7 @@ MAX_FAILED_DOWNLOADS = 3  # Then the servers are taken to be down.
 _ARCHIVE_SUFFIX = ".tar.bz2"  # What `perf archive` adds to the recording's name.
 
 
-class Shelves:
+class ModuleSources:
     def __init__(self, packaged: Packaged, sysroots: Sequence[str], debuginfod: "Debuginfod | None") -> None:
         self.packaged = packaged
         self.sysroots = {shown(root): Tree(root) for root in sysroots if os.path.isdir(root)}

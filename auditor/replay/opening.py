@@ -16,14 +16,16 @@ from unwind_audit.unwind.elf.blob import Blob, FileBlob
 from unwind_audit.unwind.elf.spill import spilled
 from unwind_audit.unwind.perf.header import PIPE_HEADER_SIZE, is_perf_data, is_pipe
 from unwind_audit.unwind.perf.perfdata import PerfFiles, PerfPipe
-from unwind_audit.unwind.perf.recording import Recording
+from unwind_audit.unwind.perf.recording import SampleSource
 
 STANDARD_INPUT = "-"
 _THREAD_FILE = re.compile(r"data\.(\d+)")
 
 
 @contextmanager
-def open_recording(location: str | os.PathLike[str], trust_stack_size: bool = False) -> Iterator[Recording]:
+def open_recording(
+    location: str | os.PathLike[str], trust_stack_size: bool = False
+) -> Iterator[SampleSource]:
     """A perf.data file or directory, a corpus, a named pipe, or `-` for standard input.
 
     `trust_stack_size` takes a whole stack dump as valid where the kernel says that none of it is.
@@ -41,7 +43,7 @@ def open_recording(location: str | os.PathLike[str], trust_stack_size: bool = Fa
         yield recording
 
 
-def _open(location: str, trust_stack_size: bool, stack: ExitStack) -> Recording:
+def _open(location: str, trust_stack_size: bool, stack: ExitStack) -> SampleSource:
     if location == STANDARD_INPUT:
         if sys.stdin is None or sys.stdin.isatty():
             raise UnreadableInput("standard input is not a file or a pipe", "try: perf record -o - ... | ...")
@@ -63,7 +65,7 @@ def _is_thread_directory(path: str) -> bool:
     return os.path.isfile(os.path.join(path, "data"))
 
 
-def _from_directory(path: str, trust_stack_size: bool, stack: ExitStack) -> Recording:
+def _from_directory(path: str, trust_stack_size: bool, stack: ExitStack) -> SampleSource:
     numbers = {int(match[1]) for match in map(_THREAD_FILE.fullmatch, os.listdir(path)) if match}
     files: list[Blob] = []
     for name in ["data", *(f"data.{number}" for number in range(len(numbers)))]:
@@ -73,7 +75,7 @@ def _from_directory(path: str, trust_stack_size: bool, stack: ExitStack) -> Reco
     return PerfFiles(files, trust_stack_size)
 
 
-def _from_stream(file: BinaryIO, trust_stack_size: bool, stack: ExitStack) -> Recording:
+def _from_stream(file: BinaryIO, trust_stack_size: bool, stack: ExitStack) -> SampleSource:
     head = file.read(PIPE_HEADER_SIZE)
     if not looks_like_recording(head):
         raise MalformedInput("not a perf.data file or a corpus" if head else "it is empty")

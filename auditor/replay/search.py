@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from unwind_audit.auditor.replay import host
-from unwind_audit.auditor.replay.module_sources import Shelves
+from unwind_audit.auditor.replay.module_sources import ModuleSources
 from unwind_audit.auditor.replay.trees import Tree
 from unwind_audit.auditor.scan.debug import crc, debug_sections
 from unwind_audit.errors import UnreadableInput
@@ -44,11 +44,11 @@ Candidates = Iterator[tuple[str, Blob | None]]  # Each with the place, as a mess
 class ModuleSearch:
     """A `FindModule`. Nothing is read until a stack leads into the mapping."""
 
-    def __init__(self, shelves: Shelves, info: RecordingInfo) -> None:
+    def __init__(self, sources: ModuleSources, info: RecordingInfo) -> None:
         self.misses: dict[MappedFile, Miss] = {}
         self.foreign_debug_files: set[MappedFile] = set()  # One was in its place, but of another build.
-        self._shelves = shelves
-        self._packaged = shelves.packaged
+        self._sources = sources
+        self._packaged = sources.packaged
         self._info = info
         self._found: dict[MappedFile, Module | None] = {}
 
@@ -105,12 +105,12 @@ class ModuleSearch:
         for member in self._packaged.binaries.get(build_id, []):
             yield f"in {member.package.input}", self._packaged.blob(member, self._info.build_ids)
         yield from self._in_sysroots(path)
-        for blob in self._shelves.cached(build_id, self._info.location):
+        for blob in self._sources.cached(build_id, self._info.location):
             yield "in a build-id cache", blob
         yield "on this host", host.own_vdso() if path.startswith("[vdso") else _HOST.open(path)
-        for tree in (*self._shelves.sysroots.values(), _HOST):
+        for tree in (*self._sources.sysroots.values(), _HOST):
             yield "behind its build-id link", tree.open(f"/usr/lib/.build-id/{build_id[:2]}/{build_id[2:]}")
-        yield "from debuginfod", self._shelves.download(build_id, "executable")
+        yield "from debuginfod", self._sources.download(build_id, "executable")
         for member in self._packaged.at(path)[:1]:
             miss = Miss(Why.OTHER_BUILD, f"the file in {member.package.input} is from another build")
             self.misses.setdefault(MappedFile(path, build_id), miss)
@@ -141,7 +141,7 @@ class ModuleSearch:
         return arch is None or arch is task_architecture(self._info.machine, arch.big_endian, arch.word_size)
 
     def _in_sysroots(self, path: str) -> Candidates:
-        for root, tree in self._shelves.sysroots.items():
+        for root, tree in self._sources.sysroots.items():
             for name in _VDSO_FILES if path.startswith("[vdso") else (path,):
                 yield f"under {root}", tree.open(name)
 
@@ -186,12 +186,12 @@ class ModuleSearch:
         if link_name and "/" not in link_name:
             places += [f"{d}/{link_name}" for d in (folder, f"{folder}/.debug", f"/usr/lib/debug{folder}")]
         places.append(f"/usr/lib/debug{path}.debug")
-        yield from (tree.open(place) for tree in self._shelves.sysroots.values() for place in places)
+        yield from (tree.open(place) for tree in self._sources.sysroots.values() for place in places)
         if build_id:
-            yield from self._shelves.cached(build_id, self._info.location)
+            yield from self._sources.cached(build_id, self._info.location)
         yield from map(_HOST.open, places)
         if build_id:
-            yield self._shelves.download(build_id, "debuginfo")
+            yield self._sources.download(build_id, "debuginfo")
 
 
 def _same_id(recorded: str, actual: str | None) -> bool:

@@ -15,14 +15,14 @@ from unwind_audit.auditor.scan.dynamic import read_dynamic
 from unwind_audit.auditor.scan.kernel_config import kernel_facts
 from unwind_audit.auditor.scan.static import static_facts
 from unwind_audit.errors import MalformedInput
-from unwind_audit.rules.facts.debug import DebugFileFacts, Link
+from unwind_audit.rules.facts.debug import DebugFileFacts, DebugSymlink
 from unwind_audit.rules.facts.package import (
     BinaryFacts,
     BinaryKind,
     KernelFacts,
     PackageFacts,
     PackageKind,
-    Skipped,
+    SkippedFile,
 )
 from unwind_audit.text import decode_name
 from unwind_audit.unwind.architecture import machine_name
@@ -36,18 +36,18 @@ class Contents:
     def __init__(self, package: PackageFacts) -> None:
         self._package = package
         # By path: in a tar archive, a later member replaces an earlier one of the same name.
-        self._files: dict[str, BinaryFacts | DebugFileFacts | KernelFacts | Skipped] = {}
-        self._links: list[Link] = []
+        self._files: dict[str, BinaryFacts | DebugFileFacts | KernelFacts | SkippedFile] = {}
+        self._links: list[DebugSymlink] = []
         self._problems: list[str] = []
 
     def add_file(self, kind: Kind, blob: Blob, path: str, installed: str, mode: int) -> None:
         """Raises `MalformedInput`, which does not name the file."""
-        found: BinaryFacts | DebugFileFacts | KernelFacts | Skipped | None
+        found: BinaryFacts | DebugFileFacts | KernelFacts | SkippedFile | None
         if kind is Kind.KERNEL_CONFIG:
             text = decode_name(blob.read(0, min(blob.size, MAX_KERNEL_CONFIG)))
             found = kernel_facts(path, text, self._package.arch)
         elif triage.is_bare_metal_place(installed):
-            found = Skipped(path, "firmware or boot code")
+            found = SkippedFile(path, "firmware or boot code")
         elif kind is Kind.STATIC_ARCHIVE:
             found = self._static_archive(blob, path, installed)
         else:
@@ -66,45 +66,47 @@ class Contents:
     def add_symbolic_link(self, installed: str, target: str) -> None:
         if triage.is_debug_link(installed):
             target = posixpath.normpath(posixpath.join(posixpath.dirname(installed), target))
-            self._links.append(Link(installed, target))
+            self._links.append(DebugSymlink(installed, target))
 
     def add_problem(self, path: str, error: MalformedInput) -> None:
         self._problems.append(f"{path}: {error}")
 
     def facts(self) -> PackageFacts:
         files = [self._files[path] for path in sorted(self._files)]
-        arches = Counter(f.arch for f in files if not isinstance(f, Skipped) and f.arch)
+        arches = Counter(f.arch for f in files if not isinstance(f, SkippedFile) and f.arch)
         return replace(
             self._package,
             arch=self._package.arch or max(arches, key=arches.__getitem__, default="noarch"),
             binaries=tuple(f for f in files if isinstance(f, BinaryFacts)),
             debug_files=tuple(f for f in files if isinstance(f, DebugFileFacts)),
             kernels=tuple(f for f in files if isinstance(f, KernelFacts)),
-            skipped=tuple(f for f in files if isinstance(f, Skipped)),
+            skipped=tuple(f for f in files if isinstance(f, SkippedFile)),
             links=tuple(self._links),
             problems=tuple(self._problems),
         )
 
-    def _static_archive(self, blob: Blob, path: str, installed: str) -> BinaryFacts | Skipped:
+    def _static_archive(self, blob: Blob, path: str, installed: str) -> BinaryFacts | SkippedFile:
         found = static_facts(blob)
         if found is None:
-            return Skipped(path, "an archive without code for Linux")
+            return SkippedFile(path, "an archive without code for Linux")
         arch = found[0] or self._package.arch or "unknown"
         return BinaryFacts(path, BinaryKind.STATIC_ARCHIVE, arch, None, found[1], installed=installed)
 
-    def _elf(self, elf: Elf, path: str, installed: str, mode: int) -> BinaryFacts | DebugFileFacts | Skipped:
+    def _elf(
+        self, elf: Elf, path: str, installed: str, mode: int
+    ) -> BinaryFacts | DebugFileFacts | SkippedFile:
         if reason := triage.why_foreign(elf):
-            return Skipped(path, reason)
+            return SkippedFile(path, reason)
         if elf.type == ET_REL:
             return (
                 self._debug_file(elf, path, installed)
                 if triage.is_dwz_file(elf)
-                else Skipped(path, "an object")
+                else SkippedFile(path, "an object")
             )
         if triage.is_debug_file(elf, installed or path):
             return self._debug_file(elf, path, installed)
         if triage.is_firmware(elf, installed, self._package.arch):
-            return Skipped(path, "firmware")
+            return SkippedFile(path, "firmware")
         return _binary(elf, path, installed, mode)
 
     def _debug_file(self, elf: Elf, path: str, installed: str) -> DebugFileFacts:

@@ -5,7 +5,7 @@ import zlib
 
 from unwind_audit.auditor.inputs.archives.stream import CHUNK
 from unwind_audit.errors import MalformedInput
-from unwind_audit.rules.facts.debug import DebugLink, DebugSections, DwzLink
+from unwind_audit.rules.facts.debug import DebugLink, DwzLink, OwnDebugData
 from unwind_audit.text import decode_name
 from unwind_audit.unwind.elf.blob import Blob, BytesBlob
 from unwind_audit.unwind.elf.file import MAGIC, Elf
@@ -13,9 +13,9 @@ from unwind_audit.unwind.elf.file import MAGIC, Elf
 MAX_LINK_SECTION = 8192
 
 
-def debug_sections(elf: Elf) -> DebugSections:
+def debug_sections(elf: Elf) -> OwnDebugData:
     has_dwarf = elf.section(".debug_info") is not None
-    return DebugSections(
+    return OwnDebugData(
         has_dwarf=has_dwarf,
         has_symtab=elf.section(".symtab") is not None,
         has_minidebuginfo=elf.section(".gnu_debugdata") is not None,

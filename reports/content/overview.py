@@ -39,7 +39,7 @@ _FAIL_ON = {"error": "errors fail", "warning": "errors and warnings fail", "neve
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Headline:
     state: Literal["passed", "failed", "incomplete"]
     sentence: str
 
@@ -59,7 +59,7 @@ def unrelated(result: Result, recording: Recording) -> str:
     return "No stack of this recording is known to pass through the audited packages."
 
 
-def verdict(result: Result) -> Verdict:
+def verdict(result: Result) -> Headline:
     failing = [finding for finding in result.findings if finding.fails]
     sources = owners(result, {finding.source or finding.package for finding in failing})
     noun = "new or worse finding" if result.gate.baseline else "finding"
@@ -68,12 +68,12 @@ def verdict(result: Result) -> Verdict:
     )
     if not result.complete:
         rest = failures if failing else "Nothing in the rest fails the policy."
-        return Verdict(
+        return Headline(
             "incomplete", f"{_shortfall(result)} {rest if result.checks or failing else ''}".strip()
         )
     if not result.passed:
-        return Verdict("failed", failures if failing else "The policy is not met.")
-    return Verdict("passed", _clean_bill(result))
+        return Headline("failed", failures if failing else "The policy is not met.")
+    return Headline("passed", _clean_bill(result))
 
 
 def owners(result: Result, names: Collection[str], adjective: str = "") -> str:

@@ -24,7 +24,7 @@ class SourceName(str):
     """A source package, which a format may link to its findings."""
 
 
-class State(str):
+class StatusWord(str):
     """A word such as `improved`, which a format may mark."""
 
 
@@ -255,7 +255,7 @@ def waivers(result: Result) -> Table:
 
 def builds(result: Result) -> Table:
     return Table(
-        ("Source package", "Chroot", "State", "Copr build"),
+        ("Source package", "Chroot", "StatusWord", "Copr build"),
         overview.missing_builds(result),
         lambda each: (each.package, each.chroot, each.state, str(each.build_id or "")),
     )

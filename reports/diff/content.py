@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from unwind_audit.reports.content import overview, wording
 from unwind_audit.reports.content.figures import listed, percent, size
-from unwind_audit.reports.content.tables import Cell, Code, Figure, State, Table
+from unwind_audit.reports.content.tables import Cell, Code, Figure, StatusWord, Table
 from unwind_audit.reports.model.diff import KINDS, Detail, Diff, Effect, Measurement, Total
 from unwind_audit.text import counted
 
@@ -112,7 +112,7 @@ def changes(diff: Diff, with_unchanged: bool) -> Table:
         lambda each: (
             each.package,
             each.arch,
-            State(each.change),
+            StatusWord(each.change),
             " to ".join(dict.fromkeys(filter(None, (each.old_version, each.new_version)))),
             what_changed(each.details),
             growth(each.sizes.old_code, each.sizes.new_code) if each.sizes.old_code else Figure("", 0),

@@ -14,7 +14,7 @@ from unwind_audit.reports.content.tables import (
     Figure,
     Prose,
     SourceName,
-    State,
+    StatusWord,
     Table,
     plain,
 )
@@ -167,7 +167,7 @@ def inline(text: str, links: Links) -> Child:
         return el("a", text, href=links[text])
     if isinstance(text, Address) and _WEB_ADDRESS.fullmatch(text):
         return el("a", text, href=text, rel="nofollow noreferrer")
-    if isinstance(text, State):
+    if isinstance(text, StatusWord):
         return badge(text)
     if isinstance(text, Code) and text:
         return el("code", text)

@@ -14,7 +14,7 @@ class Health(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class HealthCheck:
     id: str
     status: Health
     message: str

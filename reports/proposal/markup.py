@@ -37,11 +37,11 @@ class Bullets:
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class CodeBlock:
     lines: Sequence[str]
 
 
-Block = Heading | Paragraph | Bullets | Listing | Table | Chart
+Block = Heading | Paragraph | Bullets | CodeBlock | Table | Chart
 
 
 def titled(title: str, table: Table, lead: str = "") -> Iterator[Block]:
@@ -68,7 +68,7 @@ def write(blocks: Iterable[Block], format: str, stem: str | None = None) -> tupl
 class _Dialect(ABC):
     bold: str
 
-    def block(self, block: Heading | Paragraph | Bullets | Listing | Table) -> str:
+    def block(self, block: Heading | Paragraph | Bullets | CodeBlock | Table) -> str:
         match block:
             case Heading(level, text):
                 return self.heading(level, self.inline(text))
@@ -76,7 +76,7 @@ class _Dialect(ABC):
                 return (f"{self.bold}{self.inline(lead)}{self.bold} " if lead else "") + self.inline(text)
             case Bullets(items):
                 return "\n".join(f"* {self.inline(item)}" for item in items)
-            case Listing(lines):
+            case CodeBlock(lines):
                 return self.listing("\n".join(map(printable, lines)))
         return self._capped_table(block) if block.items else ""
 

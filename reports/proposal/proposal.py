@@ -11,7 +11,7 @@ from unwind_audit.reports.content.sources import by_source
 from unwind_audit.reports.content.tables import Code, Prose, Table
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Result
-from unwind_audit.reports.proposal.markup import Block, Bullets, Heading, Listing, Paragraph, titled, write
+from unwind_audit.reports.proposal.markup import Block, Bullets, CodeBlock, Heading, Paragraph, titled, write
 
 MAX_RECORDINGS = 20
 
@@ -133,9 +133,9 @@ def _scope(result: Result) -> Iterator[Block]:
 def _how_to_test(result: Result) -> Iterator[Block]:
     if result.run.command:
         yield Paragraph("This command reproduces the figures:")
-        yield Listing([result.run.command])
+        yield CodeBlock([result.run.command])
     yield Paragraph("To check one package, and to see the stacks of a program of your own:")
-    yield Listing(
+    yield CodeBlock(
         ["unwind-audit PACKAGE.rpm", "unwind-audit record -- COMMAND", "unwind-audit replay RECORDING"]
     )
 

@@ -7,28 +7,28 @@ from unwind_audit.rules.causes import catalogue
 from unwind_audit.rules.causes.diagnosis import Diagnosis
 from unwind_audit.rules.causes.wording import listed, naming, places, share
 from unwind_audit.rules.facts.code import CodeFacts, Offenders
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Unknown, Violation
+from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Unknown, Violation
 from unwind_audit.text import counted
-from unwind_audit.unwind.architecture import Architecture, Link, named
+from unwind_audit.unwind.architecture import Architecture, ChainKind, named
 from unwind_audit.unwind.verdicts.chain import Chain, chain_of
 
-_NOUNS = {Link.FRAME_POINTER: "frame pointer", Link.BACKCHAIN: "back chain"}
+_NOUNS = {ChainKind.FRAME_POINTER: "frame pointer", ChainKind.BACKCHAIN: "back chain"}
 
 
-def check_chain(binary: Binary, requirements: Requirements, link: Link) -> Outcome:
+def check_chain(binary: JoinedBinary, requirements: Requirements, link: ChainKind) -> Answer:
     code, arch = binary.facts.code, named(binary.facts.arch)
     chain = chain_of(code.tally, requirements.thresholds)
     # A machine that we do not know falls to the rule of the commoner link, so that some rule says `unknown`.
-    if (arch.link if arch else Link.FRAME_POINTER) is not link or chain is Chain.NOT_APPLICABLE:
+    if (arch.chain_kind if arch else ChainKind.FRAME_POINTER) is not link or chain is Chain.NOT_APPLICABLE:
         return NotApplicable()
     if chain is Chain.UNKNOWN or arch is None:
         return Unknown(code.reason or "too little of the code could be judged")
     return Pass() if chain is Chain.ON else compiled_violation(binary, arch)
 
 
-def compiled_violation(binary: Binary, arch: Architecture) -> Violation:
+def compiled_violation(binary: JoinedBinary, arch: Architecture) -> Violation:
     code, diagnosis = binary.facts.code, Diagnosis(binary, arch)
     tally, cause = code.tally, diagnosis.cause
     functions = share(tally.lacking, tally.callers, "calling function")
@@ -43,7 +43,7 @@ def compiled_violation(binary: Binary, arch: Architecture) -> Violation:
     )
 
 
-def assembly_violation(binary: Binary, arch: Architecture) -> Violation:
+def assembly_violation(binary: JoinedBinary, arch: Architecture) -> Violation:
     code = binary.facts.code
     functions = code.assembly
     return Violation(
@@ -63,7 +63,9 @@ def assembly_violation(binary: Binary, arch: Architecture) -> Violation:
 
 
 def _message(arch: Architecture, count: int, functions: str, cause: catalogue.Cause) -> str:
-    return f"{functions} {'lacks' if count == 1 else 'lack'} a usable {_NOUNS[arch.link]}: {cause.title}"
+    return (
+        f"{functions} {'lacks' if count == 1 else 'lack'} a usable {_NOUNS[arch.chain_kind]}: {cause.title}"
+    )
 
 
 def _assembly_evidence(assembly: Offenders) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """What the rules about debug files share."""
 
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import BinaryKind, PackageKind
 from unwind_audit.rules.requirements import DebugLayout, Requirements
 from unwind_audit.rules.rule import NotApplicable, NotChecked
@@ -10,12 +10,12 @@ NOT_GIVEN = NotChecked("the debug files are not among the inputs")
 _NATIVE = {PackageKind.RPM: DebugLayout.FEDORA, PackageKind.DEB: DebugLayout.DEBIAN}
 
 
-def is_linked(binary: Binary) -> bool:
+def is_linked(binary: JoinedBinary) -> bool:
     """False for a static archive, whose objects have no build-id and are never split."""
     return binary.facts.kind is not BinaryKind.STATIC_ARCHIVE
 
 
-def has_own_code(binary: Binary) -> bool:
+def has_own_code(binary: JoinedBinary) -> bool:
     """False for a library of only data or start-up code, in which no sample can fall."""
     code = binary.facts.code
     tally = code.tally
@@ -23,19 +23,19 @@ def has_own_code(binary: Binary) -> bool:
     return is_linked(binary) and bool(functions or code.code_size)
 
 
-def without_file(binary: Binary) -> NotApplicable | NotChecked:
+def without_file(binary: JoinedBinary) -> NotApplicable | NotChecked:
     """For a rule that needs the debug file. If it should be there, another rule says so."""
     wanted = has_own_code(binary) and not binary.facts.debug.has_dwarf
     return NOT_GIVEN if wanted and not binary.debug.searched else NotApplicable()
 
 
-def layout_of(binary: Binary, requirements: Requirements) -> DebugLayout:
+def layout_of(binary: JoinedBinary, requirements: Requirements) -> DebugLayout:
     if requirements.debug_layout is DebugLayout.NATIVE:
         return _NATIVE.get(binary.package.kind, DebugLayout.ANY)
     return requirements.debug_layout
 
 
-def mode_fix(binary: Binary) -> str:
+def mode_fix(binary: JoinedBinary) -> str:
     """Empty unless the file's mode kept rpm from splitting it.
 
     Some rpm builds clear every library's execute bit after the split, so the mode alone proves nothing.

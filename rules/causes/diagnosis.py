@@ -15,11 +15,11 @@ from unwind_audit.rules.causes.producers import (
     unit_groups,
 )
 from unwind_audit.rules.causes.wording import share
-from unwind_audit.rules.facts.code import Culprit
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.code import FaultySource
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import BinaryKind
 from unwind_audit.text import counted
-from unwind_audit.unwind.architecture import Architecture, Link, named
+from unwind_audit.unwind.architecture import Architecture, ChainKind, named
 from unwind_audit.unwind.verdicts.chain import Thresholds
 from unwind_audit.unwind.verdicts.function import Quirk
 
@@ -37,8 +37,8 @@ _OF_A_PART = (
     catalogue.CGO,
 )
 _RUST_FLAGS = {
-    Link.FRAME_POINTER: "-C force-frame-pointers=yes",
-    Link.BACKCHAIN: "-C target-feature=+backchain",
+    ChainKind.FRAME_POINTER: "-C force-frame-pointers=yes",
+    ChainKind.BACKCHAIN: "-C target-feature=+backchain",
 }
 _KEEP_UNASKED = ("aarch64",)  # Where compilers make frame records by default.
 _GO_LINKS_FRAMES = ("x86_64", "aarch64")
@@ -51,7 +51,7 @@ _OBJECT_RUN = 3  # Lacking callers in a row that suggest one object rather than 
 class Diagnosis:
     """Of a binary that has compiled functions which skip or break."""
 
-    def __init__(self, binary: Binary, arch: Architecture) -> None:
+    def __init__(self, binary: JoinedBinary, arch: Architecture) -> None:
         self._binary = binary
         self._arch = arch
         self._code = binary.facts.code
@@ -66,7 +66,9 @@ class Diagnosis:
         self.names_matter = self.of_a_part or (tally.keeps > tally.lacking and self.cause is not catalogue.GO)
 
     def fix(self) -> str:
-        flags = _RUST_FLAGS[self._arch.link] if self.cause is catalogue.RUST else " ".join(self._arch.flags)
+        flags = (
+            _RUST_FLAGS[self._arch.chain_kind] if self.cause is catalogue.RUST else " ".join(self._arch.flags)
+        )
         return self.cause.fix_for(self._binary.package.kind, flags or "the distribution's flags")
 
     def evidence(self) -> Iterator[str]:
@@ -145,7 +147,7 @@ class Diagnosis:
             return catalogue.OTHER_TOOLCHAIN if producer.is_foreign else None
         return {"": None, "rust": catalogue.RUST}.get(self._code.toolchain, catalogue.OTHER_TOOLCHAIN)
 
-    def _main_culprit(self) -> Culprit | None:
+    def _main_culprit(self) -> FaultySource | None:
         """The worst of those whose producer made most of the functions at fault, if DWARF describes them."""
         weights: Counter[str] = Counter()
         for culprit in self._code.culprits:
@@ -196,7 +198,7 @@ class Diagnosis:
             return catalogue.ESCAPED_OBJECT
         return catalogue.UNDETERMINED
 
-    def _setting_of(self, culprit: Culprit) -> Setting | None:
+    def _setting_of(self, culprit: FaultySource) -> Setting | None:
         producer = parse_producer(culprit.producer)
         return setting(producer.options, self._flag) if producer.records_options and self._flag else None
 
@@ -205,7 +207,7 @@ class Diagnosis:
             return f"with {opposite(self._flag)}"
         return f"with {self._flag}" if said is Setting.GIVEN else f"without {self._flag}"
 
-    def _describe(self, culprit: Culprit) -> str:
+    def _describe(self, culprit: FaultySource) -> str:
         if not culprit.source:
             functions = counted(culprit.lacking, "function")
             return f"no DWARF describes {functions}: built without -g, or stripped before linking"

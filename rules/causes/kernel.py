@@ -22,7 +22,7 @@ _UNWINDER_TO_SET = {"x86_64": "UNWINDER_ORC", "i686": "UNWINDER_FRAME_POINTER", 
 _USE_DUMPS = "record with `perf record --call-graph dwarf` or `unwind-audit record`"
 
 
-class State(Enum):
+class Support(Enum):
     SOUND = auto()
     UNKNOWN = auto()
     FLAWED = auto()
@@ -32,7 +32,7 @@ class State(Enum):
 @dataclass(frozen=True, slots=True)
 class Ability:
     id: str
-    state: State
+    state: Support
     message: str
     fix: str = ""
 
@@ -40,38 +40,38 @@ class Ability:
 def user_walker(machine: str, release: str) -> Ability:
     """Whether the kernel follows user stacks for `perf record -g`, and with which variant of its walker."""
 
-    def found(state: State, message: str, fix: str = "") -> Ability:
+    def found(state: Support, message: str, fix: str = "") -> Ability:
         return Ability("user-walker", state, message, fix)
 
     arch = named(machine)
     if arch is None:
         message = f"unwind-audit knows no kernel walker for {machine or 'an unnamed architecture'}"
-        return found(State.UNKNOWN, message, "check the call graphs with perf itself")
+        return found(Support.UNKNOWN, message, "check the call graphs with perf itself")
     variants = walkers_of(arch)
     if not variants:
-        return found(State.ABSENT, f"no Linux release walks user stacks on {arch.name}", _USE_DUMPS)
+        return found(Support.ABSENT, f"no Linux release walks user stacks on {arch.name}", _USE_DUMPS)
     if len(variants) > 1 and kernel_version(release) is None:
         message = f"the walker on {arch.name} depends on the kernel's release, which is not known"
         return found(
-            State.UNKNOWN, message, "check `uname -r`, and name the walker to `replay` with --walker"
+            Support.UNKNOWN, message, "check `uname -r`, and name the walker to `replay` with --walker"
         )
     walker = walker_for(arch, release)
     sound = next(variant.name for variant in variants if not variant.defect)
     upgrade = f"use a kernel that has the {sound} walker or a backport of it, or {_USE_DUMPS}"
     kernel = f"Linux {release}" if release else "the kernel"
     if walker is None:
-        return found(State.ABSENT, f"{kernel} has no walker for user stacks on {arch.name}", upgrade)
+        return found(Support.ABSENT, f"{kernel} has no walker for user stacks on {arch.name}", upgrade)
     if walker.defect:
         return found(
-            State.FLAWED, f"{kernel} has the {walker.name} walker. {walker.defect.rstrip('.')}", upgrade
+            Support.FLAWED, f"{kernel} has the {walker.name} walker. {walker.defect.rstrip('.')}", upgrade
         )
-    return found(State.SOUND, f"{kernel} has the {walker.name} walker for user stacks")
+    return found(Support.SOUND, f"{kernel} has the {walker.name} walker for user stacks")
 
 
 def configured_abilities(kernel: KernelFacts) -> list[Ability]:
     if kernel.options.get("PERF_EVENTS") != "y":
         message = "CONFIG_PERF_EVENTS is off, so nothing can be sampled"
-        return [Ability("perf-events", State.ABSENT, message, "set CONFIG_PERF_EVENTS=y")]
+        return [Ability("perf-events", Support.ABSENT, message, "set CONFIG_PERF_EVENTS=y")]
     return [_kernel_stacks(kernel), _stack_dumps(kernel)]
 
 
@@ -88,18 +88,18 @@ def _kernel_stacks(kernel: KernelFacts) -> Ability:
         method = f"{_KERNEL_UNWINDERS[option]} (CONFIG_{option})"
     elif arch is None:
         message = f"unwind-audit does not know how kernel stacks are unwound on {kernel.arch}"
-        return Ability("kernel-stacks", State.UNKNOWN, message, "check the call graphs with perf itself")
+        return Ability("kernel-stacks", Support.UNKNOWN, message, "check the call graphs with perf itself")
     else:
         wanted = "KALLSYMS" if family == "mips" else _UNWINDER_TO_SET.get(arch.name, "FRAME_POINTER")
         message = "kernel stacks are guesswork without CONFIG_FRAME_POINTER or a replacement for it"
-        return Ability("kernel-stacks", State.FLAWED, message, f"set CONFIG_{wanted}=y")
-    return Ability("kernel-stacks", State.SOUND, f"kernel stacks come from {method}")
+        return Ability("kernel-stacks", Support.FLAWED, message, f"set CONFIG_{wanted}=y")
+    return Ability("kernel-stacks", Support.SOUND, f"kernel stacks come from {method}")
 
 
 def _stack_dumps(kernel: KernelFacts) -> Ability:
     missing = [f"CONFIG_{option}" for option in _DUMP_OPTIONS if kernel.options.get(option) != "y"]
     if not missing:
-        return Ability("stack-dumps", State.SOUND, "user registers and stack dumps can be sampled")
+        return Ability("stack-dumps", Support.SOUND, "user registers and stack dumps can be sampled")
     message = f"`--call-graph dwarf` cannot work without {' and '.join(missing)}"
     fix = "use a newer kernel: the architecture's code provides user stack dumps, and no option turns them on"
-    return Ability("stack-dumps", State.FLAWED, message, fix)
+    return Ability("stack-dumps", Support.FLAWED, message, fix)

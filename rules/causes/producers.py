@@ -7,7 +7,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from unwind_audit.rules.facts.code import UnitGroup
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 
 MAX_PRODUCER = 4096  # What is kept of one; real ones shrink to some 500 characters.
 
@@ -73,7 +73,7 @@ def setting(options: Sequence[str], flag: str) -> Setting:
     return Setting.ABSENT
 
 
-def unit_groups(binary: Binary) -> list[UnitGroup]:
+def unit_groups(binary: JoinedBinary) -> list[UnitGroup]:
     """The binary's units that made code, with the producers that dwz moved away put back."""
     units = binary.units
     if units is None:

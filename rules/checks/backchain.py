@@ -1,12 +1,12 @@
 from unwind_audit.rules.causes.chains import check_chain
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import Outcome, rule
-from unwind_audit.unwind.architecture import Link
+from unwind_audit.rules.rule import Answer, rule
+from unwind_audit.unwind.architecture import ChainKind
 
 
-@rule("backchain", Binary, title="Functions do not store the back chain", severity=Severity.ERROR)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule("backchain", JoinedBinary, title="Functions do not store the back chain", severity=Severity.ERROR)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """On s390x and ppc64 a profiler gets a stack by having the kernel follow the back chain: the
     address of the caller's frame, stored at the bottom of each frame. A function that makes calls
     without storing it leaves stale bytes there, so every stack through it ends or turns to garbage.
@@ -19,4 +19,4 @@ def check(binary: Binary, requirements: Requirements) -> Outcome:
     `-fno-omit-frame-pointer` does not help. On ppc64 the ABI demands the back chain, so only assembly
     and other languages' compilers can lack it. The finding names a cause, which has a fix of its own.
     """
-    return check_chain(binary, requirements, Link.BACKCHAIN)
+    return check_chain(binary, requirements, ChainKind.BACKCHAIN)

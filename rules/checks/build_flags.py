@@ -3,18 +3,18 @@ from collections.abc import Iterator, Sequence
 from unwind_audit.rules.causes.producers import Setting, by_setting, opposite, parse_producer, unit_groups
 from unwind_audit.rules.causes.wording import listed, share
 from unwind_audit.rules.facts.code import UnitGroup
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, NotChecked, Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import Answer, NotApplicable, NotChecked, Pass, Violation, rule
 
 
 @rule(
     "build-flags",
-    Binary,
+    JoinedBinary,
     title="A source file was compiled without a required flag",
     severity=Severity.WARNING,
 )
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """GCC records its options for each source file in the debug information, as `DW_AT_producer`. Here
     they lack a flag that the policy requires, or a later option cancels it. This finds a file that
     escaped even where it is too small to spoil the binary's chain.

@@ -1,15 +1,15 @@
 from unwind_audit.rules.causes.debug_files import has_own_code
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
 
 _SHORTEST = 8  # Bytes: what lld's `--build-id=fast` writes.
 _LINKER_FIX = "Link with `-Wl,--build-id`, and check that no linker script discards `.note.gnu.build-id`."
 _GO_FIX = "Build with `-ldflags=-B=gobuildid`; Go 1.24 and later do so by default."
 
 
-@rule("build-id", Binary, title="The binary has no usable build-id", severity=Severity.ERROR)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule("build-id", JoinedBinary, title="The binary has no usable build-id", severity=Severity.ERROR)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """A recording names each binary by its GNU build-id, and profilers, debuggers and debuginfod find the
     binary and its debug file by it. Without one they go by the path, which after an update leads to other
     code and to wrong names, with no warning.

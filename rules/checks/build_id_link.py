@@ -1,14 +1,14 @@
 from unwind_audit.rules.causes.debug_files import is_linked, layout_of, without_file
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import PackageKind
 from unwind_audit.rules.requirements import DebugLayout, Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, NotChecked, Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import Answer, NotApplicable, NotChecked, Pass, Violation, rule
 
 _FIX = "Let the packaging tools make the links, and do not move or remove files after they have run."
 
 
-@rule("build-id-link", Binary, title="A build-id link is missing or dangles", severity=Severity.WARNING)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule("build-id-link", JoinedBinary, title="A build-id link is missing or dangles", severity=Severity.WARNING)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """Profilers get from a build-id to the debug file through `/usr/lib/debug/.build-id/XX/REST.debug`, and
     to the binary through `/usr/lib/.build-id/XX/REST`. One of these leads to no file with this build-id, or
     the first is absent although the Fedora and Debian layouts require it.

@@ -1,12 +1,12 @@
 from unwind_audit.rules.causes.wording import naming, places, table_advice
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
 from unwind_audit.text import counted
 
 
-@rule("cfi-gap", Binary, title="Single functions have no unwind table entry", severity=Severity.WARNING)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule("cfi-gap", JoinedBinary, title="Single functions have no unwind table entry", severity=Severity.WARNING)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """The unwind table covers most of the binary, but not these functions. Unwinding from the tables
     stops in them, or guesses wrongly. They are usually assembly without CFI directives, or one object
     that was compiled without tables. Start-up code and the linker's stubs are not counted.

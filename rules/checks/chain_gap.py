@@ -1,13 +1,15 @@
 from unwind_audit.rules.causes.chains import assembly_violation, compiled_violation
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, rule
+from unwind_audit.rules.rule import Answer, NotApplicable, Pass, rule
 from unwind_audit.unwind.architecture import named
 from unwind_audit.unwind.verdicts.chain import Chain, chain_of
 
 
-@rule("chain-gap", Binary, title="Single functions break an otherwise sound chain", severity=Severity.NOTE)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule(
+    "chain-gap", JoinedBinary, title="Single functions break an otherwise sound chain", severity=Severity.NOTE
+)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """The binary passes `frame-pointer` or `backchain`, but some of its functions make calls without a
     frame that the kernel can follow: assembly, or too few compiled functions to make it `partial`.
     Only the stacks that pass through them suffer, so this matters if they are hot. A recording tells.

@@ -1,21 +1,21 @@
 import posixpath
 
 from unwind_audit.rules.causes.debug_files import layout_of, without_file
-from unwind_audit.rules.facts.joined import Binary, Place
+from unwind_audit.rules.facts.joined import DebugPlace, JoinedBinary
 from unwind_audit.rules.requirements import DebugLayout, Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
 
 # The first of each is the one to suggest.
 _PLACES = {
-    DebugLayout.FEDORA: (Place.MIRROR,),
-    DebugLayout.DEBIAN: (Place.BUILD_ID,),
-    DebugLayout.OPENEMBEDDED: (Place.DOT_DEBUG, Place.MIRROR),
-    DebugLayout.ANY: (Place.MIRROR, Place.DOT_DEBUG, Place.BESIDE, Place.BUILD_ID),
+    DebugLayout.FEDORA: (DebugPlace.MIRROR,),
+    DebugLayout.DEBIAN: (DebugPlace.BUILD_ID,),
+    DebugLayout.OPENEMBEDDED: (DebugPlace.DOT_DEBUG, DebugPlace.MIRROR),
+    DebugLayout.ANY: (DebugPlace.MIRROR, DebugPlace.DOT_DEBUG, DebugPlace.BESIDE, DebugPlace.BUILD_ID),
 }
 
 
-@rule("debug-layout", Binary, title="The debug file is in the wrong place", severity=Severity.WARNING)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule("debug-layout", JoinedBinary, title="The debug file is in the wrong place", severity=Severity.WARNING)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """The debug file exists, but not where the policy's layout wants it, so a distribution's tools may not
     find it. For a binary in DIR whose debuglink is NAME, Fedora has `/usr/lib/debug/DIR/NAME`; Debian has
     `/usr/lib/debug/.build-id/XX/REST.debug` as a regular file; OpenEmbedded has `DIR/.debug/NAME` or
@@ -39,10 +39,10 @@ def check(binary: Binary, requirements: Requirements) -> Outcome:
     return Violation(f"its debug file is {match.file.installed}, where {why}", f"Install it as {wanted}.")
 
 
-def _spelt(place: Place, binary: Binary, debug_path: str) -> str:
+def _spelt(place: DebugPlace, binary: JoinedBinary, debug_path: str) -> str:
     facts = binary.facts
-    if place is Place.BUILD_ID and facts.build_id:
+    if place is DebugPlace.BUILD_ID and facts.build_id:
         return f"/usr/lib/debug/.build-id/{facts.build_id[:2]}/{facts.build_id[2:]}.debug"
     folder = posixpath.dirname(facts.installed)
     name = facts.debug.link.name if facts.debug.link else posixpath.basename(debug_path)
-    return f"{folder}/.debug/{name}" if place is Place.DOT_DEBUG else f"/usr/lib/debug{folder}/{name}"
+    return f"{folder}/.debug/{name}" if place is DebugPlace.DOT_DEBUG else f"/usr/lib/debug{folder}/{name}"

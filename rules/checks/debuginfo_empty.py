@@ -1,7 +1,7 @@
 from unwind_audit.rules.causes.debug_files import has_own_code, without_file
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
 
 _FIXES = {
     "go": "Do not pass `-w` or `-s` in `-ldflags`.",
@@ -10,8 +10,8 @@ _FIXES = {
 }
 
 
-@rule("debuginfo-empty", Binary, title="The debug file holds no DWARF", severity=Severity.ERROR)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule("debuginfo-empty", JoinedBinary, title="The debug file holds no DWARF", severity=Severity.ERROR)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """The debug file belongs to this binary but has no compile unit, so it gives no source lines and no
     inlined calls. The code was compiled without `-g`, or its DWARF was stripped before the split. The
     DWARF that some toolchains' start-up files bring along does not count.

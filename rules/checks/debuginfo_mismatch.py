@@ -1,11 +1,13 @@
 from unwind_audit.rules.causes.debug_files import without_file
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import Answer, Pass, Violation, rule
 
 
-@rule("debuginfo-mismatch", Binary, title="The debug file is from another build", severity=Severity.ERROR)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule(
+    "debuginfo-mismatch", JoinedBinary, title="The debug file is from another build", severity=Severity.ERROR
+)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """A debug file stands where this binary's should, but its build-id is another; or neither has an id, and
     the CRC differs. Careful tools refuse it. The others show names and lines that belong to other code.
 

@@ -1,11 +1,11 @@
 from unwind_audit.rules.causes.debug_files import NOT_GIVEN, has_own_code, mode_fix
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
 
 
-@rule("debuginfo-missing", Binary, title="No debug file matches this binary", severity=Severity.ERROR)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule("debuginfo-missing", JoinedBinary, title="No debug file matches this binary", severity=Severity.ERROR)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """The inputs hold debug files for this architecture, but none with this binary's build-id. Profiles of
     it will lack source lines, inlined calls and, without MiniDebugInfo, the names of local functions.
 

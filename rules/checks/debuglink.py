@@ -1,13 +1,15 @@
 from unwind_audit.rules.causes.debug_files import without_file
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import Answer, Pass, Violation, rule
 
 _RELINK = "Run `objcopy --add-gnu-debuglink` on the finished debug file, under its installed name."
 
 
-@rule("debuglink", Binary, title="The debuglink does not match the debug file", severity=Severity.WARNING)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule(
+    "debuglink", JoinedBinary, title="The debuglink does not match the debug file", severity=Severity.WARNING
+)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """`.gnu_debuglink` holds the debug file's name and its CRC. A tool that finds no build-id link looks for
     that name, and refuses a file with another CRC. The debug file was renamed or changed after the link was
     made, often by `dwz`, `gdb-add-index` or compression; or there is no link of either kind.

@@ -1,11 +1,11 @@
 from unwind_audit.rules.causes.debug_files import without_file
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, NotChecked, Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import Answer, NotApplicable, NotChecked, Pass, Violation, rule
 
 
-@rule("dwz-missing", Binary, title="The debug file's dwz file is missing", severity=Severity.ERROR)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule("dwz-missing", JoinedBinary, title="The debug file's dwz file is missing", severity=Severity.ERROR)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """`dwz` moved the DWARF that several debug files share, most names included, into one file, and left a
     path and a build-id in `.gnu_debugaltlink`. No file has that id, or the path does not lead to it, and
     debuggers then refuse the whole debug file.

@@ -1,12 +1,14 @@
 from unwind_audit.rules.causes.wording import naming, percent, places, table_advice
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
 from unwind_audit.text import counted
 
 
-@rule("eh-frame", Binary, title="The unwind table is absent or covers too little", severity=Severity.ERROR)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule(
+    "eh-frame", JoinedBinary, title="The unwind table is absent or covers too little", severity=Severity.ERROR
+)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """`.eh_frame` (`.ARM.exidx` on 32-bit Arm) tells an unwinder how to find the caller of each function.
     `perf record --call-graph dwarf`, eBPF profilers, `backtrace()` and crash reporters stop at the first
     function that it does not describe.

@@ -1,7 +1,7 @@
 from unwind_audit.rules.facts.code import TableHeader
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
 
 _FAULTS = {
     TableHeader.ABSENT: (
@@ -27,8 +27,8 @@ _STATIC_FIX = (
 )
 
 
-@rule("eh-frame-hdr", Binary, title="The unwind table has no usable header", severity=Severity.ERROR)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule("eh-frame-hdr", JoinedBinary, title="The unwind table has no usable header", severity=Severity.ERROR)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """Unwinders find `.eh_frame` through the `PT_GNU_EH_FRAME` program header, which points at
     `.eh_frame_hdr` and its sorted index of functions. Without them perf, libunwind and most eBPF
     profilers treat the binary as having no table at all, and in a dynamically linked one C++

@@ -1,13 +1,13 @@
 """The rule `kernel-config`."""
 
-from unwind_audit.rules.causes.kernel import State, configured_abilities, user_walker
+from unwind_audit.rules.causes.kernel import Support, configured_abilities, user_walker
 from unwind_audit.rules.facts.package import KernelFacts
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import Outcome, Pass, Unknown, Violation, rule
+from unwind_audit.rules.rule import Answer, Pass, Unknown, Violation, rule
 
 
 @rule("kernel-config", KernelFacts, title="This kernel cannot give whole stacks", severity=Severity.WARNING)
-def check(kernel: KernelFacts, requirements: Requirements) -> Outcome:
+def check(kernel: KernelFacts, requirements: Requirements) -> Answer:
     """Profiles taken under this kernel will have broken stacks however the packages are built.
 
     The rule reads the config in a kernel package, and asks for perf events, a sound walker for user
@@ -19,7 +19,7 @@ def check(kernel: KernelFacts, requirements: Requirements) -> Outcome:
     the finding. `unwind-audit doctor --kernel-config FILE` checks a config before it is built.
     """
     abilities = [user_walker(kernel.arch, kernel.release), *configured_abilities(kernel)]
-    faults = [ability for ability in abilities if ability.state in (State.ABSENT, State.FLAWED)]
+    faults = [ability for ability in abilities if ability.state in (Support.ABSENT, Support.FLAWED)]
     if faults:
         return Violation(
             "; ".join(fault.message for fault in faults),
@@ -27,5 +27,5 @@ def check(kernel: KernelFacts, requirements: Requirements) -> Outcome:
             cause=faults[0].id,
             evidence=tuple(ability.message for ability in abilities if ability not in faults),
         )
-    unknown = next((ability for ability in abilities if ability.state is State.UNKNOWN), None)
+    unknown = next((ability for ability in abilities if ability.state is Support.UNKNOWN), None)
     return Unknown(unknown.message) if unknown else Pass()

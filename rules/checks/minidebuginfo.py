@@ -1,13 +1,13 @@
 from unwind_audit.rules.causes.debug_files import has_own_code
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
 
 _FIX = "Define `%_include_minidebuginfo 1`, or add an xz-compressed symbol table as `.gnu_debugdata`."
 
 
-@rule("minidebuginfo", Binary, title="The binary has no MiniDebugInfo", severity=Severity.NOTE)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule("minidebuginfo", JoinedBinary, title="The binary has no MiniDebugInfo", severity=Severity.NOTE)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """MiniDebugInfo is a compressed table of the local functions, in the section `.gnu_debugdata`. Without it
     or a symbol table, a profile on a machine that lacks the debug file shows those functions as addresses.
 

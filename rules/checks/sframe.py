@@ -1,13 +1,13 @@
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
 
 _ARCHITECTURES = ("x86_64", "aarch64", "s390x")  # Those for which the format is defined.
 _FIX = "Compile with `-Wa,--gsframe`, using binutils 2.41 or later (2.45 on s390x)."
 
 
-@rule("sframe", Binary, title="The binary has no SFrame table", severity=Severity.OFF)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule("sframe", JoinedBinary, title="The binary has no SFrame table", severity=Severity.OFF)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """`.sframe` is an unwind table that is simple enough for the kernel to follow, so it can give whole
     stacks without frame pointers. It is defined for x86_64, aarch64 and s390x. The rule is off unless a
     policy turns it on, since it is of use only with a kernel and a profiler that read it. It looks at the

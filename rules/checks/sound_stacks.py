@@ -2,13 +2,13 @@
 
 from unwind_audit.rules.facts.stacks import StackFacts
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Unknown, Violation, rule
+from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Unknown, Violation, rule
 
 MAX_BLAMED = 3  # Named in the fix.
 
 
 @rule("sound-stacks", StackFacts, title="Too few of the recorded stacks are sound", severity=Severity.ERROR)
-def check(stacks: StackFacts, requirements: Requirements) -> Outcome:
+def check(stacks: StackFacts, requirements: Requirements) -> Answer:
     """A smaller share of a recording's samples has sound stacks than the policy's `sound-percent` asks for.
     Only measured outcomes count, never estimates, and inconclusive samples count as not sound.
     No shipped policy sets a floor.

@@ -1,11 +1,11 @@
 from unwind_audit.rules.causes.debug_files import is_linked, mode_fix
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
-from unwind_audit.rules.rule import NotApplicable, Outcome, Pass, Violation, rule
+from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
 
 
-@rule("unstripped", Binary, title="DWARF ships in the binary", severity=Severity.WARNING)
-def check(binary: Binary, requirements: Requirements) -> Outcome:
+@rule("unstripped", JoinedBinary, title="DWARF ships in the binary", severity=Severity.WARNING)
+def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     """The binary still holds its DWARF. Profiles are fine, but everyone who installs it pays for the size,
     and the distribution's debuginfo packages do not have it.
 

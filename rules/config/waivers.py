@@ -19,7 +19,7 @@ _KEYS = (*_REQUIRED, "arch", "path", "function", "bug", "expires")
 
 
 @dataclass(frozen=True, slots=True)
-class Waiver:
+class WaiverEntry:
     """Each tuple holds globs, of which one must match. An empty one sets no condition."""
 
     place: str
@@ -57,7 +57,7 @@ class Match:
 
 
 class WaiverSet:
-    def __init__(self, waivers: Sequence[Waiver], today: datetime.date) -> None:
+    def __init__(self, waivers: Sequence[WaiverEntry], today: datetime.date) -> None:
         self.waivers = waivers
         self.today = today
         self._by_name: dict[str, list[int]] = defaultdict(list)
@@ -134,7 +134,7 @@ def _matches(text: str, globs: Iterable[str]) -> bool:
     return any(text == glob or fnmatchcase(text, glob) for glob in globs)
 
 
-def _reaches(waiver: Waiver, rule: str, target: Target) -> bool:
+def _reaches(waiver: WaiverEntry, rule: str, target: Target) -> bool:
     return (
         _matches(rule, waiver.rules)
         and _reaches_package([package.lower() for package in waiver.packages], target)
@@ -162,12 +162,12 @@ def _succeeds(name: str, globs: Sequence[str], present: Collection[str]) -> bool
     return unversioned(name) in map(unversioned, gone)
 
 
-def parse_waivers(document: Document) -> list[Waiver]:
+def parse_waivers(document: Document) -> list[WaiverEntry]:
     tables = document.root(["waiver"]).get("waiver")
     return [_waiver(table) for table in tables.each()] if tables else []
 
 
-def _waiver(table: Value) -> Waiver:
+def _waiver(table: Value) -> WaiverEntry:
     entries = table.table(_KEYS)
     for key in _REQUIRED:
         if key not in entries:
@@ -176,7 +176,7 @@ def _waiver(table: Value) -> Waiver:
         if not value.each():  # It would read as "no condition", and waive everything.
             value.fail(f"`{key}` is empty")
     bug = entries.get("bug")
-    return Waiver(
+    return WaiverEntry(
         place=table.place,
         reason=entries["reason"].text(),
         packages=entries["package"].texts(),

@@ -39,7 +39,7 @@ class Offenders:
 
 
 @dataclass(frozen=True, slots=True)
-class Culprit:
+class FaultySource:
     """A source file or archive member with compiled functions that skip or break."""
 
     source: str  # Empty for the functions that no compile unit describes.
@@ -101,7 +101,7 @@ class CodeFacts:
     gaps: Offenders = Offenders()  # Functions without a table entry, other than the toolchain's.
     lacking_in_table: int = 0  # How many of `lacking` have a table entry.
     quirk: Quirk = Quirk.NONE  # What most of `lacking` have instead of a frame that can be followed.
-    culprits: tuple[Culprit, ...] = ()  # Worst first; a capped list. Empty without DWARF or members.
+    culprits: tuple[FaultySource, ...] = ()  # Worst first; a capped list. Empty without DWARF or members.
     culprit_count: int = 0
     header: TableHeader = TableHeader.NOT_NEEDED
     static: bool = False  # An executable without a dynamic section.

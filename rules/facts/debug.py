@@ -22,7 +22,7 @@ class DwzLink:
 
 
 @dataclass(frozen=True, slots=True)
-class DebugSections:
+class OwnDebugData:
     """What a binary itself carries."""
 
     has_dwarf: bool = False
@@ -49,7 +49,7 @@ class DebugFileFacts:
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class DebugSymlink:
     """A symbolic link in a `.build-id` directory, or to a debug file."""
 
     path: str  # Installed.

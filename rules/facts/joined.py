@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from unwind_audit.rules.facts.code import UnitFacts
-from unwind_audit.rules.facts.debug import DebugFileFacts, DwzLink, Link
+from unwind_audit.rules.facts.debug import DebugFileFacts, DebugSymlink, DwzLink
 from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts
 
 
-class Place(StrEnum):
+class DebugPlace(StrEnum):
     """Where debuggers and profilers look for the debug file of DIR/FILE, whose debuglink is NAME."""
 
     MIRROR = "/usr/lib/debug/DIR/NAME"
@@ -23,8 +23,8 @@ class BuildIdLinks:
 
     to_binary: bool = False  # One of them leads to it.
     to_debug_file: bool = False
-    dangling_for_binary: Link | None = None  # Set if there are such links, and none leads to it.
-    dangling_for_debug_file: Link | None = None
+    dangling_for_binary: DebugSymlink | None = None  # Set if there are such links, and none leads to it.
+    dangling_for_debug_file: DebugSymlink | None = None
 
 
 _NO_LINKS = BuildIdLinks()
@@ -35,19 +35,19 @@ class DebugMatch:
     searched: bool = False  # Whether the inputs hold debug files among which this one would be.
     file: DebugFileFacts | None = None  # Proved by build-id or, without one, by the debuglink's CRC.
     package: PackageFacts | None = None  # The one that holds `file`.
-    places: frozenset[Place] = frozenset()  # That `file`, a copy or a link to it is in.
+    places: frozenset[DebugPlace] = frozenset()  # That `file`, a copy or a link to it is in.
     named: bool = False  # Whether one of those has the debuglink's name.
     links: BuildIdLinks = _NO_LINKS
     stale: DebugFileFacts | None = None  # Without `file`: one that stands in its stead, from another build.
     stale_package: PackageFacts | None = None
-    dwz: DebugFileFacts | None = None  # The one that `Binary.dwz_link` names.
+    dwz: DebugFileFacts | None = None  # The one that `JoinedBinary.dwz_link` names.
     dwz_package: PackageFacts | None = None
     dwz_searched: bool = False  # Whether the inputs hold the package that would have it.
     dwz_reachable: bool = True  # Whether the path in the link, or a build-id link, leads to `dwz`.
 
 
 @dataclass(frozen=True, slots=True)
-class Binary:
+class JoinedBinary:
     facts: BinaryFacts
     package: PackageFacts
     debug: DebugMatch

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from unwind_audit.rules.facts.code import CodeFacts, UnitFacts
-from unwind_audit.rules.facts.debug import DebugFileFacts, DebugSections, Link
+from unwind_audit.rules.facts.debug import DebugFileFacts, DebugSymlink, OwnDebugData
 
 SOURCE_ARCH = "src"  # Of a source RPM, which is not audited.
-_NO_SECTIONS = DebugSections()
+_NO_SECTIONS = OwnDebugData()
 
 
 class PackageKind(StrEnum):
@@ -36,11 +36,11 @@ class BinaryFacts:
     installed: str = ""  # `path` in a package; for a loose file, its path below the root of its tree.
     interpreter: str | None = None
     executable: bool = True  # Its mode has an execute bit.
-    debug: DebugSections = _NO_SECTIONS
+    debug: OwnDebugData = _NO_SECTIONS
 
 
 @dataclass(frozen=True, slots=True)
-class Skipped:
+class SkippedFile:
     """An ELF file that no process runs, such as firmware."""
 
     path: str
@@ -69,8 +69,8 @@ class PackageFacts:
     requires: tuple[str, ...] = ()
     binaries: tuple[BinaryFacts, ...] = ()
     debug_files: tuple[DebugFileFacts, ...] = ()
-    links: tuple[Link, ...] = ()
-    skipped: tuple[Skipped, ...] = ()
+    links: tuple[DebugSymlink, ...] = ()
+    skipped: tuple[SkippedFile, ...] = ()
     root: str = ""  # Of a loose file: the directory that was walked to find it.
     kernels: tuple[KernelFacts, ...] = ()
     problems: tuple[str, ...] = ()  # Members that could not be read; each message names its member.

@@ -6,7 +6,7 @@ from support.needs import ROOT
 from unwind_audit.rules.causes.catalogue import CAUSES
 from unwind_audit.rules.registry import all_rules
 
-NAMES = [*sorted([*all_rules(), "sound-stacks"]), *CAUSES]
+NAMES = [*all_rules(), *CAUSES]
 
 
 def test_without_a_name_every_rule_and_cause_is_listed_once(cli):

@@ -1,6 +1,6 @@
 from unwind_audit.auditor.audit.reach import reach
 from unwind_audit.rules.facts.code import CodeFacts
-from unwind_audit.rules.facts.joined import Binary, DebugMatch
+from unwind_audit.rules.facts.joined import DebugMatch, JoinedBinary
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind
 from unwind_audit.unwind.verdicts.chain import Tally, Thresholds, chain_of
 
@@ -17,7 +17,7 @@ def binary(path, tally, *needed, owner=None, arch="x86_64", interpreter=None):
     facts = BinaryFacts(
         path, kind, arch, None, CodeFacts(tally), soname=soname, needed=needed, interpreter=interpreter
     )
-    return Binary(facts, owner or package(name.partition(".")[0]), DebugMatch())
+    return JoinedBinary(facts, owner or package(name.partition(".")[0]), DebugMatch())
 
 
 def reach_of(*binaries):

@@ -8,9 +8,9 @@ from unwind_audit.auditor.audit.gate import load_gatekeeper
 from unwind_audit.auditor.audit.gate.policies import MAX_EXTENDS, load_policy, shipped_policies
 from unwind_audit.errors import UsageError
 from unwind_audit.reports.model.recording import Outcomes
-from unwind_audit.unwind.architecture import Link, architectures
+from unwind_audit.unwind.architecture import ChainKind, architectures
 
-WALKABLE = [arch for arch in architectures() if arch.link is not Link.NONE]
+WALKABLE = [arch for arch in architectures() if arch.chain_kind is not ChainKind.NONE]
 FEDORA = {"x86_64", "aarch64", "riscv64"}
 ASKED = {
     "default": {arch.name for arch in WALKABLE if arch.word_size == 8},

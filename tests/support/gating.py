@@ -6,7 +6,7 @@ from unwind_audit.auditor.audit.gate import load_gatekeeper
 from unwind_audit.reports.formats import render
 from unwind_audit.reports.model import result as r
 from unwind_audit.rules.facts.code import CodeFacts, Offender, Offenders
-from unwind_audit.rules.facts.joined import Binary, DebugMatch
+from unwind_audit.rules.facts.joined import DebugMatch, JoinedBinary
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind
 from unwind_audit.unwind.verdicts.chain import Tally
 from unwind_audit.unwind.verdicts.function import Origin, Verdict
@@ -28,7 +28,7 @@ def package(*binaries, name="tool", arch=None, kind=PackageKind.RPM):
 
 
 def decide(*packages, policy="default", waivers=(), baseline=None, fail_on="error", recordings=(), inputs=()):
-    binaries = [Binary(facts, each, DebugMatch()) for each in packages for facts in each.binaries]
+    binaries = [JoinedBinary(facts, each, DebugMatch()) for each in packages for facts in each.binaries]
     return load_gatekeeper(policy, waivers, baseline, fail_on).decide(binaries, packages, recordings, inputs)
 
 

@@ -22,7 +22,7 @@ from support.elfwriter import (
 from unwind_audit.errors import MalformedInput
 from unwind_audit.unwind.elf.file import ET_EXEC, ET_REL
 from unwind_audit.unwind.elf.symbols import read_symbols
-from unwind_audit.unwind.verdicts.evidence import Witness
+from unwind_audit.unwind.verdicts.evidence import EvidenceFinder
 from unwind_audit.unwind.verdicts.judge import judge
 
 
@@ -80,7 +80,7 @@ def read_everything(data):
         elf = load(data)
         elf.build_id()
         judgement = judge(elf)
-        witness = Witness(judgement.isa, elf, None, read_symbols(elf))
+        evidence_finder = EvidenceFinder(judgement.isa, elf, None, read_symbols(elf))
         for function in judgement.functions:
-            witness.evidence(function)
+            evidence_finder.evidence(function)
         return judgement

@@ -15,7 +15,7 @@ from support.unwinding import SP, Listed, Process, at, mutations, stored_recordi
 from unwind_audit.auditor.replay.opening import open_recording
 from unwind_audit.errors import LimitExceeded, MalformedInput, OutputError, UnreadableInput
 from unwind_audit.unwind.blame.totals import walk_samples
-from unwind_audit.unwind.corpus.format import MAGIC, MAX_BLOCK_SIZE, Kind, RecordWriter, read_records
+from unwind_audit.unwind.corpus.format import MAGIC, MAX_BLOCK_SIZE, RecordKind, RecordWriter, read_records
 from unwind_audit.unwind.corpus.reader import Corpus
 from unwind_audit.unwind.corpus.writer import write_corpus
 from unwind_audit.unwind.perf.recording import RecordingInfo
@@ -57,7 +57,7 @@ def replayed(recording, find_module, variant=None):
 
     def described(site):
         function = site.function and (site.function.start, site.function.verdict, site.function.origin)
-        flags = (site.exact, site.is_stub, site.is_signal_trampoline, site.is_startup, site.from_code)
+        flags = (site.is_pc, site.is_stub, site.is_signal_trampoline, site.is_startup, site.from_code)
         return site.address, site.vaddr, site.name, function, flags
 
     locator, seen = Locator(find_module), []
@@ -81,7 +81,7 @@ def from_corpus(data, variant=None):
 def rewritten(records):
     out = io.BytesIO()
     writer = RecordWriter(out)
-    for kind, payload in [*records, (Kind.END, b"")]:
+    for kind, payload in [*records, (RecordKind.END, b"")]:
         writer.add(kind, payload)
     return out.getvalue()
 
@@ -162,7 +162,7 @@ def test_later_version_asks_for_an_upgrade():
 
 def test_unknown_records_and_keys_are_skipped():
     info = json.dumps(json.loads(RECORDS[0][1]) | {"new": 1}).encode()
-    assert from_corpus(rewritten([(Kind.INFO, info), (200, b"?"), *RECORDS[1:]])) == from_corpus(SMALL)
+    assert from_corpus(rewritten([(RecordKind.INFO, info), (200, b"?"), *RECORDS[1:]])) == from_corpus(SMALL)
 
 
 def test_block_that_expands_past_the_limit_is_refused():
@@ -180,7 +180,7 @@ def test_full_disk_is_an_error_of_ours():
 def test_damaged_record_with_a_right_checksum_raises_only_our_errors(data):
     index = data.draw(st.integers(0, len(RECORDS) - 1))
     kind, payload = RECORDS[index]
-    if kind == Kind.SAMPLE:
+    if kind == RecordKind.SAMPLE:
         payload = data.draw(mutations(payload))
     else:
         entry = json.loads(payload)

@@ -13,7 +13,7 @@ from unwind_audit.unwind.tables.cfi import debug_frame, eh_frame
 from unwind_audit.unwind.walks.convention import convention_of
 from unwind_audit.unwind.walks.reading import CodeReader
 from unwind_audit.unwind.walks.stop import Stop
-from unwind_audit.unwind.walks.symbolic_machine import Code
+from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes
 
 # A function that saves the link register in a frame of `size` bytes, calls, and returns.
 #   arch, code, link register, size, slot, offset of the return address
@@ -110,7 +110,7 @@ def test_code_gives_the_same_frame_as_the_compilers_table_after_every_call(data,
     convention, table = convention_of(of_elf(elf)), debug_frame(elf) or eh_frame(elf)
     listing = subprocess.check_output([needs.tool("objdump"), "-d", "--no-show-raw-insn", path], text=True)
     calls = re.findall(r"\t(?:blr?|blx|jalr?|bal)\t.*\n +(\w+):", listing)
-    reader, same, different = CodeReader(Code(elf), convention), 0, []
+    reader, same, different = CodeReader(ExecutableBytes(elf), convention), 0, []
     for vaddr in (int(after, 16) + 4 * target.startswith("mips") for after in calls):
         row, step = table.row_at(vaddr - 1), reader.by_epilogue(vaddr, False)
         if row and step and step.cfa_register == row.cfa_register:

@@ -60,7 +60,7 @@ def test_signal_on_a_first_instruction_is_looked_up_at_the_pc_also_from_the_cach
         walk = process.walk(at(1, 2), {0: at(2), 8 + 160: SP + 200, 8 + 168: at(1), 200: at(3, 2)})
         assert [site.name for site in walk.sites] == ["leaf", "restorer", "leaf", "root"]
         assert [site.is_signal_trampoline for site in walk.sites] == [False, True, False, False]
-        assert [site.exact for site in walk.sites] == [True, False, True, False]
+        assert [site.is_pc for site in walk.sites] == [True, False, True, False]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_undescribed_signal_trampoline_is_known_by_its_code(arch, code, link, pc
         walk = process.walk(pc, {pc_at: at(2, 4), sp_at: SP + 4096}, **{link: at(1)})
         assert addresses(walk) == frames
         assert walk.stack_pointers[-1] == SP + 4096
-        assert walk.sites[-2].from_code and walk.sites[-1].exact
+        assert walk.sites[-2].from_code and walk.sites[-1].is_pc
 
 
 @pytest.mark.parametrize(("offset", "stack"), [(0, [at(1, 2)]), (6, [at(1, 2)]), (11, [7, at(1, 2)])])

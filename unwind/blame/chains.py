@@ -6,8 +6,8 @@ from typing import Final
 
 from unwind_audit.unwind.blame.compare import Comparison
 from unwind_audit.unwind.blame.infer import infer, infer_beyond
-from unwind_audit.unwind.blame.judgement import Judged, missing
-from unwind_audit.unwind.blame.outcome import Cause, Outcome
+from unwind_audit.unwind.blame.judgement import SampleJudgement, missing
+from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.blame.own_frames import own_frames, reaches_start
 from unwind_audit.unwind.perf.sample import Sample
 from unwind_audit.unwind.walks.reference import ReferenceWalk, reference_walk
@@ -16,13 +16,13 @@ from unwind_audit.unwind.walks.stop import Stop
 from unwind_audit.unwind.walks.walker import Replay, Walker
 
 _WHY_THE_REFERENCE_ENDED: Final = {
-    Stop.OUTSIDE_CAPTURE: Cause.SHORT_DUMP,
-    Stop.MISSING_REGISTER: Cause.NO_REGISTER,
-    Stop.DEPTH_LIMIT: Cause.DEPTH_LIMIT,
+    Stop.OUTSIDE_CAPTURE: Obstacle.SHORT_DUMP,
+    Stop.MISSING_REGISTER: Obstacle.NO_REGISTER,
+    Stop.DEPTH_LIMIT: Obstacle.DEPTH_LIMIT,
 }
 
 
-class Chains:
+class SampleStacks:
     """`recorded` is what the kernel wrote, `replay` our copy of its walk, `reference` the true stack."""
 
     def __init__(
@@ -53,43 +53,45 @@ class Chains:
     def sites(self, chain: list[int]) -> list[Site]:
         return [self.locator.site(self.sample, address, index == 0) for index, address in enumerate(chain)]
 
-    def judge(self) -> Judged:
+    def judge(self) -> SampleJudgement:
         if self.sample.arch is None:
-            return Judged().inconclusive(Cause.UNKNOWN_ARCHITECTURE)
+            return SampleJudgement().inconclusive(Obstacle.UNKNOWN_ARCHITECTURE)
         if self.walker is None:
-            return Judged().inconclusive(Cause.NO_WALKER)
+            return SampleJudgement().inconclusive(Obstacle.NO_WALKER)
         chain = self.kernel_chain()
         if self.basis == "inferred":
             return infer(self.sites(chain), self.walker, self._at_limit(chain))
         return self._against_reference(self.walker, self.replay, chain if self.basis == "recorded" else None)
 
-    def judge_replay(self, walker: Walker) -> Judged:
+    def judge_replay(self, walker: Walker) -> SampleJudgement:
         """The judgement had this variant of the walker made the chain."""
         return self._against_reference(walker, walker.replay(self.sample), None)
 
     def _at_limit(self, chain: list[int]) -> bool:
         return len(chain) >= self.sample.max_user_entries
 
-    def _against_reference(self, walker: Walker, replay: Replay | None, recorded: list[int] | None) -> Judged:
+    def _against_reference(
+        self, walker: Walker, replay: Replay | None, recorded: list[int] | None
+    ) -> SampleJudgement:
         reference = self.reference
         if replay is None or reference is None or not reference.sites:
-            return Judged().inconclusive(Cause.NO_CHAIN)
+            return SampleJudgement().inconclusive(Obstacle.NO_CHAIN)
         if not recorded and replay.stop is Stop.MISSING_REGISTER:
-            return Judged().inconclusive(Cause.NO_REGISTER)
+            return SampleJudgement().inconclusive(Obstacle.NO_REGISTER)
         whole = reference.stop is Stop.OUTERMOST or reaches_start(reference.sites)
         count = own_frames(reference.sites, whole)
         if not count:
-            return Judged().inconclusive(Cause.START_UP)
+            return SampleJudgement().inconclusive(Obstacle.START_UP)
         chain = [self.locator.clean(self.sample, address) for address in recorded or replay.chain]
         comparison = Comparison(chain, reference, count, walker, replay.dump)
         left_dump = not recorded and replay.stop is Stop.OUTSIDE_CAPTURE
         too_deep = count > self.sample.max_user_entries or (self._at_limit(chain) and not comparison.derails)
         if too_deep and not comparison.reaches:
-            comparison.judged.obstruct(Cause.DEPTH_LIMIT)
+            comparison.judgement.note_obstacle(Obstacle.DEPTH_LIMIT)
         if whole:
-            comparison.judged.own_frames = count
+            comparison.judgement.own_frames = count
             if comparison.reaches:
-                comparison.judged.own_entries = _position(chain, reference.sites[count - 1].address) + 1
+                comparison.judgement.own_entries = _position(chain, reference.sites[count - 1].address) + 1
             return _whole(comparison, left_dump)
         return self._partial(comparison, reference, chain, walker, left_dump)
 
@@ -100,35 +102,35 @@ class Chains:
         chain: list[int],
         walker: Walker,
         left_dump: bool,
-    ) -> Judged:
+    ) -> SampleJudgement:
         """The reference ended early. A fault can still be proved, but soundness cannot."""
-        judged = comparison.judged
+        judgement = comparison.judgement
         last = reference.sites[len(reference.sites) - 1]
-        cause = missing(last) or _WHY_THE_REFERENCE_ENDED.get(reference.stop, Cause.NO_TABLE)
+        cause = missing(last) or _WHY_THE_REFERENCE_ENDED.get(reference.stop, Obstacle.NO_TABLE)
         beyond = chain[_position(chain, last.address) + 1 :] if comparison.reaches else []
         sites = [self.locator.site(self.sample, address, False) for address in beyond]
-        breaks = infer_beyond(judged, sites if last.exact else [last, *sites], walker)
-        if not judged.blockers and judged.obstacle is None:
-            return Judged().inconclusive(cause)
+        breaks = infer_beyond(judgement, sites if last.is_pc else [last, *sites], walker)
+        if not judgement.blockers and judgement.obstacle is None:
+            return SampleJudgement().inconclusive(cause)
         if last.module is None:  # Nothing is known of its flags, so no rebuild is known to help.
-            judged.obstruct(cause)
-        judged.question(cause)
+            judgement.note_obstacle(cause)
+        judgement.note_doubt(cause)
         ended = not left_dump and not comparison.reaches and len(chain) <= comparison.furthest + 1
-        judged.outcome = Outcome.BROKEN if breaks or ended or comparison.derails else Outcome.GAPS
-        return judged
+        judgement.outcome = Outcome.BROKEN if breaks or ended or comparison.derails else Outcome.GAPS
+        return judgement
 
 
-def _whole(comparison: Comparison, left_dump: bool) -> Judged:
-    judged = comparison.settle()
-    if judged.outcome is Outcome.BROKEN:
+def _whole(comparison: Comparison, left_dump: bool) -> SampleJudgement:
+    judgement = comparison.settle()
+    if judgement.outcome is Outcome.BROKEN:
         by_design = comparison.outermost_lost_by_design()
         if by_design is not None:
-            judged.obstruct(by_design)
-        elif not judged.blockers and judged.obstacle is None:
+            judgement.note_obstacle(by_design)
+        elif not judgement.blockers and judgement.obstacle is None:
             if left_dump:
-                return Judged().inconclusive(Cause.SHORT_DUMP)
-            judged.obstruct(Cause.UNEXPLAINED)
-    return judged
+                return SampleJudgement().inconclusive(Obstacle.SHORT_DUMP)
+            judgement.note_obstacle(Obstacle.UNEXPLAINED)
+    return judgement
 
 
 def _position(chain: list[int], address: int) -> int:

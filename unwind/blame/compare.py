@@ -9,8 +9,8 @@ is how a sample comes to list all of its blockers and not just the first.
 
 from typing import Final
 
-from unwind_audit.unwind.blame.judgement import Judged, beyond_flags, lacks, verdict_of
-from unwind_audit.unwind.blame.outcome import Cause, Outcome
+from unwind_audit.unwind.blame.judgement import SampleJudgement, beyond_flags, lacks, verdict_of
+from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.verdicts.function import Verdict
 from unwind_audit.unwind.walks.reference import ReferenceWalk
 from unwind_audit.unwind.walks.sites import Site
@@ -28,7 +28,7 @@ class Comparison:
     def __init__(
         self, chain: list[int], reference: ReferenceWalk, count: int, walker: Walker, dump: Dump
     ) -> None:
-        self.judged = Judged()
+        self.judgement = SampleJudgement()
         self.derails = False  # A frame sends the walker astray for good.
         self.furthest = 0  # The outermost compared frame that the chain has.
         self._sites = reference.sites
@@ -42,35 +42,37 @@ class Comparison:
             self.furthest = count - 1
             return
         self._find_lost(chain)
-        if self.judged.lost:
+        if self.judgement.lost:
             for index in range(count - 1):
                 self._examine(index)
-        self.judged.mar(Cause.WALKER)
+        self.judgement.note_inexact(Obstacle.WALKER)
 
     @property
     def reaches(self) -> bool:
         return self.furthest == self._count - 1
 
-    def settle(self) -> Judged:
+    def settle(self) -> SampleJudgement:
         """The outcome, given that the compared frames are the whole stack."""
-        judged = self.judged
+        judgement = self.judgement
         if self.equal:
-            judged.outcome = Outcome.EXACT
+            judgement.outcome = Outcome.EXACT
         elif not self.reaches:
-            judged.outcome = Outcome.BROKEN
+            judgement.outcome = Outcome.BROKEN
         else:
-            judged.outcome = Outcome.GAPS if judged.blockers or judged.obstacle is not None else Outcome.NEAR
-        return judged
+            judgement.outcome = (
+                Outcome.GAPS if judgement.blockers or judgement.obstacle is not None else Outcome.NEAR
+            )
+        return judgement
 
-    def outermost_lost_by_design(self) -> Cause | None:
+    def outermost_lost_by_design(self) -> Obstacle | None:
         """The kind of frame that hides the outermost one whatever the flags, if one does."""
         if self.reaches:
             return None
         below = self._sites[self._count - 2]
         if below.is_signal_trampoline:
-            return Cause.SIGNAL
-        if below.exact and not lacks(below) and self._link(self._count - 2) == _FRAMELESS:
-            return Cause.LEAF
+            return Obstacle.SIGNAL
+        if below.is_pc and not lacks(below) and self._link(self._count - 2) == _FRAMELESS:
+            return Obstacle.LEAF
         return None
 
     def _find_lost(self, chain: list[int]) -> None:
@@ -79,7 +81,7 @@ class Comparison:
         for entry in range(1, len(chain)):
             if last or entry == 1 or chain[entry] != chain[entry - 1]:  # Garbage often repeats to the limit.
                 last = self._claim(chain[entry], last)
-        self.judged.lost = [index for index in range(1, self._count) if self._is_lost[index]]
+        self.judgement.lost = [index for index in range(1, self._count) if self._is_lost[index]]
 
     def _claim(self, address: int, after: int) -> int:
         """Marks the next frame with this address as seen, and returns its position, or 0 if there is none.
@@ -110,19 +112,19 @@ class Comparison:
         site = self._sites[index]
         if site.is_signal_trampoline:
             self._examine_trampoline(index)
-        elif site.exact:
+        elif site.is_pc:
             self._examine_interrupted(index, site)
         elif verdict_of(site) is not Verdict.KEEPS:
             self._examine_caller(index, site)
 
     def _examine_trampoline(self, index: int) -> None:
-        self.judged.mar(Cause.SIGNAL)
+        self.judgement.note_inexact(Obstacle.SIGNAL)
         if not self._walker.may_stop_at_signals or self.furthest > index:
             return
         if self.derails:
-            self.judged.question(Cause.SIGNAL)
+            self.judgement.note_doubt(Obstacle.SIGNAL)
         else:
-            self._stop_for_good(Cause.SIGNAL)
+            self._stop_for_good(Obstacle.SIGNAL)
 
     def _examine_interrupted(self, index: int, site: Site) -> None:
         """A frame that can be anywhere in its function: the sampled one, or one that a signal stopped."""
@@ -136,14 +138,14 @@ class Comparison:
         )
         unflagged_leaf = verdict is not Verdict.KEEPS and not site.is_stub and not site.is_flagged
         if cause is None and (lacks(site) or (derails and unflagged_leaf)):
-            self.judged.block(site)
+            self.judgement.block(site)
             self.derails = self.derails or derails
         elif derails and not self.reaches:
-            self._stop_for_good(Cause.LEAF if cause is None else cause)
+            self._stop_for_good(Obstacle.LEAF if cause is None else cause)
         else:
-            self.judged.mar(Cause.LEAF)
+            self.judgement.note_inexact(Obstacle.LEAF)
         if self._walker.may_stop_in_leaves and verdict is Verdict.LEAF and unflagged_leaf:
-            self.judged.question(Cause.LEAF)
+            self.judgement.note_doubt(Obstacle.LEAF)
 
     def _examine_caller(self, index: int, site: Site) -> None:
         link = self._link(index)
@@ -154,14 +156,14 @@ class Comparison:
             return
         cause = beyond_flags(site, self._walker)
         if cause is None:
-            self.judged.block(site)
+            self.judgement.block(site)
         elif loses:
-            self.judged.obstruct(cause)
+            self.judgement.note_obstacle(cause)
         if link == _DERAILS or (link == _UNKNOWN and verdict_of(site) is Verdict.BREAKS):
             self.derails = self.derails or self.furthest <= index
 
-    def _stop_for_good(self, cause: Cause) -> None:
-        self.judged.obstruct(cause)
+    def _stop_for_good(self, cause: Obstacle) -> None:
+        self.judgement.note_obstacle(cause)
         self.derails = True
 
 

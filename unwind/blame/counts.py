@@ -2,15 +2,15 @@
 
 # Hot: compiled by mypyc.
 
-from unwind_audit.unwind.blame.judgement import Judged
-from unwind_audit.unwind.blame.outcome import Cause, Outcome
+from unwind_audit.unwind.blame.judgement import SampleJudgement
+from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.blame.plan import Repairs
 from unwind_audit.unwind.verdicts.function import Function
 from unwind_audit.unwind.walks.module import Module
 from unwind_audit.unwind.walks.sites import Site
 
 
-class Culprit:
+class BlamedCode:
     """A function, or a module's code outside any known function, that loses frames."""
 
     def __init__(self, site: Site, source: str) -> None:
@@ -20,35 +20,35 @@ class Culprit:
         self.last_sample = 0  # So that recursion counts once.
 
 
-class Ledger:
+class OutcomeCounts:
     def __init__(self) -> None:
         self.samples = 0
         self.outcomes: dict[Outcome, int] = {}
         self.blamed: dict[frozenset[str], int] = {}  # Samples by their blockers' source packages.
-        self.culprits: dict[Function | Module, Culprit] = {}
-        self.inconclusive: dict[Cause, int] = {}
-        self.unsound: dict[Cause, int] = {}  # What would still spoil samples, or may, with all rebuilt.
-        self.inexact: dict[Cause, int] = {}
+        self.culprits: dict[Function | Module, BlamedCode] = {}
+        self.inconclusive: dict[Obstacle, int] = {}
+        self.unsound: dict[Obstacle, int] = {}  # What would still spoil samples, or may, with all rebuilt.
+        self.inexact: dict[Obstacle, int] = {}
         self._certain: dict[frozenset[str], int] = {}
         self._doubtful: dict[frozenset[str], int] = {}
 
-    def add(self, judged: Judged) -> None:
+    def add(self, judgement: SampleJudgement) -> None:
         self.samples += 1
-        outcome = judged.outcome
+        outcome = judgement.outcome
         self.outcomes[outcome] = self.outcomes.get(outcome, 0) + 1
         if outcome is Outcome.EXACT:
             return
         if outcome is Outcome.NEAR:
-            _count(self.inexact, judged.blemish)
+            _count(self.inexact, judgement.inexact_because)
             return
         if outcome is Outcome.INCONCLUSIVE:
-            _count(self.inconclusive, judged.obstacle)
-        _count(self.unsound, judged.doubt if judged.obstacle is None else judged.obstacle)
-        if judged.blockers:
-            sources = self._blame(judged.blockers)
+            _count(self.inconclusive, judgement.obstacle)
+        _count(self.unsound, judgement.doubt if judgement.obstacle is None else judgement.obstacle)
+        if judgement.blockers:
+            sources = self._blame(judgement.blockers)
             self.blamed[sources] = self.blamed.get(sources, 0) + 1
-            if judged.obstacle is None:
-                repairs = self._certain if judged.doubt is None else self._doubtful
+            if judgement.obstacle is None:
+                repairs = self._certain if judgement.doubt is None else self._doubtful
                 repairs[sources] = repairs.get(sources, 0) + 1
 
     def repairs(self) -> Repairs:
@@ -65,7 +65,7 @@ class Ledger:
             key = module if site.function is None else site.function
             culprit = self.culprits.get(key)
             if culprit is None:
-                culprit = self.culprits[key] = Culprit(site, module.identity.source)
+                culprit = self.culprits[key] = BlamedCode(site, module.identity.source)
             if culprit.last_sample != self.samples:
                 culprit.last_sample = self.samples
                 culprit.samples += 1
@@ -75,6 +75,6 @@ class Ledger:
         return frozenset(sources)
 
 
-def _count(counts: dict[Cause, int], cause: Cause | None) -> None:
+def _count(counts: dict[Obstacle, int], cause: Obstacle | None) -> None:
     if cause is not None:
         counts[cause] = counts.get(cause, 0) + 1

@@ -4,8 +4,8 @@
 
 from typing import Final
 
-from unwind_audit.unwind.blame.chains import Chains
-from unwind_audit.unwind.blame.judgement import Judged
+from unwind_audit.unwind.blame.chains import SampleStacks
+from unwind_audit.unwind.blame.judgement import SampleJudgement
 from unwind_audit.unwind.verdicts.function import Function
 from unwind_audit.unwind.walks.sites import Site
 
@@ -15,7 +15,7 @@ MAX_DISTINCT_STACKS: Final = 20_000
 Key = tuple[tuple[int, ...], ...]
 
 
-class Stack:
+class MergedStack:
     def __init__(self, key: Key, lost: list[int]) -> None:
         self.key = key
         self.lost = lost  # Positions in the reference.
@@ -24,26 +24,26 @@ class Stack:
 
 class Stacks:
     def __init__(self) -> None:
-        self._stacks: dict[Key, Stack] = {}
+        self._stacks: dict[Key, MergedStack] = {}
         self.frames: list[Site] = []  # A site of each frame number.
         self._numbers: dict[Function | str, int] = {}
 
-    def add(self, chains: Chains, judged: Judged) -> None:
+    def add(self, chains: SampleStacks, judgement: SampleJudgement) -> None:
         chain = chains.kernel_chain()
         walked = [] if chains.reference is None or chains.basis == "inferred" else chains.reference.sites
-        if judged.own_frames:
-            walked = walked[: judged.own_frames]
-        if judged.own_entries:
-            chain = chain[: judged.own_entries]
+        if judgement.own_frames:
+            walked = walked[: judgement.own_frames]
+        if judgement.own_entries:
+            chain = chain[: judgement.own_entries]
         key = (self._kernel_numbers(chains.sites(chain)), self._frame_numbers(walked))
         stack = self._stacks.get(key)
         if stack is None:
             if len(self._stacks) == MAX_DISTINCT_STACKS:
                 self._stacks = {kept.key: kept for kept in self.most_common()[: MAX_DISTINCT_STACKS // 2]}
-            stack = self._stacks[key] = Stack(key, judged.lost)
+            stack = self._stacks[key] = MergedStack(key, judgement.lost)
         stack.samples += 1
 
-    def most_common(self) -> list[Stack]:
+    def most_common(self) -> list[MergedStack]:
         return sorted(self._stacks.values(), key=lambda stack: -stack.samples)
 
     def _kernel_numbers(self, sites: list[Site]) -> tuple[int, ...]:

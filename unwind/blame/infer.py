@@ -5,62 +5,62 @@ This is inference. A function that the chain skipped cannot be seen, and neither
 
 # Hot: compiled by mypyc.
 
-from unwind_audit.unwind.blame.judgement import Judged, beyond_flags, lacks, missing, verdict_of
-from unwind_audit.unwind.blame.outcome import Cause, Outcome
+from unwind_audit.unwind.blame.judgement import SampleJudgement, beyond_flags, lacks, missing, verdict_of
+from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.blame.own_frames import is_main, own_frames
 from unwind_audit.unwind.verdicts.function import Verdict
 from unwind_audit.unwind.walks.sites import Site
 from unwind_audit.unwind.walks.walker import Walker
 
 
-def infer(chain: list[Site], walker: Walker, cut_by_limit: bool) -> Judged:
-    judged = Judged()
+def infer(chain: list[Site], walker: Walker, cut_by_limit: bool) -> SampleJudgement:
+    judgement = SampleJudgement()
     entries = len(chain)
     chain = _without_noise(chain, walker)
     end = _end_of_trust(chain, walker)
     reaches = end > 0 and (chain[end - 1].is_startup or is_main(chain[end - 1]))
     own = own_frames(chain[:end], reaches)
     if not own:
-        return judged.inconclusive(Cause.START_UP if reaches else Cause.NO_MODULE)
+        return judgement.inconclusive(Obstacle.START_UP if reaches else Obstacle.NO_MODULE)
     # The outermost frame's own record leads only to start-up frames.
-    blame_lacking(judged, chain[: own - 1 if reaches else own], walker)
+    blame_lacking(judgement, chain[: own - 1 if reaches else own], walker)
     if not reaches:
-        return _cut_short(judged, chain[:own], walker, cut_by_limit)
-    judged.own_entries = own + entries - len(chain)
-    if judged.blockers or judged.obstacle is not None:
-        judged.outcome = Outcome.GAPS
-        return judged
+        return _cut_short(judgement, chain[:own], walker, cut_by_limit)
+    judgement.own_entries = own + entries - len(chain)
+    if judgement.blockers or judgement.obstacle is not None:
+        judgement.outcome = Outcome.GAPS
+        return judgement
     for site in chain[:own]:
         if cause := missing(site):
-            return judged.inconclusive(cause)
+            return judgement.inconclusive(cause)
         if site.is_signal_trampoline:
-            judged.mar(Cause.SIGNAL)
+            judgement.note_inexact(Obstacle.SIGNAL)
     if own > 1 and verdict_of(chain[0]) is not Verdict.KEEPS:
-        judged.mar(Cause.LEAF)
+        judgement.note_inexact(Obstacle.LEAF)
     if walker.second_entry_is_guess:
-        judged.mar(Cause.WALKER)
-    judged.outcome = Outcome.EXACT if judged.blemish is None else Outcome.NEAR
-    return judged
+        judgement.note_inexact(Obstacle.WALKER)
+    judgement.outcome = Outcome.EXACT if judgement.inexact_because is None else Outcome.NEAR
+    return judgement
 
 
-def infer_beyond(judged: Judged, chain: list[Site], walker: Walker) -> bool:
+def infer_beyond(judgement: SampleJudgement, chain: list[Site], walker: Walker) -> bool:
     """Adds the faults in the part of a chain that the reference did not reach. True if the chain breaks."""
     end = _end_of_trust(chain, walker)
     if end and (chain[end - 1].is_startup or is_main(chain[end - 1])):
-        blame_lacking(judged, chain[: max(own_frames(chain[:end], True) - 1, 0)], walker)
+        blame_lacking(judgement, chain[: max(own_frames(chain[:end], True) - 1, 0)], walker)
         return False
-    blame_lacking(judged, chain[:end], walker)
+    blame_lacking(judgement, chain[:end], walker)
     return end > 0 and verdict_of(chain[end - 1]) is Verdict.BREAKS
 
 
-def blame_lacking(judged: Judged, sites: list[Site], walker: Walker) -> None:
+def blame_lacking(judgement: SampleJudgement, sites: list[Site], walker: Walker) -> None:
     for site in sites:
         if lacks(site) and not site.is_signal_trampoline:
             cause = beyond_flags(site, walker)
             if cause is None:
-                judged.block(site)
+                judgement.block(site)
             else:
-                judged.obstruct(cause)
+                judgement.note_obstacle(cause)
 
 
 def _without_noise(chain: list[Site], walker: Walker) -> list[Site]:
@@ -100,30 +100,34 @@ def _ends_chain(chain: list[Site], index: int, walker: Walker) -> bool:
     return index > 0 and beyond_flags(site, walker) is None and not site.is_signal_trampoline
 
 
-def _cut_short(judged: Judged, chain: list[Site], walker: Walker, cut_by_limit: bool) -> Judged:
+def _cut_short(
+    judgement: SampleJudgement, chain: list[Site], walker: Walker, cut_by_limit: bool
+) -> SampleJudgement:
     last = chain[len(chain) - 1]
-    judged.outcome = Outcome.BROKEN
-    judged.question(Cause.UNSEEN)
+    judgement.outcome = Outcome.BROKEN
+    judgement.note_doubt(Obstacle.UNSEEN)
     if verdict_of(last) is Verdict.BREAKS and not last.is_signal_trampoline:
-        return judged
+        return judgement
     if cut_by_limit:
-        judged.obstruct(Cause.DEPTH_LIMIT)
+        judgement.note_obstacle(Obstacle.DEPTH_LIMIT)
     elif last.is_signal_trampoline:
-        judged.obstruct(Cause.SIGNAL)
+        judgement.note_obstacle(Obstacle.SIGNAL)
     elif cause := missing(last):
-        if not judged.blockers:
-            return judged.inconclusive(cause)
-        judged.obstruct(cause)
-    elif not judged.blockers:
-        _blame_sampled_leaf(judged, chain, walker)
-    return judged
+        if not judgement.blockers:
+            return judgement.inconclusive(cause)
+        judgement.note_obstacle(cause)
+    elif not judgement.blockers:
+        _blame_sampled_leaf(judgement, chain, walker)
+    return judgement
 
 
-def _blame_sampled_leaf(judged: Judged, chain: list[Site], walker: Walker) -> None:
+def _blame_sampled_leaf(judgement: SampleJudgement, chain: list[Site], walker: Walker) -> None:
     """A chain that ends at once was ended by the sampled leaf, or by the caller that the leaf hides."""
     leaf = chain[0]
     at_once = len(chain) <= (2 if walker.second_entry_is_guess else 1)
     if at_once and not leaf.is_flagged and beyond_flags(leaf, walker) is None:
-        judged.block(leaf)
+        judgement.block(leaf)
     else:
-        judged.obstruct(Cause.LEAF if at_once and walker.may_stop_in_leaves else Cause.UNEXPLAINED)
+        judgement.note_obstacle(
+            Obstacle.LEAF if at_once and walker.may_stop_in_leaves else Obstacle.UNEXPLAINED
+        )

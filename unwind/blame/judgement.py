@@ -2,44 +2,44 @@
 
 # Hot: compiled by mypyc.
 
-from unwind_audit.unwind.blame.outcome import Cause, Outcome
+from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.verdicts.function import Origin, Verdict
 from unwind_audit.unwind.walks.sites import Site
 from unwind_audit.unwind.walks.walker import Walker
 
 
-class Judged:
+class SampleJudgement:
     def __init__(self) -> None:
         self.outcome = Outcome.EXACT
         self.blockers: list[Site] = []  # Code that loses frames and that a rebuild would repair.
-        self.obstacle: Cause | None = None  # The sample is not sound, and no rebuild would make it so.
-        self.doubt: Cause | None = None  # Rebuilding the blockers may not be enough.
-        self.blemish: Cause | None = None  # Why a sound sample is not exact.
+        self.obstacle: Obstacle | None = None  # The sample is not sound, and no rebuild would make it so.
+        self.doubt: Obstacle | None = None  # Rebuilding the blockers may not be enough.
+        self.inexact_because: Obstacle | None = None  # Why a sound sample is not exact.
         self.lost: list[int] = []  # Positions in the reference that the kernel's chain lacks.
         self.own_frames = 0  # How much of the reference lies inside start-up code, where that is known.
         self.own_entries = 0  # The same for the kernel's chain.
 
-    def inconclusive(self, cause: Cause) -> "Judged":
+    def inconclusive(self, cause: Obstacle) -> "SampleJudgement":
         self.outcome = Outcome.INCONCLUSIVE
         self.obstacle = cause
         return self
 
-    def obstruct(self, cause: Cause) -> None:
+    def note_obstacle(self, cause: Obstacle) -> None:
         if self.obstacle is None:
             self.obstacle = cause
 
-    def question(self, cause: Cause) -> None:
+    def note_doubt(self, cause: Obstacle) -> None:
         if self.doubt is None:
             self.doubt = cause
 
-    def mar(self, cause: Cause) -> None:
-        if self.blemish is None:
-            self.blemish = cause
+    def note_inexact(self, cause: Obstacle) -> None:
+        if self.inexact_because is None:
+            self.inexact_because = cause
 
     def block(self, site: Site) -> None:
         self.blockers.append(site)
         if site.is_flagged:  # Then this function escapes the flag for a reason of its own.
-            self.question(Cause.ASSEMBLY)
+            self.note_doubt(Obstacle.ASSEMBLY)
 
 
 def verdict_of(site: Site) -> Verdict:
@@ -52,20 +52,20 @@ def lacks(site: Site) -> bool:
     return function is not None and function.lacks
 
 
-def missing(site: Site) -> Cause | None:
+def missing(site: Site) -> Obstacle | None:
     """Why we have no binary for this address, if we have none."""
     if site.module is not None:
         return None
-    return Cause.GENERATED if site.is_generated else Cause.NO_MODULE
+    return Obstacle.GENERATED if site.is_generated else Obstacle.NO_MODULE
 
 
-def beyond_flags(site: Site, walker: Walker) -> Cause | None:
+def beyond_flags(site: Site, walker: Walker) -> Obstacle | None:
     """Why no build flag would change this code, if none would."""
     if site.module is None:
         return missing(site)
     if site.in_vdso:
-        return Cause.VDSO
+        return Obstacle.VDSO
     function = site.function
     if not walker.needs_flags or (function is not None and function.origin is not Origin.COMPILED):
-        return Cause.ASSEMBLY
+        return Obstacle.ASSEMBLY
     return None

@@ -13,7 +13,7 @@ class Outcome(StrEnum):
     INCONCLUSIVE = "inconclusive"
 
 
-class Cause(StrEnum):
+class Obstacle(StrEnum):
     """A reason, other than a missing flag, for a sample not to be `exact`. No rebuild removes it."""
 
     LEAF = "leaf"
@@ -37,21 +37,21 @@ class Cause(StrEnum):
 
 
 TITLES = {
-    Cause.LEAF: "leaves, prologues and stubs",
-    Cause.SIGNAL: "signal frames",
-    Cause.ASSEMBLY: "assembly and toolchain code",
-    Cause.GENERATED: "JIT code",
-    Cause.VDSO: "the kernel's vDSO",
-    Cause.WALKER: "the kernel's walker",
-    Cause.DEPTH_LIMIT: "the kernel's limit on depth",
-    Cause.UNEXPLAINED: "chains that end for no visible reason",
-    Cause.UNSEEN: "frames past a break, which only stack dumps show",
-    Cause.START_UP: "process or thread start-up",
-    Cause.SHORT_DUMP: "stack dumps that are too short",
-    Cause.NO_CHAIN: "no user call chain or registers recorded",
-    Cause.NO_REGISTER: "registers that were not recorded",
-    Cause.NO_MODULE: "binaries that were not found",
-    Cause.NO_TABLE: "code without a usable unwind table",
-    Cause.NO_WALKER: "no user-stack walker in this kernel",
-    Cause.UNKNOWN_ARCHITECTURE: "an unknown architecture",
+    Obstacle.LEAF: "leaves, prologues and stubs",
+    Obstacle.SIGNAL: "signal frames",
+    Obstacle.ASSEMBLY: "assembly and toolchain code",
+    Obstacle.GENERATED: "JIT code",
+    Obstacle.VDSO: "the kernel's vDSO",
+    Obstacle.WALKER: "the kernel's walker",
+    Obstacle.DEPTH_LIMIT: "the kernel's limit on depth",
+    Obstacle.UNEXPLAINED: "chains that end for no visible reason",
+    Obstacle.UNSEEN: "frames past a break, which only stack dumps show",
+    Obstacle.START_UP: "process or thread start-up",
+    Obstacle.SHORT_DUMP: "stack dumps that are too short",
+    Obstacle.NO_CHAIN: "no user call chain or registers recorded",
+    Obstacle.NO_REGISTER: "registers that were not recorded",
+    Obstacle.NO_MODULE: "binaries that were not found",
+    Obstacle.NO_TABLE: "code without a usable unwind table",
+    Obstacle.NO_WALKER: "no user-stack walker in this kernel",
+    Obstacle.UNKNOWN_ARCHITECTURE: "an unknown architecture",
 }

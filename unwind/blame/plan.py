@@ -9,7 +9,7 @@ _MAX_CANDIDATES = 200  # Sets of blockers tried at each step, the most frequent 
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class Rebuild:
     rebuild: tuple[str, ...]
     sound_low: int
     sound_high: int
@@ -23,16 +23,16 @@ class Repairs:
     certain: Mapping[frozenset[str], int]
     doubtful: Mapping[frozenset[str], int]  # Something unseen, or a quirk, may still spoil these.
 
-    def estimate(self, rebuild: Iterable[str]) -> Step:
+    def estimate(self, rebuild: Iterable[str]) -> Rebuild:
         names = tuple(dict.fromkeys(rebuild))
         rebuilt = frozenset(names)
         low = self.sound + _repaired(self.certain, rebuilt)
-        return Step(names, low, low + _repaired(self.doubtful, rebuilt))
+        return Rebuild(names, low, low + _repaired(self.doubtful, rebuilt))
 
-    def ceiling(self) -> Step:
+    def ceiling(self) -> Rebuild:
         return self.estimate(sorted(frozenset().union(*self.certain, *self.doubtful)))
 
-    def plan(self) -> list[Step]:
+    def plan(self) -> list[Rebuild]:
         """Greedy over sets: each step adds the blockers that repair most samples per package rebuilt.
 
         Trying whole sets finds the pair of libraries that gains nothing until both are rebuilt.
@@ -40,7 +40,7 @@ class Repairs:
         waiting = Counter({blockers: 2 * samples for blockers, samples in self.certain.items()})
         waiting.update(self.doubtful)  # At half the weight.
         rebuild: list[str] = []
-        steps: list[Step] = []
+        steps: list[Rebuild] = []
         while waiting and len(steps) < MAX_STEPS:
             candidates = sorted(waiting, key=lambda names: (-waiting[names] / len(names), sorted(names)))
             best = max(candidates[:_MAX_CANDIDATES], key=lambda names: _repaired(waiting, names) / len(names))

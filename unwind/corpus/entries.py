@@ -8,11 +8,11 @@ from typing import Self, TypeVar
 import cattrs
 
 from unwind_audit.unwind.corpus.format import damaged
-from unwind_audit.unwind.tables.cfi import Rule
+from unwind_audit.unwind.tables.cfi import RegisterRule
 from unwind_audit.unwind.tables.step import Step
 from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk, Verdict
-from unwind_audit.unwind.walks.address_info import Place
+from unwind_audit.unwind.walks.address_info import AddressInfo
 from unwind_audit.unwind.walks.stop import Stop
 
 _CONVERTER = cattrs.Converter(omit_if_default=True, detailed_validation=False)
@@ -135,7 +135,10 @@ class StepEntry:
         )
 
     def restore(self) -> Step:
-        rules = {register: Rule(kind, value, expression) for register, kind, value, expression in self.rules}
+        rules = {
+            register: RegisterRule(kind, value, expression)
+            for register, kind, value, expression in self.rules
+        }
         step = Step(self.cfa_register, self.cfa_offset, self.return_column, rules)
         step.cfa_expression, step.signal_frame = self.cfa_expression, self.signal_frame
         step.from_code = self.from_code
@@ -157,12 +160,12 @@ class PlaceEntry:
     follows_call: bool = True
 
     @classmethod
-    def of(cls, module: int, vaddr: int, kind: str, place: Place) -> Self:
+    def of(cls, module: int, vaddr: int, kind: str, place: AddressInfo) -> Self:
         step = StepEntry.of(place.step) if place.step else None
         return cls(module, vaddr, kind, step, place.stop, place.is_stub, place.doubtful, place.follows_call)
 
-    def restore(self) -> Place:
-        place = Place(_shared_step(self.step) if self.step else None, self.stop)
+    def restore(self) -> AddressInfo:
+        place = AddressInfo(_shared_step(self.step) if self.step else None, self.stop)
         place.is_stub, place.doubtful, place.follows_call = self.is_stub, self.doubtful, self.follows_call
         return place
 
@@ -176,5 +179,5 @@ class SpaceEntry:
     added: list[tuple[int, int, int, str, str | None]] = field(default_factory=list)  # As in Mapping.
 
 
-def place_kind(exact: bool) -> str:
-    return "pc" if exact else "return"
+def place_kind(is_pc: bool) -> str:
+    return "pc" if is_pc else "return"

@@ -21,7 +21,7 @@ _RECORD: Final = struct.Struct("<BI")  # kind, size
 _DAMAGE_HINT: Final = "copy the corpus again, or pack the recording again"
 
 
-class Kind(IntEnum):
+class RecordKind(IntEnum):
     INFO = 1
     MODULE = 2
     FUNCTION = 3
@@ -45,14 +45,14 @@ class RecordWriter:
         self._checksum = zlib.crc32(header)
         self._write(header)
 
-    def add(self, kind: Kind, payload: bytes) -> None:
+    def add(self, kind: RecordKind, payload: bytes) -> None:
         if len(payload) > MAX_BLOCK_SIZE - 2 * _BLOCK_SIZE:
             raise LimitExceeded(
                 f"a {kind.name.lower()} record of {len(payload):,} bytes is too large to pack"
             )
         self._block += _RECORD.pack(kind, len(payload))
         self._block += payload
-        if len(self._block) >= _BLOCK_SIZE or kind is Kind.END:
+        if len(self._block) >= _BLOCK_SIZE or kind is RecordKind.END:
             data = zstd.compress(self._block, _LEVEL)
             self._checksum = zlib.crc32(data, self._checksum)
             self._write(_BLOCK.pack(len(data), self._checksum) + data)
@@ -86,7 +86,7 @@ def read_records(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
         if checksum != expected:
             raise damaged("a block does not match its checksum")
         for kind, payload in _records_of(_expand(data)):
-            if kind == Kind.END:
+            if kind == RecordKind.END:
                 if _read(file, 1):
                     raise damaged("there is more after its end")
                 return

@@ -17,12 +17,12 @@ from unwind_audit.unwind.corpus.entries import (
     decode,
     place_kind,
 )
-from unwind_audit.unwind.corpus.format import Kind, damaged, read_records
+from unwind_audit.unwind.corpus.format import RecordKind, damaged, read_records
 from unwind_audit.unwind.corpus.samples import decode_sample
 from unwind_audit.unwind.perf.recording import RecordingInfo
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
 from unwind_audit.unwind.verdicts.function import Function
-from unwind_audit.unwind.walks.address_info import Place
+from unwind_audit.unwind.walks.address_info import AddressInfo
 from unwind_audit.unwind.walks.module import Load, MappedFile, Module, ModuleIdentity
 
 MAX_HELD_BYTES: Final = 256 << 20  # Of the records that stay in memory: all but samples.
@@ -45,7 +45,7 @@ class PackedModule(Module):
         self.has_debug_file = entry.has_debug_file
         self.damage = entry.damage
         self.labels: dict[int, LabelEntry] = {}
-        self.places: dict[tuple[int, str], Place] = {}
+        self.places: dict[tuple[int, str], AddressInfo] = {}
         self._functions: dict[int, Function] = {}
         self._starts: list[int] = []
 
@@ -70,11 +70,11 @@ class PackedModule(Module):
     def is_startup(self, vaddr: int) -> bool:
         return vaddr in self.labels and self.labels[vaddr].is_startup
 
-    def place_at(self, vaddr: int, exact: bool) -> Place:
-        return self.places.get((vaddr, place_kind(exact))) or Place(None)
+    def info_at(self, vaddr: int, is_pc: bool) -> AddressInfo:
+        return self.places.get((vaddr, place_kind(is_pc))) or AddressInfo(None)
 
-    def sframe_place_at(self, vaddr: int) -> Place:
-        return self.places.get((vaddr, "sframe")) or Place(None)
+    def sframe_place_at(self, vaddr: int) -> AddressInfo:
+        return self.places.get((vaddr, "sframe")) or AddressInfo(None)
 
 
 class Corpus:
@@ -90,8 +90,8 @@ class Corpus:
         self._held = 0
         self._held_by_spaces = 0
         records = read_records(file)
-        kind, payload = next(records, (Kind.END, b""))
-        if kind != Kind.INFO:
+        kind, payload = next(records, (RecordKind.END, b""))
+        if kind != RecordKind.INFO:
             raise damaged("it does not begin with its description")
         self._take(kind, payload)
         self._unread: Iterator[tuple[int, bytes]] | None = chain([(kind, payload)], records)
@@ -105,7 +105,7 @@ class Corpus:
         self._modules, self._spaces = [], {}
         self._held = self._held_by_spaces = 0
         for kind, payload in records:
-            if kind == Kind.SAMPLE:
+            if kind == RecordKind.SAMPLE:
                 yield decode_sample(payload, self._space_of)
             else:
                 self._take(kind, payload)
@@ -123,25 +123,25 @@ class Corpus:
             raise LimitExceeded(
                 f"the corpus's tables and mappings are over the limit of {MAX_HELD_BYTES:,} bytes"
             )
-        if kind == Kind.INFO:
+        if kind == RecordKind.INFO:
             self._take_info(decode(payload, InfoEntry))
-        elif kind == Kind.MODULE:
+        elif kind == RecordKind.MODULE:
             entry = decode(payload, ModuleEntry)
             file = MappedFile(entry.mapped_path, entry.mapped_build_id)
             self._modules.append(self._by_file.setdefault(file, PackedModule(entry)))
-        elif kind == Kind.FUNCTION:
+        elif kind == RecordKind.FUNCTION:
             function = decode(payload, FunctionEntry)
             self._module(function.module).add_function(function)
-        elif kind == Kind.LABEL:
+        elif kind == RecordKind.LABEL:
             label = decode(payload, LabelEntry)
             self._module(label.module).labels[label.vaddr] = label
-        elif kind == Kind.PLACE:
+        elif kind == RecordKind.PLACE:
             place = decode(payload, PlaceEntry)
             self._module(place.module).places[place.vaddr, place.kind] = place.restore()
-        elif kind == Kind.SPACE:
+        elif kind == RecordKind.SPACE:
             self._held_by_spaces += len(payload)
             self._take_space(decode(payload, SpaceEntry))
-        elif kind == Kind.FORGET:
+        elif kind == RecordKind.FORGET:
             self._spaces.clear()
             self._held -= self._held_by_spaces
             self._held_by_spaces = 0

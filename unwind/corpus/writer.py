@@ -12,9 +12,9 @@ from unwind_audit.unwind.corpus.entries import (
     encode,
     place_kind,
 )
-from unwind_audit.unwind.corpus.format import Kind, RecordWriter
+from unwind_audit.unwind.corpus.format import RecordKind, RecordWriter
 from unwind_audit.unwind.corpus.samples import encode_sample
-from unwind_audit.unwind.perf.recording import Recording, RecordingInfo
+from unwind_audit.unwind.perf.recording import RecordingInfo, SampleSource
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
 from unwind_audit.unwind.verdicts.function import Function
 from unwind_audit.unwind.walks.kernel import walkers_of
@@ -25,20 +25,20 @@ from unwind_audit.unwind.walks.sites import Locator, Site
 _REMEMBERED_PROCESSES: Final = 4096
 
 
-def write_corpus(recording: Recording, find_module: FindModule, out: BinaryIO) -> int:
+def write_corpus(recording: SampleSource, find_module: FindModule, out: BinaryIO) -> int:
     """Returns the number of samples."""
     records = RecordWriter(out)
     modules, spaces = _Modules(records, find_module), _Spaces(records)
     count = 0
     for sample in recording.samples():
         if not count:  # A pipe has said what it is only by now.
-            records.add(Kind.INFO, encode(_info_entry(recording.info)))
+            records.add(RecordKind.INFO, encode(_info_entry(recording.info)))
         spaces.update(sample)
         modules.provide_for(sample)
-        records.add(Kind.SAMPLE, encode_sample(sample))
+        records.add(RecordKind.SAMPLE, encode_sample(sample))
         count += 1
-    records.add(Kind.INFO, encode(_info_entry(recording.info)))
-    records.add(Kind.END, b"")
+    records.add(RecordKind.INFO, encode(_info_entry(recording.info)))
+    records.add(RecordKind.END, b"")
     return count
 
 
@@ -63,13 +63,13 @@ class _Spaces:
         if before is sample.space:
             return
         if before is None and len(self._by_pid) >= _REMEMBERED_PROCESSES:
-            self._records.add(Kind.FORGET, b"")
+            self._records.add(RecordKind.FORGET, b"")
             self._by_pid.clear()
         self._by_pid[sample.pid] = sample.space
         old, new = set(before.mappings if before else ()), set(sample.space.mappings)
         removed = sorted((m.start, m.end) for m in old - new)
         added = sorted((m.start, m.end, m.offset, m.path, m.build_id) for m in new - old)
-        self._records.add(Kind.SPACE, encode(SpaceEntry(sample.pid, removed, added)))
+        self._records.add(RecordKind.SPACE, encode(SpaceEntry(sample.pid, removed, added)))
 
 
 class _Modules:
@@ -100,7 +100,7 @@ class _Modules:
             file = MappedFile(mapping.path, mapping.build_id)
             self._has_sframe |= ".sframe" in module.tables
             self._numbers[file] = len(self._numbers)
-            self._records.add(Kind.MODULE, encode(_module_entry(file, module)))
+            self._records.add(RecordKind.MODULE, encode(_module_entry(file, module)))
         return module
 
     def _write_site(self, site: Site) -> None:
@@ -108,13 +108,13 @@ class _Modules:
         if module is None or mapping is None:
             return
         number = self._numbers[MappedFile(mapping.path, mapping.build_id)]
-        kind = place_kind(site.exact)
+        kind = place_kind(site.is_pc)
         if not self._is_new(number, site.vaddr, kind):
             return
-        self._records.add(Kind.PLACE, encode(PlaceEntry.of(number, site.vaddr, kind, site.place)))
+        self._records.add(RecordKind.PLACE, encode(PlaceEntry.of(number, site.vaddr, kind, site.place)))
         if ".sframe" in module.tables and self._is_new(number, site.inside, "sframe"):
             place = module.sframe_place_at(site.inside)
-            self._records.add(Kind.PLACE, encode(PlaceEntry.of(number, site.inside, "sframe", place)))
+            self._records.add(RecordKind.PLACE, encode(PlaceEntry.of(number, site.inside, "sframe", place)))
         self._write_label(number, module, site.inside)
         if site.function:
             self._write_function(number, module, site.function)
@@ -123,13 +123,13 @@ class _Modules:
         if self._is_new(number, function.start, "function"):
             if function.parent:
                 self._write_function(number, module, function.parent)
-            self._records.add(Kind.FUNCTION, encode(FunctionEntry.of(number, function)))
+            self._records.add(RecordKind.FUNCTION, encode(FunctionEntry.of(number, function)))
             self._write_label(number, module, function.start)
 
     def _write_label(self, number: int, module: Module, vaddr: int) -> None:
         label = LabelEntry(number, vaddr, module.name_at(vaddr), module.is_startup(vaddr))
         if (label.name or label.is_startup) and self._is_new(number, vaddr, "label"):
-            self._records.add(Kind.LABEL, encode(label))
+            self._records.add(RecordKind.LABEL, encode(label))
 
     def _is_new(self, number: int, vaddr: int, kind: str) -> bool:
         is_new = (number, vaddr, kind) not in self._written

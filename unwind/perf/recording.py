@@ -22,7 +22,7 @@ class RecordingInfo:
     defects: list[str] = field(default_factory=list)  # Such as a recorder that was killed.
 
 
-class Recording(Protocol):
+class SampleSource(Protocol):
     info: RecordingInfo
 
     def samples(self) -> Iterator[Sample]:

@@ -14,8 +14,8 @@ from unwind_audit.unwind.tables.cfi_program import (
     BY_EXPRESSION,
     EXPRESSION,
     Cie,
-    Cursor,
     Fde,
+    RowCursor,
 )
 
 MAX_FDES: Final = 4_000_000
@@ -23,7 +23,7 @@ MAX_CIE_SIZE: Final = 4096
 _LONG_FORMAT: Final = 0xFFFFFFFF
 
 
-class Rule:
+class RegisterRule:
     """How to recover one of the caller's registers. The kinds are in cfi_program."""
 
     def __init__(self, kind: int, value: int, expression: bytes) -> None:
@@ -35,7 +35,7 @@ class Rule:
 class Row:
     """All the rules for the code from `start` up to `end`."""
 
-    def __init__(self, cursor: Cursor) -> None:
+    def __init__(self, cursor: RowCursor) -> None:
         self.start = cursor.start
         self.end = cursor.end
         self.return_column = cursor.fde.cie.return_column
@@ -44,13 +44,13 @@ class Row:
         self.cfa_offset = cursor.cfa_offset
         by_expression = cursor.cfa_register == BY_EXPRESSION
         self.cfa_expression = cursor.expression(cursor.cfa_expression) if by_expression else b""
-        self.rules: dict[int, Rule] = {}
+        self.rules: dict[int, RegisterRule] = {}
         for register, rule in cursor.rules.items():
             kind = rule & 7
             if kind >= EXPRESSION:
-                self.rules[register] = Rule(kind, 0, cursor.expression(rule >> 3))
+                self.rules[register] = RegisterRule(kind, 0, cursor.expression(rule >> 3))
             elif kind:
-                self.rules[register] = Rule(kind, rule >> 3, b"")
+                self.rules[register] = RegisterRule(kind, rule >> 3, b"")
 
 
 class FrameTable:
@@ -90,9 +90,9 @@ class FrameTable:
         cursor.seek(vaddr)
         return Row(cursor)
 
-    def cursor(self, fde: Fde, fp: int = ALL_REGISTERS) -> Cursor:
+    def cursor(self, fde: Fde, fp: int = ALL_REGISTERS) -> RowCursor:
         """Stands before the FDE's first row."""
-        return Cursor(self._reader, fde, fp)
+        return RowCursor(self._reader, fde, fp)
 
     def _read_fdes(self) -> list[Fde]:
         reader = self._reader
@@ -173,7 +173,7 @@ class FrameTable:
         cie.signal_frame = b"S" in augmentation
         if augmentation.startswith(b"z"):
             _read_augmentation(reader, augmentation, cie)
-        cursor = Cursor(reader, Fde(0, 1, cie, reader.at, reader.end))
+        cursor = RowCursor(reader, Fde(0, 1, cie, reader.at, reader.end))
         cursor.next_row()
         cie.rules = cursor.rules
         cie.cfa_register = cursor.cfa_register

@@ -54,7 +54,7 @@ class Fde:
         self.program_end = program_end
 
 
-class Cursor:
+class RowCursor:
     """The row for `start` up to `end`. Expressions are held as section offsets, rules as `packed`.
 
     Given a frame pointer's number, it keeps only the rules of that and of the return address, and is faster.

@@ -9,7 +9,7 @@ from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.unwind.elf.file import EM_ARM, Elf
 from unwind_audit.unwind.elf.words import signed
 from unwind_audit.unwind.tables.step import Step
-from unwind_audit.unwind.tables.symbolic import Frame
+from unwind_audit.unwind.tables.symbolic import SymbolicFrame
 
 MAX_EXIDX_ENTRIES: Final = 4_000_000
 _PT_ARM_EXIDX: Final = 0x70000001
@@ -75,7 +75,7 @@ def exidx(elf: Elf) -> ExceptionIndex | None:
 
 def step_by(instructions: bytes) -> Step | None:
     """None if the instructions refuse to unwind, or do what no step can say."""
-    frame, stream = Frame(), iter(instructions)
+    frame, stream = SymbolicFrame(), iter(instructions)
     for opcode in stream:
         if opcode == _FINISH:
             break
@@ -86,7 +86,7 @@ def step_by(instructions: bytes) -> Step | None:
     return frame.step_to_here(_SP, _LR, _PRESERVED)
 
 
-def _execute(frame: Frame, opcode: int, stream: Iterator[int]) -> bool:
+def _execute(frame: SymbolicFrame, opcode: int, stream: Iterator[int]) -> bool:
     if opcode < 0x80:
         frame.add(_SP, _SP, (4 * (opcode & 0x3F) + 4) * (-1 if opcode & 0x40 else 1))
     elif opcode < 0x90:
@@ -131,7 +131,7 @@ def _operand(stream: Iterator[int]) -> int:
     return byte
 
 
-def _pop(frame: Frame, mask: int) -> None:
+def _pop(frame: SymbolicFrame, mask: int) -> None:
     registers = [register for register in range(16) if mask >> register & 1]
     popped = {register: frame.fetch(_SP, 4 * n) for n, register in enumerate(registers)}
     frame.add(_SP, _SP, 4 * len(registers))

@@ -8,7 +8,7 @@ from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.elf.reader import Reader
 from unwind_audit.unwind.elf.relocations import MAX_TABLE_SIZE
 from unwind_audit.unwind.elf.words import signed
-from unwind_audit.unwind.tables.cfi import Rule
+from unwind_audit.unwind.tables.cfi import RegisterRule
 from unwind_audit.unwind.tables.cfi_program import (
     BY_EXPRESSION,
     EXPRESSION,
@@ -122,12 +122,12 @@ class SFrameTable:
         cfa_offset, *offsets = words
         if self._fixed_ra:
             offsets.insert(0, self._fixed_ra)
-        rules = {fp: Rule(OFFSET, self._fixed_fp, b"")} if self._fixed_fp else {}
+        rules = {fp: RegisterRule(OFFSET, self._fixed_fp, b"")} if self._fixed_fp else {}
         for register, offset in zip((ra, fp), offsets, strict=False):
             if self._abi == _S390X and offset & 1:  # A leaf keeps it in another register.
-                rules[register] = Rule(REGISTER, offset >> 1, b"")
+                rules[register] = RegisterRule(REGISTER, offset >> 1, b"")
             elif offset:  # Zero is padding.
-                rules[register] = Rule(OFFSET, offset, b"")
+                rules[register] = RegisterRule(OFFSET, offset, b"")
         return Step(sp if from_sp else fp, self._cfa_offset(cfa_offset), ra, rules)
 
     def _flexible_step(self, words: list[int]) -> Step:
@@ -149,7 +149,7 @@ class SFrameTable:
             step.cfa_register = BY_EXPRESSION
             step.cfa_expression = register_plus(control >> 3, step.cfa_offset, load=True)
         if self._fixed_ra:
-            step.rules[ra] = Rule(OFFSET, self._fixed_ra, b"")
+            step.rules[ra] = RegisterRule(OFFSET, self._fixed_ra, b"")
         step.rules |= {
             r: _flexible_rule(*pair) for r, pair in zip((ra, fp), others, strict=False) if pair[0] > 0
         }
@@ -159,11 +159,11 @@ class SFrameTable:
         return 8 * stored + 160 if self._abi == _S390X else stored
 
 
-def _flexible_rule(control: int, offset: int) -> Rule:
+def _flexible_rule(control: int, offset: int) -> RegisterRule:
     """Bit 0: the base is the register in bits 3 and up, not the CFA. Bit 1: the value is in memory."""
     if not control & 1:
-        return Rule(OFFSET if control & 2 else VAL_OFFSET, offset, b"")
-    return Rule(EXPRESSION if control & 2 else VAL_EXPRESSION, 0, register_plus(control >> 3, offset))
+        return RegisterRule(OFFSET if control & 2 else VAL_OFFSET, offset, b"")
+    return RegisterRule(EXPRESSION if control & 2 else VAL_EXPRESSION, 0, register_plus(control >> 3, offset))
 
 
 def sframe(elf: Elf) -> SFrameTable | None:

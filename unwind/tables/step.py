@@ -2,7 +2,7 @@
 
 # Hot: compiled by mypyc.
 
-from unwind_audit.unwind.tables.cfi import Row, Rule
+from unwind_audit.unwind.tables.cfi import RegisterRule, Row
 from unwind_audit.unwind.tables.cfi_program import NO_CFA, UNDEFINED
 
 
@@ -10,7 +10,7 @@ class Step:
     """A row of DWARF call frame information, without its addresses. Registers have DWARF numbers."""
 
     def __init__(
-        self, cfa_register: int, cfa_offset: int, return_column: int, rules: dict[int, Rule]
+        self, cfa_register: int, cfa_offset: int, return_column: int, rules: dict[int, RegisterRule]
     ) -> None:
         self.cfa_register = cfa_register  # Or BY_EXPRESSION, or NO_CFA.
         self.cfa_offset = cfa_offset
@@ -53,4 +53,4 @@ class StepPool:
 
 
 def outermost_step() -> Step:
-    return Step(NO_CFA, 0, 0, {0: Rule(UNDEFINED, 0, b"")})
+    return Step(NO_CFA, 0, 0, {0: RegisterRule(UNDEFINED, 0, b"")})

@@ -2,7 +2,7 @@
 
 from typing import Final, NamedTuple
 
-from unwind_audit.unwind.tables.cfi import Rule
+from unwind_audit.unwind.tables.cfi import RegisterRule
 from unwind_audit.unwind.tables.cfi_program import EXPRESSION, OFFSET, REGISTER, UNDEFINED
 from unwind_audit.unwind.tables.expression import register_plus
 from unwind_audit.unwind.tables.step import Step
@@ -10,7 +10,7 @@ from unwind_audit.unwind.tables.step import Step
 CONSTANT: Final = -1  # As a base.
 
 
-class Value(NamedTuple):
+class SymbolicValue(NamedTuple):
     """What register `base` held at the start, plus `offset`; if `loaded`, what memory held there."""
 
     base: int
@@ -18,21 +18,21 @@ class Value(NamedTuple):
     loaded: bool = False
 
 
-class Frame:
+class SymbolicFrame:
     """Registers and stack slots. None is a value that we know nothing of."""
 
     def __init__(self) -> None:
-        self.registers: dict[int, Value | None] = {}  # Only those that were written.
-        self.slots: dict[Value, Value | None] = {}
+        self.registers: dict[int, SymbolicValue | None] = {}  # Only those that were written.
+        self.slots: dict[SymbolicValue, SymbolicValue | None] = {}
 
-    def get(self, register: int) -> Value | None:
-        return self.registers.get(register, Value(register))
+    def get(self, register: int) -> SymbolicValue | None:
+        return self.registers.get(register, SymbolicValue(register))
 
     def clobber(self, register: int) -> None:
         self.registers[register] = None
 
     def set(self, register: int, constant: int) -> None:
-        self.registers[register] = Value(CONSTANT, constant)
+        self.registers[register] = SymbolicValue(CONSTANT, constant)
 
     def constant(self, register: int) -> int | None:
         value = self.get(register)
@@ -50,39 +50,41 @@ class Frame:
     def load(self, target: int, base: int, offset: int) -> None:
         self.registers[target] = self.fetch(base, offset)
 
-    def fetch(self, base: int, offset: int) -> Value | None:
+    def fetch(self, base: int, offset: int) -> SymbolicValue | None:
         address = self._plus(base, offset)
         if address is None or address.loaded or address.base == CONSTANT:
             return None
-        return self.slots.get(address, Value(address.base, address.offset, True))
+        return self.slots.get(address, SymbolicValue(address.base, address.offset, True))
 
     def store(self, source: int, base: int, offset: int) -> None:
         if address := self._plus(base, offset):
             self.slots[address] = self.get(source)
 
-    def _plus(self, register: int, amount: int) -> Value | None:
+    def _plus(self, register: int, amount: int) -> SymbolicValue | None:
         value = self.get(register)
         if value is None or not amount:
             return value
-        return None if value.loaded else Value(value.base, value.offset + amount)
+        return None if value.loaded else SymbolicValue(value.base, value.offset + amount)
 
     def step_to_here(self, sp: int, return_column: int, preserved: frozenset[int]) -> Step | None:
         """Takes the present state for the caller's, and says how to get it from the first state."""
         top, address = self.get(sp), self.get(return_column)
         if top is None or address is None or CONSTANT in (top.base, address.base):
             return None
-        rules = {r: _rule(self.get(r), top) for r in (*preserved, return_column) if self.get(r) != Value(r)}
+        rules = {
+            r: _rule(self.get(r), top) for r in (*preserved, return_column) if self.get(r) != SymbolicValue(r)
+        }
         if top.loaded:
             rules[sp] = _rule(top, top)
         step = Step(top.base, top.offset, return_column, rules)
         return None if step.is_outermost else step
 
 
-def _rule(value: Value | None, cfa: Value) -> Rule:
+def _rule(value: SymbolicValue | None, cfa: SymbolicValue) -> RegisterRule:
     if value is None or value.base == CONSTANT or (value.offset and not value.loaded):
-        return Rule(UNDEFINED, 0, b"")
+        return RegisterRule(UNDEFINED, 0, b"")
     if not value.loaded:
-        return Rule(REGISTER, value.base, b"")
+        return RegisterRule(REGISTER, value.base, b"")
     if value.base == cfa.base:
-        return Rule(OFFSET, value.offset - cfa.offset, b"")
-    return Rule(EXPRESSION, 0, register_plus(value.base, value.offset))
+        return RegisterRule(OFFSET, value.offset - cfa.offset, b"")
+    return RegisterRule(EXPRESSION, 0, register_plus(value.base, value.offset))

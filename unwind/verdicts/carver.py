@@ -9,7 +9,7 @@ cold fragment, tracked as if it were entered by a call, would look like a functi
 from bisect import bisect_left, bisect_right
 from typing import Final
 
-from unwind_audit.unwind.verdicts.classifier import ORPHAN, Appraiser
+from unwind_audit.unwind.verdicts.classifier import ORPHAN, FunctionClassifier
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.isa import NO_CALL, NO_REGISTER
 from unwind_audit.unwind.verdicts.machine import Machine
@@ -25,9 +25,9 @@ _RESYNCHRONIZE: Final = 16  # After data, the next function is sought at multipl
 
 
 class Carver:
-    def __init__(self, appraiser: Appraiser) -> None:
-        self.appraiser = appraiser
-        self.isa = appraiser.isa
+    def __init__(self, classifier: FunctionClassifier) -> None:
+        self.classifier = classifier
+        self.isa = classifier.isa
         self.entries: set[int] = set()  # Addresses that are called, or that a table or symbol names.
         self._effort = 0
         self._found: list[Function] = []  # In the range that is being carved.
@@ -39,7 +39,7 @@ class Carver:
         self._exits: dict[int, tuple[Function, Machine]] = {}
 
     def judge_symbol(self, function: Function, is_fragment: bool) -> None:
-        track = self.appraiser.by_tracking(function, ALL_CALLS)
+        track = self.classifier.by_tracking(function, ALL_CALLS)
         if is_fragment and not track.entered:
             function.verdict = Verdict.UNKNOWN
             function.reason = ORPHAN
@@ -68,7 +68,7 @@ class Carver:
         """Judges what had to wait until all calls and branches were known."""
         for function in self._grown.values():
             if function.size <= _LONGEST_PIECE:
-                self.appraiser.by_tracking(function, ALL_CALLS)
+                self.classifier.by_tracking(function, ALL_CALLS)
         targets = sorted(self._exits)
         for function in self._doubtful:
             if function.size > _LONGEST_PIECE:
@@ -76,9 +76,9 @@ class Carver:
             inside = targets[bisect_left(targets, function.start) : bisect_left(targets, function.end)]
             if inside:
                 exits = [(target, self._exits[target][1]) for target in inside]
-                self.appraiser.as_fragment(function, self._exits[inside[0]][0], exits)
+                self.classifier.as_fragment(function, self._exits[inside[0]][0], exits)
             elif function.reason == UNCLAIMED and function.start in self.entries:
-                self.appraiser.by_tracking(function, ALL_CALLS)
+                self.classifier.by_tracking(function, ALL_CALLS)
 
     def _piece(self, start: int, limit: int, modes: dict[int, bool]) -> tuple[Function, Track]:
         isa = self.isa
@@ -92,9 +92,9 @@ class Carver:
         function = Function(start, max(1, track.extent() - start), False)
         function.thumb = thumb
         self._effort += track.instructions + _EFFORT_OF_A_PIECE
-        cases_may_call = track.standing == NO_CALL and track.dispatch is not None
+        cases_may_call = track.call_state == NO_CALL and track.dispatch is not None
         if cases_may_call or track.last >= function.end:  # Or it followed a tail call.
-            track = self.appraiser.track(function, ALL_CALLS)
+            track = self.classifier.track(function, ALL_CALLS)
         return function, track
 
     def _place(self, function: Function, track: Track, limit: int) -> None:
@@ -115,12 +115,14 @@ class Carver:
 
     def _is_believed(self, track: Track) -> bool:
         before = self._before
-        if track.unbalanced and (track.standing == NO_CALL or not track.entered):  # Probing loops unbalance.
+        if track.unbalanced and (
+            track.call_state == NO_CALL or not track.entered
+        ):  # Probing loops unbalance.
             return False
         inside = before.start + _LOCAL_ENTRY if before is not None else track.start
         if any(inside < target < track.start for target, _ in track.exits):
             return False
-        if track.standing == NO_CALL:
+        if track.call_state == NO_CALL:
             return not self._after_data and (track.returns or before is None or not self._dispatches)
         if self._after_data:
             return track.entered and track.returns
@@ -128,18 +130,18 @@ class Carver:
         return track.entered or (track.returns and self.isa.link == NO_REGISTER)
 
     def _accept(self, function: Function, track: Track) -> None:
-        self.appraiser.conclude(function, track)
+        self.classifier.conclude(function, track)
         self._learn(function, track)
         function.vouched = function.start in self.entries
         self._found.append(function)
         if not track.entered:
             self._doubtful.append(function)
-        only_jumps = track.standing == NO_CALL and not track.returns and track.framed_end == track.start
+        only_jumps = track.call_state == NO_CALL and not track.returns and track.framed_end == track.start
         is_stub = only_jumps and function.size <= _LONGEST_STUB  # As the linker's stubs and veneers are.
         if is_stub:
             function.origin = Origin.TOOLCHAIN
         self._dispatches = track.dispatch is not None
-        self._before = function if not is_stub and (self._dispatches or track.standing != NO_CALL) else None
+        self._before = function if not is_stub and (self._dispatches or track.call_state != NO_CALL) else None
         self._after_data = False
 
     def _disbelieve(self, function: Function, known: bool) -> None:

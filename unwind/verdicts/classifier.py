@@ -6,7 +6,7 @@ from bisect import bisect_left
 from typing import Final
 
 from unwind_audit.unwind.tables.cfi import FrameTable
-from unwind_audit.unwind.tables.cfi_program import UNDEFINED, Cursor, Fde
+from unwind_audit.unwind.tables.cfi_program import UNDEFINED, Fde, RowCursor
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, NO_CALL, SHORT_FUNCTION, UNSURE, Isa
 from unwind_audit.unwind.verdicts.machine import BRANCH, CALL, NEXT, Machine
@@ -18,7 +18,7 @@ VERDICTS: Final = [
     Verdict.SKIPS,
     Verdict.BREAKS,
     Verdict.UNKNOWN,
-]  # By standing.
+]  # By call state.
 _TLS_CALL_SIZE: Final = 2
 _NOP_SIZE: Final = 4
 ORPHAN: Final = "it seems to be a fragment of another function, which was not found"
@@ -27,49 +27,49 @@ _UNDECODED: Final = "its bytes are not all instructions"
 _MILLICODE_FRAME: Final = "a routine of the compiler's makes its frame, and it has no CFI"
 
 
-class Appraiser:
+class FunctionClassifier:
     def __init__(self, isa: Isa) -> None:
         self.isa = isa
         self._scratch = isa.entry(False)
         self._fragments: list[tuple[Function, Fde]] = []
 
-    def by_table(self, function: Function, row: Cursor, fde: Fde) -> None:
+    def by_table(self, function: Function, row: RowCursor, fde: Fde) -> None:
         """The function's code must be loaded. `row` is any cursor of the table that watches `dwarf_fp`."""
         isa = self.isa
         if not isa.reads_rows:
             self.by_tracking(function, ALL_CALLS)
             return
         row.restart(fde)
-        standing = self._by_rows(function, row)
-        function.verdict = VERDICTS[standing]
-        if standing == NO_CALL:
+        call_state = self._by_rows(function, row)
+        function.verdict = VERDICTS[call_state]
+        if call_state == NO_CALL:
             return
         at = function.start - isa.image.base
         thorough = function.origin is Origin.ASSEMBLY
         if (
-            standing != UNSURE
+            call_state != UNSURE
             and not thorough
-            and not isa.doubts(isa.image.code, at, at + function.size, standing)
+            and not isa.doubts(isa.image.code, at, at + function.size, call_state)
         ):
             return
         if self._begins_in_a_frame(row, fde):
-            if standing == UNSURE:
+            if call_state == UNSURE:
                 function.reason = ORPHAN
                 self._fragments.append((function, fde))
             return
-        thorough = thorough or standing != UNSURE or function.size <= SHORT_FUNCTION
+        thorough = thorough or call_state != UNSURE or function.size <= SHORT_FUNCTION
         track = self.track(function, ALL_CALLS if thorough else FIRST_CALLS)
-        if standing == UNSURE:
+        if call_state == UNSURE:
             self.conclude(function, track)
-            if track.standing == NO_CALL and not track.met_helper:
+            if track.call_state == NO_CALL and not track.met_helper:
                 function.verdict = Verdict.UNKNOWN
                 function.reason = _UNREACHED
-        elif NO_CALL < track.standing < UNSURE and not track.invalid:
+        elif NO_CALL < track.call_state < UNSURE and not track.invalid:
             self.conclude(function, track)
-            if standing == KEEPS and track.standing != KEEPS:
+            if call_state == KEEPS and track.call_state != KEEPS:
                 function.origin = Origin.ASSEMBLY  # A compiler's CFI does not promise what its code breaks.
 
-    def _begins_in_a_frame(self, row: Cursor, fde: Fde) -> bool:
+    def _begins_in_a_frame(self, row: RowCursor, fde: Fde) -> bool:
         """A landing pad cannot be at offset 0, so GCC may put a nop ahead of a cold fragment's first CFI."""
         row.restart(fde)
         row.next_row()
@@ -100,7 +100,7 @@ class Appraiser:
         machine = isa.entry(False)
         while vaddr < site and not machine.relinked and machine.flow in (NEXT, BRANCH):
             vaddr += isa.step(machine, isa.image.code, vaddr - isa.image.base, vaddr)
-        return machine.relinked and isa.standing(machine) == KEEPS
+        return machine.relinked and isa.call_state(machine) == KEEPS
 
     def by_tracking(self, function: Function, depth: int) -> Track:
         track = self.track(function, depth)
@@ -113,11 +113,11 @@ class Appraiser:
         return track
 
     def conclude(self, function: Function, track: Track) -> None:
-        function.verdict = VERDICTS[track.standing]
+        function.verdict = VERDICTS[track.call_state]
         function.call_site = track.call_site
         function.quirk = track.quirk
-        function.reason = _MILLICODE_FRAME if track.standing == UNSURE else ""
-        if track.invalid and track.standing <= KEEPS:
+        function.reason = _MILLICODE_FRAME if track.call_state == UNSURE else ""
+        if track.invalid and track.call_state <= KEEPS:
             function.verdict = Verdict.UNKNOWN
             function.reason = _UNDECODED
 
@@ -125,7 +125,7 @@ class Appraiser:
         """Judges a cold fragment in the frame that its parent has when it branches there."""
         track = Track(self.isa, function.start, function.end, ALL_CALLS)
         track.run_from(exits)
-        if track.standing != NO_CALL:
+        if track.call_state != NO_CALL:
             self.conclude(function, track)
             function.parent = parent
 
@@ -147,36 +147,36 @@ class Appraiser:
                 self.as_fragment(function, parent, [(function.start, track.dispatch)])  # A switch's cases.
         self._fragments = []
 
-    def _by_rows(self, function: Function, row: Cursor) -> int:
+    def _by_rows(self, function: Function, row: RowCursor) -> int:
         """Looks for calls only in the rows that would make the verdict worse. Rows begin at instructions."""
         worst = NO_CALL
         end = function.start + function.size
         while row.end < end and worst < BREAKS:
             row.next_row()
-            standing = self.isa.row_standing(row)
-            if standing > worst:
+            call_state = self.isa.row_call_state(row)
+            if call_state > worst:
                 site = self._first_call(row.start, min(row.end, end))
                 hook = self.isa.prologue_call_size(function.start, site) if site >= 0 else 0
                 if hook:
                     site = self._first_call(site + hook, min(row.end, end))
-                if site >= 0 and standing == BREAKS and self._is_in_prologue(site, min(row.end, end), row):
-                    standing = KEEPS
-                if site >= 0 and standing > worst:
-                    worst = standing
+                if site >= 0 and call_state == BREAKS and self._is_in_prologue(site, min(row.end, end), row):
+                    call_state = KEEPS
+                if site >= 0 and call_state > worst:
+                    worst = call_state
                     function.call_site = site
                     if row.return_rule == UNDEFINED:
                         function.origin = Origin.TOOLCHAIN  # The outermost frame: _start, or clone's child.
         return worst
 
-    def _is_in_prologue(self, site: int, end: int, row: Cursor) -> bool:
+    def _is_in_prologue(self, site: int, end: int, row: RowCursor) -> bool:
         """GCC may schedule a TLS descriptor's call between saving the frame pointer and setting it."""
         isa = self.isa
         at = site - isa.image.base
         if not isa.is_tls_call(isa.image.code, at) or self._first_call(site + _TLS_CALL_SIZE, end) >= 0:
             return False
-        following = Cursor(row.reader, row.fde, row.fp)
+        following = RowCursor(row.reader, row.fde, row.fp)
         following.seek(row.end)
-        return isa.row_standing(following) == KEEPS
+        return isa.row_call_state(following) == KEEPS
 
     def _first_call(self, start: int, end: int) -> int:
         isa = self.isa

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.elf.symbols import Symbols, demangled
 from unwind_audit.unwind.tables import cfi_program as cfi
-from unwind_audit.unwind.tables.cfi import Row, Rule, debug_frame, eh_frame
+from unwind_audit.unwind.tables.cfi import RegisterRule, Row, debug_frame, eh_frame
 from unwind_audit.unwind.verdicts.classifier import VERDICTS
 from unwind_audit.unwind.verdicts.function import Function, Quirk, Verdict
 from unwind_audit.unwind.verdicts.image import NOWHERE
@@ -49,7 +49,7 @@ class Evidence:
     instructions: tuple[Instruction, ...] = ()  # Those that touch the chain; the last is the call.
 
 
-class Witness:
+class EvidenceFinder:
     """Judging keeps only the deciding call of each function. This follows the code there again."""
 
     def __init__(self, isa: Isa | None, elf: Elf, debug: Elf | None, symbols: Symbols) -> None:
@@ -179,7 +179,7 @@ def _row_text(isa: Isa, row: Row) -> str:
     return ", ".join(parts)
 
 
-def _rule_text(isa: Isa, rule: Rule | None) -> str:
+def _rule_text(isa: Isa, rule: RegisterRule | None) -> str:
     if rule is None or rule.kind == cfi.SAME_VALUE:
         return "is not saved"
     if rule.kind == cfi.OFFSET:

@@ -13,12 +13,12 @@ from unwind_audit.unwind.elf.symbols import Symbols, read_symbols
 from unwind_audit.unwind.tables.cfi import FrameTable, debug_frame, eh_frame
 from unwind_audit.unwind.tables.ehabi import ExceptionIndex, exidx
 from unwind_audit.unwind.verdicts.carver import UNCLAIMED, Carver
-from unwind_audit.unwind.verdicts.classifier import Appraiser
+from unwind_audit.unwind.verdicts.classifier import FunctionClassifier
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.holes import Holes
 from unwind_audit.unwind.verdicts.image import MAX_FUNCTION_SIZE, Image, Region
 from unwind_audit.unwind.verdicts.isa import Isa
-from unwind_audit.unwind.verdicts.toolchain import CRT_SECTIONS, STUB_SECTIONS, Startup, is_toolchain_name
+from unwind_audit.unwind.verdicts.toolchain import CRT_SECTIONS, STUB_SECTIONS, CrtCode, is_toolchain_name
 from unwind_audit.unwind.verdicts.tracker import ALL_CALLS
 
 _SHT_ARM_EXIDX: Final = 0x70000001
@@ -34,12 +34,12 @@ class Finder:
     ) -> None:
         self.functions: list[Function] = []
         self.is_go = False
-        self.startup = Startup(image, isa)
+        self.startup = CrtCode(image, isa)
         self._elf = image.elf
         self._debug = debug
         self._image = image
         self._isa = isa
-        self._appraiser = Appraiser(isa) if isa is not None else None
+        self._classifier = FunctionClassifier(isa) if isa is not None else None
         self._assembly = sorted(assembly)
         self._symbols: Symbols | None = None
         self._holes = Holes(image, isa, [])
@@ -102,14 +102,14 @@ class Finder:
         in_table = table is not None and table.fde_at(region.end - 1) is not None
         function = Function(region.start, min(region.end - region.start, MAX_FUNCTION_SIZE), in_table)
         function.origin = Origin.TOOLCHAIN
-        if self._appraiser is not None and region.name in CRT_SECTIONS:
-            self._appraiser.by_tracking(function, ALL_CALLS)
-        elif self._appraiser is not None:
+        if self._classifier is not None and region.name in CRT_SECTIONS:
+            self._classifier.by_tracking(function, ALL_CALLS)
+        elif self._classifier is not None:
             function.verdict = Verdict.LEAF
         self.functions.append(function)
 
     def _add_table(self, table: FrameTable) -> None:
-        appraiser = self._appraiser
+        classifier = self._classifier
         has_modes = self._elf.machine in (EM_ARM, EM_MIPS)
         in_table = not table.is_debug_frame
         fdes = table.fdes()
@@ -119,12 +119,12 @@ class Finder:
         for fde in fdes:
             mode = fde.start & 1 if has_modes else 0
             function = self._add(fde.start - mode, fde.end - mode, in_table)
-            if function is not None and appraiser is not None:
-                function.thumb = has_modes and self._is_thumb(function.start, appraiser.isa)
-                appraiser.by_table(function, row, fde)
+            if function is not None and classifier is not None:
+                function.thumb = has_modes and self._is_thumb(function.start, classifier.isa)
+                classifier.by_table(function, row, fde)
         self._holes.finish()
-        if appraiser is not None:
-            appraiser.settle_fragments(table, self.functions)
+        if classifier is not None:
+            classifier.settle_fragments(table, self.functions)
 
     def _is_thumb(self, vaddr: int, isa: Isa) -> bool:
         symbol = self._read_symbols().symbol_at(vaddr)
@@ -145,12 +145,12 @@ class Finder:
                 continue
             function.is_go = True
             function.origin = Origin.TOOLCHAIN if entry.start in runtime else Origin.COMPILED
-            if self._appraiser is not None:
-                self._appraiser.by_prologue(function)
+            if self._classifier is not None:
+                self._classifier.by_prologue(function)
         self._holes.finish()
 
     def _add_the_rest(self) -> None:
-        carver = Carver(self._appraiser) if self._appraiser is not None else None
+        carver = Carver(self._classifier) if self._classifier is not None else None
         modes = self.startup.modes.copy()
         if self._wants_all_symbols() or not self._only_crt_is_left():
             self._add_symbols(carver, modes)

@@ -5,7 +5,7 @@
 import re
 from typing import Final
 
-from unwind_audit.unwind.tables.cfi_program import Cursor
+from unwind_audit.unwind.tables.cfi_program import RowCursor
 from unwind_audit.unwind.verdicts.function import Quirk
 from unwind_audit.unwind.verdicts.image import MILLICODE, Image
 from unwind_audit.unwind.verdicts.machine import CALLERS_FP, ENTRY_SP, OTHER, RETURN_ADDRESS, Machine
@@ -64,7 +64,7 @@ class Isa:
         """Applies the instruction at `code[at]` to the machine, and returns its size."""
         raise NotImplementedError
 
-    def standing(self, machine: Machine) -> int:
+    def call_state(self, machine: Machine) -> int:
         """What the kernel's walker would make of a call here."""
         raise NotImplementedError
 
@@ -72,11 +72,11 @@ class Isa:
         """The offset of the first call instruction, or -1."""
         raise NotImplementedError
 
-    def row_standing(self, row: Cursor) -> int:
-        """`standing`, as far as CFI tells it."""
+    def row_call_state(self, row: RowCursor) -> int:
+        """`call_state`, as far as CFI tells it."""
         return UNSURE
 
-    def doubts(self, code: bytes, at: int, end: int, standing: int) -> bool:
+    def doubts(self, code: bytes, at: int, end: int, call_state: int) -> bool:
         """Whether the function's code might contradict its CFI."""
         return end - at <= SHORT_FUNCTION
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Final
 
 from unwind_audit.unwind import architecture
-from unwind_audit.unwind.architecture import Link
+from unwind_audit.unwind.architecture import ChainKind
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.verdicts.carver import UNCLAIMED
 from unwind_audit.unwind.verdicts.chain import Chain, Tally, Thresholds, chain_of
@@ -60,7 +60,7 @@ def judge(elf: Elf, debug: Elf | None = None, assembly: Sequence[tuple[int, int]
     judgement = Judgement(finder.functions, isa)
     judgement.toolchain = "go" if finder.is_go else "rust" if is_rust(elf, debug) else ""
     _measure(judgement)
-    has_walker = arch is None or arch.link is not Link.NONE
+    has_walker = arch is None or arch.chain_kind is not ChainKind.NONE
     main_crate_lacks = judgement.toolchain == "rust" and _main_crate_lacks(
         finder.functions, finder.startup.last
     )

@@ -32,7 +32,7 @@ _RUST_MARK = b"library/core/src/"
 _WINDOW = 1 << 20
 
 
-class Startup:
+class CrtCode:
     """Where the crt files' code lies in a stripped file.
 
     crtbegin.o has, in this order: deregister_tm_clones, register_tm_clones, __do_global_dtors_aux (which

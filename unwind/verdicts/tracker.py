@@ -46,10 +46,10 @@ class Track:
         self.depth = depth
         self.entries: set[int] | None = None  # Where other functions are known to begin.
         self.trails: dict[tuple[int, int], Trail | None] | None = (
-            None  # By call site and standing, if wanted.
+            None  # By call site and call state, if wanted.
         )
 
-        self.standing = NO_CALL
+        self.call_state = NO_CALL
         self.call_site = 0
         self.quirk = Quirk.NONE
         self.callees: list[int] = []
@@ -85,7 +85,7 @@ class Track:
         guess = self.dispatch
         if self.depth == ALL_CODE and (guess is None or not guess.has_frame()):
             guess = self._calling or guess
-        wanted = self.standing == NO_CALL if self.depth == FIRST_CALLS else self.depth != OPEN_ENDED
+        wanted = self.call_state == NO_CALL if self.depth == FIRST_CALLS else self.depth != OPEN_ENDED
         if guess is not None and wanted:
             self._explore_the_rest(guess)
 
@@ -126,7 +126,7 @@ class Track:
     def _settled(self) -> bool:
         if self.instructions > MAX_TRACKED_INSTRUCTIONS:
             return True
-        return self.depth == FIRST_CALLS and self.standing in (KEEPS, BREAKS)
+        return self.depth == FIRST_CALLS and self.call_state in (KEEPS, BREAKS)
 
     def _explore_the_rest(self, guess: Machine) -> None:
         """Takes what no branch leads to for the cases of a switch."""
@@ -235,15 +235,15 @@ class Track:
             return True
         if self._guessing and not machine.has_frame():
             return False  # So the guess was wrong: this is a landing pad, and the jump was a tail call.
-        standing = isa.standing(machine)
-        self.entered = self.entered and (standing == KEEPS or isa.is_entered(machine))
+        call_state = isa.call_state(machine)
+        self.entered = self.entered and (call_state == KEEPS or isa.is_entered(machine))
         if self.trails is not None:
-            self.trails[vaddr, standing] = machine.trail
-        if standing > self.standing:
-            self.standing = standing
+            self.trails[vaddr, call_state] = machine.trail
+        if call_state > self.call_state:
+            self.call_state = call_state
             self.call_site = vaddr
-            self.quirk = Quirk.NONE if standing == KEEPS else isa.quirk(machine)
-        if self.depth != FIRST_CALLS or standing == SKIPS:
+            self.quirk = Quirk.NONE if call_state == KEEPS else isa.quirk(machine)
+        if self.depth != FIRST_CALLS or call_state == SKIPS:
             if isa.link != NO_REGISTER:
                 machine.set(isa.link, OTHER)
             machine.relinked = False
@@ -267,7 +267,7 @@ class Track:
             sp = machine.registers[machine.sp]
             if ENTRY_SP < sp < ENTRY_SP + LOWEST_STACK or at > self.end:
                 return False
-            if isa.standing(machine) == KEEPS or (isa.link != NO_REGISTER and sp < ENTRY_SP):
+            if isa.call_state(machine) == KEEPS or (isa.link != NO_REGISTER and sp < ENTRY_SP):
                 return True
             if machine.flow == CALL and not isa.is_no_call(machine, machine.target):
                 return isa.is_entered(machine)

@@ -6,7 +6,7 @@ from unwind_audit.unwind.tables.step import Step
 from unwind_audit.unwind.walks.stop import Stop
 
 
-class Place:
+class AddressInfo:
     """All that the reference walk takes from a module's tables and code. A corpus stores these."""
 
     def __init__(self, step: Step | None, stop: Stop = Stop.NO_TABLE) -> None:

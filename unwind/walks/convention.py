@@ -6,10 +6,10 @@ from functools import cache
 from typing import Final
 
 from unwind_audit.unwind.architecture import Architecture, ability
-from unwind_audit.unwind.tables.cfi import Rule
+from unwind_audit.unwind.tables.cfi import RegisterRule
 from unwind_audit.unwind.tables.cfi_program import OFFSET
 from unwind_audit.unwind.tables.step import Step
-from unwind_audit.unwind.walks.symbolic_machine import Code, Machine
+from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes, SymbolicMachine
 
 INTERRUPTED_PC: Final = 4095  # The return column of a signal frame: no register has this number.
 
@@ -26,11 +26,15 @@ class Trampoline:
 class Decoder:
     """Reads instructions, for code that no table describes."""
 
-    execute: Callable[[Machine], None]  # Runs the instruction at the machine's pc.
-    follows_call: Callable[[Code, int], bool]  # Can this be a return address?
+    execute: Callable[[SymbolicMachine], None]  # Runs the instruction at the machine's pc.
+    follows_call: Callable[[ExecutableBytes, int], bool]  # Can this be a return address?
     callee_saved: frozenset[int]
-    mode: Callable[[Code, int], int] = lambda code, vaddr: 0  # What to add to a pc here: the Thumb bit.
-    opens_frame: Callable[[Code, int], bool] | None = None  # Finds functions that have no symbol or table.
+    mode: Callable[[ExecutableBytes, int], int] = lambda code, vaddr: (
+        0
+    )  # What to add to a pc here: the Thumb bit.
+    opens_frame: Callable[[ExecutableBytes, int], bool] | None = (
+        None  # Finds functions that have no symbol or table.
+    )
     tables_are_exact: bool = False  # Compilers describe epilogues too, so code never overrules them.
 
 
@@ -51,8 +55,10 @@ class Convention:
     trampolines: tuple[Trampoline, ...] = ()
     thread_exits: tuple[bytes, ...] = ()  # The exit system call, as `clone` makes it after the thread.
     decoder: Decoder | None = None
-    is_stub: Callable[[Code, int], bool] | None = None  # For linker stubs that lie among the functions.
-    stub_step: Callable[[Code, int, int], Step] | None = None  # From vaddr and offset in the PLT.
+    is_stub: Callable[[ExecutableBytes, int], bool] | None = (
+        None  # For linker stubs that lie among the functions.
+    )
+    stub_step: Callable[[ExecutableBytes, int, int], Step] | None = None  # From vaddr and offset in the PLT.
 
 
 @cache
@@ -63,8 +69,8 @@ def convention_of(arch: Architecture) -> Convention | None:
 
 def signal_step(sp: int, pc_at: int, registers_at: int, columns: Iterable[int], stride: int) -> Step:
     """The step over a signal frame that holds `columns` in a row. Offsets count from sp."""
-    rules = {column: Rule(OFFSET, registers_at + stride * n, b"") for n, column in enumerate(columns)}
-    rules[INTERRUPTED_PC] = Rule(OFFSET, pc_at, b"")
+    rules = {column: RegisterRule(OFFSET, registers_at + stride * n, b"") for n, column in enumerate(columns)}
+    rules[INTERRUPTED_PC] = RegisterRule(OFFSET, pc_at, b"")
     step = Step(sp, 0, INTERRUPTED_PC, rules)
     step.signal_frame = step.from_code = True
     return step

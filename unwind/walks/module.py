@@ -15,10 +15,10 @@ from unwind_audit.unwind.perf.sample import Mapping
 from unwind_audit.unwind.verdicts.chain import Chain, Thresholds, chain_of
 from unwind_audit.unwind.verdicts.function import Function
 from unwind_audit.unwind.verdicts.judge import Judgement, judge
-from unwind_audit.unwind.walks.address_info import Place
-from unwind_audit.unwind.walks.startup import Startup
+from unwind_audit.unwind.walks.address_info import AddressInfo
+from unwind_audit.unwind.walks.startup import StartupFrames
 from unwind_audit.unwind.walks.stop import Stop
-from unwind_audit.unwind.walks.unwind_info import Survey
+from unwind_audit.unwind.walks.unwind_info import UnwindInfo
 
 MAX_CACHED_PLACES = 100_000
 _NO_FILE = re.compile(r"\[(?!vdso)|//anon|/(anon_hugepage|dev/zero|SYSV|memfd:)|/tmp/perf-\d+\.map|$")
@@ -66,7 +66,7 @@ class Module:
         self.damage = ""  # The first fault that was met in the file.
         self._elf = elf
         self._debug = debug
-        self._places: dict[tuple[int, bool], Place] = {}
+        self._places: dict[tuple[int, bool], AddressInfo] = {}
 
     @cached_property
     def is_vdso(self) -> bool:
@@ -79,7 +79,7 @@ class Module:
     @cached_property
     def tables(self) -> tuple[str, ...]:
         """Those of .eh_frame, .debug_frame, .ARM.exidx and .sframe that describe any of its functions."""
-        return self._guarded(self._survey.table_names) or ()
+        return self._guarded(self._unwind_info.table_names) or ()
 
     @cached_property
     def has_local_names(self) -> bool:
@@ -90,9 +90,9 @@ class Module:
     def runs_on(self, arch: Architecture | None) -> bool:
         return arch is None or self.arch is None or self.arch.machine == arch.machine
 
-    def vaddr_of(self, offset: int, exact: bool) -> int | None:
+    def vaddr_of(self, offset: int, is_pc: bool) -> int | None:
         """The ELF address of a pc or return address, from its file offset."""
-        inside = offset if exact else offset - 1
+        inside = offset if is_pc else offset - 1
         for load in self.loads:
             if load.offset <= inside < load.offset + load.size:
                 return offset - load.offset + load.vaddr
@@ -110,24 +110,28 @@ class Module:
         """Is this in one of the functions that lead from the kernel to `main` or a thread function?"""
         return bool(self._guarded(lambda: self._startup and self._startup.holds(vaddr)))
 
-    def place_at(self, vaddr: int, exact: bool) -> Place:
-        place = self._places.get((vaddr, exact))
+    def info_at(self, vaddr: int, is_pc: bool) -> AddressInfo:
+        place = self._places.get((vaddr, is_pc))
         if place is None:
             if len(self._places) >= MAX_CACHED_PLACES:
                 self._places.clear()
-            place = self._guarded(lambda: self._survey.place_at(vaddr, exact)) or Place(None, Stop.BAD_TABLE)
-            self._places[vaddr, exact] = place
+            place = self._guarded(lambda: self._unwind_info.info_at(vaddr, is_pc)) or AddressInfo(
+                None, Stop.BAD_TABLE
+            )
+            self._places[vaddr, is_pc] = place
         return place
 
-    def sframe_place_at(self, vaddr: int) -> Place:
-        return self._guarded(lambda: self._survey.sframe_place_at(vaddr)) or Place(None, Stop.BAD_TABLE)
+    def sframe_place_at(self, vaddr: int) -> AddressInfo:
+        return self._guarded(lambda: self._unwind_info.sframe_place_at(vaddr)) or AddressInfo(
+            None, Stop.BAD_TABLE
+        )
 
     def _symbol_at(self, vaddr: int) -> Symbol | None:
         return self._symbols.symbol_at(vaddr) if self._symbols else None
 
     @cached_property
-    def _survey(self) -> Survey:
-        return Survey(self._elf, self._debug, self.identity.path, self._symbol_at)
+    def _unwind_info(self) -> UnwindInfo:
+        return UnwindInfo(self._elf, self._debug, self.identity.path, self._symbol_at)
 
     @cached_property
     def _judgement(self) -> Judgement | None:
@@ -138,8 +142,8 @@ class Module:
         return self._guarded(lambda: read_symbols(self._elf, self._debug))
 
     @cached_property
-    def _startup(self) -> Startup | None:
-        return Startup(os.path.basename(self.identity.path), self._symbols) if self._symbols else None
+    def _startup(self) -> StartupFrames | None:
+        return StartupFrames(os.path.basename(self.identity.path), self._symbols) if self._symbols else None
 
     def _guarded(self, read: Callable[[], _T]) -> _T | None:
         try:

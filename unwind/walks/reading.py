@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Final
 
-from unwind_audit.unwind.tables.cfi import Rule
+from unwind_audit.unwind.tables.cfi import RegisterRule
 from unwind_audit.unwind.tables.cfi_program import OFFSET, REGISTER, UNDEFINED
 from unwind_audit.unwind.tables.step import Step
-from unwind_audit.unwind.tables.symbolic import Value
+from unwind_audit.unwind.tables.symbolic import SymbolicValue
 from unwind_audit.unwind.walks.convention import Convention, Decoder
-from unwind_audit.unwind.walks.symbolic_machine import Code, Machine
+from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes, SymbolicMachine
 
 MAX_INSTRUCTIONS: Final = 3000  # For one address, over all paths.
 MAX_PROLOGUE_DISTANCE: Final = 16384
@@ -27,31 +27,31 @@ _REGISTER_COUNT: Final = 32
 
 
 class CodeReader:
-    def __init__(self, code: Code, convention: Convention) -> None:
+    def __init__(self, code: ExecutableBytes, convention: Convention) -> None:
         self._code = code
         self._convention = convention
 
-    def by_epilogue(self, vaddr: int, exact: bool, budget: int = MAX_INSTRUCTIONS) -> Step | None:
+    def by_epilogue(self, vaddr: int, is_pc: bool, budget: int = MAX_INSTRUCTIONS) -> Step | None:
         decoder = self._convention.decoder
         if decoder is None:
             return None
-        first = Machine(self._code, vaddr + decoder.mode(self._code, vaddr))
-        if not exact:
+        first = SymbolicMachine(self._code, vaddr + decoder.mode(self._code, vaddr))
+        if not is_pc:
             self._forget_scratch(first, decoder)
         for machine in self._explore(first, decoder, budget):
             if machine.returns_to is not None and (step := self._step_after(machine, machine.returns_to)):
                 return step
         return None
 
-    def by_prologue(self, start: int, vaddr: int, exact: bool) -> Step | None:
+    def by_prologue(self, start: int, vaddr: int, is_pc: bool) -> Step | None:
         """The step at `vaddr` in the function that begins at `start`."""
         decoder = self._convention.decoder
         if decoder is None or self._convention.pc_column >= 0:  # Only for a link register.
             return None
         mode = decoder.mode(self._code, start)
-        for machine in self._explore(Machine(self._code, start + mode), decoder, MAX_INSTRUCTIONS):
+        for machine in self._explore(SymbolicMachine(self._code, start + mode), decoder, MAX_INSTRUCTIONS):
             if machine.pc == vaddr + mode and not machine.halted:
-                return self._step_back(machine, decoder, exact)
+                return self._step_back(machine, decoder, is_pc)
         return None
 
     def in_stub(self, vaddr: int, section_start: int | None) -> Step | None:
@@ -63,19 +63,19 @@ class CodeReader:
             return step
         return _from_code(Step(convention.sp, convention.cfa_bias, convention.return_column, {}))
 
-    def by_nearest_prologue(self, vaddr: int, exact: bool) -> Step | None:
+    def by_nearest_prologue(self, vaddr: int, is_pc: bool) -> Step | None:
         """Like `by_prologue`, where the function's start is not known."""
         decoder = self._convention.decoder
         if decoder is None or decoder.opens_frame is None:
             return None
         before = range(vaddr - 2, max(vaddr - MAX_PROLOGUE_DISTANCE, 0), -2)
         for start in islice((at for at in before if decoder.opens_frame(self._code, at)), _PROLOGUES_TRIED):
-            step = self.by_prologue(start, vaddr, exact)
+            step = self.by_prologue(start, vaddr, is_pc)
             if step and step.return_column in step.rules:
                 return step
         return None
 
-    def correction(self, described: Step, vaddr: int, exact: bool) -> Step | None:
+    def correction(self, described: Step, vaddr: int, is_pc: bool) -> Step | None:
         """A better step, where the code proves the table wrong.
 
         Some compilers describe no epilogue, and assembly often has an entry that describes nothing.
@@ -85,10 +85,10 @@ class CodeReader:
             return None
         saved = described.rules.get(described.return_column)
         # Neither can be true, but glibc says so of its lazy-binding resolver on AArch64 and RISC-V.
-        if (saved.kind == OFFSET and saved.value >= 0) if saved else not exact:
-            return self.by_epilogue(vaddr, exact)
+        if (saved.kind == OFFSET and saved.value >= 0) if saved else not is_pc:
+            return self.by_epilogue(vaddr, is_pc)
         budget = _EPILOGUE_INSTRUCTIONS if described.rules else _LEAF_INSTRUCTIONS
-        step = self.by_epilogue(vaddr, exact, budget) if exact else None
+        step = self.by_epilogue(vaddr, is_pc, budget) if is_pc else None
         if step is None or step.cfa_register != convention.sp:
             return None
         if described.cfa_register == step.cfa_register:
@@ -96,7 +96,7 @@ class CodeReader:
         is_restored = described.cfa_register in described.rules and described.cfa_register not in step.rules
         return step if is_restored else None
 
-    def _explore(self, first: Machine, decoder: Decoder, budget: int) -> Iterator[Machine]:
+    def _explore(self, first: SymbolicMachine, decoder: Decoder, budget: int) -> Iterator[SymbolicMachine]:
         """Yields the state at each instruction, and at the end of each path.
 
         A call may never return, and then other code follows it. So paths with fewer calls come first.
@@ -120,13 +120,13 @@ class CodeReader:
             else:
                 paths.appendleft(machine)
 
-    def _forget_scratch(self, machine: Machine, decoder: Decoder) -> None:
+    def _forget_scratch(self, machine: SymbolicMachine, decoder: Decoder) -> None:
         machine.called = False
         for register in (*range(_REGISTER_COUNT), self._convention.return_column):
             if register not in decoder.callee_saved and register != self._convention.sp:
                 machine.clobber(register)
 
-    def _step_after(self, machine: Machine, return_register: int) -> Step | None:
+    def _step_after(self, machine: SymbolicMachine, return_register: int) -> Step | None:
         convention = self._convention
         assert convention.decoder
         machine.registers[convention.return_column] = machine.get(return_register)
@@ -135,7 +135,7 @@ class CodeReader:
             return None
         return _from_code(step)
 
-    def _step_back(self, machine: Machine, decoder: Decoder, exact: bool) -> Step | None:
+    def _step_back(self, machine: SymbolicMachine, decoder: Decoder, is_pc: bool) -> Step | None:
         """Undoes what the machine has done since the function's start."""
         sp, return_column = self._convention.sp, self._convention.return_column
         for register in (sp, self._convention.fp, *sorted(decoder.callee_saved)):
@@ -146,21 +146,21 @@ class CodeReader:
                 }
                 step = Step(register, -value.offset, return_column, rules)
                 return (
-                    _from_code(step) if not step.is_outermost and (exact or return_column in rules) else None
+                    _from_code(step) if not step.is_outermost and (is_pc or return_column in rules) else None
                 )
         return None
 
 
-def _kept(machine: Machine, register: int, sp: int) -> Rule | None:
+def _kept(machine: SymbolicMachine, register: int, sp: int) -> RegisterRule | None:
     """Where the value that `register` had at the start is now; None if it is still there."""
-    original = Value(register)
+    original = SymbolicValue(register)
     if machine.get(register) == original:
         return None
     for address, value in machine.slots.items():
         if value == original and address.base == sp and not address.loaded:
-            return Rule(OFFSET, address.offset, b"")
+            return RegisterRule(OFFSET, address.offset, b"")
     holder = next((other for other, value in machine.registers.items() if value == original), None)
-    return Rule(UNDEFINED, 0, b"") if holder is None else Rule(REGISTER, holder, b"")
+    return RegisterRule(UNDEFINED, 0, b"") if holder is None else RegisterRule(REGISTER, holder, b"")
 
 
 def _from_code(step: Step) -> Step:

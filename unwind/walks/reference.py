@@ -6,7 +6,7 @@ from typing import Final
 
 from unwind_audit.unwind.elf.words import word_at
 from unwind_audit.unwind.perf.sample import Sample
-from unwind_audit.unwind.walks.address_info import Place
+from unwind_audit.unwind.walks.address_info import AddressInfo
 from unwind_audit.unwind.walks.registers import NOT_CAPTURED, NOT_RECORDED, Layout, Registers
 from unwind_audit.unwind.walks.sites import Locator, Site
 from unwind_audit.unwind.walks.stop import Stop
@@ -151,9 +151,9 @@ class Unwinder:
         self._add(caller)
         return None
 
-    def _may_end_in_zero(self, site: Site, place: Place) -> bool:
+    def _may_end_in_zero(self, site: Site, place: AddressInfo) -> bool:
         """Start-up code marks the end so, as do the ABIs with a back chain. Elsewhere a zero is garbage."""
-        if site.exact or place.doubtful or site.is_signal_trampoline:
+        if site.is_pc or place.doubtful or site.is_signal_trampoline:
             return False
         return self._layout.follows_sp or site.is_startup
 
@@ -161,7 +161,7 @@ class Unwinder:
         """A few frames take no room. But a stack never runs downwards, except to another stack."""
         if sp != self._sp:
             return self._base <= sp < self._sp and not site.is_signal_trampoline
-        self._empty_frames += not site.exact
+        self._empty_frames += not site.is_pc
         return caller is site or self._empty_frames > _MAX_EMPTY_FRAMES
 
     def _registers_at(self, depth: int) -> Registers:
@@ -174,7 +174,7 @@ class Unwinder:
             registers.unwind(step, site.address)
         return registers
 
-    def _place(self, site: Site) -> Place:
+    def _place(self, site: Site) -> AddressInfo:
         return site.sframe_shortcut(self._layout).place if self._by_sframe else site.place
 
 

@@ -5,10 +5,10 @@
 from typing import Final
 
 from unwind_audit.errors import MalformedInput
-from unwind_audit.unwind.architecture import Architecture, Link
+from unwind_audit.unwind.architecture import Architecture, ChainKind
 from unwind_audit.unwind.elf.words import word_at
 from unwind_audit.unwind.perf.sample import Sample
-from unwind_audit.unwind.tables.cfi import Rule
+from unwind_audit.unwind.tables.cfi import RegisterRule
 from unwind_audit.unwind.tables.cfi_program import (
     BY_EXPRESSION,
     EXPRESSION,
@@ -21,7 +21,7 @@ from unwind_audit.unwind.tables.cfi_program import (
 )
 from unwind_audit.unwind.tables.expression import Evaluator
 from unwind_audit.unwind.tables.step import Step
-from unwind_audit.unwind.walks.address_info import Place
+from unwind_audit.unwind.walks.address_info import AddressInfo
 from unwind_audit.unwind.walks.convention import Convention
 
 # A value is never negative. These stand for one that is unknown, and say why.
@@ -38,7 +38,7 @@ class Layout:
     def __init__(self, arch: Architecture, convention: Convention) -> None:
         self.word_size = arch.word_size
         self.big_endian = arch.big_endian
-        self.follows_sp = arch.link is Link.BACKCHAIN
+        self.follows_sp = arch.chain_kind is ChainKind.BACKCHAIN
         self.columns = list(convention.columns.items())
         self.pc_index = convention.pc_index
         self.sp_index = convention.columns[convention.sp]
@@ -82,7 +82,7 @@ class Shortcut:
     `to_sp` leads from sp or fp to the caller's sp. Slots are offsets from the caller's sp.
     """
 
-    def __init__(self, place: Place, layout: Layout | None) -> None:
+    def __init__(self, place: AddressInfo, layout: Layout | None) -> None:
         self.place = place
         self.usable = False
         self.from_fp = False
@@ -174,7 +174,7 @@ class Registers:
         base = self.get(step.cfa_register)
         return base if base < 0 else max(base + step.cfa_offset, 0)
 
-    def _recover(self, column: int, rule: Rule, cfa: int) -> int:
+    def _recover(self, column: int, rule: RegisterRule, cfa: int) -> int:
         layout = self._layout
         if rule.kind == OFFSET:
             if layout.pops_silently and cfa + rule.value < self.get(layout.sp) and column != layout.pc_column:

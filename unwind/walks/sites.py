@@ -10,7 +10,7 @@ from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
 from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Function
-from unwind_audit.unwind.walks.address_info import Place
+from unwind_audit.unwind.walks.address_info import AddressInfo
 from unwind_audit.unwind.walks.convention import convention_of
 from unwind_audit.unwind.walks.module import FindModule, MappedFile, Module, is_generated
 from unwind_audit.unwind.walks.registers import Layout, Shortcut
@@ -19,17 +19,17 @@ from unwind_audit.unwind.walks.stop import Stop
 MAX_CACHED_SITES: Final = 200_000
 MAX_CACHED_SPACES: Final = 1024
 _C_LIBRARY: Final = ("libc.so", "libc-", "libpthread.so", "libpthread-", "ld-", "ld.so", "ld64.so")
-_NOWHERE: Final = Place(None, Stop.NO_MAPPING)
-_NO_MODULE: Final = Place(None, Stop.NO_MODULE)
+_NOWHERE: Final = AddressInfo(None, Stop.NO_MAPPING)
+_NO_MODULE: Final = AddressInfo(None, Stop.NO_MODULE)
 _NO_SHORTCUT: Final = Shortcut(_NOWHERE, None)
 
 
 class Site:
     """One code address. Within a sample, the same address is always the same object."""
 
-    def __init__(self, address: int, exact: bool, mapping: Mapping | None) -> None:
+    def __init__(self, address: int, is_pc: bool, mapping: Mapping | None) -> None:
         self.address = address  # Without a signature or Thumb bit.
-        self.exact = exact  # A pc. Otherwise a return address, which belongs to the call before it.
+        self.is_pc = is_pc  # A pc. Otherwise a return address, which belongs to the call before it.
         self.mapping = mapping
         self.module: Module | None = None
         self.vaddr = -1  # `address` in the ELF file.
@@ -54,7 +54,7 @@ class Site:
     @property
     def inside(self) -> int:
         """An ELF address within the instruction that this site stands for."""
-        return self.vaddr if self.exact or self.is_signal_trampoline else self.vaddr - 1
+        return self.vaddr if self.is_pc or self.is_signal_trampoline else self.vaddr - 1
 
     @property
     def function(self) -> Function | None:
@@ -112,7 +112,7 @@ class Site:
         self.module = module
         self.in_vdso = module.is_vdso
         self.vaddr = vaddr
-        self.place = module.place_at(vaddr, self.exact)
+        self.place = module.info_at(vaddr, self.is_pc)
         self.is_stub = self.place.is_stub
         self.shortcut = Shortcut(self.place, layout)
         step = self.place.step
@@ -149,16 +149,16 @@ class Locator:
         self._sample: Sample | None = None
         self._table = SiteTable(None, None)
 
-    def site(self, sample: Sample, address: int, exact: bool) -> Site:
+    def site(self, sample: Sample, address: int, is_pc: bool) -> Site:
         """Any number will do for `address`: garbage has no mapping."""
         table = self.table(sample)
-        known = table.pcs if exact else table.returns
+        known = table.pcs if is_pc else table.returns
         site = known.get(address)
         if site is None:
             clean = self.clean(sample, address)
             site = known.get(clean)
             if site is None:
-                site = known[clean] = self._resolve(sample, clean, exact, table.layout)
+                site = known[clean] = self._resolve(sample, clean, is_pc, table.layout)
                 if self._on_new_site is not None:
                     self._on_new_site(site)
             known[address] = site
@@ -210,16 +210,16 @@ class Locator:
             self._layouts[arch.name] = None if convention is None else Layout(arch, convention)
         return self._layouts[arch.name]
 
-    def _resolve(self, sample: Sample, address: int, exact: bool, layout: Layout | None) -> Site:
+    def _resolve(self, sample: Sample, address: int, is_pc: bool, layout: Layout | None) -> Site:
         mapping = sample.space.find(address)
-        if mapping is None and not exact:  # A call can be the last instruction of its mapping.
+        if mapping is None and not is_pc:  # A call can be the last instruction of its mapping.
             mapping = sample.space.find(address - 1)
-        site = Site(address, exact, mapping)
+        site = Site(address, is_pc, mapping)
         if mapping is not None:
             module = self.module(mapping)
             if module is not None and module.runs_on(sample.arch):
                 offset = address - mapping.start + (0 if module.is_vdso else mapping.offset)
-                vaddr = module.vaddr_of(offset, exact)
+                vaddr = module.vaddr_of(offset, is_pc)
                 if vaddr is not None:
                     site.settle(module, vaddr, layout)
                     return site

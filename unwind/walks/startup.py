@@ -15,7 +15,7 @@ _LIBC = re.compile(r"(libc|libpthread)[-.]|ld-musl")
 _NEIGHBOURS = ("__libc_start_main", "pthread_create")
 
 
-class Startup:
+class StartupFrames:
     def __init__(self, file_name: str, symbols: Symbols) -> None:
         self._symbols = symbols
         self._in_libc = _LIBC.match(file_name) is not None

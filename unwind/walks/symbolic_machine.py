@@ -3,13 +3,13 @@
 from typing import Final, Literal
 
 from unwind_audit.unwind.elf.file import PF_X, PT_LOAD, Elf
-from unwind_audit.unwind.tables.symbolic import Frame
+from unwind_audit.unwind.tables.symbolic import SymbolicFrame
 
 _PAGE: Final = 4096
 _CACHED_PAGES: Final = 64
 
 
-class Code:
+class ExecutableBytes:
     """The executable bytes of a file. Outside them it reads as zeros."""
 
     def __init__(self, elf: Elf) -> None:
@@ -44,21 +44,21 @@ class Code:
         return self._pages[number]
 
 
-class Machine(Frame):
+class SymbolicMachine(SymbolicFrame):
     """One path through the code. A decoder advances `pc` and tells the machine of any other flow."""
 
-    def __init__(self, code: Code, pc: int) -> None:
+    def __init__(self, code: ExecutableBytes, pc: int) -> None:
         super().__init__()
         self.code = code
         self.pc = pc
-        self.forks: list[Machine] = []
+        self.forks: list[SymbolicMachine] = []
         self.called = False  # The last instruction was a call.
         self.halted = False
         self.returns_to: int | None = None  # The register with the return address, once it has left.
 
     def fork(self, pc: int) -> None:
         """The code may also go on at `pc`, from the present state."""
-        other = Machine(self.code, pc)
+        other = SymbolicMachine(self.code, pc)
         other.registers, other.slots = self.registers.copy(), self.slots.copy()
         self.forks.append(other)
 

@@ -14,11 +14,11 @@ from unwind_audit.unwind.tables.cfi import FrameTable, debug_frame, eh_frame
 from unwind_audit.unwind.tables.ehabi import exidx
 from unwind_audit.unwind.tables.sframe import sframe
 from unwind_audit.unwind.tables.step import Step, StepPool, outermost_step
-from unwind_audit.unwind.walks.address_info import Place
+from unwind_audit.unwind.walks.address_info import AddressInfo
 from unwind_audit.unwind.walks.convention import Convention, convention_of
 from unwind_audit.unwind.walks.reading import CodeReader
 from unwind_audit.unwind.walks.stop import Stop
-from unwind_audit.unwind.walks.symbolic_machine import Code
+from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes
 
 _STUB_SECTIONS = (".plt", ".plt.got", ".plt.sec", ".iplt", ".glink", ".MIPS.stubs")
 _START_NAMES = ("_start", "__start", "_dl_start_user")
@@ -52,7 +52,7 @@ def _indexed(table: FrameTable | None) -> FrameTable | None:
     return table if table and table.fdes() else None
 
 
-class Survey:
+class UnwindInfo:
     def __init__(
         self, elf: Elf, debug: Elf | None, path: str, symbol_at: Callable[[int], Symbol | None]
     ) -> None:
@@ -61,7 +61,7 @@ class Survey:
         self._file_name = os.path.basename(path)
         self._symbol_at = symbol_at
         self._convention = convention_of(arch) if arch else None
-        self._code = Code(elf)
+        self._code = ExecutableBytes(elf)
         self._steps = StepPool()
         self._stubs = [section for name in _STUB_SECTIONS if (section := elf.section(name))]
         self._cfi = (
@@ -77,25 +77,25 @@ class Survey:
         starts |= {t.name: t.starts for t in (self._exidx(), self._sframe()) if t}
         return tuple(name for name in starts if not all(map(self._is_linked_in, starts[name])))
 
-    def place_at(self, vaddr: int, exact: bool) -> Place:
+    def info_at(self, vaddr: int, is_pc: bool) -> AddressInfo:
         convention = self._convention
         if convention is None:
-            return Place(None, Stop.UNKNOWN_ARCHITECTURE)
-        if step := self._trampoline_step(convention, vaddr, exact):
-            return Place(step)
-        inside = vaddr if exact else vaddr - 1
+            return AddressInfo(None, Stop.UNKNOWN_ARCHITECTURE)
+        if step := self._trampoline_step(convention, vaddr, is_pc):
+            return AddressInfo(step)
+        inside = vaddr if is_pc else vaddr - 1
         if step := self._cfi_step(inside):
-            place = self._described(convention, step, vaddr, exact)
+            place = self._described(convention, step, vaddr, is_pc)
         else:
-            place = self._undescribed(convention, vaddr, exact)
+            place = self._undescribed(convention, vaddr, is_pc)
         place.is_stub = self._is_stub(convention, inside)
-        if convention.decoder and not exact and not (step and step.signal_frame):
+        if convention.decoder and not is_pc and not (step and step.signal_frame):
             place.follows_call = not place.is_stub and convention.decoder.follows_call(self._code, vaddr)
         return place
 
-    def sframe_place_at(self, vaddr: int) -> Place:
+    def sframe_place_at(self, vaddr: int) -> AddressInfo:
         table = self._sframe()
-        return Place(table.step_at(vaddr) if table else None)
+        return AddressInfo(table.step_at(vaddr) if table else None)
 
     def _cfi_step(self, vaddr: int) -> Step | None:
         for read in self._cfi:
@@ -103,39 +103,41 @@ class Survey:
                 return self._steps.step_of(row)
         return None
 
-    def _described(self, convention: Convention, step: Step, vaddr: int, exact: bool) -> Place:
+    def _described(self, convention: Convention, step: Step, vaddr: int, is_pc: bool) -> AddressInfo:
         if step.is_outermost or step.signal_frame:
-            return Place(step)
-        if self._is_start(vaddr if exact else vaddr - 1):
-            return Place(outermost_step())
-        return _doubtful(CodeReader(self._code, convention).correction(step, vaddr, exact)) or Place(step)
+            return AddressInfo(step)
+        if self._is_start(vaddr if is_pc else vaddr - 1):
+            return AddressInfo(outermost_step())
+        return _doubtful(CodeReader(self._code, convention).correction(step, vaddr, is_pc)) or AddressInfo(
+            step
+        )
 
-    def _undescribed(self, convention: Convention, vaddr: int, exact: bool) -> Place:
-        inside = vaddr if exact else vaddr - 1
+    def _undescribed(self, convention: Convention, vaddr: int, is_pc: bool) -> AddressInfo:
+        inside = vaddr if is_pc else vaddr - 1
         reader = CodeReader(self._code, convention)
-        if exact and (step := self._step_after_trampoline(convention, vaddr)):
-            return Place(step)
-        if exact and self._is_stub(convention, vaddr):
+        if is_pc and (step := self._step_after_trampoline(convention, vaddr)):
+            return AddressInfo(step)
+        if is_pc and self._is_stub(convention, vaddr):
             section = self._stub_section(vaddr)
-            return _doubtful(reader.in_stub(vaddr, section.vaddr if section else None)) or Place(None)
-        if self._ends_thread(convention, vaddr, exact):
-            return Place(outermost_step())
+            return _doubtful(reader.in_stub(vaddr, section.vaddr if section else None)) or AddressInfo(None)
+        if self._ends_thread(convention, vaddr, is_pc):
+            return AddressInfo(outermost_step())
         # EHABI describes only the body of a function, which is where calls are made.
         table = self._exidx()
         by_table = table.step_at(inside) if table else None
-        step = (not exact and by_table) or reader.by_epilogue(vaddr, exact)
+        step = (not is_pc and by_table) or reader.by_epilogue(vaddr, is_pc)
         if not step and self._is_start(inside):
-            return Place(outermost_step())
+            return AddressInfo(outermost_step())
         if not step and (symbol := self._symbol_at(inside)):
-            step = reader.by_prologue(symbol.start, vaddr, exact)
-        return _doubtful(step or by_table or reader.by_nearest_prologue(vaddr, exact)) or Place(None)
+            step = reader.by_prologue(symbol.start, vaddr, is_pc)
+        return _doubtful(step or by_table or reader.by_nearest_prologue(vaddr, is_pc)) or AddressInfo(None)
 
-    def _trampoline_step(self, convention: Convention, vaddr: int, exact: bool) -> Step | None:
+    def _trampoline_step(self, convention: Convention, vaddr: int, is_pc: bool) -> Step | None:
         around = self._code.read(vaddr - _LONGEST_TRAMPOLINE, 2 * _LONGEST_TRAMPOLINE)
         for trampoline in convention.trampolines:
             if trampoline.code in around:
                 for offset, step in trampoline.steps.items():
-                    if (exact or not offset) and around.startswith(
+                    if (is_pc or not offset) and around.startswith(
                         trampoline.code, _LONGEST_TRAMPOLINE - offset
                     ):
                         return step
@@ -150,9 +152,9 @@ class Survey:
         step = self._cfi_step(vaddr - 1)
         return step if step and step.signal_frame else None
 
-    def _ends_thread(self, convention: Convention, vaddr: int, exact: bool) -> bool:
+    def _ends_thread(self, convention: Convention, vaddr: int, is_pc: bool) -> bool:
         """Is this where `clone` calls the thread function? Some C libraries leave that undescribed."""
-        if exact or not convention.thread_exits:
+        if is_pc or not convention.thread_exits:
             return False
         after = self._code.read(vaddr, _EXIT_REACH)
         return any(call in after for call in convention.thread_exits)
@@ -189,9 +191,9 @@ class Survey:
         return None
 
 
-def _doubtful(step: Step | None) -> Place | None:
+def _doubtful(step: Step | None) -> AddressInfo | None:
     if step is None:
         return None
-    place = Place(step)
+    place = AddressInfo(step)
     place.doubtful = True
     return place

@@ -55,7 +55,7 @@ class Baseline:
             file_key(p.name, p.arch, here(p.name, b.path)) for p in result.packages for b in p.binaries
         }
 
-    def standings(
+    def novelties(
         self, key: Identity, findings: Sequence[Finding], files: Collection[File]
     ) -> list[Standing]:
         """For the findings that share an identity. `files` are the binaries of the present run.

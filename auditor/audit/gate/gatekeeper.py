@@ -27,9 +27,9 @@ from unwind_audit.reports.model.result import Check, Finding, Gate, RuleText, Un
 from unwind_audit.rules.checks import sound_stacks
 from unwind_audit.rules.config.document import fold, suggestion
 from unwind_audit.rules.config.policy import Policy
-from unwind_audit.rules.config.waivers import Match, Target, Waiver, WaiverSet, parse_waivers
+from unwind_audit.rules.config.waivers import Match, Target, WaiverEntry, WaiverSet, parse_waivers
 from unwind_audit.rules.evaluate import Evaluation, Fault
-from unwind_audit.rules.facts.joined import Binary
+from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import PackageFacts, PackageKind
 from unwind_audit.rules.facts.stacks import StackFacts
 from unwind_audit.rules.registry import all_rules
@@ -68,7 +68,7 @@ class Gatekeeper:
 
     def decide(
         self,
-        binaries: Sequence[Binary],
+        binaries: Sequence[JoinedBinary],
         packages: Sequence[PackageFacts],
         recordings: Sequence[Recording],
         inputs: Sequence[str] = (),
@@ -103,12 +103,12 @@ class Gatekeeper:
             key, group = groups.popitem()
             group.sort(key=_order)
             digest = hashlib.sha256("\0".join(key).encode(errors="backslashreplace")).hexdigest()[:_ID_DIGITS]
-            standings = baseline.standings(key, group, files) if baseline else [None] * len(group)
-            for number, (finding, standing) in enumerate(zip(group, standings, strict=True), 1):
-                excused = finding.waived or standing == "known"
+            novelties = baseline.novelties(key, group, files) if baseline else [None] * len(group)
+            for number, (finding, novelty) in enumerate(zip(group, novelties, strict=True), 1):
+                excused = finding.waived or novelty == "known"
                 fails = SEVERITY_RANK[finding.severity] >= least and not excused
                 id = digest if number == 1 else f"{digest}-{number}"
-                yield replace(finding, id=id, baseline=standing, fails=fails)
+                yield replace(finding, id=id, baseline=novelty, fails=fails)
 
     def _unmeasured(self, evaluation: Evaluation, recordings: Sequence[Recording]) -> Iterator[Unchecked]:
         """A floor that nothing was measured against is not a floor that was met."""
@@ -140,7 +140,7 @@ def load_gatekeeper(policy: str, waivers: Sequence[str], baseline: str | None, f
 
 def _faults(
     evaluation: Evaluation,
-    binaries: Sequence[Binary],
+    binaries: Sequence[JoinedBinary],
     packages: Sequence[PackageFacts],
     recordings: Sequence[Recording],
 ) -> Iterator[tuple[Target, list[Fault]]]:
@@ -233,7 +233,7 @@ def _unchecked(evaluation: Evaluation) -> Iterator[Unchecked]:
             yield Unchecked(rule=rule, arch=arch, reason=reason, count=unjudged.count, examples=examples)
 
 
-def _waiver(waiver: Waiver, findings: int, today: datetime.date) -> result.Waiver:
+def _waiver(waiver: WaiverEntry, findings: int, today: datetime.date) -> result.Waiver:
     return result.Waiver(
         package=", ".join(waiver.packages),
         rule=", ".join(waiver.rules),

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from unwind_audit.rules.facts.debug import DebugFileFacts, Link
-from unwind_audit.rules.facts.joined import BuildIdLinks, Place
+from unwind_audit.rules.facts.debug import DebugFileFacts, DebugSymlink
+from unwind_audit.rules.facts.joined import BuildIdLinks, DebugPlace
 from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts
 
 MAX_LINK_DEPTH = 8
@@ -29,7 +29,7 @@ def build_of(package: PackageFacts) -> Build:
     return (package.source, package.version, package.arch) if package.is_packaged else ("", "", "")
 
 
-def id_in(link: Link) -> str | None:
+def id_in(link: DebugSymlink) -> str | None:
     name = _LINK_NAME.search(link.path)
     return name[1] + name[2] if name else None
 
@@ -44,14 +44,14 @@ def where(file: BinaryFacts | DebugFileFacts) -> str:
     return merged(file.installed or posixpath.abspath(file.path))
 
 
-class Namesakes:
+class BuildIdGroup:
     """Answers are worked out once, so that many copies of a binary cost no more than many others."""
 
     def __init__(
         self,
         binaries: Iterable[BinaryFacts],
         held: list[Held],
-        links: list[Link],
+        links: list[DebugSymlink],
         aliases: dict[str, list[str]],
     ) -> None:
         """`aliases` gives, for a path, the other symbolic links to it."""
@@ -84,25 +84,25 @@ class Namesakes:
         return {path.rpartition("/")[2] for path in paths}
 
     @cached_property
-    def places(self) -> frozenset[Place]:
+    def places(self) -> frozenset[DebugPlace]:
         homes = {path.rpartition("/")[0] for path in self._binary_paths}
         found = set()
         for folder in {path.rpartition("/")[0] for path in self._debug_paths}:
             if folder.startswith(f"{_DEBUG_ROOT}/.build-id/"):
-                found.add(Place.BUILD_ID)
+                found.add(DebugPlace.BUILD_ID)
             elif folder.startswith(f"{_DEBUG_ROOT}/") and folder.removeprefix(_DEBUG_ROOT) in homes:
-                found.add(Place.MIRROR)
+                found.add(DebugPlace.MIRROR)
             elif folder in homes:
-                found.add(Place.BESIDE)
+                found.add(DebugPlace.BESIDE)
             elif folder.removesuffix("/.debug") in homes:
-                found.add(Place.DOT_DEBUG)
+                found.add(DebugPlace.DOT_DEBUG)
         return frozenset(found)
 
     @cached_property
     def links(self) -> BuildIdLinks:
         targets = {link.path: link.target for link in self._links}
 
-        def leads(link: Link, paths: set[str]) -> bool:
+        def leads(link: DebugSymlink, paths: set[str]) -> bool:
             path = link.target
             for _ in range(MAX_LINK_DEPTH):
                 if path not in targets:
@@ -112,7 +112,9 @@ class Namesakes:
 
         for_file = [link for link in self._links if link.path.endswith(".debug")]
         for_binary = [link for link in self._links if not link.path.endswith(".debug")]
-        to_file = Place.BUILD_ID in self.places or any(leads(link, self._debug_paths) for link in for_file)
+        to_file = DebugPlace.BUILD_ID in self.places or any(
+            leads(link, self._debug_paths) for link in for_file
+        )
         to_binary = any(leads(link, self._binary_paths) for link in for_binary)
         return BuildIdLinks(
             to_binary=to_binary,
@@ -122,5 +124,5 @@ class Namesakes:
         )
 
 
-def _path(link: Link) -> str:
+def _path(link: DebugSymlink) -> str:
     return link.path

@@ -6,22 +6,22 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from unwind_audit.auditor.audit.join.build_ids import Held, Namesakes, build_of, id_in, merged
-from unwind_audit.rules.facts.debug import DwzLink, Link
-from unwind_audit.rules.facts.joined import Binary, DebugMatch, Place
+from unwind_audit.auditor.audit.join.build_ids import BuildIdGroup, Held, build_of, id_in, merged
+from unwind_audit.rules.facts.debug import DebugSymlink, DwzLink
+from unwind_audit.rules.facts.joined import DebugMatch, DebugPlace, JoinedBinary
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind
 
 _DEBUG_PACKAGE = re.compile(r"-(debuginfo|dbgsym)(-|$)")
 _UNIQUE_SUFFIX = re.compile(r"-[^-]+-[^-]+\.debug$")  # rpm's -VERSION-RELEASE.ARCH.debug
 _NO_MATCH = DebugMatch()
-_PLACES: dict[frozenset[Place], frozenset[Place]] = {}  # Few differ, so all binaries share them.
+_PLACES: dict[frozenset[DebugPlace], frozenset[DebugPlace]] = {}  # Few differ, so all binaries share them.
 
 
-def join(packages: Iterable[PackageFacts]) -> list[Binary]:
+def join(packages: Iterable[PackageFacts]) -> list[JoinedBinary]:
     """In the order of the packages and of their binaries."""
     packages = list(packages)
     index = _Index(packages)
-    binaries = [Binary(facts, p, index.match(facts, p)) for p in packages for facts in p.binaries]
+    binaries = [JoinedBinary(facts, p, index.match(facts, p)) for p in packages for facts in p.binaries]
     unmatched = _Unmatched(packages, binaries)
     return [binary if binary.debug.file else unmatched.explain(binary) for binary in binaries]
 
@@ -30,10 +30,10 @@ class _Index:
     def __init__(self, packages: Sequence[PackageFacts]) -> None:
         self._binaries: dict[str, list[BinaryFacts]] = defaultdict(list)
         self._held: dict[str, list[Held]] = defaultdict(list)
-        self._links: dict[str, list[Link]] = defaultdict(list)
+        self._links: dict[str, list[DebugSymlink]] = defaultdict(list)
         self._aliases: dict[str, list[str]] = defaultdict(list)
         self._by_crc: dict[int, Held] = {}
-        self._shared: dict[str, Namesakes] = {}
+        self._shared: dict[str, BuildIdGroup] = {}
         self._debug_packages = {(p.name, build_of(p)) for p in packages if _DEBUG_PACKAGE.search(p.name)}
         for package in packages:
             self._add(package)
@@ -53,11 +53,11 @@ class _Index:
             else:
                 self._aliases[merged(link.target)].append(merged(link.path))
 
-    def _namesakes(self, build_id: str) -> Namesakes:
+    def _groups(self, build_id: str) -> BuildIdGroup:
         if build_id in self._shared:
             return self._shared[build_id]
         binaries = self._binaries.get(build_id, [])
-        found = Namesakes(
+        found = BuildIdGroup(
             binaries, self._held.get(build_id, []), self._links.get(build_id, []), self._aliases
         )
         if len(binaries) != 1:  # Most are asked for once, and keeping them all would double our memory.
@@ -66,10 +66,10 @@ class _Index:
 
     def match(self, facts: BinaryFacts, package: PackageFacts) -> DebugMatch:
         link = facts.debug.link
-        same = self._namesakes(facts.build_id) if facts.build_id else None
+        same = self._groups(facts.build_id) if facts.build_id else None
         held = same.best(package, link.crc if link else None) if same else None
         if held is None and link and (held := self._by_crc.get(link.crc)):
-            same = Namesakes([facts], [held], [], self._aliases)
+            same = BuildIdGroup([facts], [held], [], self._aliases)
         if same is None:
             match = _NO_MATCH
         elif held is None:
@@ -82,7 +82,7 @@ class _Index:
         return self._with_dwz(match, dwz, held.package if held else package) if dwz else match
 
     def _with_dwz(self, match: DebugMatch, link: DwzLink, holder: PackageFacts) -> DebugMatch:
-        same = self._namesakes(link.build_id)
+        same = self._groups(link.build_id)
         held = same.best(holder, None)
         if held is None:
             return replace(match, dwz_searched=self._would_hold_dwz(holder, split=match.file is not None))
@@ -106,7 +106,7 @@ class _Index:
 class _Unmatched:
     """Why a binary has no debug file: none were given, it is missing, or it is from another build."""
 
-    def __init__(self, packages: Sequence[PackageFacts], binaries: Sequence[Binary]) -> None:
+    def __init__(self, packages: Sequence[PackageFacts], binaries: Sequence[JoinedBinary]) -> None:
         self._given: set[tuple[str, ...]] = set()
         self._strays: dict[tuple[str, str, str], Held] = {}
         claimed = {
@@ -137,7 +137,7 @@ class _Unmatched:
         if strays and all_of_them and package.is_packaged:
             self._strays.setdefault((source, strays[0].file.arch, f"/{package.name}"), strays[0])
 
-    def explain(self, binary: Binary) -> Binary:
+    def explain(self, binary: JoinedBinary) -> JoinedBinary:
         facts, package = binary.facts, binary.package
         scopes = ((package.kind, package.arch), (package.kind, package.arch, package.source))
         searched = not self._given.isdisjoint(scopes if package.is_packaged else [_tree(binary)])
@@ -149,15 +149,15 @@ class _Unmatched:
             stale = next((self._strays[key] for key in keys if key in self._strays), None)
         if stale:
             match = replace(binary.debug, searched=True, stale=stale.file, stale_package=stale.package)
-            return Binary(facts, package, match)
-        return Binary(facts, package, replace(binary.debug, searched=True)) if searched else binary
+            return JoinedBinary(facts, package, match)
+        return JoinedBinary(facts, package, replace(binary.debug, searched=True)) if searched else binary
 
 
-def _tree(binary: Binary) -> tuple[str, ...]:
+def _tree(binary: JoinedBinary) -> tuple[str, ...]:
     package = binary.package
     return ("tree", package.root if package.kind is PackageKind.FILE else package.input, binary.facts.arch)
 
 
-def _is_split(binary: Binary) -> bool:
+def _is_split(binary: JoinedBinary) -> bool:
     facts = binary.facts
     return facts.kind is not BinaryKind.STATIC_ARCHIVE and not facts.debug.has_dwarf

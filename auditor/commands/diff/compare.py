@@ -5,7 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from unwind_audit.auditor.commands.diff import details
-from unwind_audit.auditor.commands.diff.pairing import Unit, paired, paired_files, paired_units, relative
+from unwind_audit.auditor.commands.diff.pairing import (
+    ComparedPackage,
+    paired,
+    paired_files,
+    paired_units,
+    relative,
+)
 from unwind_audit.auditor.inputs.refs import Selection
 from unwind_audit.reports.content import overview
 from unwind_audit.reports.content.figures import listed
@@ -24,7 +30,7 @@ from unwind_audit.reports.model.diff import (
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Binary, Result
 
-Compared = tuple[Change, Unit | None, Unit | None]
+Compared = tuple[Change, ComparedPackage | None, ComparedPackage | None]
 
 _NOTABLE_FALL = 0.1  # In the share of sound stacks among the samples that could be judged.
 
@@ -56,7 +62,7 @@ class _Comparer:
         self._old_coverage, self._new_coverage = details.Coverage(old), details.Coverage(new)
         self._is_complete = new.complete
 
-    def change(self, old: Unit | None, new: Unit | None) -> Change:
+    def change(self, old: ComparedPackage | None, new: ComparedPackage | None) -> Change:
         unit = new or old
         assert unit is not None
         found, sizes = self._files(old, new) if old and new else ([], Sizes())
@@ -74,7 +80,7 @@ class _Comparer:
             sizes=sizes,
         )
 
-    def _files(self, old: Unit, new: Unit) -> tuple[list[Detail], Sizes]:
+    def _files(self, old: ComparedPackage, new: ComparedPackage) -> tuple[list[Detail], Sizes]:
         found: list[Detail] = []
         sizes = []
         for before, after in paired_files(old, new):

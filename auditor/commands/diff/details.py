@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from unwind_audit.auditor.audit.gate.baseline import WORSE_POINTS
-from unwind_audit.auditor.commands.diff.pairing import File
+from unwind_audit.auditor.commands.diff.pairing import ComparedFile
 from unwind_audit.reports.content.overview import CHAIN_RULES
 from unwind_audit.reports.model.diff import Detail, Kind
 from unwind_audit.reports.model.result import Binary, Finding, Result
@@ -31,7 +31,7 @@ class Coverage:
             self._named.update((each.rule, arch, path) for path in each.examples)
             self._unnamed[each.rule, arch] += max(each.count - len(each.examples), 0)
 
-    def missed(self, rule: str, file: File) -> bool:
+    def missed(self, rule: str, file: ComparedFile) -> bool:
         """`rule` is known not to have been applied to `file`."""
         return (rule, file.arch) in self._idle or (rule, file.arch, file.path) in self._named
 
@@ -40,7 +40,9 @@ class Coverage:
         return self._unnamed[rule, arch] > other._unnamed[rule, arch]
 
 
-def of_pair(old: File, new: File, old_coverage: Coverage, new_coverage: Coverage) -> Iterator[Detail]:
+def of_pair(
+    old: ComparedFile, new: ComparedFile, old_coverage: Coverage, new_coverage: Coverage
+) -> Iterator[Detail]:
     if old.binary and new.binary and (change := _chain_change(old.binary, new.binary)):
         yield Detail(path=new.path, change=change, message=_chain_message(old.binary, new.binary))
     before, after = _faults(old), _faults(new)
@@ -68,7 +70,7 @@ def of_pair(old: File, new: File, old_coverage: Coverage, new_coverage: Coverage
             yield Detail(path=new.path, change="improved", message=f"{rule} is fixed")
 
 
-def of_arrival(new: File, coverage: Coverage) -> Detail:
+def of_arrival(new: ComparedFile, coverage: Coverage) -> Detail:
     """A faulty file makes the package that gains it worse, unless the old side would not have shown it."""
     faults = [rule for rule in _faults(new) if not coverage.missed(rule, new)]
     if new.binary and new.binary.chain in _LACKING:
@@ -78,18 +80,18 @@ def of_arrival(new: File, coverage: Coverage) -> Detail:
     return of_newcomer(new)
 
 
-def of_newcomer(new: File) -> Detail:
+def of_newcomer(new: ComparedFile) -> Detail:
     message = f"new, with chain {new.binary.chain}" if new.binary else "new"
     return Detail(path=new.path, change="added", message=message)
 
 
-def of_departure(old: File, is_complete: bool) -> Detail:
+def of_departure(old: ComparedFile, is_complete: bool) -> Detail:
     if old.binary is None and is_complete:  # It was listed only for its findings.
         return Detail(path=old.path, change="removed", message="no longer has findings, or is gone")
     return Detail(path=old.path, change="removed", message="gone" if is_complete else "gone or unreadable")
 
 
-def _faults(file: File) -> dict[str, Finding]:
+def _faults(file: ComparedFile) -> dict[str, Finding]:
     """Waived ones too: a waiver accepts a fault and does not repair it. The chain is compared by itself."""
     return {
         finding.rule: finding
@@ -98,7 +100,7 @@ def _faults(file: File) -> dict[str, Finding]:
     }
 
 
-def _lost_sight(old: File, new: File) -> bool:
+def _lost_sight(old: ComparedFile, new: ComparedFile) -> bool:
     return bool(old.binary and new.binary and new.binary.chain == "unknown" != old.binary.chain)
 
 

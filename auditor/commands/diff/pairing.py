@@ -35,7 +35,7 @@ def paired(
 
 
 @dataclass(slots=True)
-class File:
+class ComparedFile:
     """A binary, or another file that has findings, such as a kernel's configuration."""
 
     path: str
@@ -46,27 +46,33 @@ class File:
 
 
 @dataclass(slots=True)
-class Unit:
+class ComparedPackage:
     """All that one side has of one package name and architecture."""
 
     key: tuple[str, str]
     packages: list[Package] = field(default_factory=list)
-    files: list[File] = field(default_factory=list)
+    files: list[ComparedFile] = field(default_factory=list)
 
     @property
     def version(self) -> str:
         return ", ".join(dict.fromkeys(package.version for package in self.packages))
 
 
-def paired_units(old: Result, new: Result, selection: Selection) -> list[tuple[Unit | None, Unit | None]]:
+def paired_units(
+    old: Result, new: Result, selection: Selection
+) -> list[tuple[ComparedPackage | None, ComparedPackage | None]]:
     """Without those that have no code on either side."""
     before, after = _units(old, selection), _units(new, selection)
 
-    def only_file(unit: Unit) -> Hashable:  # `diff old.tar new.tar` means those two, whatever their names.
+    def only_file(
+        unit: ComparedPackage,
+    ) -> Hashable:  # `diff old.tar new.tar` means those two, whatever their names.
         is_alone = len(before) == len(after) == 1 and unit.packages[0].kind in LOOSE_KINDS
         return unit.key[1] if is_alone else id(unit)
 
-    def renamed(unit: Unit) -> Hashable:  # Where a package is named after its soname, libz1 becomes libz2.
+    def renamed(
+        unit: ComparedPackage,
+    ) -> Hashable:  # Where a package is named after its soname, libz1 becomes libz2.
         first = unit.packages[0]
         if first.kind in LOOSE_KINDS or not unit.files:
             return id(unit)
@@ -76,8 +82,10 @@ def paired_units(old: Result, new: Result, selection: Selection) -> list[tuple[U
     return [pair for pair in pairs if any(unit and unit.files for unit in pair)]
 
 
-def paired_files(old: Unit, new: Unit) -> list[tuple[File | None, File | None]]:
-    def only_file(file: File) -> Hashable:
+def paired_files(
+    old: ComparedPackage, new: ComparedPackage
+) -> list[tuple[ComparedFile | None, ComparedFile | None]]:
+    def only_file(file: ComparedFile) -> Hashable:
         return new.packages[0].kind == "file" or id(file)
 
     return paired(
@@ -101,20 +109,20 @@ def relative(path: str, inputs: Sequence[str]) -> str:
     return posixpath.basename(path)
 
 
-def _badness(file: File) -> tuple[int, str]:
+def _badness(file: ComparedFile) -> tuple[int, str]:
     return -len(file.findings), file.place
 
 
-def _units(result: Result, selection: Selection) -> list[Unit]:
+def _units(result: Result, selection: Selection) -> list[ComparedPackage]:
     findings: dict[tuple[str, str], dict[str, list[Finding]]] = defaultdict(lambda: defaultdict(list))
     for finding in result.findings:
         findings[finding.package, canonical_arch(finding.arch)][finding.path].append(finding)
-    units: dict[tuple[str, str], Unit] = {}
+    units: dict[tuple[str, str], ComparedPackage] = {}
     for package in result.packages:
         if selection.wants_arch(package.arch) and selection.wants_name(package.name, package.source):
             name = unversioned(package.name) if package.kind in LOOSE_KINDS else package.name
             key = (name, canonical_arch(package.arch))
-            unit = units.setdefault(key, Unit(key))
+            unit = units.setdefault(key, ComparedPackage(key))
             unit.packages.append(package)
             unit.files += (_file(result, package, each.path, each) for each in package.binaries)
     for unit in units.values():
@@ -122,7 +130,9 @@ def _units(result: Result, selection: Selection) -> list[Unit]:
     return list(units.values())
 
 
-def _attach(result: Result, unit: Unit, findings: dict[tuple[str, str], dict[str, list[Finding]]]) -> None:
+def _attach(
+    result: Result, unit: ComparedPackage, findings: dict[tuple[str, str], dict[str, list[Finding]]]
+) -> None:
     files = {file.path: file for file in unit.files}
     for name in dict.fromkeys(package.name for package in unit.packages):
         for path, found in findings.get((name, unit.key[1]), {}).items():
@@ -132,6 +142,6 @@ def _attach(result: Result, unit: Unit, findings: dict[tuple[str, str], dict[str
             files[path].findings += found
 
 
-def _file(result: Result, package: Package, path: str, binary: Binary | None) -> File:
+def _file(result: Result, package: Package, path: str, binary: Binary | None) -> ComparedFile:
     place = relative(path, result.run.inputs) if package.kind == "file" else path
-    return File(path, place, canonical_arch((binary and binary.arch) or package.arch), binary)
+    return ComparedFile(path, place, canonical_arch((binary and binary.arch) or package.arch), binary)

@@ -14,7 +14,7 @@ from unwind_audit.unwind.walks.stop import Stop
 _USELESS_DUMP = 128  # Bytes. So small a dump is too short even if a missing module ends the walk first.
 
 
-class Tally:
+class SampleCounts:
     """Each number counts samples."""
 
     def __init__(self, locator: Locator) -> None:

@@ -10,7 +10,7 @@ from unwind_audit.auditor.record.readiness import perf_check, permission_check
 from unwind_audit.auditor.replay.host import own_mappings
 from unwind_audit.auditor.replay.trees import Tree
 from unwind_audit.errors import UnreadableInput
-from unwind_audit.reports.model.doctor import Check, Health
+from unwind_audit.reports.model.doctor import Health, HealthCheck
 from unwind_audit.rules.facts.package import KernelFacts
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.verdicts.chain import Chain
@@ -18,9 +18,9 @@ from unwind_audit.unwind.verdicts.chain import Chain
 _LIBC = re.compile(r"/(libc\.so[.\d]*|libc-[\d.]+\.so|ld-musl-\w+\.so\.1)$")
 
 
-def host_checks() -> list[Check]:
+def host_checks() -> list[HealthCheck]:
     kernel = own_config()
-    no_config = Check(
+    no_config = HealthCheck(
         "kernel-config",
         Health.WARN,
         "this kernel's config is not in /boot, /lib/modules or /proc/config.gz",
@@ -38,7 +38,7 @@ def own_config() -> KernelFacts | None:
     return None
 
 
-def _libc() -> Check:
+def _libc() -> HealthCheck:
     from unwind_audit.unwind.walks.module import Module, ModuleIdentity  # The judge is slow to import.
 
     path = next((path for _, _, path in own_mappings() if _LIBC.search(path)), "")
@@ -48,13 +48,15 @@ def _libc() -> Check:
             libc = Module(Elf(blob), None, ModuleIdentity(path, None, path, None, "path"))
     if libc is None or libc.arch is None or libc.chain is Chain.UNKNOWN:
         message = f"{path or 'the C library'} could not be judged"
-        return Check("libc", Health.WARN, message, "run `unwind-audit inspect` on it to see why")
+        return HealthCheck("libc", Health.WARN, message, "run `unwind-audit inspect` on it to see why")
     if libc.chain is Chain.NOT_APPLICABLE:
-        return Check("libc", Health.OK, f"{path} needs no flag: no kernel walks stacks on {libc.arch.name}")
+        return HealthCheck(
+            "libc", Health.OK, f"{path} needs no flag: no kernel walks stacks on {libc.arch.name}"
+        )
     if libc.chain is Chain.ON:
-        return Check("libc", Health.OK, f"the kernel can walk through {path}")
+        return HealthCheck("libc", Health.OK, f"the kernel can walk through {path}")
     message = f"{path} is `{libc.chain}`: `perf record -g` loses frames wherever a stack passes through it"
     flags = " ".join(libc.arch.flags) or "its default flags"
-    return Check(
+    return HealthCheck(
         "libc", Health.WARN, message, f"record with `--call-graph dwarf`, or use a libc built with {flags}"
     )

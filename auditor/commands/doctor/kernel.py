@@ -8,16 +8,16 @@ from unwind_audit.auditor.inputs.refs import shown
 from unwind_audit.auditor.replay.opening import open_without_waiting
 from unwind_audit.auditor.scan.kernel_config import kernel_facts
 from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput
-from unwind_audit.reports.model.doctor import Check, Health
-from unwind_audit.rules.causes.kernel import State, configured_abilities, user_walker
+from unwind_audit.reports.model.doctor import Health, HealthCheck
+from unwind_audit.rules.causes.kernel import Support, configured_abilities, user_walker
 from unwind_audit.rules.facts.package import KernelFacts
 
 MAX_CONFIG_SIZE = 8 << 20
 _HEALTH = {
-    State.SOUND: Health.OK,
-    State.UNKNOWN: Health.WARN,
-    State.FLAWED: Health.FAIL,
-    State.ABSENT: Health.FAIL,
+    Support.SOUND: Health.OK,
+    Support.UNKNOWN: Health.WARN,
+    Support.FLAWED: Health.FAIL,
+    Support.ABSENT: Health.FAIL,
 }
 
 
@@ -41,19 +41,19 @@ def read_config(path: str) -> KernelFacts:
     return kernel
 
 
-def walker_check(machine: str, release: str) -> Check:
+def walker_check(machine: str, release: str) -> HealthCheck:
     ability = user_walker(machine, release)
-    return Check("kernel-walker", _HEALTH[ability.state], ability.message, ability.fix)
+    return HealthCheck("kernel-walker", _HEALTH[ability.state], ability.message, ability.fix)
 
 
-def config_check(kernel: KernelFacts) -> Check:
+def config_check(kernel: KernelFacts) -> HealthCheck:
     abilities = configured_abilities(kernel)
-    faults = [ability for ability in abilities if ability.state is not State.SOUND]
+    faults = [ability for ability in abilities if ability.state is not Support.SOUND]
     worst = max((ability.state for ability in abilities), key=lambda state: state.value)
     message = "; ".join(ability.message for ability in faults or abilities)
     fix = "; ".join(ability.fix for ability in faults)
-    return Check("kernel-config", _HEALTH[worst], f"{kernel.path}: {message}", fix)
+    return HealthCheck("kernel-config", _HEALTH[worst], f"{kernel.path}: {message}", fix)
 
 
-def kernel_checks(kernel: KernelFacts) -> list[Check]:
+def kernel_checks(kernel: KernelFacts) -> list[HealthCheck]:
     return [walker_check(kernel.arch, kernel.release), config_check(kernel)]

@@ -2,10 +2,10 @@
 
 import posixpath
 
-from unwind_audit.auditor.commands.doctor.counts import Tally, share
+from unwind_audit.auditor.commands.doctor.counts import SampleCounts, share
 from unwind_audit.auditor.commands.doctor.samples import MOST, NOTICEABLE, SERIOUS
 from unwind_audit.auditor.replay.search import ModuleSearch, Why
-from unwind_audit.reports.model.doctor import Check, Health, listed
+from unwind_audit.reports.model.doctor import Health, HealthCheck, listed
 from unwind_audit.text import counted
 from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.walks.module import FindModule, MappedFile, Module, is_generated
@@ -21,23 +21,23 @@ _FIXES = {
 
 
 class ModuleChecks:
-    def __init__(self, tally: Tally, find_module: FindModule) -> None:
-        self._tally = tally
+    def __init__(self, counts: SampleCounts, find_module: FindModule) -> None:
+        self._counts = counts
         self._search = find_module if isinstance(find_module, ModuleSearch) else None
-        self._files = [file for file, _ in tally.through.most_common() if not is_generated(file.path)]
-        self._found = {file: module for file in self._files if (module := tally.locator.modules.get(file))}
+        self._files = [file for file, _ in counts.through.most_common() if not is_generated(file.path)]
+        self._found = {file: module for file in self._files if (module := counts.locator.modules.get(file))}
 
-    def all(self) -> list[Check]:
+    def all(self) -> list[HealthCheck]:
         return [self._modules(), self._unwind_tables(), self._debug_files(), *self._frame_pointers()]
 
-    def _modules(self) -> Check:
+    def _modules(self) -> HealthCheck:
         missing = [file for file in self._files if file not in self._found]
         if not missing:
             by_path = [
                 _name(file) for file, module in self._found.items() if module.identity.matched_by == "path"
             ]
             note = f"; by path, for want of a recorded build-id: {listed(by_path)}" if by_path else ""
-            return Check("modules", Health.OK, f"found {counted(len(self._found), 'module')}{note}")
+            return HealthCheck("modules", Health.OK, f"found {counted(len(self._found), 'module')}{note}")
         misses = self._search.misses if self._search else {}
         texts = [
             f"{file.path} ({self._samples(file)}): {misses[file].text if file in misses else 'not found'}"
@@ -48,17 +48,17 @@ class ModuleChecks:
             fix = "pack the recording again, with its packages as PATH or with --sysroot"
         else:
             fix = (_FIXES.get(misses[missing[0]].why, "") if missing[0] in misses else "") + _FIND_THEM
-        serious = self._tally.through[missing[0]] > SERIOUS * self._tally.samples
-        return Check("modules", Health.FAIL if serious else Health.WARN, message, fix)
+        serious = self._counts.through[missing[0]] > SERIOUS * self._counts.samples
+        return HealthCheck("modules", Health.FAIL if serious else Health.WARN, message, fix)
 
-    def _unwind_tables(self) -> Check:
-        tally = self._tally
-        stuck = {f: n for f, n in tally.stuck_in.most_common() if f in self._found or is_generated(f.path)}
+    def _unwind_tables(self) -> HealthCheck:
+        counts = self._counts
+        stuck = {f: n for f, n in counts.stuck_in.most_common() if f in self._found or is_generated(f.path)}
         faults: dict[str, str] = {}  # Each with its fix.
-        if sum(stuck.values()) > NOTICEABLE * tally.dumps:
+        if sum(stuck.values()) > NOTICEABLE * counts.dumps:
             places = listed([f"{_name(file)} ({count:,})" for file, count in stuck.items()])
             message = (
-                f"{share(sum(stuck.values()), tally.dumps, 'walks')} end where no table leads on: {places}"
+                f"{share(sum(stuck.values()), counts.dumps, 'walks')} end where no table leads on: {places}"
             )
             if is_generated(next(iter(stuck)).path):
                 faults[message] = (
@@ -77,11 +77,11 @@ class ModuleChecks:
         if damaged := [f"{_name(f)} ({module.damage})" for f, module in self._found.items() if module.damage]:
             faults[f"damaged: {listed(damaged)}"] = "copy or install the damaged files again"
         if not faults:
-            return Check("unwind-tables", Health.OK, self._all_found("have unwind tables"))
-        status = Health.FAIL if sum(stuck.values()) > MOST * tally.dumps else Health.WARN
-        return Check("unwind-tables", status, "; ".join(faults), "; ".join(faults.values()))
+            return HealthCheck("unwind-tables", Health.OK, self._all_found("have unwind tables"))
+        status = Health.FAIL if sum(stuck.values()) > MOST * counts.dumps else Health.WARN
+        return HealthCheck("unwind-tables", status, "; ".join(faults), "; ".join(faults.values()))
 
-    def _debug_files(self) -> Check:
+    def _debug_files(self) -> HealthCheck:
         foreign = self._search.foreign_debug_files if self._search else set()
         names = [
             _name(file) + " (its debug file is from another build)" * (file in foreign)
@@ -89,32 +89,34 @@ class ModuleChecks:
             if file in foreign or not (module.has_local_names or module.is_vdso)
         ]
         if not names:
-            return Check("debug-files", Health.OK, self._all_found("have names for their functions"))
+            return HealthCheck("debug-files", Health.OK, self._all_found("have names for their functions"))
         message = f"no debug file, so local functions may have no names, in {listed(names)}"
         fix = "install these builds' debuginfo or dbgsym packages, give them as PATH, or use --debuginfod"
-        return Check("debug-files", Health.WARN, message, fix)
+        return HealthCheck("debug-files", Health.WARN, message, fix)
 
-    def _frame_pointers(self) -> list[Check]:
+    def _frame_pointers(self) -> list[HealthCheck]:
         faulty = {
             f: m for f, m in self._found.items() if m.chain in (Chain.OFF, Chain.PARTIAL) and not m.is_vdso
         }
         if not faulty:
-            judged = sum(module.chain is Chain.ON for module in self._found.values())
-            message = f"the kernel can walk through {counted(judged, 'module')}, and none is known to stop it"
-            return [Check("frame-pointers", Health.OK, message)] if judged else []
+            judgement = sum(module.chain is Chain.ON for module in self._found.values())
+            message = (
+                f"the kernel can walk through {counted(judgement, 'module')}, and none is known to stop it"
+            )
+            return [HealthCheck("frame-pointers", Health.OK, message)] if judgement else []
         names = [
             f"{_name(file)} (`{module.chain}`, {self._samples(file)})" for file, module in faulty.items()
         ]
         arch = next(iter(faulty.values())).arch
         flags = " ".join(arch.flags if arch else ()) or "the default flags"
         fix = f"rebuild with {flags}; `unwind-audit replay` says which rebuild gains most"
-        if not self._tally.dumps:
+        if not self._counts.dumps:
             fix += "; until then, record with `--call-graph dwarf`"
         message = f"the kernel's walker cannot follow the calls in {listed(names)}"
-        return [Check("frame-pointers", Health.WARN, message, fix)]
+        return [HealthCheck("frame-pointers", Health.WARN, message, fix)]
 
     def _samples(self, file: MappedFile) -> str:
-        return f"in {counted(self._tally.through[file], 'stack')}"
+        return f"in {counted(self._counts.through[file], 'stack')}"
 
     def _all_found(self, predicate: str) -> str:
         return f"the modules that were found {predicate}" if self._found else "no module was found to check"

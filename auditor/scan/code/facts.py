@@ -11,7 +11,7 @@ from unwind_audit.auditor.scan.code.faults import Faults
 from unwind_audit.auditor.scan.code.names import Namer
 from unwind_audit.auditor.scan.code.units import source_map, unit_facts
 from unwind_audit.rules.causes.wording import NAMES_IN_A_MESSAGE
-from unwind_audit.rules.facts.code import CodeFacts, Culprit, Offenders
+from unwind_audit.rules.facts.code import CodeFacts, FaultySource, Offenders
 from unwind_audit.unwind.elf.file import ET_EXEC, PT_DYNAMIC, Elf
 from unwind_audit.unwind.verdicts.chain import Chain, Tally, Thresholds, chain_of
 from unwind_audit.unwind.verdicts.function import Origin, Quirk
@@ -119,7 +119,7 @@ def _main_quirk(counts: Counter[Quirk]) -> Quirk:
     return next((quirk for quirk, count in counts.most_common(1) if 2 * count >= counts.total()), Quirk.NONE)
 
 
-def _worst(culprits: Iterable[Culprit]) -> tuple[Culprit, ...]:
+def _worst(culprits: Iterable[FaultySource]) -> tuple[FaultySource, ...]:
     return tuple(sorted(culprits, key=lambda culprit: (-culprit.lacking, culprit.source))[:CULPRITS_KEPT])
 
 

@@ -6,7 +6,7 @@ from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk, Verdi
 
 
 class Faults:
-    """The callers, by standing."""
+    """The callers, by call state."""
 
     def __init__(self, functions: list[Function]) -> None:
         self.sound: list[Function] = []  # Compiled, like `lacking`.

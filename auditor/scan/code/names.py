@@ -7,7 +7,7 @@ from functools import cached_property
 from unwind_audit.auditor.scan.code.faults import total_size
 from unwind_audit.auditor.scan.code.units import SourceMap, source_name
 from unwind_audit.rules.causes.producers import shortened
-from unwind_audit.rules.facts.code import Culprit, Offender, Offenders
+from unwind_audit.rules.facts.code import FaultySource, Offender, Offenders
 from unwind_audit.unwind.elf.dwarf.units import Unit
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.elf.symbols import Symbols, demangled, read_symbols
@@ -31,7 +31,7 @@ class Namer:
         first = tuple(map(self._offender, functions[:kept]))
         return Offenders(len(functions), total_size(functions), first)
 
-    def culprits(self, callers: Iterable[Function]) -> list[Culprit]:
+    def culprits(self, callers: Iterable[Function]) -> list[FaultySource]:
         """The compile units, or the archive's member, that those of `callers` which lack came from."""
         if not self.knows_sources:
             return []
@@ -42,7 +42,7 @@ class Namer:
             total[unit] += 1
             lacking[unit] += function.lacks
         return [
-            Culprit(self._source(unit), count, total[unit], shortened(unit.producer) if unit else "")
+            FaultySource(self._source(unit), count, total[unit], shortened(unit.producer) if unit else "")
             for unit, count in (+lacking).items()
         ]
 

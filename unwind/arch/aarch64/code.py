@@ -9,7 +9,7 @@ x29       the caller's x29
 from typing import Final
 
 from unwind_audit.unwind.elf.words import little_word, signed
-from unwind_audit.unwind.tables.cfi_program import OFFSET, SAME_VALUE, Cursor, packed
+from unwind_audit.unwind.tables.cfi_program import OFFSET, SAME_VALUE, RowCursor, packed
 from unwind_audit.unwind.verdicts.image import NOWHERE, Image
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, SKIPS, UNSURE, Isa, any_run_of
 from unwind_audit.unwind.verdicts.machine import (
@@ -40,10 +40,10 @@ class Aarch64(Isa):
         self.padding = any_run_of(rb"\x1f\x20\x03\xd5|\x00{4}|\xd4{4}")
         self.has_helpers = True
 
-    def standing(self, machine: Machine) -> int:
+    def call_state(self, machine: Machine) -> int:
         return self.record_standing(machine, 0, 8)
 
-    def row_standing(self, row: Cursor) -> int:
+    def row_call_state(self, row: RowCursor) -> int:
         rule = row.fp_rule
         if not row.return_rule:  # The prologue is not over, so the callee may be an outlined piece of it.
             return UNSURE
@@ -70,7 +70,7 @@ class Aarch64(Isa):
             return False
         callee = machine.copy()
         self._run_straight(callee, target)
-        if self.standing(callee) != KEEPS or callee.registers[_FP] < machine.registers[_SP]:
+        if self.call_state(callee) != KEEPS or callee.registers[_FP] < machine.registers[_SP]:
             return False
         machine.set(_FP, callee.registers[_FP])
         machine.set(_SP, callee.registers[_SP])

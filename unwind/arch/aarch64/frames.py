@@ -3,7 +3,7 @@
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.elf.words import signed
 from unwind_audit.unwind.walks.convention import Convention, Decoder, Trampoline, signal_step, words
-from unwind_audit.unwind.walks.symbolic_machine import Code, Machine
+from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes, SymbolicMachine
 
 _FP, _LR, _SP = 29, 30, 31
 _VECTOR_GRANULE = 46  # The size of a frame with SVE registers depends on it.
@@ -29,11 +29,11 @@ def _is_call(word: int) -> bool:
     return word >> 26 == 0x25 or word & 0xFEFF0000 == 0xD63F0000  # bl; blr, with or without authentication
 
 
-def _follows_call(code: Code, vaddr: int) -> bool:
+def _follows_call(code: ExecutableBytes, vaddr: int) -> bool:
     return _is_call(code.u32(vaddr - 4))
 
 
-def _execute(machine: Machine) -> None:
+def _execute(machine: SymbolicMachine) -> None:
     word = machine.code.u32(machine.pc)
     machine.pc += 4
     group = word >> 25 & 0xF
@@ -47,7 +47,7 @@ def _execute(machine: Machine) -> None:
         machine.halted = True
 
 
-def _branch(machine: Machine, word: int) -> None:
+def _branch(machine: SymbolicMachine, word: int) -> None:
     here, register = machine.pc - 4, word >> 5 & 31
     if _is_call(word):
         machine.called = True
@@ -65,7 +65,7 @@ def _branch(machine: Machine, word: int) -> None:
         machine.halted = True
 
 
-def _transfer(machine: Machine, word: int) -> None:
+def _transfer(machine: SymbolicMachine, word: int) -> None:
     first, base, is_vector = word & 31, word >> 5 & 31, word >> 26 & 1
     if word >> 27 & 7 == 5:  # ldp, stp
         registers, size = [first, word >> 10 & 31], 4 << (word >> 30 if is_vector else word >> 31)
@@ -90,7 +90,7 @@ def _transfer(machine: Machine, word: int) -> None:
         machine.add(base, base, offset)
 
 
-def _compute(machine: Machine, word: int) -> None:
+def _compute(machine: SymbolicMachine, word: int) -> None:
     target, source, other = word & 31, word >> 5 & 31, word >> 16 & 31
     sign = -1 if word >> 30 & 1 else 1
     if word & 0xBF800000 == 0x91000000:  # add, sub with an immediate

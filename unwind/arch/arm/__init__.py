@@ -1,6 +1,6 @@
 """32-bit Arm. The kernel walks only APCS frames, which Thumb code cannot have."""
 
-from unwind_audit.unwind.architecture import Architecture, Link
+from unwind_audit.unwind.architecture import Architecture, ChainKind
 
 _FLAGS = ("-mapcs-frame", "-marm", "-fno-omit-frame-pointer")
 _ALIASES = (
@@ -17,4 +17,4 @@ _ALIASES = (
     "armv8l",
 )
 
-ARCHITECTURES = (Architecture("arm", "arm", 40, 4, False, Link.FRAME_POINTER, _FLAGS, _ALIASES),)
+ARCHITECTURES = (Architecture("arm", "arm", 40, 4, False, ChainKind.FRAME_POINTER, _FLAGS, _ALIASES),)

@@ -32,7 +32,7 @@ class Arm(Isa):
         self.padding = _PADDING
         self.reads_rows = False
 
-    def standing(self, machine: Machine) -> int:
+    def call_state(self, machine: Machine) -> int:
         return self.record_standing(machine, -12, -4)
 
     def quirk(self, machine: Machine) -> Quirk:

@@ -4,7 +4,7 @@ from unwind_audit.unwind.arch.arm.frames_a32 import LR, PC, SP, execute_a32, is_
 from unwind_audit.unwind.arch.arm.frames_thumb import execute_thumb, is_thumb_call
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.walks.convention import Convention, Decoder, Trampoline, signal_step, words
-from unwind_audit.unwind.walks.symbolic_machine import Code, Machine
+from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes, SymbolicMachine
 
 _EXIT, _SIGRETURN, _RT_SIGRETURN = 1, 119, 173
 _MOV_LR_PC = 0xE1A0E00F
@@ -43,24 +43,24 @@ def _system_calls(arch: Architecture, number: int) -> list[tuple[bytes, bytes]]:
     ]
 
 
-def _execute(machine: Machine) -> None:
+def _execute(machine: SymbolicMachine) -> None:
     (execute_thumb if machine.pc & 1 else execute_a32)(machine)
 
 
-def _follows_call(code: Code, vaddr: int) -> bool:
+def _follows_call(code: ExecutableBytes, vaddr: int) -> bool:
     word = code.u32(vaddr - 4)
     if is_thumb_call(word & 0xFFFF, word >> 16) or is_thumb_call(word >> 16, 0):
         return True
     return not vaddr & 3 and (is_a32_call(word) or code.u32(vaddr - 8) == _MOV_LR_PC)
 
 
-def _opens_frame(code: Code, vaddr: int) -> bool:
+def _opens_frame(code: ExecutableBytes, vaddr: int) -> bool:
     """A push that includes lr: narrow Thumb, wide Thumb or A32."""
     word = code.u32(vaddr)
     return word & 0xFF00 == 0xB500 or word & 0xE000FFFF == 0x4000E92D or word & 0xFFFF4000 == 0xE92D4000
 
 
-def _thumb_bit(code: Code, vaddr: int) -> int:
+def _thumb_bit(code: ExecutableBytes, vaddr: int) -> int:
     """perf does not record the mode, and a stripped file does not mark it. But it shows in the code:
     the top byte of an A32 word takes few values, while in Thumb both halves of a word look alike."""
     if vaddr & 3:

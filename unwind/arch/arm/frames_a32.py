@@ -1,7 +1,7 @@
 """What A32 instructions do to the frame, and the parts that Thumb shares with them."""
 
 from unwind_audit.unwind.elf.words import signed
-from unwind_audit.unwind.walks.symbolic_machine import Machine
+from unwind_audit.unwind.walks.symbolic_machine import SymbolicMachine
 
 IP, SP, LR, PC = 12, 13, 14, 15
 _ALWAYS, _UNCONDITIONAL = 0xE, 0xF
@@ -13,7 +13,7 @@ def is_a32_call(word: int) -> bool:
     return word >> 24 & 0xF == 0xB or word >> 25 == 0x7D or word & 0x0FFFFFF0 == 0x012FFF30  # bl, blx, blx
 
 
-def execute_a32(machine: Machine) -> None:
+def execute_a32(machine: SymbolicMachine) -> None:
     word = machine.code.u32(machine.pc)
     machine.pc += 4
     condition, group = word >> 28, word >> 25 & 7
@@ -45,14 +45,14 @@ def execute_a32(machine: Machine) -> None:
         write(machine, word >> 12 & 15)
 
 
-def _transfer(machine: Machine, word: int, registers: list[int], offset: int, is_load: int) -> None:
+def _transfer(machine: SymbolicMachine, word: int, registers: list[int], offset: int, is_load: int) -> None:
     offset *= 1 if word >> 23 & 1 else -1
     before = word >> 24 & 1
     moved = offset if word >> 21 & 1 or not before else 0
     transfer(machine, registers, word >> 16 & 15, offset if before else 0, moved, is_load)
 
 
-def _compute(machine: Machine, word: int) -> None:
+def _compute(machine: SymbolicMachine, word: int) -> None:
     operation, source, target = word >> 21 & 15, word >> 16 & 15, word >> 12 & 15
     sign, is_immediate, is_plain = 1 if operation == _ADD else -1, word >> 25 & 1, not word & 0xFF0
     rotation = 2 * (word >> 8 & 15)
@@ -79,13 +79,13 @@ def _compute(machine: Machine, word: int) -> None:
         machine.clobber(target)
 
 
-def write(machine: Machine, register: int) -> None:
+def write(machine: SymbolicMachine, register: int) -> None:
     """The register gets a value that we do not follow."""
     machine.clobber(register)
     machine.halted = register == PC
 
 
-def jump(machine: Machine, register: int) -> None:
+def jump(machine: SymbolicMachine, register: int) -> None:
     """Through lr it is a return, and through ip a tail call. Any other may be a jump table."""
     if register in (LR, IP):
         machine.leave(LR)
@@ -93,7 +93,9 @@ def jump(machine: Machine, register: int) -> None:
         machine.halted = True
 
 
-def transfer(machine: Machine, registers: list[int], base: int, at: int, moved: int, is_load: int) -> None:
+def transfer(
+    machine: SymbolicMachine, registers: list[int], base: int, at: int, moved: int, is_load: int
+) -> None:
     """Loads or stores consecutive words from `base` + `at`, and adds `moved` to `base`."""
     machine.clobber(PC)
     loaded = {}
@@ -108,7 +110,7 @@ def transfer(machine: Machine, registers: list[int], base: int, at: int, moved: 
         machine.leave(LR if base == IP and len(loaded) == 1 else PC)  # A PLT entry ends in ldr pc, [ip].
 
 
-def transfer_many(machine: Machine, word: int) -> None:
+def transfer_many(machine: SymbolicMachine, word: int) -> None:
     """ldm and stm, whose wide Thumb forms have the same fields."""
     registers = [register for register in range(16) if word >> register & 1]
     size, upwards, before = 4 * len(registers), word >> 23 & 1, word >> 24 & 1
@@ -117,7 +119,7 @@ def transfer_many(machine: Machine, word: int) -> None:
     transfer(machine, registers, word >> 16 & 15, at, moved, word >> 20 & 1)
 
 
-def transfer_floats(machine: Machine, word: int) -> None:
+def transfer_floats(machine: SymbolicMachine, word: int) -> None:
     """vpush and vpop matter only for moving sp. Thumb has the same fields."""
     if word >> 21 & 1:
         base = word >> 16 & 15

@@ -11,7 +11,7 @@ from unwind_audit.unwind.arch.arm.frames_a32 import (
     write,
 )
 from unwind_audit.unwind.elf.words import signed
-from unwind_audit.unwind.walks.symbolic_machine import Code, Machine, gather
+from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes, SymbolicMachine, gather
 
 _FIRST_WIDE = 0xE800
 _INTO_LOW = (0x00, 0x01, 0x02, 0x03, 0x08, 0x0B, 0x0D, 0x0F, 0x11)  # By top five bits: arithmetic, loads.
@@ -23,7 +23,7 @@ def is_thumb_call(first: int, second: int) -> bool:
     return first & 0xFF87 == 0x4780 or (first >> 11 == 0x1E and second >> 14 == 3)  # blx; bl, blx
 
 
-def execute_thumb(machine: Machine) -> None:
+def execute_thumb(machine: SymbolicMachine) -> None:
     first, second = machine.code.u16(machine.pc - 1), machine.code.u16(machine.pc + 1)
     ahead = machine.pc + 4  # What the pc reads as.
     machine.pc += 2 if first < _FIRST_WIDE else 4
@@ -43,7 +43,7 @@ def execute_thumb(machine: Machine) -> None:
         _narrow(machine, first)
 
 
-def _narrow(machine: Machine, half: int) -> None:
+def _narrow(machine: SymbolicMachine, half: int) -> None:
     group, low, middle, high = half >> 11, half & 7, half >> 3 & 7, half >> 8 & 7
     if half >> 10 == 0x11:
         _high_registers(machine, half >> 8 & 3, half >> 4 & 8 | low, half >> 3 & 15)
@@ -63,7 +63,7 @@ def _narrow(machine: Machine, half: int) -> None:
         machine.clobber(low)
 
 
-def _high_registers(machine: Machine, operation: int, target: int, source: int) -> None:
+def _high_registers(machine: SymbolicMachine, operation: int, target: int, source: int) -> None:
     if operation == 3 and source == PC:  # The way into an A32 PLT entry.
         machine.pc = machine.pc + 2 & ~3
     elif operation == 3 or (operation == 2 and target == PC):  # bx; mov pc
@@ -78,7 +78,7 @@ def _high_registers(machine: Machine, operation: int, target: int, source: int) 
         machine.add(target, source, 0)
 
 
-def _miscellaneous(machine: Machine, half: int, ahead: int) -> None:
+def _miscellaneous(machine: SymbolicMachine, half: int, ahead: int) -> None:
     kind = half >> 8 & 15
     if kind == 0:  # add, sub at sp
         machine.add(SP, SP, 4 * (half & 0x7F) * (-1 if half & 0x80 else 1))
@@ -94,13 +94,13 @@ def _miscellaneous(machine: Machine, half: int, ahead: int) -> None:
         machine.halted = True
 
 
-def _after(code: Code, pc: int, count: int) -> int:
+def _after(code: ExecutableBytes, pc: int, count: int) -> int:
     for _ in range(count):
         pc += 2 if code.u16(pc - 1) < _FIRST_WIDE else 4
     return pc
 
 
-def _wide(machine: Machine, word: int, ahead: int) -> None:
+def _wide(machine: SymbolicMachine, word: int, ahead: int) -> None:
     base, first, target = word >> 16 & 15, word >> 12 & 15, word >> 8 & 15
     if word & 0xF8008000 == 0xF0008000:
         _branch(machine, word, ahead)
@@ -127,7 +127,7 @@ def _wide(machine: Machine, word: int, ahead: int) -> None:
         _compute(machine, word, target, base)
 
 
-def _branch(machine: Machine, word: int, ahead: int) -> None:
+def _branch(machine: SymbolicMachine, word: int, ahead: int) -> None:
     if word >> 12 & 1:  # b.w
         flips = 0 if word >> 26 & 1 else 0x600000
         machine.pc = ahead + 2 * signed(
@@ -139,7 +139,7 @@ def _branch(machine: Machine, word: int, ahead: int) -> None:
         machine.halted = True
 
 
-def _compute(machine: Machine, word: int, target: int, source: int) -> None:
+def _compute(machine: SymbolicMachine, word: int, target: int, source: int) -> None:
     operation, immediate = word >> 21 & 15, gather(word, (26, 1), (12, 3), (0, 8))
     sign = 1 if operation == _ADD else -1
     is_modified = word & 0xFA000000 == 0xF0000000

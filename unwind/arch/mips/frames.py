@@ -3,7 +3,7 @@
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.elf.words import signed
 from unwind_audit.unwind.walks.convention import Convention, Decoder, Trampoline, signal_step, words
-from unwind_audit.unwind.walks.symbolic_machine import Code, Machine
+from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes, SymbolicMachine
 
 _T9, _SP, _FP, _RA = 25, 29, 30, 31
 _LI_V0, _SYSCALL = 0x24020000, 0x0000000C
@@ -38,15 +38,15 @@ def _is_call(word: int) -> bool:
     return opcode == _JAL or (opcode == _REGIMM and word >> 16 & 0x1C == 0x10)  # bal and its conditional kin
 
 
-def _follows_call(code: Code, vaddr: int) -> bool:
+def _follows_call(code: ExecutableBytes, vaddr: int) -> bool:
     return _is_call(code.u32(vaddr - 8))
 
 
-def _opens_frame(code: Code, vaddr: int) -> bool:
+def _opens_frame(code: ExecutableBytes, vaddr: int) -> bool:
     return not vaddr & 3 and code.u32(vaddr) & 0xBFFF8000 == 0x27BD8000  # addiu or daddiu sp, sp, -size
 
 
-def _execute(machine: Machine) -> None:
+def _execute(machine: SymbolicMachine) -> None:
     """A branch runs together with its delay slot, where no sample can fall."""
     word = machine.code.u32(machine.pc)
     opcode, source = word >> 26, word >> 21 & 31
@@ -78,7 +78,7 @@ def _execute(machine: Machine) -> None:
         machine.fork(target)
 
 
-def _plain(machine: Machine, word: int) -> None:
+def _plain(machine: SymbolicMachine, word: int) -> None:
     opcode, source, target, immediate = word >> 26, word >> 21 & 31, word >> 16 & 31, signed(word, 16)
     machine.set(0, 0)
     if opcode == _SPECIAL:
@@ -99,7 +99,7 @@ def _plain(machine: Machine, word: int) -> None:
         machine.clobber(target)
 
 
-def _special(machine: Machine, function: int, target: int, first: int, second: int) -> None:
+def _special(machine: SymbolicMachine, function: int, target: int, first: int, second: int) -> None:
     if function in (0x20, 0x21, 0x2C, 0x2D) or (function == 0x25 and not second):  # add, move
         machine.add_register(target, first, second)
     elif function in (0x22, 0x23, 0x2E, 0x2F):  # sub

@@ -54,7 +54,7 @@ class Ppc64(Isa):
     def dwarf_name(self, register: int) -> str:
         return "lr" if register == 65 else f"r{register}"
 
-    def standing(self, machine: Machine) -> int:
+    def call_state(self, machine: Machine) -> int:
         # Probes store a copy of r1 from another register. Go stores its return address here.
         return KEEPS if machine.has_frame() and machine.at(machine.registers[_SP]) > LOWEST_STACK else BREAKS
 

@@ -2,7 +2,7 @@
 
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.walks.convention import Convention, words
-from unwind_audit.unwind.walks.symbolic_machine import Code
+from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes
 
 _LR_INDEX = 36
 _LR, _OLD_LR = 65, 108
@@ -24,7 +24,7 @@ def convention(arch: Architecture) -> Convention:
     )
 
 
-def _is_stub(code: Code, vaddr: int) -> bool:
+def _is_stub(code: ExecutableBytes, vaddr: int) -> bool:
     """Call stubs lie in .text: perhaps a save of the TOC pointer, one or two loads of r12, and a jump."""
     at = vaddr & ~3
     if code.u32(at) == _JUMP[1]:

@@ -9,7 +9,7 @@ s0 - 16   the caller's s0
 from typing import Final
 
 from unwind_audit.unwind.elf.words import little_word, signed
-from unwind_audit.unwind.tables.cfi_program import OFFSET, SAME_VALUE, Cursor, packed
+from unwind_audit.unwind.tables.cfi_program import OFFSET, SAME_VALUE, RowCursor, packed
 from unwind_audit.unwind.verdicts.image import NOWHERE, Image
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, SKIPS, UNSURE, Isa, any_run_of
 from unwind_audit.unwind.verdicts.machine import (
@@ -51,12 +51,12 @@ class Riscv64(Isa):
         self.alignment = 2
         self.padding = any_run_of(rb"\x13\x00\x00\x00|[\x00\x01]\x00")
 
-    def standing(self, machine: Machine) -> int:
+    def call_state(self, machine: Machine) -> int:
         if machine.at(_MILLICODE_MARK) == RETURN_ADDRESS and machine.registers[_FP] > LOWEST_STACK:
             return UNSURE
         return self.record_standing(machine, -16, -8)
 
-    def row_standing(self, row: Cursor) -> int:
+    def row_call_state(self, row: RowCursor) -> int:
         rule = row.fp_rule
         if not rule or rule == SAME_VALUE:
             return SKIPS

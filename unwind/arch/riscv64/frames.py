@@ -3,7 +3,7 @@
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.elf.words import signed
 from unwind_audit.unwind.walks.convention import Convention, Decoder, Trampoline, signal_step, words
-from unwind_audit.unwind.walks.symbolic_machine import Code, Machine, gather
+from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes, SymbolicMachine, gather
 
 _RA, _SP, _T1, _FP, _T3 = 1, 2, 6, 8, 28
 _ECALL = 0x00000073
@@ -25,12 +25,12 @@ def convention(arch: Architecture) -> Convention:
     )
 
 
-def _follows_call(code: Code, vaddr: int) -> bool:
+def _follows_call(code: ExecutableBytes, vaddr: int) -> bool:
     word = code.u32(vaddr - 4)
     return (word & 0x7F in (_JAL, _JALR) and word >> 7 & 31 != 0) or word >> 16 & 0xF07F == 0x9002  # c.jalr
 
 
-def _execute(machine: Machine) -> None:
+def _execute(machine: SymbolicMachine) -> None:
     here, word = machine.pc, machine.code.u32(machine.pc)
     machine.set(0, 0)
     if word & 3 == 3:
@@ -41,7 +41,7 @@ def _execute(machine: Machine) -> None:
         _compressed(machine, here, word & 0xFFFF)
 
 
-def _full(machine: Machine, here: int, word: int) -> None:
+def _full(machine: SymbolicMachine, here: int, word: int) -> None:
     opcode, target, source, other = word & 0x7F, word >> 7 & 31, word >> 15 & 31, word >> 20 & 31
     kind = word & 0x707F
     if kind in (0x0013, 0x001B):  # addi, addiw
@@ -66,7 +66,7 @@ def _full(machine: Machine, here: int, word: int) -> None:
         machine.clobber(target)
 
 
-def _compressed(machine: Machine, here: int, word: int) -> None:
+def _compressed(machine: SymbolicMachine, here: int, word: int) -> None:
     kind, target, other = word & 0xE003, word >> 7 & 31, word >> 2 & 31
     small = signed(gather(word, (12, 1), (2, 5)), 6)
     if kind in (0x0001, 0x2001, 0x4001):  # c.addi, c.addiw, c.li
@@ -98,7 +98,7 @@ def _compressed(machine: Machine, here: int, word: int) -> None:
         machine.clobber(8 + ((target if kind == 0x8001 else other) & 7))
 
 
-def _jump(machine: Machine, link: int, register: int) -> None:
+def _jump(machine: SymbolicMachine, link: int, register: int) -> None:
     if link == _RA:
         machine.called = True
     elif (link, register) in ((0, _RA), (0, _T1), (_T1, _T3)):  # ret; tail; a PLT entry

@@ -1,5 +1,5 @@
 """IBM Z."""
 
-from unwind_audit.unwind.architecture import Architecture, Link
+from unwind_audit.unwind.architecture import Architecture, ChainKind
 
-ARCHITECTURES = (Architecture("s390x", "s390x", 22, 8, True, Link.BACKCHAIN, ("-mbackchain",)),)
+ARCHITECTURES = (Architecture("s390x", "s390x", 22, 8, True, ChainKind.BACKCHAIN, ("-mbackchain",)),)

@@ -50,7 +50,7 @@ class S390x(Isa):
         self.alignment = 2
         self.padding = _PADDING
 
-    def standing(self, machine: Machine) -> int:
+    def call_state(self, machine: Machine) -> int:
         # Any stack address will do: after a probing loop we no longer know the frame's size. Go stores its
         # return address here with the same instruction.
         return KEEPS if machine.at(machine.registers[_SP]) > LOWEST_STACK else BREAKS

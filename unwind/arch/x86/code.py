@@ -15,7 +15,7 @@ from unwind_audit.unwind.arch.x86.code_length import HIGH_REG, HIGH_RM, LENGTH, 
 from unwind_audit.unwind.elf.file import MAX_STRING_TABLE, Elf
 from unwind_audit.unwind.elf.relocations import symbol_rows
 from unwind_audit.unwind.elf.words import little_word, signed
-from unwind_audit.unwind.tables.cfi_program import EXPRESSION, OFFSET, SAME_VALUE, Cursor, packed
+from unwind_audit.unwind.tables.cfi_program import EXPRESSION, OFFSET, SAME_VALUE, RowCursor, packed
 from unwind_audit.unwind.verdicts.image import MILLICODE, NOWHERE, Image
 from unwind_audit.unwind.verdicts.isa import (
     BREAKS,
@@ -92,7 +92,7 @@ class X86(Isa):
     def dwarf_name(self, register: int) -> str:
         return _DWARF_64[register] if self.wide and register < 8 else super().dwarf_name(register)
 
-    def standing(self, machine: Machine) -> int:
+    def call_state(self, machine: Machine) -> int:
         return self.record_standing(machine, 0, self.word)
 
     def is_tls_call(self, code: bytes, at: int) -> bool:
@@ -116,7 +116,7 @@ class X86(Isa):
             return self.image.elf.section(".gcc_except_table") is not None
         return _RUNTIME.fullmatch(code) is not None
 
-    def row_standing(self, row: Cursor) -> int:
+    def row_call_state(self, row: RowCursor) -> int:
         rule = row.fp_rule
         if not rule or rule == SAME_VALUE:
             return SKIPS
@@ -133,11 +133,11 @@ class X86(Isa):
     def next_call(self, code: bytes, at: int, end: int) -> int:
         return _next_call(code, at, end, self.wide)
 
-    def doubts(self, code: bytes, at: int, end: int, standing: int) -> bool:
+    def doubts(self, code: bytes, at: int, end: int, call_state: int) -> bool:
         """A record that CFI does not announce, or a second write to the frame pointer after one it does."""
-        if standing == BREAKS:
+        if call_state == BREAKS:
             return _points_fp_at_stack(code, at, min(end, at + 32))
-        return standing == KEEPS and end - at <= SHORT_FUNCTION and _fp_writes(code, at, end, self.wide) > 1
+        return call_state == KEEPS and end - at <= SHORT_FUNCTION and _fp_writes(code, at, end, self.wide) > 1
 
     def run_helper(self, machine: Machine, target: int) -> bool:
         """The two ways in which i686 code reads its own address."""

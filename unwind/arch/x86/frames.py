@@ -4,11 +4,11 @@ from functools import partial
 
 from unwind_audit.unwind.arch.x86.frames_epilogue import ENDBR, Epilogue, follows_call
 from unwind_audit.unwind.architecture import Architecture
-from unwind_audit.unwind.tables.cfi import Rule
+from unwind_audit.unwind.tables.cfi import RegisterRule
 from unwind_audit.unwind.tables.cfi_program import OFFSET
 from unwind_audit.unwind.tables.step import Step
 from unwind_audit.unwind.walks.convention import Convention, Decoder, Trampoline, signal_step
-from unwind_audit.unwind.walks.symbolic_machine import Code
+from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes
 
 _PLT_ENTRY_SIZE = 16
 
@@ -60,7 +60,7 @@ def _decoder(epilogue: Epilogue, *callee_saved: int) -> Decoder:
     return Decoder(epilogue.execute, follows_call, frozenset(callee_saved), tables_are_exact=True)
 
 
-def _stub_step(sp: int, pc: int, word_size: int, code: Code, vaddr: int, offset: int) -> Step:
+def _stub_step(sp: int, pc: int, word_size: int, code: ExecutableBytes, vaddr: int, offset: int) -> Step:
     """GNU ld describes its PLT, but lld and mold do not. A lazy entry pushes a word, the header another."""
     entry = code.read(vaddr - offset % _PLT_ENTRY_SIZE, _PLT_ENTRY_SIZE)
     first = 4 if entry.startswith(ENDBR) else 0
@@ -70,6 +70,6 @@ def _stub_step(sp: int, pc: int, word_size: int, code: Code, vaddr: int, offset:
     else:  # push $index, after either endbr or a jump through the GOT
         push = first or 6
         pushed = int(entry[push] == 0x68 and position > push)
-    step = Step(sp, word_size * (1 + pushed), pc, {pc: Rule(OFFSET, -word_size, b"")})
+    step = Step(sp, word_size * (1 + pushed), pc, {pc: RegisterRule(OFFSET, -word_size, b"")})
     step.from_code = True
     return step

@@ -4,7 +4,7 @@ Compilers describe all their code on x86, so this is no full decoder: a path end
 """
 
 from unwind_audit.unwind.elf.words import signed
-from unwind_audit.unwind.walks.symbolic_machine import Code, Machine
+from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes, SymbolicMachine
 
 ENDBR = b"\xf3\x0f\x1e"
 _LONGEST_INSTRUCTION = 15
@@ -24,7 +24,7 @@ def _operand_size(code: bytes) -> int:
     return 1 + has_sib + (4 if is_absolute else (0, 1, 4, 0)[mode])
 
 
-def follows_call(code: Code, vaddr: int) -> bool:
+def follows_call(code: ExecutableBytes, vaddr: int) -> bool:
     before = code.read(vaddr - _LONGEST_CALL, _LONGEST_CALL + 1)
     return before[_LONGEST_CALL - 5] == 0xE8 or any(
         before[at] == 0xFF
@@ -42,7 +42,7 @@ class Epilogue:
         self._sp, self._fp = columns[4:6]
         self._return_column = return_column
 
-    def execute(self, machine: Machine) -> None:
+    def execute(self, machine: SymbolicMachine) -> None:
         code = machine.code.read(machine.pc, _LONGEST_INSTRUCTION)
         if code.startswith(ENDBR):
             machine.pc += 4
@@ -62,7 +62,7 @@ class Epilogue:
         elif opcode not in _HARMLESS:
             self._on_stack(machine, opcode, self._columns[rex << 3 & 8 | opcode & 7])
 
-    def _on_stack(self, machine: Machine, opcode: int, register: int) -> None:
+    def _on_stack(self, machine: SymbolicMachine, opcode: int, register: int) -> None:
         if opcode >> 3 == 0x0A:  # push
             machine.store(register, self._sp, -self._word_size)
             machine.add(self._sp, self._sp, -self._word_size)
@@ -77,12 +77,12 @@ class Epilogue:
         else:
             machine.halted = True
 
-    def _pop(self, machine: Machine, register: int) -> None:
+    def _pop(self, machine: SymbolicMachine, register: int) -> None:
         value = machine.fetch(self._sp, 0)
         machine.add(self._sp, self._sp, self._word_size)
         machine.registers[register] = value
 
-    def _with_operands(self, machine: Machine, opcode: int, rex: int, code: bytes) -> None:
+    def _with_operands(self, machine: SymbolicMachine, opcode: int, rex: int, code: bytes) -> None:
         size, immediate_size = _operand_size(code), _IMMEDIATE_SIZES.get(opcode, 0)
         machine.pc += size + immediate_size
         operation, is_direct = code[0] >> 3 & 7, code[0] >> 6 == 3

@@ -101,7 +101,7 @@ class Cursor:
         raise LimitExceeded(f"{self._name}+{start:#x}: a string is longer than {MAX_STRING:,} bytes")
 
 
-class Header:
+class UnitHeader:
     def __init__(self, offset: int, end: int, offset_size: int, version: int) -> None:
         self.offset = offset
         self.end = end
@@ -118,7 +118,7 @@ class Abbreviation:
         self.specifications = specifications  # Attribute, form, and the value of an implicit one.
 
 
-def headers(info: Blob, big_endian: bool) -> Iterator[Header]:
+def headers(info: Blob, big_endian: bool) -> Iterator[UnitHeader]:
     """Of the units that can be compile units."""
     cursor = Cursor(info, ".debug_info", 0, big_endian)
     for _ in range(MAX_UNITS + 1):
@@ -132,14 +132,14 @@ def headers(info: Blob, big_endian: bool) -> Iterator[Header]:
         if end > info.size:
             raise cursor.error(f"the unit ends {end - info.size:,} bytes past the section")
         if length:
-            header = Header(offset, end, offset_size, cursor.unsigned(2))
+            header = UnitHeader(offset, end, offset_size, cursor.unsigned(2))
             if _read_header(cursor, header):
                 yield header
         cursor.at = end
     raise LimitExceeded(f".debug_info has more than {MAX_UNITS:,} units")
 
 
-def _read_header(cursor: Cursor, header: Header) -> bool:
+def _read_header(cursor: Cursor, header: UnitHeader) -> bool:
     """Fills in the rest. False for a unit that is empty or of another kind."""
     if not 2 <= header.version <= 5:
         raise cursor.error(f"unknown DWARF version {header.version}")
@@ -198,7 +198,7 @@ def _number(leb128: bytes) -> int:
     return leb128[0] if len(leb128) == 1 else sum((b & 0x7F) << 7 * i for i, b in enumerate(leb128))
 
 
-def read_attributes(cursor: Cursor, header: Header, abbreviation: Abbreviation) -> Attributes:
+def read_attributes(cursor: Cursor, header: UnitHeader, abbreviation: Abbreviation) -> Attributes:
     attributes: Attributes = {}
     for attribute, form, implicit in abbreviation.specifications:
         if form == DW_FORM_indirect:
@@ -212,7 +212,7 @@ def read_attributes(cursor: Cursor, header: Header, abbreviation: Abbreviation) 
     return attributes
 
 
-def _value(cursor: Cursor, header: Header, form: int) -> Value:
+def _value(cursor: Cursor, header: UnitHeader, form: int) -> Value:
     if form in _OFFSET_SIZED:
         return cursor.unsigned(header.offset_size)
     if form in _FIXED_SIZES:

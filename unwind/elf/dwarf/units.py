@@ -13,7 +13,7 @@ from itertools import islice
 from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.text import decode_name
 from unwind_audit.unwind.elf.dwarf import entries
-from unwind_audit.unwind.elf.dwarf.entries import Abbreviations, Attributes, Cursor, Header
+from unwind_audit.unwind.elf.dwarf.entries import Abbreviations, Attributes, Cursor, UnitHeader
 from unwind_audit.unwind.elf.dwarf.sections import DebugSections
 
 MAX_COMPILE_UNITS = 200_000
@@ -55,7 +55,7 @@ class Unit:
     producer: str
     shared_offset: int | None  # Of the producer in that dwz file.
     language: int
-    header: Header
+    header: UnitHeader
     attributes: Attributes  # Those that place its code.
 
     @property
@@ -115,7 +115,7 @@ class Dwarf:
         sections = sections or self._sections
         return Cursor(sections[name], name, at, sections.elf.big_endian)
 
-    def _unit(self, header: Header) -> Unit | None:
+    def _unit(self, header: UnitHeader) -> Unit | None:
         cursor = self._cursor(".debug_info", header.first_entry)
         code = cursor.leb128()
         if (
@@ -137,7 +137,7 @@ class Dwarf:
             {at: attributes[at] for at in _PLACE_ATTRIBUTES if at in attributes},
         )
 
-    def _producer(self, header: Header, attributes: Attributes) -> str:
+    def _producer(self, header: UnitHeader, attributes: Attributes) -> str:
         key = attributes.get(_DW_AT_producer, (0, 0))
         if key[0] in entries.FORMS_STRX:
             key = entries.DW_FORM_strp, self._string_offset(header, attributes, _DW_AT_producer)
@@ -148,7 +148,7 @@ class Dwarf:
                 raise LimitExceeded(f"the producers of the units take more than {MAX_PRODUCER_BYTES:,} bytes")
         return self._producers[key]
 
-    def _string(self, header: Header, attributes: Attributes, attribute: int) -> str:
+    def _string(self, header: UnitHeader, attributes: Attributes, attribute: int) -> str:
         form, value = attributes.get(attribute, (0, b""))
         if isinstance(value, bytes):
             return decode_name(value)
@@ -162,7 +162,7 @@ class Dwarf:
             return ""
         return decode_name(cursor.string())
 
-    def _string_offset(self, header: Header, attributes: Attributes, attribute: int) -> int:
+    def _string_offset(self, header: UnitHeader, attributes: Attributes, attribute: int) -> int:
         at = _number(attributes, _DW_AT_str_offsets_base) + header.offset_size * _number(
             attributes, attribute
         )
