@@ -1,4 +1,4 @@
-"""Policies and waiver files. Seed it with tests/formats/*.toml."""
+"""Policies and waiver files. Seed it with tests/released/*.toml."""
 
 import contextlib
 import sys

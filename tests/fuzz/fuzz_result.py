@@ -1,4 +1,4 @@
-"""Saved results: what loads must render. Seed it with tests/formats/result-v1.json."""
+"""Saved results: what loads must render. Seed it with tests/released/result-v1.json."""
 
 import sys
 

@@ -45,7 +45,7 @@ def test_result_survives_saving(cli, name):
 
 
 def test_result_of_the_first_release_still_opens_and_renders():
-    result = load_result(ROOT / "tests/formats/result-v1.json")
+    result = load_result(ROOT / "tests/released/result-v1.json")
     assert result.recordings[0].blame[0].name == "libmid"
     assert all(render_with_charts(result, format, "v1")[0] for format in FORMATS)
 

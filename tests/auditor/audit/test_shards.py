@@ -112,6 +112,6 @@ def test_shards_that_all_found_nothing_do_not_pass(split, cli):
 
 
 def test_a_shard_of_the_first_release_still_opens(cli):
-    sample = needs.ROOT / "tests/formats/shard-v1.json"
+    sample = needs.ROOT / "tests/released/shard-v1.json"
     done = cli("report", sample, "--format", "json")
     assert (done.json["shard"]["count"], done.json["packages"][0]["name"]) == (1, "sample")

@@ -32,7 +32,7 @@ SAMPLE_FIELDS = (
 
 
 def small_recording():
-    """`lacking` hides its caller in the first sample. tests/formats/corpus-v1.uac was packed from this."""
+    """`lacking` hides its caller in the first sample. tests/released/corpus-v1.uac was packed from this."""
     root = Function("_start", "ffd0 ffd0", "0710")
     functions = [root, keeping("x86_64", "main"), keeping("x86_64", "parse"), lacking("x86_64", "hash")]
     process = Process(program("x86_64", [*functions, UNSAMPLED]))
@@ -111,7 +111,7 @@ def test_stored_recording_replays_alike_from_its_corpus(data, name):
 
 
 def test_first_format_still_opens():
-    seen, _ = from_corpus((ROOT / "tests/formats/corpus-v1.uac").read_bytes())
+    seen, _ = from_corpus((ROOT / "tests/released/corpus-v1.uac").read_bytes())
     assert [outcome for outcome, *_ in seen] == ["gaps", "exact"]
     assert [site[2] for site in seen[0][3][:4]] == ["hash", "parse", "main", "_start"]
 

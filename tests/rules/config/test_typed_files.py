@@ -19,7 +19,7 @@ from unwind_audit.errors import UsageError
 from unwind_audit.rules.requirements import DebugLayout
 from unwind_audit.unwind.verdicts.chain import Thresholds
 
-SAMPLES = ROOT / "tests/formats"
+SAMPLES = ROOT / "tests/released"
 LOADERS = {
     "policy": lambda path: [load_policy(path).requirements(arch) for arch in ("x86_64", "aarch64")],
     "waivers": lambda path: decide(package(program(arch="aarch64", lacking=8)), waivers=[path]).waivers,
