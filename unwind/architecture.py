@@ -1,4 +1,4 @@
-"""What every part needs to know of an architecture."""
+"""What every part needs to know of an architecture, and how to find one. Each is defined in unwind/arch."""
 
 import importlib
 import importlib.util
@@ -21,22 +21,51 @@ class ChainKind(StrEnum):
     NONE = "none"  # The kernel has no user-stack walker.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KernelTraits:
+    """How to know the architecture's kernel from its config, and how that kernel unwinds its own stack."""
+
+    config: tuple[str, ...] = ()  # Options that are all set. The architecture that matches most wins.
+    unwinder: str = ""  # In words, where it is none of those that several architectures share.
+    unwinder_option: str = ""  # That turns on `unwinder`, or else the best of the shared ones.
+    runs_also: str = ""  # Another family whose programs can run beside this one's.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Architecture:
     name: str
     family: str  # Its folder in unwind/arch.
     machine: int  # e_machine
     word_size: int
-    big_endian: bool
-    chain_kind: ChainKind
-    flags: tuple[str, ...] = ()  # What GCC needs to make code walkable; the first is the essential one.
+    big_endian: bool = False
     aliases: tuple[str, ...] = ()  # As rpm, dpkg, Go and `uname -m` spell it.
+    chain_kind: ChainKind
+    chain_register: str = ""  # That holds the frame pointer.
+    flags: tuple[str, ...] = ()  # What GCC needs to make code walkable; the first is the essential one.
+    keeps_unasked: bool = False  # Compilers keep the chain unless they are told not to.
+    go_keeps: bool = False  # Go's compiler links its frames as the kernel expects.
+    has_link_register: bool = True  # A call leaves its return address in a register, not on the stack.
+    has_sframe: bool = False  # The format is defined for it.
+    large_frames: bool = False  # Each frame holds a save area for its callees, so stacks are deeper.
+    unwind_section: str = ".eh_frame"
+    # For a recording whose recorder was killed, and which therefore names no machine.
+    loader: str = ""  # The dynamic loader's file name, if that does not spell the architecture.
+    register_mask: int = 0  # Of `perf record --call-graph dwarf`, if no other architecture has the same.
+    kernel: KernelTraits = KernelTraits()
+
+    def __hash__(self) -> int:
+        return hash(self.name)  # It keys caches that every sample asks.
+
+    @property
+    def required_flags(self) -> tuple[str, ...]:
+        """What a policy asks of each compile unit unless it says otherwise: only the essential flag."""
+        return self.flags[:1] if self.word_size == 8 and not self.keeps_unasked else ()
 
 
 @cache
 def architectures() -> tuple[Architecture, ...]:
-    here = os.path.join(os.path.dirname(__file__), "arch")
-    families = sorted(name for name in os.listdir(here) if os.path.exists(f"{here}/{name}/__init__.py"))
+    folders = importlib.import_module(_FAMILIES).__path__
+    families = sorted(n for f in folders for n in os.listdir(f) if os.path.exists(f"{f}/{n}/__init__.py"))
     return tuple(a for name in families for a in importlib.import_module(f"{_FAMILIES}.{name}").ARCHITECTURES)
 
 

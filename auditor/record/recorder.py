@@ -16,7 +16,6 @@ from unwind_audit.reports.model.doctor import Health
 from unwind_audit.unwind.architecture import named
 
 _DUMP_SIZE = 16384
-_LARGE_FRAMES = ("s390x", "ppc64")  # Each frame holds a save area for its callees, so stacks are deeper.
 _STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -38,7 +37,7 @@ def check_ready(plan: Plan) -> None:
 
 def perf_arguments(plan: Plan, machine: str, data: Path) -> list[str]:
     arch = named(machine)
-    dump_size = plan.dump_size or _DUMP_SIZE * (2 if arch and arch.family in _LARGE_FRAMES else 1)
+    dump_size = plan.dump_size or _DUMP_SIZE * (2 if arch and arch.large_frames else 1)
     return [
         "perf",
         "record",

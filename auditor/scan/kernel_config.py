@@ -2,31 +2,16 @@
 
 import re
 
-from unwind_audit.rules.causes.kernel import STACK_OPTIONS
+from unwind_audit.rules.causes.kernel import stack_options
 from unwind_audit.rules.facts.package import KernelFacts
-from unwind_audit.unwind.architecture import named
+from unwind_audit.unwind.architecture import architectures, named
 
 _OPTION = re.compile(r"^CONFIG_(\w+)=(.*?)\r?$", re.M)
 _HEADING = re.compile(r"^# Linux/(\S+) (\S+) Kernel Configuration", re.M)
 _RELEASE_IN_PATH = re.compile(r"(?:^|/)config-(\d+\.\d+[^/]*?)(?:\.gz)?$|/modules/(\d+\.\d+[^/]*)/config$")
 
-# The first entry whose options are all set.
-_ARCHITECTURES = (
-    ("x86_64", "X86_64"),
-    ("i686", "X86_32"),
-    ("aarch64", "ARM64"),
-    ("arm", "ARM"),
-    ("s390x", "S390"),
-    ("ppc64le", "PPC64 CPU_LITTLE_ENDIAN"),
-    ("ppc64", "PPC64"),
-    ("ppc", "PPC"),
-    ("riscv64", "RISCV 64BIT"),
-    ("riscv32", "RISCV"),
-    ("mips64el", "MIPS 64BIT CPU_LITTLE_ENDIAN"),
-    ("mips64", "MIPS 64BIT"),
-    ("mipsel", "MIPS CPU_LITTLE_ENDIAN"),
-    ("mips", "MIPS"),
-)
+# Their configs are headed with the name of an architecture that we know, or with that of its family.
+_NARROW_RELATIVES = {"ppc": "PPC", "riscv32": "RISCV"}
 
 
 def kernel_facts(path: str, text: str, arch_hint: str = "") -> KernelFacts | None:
@@ -36,10 +21,17 @@ def kernel_facts(path: str, text: str, arch_hint: str = "") -> KernelFacts | Non
     # No hand-written fragment sets the HAVE_ options: the architecture selects them.
     if not options or not (heading or any(name.startswith("HAVE_") for name in options)):
         return None
-    fitting = (name for name, needs in _ARCHITECTURES if all(options.get(o) == "y" for o in needs.split()))
-    arch = next(fitting, "") or (heading[1] if heading else arch_hint)
+    arch = _architecture(options) or (heading[1] if heading else arch_hint)
     known = named(arch)
     in_path = _RELEASE_IN_PATH.search(path)
     release = in_path[1] or in_path[2] if in_path else heading[2] if heading else ""
-    kept = {name: options[name] for name in STACK_OPTIONS if name in options}
+    kept = {name: options[name] for name in stack_options() if name in options}
     return KernelFacts(path, known.name if known else arch, release, kept)
+
+
+def _architecture(options: dict[str, str]) -> str:
+    enabled = {option for option, value in options.items() if value == "y"}
+    fitting = [a for a in architectures() if a.kernel.config and enabled.issuperset(a.kernel.config)]
+    if fitting:
+        return max(fitting, key=lambda arch: len(arch.kernel.config)).name
+    return next((name for name, option in _NARROW_RELATIVES.items() if option in enabled), "")

@@ -40,8 +40,6 @@ _RUST_FLAGS = {
     ChainKind.FRAME_POINTER: "-C force-frame-pointers=yes",
     ChainKind.BACKCHAIN: "-C target-feature=+backchain",
 }
-_KEEP_UNASKED = ("aarch64",)  # Where compilers make frame records by default.
-_GO_LINKS_FRAMES = ("x86_64", "aarch64")
 
 _MIXED_PERCENT = 25  # Of callers that keep.
 _FLAGGED_UNITS_PERCENT = 10
@@ -117,9 +115,7 @@ class Diagnosis:
     def _cause(self) -> Cause:
         code = self._code
         if code.toolchain == "go":
-            return (
-                catalogue.CGO if self._arch.name in _GO_LINKS_FRAMES and code.lacking_in_table else self._go()
-            )
+            return catalogue.CGO if self._arch.go_keeps and code.lacking_in_table else self._go()
         if foreign := self._foreign():
             return foreign
         if code.quirk in _BY_QUIRK:
@@ -136,7 +132,7 @@ class Diagnosis:
         return self._part()
 
     def _go(self) -> Cause:
-        return catalogue.ASSEMBLY if self._arch.name in _GO_LINKS_FRAMES else catalogue.GO
+        return catalogue.ASSEMBLY if self._arch.go_keeps else catalogue.GO
 
     def _foreign(self) -> Cause | None:
         """By the compiler of most functions at fault: Rust can have C in it, and the reverse."""
@@ -173,7 +169,7 @@ class Diagnosis:
 
     def _nobody_asked(self) -> bool:
         """Whether the frames that are there owe nothing to the flag."""
-        if self._arch.name in _KEEP_UNASKED or self._units[Setting.GIVEN]:
+        if self._arch.keeps_unasked or self._units[Setting.GIVEN]:
             return False
         if culprit := self._main_culprit():
             return self._setting_of(culprit) is Setting.ABSENT

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from unwind_audit.rules.facts.package import KernelFacts
-from unwind_audit.unwind.architecture import named
+from unwind_audit.unwind.architecture import ChainKind, KernelTraits, architectures, named
 from unwind_audit.unwind.walks.kernel import kernel_version, walker_for, walkers_of
 
 # What the kernel unwinds its own stack with, best first.
@@ -16,9 +16,7 @@ _KERNEL_UNWINDERS = {
     "FRAME_POINTER": "frame pointers",
 }
 _DUMP_OPTIONS = ("HAVE_PERF_REGS", "HAVE_PERF_USER_STACK_DUMP")
-STACK_OPTIONS = ("PERF_EVENTS", "KALLSYMS", "UNWINDER_GUESS", *_KERNEL_UNWINDERS, *_DUMP_OPTIONS)
 
-_UNWINDER_TO_SET = {"x86_64": "UNWINDER_ORC", "i686": "UNWINDER_FRAME_POINTER", "arm": "UNWINDER_ARM"}
 _USE_DUMPS = "record with `perf record --call-graph dwarf` or `unwind-audit record`"
 
 
@@ -37,6 +35,12 @@ class Ability:
     fix: str = ""
 
 
+def stack_options() -> list[str]:
+    """The options of a kernel's config that bear on stacks."""
+    own = sorted({arch.kernel.unwinder_option for arch in architectures()} - {""})
+    return ["PERF_EVENTS", "UNWINDER_GUESS", *_KERNEL_UNWINDERS, *own, *_DUMP_OPTIONS]
+
+
 def user_walker(machine: str, release: str) -> Ability:
     """Whether the kernel follows user stacks for `perf record -g`, and with which variant of its walker."""
 
@@ -44,12 +48,11 @@ def user_walker(machine: str, release: str) -> Ability:
         return Ability("user-walker", state, message, fix)
 
     arch = named(machine)
-    if arch is None:
+    if arch and arch.chain_kind is ChainKind.NONE:
+        return found(Support.ABSENT, f"no Linux release walks user stacks on {arch.name}", _USE_DUMPS)
+    if arch is None or not (variants := walkers_of(arch)):
         message = f"unwind-audit knows no kernel walker for {machine or 'an unnamed architecture'}"
         return found(Support.UNKNOWN, message, "check the call graphs with perf itself")
-    variants = walkers_of(arch)
-    if not variants:
-        return found(Support.ABSENT, f"no Linux release walks user stacks on {arch.name}", _USE_DUMPS)
     if len(variants) > 1 and kernel_version(release) is None:
         message = f"the walker on {arch.name} depends on the kernel's release, which is not known"
         return found(
@@ -77,20 +80,20 @@ def configured_abilities(kernel: KernelFacts) -> list[Ability]:
 
 def _kernel_stacks(kernel: KernelFacts) -> Ability:
     arch = named(kernel.arch)
-    family = arch.family if arch else ""
+    traits = arch.kernel if arch else KernelTraits()
+    wanted = traits.unwinder_option
     enabled = [option for option, value in kernel.options.items() if value == "y"]
-    option = next((option for option in _KERNEL_UNWINDERS if option in enabled), "")
-    if family in ("s390x", "ppc64"):
-        method = "the back chain, which the kernel always keeps"
-    elif family == "mips" and "KALLSYMS" in enabled:
-        method = "the functions' prologues (CONFIG_KALLSYMS)"
-    elif option and family != "mips" and "UNWINDER_GUESS" not in enabled:
-        method = f"{_KERNEL_UNWINDERS[option]} (CONFIG_{option})"
-    elif arch is None:
+    shared = next((option for option in _KERNEL_UNWINDERS if option in enabled), "")
+    if traits.unwinder and not wanted:
+        method = traits.unwinder
+    elif traits.unwinder and wanted in enabled:
+        method = f"{traits.unwinder} (CONFIG_{wanted})"
+    elif shared and not traits.unwinder and "UNWINDER_GUESS" not in enabled:
+        method = f"{_KERNEL_UNWINDERS[shared]} (CONFIG_{shared})"
+    elif not wanted:
         message = f"unwind-audit does not know how kernel stacks are unwound on {kernel.arch}"
         return Ability("kernel-stacks", Support.UNKNOWN, message, "check the call graphs with perf itself")
     else:
-        wanted = "KALLSYMS" if family == "mips" else _UNWINDER_TO_SET.get(arch.name, "FRAME_POINTER")
         message = "kernel stacks are guesswork without CONFIG_FRAME_POINTER or a replacement for it"
         return Ability("kernel-stacks", Support.FLAWED, message, f"set CONFIG_{wanted}=y")
     return Ability("kernel-stacks", Support.SOUND, f"kernel stacks come from {method}")

@@ -3,6 +3,7 @@ from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
 from unwind_audit.text import counted
+from unwind_audit.unwind.architecture import named
 
 
 @rule(
@@ -28,7 +29,7 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
         return NotApplicable()
     if code.covered_percent >= requirements.table_coverage_percent:
         return Pass()
-    table = ".ARM.exidx" if binary.facts.arch == "arm" else ".eh_frame"
+    table = arch.unwind_section if (arch := named(binary.facts.arch)) else ".eh_frame"
     if code.covered_percent:
         wanted = requirements.table_coverage_percent
         message = f"{table} covers {percent(code.covered_percent)} of the code; the policy wants {wanted:g}%"

@@ -1,8 +1,8 @@
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
+from unwind_audit.unwind.architecture import named
 
-_ARCHITECTURES = ("x86_64", "aarch64", "s390x")  # Those for which the format is defined.
 _FIX = "Compile with `-Wa,--gsframe`, using binutils 2.41 or later (2.45 on s390x)."
 
 
@@ -16,7 +16,7 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     Fix: compile with `-Wa,--gsframe`, using binutils 2.41 or later (2.45 on s390x).
     """
     code = binary.facts.code
-    if binary.facts.arch not in _ARCHITECTURES or code.covered_percent is None:
+    if not ((arch := named(binary.facts.arch)) and arch.has_sframe) or code.covered_percent is None:
         return NotApplicable()
     match code.sframe_version:
         case None:

@@ -45,7 +45,8 @@ class Policy:
     layers: tuple[Layer, ...]
 
     def requirements(self, arch: str) -> Requirements:
-        requirements = Requirements()
+        known = named(arch)
+        requirements = Requirements(flags=known.required_flags if known else ())
         for layer in self.layers:
             if layer.arch in (None, canonical_arch(arch)):
                 requirements = layer.over(requirements)

@@ -79,7 +79,7 @@ def _lacking(arch: Architecture, mask: int) -> list[str]:
         "program counter": convention.pc_index,
         "stack pointer": convention.columns.get(convention.sp),
         "frame pointer": convention.columns.get(convention.fp),
-        "link register": convention.columns.get(convention.return_column) if arch.family != "x86" else None,
+        "link register": convention.columns.get(convention.return_column) if arch.has_link_register else None,
     }
     return [name for name, index in needed.items() if index is not None and not mask >> index & 1]
 

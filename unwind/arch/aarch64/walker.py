@@ -43,4 +43,4 @@ def _address_mask(sp: int) -> int:
 
 
 def variants(arch: Architecture) -> list[tuple[tuple[int, int], Walker]]:
-    return [((0, 0), Aarch64Walker(arch, arch.name, _PC, _SP, _X29, 0))]
+    return [((0, 0), Aarch64Walker(arch, arch.name, pc=_PC, sp=_SP, fp=_X29, link_offset=0))]

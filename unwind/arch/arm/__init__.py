@@ -1,20 +1,22 @@
 """32-bit Arm. The kernel walks only APCS frames, which Thumb code cannot have."""
 
-from unwind_audit.unwind.architecture import Architecture, ChainKind
+from unwind_audit.unwind.architecture import Architecture, ChainKind, KernelTraits
 
-_FLAGS = ("-mapcs-frame", "-marm", "-fno-omit-frame-pointer")
-_ALIASES = (
-    "armhf",
-    "armel",
-    "armhfp",
-    "armv7",
-    "armv7l",
-    "armv7hl",
-    "armv7hnl",
-    "armv6l",
-    "armv6hl",
-    "armv5tel",
-    "armv8l",
+ARCHITECTURES = (
+    Architecture(
+        name="arm",
+        family="arm",
+        machine=40,
+        word_size=4,
+        aliases=(
+            *("armhf", "armel", "armhfp", "armv7", "armv7l", "armv7hl", "armv7hnl"),
+            *("armv6l", "armv6hl", "armv5tel", "armv8l"),
+        ),
+        chain_kind=ChainKind.FRAME_POINTER,
+        chain_register="r11",
+        flags=("-mapcs-frame", "-marm", "-fno-omit-frame-pointer"),
+        unwind_section=".ARM.exidx",
+        loader="ld-linux.so.3",
+        kernel=KernelTraits(config=("ARM",), unwinder_option="UNWINDER_ARM", runs_also="aarch64"),
+    ),
 )
-
-ARCHITECTURES = (Architecture("arm", "arm", 40, 4, False, ChainKind.FRAME_POINTER, _FLAGS, _ALIASES),)

@@ -31,4 +31,4 @@ class ArmWalker(Walker):
 
 
 def variants(arch: Architecture) -> list[tuple[tuple[int, int], Walker]]:
-    return [((0, 0), ArmWalker(arch, arch.name, _PC, _SP, _R11, -12))]
+    return [((0, 0), ArmWalker(arch, arch.name, pc=_PC, sp=_SP, fp=_R11, link_offset=-12))]

@@ -44,7 +44,7 @@ class Riscv64Walker(Walker):
 
 
 def variants(arch: Architecture) -> list[tuple[tuple[int, int], Walker]]:
-    walker = Riscv64Walker(arch, arch.name, _PC, _SP, _S0, -16)
+    walker = Riscv64Walker(arch, arch.name, pc=_PC, sp=_SP, fp=_S0, link_offset=-16)
     walker.second_entry_is_guess = True
     walker.may_stop_in_leaves = True
     return [((0, 0), walker)]

@@ -47,7 +47,7 @@ class S390xWalker(Walker):
     """Since commit 87eceb17a987. Commit 489e96651dfe removed the fallback on r14."""
 
     def __init__(self, arch: Architecture, name: str, tries_r14: bool) -> None:
-        super().__init__(arch, name, _PC, _SP, _SP, 0)
+        super().__init__(arch, name, pc=_PC, sp=_SP, fp=_SP, link_offset=0)
         self.tries_r14 = tries_r14
 
     def follow(self, sample: Sample, replay: Replay, fp: int) -> None:
@@ -89,7 +89,7 @@ def _in_vdso(sample: Sample, address: int) -> bool:
 
 
 def variants(arch: Architecture) -> list[tuple[tuple[int, int], Walker]]:
-    first = FirstS390xWalker(arch, "s390x-6.7", _PC, _SP, _SP, 0)
+    first = FirstS390xWalker(arch, "s390x-6.7", pc=_PC, sp=_SP, fp=_SP, link_offset=0)
     first.defect = (
         "The walker of Linux 6.7 to 6.9 puts a stale return address under the sampled function. "
         "No rebuild cures that; Linux 6.10 does."

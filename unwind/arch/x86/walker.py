@@ -35,4 +35,4 @@ class X86Walker(Walker):
 
 
 def variants(arch: Architecture) -> list[tuple[tuple[int, int], Walker]]:
-    return [((0, 0), X86Walker(arch, arch.name, _PC, _SP, _BP, 0))]
+    return [((0, 0), X86Walker(arch, arch.name, pc=_PC, sp=_SP, fp=_BP, link_offset=0))]
