@@ -25,11 +25,12 @@ def server(serve):
 
 
 @pytest.fixture(autouse=True)
-def _only_stand_ins(server, monkeypatch):
+def _only_stand_ins(request, monkeypatch):
     """No service keeps its real address, and no pause between retries is really waited for."""
-    monkeypatch.setenv("UNWIND_AUDIT_COPR_URL", server.url)
-    monkeypatch.setenv("UNWIND_AUDIT_KOJI_HUB", server.url + "/kojihub")
-    monkeypatch.setenv("UNWIND_AUDIT_KOJI_TOPURL", server.url + "/files")
-    monkeypatch.setenv("UNWIND_AUDIT_FEDORA_MIRRORS", server.url)
+    url = request.getfixturevalue("server").url if "server" in request.fixturenames else "no-server:"
+    monkeypatch.setenv("UNWIND_AUDIT_COPR_URL", url)
+    monkeypatch.setenv("UNWIND_AUDIT_KOJI_HUB", url + "/kojihub")
+    monkeypatch.setenv("UNWIND_AUDIT_KOJI_TOPURL", url + "/files")
+    monkeypatch.setenv("UNWIND_AUDIT_FEDORA_MIRRORS", url)
     monkeypatch.setattr(web, "pause", lambda failures: None)
     monkeypatch.setattr(web, "_servers", {})  # A port can be used again by a later test.
