@@ -10,6 +10,13 @@ _TOP_DIRECTORIES = frozenset(("usr", "bin", "sbin", "lib", "lib32", "lib64", "op
 _DEBUG_ROOT = "/usr/lib/debug/"
 # The group is the root. Builds happen in /usr/src, so that is no part of it.
 _INSIDE_A_ROOT = re.compile(r"(.*)/usr/(?!src/|local/src/)|/(?:s?bin|lib(?:32|64)?|boot)/")
+_UNMERGED = re.compile(r"(/usr/lib/debug)?/(?:(?:usr/s|s)?(bin)|(lib(?:32|64|x32)?))/")
+
+
+def merged(path: str) -> str:
+    """One spelling for the paths that a merged /usr makes the same."""
+    old = _UNMERGED.match(path)
+    return f"{old[1] or ''}/usr/{old[2] or old[3]}/{path[old.end() :]}" if old else path
 
 
 def installed_at(location: str, root: str) -> str:

@@ -34,9 +34,8 @@ def open_recording(
         try:
             recording = _open(os.fspath(location), trust_stack_size, stack)
         except OSError as error:
-            hint = "perf.data is readable only by the user who recorded it" * isinstance(
-                error, PermissionError
-            )
+            denied = isinstance(error, PermissionError)
+            hint = "perf.data is readable only by the user who recorded it" if denied else ""
             raise UnreadableInput(error.strerror or str(error), hint) from error
         if location != STANDARD_INPUT and not isinstance(recording, PerfPipe):
             recording.info.location = os.fspath(location)

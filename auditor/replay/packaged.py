@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from unwind_audit.auditor.inputs.paths import merged
 from unwind_audit.auditor.inputs.refs import Ref
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.result import Problem
@@ -14,7 +15,6 @@ from unwind_audit.unwind.walks.module import ModuleIdentity
 
 MAX_HELD_BYTES = 96 << 20  # Then large files wait on disk.
 _SMALL = 1 << 20
-_MERGED_INTO_USR = ("/bin/", "/sbin/", "/lib/", "/lib64/", "/lib32/")
 _NOT_PACKAGES = (PackageKind.FILE, PackageKind.TAR)  # Their files are blamed by name.
 
 
@@ -43,7 +43,7 @@ class Packaged:
                 if binary.kind is not BinaryKind.STATIC_ARCHIVE:
                     member = Member(package, binary.path, binary.build_id, binary.arch)
                     self.binaries.setdefault(binary.build_id, []).append(member)
-                    self._installed.setdefault(_merged(binary.installed or binary.path), []).append(member)
+                    self._installed.setdefault(merged(binary.installed or binary.path), []).append(member)
                     if package.kind is PackageKind.FILE:
                         self._loose.setdefault(posixpath.basename(binary.path), []).append(member)
             for file in package.debug_files:
@@ -51,7 +51,7 @@ class Packaged:
                 self.debug_files.setdefault(file.build_id, []).append(member)
 
     def at(self, path: str) -> list[Member]:
-        return self._installed.get(_merged(path), [])
+        return self._installed.get(merged(path), [])
 
     def credited(self, identity: ModuleIdentity, blob: Blob | None = None) -> ModuleIdentity:
         """With the names of the package that ships this build, or that `blob` came from, if there is one."""
@@ -104,10 +104,6 @@ class Packaged:
 
 def _key(member: Member) -> tuple[str, str]:
     return member.package.input, member.path
-
-
-def _merged(path: str) -> str:
-    return "/usr" + path if path.startswith(_MERGED_INTO_USR) else path
 
 
 def _build(member: Member) -> tuple[str, str, str, str]:

@@ -16,6 +16,7 @@ from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.perf.recording import RecordingInfo
 from unwind_audit.unwind.perf.sample import Mapping
 from unwind_audit.unwind.perf.task_arch import task_architecture
+from unwind_audit.unwind.walks.elf_module import ElfModule
 from unwind_audit.unwind.walks.module import MappedFile, Module, ModuleIdentity, is_generated
 
 _HOST = Tree("/")
@@ -72,7 +73,7 @@ class ModuleSearch:
                 miss = Miss(Why.UNREADABLE, f"the file {place} is unreadable: {error.message}")
             if miss is None:
                 self.misses.pop(file, None)
-                return Module(
+                return ElfModule(
                     elf, self._debug_file(file, elf, build_id), self._identity(file, build_id, blob)
                 )
             self.misses.setdefault(file, miss)

@@ -1,6 +1,5 @@
 """Phrases that the findings of several rules share."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 from unwind_audit.rules.facts.code import Offenders
@@ -15,11 +14,6 @@ def share(part: int, whole: int, noun: str) -> str:
     if part == whole:
         return {1: f"its one {noun}", 2: f"both {noun}s"}.get(whole, f"all {counted(whole, noun)}")
     return f"{part:,} of {counted(whole, noun)}"
-
-
-def percent(value: float) -> str:
-    """Rounded down, but never to 0 unless it is."""
-    return "under 1%" if 0 < value < 1 else f"{math.floor(value)}%"
 
 
 def listed(names: Sequence[str], count: int) -> str:

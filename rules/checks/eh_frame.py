@@ -1,4 +1,6 @@
-from unwind_audit.rules.causes.wording import naming, percent, places, table_advice
+import math
+
+from unwind_audit.rules.causes.wording import naming, places, table_advice
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
@@ -32,7 +34,8 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     table = arch.unwind_section if (arch := named(binary.facts.arch)) else ".eh_frame"
     if code.covered_percent:
         wanted = requirements.table_coverage_percent
-        message = f"{table} covers {percent(code.covered_percent)} of the code; the policy wants {wanted:g}%"
+        covered = _rounded_down(code.covered_percent)
+        message = f"{table} covers {covered} of the code; the policy wants {wanted:g}%"
     else:
         message = f"no {table} entry covers the binary's own code"
     if code.debug_frame:
@@ -48,3 +51,8 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
         function_count=gaps.count,
         extent=100 - code.covered_percent,
     )
+
+
+def _rounded_down(value: float) -> str:
+    """So that a share under the floor never reads as the floor. Never 0 unless it is."""
+    return "under 1%" if 0 < value < 1 else f"{math.floor(value)}%"

@@ -11,7 +11,8 @@ from unwind_audit.unwind.architecture import named
 from unwind_audit.unwind.perf.recording import RecordingInfo
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
 from unwind_audit.unwind.walks.convention import convention_of
-from unwind_audit.unwind.walks.module import Module, ModuleIdentity
+from unwind_audit.unwind.walks.elf_module import ElfModule
+from unwind_audit.unwind.walks.module import ModuleIdentity
 from unwind_audit.unwind.walks.reference import reference_walk
 from unwind_audit.unwind.walks.sites import Locator
 
@@ -21,7 +22,7 @@ SP = 0x7000_0000
 
 def module_of(data, path="/usr/bin/app", debug=None):
     identity = ModuleIdentity(path, None, path.rpartition("/")[2], None, "path")
-    return Module(load(data), debug and load(debug), identity)
+    return ElfModule(load(data), debug and load(debug), identity)
 
 
 def sysroot_finder(root):

@@ -3,6 +3,19 @@
 A frame without a record loses its *caller*. The reference knows the frame register in every frame, so
 each frame's link is tested in the dump itself, also past the point where the kernel's chain broke. That
 is how a sample comes to list all of its blockers and not just the first.
+
+Take main -> parse -> lookup -> hash, sampled in hash, where only lookup was built without the flag:
+
+    the stack, outermost first           frame register   link of that frame
+    main     record A: 0, start-up       A
+    parse    record B: A, into main      B                B holds A: linked
+    lookup   no record, into parse       B                same as its caller's: frameless
+    hash     record C: B, into lookup    C                C holds B: linked
+
+The kernel goes from C to B and reports hash, lookup, main. `_find_lost` marks parse as lost, and `_examine`
+finds the frame under it, lookup, frameless: lookup is the blocker, and since main was reached the outcome
+is `gaps`. Had lookup kept a value X of its own in the frame register, C would hold X, which is no record:
+lookup derails the walk, main is never reached, and the outcome is `broken`.
 """
 
 # Hot: compiled by mypyc.

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right, insort
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
 from typing import BinaryIO, Final
 
@@ -21,6 +22,7 @@ from unwind_audit.unwind.corpus.format import RecordKind, damaged, read_records
 from unwind_audit.unwind.corpus.samples import decode_sample
 from unwind_audit.unwind.perf.recording import RecordingInfo
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
+from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Function
 from unwind_audit.unwind.walks.address_info import AddressInfo
 from unwind_audit.unwind.walks.module import Load, MappedFile, Module, ModuleIdentity
@@ -32,22 +34,28 @@ MAX_FUNCTIONS: Final = 250_000  # Of one module, that samples pass through.
 class PackedModule(Module):
     """Gives the answers that the real module gave, for the addresses that its corpus needs."""
 
-    def __init__(self, entry: ModuleEntry) -> None:  # There is no file for the base class to read.
-        self.identity = ModuleIdentity(
-            entry.path, entry.build_id, entry.source, entry.package, entry.matched_by
-        )
-        self.arch = named(entry.arch) if entry.arch else None
-        self.entry = entry.entry
-        self.loads = [Load(*load) for load in entry.loads]
-        self.chain = entry.chain
-        self.tables = entry.tables
-        self.has_local_names = entry.has_local_names
-        self.has_debug_file = entry.has_debug_file
+    def __init__(self, entry: ModuleEntry) -> None:
+        identity = ModuleIdentity(entry.path, entry.build_id, entry.source, entry.package, entry.matched_by)
+        arch, loads = named(entry.arch) if entry.arch else None, [Load(*load) for load in entry.loads]
+        super().__init__(identity, arch, entry.entry, loads, has_debug_file=entry.has_debug_file)
+        self._stored = entry
         self.damage = entry.damage
         self.labels: dict[int, LabelEntry] = {}
         self.places: dict[tuple[int, str], AddressInfo] = {}
         self._functions: dict[int, Function] = {}
         self._starts: list[int] = []
+
+    @cached_property
+    def chain(self) -> Chain:
+        return self._stored.chain
+
+    @cached_property
+    def tables(self) -> tuple[str, ...]:
+        return self._stored.tables
+
+    @cached_property
+    def has_local_names(self) -> bool:
+        return self._stored.has_local_names
 
     def add_function(self, entry: FunctionEntry) -> None:
         if entry.start not in self._functions:
@@ -73,7 +81,7 @@ class PackedModule(Module):
     def info_at(self, vaddr: int, is_pc: bool) -> AddressInfo:
         return self.places.get((vaddr, place_kind(is_pc))) or AddressInfo(None)
 
-    def sframe_place_at(self, vaddr: int) -> AddressInfo:
+    def sframe_info_at(self, vaddr: int) -> AddressInfo:
         return self.places.get((vaddr, "sframe")) or AddressInfo(None)
 
 

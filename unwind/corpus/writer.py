@@ -113,7 +113,7 @@ class _Modules:
             return
         self._records.add(RecordKind.PLACE, encode(PlaceEntry.of(number, site.vaddr, kind, site.place)))
         if ".sframe" in module.tables and self._is_new(number, site.inside, "sframe"):
-            place = module.sframe_place_at(site.inside)
+            place = module.sframe_info_at(site.inside)
             self._records.add(RecordKind.PLACE, encode(PlaceEntry.of(number, site.inside, "sframe", place)))
         self._write_label(number, module, site.inside)
         if site.function:

@@ -123,7 +123,7 @@ class Site:
     def sframe_shortcut(self, layout: Layout) -> Shortcut:
         if self._sframe_shortcut is None:
             module = self.module
-            place = self.place if module is None else module.sframe_place_at(self.inside)
+            place = self.place if module is None else module.sframe_info_at(self.inside)
             self._sframe_shortcut = Shortcut(place, layout)
         return self._sframe_shortcut
 

@@ -93,7 +93,7 @@ class UnwindInfo:
             place.follows_call = not place.is_stub and convention.decoder.follows_call(self._code, vaddr)
         return place
 
-    def sframe_place_at(self, vaddr: int) -> AddressInfo:
+    def sframe_info_at(self, vaddr: int) -> AddressInfo:
         table = self._sframe()
         return AddressInfo(table.step_at(vaddr) if table else None)
 

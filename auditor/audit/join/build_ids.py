@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+from unwind_audit.auditor.inputs.paths import merged
 from unwind_audit.rules.facts.debug import DebugFileFacts, DebugSymlink
 from unwind_audit.rules.facts.joined import BuildIdLinks, DebugPlace
 from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts
@@ -14,7 +15,6 @@ MAX_LINK_DEPTH = 8
 
 _DEBUG_ROOT = "/usr/lib/debug"
 _LINK_NAME = re.compile(r"/\.build-id/(\w\w)/(\w+)(?:\.\d+)?(?:\.debug)?$")
-_UNMERGED = re.compile(r"(/usr/lib/debug)?/(?:(?:usr/s|s)?(bin)|(lib(?:32|64|x32)?))/")
 
 Build = tuple[str, str, str]
 
@@ -32,12 +32,6 @@ def build_of(package: PackageFacts) -> Build:
 def id_in(link: DebugSymlink) -> str | None:
     name = _LINK_NAME.search(link.path)
     return name[1] + name[2] if name else None
-
-
-def merged(path: str) -> str:
-    """One spelling for the paths that a merged /usr makes the same."""
-    old = _UNMERGED.match(path)
-    return f"{old[1] or ''}/usr/{old[2] or old[3]}/{path[old.end() :]}" if old else path
 
 
 def where(file: BinaryFacts | DebugFileFacts) -> str:

@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from unwind_audit.auditor.audit.join.build_ids import BuildIdGroup, Held, build_of, id_in, merged
+from unwind_audit.auditor.audit.join.build_ids import BuildIdGroup, Held, build_of, id_in
+from unwind_audit.auditor.inputs.paths import merged
 from unwind_audit.rules.facts.debug import DebugSymlink, DwzLink
 from unwind_audit.rules.facts.joined import DebugMatch, DebugPlace, JoinedBinary
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind

@@ -39,13 +39,14 @@ def own_config() -> KernelFacts | None:
 
 
 def _libc() -> HealthCheck:
-    from unwind_audit.unwind.walks.module import Module, ModuleIdentity  # The judge is slow to import.
+    from unwind_audit.unwind.walks.elf_module import ElfModule  # The judge is slow to import.
+    from unwind_audit.unwind.walks.module import ModuleIdentity
 
     path = next((path for _, _, path in own_mappings() if _LIBC.search(path)), "")
     libc, blob = None, Tree("/").open(path)
     if blob:
         with suppress(UnreadableInput):
-            libc = Module(Elf(blob), None, ModuleIdentity(path, None, path, None, "path"))
+            libc = ElfModule(Elf(blob), None, ModuleIdentity(path, None, path, None, "path"))
     if libc is None or libc.arch is None or libc.chain is Chain.UNKNOWN:
         message = f"{path or 'the C library'} could not be judged"
         return HealthCheck("libc", Health.WARN, message, "run `unwind-audit inspect` on it to see why")

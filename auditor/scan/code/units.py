@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import islice
 from operator import itemgetter
 
+from unwind_audit.auditor.inputs.triage import is_dwz_file
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.rules.causes.producers import parse_producer, shortened
 from unwind_audit.rules.facts.code import UnitFacts, UnitGroup
@@ -32,7 +33,7 @@ _TOOLCHAIN_SOURCE = re.compile(
 
 def unit_facts(elf: Elf, dwz: Elf | None = None) -> UnitFacts | None:
     """None without DWARF. `dwz` is the file that holds shared DWARF, where it is at hand."""
-    if _is_dwz_file(elf):
+    if elf.type == ET_REL and is_dwz_file(elf):
         with DebugSections(elf) as sections:
             found = islice(shared_producers(sections), SHARED_PRODUCERS_KEPT)
             return UnitFacts(shared_producers=tuple((offset, shortened(text)) for offset, text in found))
@@ -97,11 +98,6 @@ def _opened(elf: Elf, dwz: Elf | None) -> Iterator[Dwarf]:
     with ExitStack() as stack:
         shared = stack.enter_context(DebugSections(dwz)) if dwz else None
         yield Dwarf(stack.enter_context(DebugSections(elf)), shared)
-
-
-def _is_dwz_file(elf: Elf) -> bool:
-    only_debug = not any(section.name == ".text" for section in elf.sections)
-    return elf.type == ET_REL and only_debug and any(map(elf.section, (".debug_str", ".debug_info")))
 
 
 def _groups(units: list[Unit]) -> tuple[UnitGroup, ...]:

@@ -1,0 +1,98 @@
+"""A module that answers from its ELF file and its debug file."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
+
+from unwind_audit.errors import Error
+from unwind_audit.unwind.architecture import of_elf
+from unwind_audit.unwind.elf.file import PT_LOAD, Elf
+from unwind_audit.unwind.elf.symbols import Symbol, Symbols, read_symbols
+from unwind_audit.unwind.verdicts.chain import Chain, Thresholds, chain_of
+from unwind_audit.unwind.verdicts.function import Function
+from unwind_audit.unwind.verdicts.judge import Judgement, judge
+from unwind_audit.unwind.walks.address_info import AddressInfo
+from unwind_audit.unwind.walks.module import Load, Module, ModuleIdentity
+from unwind_audit.unwind.walks.startup import StartupFrames
+from unwind_audit.unwind.walks.stop import Stop
+from unwind_audit.unwind.walks.unwind_info import UnwindInfo
+
+MAX_CACHED_PLACES = 100_000
+_T = TypeVar("_T")
+
+
+class ElfModule(Module):
+    """Everything is read on first use. A damaged file raises nothing: it answers less, and has `damage`."""
+
+    def __init__(self, elf: Elf, debug: Elf | None, identity: ModuleIdentity) -> None:
+        loads = [Load(s.offset, s.vaddr, s.size) for s in elf.segments if s.type == PT_LOAD]
+        super().__init__(identity, of_elf(elf), elf.entry, loads, has_debug_file=debug is not None)
+        self._elf = elf
+        self._debug = debug
+        self._places: dict[tuple[int, bool], AddressInfo] = {}
+
+    @cached_property
+    def chain(self) -> Chain:
+        return chain_of(self._judgement.tally, Thresholds()) if self._judgement else Chain.UNKNOWN
+
+    @cached_property
+    def tables(self) -> tuple[str, ...]:
+        return self._guarded(self._unwind_info.table_names) or ()
+
+    @cached_property
+    def has_local_names(self) -> bool:
+        files = [self._elf, self._debug] if self._debug else [self._elf]
+        return any(file.section(name) for file in files for name in (".symtab", ".gnu_debugdata"))
+
+    def function_at(self, vaddr: int) -> Function | None:
+        return self._judgement.function_at(vaddr) if self._judgement else None
+
+    def name_at(self, vaddr: int) -> str:
+        symbol = self._symbol_at(vaddr)
+        return (symbol and self._guarded(lambda: symbol.name)) or ""
+
+    def is_startup(self, vaddr: int) -> bool:
+        return bool(self._guarded(lambda: self._startup and self._startup.holds(vaddr)))
+
+    def info_at(self, vaddr: int, is_pc: bool) -> AddressInfo:
+        place = self._places.get((vaddr, is_pc))
+        if place is None:
+            if len(self._places) >= MAX_CACHED_PLACES:
+                self._places.clear()
+            place = self._guarded(lambda: self._unwind_info.info_at(vaddr, is_pc)) or AddressInfo(
+                None, Stop.BAD_TABLE
+            )
+            self._places[vaddr, is_pc] = place
+        return place
+
+    def sframe_info_at(self, vaddr: int) -> AddressInfo:
+        return self._guarded(lambda: self._unwind_info.sframe_info_at(vaddr)) or AddressInfo(
+            None, Stop.BAD_TABLE
+        )
+
+    def _symbol_at(self, vaddr: int) -> Symbol | None:
+        return self._symbols.symbol_at(vaddr) if self._symbols else None
+
+    @cached_property
+    def _unwind_info(self) -> UnwindInfo:
+        return UnwindInfo(self._elf, self._debug, self.identity.path, self._symbol_at)
+
+    @cached_property
+    def _judgement(self) -> Judgement | None:
+        return self._guarded(lambda: judge(self._elf, self._debug))
+
+    @cached_property
+    def _symbols(self) -> Symbols | None:
+        return self._guarded(lambda: read_symbols(self._elf, self._debug))
+
+    @cached_property
+    def _startup(self) -> StartupFrames | None:
+        return StartupFrames(os.path.basename(self.identity.path), self._symbols) if self._symbols else None
+
+    def _guarded(self, read: Callable[[], _T]) -> _T | None:
+        try:
+            return read()
+        except Error as error:
+            self.damage = self.damage or error.message
+            return None
