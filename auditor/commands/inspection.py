@@ -13,6 +13,8 @@ from unwind_audit.auditor.scan.members import elf_members
 from unwind_audit.errors import MalformedInput, UsageError
 from unwind_audit.unwind.architecture import machine_name
 from unwind_audit.unwind.elf.blob import Blob
+from unwind_audit.unwind.elf.dwarf.lines import LineFinder
+from unwind_audit.unwind.elf.dwarf.sections import DebugSections
 from unwind_audit.unwind.elf.file import MAGIC, Elf
 from unwind_audit.unwind.elf.symbols import demangled, read_symbols
 from unwind_audit.unwind.verdicts.chain import Chain, Tally, Thresholds, chain_of
@@ -112,16 +114,15 @@ def _inspect_elf(
     with source_map(debug or elf, None) as sources:
         judgement = judge(elf, debug, sources.assembly() if sources else ())
     symbols = read_symbols(elf, debug)
-    evidence_finder = EvidenceFinder(judgement.isa, elf, debug, symbols) if query.evidence else None
     entries = []
-    for function in judgement.functions:
-        symbol = symbols.name_at(function.start)
-        if query.selects(function, symbol):
-            entries.append(
-                InspectedFunction(
-                    function, symbol, evidence_finder.evidence(function) if evidence_finder else None
-                )
-            )
+    with DebugSections(debug if debug and debug.section(".debug_line") else elf) as sections:
+        lines = LineFinder(sections)
+        finder = EvidenceFinder(judgement.isa, elf, debug, symbols, lines) if query.evidence else None
+        for function in judgement.functions:
+            symbol = symbols.name_at(function.start)
+            if query.selects(function, symbol):
+                evidence = finder.evidence(function) if finder else None
+                entries.append(InspectedFunction(function, symbol, evidence))
     chain = chain_of(judgement.tally, Thresholds())
     facts = (chain, judgement.reason, judgement.toolchain, judgement.tally)
     return Inspected(path, package, member, machine_name(elf), *facts, entries)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from unwind_audit.unwind.elf.dwarf.lines import LineFinder, SourceLine
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.elf.symbols import Symbols, demangled
 from unwind_audit.unwind.tables import cfi_program as cfi
@@ -47,12 +48,16 @@ class Evidence:
     call_site: int | None = None
     row: str | None = None  # Of .eh_frame or .debug_frame, at the call.
     instructions: tuple[Instruction, ...] = ()  # Those that touch the chain; the last is the call.
+    source: SourceLine | None = None  # Of the call.
 
 
 class EvidenceFinder:
     """Judging keeps only the deciding call of each function. This follows the code there again."""
 
-    def __init__(self, isa: Isa | None, elf: Elf, debug: Elf | None, symbols: Symbols) -> None:
+    def __init__(
+        self, isa: Isa | None, elf: Elf, debug: Elf | None, symbols: Symbols, lines: LineFinder
+    ) -> None:
+        self._lines = lines
         self._isa = isa
         self._symbols = symbols
         tables = (eh_frame(elf), debug_frame(elf), debug_frame(debug) if debug else None)
@@ -65,7 +70,8 @@ class EvidenceFinder:
         site = function.call_site
         row = next((row for table in self._tables if (row := table.row_at(site))), None)
         steps = self._explain(isa, function, _path_to_call(isa, function))
-        return Evidence(_summary(isa, function), site, _row_text(isa, row) if row else None, steps)
+        row_text = _row_text(isa, row) if row else None
+        return Evidence(_summary(isa, function), site, row_text, steps, self._lines.line_at(site))
 
     def _explain(self, isa: Isa, function: Function, path: list[int]) -> tuple[Instruction, ...]:
         machine = isa.entry(function.thumb)

@@ -1,1 +1,1 @@
-"""The little of DWARF that an audit needs: compile units, their producers and their address ranges."""
+"""The little of DWARF that an audit needs: compile units, their producers, address ranges and lines."""

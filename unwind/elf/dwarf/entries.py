@@ -205,14 +205,14 @@ def read_attributes(cursor: Cursor, header: UnitHeader, abbreviation: Abbreviati
             form = cursor.leb128()
         attributes[attribute] = (
             form,
-            implicit if form == DW_FORM_implicit_const else _value(cursor, header, form),
+            implicit if form == DW_FORM_implicit_const else read_value(cursor, header, form),
         )
     if cursor.at > header.end:
         raise cursor.error("an entry ends past its unit")
     return attributes
 
 
-def _value(cursor: Cursor, header: UnitHeader, form: int) -> Value:
+def read_value(cursor: Cursor, header: UnitHeader, form: int) -> Value:
     if form in _OFFSET_SIZED:
         return cursor.unsigned(header.offset_size)
     if form in _FIXED_SIZES:

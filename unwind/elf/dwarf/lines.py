@@ -1,0 +1,134 @@
+"""The source file and line of an address. pyelftools decodes the line table of the unit that holds it."""
+
+import io
+import posixpath
+from bisect import bisect_right
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from operator import itemgetter
+from typing import Any, TypeVar
+
+from unwind_audit.errors import Error
+from unwind_audit.text import decode_name
+from unwind_audit.unwind.elf.blob import Blob
+from unwind_audit.unwind.elf.dwarf.sections import DebugSections
+from unwind_audit.unwind.elf.dwarf.units import MAX_NAME, Dwarf, Unit
+from unwind_audit.unwind.elf.file import ET_REL
+
+# Bytes of .debug_line. pyelftools makes several objects of each row, which takes three bytes or so.
+MAX_UNIT_TABLE = 1 << 20
+MAX_FILE_TABLES = 8 << 20
+
+# What the first entry of a unit and its line table can refer to, and the rest that DWARFInfo asks about.
+_NEEDED = ("info", "abbrev", "str", "str_offsets", "addr", "rnglists", "line", "line_str")
+_UNNEEDED = ("aranges", "frame", "loc", "loclists", "ranges", "pubtypes", "pubnames", "sup", "types")
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True, slots=True)
+class SourceLine:
+    file: str  # As the compiler recorded it.
+    line: int
+
+
+class LineFinder:
+    """A line is a convenience: DWARF that is absent, damaged or too large gives None, never an error."""
+
+    def __init__(self, sections: DebugSections) -> None:
+        self._sections = sections
+        self._tables: dict[Unit, list[tuple[int, int, SourceLine]]] = {}
+        self._budget = MAX_FILE_TABLES
+
+    def line_at(self, vaddr: int) -> SourceLine | None:
+        unit = _covering(self._units, vaddr)
+        if unit is None:
+            return None
+        if unit not in self._tables:
+            self._tables[unit] = []
+            with suppress(Exception):  # pyelftools raises all kinds on bad input.
+                self._tables[unit] = self._table(unit)
+        return _covering(self._tables[unit], vaddr)
+
+    @cached_property
+    def _units(self) -> list[tuple[int, int, Unit]]:
+        if self._sections.elf.type != ET_REL:  # Whose DWARF is not yet relocated.
+            with suppress(Error):
+                dwarf = Dwarf(self._sections)
+                ranges = ((start, end, unit) for unit in dwarf.units for start, end in dwarf.ranges(unit))
+                return sorted(ranges, key=itemgetter(0, 1))
+        return []
+
+    def _table(self, unit: Unit) -> list[tuple[int, int, SourceLine]]:
+        dwarf = _dwarf_info(self._sections)  # Anew for each unit, since it keeps all that it has decoded.
+        program = dwarf.line_program_for_CU(dwarf.get_CU_at(unit.header.offset))
+        if program["unit_length"] > min(MAX_UNIT_TABLE, self._budget):
+            return []
+        self._budget -= program["unit_length"]
+        rows = [entry.state for entry in program.get_entries() if entry.state]
+        files = _files(program, unit)
+        table = []
+        start = None  # Of the sequence. Linkers move that of discarded code to 0.
+        for row, following in pairwise(rows):
+            start = row.address if start is None else start
+            if row.end_sequence:
+                start = None
+            elif start and row.line > 0 and row.address < following.address and row.file in files:
+                table.append((row.address, following.address, SourceLine(files[row.file], row.line)))
+        return sorted(table, key=itemgetter(0, 1))
+
+
+def _covering(ranges: list[tuple[int, int, _T]], vaddr: int) -> _T | None:
+    index = bisect_right(ranges, vaddr, key=itemgetter(0)) - 1
+    return ranges[index][2] if index >= 0 and vaddr < ranges[index][1] else None
+
+
+def _files(program: Any, unit: Unit) -> dict[int, str]:
+    """Before DWARF 5, files and directories count from 1, and directory 0 is the unit's own."""
+    first = int(program["version"] < 5)
+    directories = [""] * first + [decode_name(name[:MAX_NAME]) for name in program["include_directory"]]
+    base = unit.directory if first else directories[0]
+    directories[0] = ""
+    return {
+        number: posixpath.normpath(
+            posixpath.join(base, directories[file.dir_index or 0], decode_name(file.name[:MAX_NAME]))
+        )
+        for number, file in enumerate(program["file_entry"], first)
+    }
+
+
+def _dwarf_info(sections: DebugSections) -> Any:
+    """Not through ELFFile, which reads every debug section whole and cannot expand zstd."""
+    from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo  # Slow to import.
+
+    given: dict[str, Any] = dict.fromkeys(f"debug_{name}_sec" for name in _UNNEEDED)
+    for name in _NEEDED:
+        blob = sections[f".debug_{name}"]
+        stream = io.BufferedReader(_BlobFile(blob))
+        given[f"debug_{name}_sec"] = DebugSectionDescriptor(stream, name, None, blob.size, 0)
+    config = DwarfConfig(not sections.elf.big_endian, "", sections.elf.word_size)
+    return DWARFInfo(config, eh_frame_sec=None, gnu_debugaltlink_sec=None, **given)
+
+
+class _BlobFile(io.RawIOBase):
+    def __init__(self, blob: Blob) -> None:
+        self._blob = blob
+        self._at = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._blob.size)[whence]
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        size = min(len(buffer), self._blob.size - self._at)
+        buffer[:size] = self._blob.read(self._at, size)
+        self._at += size
+        return size
