@@ -56,6 +56,16 @@ class KernelFacts:
 
 
 @dataclass(frozen=True, slots=True)
+class Provenance:
+    """Who built an RPM, where and when, as its header claims."""
+
+    vendor: str = ""
+    build_host: str = ""
+    build_time: int | None = None  # Seconds since 1970.
+    bug_url: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class PackageFacts:
     kind: PackageKind
     name: str
@@ -74,6 +84,7 @@ class PackageFacts:
     root: str = ""  # Of a loose file: the directory that was walked to find it.
     kernels: tuple[KernelFacts, ...] = ()
     problems: tuple[str, ...] = ()  # Members that could not be read; each message names its member.
+    provenance: Provenance | None = None
 
     @property
     def is_listed(self) -> bool:

@@ -19,7 +19,7 @@ from unwind_audit.auditor.inputs.archives.member import (
     check_member_count,
     installed_path,
 )
-from unwind_audit.auditor.inputs.archives.rpm_header import Header, Tag
+from unwind_audit.auditor.inputs.archives.rpm_header import Header
 from unwind_audit.auditor.inputs.archives.stream import Stream, damaged
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.text import decode_name
@@ -98,22 +98,22 @@ class _FileTable:
     @cached_property
     def _rows(self) -> list[tuple[bytes, int, int, int, int, tuple[int, ...]]]:
         numbers = self._header.numbers
-        check_member_count(len(numbers(Tag.FILE_MODES)))
+        check_member_count(len(numbers("filemodes")))
         return list(
             zip(
-                self._header.strings(Tag.BASE_NAMES),
-                numbers(Tag.DIRECTORY_INDEXES),
-                numbers(Tag.FILE_MODES),
-                numbers(Tag.LONG_FILE_SIZES) or numbers(Tag.FILE_SIZES),
-                numbers(Tag.FILE_FLAGS),
-                zip(numbers(Tag.FILE_DEVICES) or iter(int, 1), numbers(Tag.FILE_INODES), strict=False),
+                self._header.strings("basenames"),
+                numbers("dirindexes"),
+                numbers("filemodes"),
+                numbers("longfilesizes") or numbers("filesizes"),
+                numbers("fileflags"),
+                zip(numbers("filedevices") or iter(int, 1), numbers("fileinodes"), strict=False),
                 strict=False,
             )
         )
 
     @cached_property
     def _directories(self) -> list[bytes]:
-        return self._header.strings(Tag.DIRECTORY_NAMES)
+        return self._header.strings("dirnames")
 
     @cached_property
     def _links(self) -> Counter[tuple[int, ...]]:

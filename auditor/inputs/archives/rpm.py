@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from unwind_audit.auditor.inputs.archives import cpio, rpm_checks
 from unwind_audit.auditor.inputs.archives.compression import decompressed
 from unwind_audit.auditor.inputs.archives.member import Archive, Member
-from unwind_audit.auditor.inputs.archives.rpm_header import Header, Tag
+from unwind_audit.auditor.inputs.archives.rpm_header import Header
 from unwind_audit.auditor.inputs.archives.stream import Stream, damaged
-from unwind_audit.rules.facts.package import SOURCE_ARCH, PackageFacts, PackageKind
+from unwind_audit.errors import MalformedInput
+from unwind_audit.rules.facts.package import SOURCE_ARCH, PackageFacts, PackageKind, Provenance
 from unwind_audit.text import decode_name
 
 # One for each file, or for rpm itself: bulky, and of no use in finding what a program loads.
 _NOISE = (b"rpmlib(", b"debuginfo(", b"config(")
+_PROVENANCE_KEPT = 256  # Characters of each text.
 
 
 def open_rpm(stream: Stream) -> Archive:
@@ -26,27 +28,38 @@ def open_rpm(stream: Stream) -> Archive:
     rpm_checks.check_lead(lead, header)
     if lead[7]:
         return Archive(_facts(header, SOURCE_ARCH), iter(()))
-    return Archive(_facts(header, header.text(Tag.ARCH)), _members(stream, header, signature))
+    return Archive(_facts(header, header.text("arch")), _members(stream, header, signature))
 
 
 def _facts(header: Header, arch: str) -> PackageFacts:
-    name = header.text(Tag.NAME)
+    name = header.text("name")
     if not name:
         raise damaged("the header does not name the package")
-    epoch = header.number(Tag.EPOCH)
+    epoch = header.number("epoch")
     return PackageFacts(
         PackageKind.RPM,
         name,
         arch,
-        version=(f"{epoch}:" if epoch else "") + f"{header.text(Tag.VERSION)}-{header.text(Tag.RELEASE)}",
-        source=header.text(Tag.SOURCE_RPM).rsplit("-", 2)[0] or name,
-        optflags=header.text(Tag.OPTFLAGS) if Tag.OPTFLAGS in header else None,
-        provides=_dependencies(header, Tag.PROVIDES),
-        requires=_dependencies(header, Tag.REQUIRES),
+        version=(f"{epoch}:" if epoch else "") + f"{header.text('version')}-{header.text('release')}",
+        source=header.text("sourcerpm").rsplit("-", 2)[0] or name,
+        optflags=header.text("optflags") if "optflags" in header else None,
+        provides=_dependencies(header, "provides"),
+        requires=_dependencies(header, "requirename"),
+        provenance=_provenance(header),
     )
 
 
-def _dependencies(header: Header, tag: Tag) -> tuple[str, ...]:
+def _provenance(header: Header) -> Provenance | None:
+    try:
+        vendor, host, bugs = (
+            header.text(tag)[:_PROVENANCE_KEPT] for tag in ("vendor", "buildhost", "bugurl")
+        )
+        return Provenance(vendor, host, header.number("buildtime"), bugs)
+    except MalformedInput:  # No verdict rests on these tags, so an odd type in one must not stop the audit.
+        return None
+
+
+def _dependencies(header: Header, tag: str) -> tuple[str, ...]:
     return tuple(decode_name(n) for n in dict.fromkeys(header.strings(tag)) if not n.startswith(_NOISE))
 
 

@@ -11,7 +11,7 @@ from enum import IntEnum
 from typing import Protocol
 
 from unwind_audit.auditor.inputs.archives.compression import check_expansion
-from unwind_audit.auditor.inputs.archives.rpm_header import ENTRY, WIDTHS, Header, Tag, Type
+from unwind_audit.auditor.inputs.archives.rpm_header import ENTRY, WIDTHS, Header, Type
 from unwind_audit.auditor.inputs.archives.stream import Piece, damaged, watched
 from unwind_audit.errors import MalformedInput
 
@@ -61,22 +61,22 @@ class _Hash(Protocol):
 
 
 def is_source(header: Header) -> bool:
-    return Tag.SOURCE_PACKAGE in header
+    return "sourcepackage" in header
 
 
 def check_lead(lead: bytes, header: Header) -> None:
     #  0 magic   4 version   6 type   8 machine   10 name   76 system   78 signature type   80 zeros
     fixed = lead[4] in (3, 4) and lead[5:7] == b"\0\0" and lead[78:] == b"\0\5" + bytes(16)
     numbers = lead[8] in (0, 0xFF) and lead[76] in (0, 0xFF)
-    kind = lead[7] == is_source(header) or (lead[7] == 1 and Tag.SOURCE_RPM not in header)
+    kind = lead[7] == is_source(header) or (lead[7] == 1 and "sourcerpm" not in header)
     if not (fixed and numbers and kind) or _name_is_damaged(lead[10:76], header):
         raise damaged("the RPM lead is damaged")
 
 
 def _name_is_damaged(field: bytes, header: Header) -> bool:
     """Packaging tools spell the name in many ways, so only one that is a bit off a usual spelling counts."""
-    name, version, release = (b"".join(header.strings(tag)) for tag in (Tag.NAME, Tag.VERSION, Tag.RELEASE))
-    epoch = b"%d:" % (header.number(Tag.EPOCH) or 0)
+    name, version, release = (b"".join(header.strings(tag)) for tag in ("name", "version", "release"))
+    epoch = b"%d:" % (header.number("epoch") or 0)
     spellings = (
         b"%s-%s-%s" % (name, version, release),
         b"%s-%s%s-%s" % (name, epoch, version, release),
@@ -139,17 +139,17 @@ class PayloadCheck:
 
     def __init__(self, header: Header, signature: Header) -> None:
         total = signature.number(Signed.LONG_SIZE) or signature.number(Signed.SIZE)
-        self._size = header.number(Tag.PAYLOAD_SIZE) if total is None else total - header.size
+        self._size = header.number("payloadsize") if total is None else total - header.size
         self._expanded_size = (
-            header.number(Tag.EXPANDED_PAYLOAD_SIZE)
+            header.number("payloadsizealt")
             or signature.number(Signed.LONG_EXPANDED_SIZE)
             or signature.number(Signed.EXPANDED_SIZE)
         )
         if self._size and self._expanded_size:
             check_expansion(self._expanded_size, self._size, "the payload")
         self._digests: list[tuple[_Hash, str]] = []
-        if digest := header.text(Tag.PAYLOAD_DIGEST):
-            number = header.number(Tag.PAYLOAD_DIGEST_ALGORITHM) or 8
+        if digest := header.text("payloaddigest"):
+            number = header.number("payloaddigestalgo") or 8
             if number not in _OPENPGP_HASHES:
                 raise MalformedInput(f"the payload's digest is of unknown kind {number}")
             self._digests.append((_hash(_OPENPGP_HASHES[number]), digest))

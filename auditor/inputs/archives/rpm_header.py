@@ -1,9 +1,9 @@
-"""The two headers of an RPM. Values are decoded by rpmfile, and only those that are asked for."""
+"""The two headers of an RPM. rpmfile names the tags, and decodes those values that are asked for."""
 
 import struct
 from enum import IntEnum
 
-from rpmfile.headers import extract_data
+from rpmfile.headers import extract_data, tags
 
 from unwind_audit.auditor.inputs.archives.stream import Stream, damaged
 from unwind_audit.errors import LimitExceeded
@@ -25,32 +25,9 @@ class Type(IntEnum):
     STRINGS = 8
 
 
-class Tag(IntEnum):
-    NAME = 1000
-    VERSION = 1001
-    RELEASE = 1002
-    EPOCH = 1003
-    ARCH = 1022
-    FILE_SIZES = 1028
-    FILE_MODES = 1030
-    FILE_FLAGS = 1037
-    SOURCE_RPM = 1044
-    PROVIDES = 1047
-    REQUIRES = 1049
-    FILE_DEVICES = 1095
-    FILE_INODES = 1096
-    SOURCE_PACKAGE = 1106
-    DIRECTORY_INDEXES = 1116
-    BASE_NAMES = 1117
-    DIRECTORY_NAMES = 1118
-    OPTFLAGS = 1122
-    LONG_FILE_SIZES = 5008
-    PAYLOAD_DIGEST = 5092
-    PAYLOAD_DIGEST_ALGORITHM = 5093
-    PAYLOAD_SIZE = 5112
-    EXPANDED_PAYLOAD_SIZE = 5113
-
-
+Tag = str | int  # A name in TAGS, or the number of a tag of the signature header.
+# rpmfile knows the epoch by its old name only, and does not know the sizes that v6 added.
+TAGS: dict[str, int] = tags | {"epoch": tags["serial"], "payloadsize": 5112, "payloadsizealt": 5113}
 WIDTHS: dict[int, int] = {Type.INT16: 2, Type.INT32: 4, Type.INT64: 8}
 
 
@@ -73,46 +50,50 @@ class Header:
         self.count = count
         self.entries = {entry[0]: entry for entry in ENTRY.iter_unpack(index)}
 
-    def __contains__(self, tag: int) -> bool:
-        return tag in self.entries
+    def __contains__(self, tag: Tag) -> bool:
+        return _number(tag) in self.entries
 
-    def text(self, tag: int) -> str:
+    def text(self, tag: Tag) -> str:
         """Empty if the tag is absent."""
         values = self.strings(tag)
         return decode_name(values[0]) if values else ""
 
-    def strings(self, tag: int) -> list[bytes]:
-        if tag not in self.entries:
+    def strings(self, tag: Tag) -> list[bytes]:
+        if tag not in self:
             return []
-        _, kind, offset, count = self._entry(tag, Type.STRING, Type.STRINGS)
+        kind, offset, count = self._entry(tag, Type.STRING, Type.STRINGS)
         values: list[bytes] = extract_data(Type.STRINGS, offset, count, self.store)
         if len(values) != count or (kind == Type.STRING and count != 1):
             raise damaged(f"tag {tag} of {self.place} ends past the header")
         return values
 
-    def number(self, tag: int) -> int | None:
+    def number(self, tag: Tag) -> int | None:
         values = self.numbers(tag)
         return values[0] if values else None
 
-    def numbers(self, tag: int) -> tuple[int, ...]:
-        if tag not in self.entries:
+    def numbers(self, tag: Tag) -> tuple[int, ...]:
+        if tag not in self:
             return ()
-        _, kind, offset, count = self._entry(tag, *WIDTHS)
+        kind, offset, count = self._entry(tag, *WIDTHS)
         if kind == Type.INT64:  # Which rpmfile does not know.
             return struct.unpack_from(f">{count}Q", self.store, offset)
         values: int | tuple[int, ...] = extract_data(kind, offset, count, self.store)
         return (values,) if isinstance(values, int) else values
 
-    def binary(self, tag: int) -> bytes:
-        if tag not in self.entries:
+    def binary(self, tag: Tag) -> bytes:
+        if tag not in self:
             return b""
-        _, _, offset, count = self._entry(tag, Type.BINARY)
+        _, offset, count = self._entry(tag, Type.BINARY)
         return self.store[offset : offset + count]
 
-    def _entry(self, tag: int, *kinds: int) -> tuple[int, int, int, int]:
-        _, kind, offset, count = self.entries[tag]
+    def _entry(self, tag: Tag, *kinds: int) -> tuple[int, int, int]:
+        _, kind, offset, count = self.entries[_number(tag)]
         if kind not in kinds:
             raise damaged(f"tag {tag} of {self.place} has the wrong type")
         if offset < 0 or offset + count * WIDTHS.get(kind, 1) > len(self.store):
             raise damaged(f"tag {tag} of {self.place} ends past the header")
-        return tag, kind, offset, count
+        return kind, offset, count
+
+
+def _number(tag: Tag) -> int:
+    return TAGS[tag] if isinstance(tag, str) else tag
