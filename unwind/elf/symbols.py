@@ -5,6 +5,9 @@
 import lzma
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from types import ModuleType
 from typing import Final
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
@@ -126,12 +129,17 @@ def read_symbols(elf: Elf, debug: Elf | None = None, within: list[tuple[int, int
 
 
 def demangled(name: str) -> str:
-    """A C++ or Rust name as its author wrote it. Any other name is returned as it is."""
-    if not name.startswith(("_Z", "_R")):
-        return name
-    import demangle  # Slow to import.
+    """A C++ or Rust name as its author wrote it, if `demangle` is installed. Otherwise as it is."""
+    library = _demangler() if name.startswith(("_Z", "_R")) else None
+    return name if library is None else str(library.demangle(name, language=("rust", "itanium")))
 
-    return str(demangle.demangle(name, language=("rust", "itanium")))
+
+@cache
+def _demangler() -> ModuleType | None:
+    try:
+        return import_module("demangle")  # Slow to import.
+    except ImportError:  # A distribution may not have packaged it.
+        return None
 
 
 def _read_table(
