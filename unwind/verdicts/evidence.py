@@ -55,7 +55,7 @@ class EvidenceFinder:
     """Judging keeps only the deciding call of each function. This follows the code there again."""
 
     def __init__(
-        self, isa: Isa | None, elf: Elf, debug: Elf | None, symbols: Symbols, lines: LineFinder
+        self, isa: Isa | None, elf: Elf, debug: Elf | None, symbols: Symbols, lines: LineFinder | None = None
     ) -> None:
         self._lines = lines
         self._isa = isa
@@ -71,7 +71,8 @@ class EvidenceFinder:
         row = next((row for table in self._tables if (row := table.row_at(site))), None)
         steps = self._explain(isa, function, _path_to_call(isa, function))
         row_text = _row_text(isa, row) if row else None
-        return Evidence(_summary(isa, function), site, row_text, steps, self._lines.line_at(site))
+        source = self._lines.line_at(site) if self._lines else None
+        return Evidence(_summary(isa, function), site, row_text, steps, source)
 
     def _explain(self, isa: Isa, function: Function, path: list[int]) -> tuple[Instruction, ...]:
         machine = isa.entry(function.thumb)

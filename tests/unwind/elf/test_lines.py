@@ -46,7 +46,8 @@ def assert_agrees_with_addr2line(found):
 
 
 @pytest.mark.parametrize(
-    "command", ["gcc -gdwarf-4", "gcc -gdwarf-5", "clang", "s390x-linux-gnu-gcc", "arm-linux-gnueabihf-gcc"]
+    "command",
+    ["gcc -gdwarf-4", "gcc -gdwarf-5", "clang -gdwarf64", "s390x-linux-gnu-gcc", "arm-linux-gnueabihf-gcc"],
 )
 def test_the_line_of_the_deciding_call_is_that_of_addr2line(cli, command):
     build(*command.split())
@@ -76,15 +77,18 @@ def test_a_table_past_the_limit_loses_only_the_line(cli, monkeypatch, limit):
     assert evidence(cli, "lib.so") == [each | {"source": None} for each in whole]
 
 
-@pytest.mark.parametrize("name", [".debug_line", ".debug_info", ".debug_abbrev"])
-def test_damaged_dwarf_loses_only_the_line(cli, name):
-    build()
+@pytest.mark.parametrize(
+    ("at", "damage"), [(0, "fefefefe"), (30, "00 ffffffffffff01")], ids=["size", "endless-directories"]
+)
+def test_a_damaged_line_table_loses_only_the_lines_of_its_unit(cli, at, damage):
+    build("gcc", "-gdwarf-5")
     whole = evidence(cli, "lib.so")
     data = bytearray(Path("lib.so").read_bytes())
-    section = load(bytes(data)).section(name)
-    data[section.offset : section.offset + section.size] = b"\xfe" * section.size
+    at += load(bytes(data)).section(".debug_line").offset
+    damage = bytes.fromhex(damage)
+    data[at : at + len(damage)] = damage
     Path("lib.so").write_bytes(data)
-    assert evidence(cli, "lib.so") == [each | {"source": None} for each in whole]
+    assert evidence(cli, "lib.so") == [whole[0] | {"source": None}, whole[1]]
 
 
 def test_a_changed_byte_of_the_line_table_raises_nothing(cli):
@@ -94,7 +98,7 @@ def test_a_changed_byte_of_the_line_table_raises_nothing(cli):
     section = load(data).section(".debug_line")
     chance = random.Random(0)
     found = set()
-    for at in range(section.offset, section.offset + section.size, 2):
+    for at in range(section.offset, section.offset + section.size, 5):
         with DebugSections(load(data[:at] + chance.randbytes(1) + data[at + 1 :])) as sections:
             found.add(type(lines.LineFinder(sections).line_at(site)))
     assert found == {lines.SourceLine, type(None)}

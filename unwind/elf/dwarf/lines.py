@@ -10,9 +10,10 @@ from itertools import pairwise
 from operator import itemgetter
 from typing import Any, TypeVar
 
-from unwind_audit.errors import Error
+from unwind_audit.errors import Error, LimitExceeded
 from unwind_audit.text import decode_name
 from unwind_audit.unwind.elf.blob import Blob
+from unwind_audit.unwind.elf.dwarf.entries import Cursor, read_value
 from unwind_audit.unwind.elf.dwarf.sections import DebugSections
 from unwind_audit.unwind.elf.dwarf.units import MAX_NAME, Dwarf, Unit
 from unwind_audit.unwind.elf.file import ET_REL
@@ -63,10 +64,9 @@ class LineFinder:
 
     def _table(self, unit: Unit) -> list[tuple[int, int, SourceLine]]:
         dwarf = _dwarf_info(self._sections)  # Anew for each unit, since it keeps all that it has decoded.
-        program = dwarf.line_program_for_CU(dwarf.get_CU_at(unit.header.offset))
-        if program["unit_length"] > min(MAX_UNIT_TABLE, self._budget):
-            return []
-        self._budget -= program["unit_length"]
+        parsed = dwarf.get_CU_at(unit.header.offset)
+        self._admit(unit, parsed.get_top_DIE().attributes["DW_AT_stmt_list"].value)
+        program = dwarf.line_program_for_CU(parsed)
         rows = [entry.state for entry in program.get_entries() if entry.state]
         files = _files(program, unit)
         table = []
@@ -78,6 +78,29 @@ class LineFinder:
             elif start and row.line > 0 and row.address < following.address and row.file in files:
                 table.append((row.address, following.address, SourceLine(files[row.file], row.line)))
         return sorted(table, key=itemgetter(0, 1))
+
+    def _admit(self, unit: Unit, offset: int) -> None:
+        """pyelftools believes every size and count in a table's header, so they are checked first."""
+        cursor = Cursor(self._sections[".debug_line"], ".debug_line", offset, self._sections.elf.big_endian)
+        offset_size = 4
+        if (size := cursor.unsigned(4)) == 0xFFFFFFFF:  # The mark of 64-bit DWARF.
+            offset_size, size = 8, cursor.unsigned(8)
+        if offset_size != unit.header.offset_size:
+            raise cursor.error("the table and its unit differ in the size of offsets")
+        if size > min(MAX_UNIT_TABLE, self._budget):
+            raise LimitExceeded(f"a line table holds {size:,} bytes")
+        self._budget -= size
+        if cursor.unsigned(2) < 5:
+            return
+        cursor.take(2 + offset_size + 5)  # Up to opcode_base.
+        cursor.take(max(0, cursor.unsigned(1) - 1))
+        for _ in ("directories", "files"):
+            forms = [(cursor.leb128(), cursor.leb128())[1] for _ in range(cursor.unsigned(1))]
+            count = cursor.leb128()
+            if count * max(1, len(forms)) > size:
+                raise cursor.error(f"the table has no room for {count:,} names")
+            for form in forms * count:
+                read_value(cursor, unit.header, form)
 
 
 def _covering(ranges: list[tuple[int, int, _T]], vaddr: int) -> _T | None:
