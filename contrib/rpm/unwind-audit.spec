@@ -19,6 +19,7 @@ BuildRequires:  pyproject-rpm-macros
 BuildRequires:  gcc
 BuildRequires:  python3dist(mypy) >= 1.18
 %endif
+Recommends:     python3dist(demangle) >= 0.6
 Suggests:       perf
 
 %description
@@ -29,6 +30,8 @@ samples which rebuild would repair most stacks.
 
 %prep
 %autosetup
+# Not every distribution has it. Without it, C++ and Rust names stay mangled.
+sed -i '/^ *"demangle[>=]/d' pyproject.toml
 
 %generate_buildrequires
 export UNWIND_AUDIT_COMPILE=%{with compiled}
