@@ -70,6 +70,16 @@ class Skipped:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Provenance:
+    """Who built an RPM, where and when, as its header claims. A text that it lacks is empty."""
+
+    vendor: str = ""
+    build_host: str = ""
+    build_time: int | None = None  # Seconds since 1970.
+    bug_url: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Package:
     """A loose file stands as a package of kind `file`, named after the file."""
 
@@ -82,6 +92,7 @@ class Package:
     input: str = ""
     digest: str = ""
     skipped: tuple[Skipped, ...] = ()
+    provenance: Provenance | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
