@@ -1,25 +1,14 @@
 """The formats that a Result renders to. Each is imported only when it is asked for."""
 
-import importlib
+from typing import Literal, TypeGuard, get_args
 
 from unwind_audit.errors import UsageError
 from unwind_audit.reports.model.result import Result
 
-# Format: (module, function).
-_RENDERERS = {
-    "text": ("terminal.summary", "render"),
-    "json": ("model.codec", "to_json"),
-    "html": ("html.report", "render"),
-    "markdown": ("proposal.proposal", "render_markdown"),
-    "wiki": ("proposal.proposal", "render_wiki"),
-    "csv": ("ci.spreadsheet", "render"),
-    "sarif": ("ci.sarif", "render"),
-    "junit": ("ci.junit", "render"),
-    "tmt": ("ci.tmt", "render"),
-}
-FORMATS = tuple(_RENDERERS)
+Format = Literal["text", "json", "html", "markdown", "wiki", "csv", "sarif", "junit", "tmt"]
+FORMATS: tuple[Format, ...] = get_args(Format)
 
-SUFFIXES = {
+SUFFIXES: dict[str, Format] = {
     ".html": "html",
     ".json": "json",
     ".json.gz": "json",
@@ -35,11 +24,49 @@ SUFFIXES = {
 
 def render(result: Result, format: str) -> str:
     """The result as text, json, html, markdown, wiki, csv, sarif, junit or tmt."""
-    if format not in _RENDERERS:
+    if not _is_known(format):
         raise UsageError(f"unknown format {format!r}", f"the formats are {', '.join(FORMATS)}")
-    module, function = _RENDERERS[format]
-    text: str = getattr(importlib.import_module(f"unwind_audit.reports.{module}"), function)(result)
-    return text
+    match format:  # mypy fails this if a format has no case.
+        case "text":
+            from unwind_audit.reports.terminal import summary
+
+            return summary.render(result)
+        case "json":
+            from unwind_audit.reports.model import codec
+
+            return codec.to_json(result)
+        case "html":
+            from unwind_audit.reports.html import report
+
+            return report.render(result)
+        case "markdown":
+            from unwind_audit.reports.proposal import proposal
+
+            return proposal.render_markdown(result)
+        case "wiki":
+            from unwind_audit.reports.proposal import proposal
+
+            return proposal.render_wiki(result)
+        case "csv":
+            from unwind_audit.reports.ci import spreadsheet
+
+            return spreadsheet.render(result)
+        case "sarif":
+            from unwind_audit.reports.ci import sarif
+
+            return sarif.render(result)
+        case "junit":
+            from unwind_audit.reports.ci import junit
+
+            return junit.render(result)
+        case "tmt":
+            from unwind_audit.reports.ci import tmt
+
+            return tmt.render(result)
+
+
+def _is_known(format: str) -> TypeGuard[Format]:
+    return format in FORMATS
 
 
 def render_with_charts(result: Result, format: str, stem: str) -> tuple[str, dict[str, str]]:

@@ -7,11 +7,11 @@ from contextlib import suppress
 from functools import partial
 from typing import BinaryIO, Literal
 
+from unwind_audit import cache_folder
 from unwind_audit.auditor.inputs.archives.stream import chunks_of
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, shown
 from unwind_audit.auditor.sources import urls, web
 from unwind_audit.auditor.sources.opening import open_ref, open_regular, with_failover
-from unwind_audit.auditor.store import database
 from unwind_audit.auditor.system.files import replacing
 from unwind_audit.auditor.system.threads import in_threads
 from unwind_audit.errors import Error, MalformedInput, UnreadableInput, UsageError
@@ -38,7 +38,7 @@ class Debuginfod:
         """None if no server has it. Raises `UnreadableInput` if one that failed might have."""
         if not _BUILD_ID.fullmatch(build_id):
             return None
-        kept = database.directory() / database.DEBUGINFOD / f"{build_id}.{artifact}"
+        kept = cache_folder.directory() / cache_folder.DEBUGINFOD / f"{build_id}.{artifact}"
         if self._use_cache:
             with suppress(Error):
                 return _verified(open_regular(str(kept)), build_id)

@@ -1,6 +1,5 @@
 """The cache's database. Whatever goes wrong with it costs time, never a run."""
 
-import os
 import shutil
 import sqlite3
 import time
@@ -10,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from unwind_audit.cache_folder import DEBUGINFOD, TEMPLATES, directory
 from unwind_audit.errors import OutputError
 
 DATABASE = "facts-1.sqlite"  # Another schema gets another name, so that releases can share the directory.
-DEBUGINFOD = "debuginfod"
 KEEP_DAYS = 30  # For the facts of other scanner versions.
 _BUSY_SECONDS = 10
 _SCHEMA = (
@@ -23,11 +22,6 @@ _SCHEMA = (
     "CREATE INDEX IF NOT EXISTS by_size ON facts (scanner, size)",
 )
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
-
-
-def directory() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME", "")
-    return Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "unwind-audit")
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,7 +153,8 @@ def clear() -> None:
     folder = directory()
     try:
         _remove_database(folder)
-        if (folder / DEBUGINFOD).exists():
-            shutil.rmtree(folder / DEBUGINFOD)
+        for name in (DEBUGINFOD, TEMPLATES):
+            if (folder / name).exists():
+                shutil.rmtree(folder / name)
     except OSError as error:
         raise OutputError(f"cannot clear {folder}: {error.strerror or error}") from error

@@ -1,7 +1,4 @@
-"""Builds HTML and SVG. Every plain string is escaped, so a name can only ever be text.
-
-Not a template engine: importing Jinja and compiling the report took 0.2 s, of the 0.5 s for a small audit.
-"""
+"""Builds SVG. Every plain string is escaped, so a name can only ever be text."""
 
 import base64
 import hashlib
@@ -16,29 +13,27 @@ from unwind_audit.text import printable
 
 MAX_TEXT_LENGTH = 20_000
 
-_VOID = frozenset({"input", "link", "meta"})
-
 
 class Markup(str):
     """Already escaped."""
 
     __slots__ = ()
 
+    def __html__(self) -> str:
+        """Tells Jinja so."""
+        return self
+
 
 Child: TypeAlias = "str | Iterable[Child] | None"
 
 
 def el(selector: str, *children: Child, **attributes: str | float | bool | None) -> Markup:
-    """`el("td.num", "7", data_sort=7)` is `<td class="num" data-sort="7">7</td>`."""
+    """`el("text.key", "7", aria_label=7)` is `<text class="key" aria-label="7">7</text>`."""
     name, opening = _opening(selector)
     for key, value in attributes.items():
         if value is not None and value is not False:
             opening += f' {key.replace("_", "-")}="{"" if value is True else _escaped(str(value))}"'
-    return Markup(f"{opening}>" if name in _VOID else f"{opening}>{_html(children)}</{name}>")
-
-
-def joined(children: Child) -> Markup:
-    return Markup(_html(children))
+    return Markup(f"{opening}>{_html(children)}</{name}>")
 
 
 def _html(children: Child) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from unwind_audit.reports.content import overview, wording
 from unwind_audit.reports.content.figures import brief, clipped, count_range, listed, percent, percent_range
@@ -67,17 +67,27 @@ def share(part: int, whole: int) -> Figure:
     return Figure(percent(part, whole), part / (whole or 1))
 
 
-def check_state(check: Check | None) -> tuple[str, str]:
-    """One of off, none, unchecked, passed or a severity; and that in words."""
+class CheckState(NamedTuple):
+    state: str  # One of off, none, unchecked, passed or a severity.
+    words: str
+    unchecked: str = ""  # How many were not checked, where others were.
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.words}; {self.unchecked}" if self.unchecked else self.words
+
+
+def check_state(check: Check | None) -> CheckState:
     if check is None or check.severity == "off":
-        return ("off", "off") if check else ("none", "n/a")
-    unchecked = f"; {check.not_checked:,} not checked" if check.not_checked else ""
+        return CheckState("off", "off") if check else CheckState("none", "n/a")
+    unchecked = f"{check.not_checked:,} not checked" if check.not_checked else ""
     if check.failed:
         verb = {"error": "fail", "warning": "warn", "note": "noted"}[check.severity]
-        return check.severity, f"{check.failed:,} of {check.failed + check.passed:,} {verb}{unchecked}"
+        words = f"{check.failed:,} of {check.failed + check.passed:,} {verb}"
+        return CheckState(check.severity, words, unchecked)
     if check.passed:
-        return "passed", f"{check.passed:,} pass{unchecked}"
-    return ("unchecked", f"{check.not_checked:,} not checked") if check.not_checked else ("none", "n/a")
+        return CheckState("passed", f"{check.passed:,} pass", unchecked)
+    return CheckState("unchecked", unchecked) if unchecked else CheckState("none", "n/a")
 
 
 def check_grid(result: Result) -> tuple[list[str], dict[str, list[Check | None]]]:
@@ -95,7 +105,7 @@ def checks(result: Result) -> Table:
     arches, grid = check_grid(result)
     chains = overview.chains_by_arch(result)
     rows: list[Sequence[Cell]] = [(overview.WALKABLE, *(overview.walkable(chains[arch]) for arch in arches))]
-    rows += [(Code(rule), *(check_state(each)[1] for each in row)) for rule, row in grid.items()]
+    rows += [(Code(rule), *(check_state(each).sentence for each in row)) for rule, row in grid.items()]
     return Table(("Rule", *arches), rows if grid else (), lambda row: row)
 
 

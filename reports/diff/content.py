@@ -19,10 +19,10 @@ def title(diff: Diff) -> str:
 
 
 def provenance(diff: Diff) -> str:
-    sides = (
+    both = (
         f"{side.input} (unwind-audit {side.version}, policy {side.policy})" for side in (diff.old, diff.new)
     )
-    return "Compared: {} and {}.".format(*sides)
+    return "Compared: {} and {}.".format(*both)
 
 
 def verdict(diff: Diff) -> tuple[str, str]:
@@ -33,8 +33,8 @@ def verdict(diff: Diff) -> tuple[str, str]:
     )
     if diff.complete:
         return ("regressed", sentence) if diff.regressed else ("passed", f"No regression. {sentence}")
-    sides = [side.input for side in (diff.old, diff.new) if not side.complete]
-    return "incomplete", f"Not all of {listed(sides)} could be read. {sentence}" if sides else sentence
+    unread = [side.input for side in (diff.old, diff.new) if not side.complete]
+    return "incomplete", f"Not all of {listed(unread)} could be read. {sentence}" if unread else sentence
 
 
 def growth(old: int, new: int) -> Figure:
@@ -126,3 +126,10 @@ def problems(diff: Diff) -> Table:
         [(side.input, problem) for side in (diff.old, diff.new) for problem in side.problems],
         lambda pair: (pair[0], Code(pair[1].input), pair[1].message),
     )
+
+
+def sides(effect: Effect) -> dict[str, dict[str, int]]:
+    return {
+        f"before: {soundness(effect.old)}": wording.counts(effect.old.outcomes),
+        f"after: {soundness(effect.new)}": wording.counts(effect.new.outcomes),
+    }

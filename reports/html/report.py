@@ -1,105 +1,97 @@
-"""Puts the sections in order, as one file or as an index and pages."""
+"""Fills templates/report.html, as one file or as an index and pages."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 
-from unwind_audit.reports.charts.elements import Child, Markup, el, joined
+from markupsafe import Markup
+
 from unwind_audit.reports.content import overview, wording
+from unwind_audit.reports.content.figures import clipped, listed
 from unwind_audit.reports.content.sources import Source, by_source
-from unwind_audit.reports.html import closing, findings, opening, parts, samples
-from unwind_audit.reports.html.parts import Links
+from unwind_audit.reports.html import budget
+from unwind_audit.reports.html.environment import anchor, fragment, page
+from unwind_audit.reports.html.findings import Filters, SourceList, search_data
+from unwind_audit.reports.html.flames import FlameChoice
+from unwind_audit.reports.html.matrix import Matrix
 from unwind_audit.reports.model.result import Result
-from unwind_audit.text import counted, printable
 
-# Bytes.
-MAX_FILE_SIZE = 5_000_000
-_SPARE = 200_000  # For the filters, and for links that the first draft lacks.
-_SOURCE_ROOM = 60_000
-_PAGE_ROOM = 400_000
-_PAGED_SOURCE_ROOM = 2_000_000
+_TITLE_LENGTH = 70
+_FINDINGS_SLOT = Markup("<!--findings-->")  # No name can spell this, since its `<` would be escaped.
 
 
 def render(result: Result) -> str:
-    """One file of about MAX_FILE_SIZE at most. Source packages take the room that the rest leaves."""
+    """One file of about `budget.FILE` at most. Source packages take the room that the rest leaves."""
     sources = by_source(result)
-    links = {source.name: f"#{parts.anchor('src', source.name)}" for source in sources}
-    sections = _sections(result, links)
-    room = MAX_FILE_SIZE - _SPARE - parts.size_of(_page(result, sections, None))
-    listing, count = _worst(result, sources, room)
-    if rest := sources[count:]:
-        sections = _sections(result, {source.name: links[source.name] for source in sources[:count]})
-        failing = sum(source.standing == "fails" for source in rest)
-        where = f"Of those, {failing:,} fail. `--html-dir` writes them all."
-        listing = parts.left_out(len(rest), "source package", where), listing
-    return _page(result, sections, listing)
+    report = _report(result, _links(sources))
+    entries = _worst(result, sources, budget.FILE - budget.SPARE - budget.size_of(report))
+    shown, omitted = sources[: len(entries)], sources[len(entries) :]
+    if omitted:
+        report = _report(result, _links(shown))
+    findings = fragment("findings.html", **_listing(sources, entries, omitted))
+    return report.replace(_FINDINGS_SLOT, findings)
 
 
 def render_site(result: Result) -> Iterator[tuple[str, str]]:
     """File names and their pages. The index comes last, so that it never links to a page yet unwritten."""
     sources = by_source(result)
     links: dict[str, str] = {}
-    contents = []
+    pages: dict[str, str] = {}
     for number, (chunk, entries) in enumerate(_chunks(result, sources), 1):
-        name, span = f"packages-{number}.html", " to ".join(dict.fromkeys((chunk[0].name, chunk[-1].name)))
-        links.update((source.name, f"{name}#{parts.anchor('src', source.name)}") for source in chunk)
-        contents.append(el("li", el("a", span, href=name)))
-        heading = el("header", el("p.kicker", f"Source packages of {opening.title(result)}"), el("h1", span))
-        navigation = {"index.html": "Verdict", "index.html#findings": "All packages"}
-        yield name, parts.page(span, navigation, heading, findings.listing(chunk, entries))
-    worst, count = _worst(result, sources, _PAGE_ROOM)
-    everything = (
-        el("h3", f"All {counted(len(sources), 'source package')}"),
-        _directory(sources, links),
-        parts.folded("Pages, by name", el("ul.pages", contents), is_open=len(contents) <= 12),
-        el("h3", f"The {count:,} that matter most") if count < len(sources) else None,
+        name = f"packages-{number}.html"
+        pages[name] = " to ".join(dict.fromkeys((chunk[0].name, chunk[-1].name)))
+        links |= _links(chunk, name)
+        yield name, page("packages.html", pages[name], audit=_title(result), **_listing(chunk, entries))
+    worst = _listing(sources, _worst(result, sources, budget.PAGE))
+    directory = fragment("directory.html", pages=pages, search_data=search_data(sources, links), **worst)
+    yield "index.html", _report(result, links).replace(_FINDINGS_SLOT, directory)
+
+
+def _report(result: Result, links: Mapping[str, str]) -> str:
+    """All but the findings, for which it holds a slot."""
+    return page(
+        "report.html",
+        _title(result),
+        result=result,
+        links=links,
+        is_audit=not overview.is_replay(result),
+        is_measured=all(wording.kind(recording) == "measured" for recording in result.recordings),
+        failing=Counter(finding.rule for finding in result.findings if finding.fails),
+        matrix=Matrix(result),
+        flames=FlameChoice(result),
+        findings_slot=_FINDINGS_SLOT,
     )
-    yield "index.html", _page(result, _sections(result, links), (everything, worst))
 
 
-def _sections(result: Result, links: Links) -> dict[str, tuple[str, str, Child]]:
-    """By id: the label in the navigation, the title and the content."""
-    is_measured = all(wording.kind(recording) == "measured" for recording in result.recordings)
-    outcomes = "Measured outcomes" if is_measured else "Outcomes"
-    sections: dict[str, tuple[str, str, Child]] = {
-        "rules": ("Rules", "Architectures by rules", opening.matrix(result)),
-        "outcomes": ("Outcomes", outcomes, samples.outcomes(result, links)),
-        "flames": ("Flame graphs", "What the kernel saw, and what was there", samples.flame_graphs(result)),
-        "plan": ("Plan", "Rebuild plan", samples.plan(result, links)),
-        "findings": ("Findings", "Findings by source package", None),
-        "reach": ("Reach", "Reach", closing.reach(result, links)),
-        "unchecked": ("Not checked", "What was not checked", closing.unchecked(result)),
-        "method": ("Method", "Method", closing.method(result)),
-    }
-    omitted = ("rules", "findings", "reach") if overview.is_replay(result) else ()
-    return {
-        name: (label, title, joined(content))
-        for name, (label, title, content) in sections.items()
-        if name not in omitted
-    }
+def _title(result: Result) -> str:
+    inputs = result.run.inputs or [recording.path for recording in result.recordings]
+    if sum(map(len, inputs)) > _TITLE_LENGTH:
+        inputs = [name.rstrip("/").rpartition("/")[2] for name in inputs]
+    return listed([clipped(name, _TITLE_LENGTH) for name in inputs], 1) or "Audit"
 
 
-def _page(result: Result, sections: dict[str, tuple[str, str, Child]], listing: Child) -> str:
-    navigation = {"#verdict": "Verdict"} | {f"#{name}": label for name, (label, _, _) in sections.items()}
-    body = (
-        parts.section(name, title, listing if name == "findings" else content)
-        for name, (_, title, content) in sections.items()
-    )
-    return parts.page(opening.title(result), navigation, opening.header(result), body)
+def _links(sources: Sequence[Source], file: str = "") -> dict[str, str]:
+    """From a source package to the address of its findings."""
+    return {source.name: f"{file}#{anchor('src', source.name)}" for source in sources}
 
 
-def _worst(result: Result, sources: Sequence[Source], room: int) -> tuple[Child, int]:
-    """The list of the first sources that fit, and how many those are."""
-    if not sources:
-        return el("p.lead", "No package with code was audited."), 0
-    lister = findings.SourceList(result, _SOURCE_ROOM)
-    opened = sources[0] if sources[0].standing == "fails" or len(sources) == 1 else None
-    entries = parts.within(room, sources, lambda source: lister.entry(source, source is opened))
-    return findings.listing(sources[: len(entries)], entries), len(entries)
+def _listing(
+    sources: Sequence[Source], entries: Sequence[Markup], omitted: Sequence[Source] = ()
+) -> dict[str, object]:
+    """What findings.html needs. `entries` are those of the first `sources`."""
+    filters = Filters(sources[: len(entries)])
+    return {"total": len(sources), "entries": entries, "filters": filters, "omitted": omitted}
+
+
+def _worst(result: Result, sources: Sequence[Source], room: int) -> list[Markup]:
+    """The entries of the first sources that fit."""
+    lister = SourceList(result, budget.SOURCE)
+    opened = sources[0] if sources and (sources[0].standing == "fails" or len(sources) == 1) else None
+    return budget.within(room, sources, lambda source: lister.entry(source, source is opened))
 
 
 def _chunks(result: Result, sources: Sequence[Source]) -> Iterator[tuple[list[Source], list[Markup]]]:
     """A page's worth of sources at a time, by name."""
-    lister = findings.SourceList(result, _PAGED_SOURCE_ROOM, home="index.html")
+    lister = SourceList(result, budget.PAGED_SOURCE, home="index.html")
     chunk: list[Source] = []
     entries: list[Markup] = []
     used = 0
@@ -107,39 +99,8 @@ def _chunks(result: Result, sources: Sequence[Source]) -> Iterator[tuple[list[So
         chunk.append(source)
         entries.append(lister.entry(source))
         used += len(entries[-1])
-        if used >= _PAGE_ROOM:
+        if used >= budget.PAGE:
             yield chunk, entries
             chunk, entries, used = [], [], 0
     if chunk:
         yield chunk, entries
-
-
-def _directory(sources: Sequence[Source], links: Links) -> Markup:
-    """A search over every page. Its data is inert JSON, which the script parses on first use."""
-    pages: dict[str, list[list[str]]] = {}
-    for source in sources:
-        address, _, name = links[source.name].partition("#")
-        others = sorted({package.name for package in source.packages} - {source.name})
-        row = [
-            source.name,
-            source.standing,
-            " ".join(source.rules + others),
-            "" if name == f"src-{source.name}" else name,
-        ]
-        pages.setdefault(address, []).append([printable(word) for word in row])
-    data = json.dumps(pages, separators=(",", ":")).replace("<", "\\u003c")
-    return el(
-        "div.directory.needs-script",
-        el(
-            "div.controls",
-            el(
-                "input",
-                type="search",
-                placeholder="Find by name, rule or standing",
-                aria_label="Find any package",
-            ),
-            el("output.faint"),
-        ),
-        el("ul.pages"),
-        el("script", Markup(data), type="application/json"),
-    )

@@ -11,7 +11,8 @@ from support.results import binary, finding, full_result, large_result, package,
 from unwind_audit.reports.charts import flames
 from unwind_audit.reports.charts.curve import plan_chart
 from unwind_audit.reports.formats import render
-from unwind_audit.reports.html.report import MAX_FILE_SIZE, render_site
+from unwind_audit.reports.html import budget
+from unwind_audit.reports.html.report import render_site
 from unwind_audit.reports.model.recording import Estimate, Flames, Frame, Stack
 from unwind_audit.reports.model.result import Problem
 
@@ -86,7 +87,7 @@ def test_single_file_is_capped_and_says_what_it_left_out():
     problems = tuple(Problem(input=f"{number}.rpm", message="é" * 200) for number in range(2000))
     big = replace(large_result(5000), recordings=(heavy,) * 4, problems=problems, complete=False)
     page = render(big, "html")
-    assert 0.9 * MAX_FILE_SIZE < len(page.encode()) <= MAX_FILE_SIZE
+    assert 0.9 * budget.FILE < len(page.encode()) <= budget.FILE
     [rest] = re.findall(r"([\d,]+) more source packages\. Of those, 0 fail", page)
     assert page.count('<details class="source"') + int(rest.replace(",", "")) == 5000
     assert re.search(r"[\d,]+ more rows", page) and "deepest frames are left out" in page

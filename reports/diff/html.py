@@ -1,0 +1,18 @@
+"""A Diff as a web page: fills html/templates/diff.html."""
+
+from unwind_audit.reports.diff import content
+from unwind_audit.reports.html.environment import page
+from unwind_audit.reports.model.diff import Diff
+
+
+def render(diff: Diff) -> str:
+    return page(
+        "diff.html",
+        content.title(diff),
+        diff=diff,
+        content=content,
+        totals=content.totals(diff),
+        sizes=content.sizes(diff),
+        changes=content.changes(diff, with_unchanged=True),
+        problems=content.problems(diff),
+    )

@@ -1,0 +1,45 @@
+"""How much of a page each part may take, so that a whole distribution's report still opens."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Text = TypeVar("Text", bound=str)
+
+# Bytes.
+FILE = 5_000_000
+SPARE = 200_000  # For the filters, and for the note of what was left out.
+PAGE = 400_000  # Of --html-dir.
+SOURCE = 60_000
+PAGED_SOURCE = 2_000_000
+MATRIX = 200_000
+OUTCOMES = 350_000
+FLAMES = 1_400_000
+ILLUSTRATIONS = 900_000
+PLAN = 200_000
+PROBLEMS = 150_000
+CHANGES = 4_000_000
+TABLE = 60_000
+CARD_TABLE = 20_000
+
+# Counts.
+ARCHITECTURES = 24
+FUNCTIONS = 12  # Of one finding.
+FUNCTION_LENGTH = 160
+FEWEST_BOXES = 150  # In a flame graph that shares its room with many others.
+
+
+def size_of(markup: str) -> int:
+    return len(markup.encode())
+
+
+def within(room: int, items: Iterable[Item], render: Callable[..., Text], *arguments: object) -> list[Text]:
+    """`render(item, *arguments)` for the first of `items` that fit in `room` bytes."""
+    fitting = []
+    for item in items:
+        markup = render(item, *arguments)
+        room -= size_of(markup)
+        if room < 0:
+            break
+        fitting.append(markup)
+    return fitting

@@ -1,0 +1,126 @@
+"""Jinja, as the templates expect it: its escaping, and the names that every template may use."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
+
+import jinja2
+from jinja2.ext import Extension
+from jinja2.lexer import Token, TokenStream
+from markupsafe import Markup, escape
+
+from unwind_audit.reports.charts import bars, canvas, curve, flames
+from unwind_audit.reports.charts.elements import MAX_TEXT_LENGTH, asset, csp_hash
+from unwind_audit.reports.content import figures, overview, tables, wording
+from unwind_audit.reports.html import budget
+from unwind_audit.reports.html.bytecode import private_cache
+from unwind_audit.text import counted, printable
+
+_LINE_BREAK = re.compile(r"\n\s*")
+_BEFORE_ATTRIBUTE = re.compile(r'\n\s*(?=[a-z-]+=")')
+_WEB_ADDRESS = re.compile(r"https?://[!-~]+")
+_SIGNS = {
+    "passed": "✓",
+    "clean": "✓",
+    "improved": "↑",
+    "regressed": "↓",
+    "failed": "✕",
+    "fails": "✕",
+    "error": "✕",
+    "incomplete": "!",
+    "warning": "!",
+    "unchecked": "?",
+}
+
+
+def fragment(template: str, **context: object) -> Markup:
+    return Markup(_environment().get_template(template).render(context))
+
+
+def page(template: str, title: str, **context: object) -> str:
+    """A whole document, from a template that extends page.html."""
+    style = Markup(asset("charts/charts.css") + asset("html/report.css"))
+    script = Markup(asset("html/report.js") + asset("html/flames.js"))
+    policy = (
+        f"default-src 'none'; style-src {csp_hash(style)}; script-src {csp_hash(script)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    frame = {"title": title, "style": style, "script": script, "content_security_policy": policy}
+    return _environment().get_template(template).render(context | frame) + "\n"
+
+
+def anchor(prefix: str, name: str) -> str:
+    """An id that is also a URL fragment as it stands, and differs for different names."""
+    return f"{prefix}-" + quote(name, safe="", errors="surrogatepass").replace("~", "%7E").replace("%", "~")
+
+
+class _Unindent(Extension):
+    """A template's line breaks and indentation are for its reader: they would take much of a page's room.
+
+    So a sentence stays on one line. Only between two attributes does a break become a space.
+    """
+
+    def filter_stream(self, stream: TokenStream) -> Iterator[Token]:
+        for token in stream:
+            if token.type != "data":
+                yield token
+            elif text := _LINE_BREAK.sub("", _BEFORE_ATTRIBUTE.sub(" ", token.value)):
+                yield token._replace(value=text)
+
+
+def _as_text(value: object) -> object:
+    """Every value passes through here before it is escaped. Join none to markup with `~` or `+`."""
+    if isinstance(value, str) and not hasattr(value, "__html__"):
+        return printable(figures.clipped(value, MAX_TEXT_LENGTH))
+    return "" if value is None else value
+
+
+def _prose(text: str) -> Markup:
+    """`text`, with what is between backquotes as code."""
+    pieces = (escape(_as_text(piece)) for piece in re.split(r"`([^`]+)`", text))
+    return Markup("".join(f"<code>{piece}</code>" if n % 2 else piece for n, piece in enumerate(pieces)))
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        extensions=[_Unindent],
+        bytecode_cache=private_cache(),
+        auto_reload=False,
+        optimized=False,  # Folding constants would slow compiling, and gain nothing here.
+    )
+    environment.filters.update(
+        prose=_prose, grouped="{:,}".format, cell_kind=lambda cell: type(cell).__name__
+    )
+    environment.tests["web_address"] = lambda text: bool(_WEB_ADDRESS.fullmatch(text))
+    environment.globals.update(
+        SIGNS=_SIGNS,
+        anchor=anchor,
+        zip=zip,
+        # Size.
+        budget=budget,
+        within=budget.within,
+        # Words and figures.
+        overview=overview,
+        tables=tables,
+        wording=wording,
+        clipped=figures.clipped,
+        counted=counted,
+        listed=figures.listed,
+        percent=figures.percent,
+        percent_range=figures.percent_range,
+        size=figures.size,
+        # Charts.
+        bar=bars.bar,
+        swatch=bars.swatch,
+        patterns=canvas.patterns,
+        flame_graphs=flames.graphs,
+        plan_chart=curve.plan_chart,
+    )
+    return environment

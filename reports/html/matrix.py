@@ -1,0 +1,39 @@
+"""The rows and columns of sections/rules.html: architectures by rules."""
+
+from dataclasses import dataclass
+
+from unwind_audit.reports.content import overview, tables
+from unwind_audit.reports.html import budget
+from unwind_audit.reports.model.result import Check, Result
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    rule: str
+    title: str | None  # None for a rule that the result does not explain.
+    checks: list[Check | None]  # For each architecture shown.
+    has_failures: bool
+
+
+class Matrix:
+    def __init__(self, result: Result) -> None:
+        arches, grid = tables.check_grid(result)
+        self.arches = arches[: budget.ARCHITECTURES]
+        self.more_arches = len(arches) - len(self.arches)
+        counts = overview.chains_by_arch(result)
+        self.chains = [
+            {chain: counts[arch][chain] for chain in overview.CHAINS if chain != "not-applicable"}
+            for arch in self.arches
+        ]
+        self.remarkable: list[Row] = []
+        self.quiet: list[Row] = []
+        titles = {rule.id: rule.title for rule in result.rules}
+        for rule, checks in grid.items():
+            has_failures = any(check and check.failed for check in checks)
+            row = Row(rule, titles.get(rule), checks[: budget.ARCHITECTURES], has_failures)
+            (self.quiet if _is_quiet(rule, checks) else self.remarkable).append(row)
+
+
+def _is_quiet(rule: str, checks: list[Check | None]) -> bool:
+    remarkable = (check.failed or check.not_checked or check.severity == "off" for check in checks if check)
+    return rule not in overview.CHAIN_RULES and not any(remarkable)
