@@ -1,17 +1,14 @@
 import contextlib
-import fcntl
 import io
 import json
 import os
 import signal
-import subprocess
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
+from accuracy.scoring.dataset import unpack
 from hypothesis import HealthCheck, settings
 
-from support.needs import SHARED
 from unwind_audit.auditor.cli.entry import run
 from unwind_audit.unwind.elf import file as elf
 
@@ -68,16 +65,8 @@ def _isolated(tmp_path, tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
-    """The labelled data of ../shared, unpacked. UNWIND_AUDIT_TEST_DATA names a folder to keep it in."""
-    if not (SHARED / "tools/unpack").exists():
-        pytest.skip("needs the labelled data in ../shared")
-    base = tmp_path_factory.getbasetemp()
-    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-    folder = Path(os.environ.get("UNWIND_AUDIT_TEST_DATA") or base / "data")
-    with open(base / "data.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        subprocess.run(["bash", SHARED / "tools/unpack", folder], check=True)
-    return folder
+    """The labelled set of tests/accuracy, unpacked."""
+    return unpack(tmp_path_factory.mktemp("data"))
 
 
 @dataclass

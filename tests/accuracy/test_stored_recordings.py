@@ -10,10 +10,12 @@ from unwind_audit.unwind.walks.stop import Stop
 
 
 def walks(data, name):
-    path, find_module, truths = stored_recording(data, name)
-    locator = Locator(find_module)
-    with open_recording(path) as recording:
-        return [(reference_walk(s, locator), t) for s, t in zip(recording.samples(), truths, strict=True)]
+    """The workload's tables are read from its files. The corpus supplies only libc and the vDSO."""
+    _, from_file, truths = stored_recording(data, name)
+    with open_recording(data / "recordings" / name / "corpus.uac") as corpus:
+        locator = Locator(lambda mapping: from_file(mapping) or corpus.find_module(mapping))
+        pairs = zip(corpus.samples(), truths, strict=True)
+        return [(reference_walk(sample, locator), truth) for sample, truth in pairs]
 
 
 @pytest.mark.parametrize(

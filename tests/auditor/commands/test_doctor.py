@@ -200,7 +200,8 @@ def test_recording_that_is_empty_cut_or_absent(doctor):
 def test_real_recordings(doctor, data, name, id):
     folder = data / "recordings" / name
     faults = doctor(folder / "perf.data", "--sysroot", folder.parent / "sysroot")[1]
-    # Debian's libc is stripped, and built without the flag.
+    # The set has no libc and no vDSO, but all of the workload.
+    assert "/opt/workload" not in faults.pop("modules", {"message": ""})["message"]
     assert set(faults) - {"debug-files", "frame-pointers", "kernel-config"} == ({id} if id else set())
 
 

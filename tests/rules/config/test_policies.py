@@ -147,7 +147,7 @@ def test_the_s390x_rebuild_follows_fedora_as_it_is_but_not_the_change(cli, data,
 def test_the_floor_gates_a_real_recording(cli, data, variant, status):
     folder = data / "recordings/x86_64"
     policy = written('extends = "rhel"\nthresholds.sound-percent = 60')
-    samples = ("--samples", folder / variant / "perf.data", "--sysroot", folder / "sysroot")
+    samples = ("--samples", folder / variant / "corpus.uac")
     done = cli(
         folder / "sysroot/opt/workload" / variant, *samples, "--policy", policy, "-j1", "--format", "json"
     )

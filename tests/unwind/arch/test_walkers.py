@@ -62,6 +62,10 @@ def test_aarch64_strips_signatures_and_stops_after_a_link_that_does_not_rise():
     assert replay("aarch64", {32: PC, 31: SP, 29: SP}, words) == ([PC, 0x20000, 0x30000], "end-of-chain")
 
 
+def test_aarch64_stops_at_a_record_that_links_to_itself():
+    assert replay("aarch64", {32: PC, 31: SP, 29: SP}, {0: SP, 8: 0x20000}) == ([PC, 0x20000], "end-of-chain")
+
+
 def test_arm_reads_an_apcs_frame_and_keeps_the_thumb_bit():
     assert replay("arm", {15: PC, 13: 0x8000, 11: 0x800C}, {0: 0, 8: 0x20001}) == (
         [PC, 0x20001],
@@ -125,7 +129,7 @@ def test_replay_is_the_real_kernels_chain_as_far_as_the_dump_goes(data, arch, va
     folder = data / "recordings" / arch / variant
     truths = [json.loads(line) for line in (folder / "truth.jsonl").read_text().splitlines()]
     whole = 0
-    with open_recording(str(folder / "perf.data")) as recording:
+    with open_recording(str(folder / "corpus.uac")) as recording:
         for sample, truth in zip(recording.samples(), truths, strict=True):
             if truth["kernel_user_chain"] and sample.stack:
                 kernel = [int(address, 16) for address in truth["kernel_user_chain"]]

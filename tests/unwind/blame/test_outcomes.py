@@ -74,6 +74,18 @@ def test_recorded_chain_is_judged_rather_than_the_replay(judge):
     assert judge(process) == ("broken", [], "unexplained")
 
 
+def test_dump_and_chain_convict_a_caller_whose_code_looks_harmless(judge):
+    process = x86_64()
+    process.sample("main", "run", "crowded", "work")  # Its verdict is `leaf`, yet here it has a callee.
+    assert judge(process) == ("broken", ["libbreak"], None)
+
+
+def test_dump_and_verdict_convict_a_caller_although_the_chain_has_its_caller(judge):
+    process = x86_64()
+    process.sample("main", "run", "skip", "work", "smash", "work", chain=["work", "smash", "run", "main"])
+    assert judge(process) == ("gaps", ["libbreak", "libskip"], None)
+
+
 def test_missing_binary_is_inconclusive(judge):
     process = x86_64()
     process.sample("main", "run", "work")

@@ -409,12 +409,9 @@ def test_mutated_recordings_raise_only_our_errors(seed, rng):
 
 
 def test_real_recordings_agree_with_what_perf_script_printed(data):
-    folders = sorted(path.parent for path in data.glob("recordings/*/*/truth.jsonl"))
-    chosen = [
-        f for f in folders if f.name == "mixed-fp" or (f.parent.name == "x86_64" and "k612" not in f.name)
-    ]
-    assert len(chosen) > 20
-    for folder in [*chosen, data / "recordings/s390x/all"]:
+    folders = sorted(path.parent for path in data.glob("recordings/*/*/perf.data"))
+    assert len(folders) > 20
+    for folder in folders:
         truths = [json.loads(line) for line in (folder / "truth.jsonl").read_text().splitlines()]
         with open_recording(folder / "perf.data") as recording:
             for sample, truth in zip(recording.samples(), truths, strict=True):
@@ -426,5 +423,5 @@ def test_real_recordings_agree_with_what_perf_script_printed(data):
                 )
                 assert len(sample.stack) == (truth["stack_bytes"] or 0)
                 if chain:
-                    assert paths_at([sample], sample.user_chain[0]) == [truth["kernel_user_frames"][0]["dso"]]
+                    assert paths_at([sample], sample.user_chain[0]) == [truth["sampled_dso"]]
             assert bool(recording.info.defects) == (folder.name == "killed")
