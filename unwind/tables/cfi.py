@@ -16,6 +16,8 @@ from unwind_audit.unwind.tables.cfi_program import (
     Cie,
     Fde,
     RowCursor,
+    rule_kind,
+    rule_value,
 )
 
 MAX_FDES: Final = 4_000_000
@@ -46,11 +48,11 @@ class Row:
         self.cfa_expression = cursor.expression(cursor.cfa_expression) if by_expression else b""
         self.rules: dict[int, RegisterRule] = {}
         for register, rule in cursor.rules.items():
-            kind = rule & 7
+            kind = rule_kind(rule)
             if kind >= EXPRESSION:
-                self.rules[register] = RegisterRule(kind, 0, cursor.expression(rule >> 3))
+                self.rules[register] = RegisterRule(kind, 0, cursor.expression(rule_value(rule)))
             elif kind:
-                self.rules[register] = RegisterRule(kind, rule >> 3, b"")
+                self.rules[register] = RegisterRule(kind, rule_value(rule), b"")
 
 
 class FrameTable:

@@ -29,6 +29,14 @@ def packed(kind: int, value: int) -> int:
     return value << 3 | kind
 
 
+def rule_kind(rule: int) -> int:
+    return rule & 7
+
+
+def rule_value(rule: int) -> int:
+    return rule >> 3
+
+
 class Cie:
     def __init__(self) -> None:
         self.code_align = 1

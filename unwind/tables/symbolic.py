@@ -1,10 +1,13 @@
 """Registers that hold symbols instead of values. Running a program on them yields a step."""
 
+# Hot: compiled by mypyc.
+
 from typing import Final, NamedTuple
 
 from unwind_audit.unwind.tables.cfi import RegisterRule
 from unwind_audit.unwind.tables.cfi_program import EXPRESSION, OFFSET, REGISTER, UNDEFINED
 from unwind_audit.unwind.tables.expression import register_plus
+from unwind_audit.unwind.tables.processor import Processor
 from unwind_audit.unwind.tables.step import Step
 
 CONSTANT: Final = -1  # As a base.
@@ -18,21 +21,22 @@ class SymbolicValue(NamedTuple):
     loaded: bool = False
 
 
-class SymbolicFrame:
+class SymbolicFrame(Processor):
     """Registers and stack slots. None is a value that we know nothing of."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.registers: dict[int, SymbolicValue | None] = {}  # Only those that were written.
         self.slots: dict[SymbolicValue, SymbolicValue | None] = {}
 
     def get(self, register: int) -> SymbolicValue | None:
         return self.registers.get(register, SymbolicValue(register))
 
-    def clobber(self, register: int) -> None:
-        self.registers[register] = None
+    def clobber(self, target: int) -> None:
+        self.registers[target] = None
 
-    def set(self, register: int, constant: int) -> None:
-        self.registers[register] = SymbolicValue(CONSTANT, constant)
+    def set_constant(self, target: int, constant: int) -> None:
+        self.registers[target] = SymbolicValue(CONSTANT, constant)
 
     def constant(self, register: int) -> int | None:
         value = self.get(register)
@@ -40,6 +44,9 @@ class SymbolicFrame:
 
     def add(self, target: int, source: int, amount: int | None) -> None:
         self.registers[target] = None if amount is None else self._plus(source, amount)
+
+    def add_unknown(self, target: int, source: int) -> None:
+        self.clobber(target)
 
     def add_register(self, target: int, first: int, second: int, sign: int = 1) -> None:
         if sign > 0 and self.constant(second) is None:
@@ -59,6 +66,10 @@ class SymbolicFrame:
     def store(self, source: int, base: int, offset: int) -> None:
         if address := self._plus(base, offset):
             self.slots[address] = self.get(source)
+
+    def clobber_slot(self, base: int, offset: int) -> None:
+        if address := self._plus(base, offset):
+            self.slots[address] = None
 
     def _plus(self, register: int, amount: int) -> SymbolicValue | None:
         value = self.get(register)

@@ -7,9 +7,10 @@ from typing import Final
 
 from unwind_audit.unwind.tables.cfi import FrameTable
 from unwind_audit.unwind.tables.cfi_program import UNDEFINED, Fde, RowCursor
+from unwind_audit.unwind.tables.processor import BRANCH, CALL, NEXT
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, NO_CALL, SHORT_FUNCTION, UNSURE, Isa
-from unwind_audit.unwind.verdicts.machine import BRANCH, CALL, NEXT, Machine
+from unwind_audit.unwind.verdicts.machine import Machine
 from unwind_audit.unwind.verdicts.tracker import ALL_CALLS, ALL_CODE, FIRST_CALLS, Track
 
 VERDICTS: Final = [

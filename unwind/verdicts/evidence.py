@@ -7,16 +7,15 @@ from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.elf.symbols import Symbols, demangled
 from unwind_audit.unwind.tables import cfi_program as cfi
 from unwind_audit.unwind.tables.cfi import RegisterRule, Row, debug_frame, eh_frame
+from unwind_audit.unwind.tables.processor import CALL, NEXT
 from unwind_audit.unwind.verdicts.classifier import VERDICTS
 from unwind_audit.unwind.verdicts.function import Function, Quirk, Verdict
 from unwind_audit.unwind.verdicts.image import NOWHERE
 from unwind_audit.unwind.verdicts.isa import NO_REGISTER, Isa
 from unwind_audit.unwind.verdicts.machine import (
-    CALL,
     CALLERS_FP,
     ENTRY_SP,
     LOWEST_STACK,
-    NEXT,
     OTHER,
     RETURN_ADDRESS,
     Machine,

@@ -7,6 +7,8 @@ A value is an address on the stack, the caller's frame pointer, the return addre
 
 from typing import Final
 
+from unwind_audit.unwind.tables.processor import Processor
+
 OTHER: Final = 0
 CALLERS_FP: Final = 1
 RETURN_ADDRESS: Final = 2
@@ -17,17 +19,6 @@ ENTRY_SP: Final = 1 << _ENTRY_BITS
 LOWEST_STACK: Final = ENTRY_SP >> 1
 _MAX_SLOTS: Final = 32
 
-# Where control goes after an instruction.
-NEXT: Final = 0
-CALL: Final = 1
-BRANCH: Final = 2  # To `target`, or on.
-JUMP: Final = 3
-TABLE: Final = 4  # To each of `cases`.
-INDIRECT: Final = 5
-RETURN: Final = 6
-TRAP: Final = 7
-INVALID: Final = 8
-
 
 class Trail:
     """The instructions that led here, last first."""
@@ -37,8 +28,9 @@ class Trail:
         self.before = before
 
 
-class Machine:
+class Machine(Processor):
     def __init__(self, registers: list[int], slots: dict[int, int], sp: int, fp: int) -> None:
+        super().__init__()
         self.registers = registers
         self.slots = slots
         # A copy shares both with its original until either writes: most paths end before they do.
@@ -52,8 +44,6 @@ class Machine:
         self.conditional = 0  # Instructions left in a Thumb IT block.
         self.trail: Trail | None = None
         # Set by each instruction:
-        self.flow = NEXT
-        self.target = 0
         self.cases: list[int] | None = None
         self.literal = 0  # The address of data among the code, and its size.
         self.literal_size = 0
@@ -93,11 +83,29 @@ class Machine:
                 self._shares_registers = False
             self.registers[register] = value
 
-    def add(self, register: int, base: int, offset: int) -> None:
-        self.set(register, self.address(base, offset))
+    def add(self, target: int, source: int, amount: int) -> None:
+        self.set(target, self.address(source, amount))
 
-    def add_unknown(self, register: int, base: int) -> None:
-        self.set(register, self._elsewhere() if self.registers[base] > LOWEST_STACK else OTHER)
+    def add_register(self, target: int, first: int, second: int, sign: int) -> None:
+        self.set(target, self._elsewhere() if first == self.sp else OTHER)
+
+    def add_unknown(self, target: int, source: int) -> None:
+        self.set(target, self._elsewhere() if self.registers[source] > LOWEST_STACK else OTHER)
+
+    def set_constant(self, target: int, constant: int) -> None:
+        self.set(target, OTHER)
+
+    def clobber(self, target: int) -> None:
+        self.set(target, OTHER)
+
+    def load(self, target: int, base: int, offset: int) -> None:
+        self.set(target, self.at(self.address(base, offset)))
+
+    def store(self, source: int, base: int, offset: int) -> None:
+        self.put(self.address(base, offset), self.registers[source])
+
+    def clobber_slot(self, base: int, offset: int) -> None:
+        self.put(self.address(base, offset), OTHER)
 
     def _elsewhere(self) -> int:
         self.moves += 1
@@ -106,7 +114,7 @@ class Machine:
     def at(self, address: int) -> int:
         return self.slots.get(address, OTHER) if address >= LOWEST_STACK else OTHER
 
-    def store(self, address: int, value: int) -> None:
+    def put(self, address: int, value: int) -> None:
         if address < LOWEST_STACK:
             return
         if value == OTHER:
@@ -120,7 +128,3 @@ class Machine:
             self.slots = self.slots.copy()
             self._shares_slots = False
         return self.slots
-
-    def go(self, flow: int, target: int) -> None:
-        self.flow = flow
-        self.target = target

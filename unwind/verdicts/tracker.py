@@ -4,20 +4,15 @@
 
 from typing import Final
 
+from unwind_audit.unwind.tables.processor import BRANCH, CALL, INDIRECT, INVALID, JUMP, NEXT, RETURN, TABLE
 from unwind_audit.unwind.verdicts.function import Quirk
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, NO_CALL, NO_REGISTER, SKIPS, Isa
 from unwind_audit.unwind.verdicts.machine import (
-    BRANCH,
-    CALL,
+    CALLERS_FP,
     ENTRY_SP,
-    INDIRECT,
-    INVALID,
-    JUMP,
     LOWEST_STACK,
-    NEXT,
     OTHER,
-    RETURN,
-    TABLE,
+    RETURN_ADDRESS,
     Machine,
     Trail,
 )
@@ -30,14 +25,41 @@ ALL_CALLS: Final = 1
 ALL_CODE: Final = 2  # Landing pads too, which only the exception tables lead to.
 OPEN_ENDED: Final = 3  # The function ends somewhere before `end`.
 
-_SIZE_BITS: Final = 15  # Of an instruction's mark. Above them: the kinds of frame pointer it was seen with.
+# An instruction's mark is a byte: its size, and a bit for each kind of frame pointer that it was seen with.
+_SIZE_BITS: Final = 0x0F
+_SEEN_WITH_OTHER: Final = 0x10
+_SEEN_WITH_CALLERS_FP: Final = 0x20
+_SEEN_WITH_RETURN_ADDRESS: Final = 0x40
+_SEEN_WITH_STACK_ADDRESS: Final = 0x80
 _FIRST_MARKS: Final = 512
 _NEAR: Final = 256  # Without a frame, a jump further than this is taken for a tail call.
 _LOOKAHEAD: Final = 256  # Instructions: to the end of a prologue, or of a leaf.
 
 
+def _seen_with(fp: int) -> int:
+    if fp == CALLERS_FP:
+        return _SEEN_WITH_CALLERS_FP
+    if fp == OTHER:
+        return _SEEN_WITH_OTHER
+    return _SEEN_WITH_RETURN_ADDRESS if fp == RETURN_ADDRESS else _SEEN_WITH_STACK_ADDRESS
+
+
 class Track:
-    """The code from `start` up to `end`, and what following it has shown."""
+    """The code from `start` up to `end`, and what following it has shown.
+
+    Each path has a `Machine`, and a branch copies it. On x86_64, with E for the stack pointer at entry:
+
+            push %rbp        rsp = E-8                     E     the return address
+            mov  %rsp,%rbp   rbp = E-8                     E-8   the caller's rbp   <- rbp, rsp
+            test %edi,%edi
+            je   1f          a copy waits to go on at 1
+            xor  %ebp,%ebp   rbp = OTHER
+        1:  call *%rax
+
+    The straight path comes to the call with rbp pointing at no record: BREAKS. The copy comes there too,
+    and goes on though the call is marked as seen, since it brings another kind of frame pointer: KEEPS.
+    The worst call decides, so `call_state` is BREAKS. With FIRST_CALLS, the copy would never have run.
+    """
 
     def __init__(self, isa: Isa, start: int, end: int, depth: int) -> None:
         self.isa = isa
@@ -147,7 +169,7 @@ class Track:
         base = isa.image.base
         while vaddr < self.end and self.instructions <= MAX_TRACKED_INSTRUCTIONS:
             seen = self._mark_at(vaddr)
-            kind = 16 << min(machine.registers[machine.fp], 3)
+            kind = _seen_with(machine.registers[machine.fp])
             if (seen and (seen & kind or not machine.relinked)) or self._is_literal(vaddr):
                 return
             if self.trails is not None:

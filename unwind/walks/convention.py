@@ -67,7 +67,7 @@ def convention_of(arch: Architecture) -> Convention | None:
     return frames.convention(arch) if frames else None
 
 
-def signal_step(sp: int, pc_at: int, registers_at: int, columns: Iterable[int], stride: int) -> Step:
+def signal_step(sp: int, *, pc_at: int, registers_at: int, columns: Iterable[int], stride: int) -> Step:
     """The step over a signal frame that holds `columns` in a row. Offsets count from sp."""
     rules = {column: RegisterRule(OFFSET, registers_at + stride * n, b"") for n, column in enumerate(columns)}
     rules[INTERRUPTED_PC] = RegisterRule(OFFSET, pc_at, b"")

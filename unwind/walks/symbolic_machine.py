@@ -1,8 +1,11 @@
 """A processor that runs on symbols instead of values, to learn what code does to its frame."""
 
+# Hot: compiled by mypyc.
+
 from typing import Final, Literal
 
 from unwind_audit.unwind.elf.file import PF_X, PT_LOAD, Elf
+from unwind_audit.unwind.tables.processor import BRANCH, CALL, INDIRECT, JUMP, NEXT, RETURN
 from unwind_audit.unwind.tables.symbolic import SymbolicFrame
 
 _PAGE: Final = 4096
@@ -45,7 +48,7 @@ class ExecutableBytes:
 
 
 class SymbolicMachine(SymbolicFrame):
-    """One path through the code. A decoder advances `pc` and tells the machine of any other flow."""
+    """One path through the code. After each instruction, `advance` or its decoder moves `pc`."""
 
     def __init__(self, code: ExecutableBytes, pc: int) -> None:
         super().__init__()
@@ -55,6 +58,21 @@ class SymbolicMachine(SymbolicFrame):
         self.called = False  # The last instruction was a call.
         self.halted = False
         self.returns_to: int | None = None  # The register with the return address, once it has left.
+
+    def advance(self, size: int, link: int, tail_call_registers: tuple[int, ...]) -> None:
+        """Goes where `flow` says. An indirect jump that is no tail call may be a switch: the path ends."""
+        flow, self.flow = self.flow, NEXT
+        self.pc = self.target if flow == JUMP else self.pc + size
+        if flow == CALL:
+            self.called = True
+        elif flow == BRANCH:
+            self.fork(self.target)
+        elif flow == RETURN:
+            self.leave(self.via)
+        elif flow == INDIRECT and self.via in tail_call_registers:
+            self.leave(link)
+        elif flow not in (NEXT, JUMP):
+            self.halted = True
 
     def fork(self, pc: int) -> None:
         """The code may also go on at `pc`, from the present state."""

@@ -5,19 +5,9 @@
 from typing import Final
 
 from unwind_audit.unwind.elf.words import signed
+from unwind_audit.unwind.tables.processor import BRANCH, CALL, INDIRECT, JUMP, NEXT, RETURN, TABLE, TRAP
 from unwind_audit.unwind.verdicts.image import NOWHERE
-from unwind_audit.unwind.verdicts.machine import (
-    BRANCH,
-    CALL,
-    INDIRECT,
-    JUMP,
-    NEXT,
-    OTHER,
-    RETURN,
-    TABLE,
-    TRAP,
-    Machine,
-)
+from unwind_audit.unwind.verdicts.machine import OTHER, Machine
 
 FP: Final = 11
 SP: Final = 13
@@ -118,7 +108,7 @@ def _multiple(machine: Machine, word: int) -> None:
         if word & 1 << 20:
             _set(machine, register, machine.at(lowest + 4 * index), True)
         else:
-            machine.store(lowest + 4 * index, machine.registers[register])
+            machine.put(lowest + 4 * index, machine.registers[register])
 
 
 def _single(
@@ -131,7 +121,7 @@ def _single(
     if load:
         _set(machine, rt, machine.at(address), base == SP)
     else:
-        machine.store(address, machine.registers[rt])
+        machine.put(address, machine.registers[rt])
 
 
 def _double(
@@ -146,8 +136,8 @@ def _double(
         machine.set(first, machine.at(address))
         machine.set(second, machine.at(address + 4))
     else:
-        machine.store(address, machine.registers[first])
-        machine.store(address + 4, machine.registers[second])
+        machine.put(address, machine.registers[first])
+        machine.put(address + 4, machine.registers[second])
 
 
 def _vector_stack(machine: Machine, word: int) -> None:

@@ -16,7 +16,9 @@ _A32_MARGIN = 10  # Right for 97% of the A32 and 99.7% of the Thumb instructions
 def convention(arch: Architecture) -> Convention:
     trampolines = []
     for system_call, r0_at in ((_SIGRETURN, 32), (_RT_SIGRETURN, 160)):
-        step = signal_step(SP, r0_at + 4 * PC, r0_at, range(PC), 4)
+        # struct sigframe in arch/arm/kernel/signal.h is a ucontext, whose sigcontext has r0 to pc from
+        # offset 32. In struct rt_sigframe, 128 bytes of siginfo come first.
+        step = signal_step(SP, pc_at=r0_at + 4 * PC, registers_at=r0_at, columns=range(PC), stride=4)
         trampolines += [
             Trampoline(a + b, {0: step, len(a): step}) for a, b in _system_calls(arch, system_call)
         ]

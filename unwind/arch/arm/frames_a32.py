@@ -58,7 +58,7 @@ def _compute(machine: SymbolicMachine, word: int) -> None:
     rotation = 2 * (word >> 8 & 15)
     immediate = ((word & 0xFF) * 0x1_0000_0001 >> rotation) & 0xFFFFFFFF
     if word & 0x0FF00000 == 0x03000000:  # movw
-        machine.set(target, source << 12 | word & 0xFFF)
+        machine.set_constant(target, source << 12 | word & 0xFFF)
     elif word & 0x0FF00000 == 0x03400000 or (not is_immediate and word & 0x90 == 0x90):  # movt; mul, ldrh
         machine.clobber(target if word & 0x02000060 else source)
     elif 8 <= operation <= 11:  # Comparisons and hints.
@@ -72,7 +72,7 @@ def _compute(machine: SymbolicMachine, word: int) -> None:
     elif operation in (_ADD, _SUB) and is_plain:
         machine.add_register(target, source, word & 15, sign)
     elif operation == _MOV and is_immediate:
-        machine.set(target, immediate)
+        machine.set_constant(target, immediate)
     elif operation == _MOV and is_plain and word & 15 != PC:
         machine.add(target, word & 15, 0)
     else:

@@ -50,7 +50,7 @@ def _narrow(machine: SymbolicMachine, half: int) -> None:
     elif half >> 10 == 0x07:  # adds, subs with three bits
         machine.add(low, middle, (half >> 6 & 7) * (-1 if half >> 9 & 1 else 1))
     elif group == 0x04:  # movs
-        machine.set(high, half & 0xFF)
+        machine.set_constant(high, half & 0xFF)
     elif group in (0x06, 0x07):  # adds, subs with eight bits
         machine.add(high, high, (half & 0xFF) * (-1 if group & 1 else 1))
     elif group in (0x12, 0x13):  # str, ldr at sp
@@ -145,9 +145,9 @@ def _compute(machine: SymbolicMachine, word: int, target: int, source: int) -> N
     is_modified = word & 0xFA000000 == 0xF0000000
     is_register = word & 0xFE0070F0 == 0xEA000000
     if word & 0xFBF00000 == 0xF2400000:  # movw
-        machine.set(target, source << 12 | immediate)
+        machine.set_constant(target, source << 12 | immediate)
     elif source == PC and operation == _ORR and is_modified:  # mov
-        machine.set(target, _expanded(immediate))
+        machine.set_constant(target, _expanded(immediate))
     elif source == PC and operation == _ORR and is_register:
         machine.add(target, word & 15, 0)
     elif source != PC and word & 0xFBF00000 in (0xF2000000, 0xF2A00000):  # addw, subw

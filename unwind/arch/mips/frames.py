@@ -15,7 +15,10 @@ _ALWAYS = 0x1000  # The top half of `b`.
 def convention(arch: Architecture) -> Convention:
     def trampoline(system_call: int, pc_at: int, registers_at: int) -> Trampoline:
         low = 4 if arch.big_endian and arch.word_size == 4 else 0  # A sigcontext has 64-bit slots.
-        step = signal_step(_SP, pc_at + low, registers_at + low, range(32), 8)
+        # struct sigcontext in arch/mips/include/uapi/asm/sigcontext.h: sc_pc and sc_regs.
+        step = signal_step(
+            _SP, pc_at=pc_at + low, registers_at=registers_at + low, columns=range(32), stride=8
+        )
         return Trampoline(words(arch, _LI_V0 | system_call, _SYSCALL), {0: step, 4: step})
 
     return Convention(
@@ -80,15 +83,15 @@ def _execute(machine: SymbolicMachine) -> None:
 
 def _plain(machine: SymbolicMachine, word: int) -> None:
     opcode, source, target, immediate = word >> 26, word >> 21 & 31, word >> 16 & 31, signed(word, 16)
-    machine.set(0, 0)
+    machine.set_constant(0, 0)
     if opcode == _SPECIAL:
         _special(machine, word & 0x3F, word >> 11 & 31, source, target)
     elif opcode in (0x08, 0x09, 0x18, 0x19):  # addi, addiu, daddi, daddiu
         machine.add(target, source, immediate)
     elif opcode == 0x0F:  # lui
-        machine.set(target, immediate << 16)
+        machine.set_constant(target, immediate << 16)
     elif opcode == 0x0D and (constant := machine.constant(source)) is not None:  # ori
-        machine.set(target, constant | word & 0xFFFF)
+        machine.set_constant(target, constant | word & 0xFFFF)
     elif opcode in (0x23, 0x37):  # lw, ld
         machine.load(target, source, immediate)
     elif opcode in (0x2B, 0x3F):  # sw, sd

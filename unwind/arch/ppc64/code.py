@@ -8,19 +8,10 @@ r1   the back chain: the caller's r1, which `stdu` stores as it makes the frame
 from typing import Final
 
 from unwind_audit.unwind.elf.words import big_word, little_word, signed
+from unwind_audit.unwind.tables.processor import BRANCH, CALL, INDIRECT, JUMP, RETURN, TRAP
 from unwind_audit.unwind.verdicts.image import MILLICODE, NOWHERE, Image
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, Isa, any_run_of
-from unwind_audit.unwind.verdicts.machine import (
-    BRANCH,
-    CALL,
-    INDIRECT,
-    JUMP,
-    LOWEST_STACK,
-    OTHER,
-    RETURN,
-    TRAP,
-    Machine,
-)
+from unwind_audit.unwind.verdicts.machine import LOWEST_STACK, OTHER, Machine
 
 _SP: Final = 1
 _LINK: Final = 32
@@ -163,7 +154,7 @@ def _store(machine: Machine, source: int, base: int, address: int, update: bool)
     if update:
         machine.set(base, address)
         address = machine.registers[base]
-    machine.store(address, value)
+    machine.put(address, value)
 
 
 def _extended(machine: Machine, operation: int, rt: int, ra: int, rb: int) -> None:

@@ -9,22 +9,11 @@ r15         the back chain: the caller's r15
 from typing import Final
 
 from unwind_audit.unwind.elf.words import big_word, signed
+from unwind_audit.unwind.tables.processor import BRANCH, CALL, INDIRECT, JUMP, RETURN, TRAP
 from unwind_audit.unwind.verdicts.function import Quirk
 from unwind_audit.unwind.verdicts.image import NOWHERE, Image
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, Isa, any_run_of
-from unwind_audit.unwind.verdicts.machine import (
-    BRANCH,
-    CALL,
-    ENTRY_SP,
-    INDIRECT,
-    JUMP,
-    LOWEST_STACK,
-    OTHER,
-    RETURN,
-    RETURN_ADDRESS,
-    TRAP,
-    Machine,
-)
+from unwind_audit.unwind.verdicts.machine import ENTRY_SP, LOWEST_STACK, OTHER, RETURN_ADDRESS, Machine
 
 _FRAME_POINTER: Final = 11
 _LINK: Final = 14
@@ -158,7 +147,7 @@ def _compute(machine: Machine, code: bytes, at: int) -> None:
         machine.add(code[at + 3] >> 4, _F0 + (code[at + 3] & 15), 0)
     elif opcode in (0xD2, 0xD7) and code[at + 1] == 7:  # mvc and xc of 8 bytes
         value = machine.at(_address(machine, code, at + 4, 0)) if opcode == 0xD2 else OTHER
-        machine.store(_address(machine, code, at + 2, 0), value)
+        machine.put(_address(machine, code, at + 2, 0), value)
     elif (
         opcode in (0xA5, 0xC0, 0x18, 0x58)
         or (opcode == 0xA7 and low in (8, 9))
@@ -175,7 +164,7 @@ def _long_displacement(machine: Machine, code: bytes, at: int) -> None:
         OTHER if second and code[at] == 0xE3 else _address(machine, code, at + 2, signed(code[at + 4], 8))
     )
     if operation == 0xE324:  # stg
-        machine.store(address, machine.registers[first])
+        machine.put(address, machine.registers[first])
     elif operation == 0xE304:  # lg
         machine.set(first, machine.at(address))
     elif operation == 0xE371:  # lay
@@ -185,7 +174,7 @@ def _long_displacement(machine: Machine, code: bytes, at: int) -> None:
     elif operation in (0xEB24, 0xEB04):  # stmg, lmg
         for n in range((second - first) % 16 + 1):
             if operation == 0xEB24:
-                machine.store(address + 8 * n, machine.registers[(first + n) % 16])
+                machine.put(address + 8 * n, machine.registers[(first + n) % 16])
             else:
                 machine.set((first + n) % 16, machine.at(address + 8 * n))
     elif operation in (0xEB0A, 0xEB0C, 0xEB0D) or (code[at] == 0xE3 and code[at + 5] in _E3_WRITES):

@@ -16,12 +16,13 @@ def convention(arch: Architecture) -> Convention:
         fp=11,
         return_column=14,
         cfa_bias=160,
-        trampolines=(_trampoline(119, 176), _trampoline(173, 336)),  # sigreturn, rt_sigreturn
+        trampolines=(_trampoline(119, at=176), _trampoline(173, at=336)),  # sigreturn, rt_sigreturn
     )
 
 
 def _trampoline(system_call: int, at: int) -> Trampoline:
     # `_sigregs`: the PSW's mask and address, 16 general registers, 72 other bytes, 16 floating-point ones.
-    step = signal_step(_SP, at + 8, at + 16, range(16), 8)
-    step.rules |= signal_step(_SP, at + 8, at + 216, _FLOATING, 8).rules
+    # It is part of struct sigframe and struct rt_sigframe in arch/s390/kernel/signal.c.
+    step = signal_step(_SP, pc_at=at + 8, registers_at=at + 16, columns=range(16), stride=8)
+    step.rules |= signal_step(_SP, pc_at=at + 8, registers_at=at + 216, columns=_FLOATING, stride=8).rules
     return Trampoline(bytes([0x0A, system_call]), {0: step})  # svc

@@ -15,7 +15,16 @@ from unwind_audit.unwind.arch.x86.code_length import HIGH_REG, HIGH_RM, LENGTH, 
 from unwind_audit.unwind.elf.file import MAX_STRING_TABLE, Elf
 from unwind_audit.unwind.elf.relocations import symbol_rows
 from unwind_audit.unwind.elf.words import little_word, signed
-from unwind_audit.unwind.tables.cfi_program import EXPRESSION, OFFSET, SAME_VALUE, RowCursor, packed
+from unwind_audit.unwind.tables.cfi_program import (
+    EXPRESSION,
+    OFFSET,
+    SAME_VALUE,
+    RowCursor,
+    packed,
+    rule_kind,
+    rule_value,
+)
+from unwind_audit.unwind.tables.processor import BRANCH, CALL, INDIRECT, INVALID, JUMP, RETURN, TRAP
 from unwind_audit.unwind.verdicts.image import MILLICODE, NOWHERE, Image
 from unwind_audit.unwind.verdicts.isa import (
     BREAKS,
@@ -26,18 +35,7 @@ from unwind_audit.unwind.verdicts.isa import (
     Isa,
     any_run_of,
 )
-from unwind_audit.unwind.verdicts.machine import (
-    BRANCH,
-    CALL,
-    ENTRY_SP,
-    INDIRECT,
-    INVALID,
-    JUMP,
-    OTHER,
-    RETURN,
-    TRAP,
-    Machine,
-)
+from unwind_audit.unwind.verdicts.machine import ENTRY_SP, OTHER, Machine
 
 if TYPE_CHECKING:
     from mypy_extensions import i64
@@ -123,9 +121,10 @@ class X86(Isa):
         if rule == self._fp_in_record:
             return KEEPS if row.cfa_register == self.dwarf_fp and row.cfa_offset == 2 * self.word else BREAKS
         # GCC's realigning prologue says only that the frame pointer is saved where it points.
-        if rule & 7 == EXPRESSION and row.expression(rule >> 3) == bytes([_DW_OP_BREG0 + self.dwarf_fp, 0]):
-            return KEEPS
-        return BREAKS
+        if rule_kind(rule) != EXPRESSION:
+            return BREAKS
+        at_fp = bytes([_DW_OP_BREG0 + self.dwarf_fp, 0])
+        return KEEPS if row.expression(rule_value(rule)) == at_fp else BREAKS
 
     def may_be_padding(self, code: bytes, at: int) -> bool:
         return code[at] in (0x00, 0x0F, 0x2E, 0x66, 0x89, 0x8D, 0x90, 0xCC, 0xEB)  # How _PADDING can begin.
@@ -200,7 +199,7 @@ class X86(Isa):
 
     def _push(self, machine: Machine, value: int) -> None:
         machine.add(_SP, _SP, -self.word)
-        machine.store(machine.registers[_SP], value)
+        machine.put(machine.registers[_SP], value)
 
     def _pop(self, machine: Machine) -> int:
         value = machine.at(machine.registers[_SP])
@@ -265,7 +264,7 @@ def _move_word(machine: Machine, code: bytes, at: i64, opcode: i64, rex: i64) ->
     if opcode == 0x89 and direct:
         machine.add(rm, reg, 0)
     elif opcode in (0x89, 0xC7) and not direct:
-        machine.store(_address(machine, code, at, rex), machine.registers[reg] if opcode == 0x89 else OTHER)
+        machine.put(_address(machine, code, at, rex), machine.registers[reg] if opcode == 0x89 else OTHER)
     elif opcode == 0x8B:
         machine.set(reg, machine.registers[rm] if direct else machine.at(_address(machine, code, at, rex)))
     elif opcode == 0x8D:

@@ -18,8 +18,10 @@ def convention(arch: Architecture) -> Convention:
 
 
 def _x86_64() -> Convention:
-    # sp points at the ucontext: r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp and rip from offset 40.
-    step = signal_step(7, 168, 40, (*range(8, 16), 5, 4, 6, 3, 1, 0, 2, 7), 8)
+    # struct rt_sigframe in arch/x86/include/asm/sigframe.h, once its return address is popped. sp points at
+    # the ucontext: r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp and rip from offset 40.
+    saved = (*range(8, 16), 5, 4, 6, 3, 1, 0, 2, 7)
+    step = signal_step(sp=7, pc_at=168, registers_at=40, columns=saved, stride=8)
     return Convention(
         dict(enumerate((0, 3, 2, 1, 4, 5, 6, 7, *range(16, 24)))),
         pc_index=8,
@@ -30,14 +32,16 @@ def _x86_64() -> Convention:
         pops_silently=True,
         trampolines=(Trampoline(bytes.fromhex("48c7c00f000000 0f05"), {0: step, 7: step}),),  # rt_sigreturn
         decoder=_decoder(Epilogue(8, (0, 2, 1, 3, 7, 6, 4, 5, *range(8, 16)), 16), 3, 6, 12, 13, 14, 15),
-        stub_step=partial(_stub_step, 7, 16, 8),
+        stub_step=partial(_stub_step, sp=7, pc=16, word_size=8),
     )
 
 
 def _i686() -> Convention:
     def step(context: int) -> Step:
-        # A sigcontext has four segment registers, then edi, esi, ebp, esp, ebx, edx, ecx and eax.
-        return signal_step(4, context + 56, context + 16, range(7, -1, -1), 4)
+        # struct sigcontext_32 in arch/x86/include/uapi/asm/sigcontext.h has four segment registers, then edi,
+        # esi, ebp, esp, ebx, edx, ecx and eax.
+        saved = range(7, -1, -1)
+        return signal_step(sp=4, pc_at=context + 56, registers_at=context + 16, columns=saved, stride=4)
 
     return Convention(
         dict(enumerate((0, 2, 3, 1, 7, 6, 4, 5))),
@@ -52,7 +56,7 @@ def _i686() -> Convention:
             Trampoline(bytes.fromhex("b8ad000000 cd80"), {0: step(160), 5: step(160)}),  # rt_sigreturn
         ),
         decoder=_decoder(Epilogue(4, tuple(range(8)), 8), 3, 5, 6, 7),
-        stub_step=partial(_stub_step, 4, 8, 4),
+        stub_step=partial(_stub_step, sp=4, pc=8, word_size=4),
     )
 
 
@@ -60,7 +64,7 @@ def _decoder(epilogue: Epilogue, *callee_saved: int) -> Decoder:
     return Decoder(epilogue.execute, follows_call, frozenset(callee_saved), tables_are_exact=True)
 
 
-def _stub_step(sp: int, pc: int, word_size: int, code: ExecutableBytes, vaddr: int, offset: int) -> Step:
+def _stub_step(code: ExecutableBytes, vaddr: int, offset: int, *, sp: int, pc: int, word_size: int) -> Step:
     """GNU ld describes its PLT, but lld and mold do not. A lazy entry pushes a word, the header another."""
     entry = code.read(vaddr - offset % _PLT_ENTRY_SIZE, _PLT_ENTRY_SIZE)
     first = 4 if entry.startswith(ENDBR) else 0
