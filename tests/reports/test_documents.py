@@ -39,7 +39,7 @@ def test_html_sections_come_in_order():
 
 def test_html_loads_nothing_and_its_links_lead_somewhere():
     page = render(full_result(), "html")
-    assert "default-src &#x27;none&#x27;" in page and "unsafe" not in page and " src=" not in page
+    assert "default-src &#39;none&#39;" in page and "unsafe" not in page and " src=" not in page
     assert set(re.findall(r'href="#([^"]+)"', page)) <= set(re.findall(r' id="([^"]+)"', page))
 
 
