@@ -14,6 +14,7 @@ class Options(ReplayOptions):
     # What to read.
     selection: Selection = field(default_factory=Selection)
     shard: tuple[int, int] | None = None  # (index from 1, count)
+    verify_cfi: bool = False
     # What fails.
     policy: str = "default"
     waivers: tuple[str, ...] = ()
@@ -21,6 +22,11 @@ class Options(ReplayOptions):
     fail_on: FailOn = "error"
     # Recordings.
     samples: tuple[str, ...] = ()
+    # What to record in a guest.
+    run: tuple[str, ...] = ()  # Shell commands.
+    workloads: tuple[str, ...] = ()  # Names, files or "all".
+    base: tuple[str, ...] = ()  # Inputs that lend packages, and are not audited.
+    kernel: str | None = None
     # How to run. These never change the result.
     jobs: int | None = None
     scheduler: str | None = None

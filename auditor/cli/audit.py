@@ -15,7 +15,9 @@ from unwind_audit.auditor.cli.status import Status
 @shared.with_options(
     shared.GATE,
     shared.SELECTION,
+    shared.VERIFY_CFI,
     shared.SAMPLES,
+    shared.GUEST,
     shared.FORECAST,
     shared.MODULES,
     shared.WALKER,

@@ -83,6 +83,38 @@ SAMPLES = (
         help="Also unwind this perf.data or corpus. Repeatable.",
     ),
 )
+VERIFY_CFI = (
+    click.option("--verify-cfi", is_flag=True, help="Check the unwind tables against the machine code."),
+)
+KERNEL = (
+    click.option(
+        "--kernel",
+        metavar="INPUT",
+        help="The guest's kernel: an image or a package.  [default: the one among its packages]",
+    ),
+)
+GUEST = (
+    click.option(
+        "--run",
+        multiple=True,
+        metavar="COMMAND",
+        help="Boot the packages in an emulated guest, and record this shell command there. Repeatable.",
+    ),
+    click.option(
+        "--workload",
+        "workloads",
+        multiple=True,
+        metavar="NAME|FILE|all",
+        help="Record this workload in a guest. `all` is each shipped one that can run. Repeatable.",
+    ),
+    click.option(
+        "--base",
+        multiple=True,
+        metavar="INPUT",
+        help="Lends what the tree lacks to the guest and the replay, and is not audited. Repeatable.",
+    ),
+    *KERNEL,
+)
 MODULES = (
     click.option(
         "--sysroot",

@@ -146,3 +146,6 @@ class Recording:
     notes: tuple[str, ...] = ()  # What a reader must know to trust the figures.
     label: str = ""  # What a bundled corpus shows, such as "flags on all but libmid".
     digest: str = ""
+    emulated: bool = False  # Made in a guest, where shares are of instructions and not of time.
+    workload: str | None = None  # Its name, or the command.
+    instructions: int | None = None  # Of one warmed-up run, without the boot and an empty job.

@@ -28,6 +28,11 @@ def audit(
     packages: str | Iterable[str] = (),
     samples: Paths = (),
     assume_rebuilt: str | Iterable[str] = (),
+    verify_cfi: bool = False,
+    run: str | Iterable[str] = (),
+    workloads: Paths = (),
+    base: Paths = (),
+    kernel: Path | None = None,
     jobs: int | None = None,
     cache: bool = True,
 ) -> Result:
@@ -48,6 +53,11 @@ def audit(
         fail_on=fail_on,
         samples=_strings(samples),
         assume_rebuilt=_strings(assume_rebuilt),
+        verify_cfi=verify_cfi,
+        run=_strings(run),
+        workloads=_strings(workloads),
+        base=_strings(base),
+        kernel=None if kernel is None else os.fspath(kernel),
         jobs=jobs,
         use_cache=cache,
     )
