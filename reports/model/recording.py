@@ -56,6 +56,15 @@ class Estimate:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Repair:
+    """Unsound samples that rebuilding all of `blockers` would repair, and no fewer packages."""
+
+    blockers: tuple[str, ...]
+    certain: int = 0
+    doubtful: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Ceiling:
     """An estimate for rebuilding everything, and what would still stand in the way."""
 
@@ -146,6 +155,9 @@ class Recording:
     notes: tuple[str, ...] = ()  # What a reader must know to trust the figures.
     label: str = ""  # What a bundled corpus shows, such as "flags on all but libmid".
     digest: str = ""
+    event: str = ""  # The one whose samples count, such as "cpu-clock".
+    false_frames: int = 0  # Sound samples in which a defect of the kernel's walker added a frame.
+    repairs: tuple[Repair, ...] = ()  # Most samples first; the rarest are left out.
     emulated: bool = False  # Made in a guest, where shares are of instructions and not of time.
     workload: str | None = None  # Its name, or the command.
     instructions: int | None = None  # Of one warmed-up run, without the boot and an empty job.

@@ -59,6 +59,7 @@ class Binary:
     covered_percent: float | None = None  # Of the code, by unwind tables.
     code_size: int = 0
     table_size: int = 0
+    assembly: int = 0  # Functions in assembly that break the chain. `functions` leaves them out.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -93,6 +94,7 @@ class Package:
     digest: str = ""
     skipped: tuple[Skipped, ...] = ()
     provenance: Provenance | None = None
+    cleared_by_header: bool = False  # Its header lists nothing that can hold code, so it was not unpacked.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -158,6 +160,7 @@ class Check:
     passed: int = 0
     failed: int = 0
     not_checked: int = 0
+    flags: str = ""  # Of a chain rule: the compiler options that meet it on this architecture.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
