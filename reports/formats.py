@@ -1,5 +1,6 @@
 """The formats that a Result renders to. Each is imported only when it is asked for."""
 
+from collections.abc import Iterable
 from typing import Literal, TypeGuard, get_args
 
 from unwind_audit.errors import UsageError
@@ -24,55 +25,59 @@ SUFFIXES: dict[str, Format] = {
 
 def render(result: Result, format: str) -> str:
     """The result as text, json, html, markdown, wiki, csv, sarif, junit or tmt."""
+    return "".join(pieces(result, format))
+
+
+def pieces(result: Result, format: str) -> Iterable[str]:
+    """The same text, a part at a time: that of a whole distribution is too large to hold."""
     if not _is_known(format):
         raise UsageError(f"unknown format {format!r}", f"the formats are {', '.join(FORMATS)}")
     match format:  # mypy fails this if a format has no case.
         case "text":
             from unwind_audit.reports.terminal import summary
 
-            return summary.render(result)
+            return [summary.render(result)]
         case "json":
             from unwind_audit.reports.model import codec
 
-            return codec.to_json(result)
+            return [codec.to_json(result)]
         case "html":
             from unwind_audit.reports.html import report
 
-            return report.render(result)
-        case "markdown":
-            from unwind_audit.reports.proposal import proposal
-
-            return proposal.render_markdown(result)
-        case "wiki":
-            from unwind_audit.reports.proposal import proposal
-
-            return proposal.render_wiki(result)
+            return [report.render(result)]
+        case "markdown" | "wiki":
+            return pieces_with_charts(result, format, None)[0]
         case "csv":
             from unwind_audit.reports.ci import spreadsheet
 
-            return spreadsheet.render(result)
+            return spreadsheet.pieces(result)
         case "sarif":
             from unwind_audit.reports.ci import sarif
 
-            return sarif.render(result)
+            return sarif.pieces(result)
         case "junit":
             from unwind_audit.reports.ci import junit
 
-            return junit.render(result)
+            return junit.pieces(result)
         case "tmt":
             from unwind_audit.reports.ci import tmt
 
-            return tmt.render(result)
+            return tmt.pieces(result)
 
 
 def _is_known(format: str) -> TypeGuard[Format]:
     return format in FORMATS
 
 
-def render_with_charts(result: Result, format: str, stem: str) -> tuple[str, dict[str, str]]:
+def pieces_with_charts(result: Result, format: str, stem: str | None) -> tuple[Iterable[str], dict[str, str]]:
     """The text of a file named `stem`, and the SVG files, by name, that it expects beside it."""
     if format not in ("markdown", "wiki"):
-        return render(result, format), {}
+        return pieces(result, format), {}
     from unwind_audit.reports.proposal import markup, proposal
 
     return markup.write(proposal.blocks(result), format, stem)
+
+
+def render_with_charts(result: Result, format: str, stem: str) -> tuple[str, dict[str, str]]:
+    text, charts = pieces_with_charts(result, format, stem)
+    return "".join(text), charts

@@ -1,9 +1,10 @@
 """JUnit XML, in the dialect that GitLab, Jenkins and tmt share."""
 
 from collections import Counter
+from collections.abc import Iterator
 from xml.etree import ElementTree
 
-from unwind_audit.reports.ci.cases import Case, cases, overall
+from unwind_audit.reports.ci.cases import Case, case_count, cases, overall
 from unwind_audit.reports.model.result import Result
 
 MAX_BYTES = 25_000_000  # GitLab takes files below 30 MB.
@@ -11,30 +12,27 @@ MAX_BYTES = 25_000_000  # GitLab takes files below 30 MB.
 _TAGS = {"error": "error", "fail": "failure", "excused": "skipped", "skip": "skipped"}
 
 
-def render(result: Result) -> str:
-    every = cases(result)
+def pieces(result: Result) -> Iterator[str]:
     elements: list[str] = []
+    tags = Counter[str | None]()
     size = 0
-    for element in map(_testcase, every):
+    for case in cases(result):
+        element = _testcase(case)
         size += len(element.encode())
         if size > MAX_BYTES:
             break
         elements.append(element)
-    gate = overall(result, omitted=len(every) - len(elements))
-    tags = Counter(_TAGS.get(case.state) for case in (gate, *every[: len(elements)]))
+        tags[_TAGS.get(case.state)] += 1
+    gate = overall(result, omitted=case_count(result) - len(elements))
+    tags[_TAGS.get(gate.state)] += 1
     counts = (
         f'name="unwind-audit" tests="{tags.total()}" failures="{tags["failure"]}" errors="{tags["error"]}"'
     )
-    lines = [
-        '<?xml version="1.0" encoding="UTF-8"?>',
-        f'<testsuites {counts} time="0">',
-        f'<testsuite {counts} skipped="{tags["skipped"]}" time="0">',
-        _testcase(gate),
-        *elements,
-        "</testsuite>",
-        "</testsuites>",
-    ]
-    return "\n".join(lines) + "\n"
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n'
+    yield f'<testsuites {counts} time="0">\n<testsuite {counts} skipped="{tags["skipped"]}" time="0">\n'
+    yield _testcase(gate)
+    yield from elements
+    yield "</testsuite>\n</testsuites>\n"
 
 
 def _testcase(case: Case) -> str:
@@ -44,4 +42,4 @@ def _testcase(case: Case) -> str:
     else:
         detail = ElementTree.SubElement(element, "system-out")
     detail.text = "\n".join(case.lines)
-    return ElementTree.tostring(element, encoding="unicode")
+    return ElementTree.tostring(element, encoding="unicode") + "\n"

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 from urllib.parse import quote
 
-from unwind_audit.reports.ci.cases import finding_lines, overall, problem_lines, waiver_reason
+from unwind_audit.reports.ci.cases import LEFT_OUT_HINT, finding_lines, overall, problem_lines, waiver_reason
 from unwind_audit.reports.model.result import Finding, Problem, Result, RuleText
 from unwind_audit.text import counted, printable
 from unwind_audit.versions import unversioned
@@ -17,7 +19,9 @@ MAX_RESULTS = 25_000
 MAX_GZIP_BYTES = 9_500_000  # Of 10 MB.
 MAX_DESCRIPTION = 1024
 
+_NOTIFICATIONS = 1000  # Of each kind. They must fit in what the results leave.
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
+_BRACE = re.compile("[{}]")
 _BASELINE_STATES = {"new": "new", "worse": "updated", "known": "unchanged"}
 _INCOMPLETE = RuleText(
     id="incomplete",
@@ -28,42 +32,56 @@ _INCOMPLETE = RuleText(
 
 Json = dict[str, Any]
 
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
-def render(result: Result) -> str:
+
+def pieces(result: Result) -> Iterator[str]:
     problems = result.problems
     if not (result.complete or problems):
         problems = (Problem(input="unwind-audit", message="not everything was audited"),)
-    findings = sorted(result.findings, key=lambda finding: (not finding.fails, finding.waived))
-    room = MAX_RESULTS - 1  # One is kept to say what was left out.
-    while True:
-        text = json.dumps(_log(result, problems, findings, room), ensure_ascii=False) + "\n"
-        data = text.encode()
-        if len(data) <= MAX_GZIP_BYTES or len(zlib.compress(data)) <= MAX_GZIP_BYTES or not room:
-            return text
-        room //= 2
+    yield f'{{"$schema": "{_SCHEMA}", "version": "2.1.0", "runs": [{{"results": ['
+    ids = {rule.id for rule in result.rules}
+    for number, (rule, text) in enumerate(_fitting(result, problems)):
+        ids.add(rule)
+        yield f", {text}" if number else text
+    yield "]"
+    for key, value in _about_the_run(result, problems, ids).items():
+        yield f', "{key}": {_encode(value)}'
+    yield "}]}\n"
 
 
-def _log(result: Result, problems: Sequence[Problem], findings: Sequence[Finding], room: int) -> Json:
+def _fitting(result: Result, problems: Sequence[Problem]) -> Iterator[tuple[str, str]]:
+    """The rule and the JSON of each result, the most urgent first, until GitHub would take no more."""
+    findings = sorted(result.findings, key=lambda finding: 0 if finding.fails else 1 + finding.waived)
     # Problems are results too, since few viewers show the notifications of an invocation.
-    results = [_problem(problem) for problem in problems[:room]]
-    notifications = [{"level": "error", "message": each["message"]} for each in results]
-    results += [_finding(finding, result) for finding in findings[: room - len(results)]]
-    if omitted := len(problems) + len(findings) - len(results):
-        message = f"{counted(omitted, 'more result')} did not fit; the JSON result has everything"
-        results.append(_problem(Problem(input="unwind-audit", message=message), "warning"))
+    entries = chain(map(_problem, problems), (_finding(finding, result) for finding in findings))
+    compressor, size = zlib.compressobj(), 0
+    for number, entry in enumerate(entries):
+        text = _encode(entry)
+        size += len(compressor.compress(text.encode()) + compressor.flush(zlib.Z_SYNC_FLUSH))
+        if size > MAX_GZIP_BYTES or number == MAX_RESULTS - 1:  # The last says what was left out.
+            rest = counted(len(problems) + len(findings) - number, "more result")
+            problem = Problem(input="unwind-audit", message=f"{rest} did not fit", hint=LEFT_OUT_HINT)
+            yield _INCOMPLETE.id, _encode(_problem(problem, "warning"))
+            return
+        yield entry["ruleId"], text
+
+
+def _about_the_run(result: Result, problems: Sequence[Problem], rule_ids: set[str]) -> Json:
     texts = {rule.id: rule for rule in (*result.rules, _INCOMPLETE)}
-    ids = sorted({rule.id for rule in result.rules} | {each["ruleId"] for each in results})
-    rules = [_rule(texts.get(id) or RuleText(id=id, title=id, explanation=id)) for id in ids]
+    rules = [_rule(texts.get(id) or RuleText(id=id, title=id, explanation=id)) for id in sorted(rule_ids)]
+    notifications = [
+        *({"level": "error", "message": _message(problem_lines(each))} for each in problems[:_NOTIFICATIONS]),
+        *_stale_waivers(result),
+    ]
     driver = {"name": "unwind-audit", "version": result.run.version or "unknown", "rules": rules}
-    notifications += _stale_waivers(result)
     invocation = {"executionSuccessful": result.complete, "toolExecutionNotifications": notifications}
     summary = {"passed": result.passed, "complete": result.complete, "summary": overall(result).lines}
-    run = {"tool": {"driver": driver}, "invocations": [invocation], "results": results, "properties": summary}
-    return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+    return {"tool": {"driver": driver}, "invocations": [invocation], "properties": summary}
 
 
 def _stale_waivers(result: Result) -> list[Json]:
-    stale = [waiver for waiver in result.waivers if waiver.status != "used"][:MAX_RESULTS]
+    stale = [waiver for waiver in result.waivers if waiver.status != "used"][:_NOTIFICATIONS]
     lines = (printable(f"{waiver.status} waiver for {waiver.package}: {waiver.place}") for waiver in stale)
     return [{"level": "warning", "message": _message([line])} for line in lines]
 
@@ -73,10 +91,14 @@ def _rule(rule: RuleText) -> Json:
     first_paragraph = " ".join(explanation.split("\n\n")[0].split())
     return {
         "id": rule.id,
-        "shortDescription": {"text": rule.title[:MAX_DESCRIPTION]},
-        "fullDescription": {"text": first_paragraph[:MAX_DESCRIPTION]},
-        "help": {"text": explanation, "markdown": explanation},
+        "shortDescription": {"text": _description(rule.title)},
+        "fullDescription": {"text": _description(first_paragraph)},
+        "help": {"text": _literal(explanation), "markdown": _literal(explanation)},
     }
+
+
+def _description(text: str) -> str:
+    return _literal(text[: MAX_DESCRIPTION // 2 if _BRACE.search(text) else MAX_DESCRIPTION])
 
 
 def _finding(finding: Finding, result: Result) -> Json:
@@ -118,7 +140,12 @@ def _place(path: str, fingerprint: str) -> Json:
 
 def _message(lines: Sequence[str]) -> Json:
     # Even in plain text, SARIF reads [text](target) as a link.
-    return {"text": "\n".join(lines).replace("](", "] (")}
+    return {"text": _literal("\n".join(lines).replace("](", "] ("))}
+
+
+def _literal(text: str) -> str:
+    """Single braces are for placeholders (section 3.11.5)."""
+    return _BRACE.sub(r"\g<0>\g<0>", text)
 
 
 def _digest(*parts: str) -> str:

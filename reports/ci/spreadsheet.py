@@ -22,17 +22,20 @@ _COLUMNS = (
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  # Also in full width.
 
 
-def render(result: Result) -> str:
-    return write(_COLUMNS, _rows(result))
+def pieces(result: Result) -> Iterator[str]:
+    return lines(_COLUMNS, _rows(result))
 
 
-def write(columns: Sequence[str], rows: Iterable[Row]) -> str:
-    text = io.StringIO()
+def lines(columns: Sequence[str], rows: Iterable[Row]) -> Iterator[str]:
+    yield ",".join(columns) + "\n"
+    line = io.StringIO()
     # With all text in quotes, a sheet that splits at semicolons cannot start a cell inside a name.
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    text.write(",".join(columns) + "\n")
-    writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
-    return text.getvalue()
+    writer = csv.writer(line, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    for row in rows:
+        writer.writerow([_inert(row.get(column)) for column in columns])
+        yield line.getvalue()
+        line.seek(0)
+        line.truncate()
 
 
 def _inert(value: str | float | None) -> str | float | None:

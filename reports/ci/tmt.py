@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterator
+from itertools import islice
 
-from unwind_audit.reports.ci.cases import Case, cases, overall
+from unwind_audit.reports.ci.cases import Case, case_count, cases, overall
 from unwind_audit.reports.model.result import Result
 
 MAX_CASES = 2000  # tmt validates and prints each one, and is slow beyond this.
@@ -13,20 +14,16 @@ _RESULTS = {"remark": "info", "excused": "info"}
 _TEST_OUTPUT = "../output.txt"  # From $TMT_TEST_DATA: what the test printed, as tmt keeps it.
 
 
-def render(result: Result) -> str:
-    every = cases(result)
-    lines = [*_entry("/", overall(result, omitted=max(0, len(every) - MAX_CASES)))]
-    lines += ["  log:", f"    - {_TEST_OUTPUT}"]
-    for case in every[:MAX_CASES]:
-        lines += _entry(f"/{case.group}/{case.name.replace(' /', '/', 1).lstrip('/')}", case)
-    return "\n".join(lines) + "\n"
+def pieces(result: Result) -> Iterator[str]:
+    yield _entry("/", overall(result, omitted=max(0, case_count(result) - MAX_CASES)))
+    yield f"  log:\n    - {_TEST_OUTPUT}\n"
+    for case in islice(cases(result), MAX_CASES):
+        yield _entry(f"/{case.group}/{case.name.replace(' /', '/', 1).lstrip('/')}", case)
 
 
-def _entry(name: str, case: Case) -> Iterator[str]:
-    yield f"- name: {_quoted(name)}"
-    yield f"  result: {_RESULTS.get(case.state, case.state)}"
-    yield "  note:"
-    yield from (f"    - {_quoted(line)}" for line in case.lines)
+def _entry(name: str, case: Case) -> str:
+    notes = "".join(f"    - {_quoted(line)}\n" for line in case.lines)
+    return f"- name: {_quoted(name)}\n  result: {_RESULTS.get(case.state, case.state)}\n  note:\n{notes}"
 
 
 def _quoted(text: str) -> str:

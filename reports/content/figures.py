@@ -1,7 +1,6 @@
-"""Numbers and lists in words, the same in every format."""
+"""Numbers and names in words, the same in every format."""
 
 import re
-from collections.abc import Sequence
 
 _BRACKETS = re.compile(r"(\boperator(?:\(\)|[-<>=]+)|->|[<>()])")
 _QUALIFIERS = re.compile(r" (?:const|volatile)\b(?!.*::)|\[abi:\w+\]| ?\[clone [\w.]+\]")
@@ -30,12 +29,6 @@ def percent_range(low: int, high: int, whole: int) -> str:
 
 def count_range(low: int, high: int) -> str:
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"
-
-
-def listed(names: Sequence[str], limit: int = 5) -> str:
-    """`a, b and c`; beyond `limit` names, `a, b and 7 more`."""
-    shown = list(names) if len(names) <= limit + 1 else [*names[:limit], f"{len(names) - limit:,} more"]
-    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
 
 
 def clipped(text: str, length: int) -> str:

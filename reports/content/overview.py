@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from unwind_audit.reports.content.figures import listed
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Build, Package, Result, Run, Unchecked, Waiver
-from unwind_audit.text import counted
+from unwind_audit.text import counted, listed
 
 CHAINS = ("on", "partial", "off", "unknown", "not-applicable")
 CHAIN_RULES = ("frame-pointer", "backchain")

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from unwind_audit.reports.content import overview, wording
-from unwind_audit.reports.content.figures import brief, clipped, count_range, listed, percent, percent_range
+from unwind_audit.reports.content.figures import brief, clipped, count_range, percent, percent_range
 from unwind_audit.reports.model.recording import Recording, Share
 from unwind_audit.reports.model.result import Check, Package, Result
+from unwind_audit.text import listed
 
 _NAME_LENGTH = 80
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from unwind_audit.reports.content.figures import count_range, listed, percent, percent_range
+from unwind_audit.reports.content.figures import count_range, percent, percent_range
 from unwind_audit.reports.model.recording import Agreement, Ceiling, Estimate, Outcomes, Recording
-from unwind_audit.text import counted
+from unwind_audit.text import counted, listed
 
 # In the order of every table and bar.
 OUTCOMES = {

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from unwind_audit.reports.content import overview, wording
-from unwind_audit.reports.content.figures import listed, percent, size
+from unwind_audit.reports.content.figures import percent, size
 from unwind_audit.reports.content.tables import Cell, Code, Figure, StatusWord, Table
 from unwind_audit.reports.model.diff import KINDS, Detail, Diff, Effect, Measurement, Total
-from unwind_audit.text import counted
+from unwind_audit.text import counted, listed
 
 SIZES_LEAD = "Of the binaries that were rebuilt. A new version changes sizes too, not only a flag."
 NOT_MEASURED = "The change in sound stacks was not measured: that needs a recording on each side."

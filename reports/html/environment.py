@@ -16,7 +16,7 @@ from unwind_audit.reports.charts.elements import MAX_TEXT_LENGTH, asset, csp_has
 from unwind_audit.reports.content import figures, overview, tables, wording
 from unwind_audit.reports.html import budget
 from unwind_audit.reports.html.bytecode import private_cache
-from unwind_audit.text import counted, printable
+from unwind_audit.text import counted, listed, printable
 
 _LINE_BREAK = re.compile(r"\n\s*")
 _BEFORE_ATTRIBUTE = re.compile(r'\n\s*(?=[a-z-]+=")')
@@ -112,7 +112,7 @@ def _environment() -> jinja2.Environment:
         wording=wording,
         clipped=figures.clipped,
         counted=counted,
-        listed=figures.listed,
+        listed=listed,
         percent=figures.percent,
         percent_range=figures.percent_range,
         size=figures.size,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from markupsafe import Markup
 
 from unwind_audit.reports.content import overview, wording
-from unwind_audit.reports.content.figures import clipped, listed
+from unwind_audit.reports.content.figures import clipped
 from unwind_audit.reports.content.sources import Source, by_source
 from unwind_audit.reports.html import budget
 from unwind_audit.reports.html.environment import anchor, fragment, page
@@ -14,6 +14,7 @@ from unwind_audit.reports.html.findings import Filters, SourceList, search_data
 from unwind_audit.reports.html.flames import FlameChoice
 from unwind_audit.reports.html.matrix import Matrix
 from unwind_audit.reports.model.result import Result
+from unwind_audit.text import listed
 
 _TITLE_LENGTH = 70
 _FINDINGS_SLOT = Markup("<!--findings-->")  # No name can spell this, since its `<` would be escaped.

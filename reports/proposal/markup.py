@@ -50,7 +50,7 @@ def titled(title: str, table: Table, lead: str = "") -> Iterator[Block]:
         yield from (Heading(3, title), Paragraph(lead), table)
 
 
-def write(blocks: Iterable[Block], format: str, stem: str | None = None) -> tuple[str, dict[str, str]]:
+def write(blocks: Iterable[Block], format: str, stem: str | None) -> tuple[list[str], dict[str, str]]:
     """The text, and its charts by file name. Without a `stem` to name them after, charts are left out."""
     dialect = _Wiki() if format == "wiki" else _Markdown()
     pieces, files, seen = [], {}, Counter[str]()
@@ -62,7 +62,7 @@ def write(blocks: Iterable[Block], format: str, stem: str | None = None) -> tupl
             name = re.sub(r"[^A-Za-z0-9.-]+", "-", f"{stem}-{block.name}-{seen[block.name]}.svg")
             files[name] = svg_file(block)
             pieces.append(dialect.image(name, block))
-    return "\n\n".join(filter(None, pieces)) + "\n", files
+    return ["\n\n".join(filter(None, pieces)) + "\n"], files
 
 
 class _Dialect(ABC):

@@ -6,22 +6,14 @@ from unwind_audit.reports.charts.bars import outcomes_chart
 from unwind_audit.reports.charts.curve import plan_chart
 from unwind_audit.reports.charts.flames import flames_chart
 from unwind_audit.reports.content import overview, tables, wording
-from unwind_audit.reports.content.figures import listed
 from unwind_audit.reports.content.sources import by_source
 from unwind_audit.reports.content.tables import Code, Prose, Table
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Result
-from unwind_audit.reports.proposal.markup import Block, Bullets, CodeBlock, Heading, Paragraph, titled, write
+from unwind_audit.reports.proposal.markup import Block, Bullets, CodeBlock, Heading, Paragraph, titled
+from unwind_audit.text import listed
 
 MAX_RECORDINGS = 20
-
-
-def render_markdown(result: Result) -> str:
-    return write(blocks(result), "markdown")[0]
-
-
-def render_wiki(result: Result) -> str:
-    return write(blocks(result), "wiki")[0]
 
 
 def blocks(result: Result) -> Iterator[Block]:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from unwind_audit.reports.content import overview, wording
-from unwind_audit.reports.content.figures import brief, clipped, listed, percent
+from unwind_audit.reports.content.figures import brief, clipped, percent
 from unwind_audit.reports.model.recording import Recording, Share
 from unwind_audit.reports.model.result import Result
 from unwind_audit.reports.terminal.screen import Screen
-from unwind_audit.text import counted, printable
+from unwind_audit.text import counted, listed, printable
 
 _RECORDINGS = 4
 _BRIEF = 3

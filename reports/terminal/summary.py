@@ -1,12 +1,11 @@
 """The summary of an audit: the answer first, and only the worst of everything else."""
 
 from unwind_audit.reports.content import overview
-from unwind_audit.reports.content.figures import listed
 from unwind_audit.reports.content.sources import Fault, Source, by_source
 from unwind_audit.reports.model.result import Result
 from unwind_audit.reports.terminal import recordings
 from unwind_audit.reports.terminal.screen import Screen
-from unwind_audit.text import counted
+from unwind_audit.text import counted, listed
 
 _SOURCES = 5
 _FAULTS = 3

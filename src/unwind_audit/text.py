@@ -1,6 +1,7 @@
 """Names come from other people's files: they are neither UTF-8 nor harmless until they pass through here."""
 
 import re
+from collections.abc import Sequence
 
 # C0 and C1 controls, line and paragraph separators, direction overrides, lone surrogates, non-characters.
 _UNPRINTABLE = re.compile(
@@ -26,6 +27,15 @@ def printable(text: str) -> str:
 def counted(count: int, singular: str, plural: str = "") -> str:
     """`1 package`, `1,200 packages`."""
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def listed(names: Sequence[str], limit: int = 5, total: int = 0) -> str:
+    """`a, b and c`; beyond `limit` names, `a, b and 7 more`. `names` may be only the first of `total`."""
+    total = max(total, len(names))
+    shown = list(names if total == len(names) <= limit + 1 else names[:limit])
+    if total > len(shown):
+        shown.append(f"{total - len(shown):,} more")
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
 
 
 def _escape(match: re.Match[str]) -> str:

@@ -14,7 +14,6 @@ from unwind_audit.auditor.commands.diff.pairing import (
 )
 from unwind_audit.auditor.inputs.refs import Selection
 from unwind_audit.reports.content import overview
-from unwind_audit.reports.content.figures import listed
 from unwind_audit.reports.model.diff import (
     KINDS,
     Change,
@@ -29,6 +28,7 @@ from unwind_audit.reports.model.diff import (
 )
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Binary, Result
+from unwind_audit.text import listed
 
 Compared = tuple[Change, ComparedPackage | None, ComparedPackage | None]
 

@@ -12,7 +12,7 @@ from support import gating
 from support.results import binary, finding, full_result, package, result
 from unwind_audit.reports.ci import junit, sarif, tmt
 from unwind_audit.reports.formats import render
-from unwind_audit.reports.model.result import Problem
+from unwind_audit.reports.model.result import Problem, RuleText
 
 ODD = '/usr/bin/a b#?%:<x>&"\x00\x1b[31m\n\x85\u2028\udcff\U0001f600 [a](b) ]]>'
 
@@ -129,3 +129,12 @@ def test_size_limits_drop_the_least_urgent_and_say_so(monkeypatch):
     assert len(tmt_results(of)) == 21
     for format in ("sarif", "junit", "tmt"):
         assert "urgent" in render(of, format) and "did not fit" in render(of, format)
+
+
+def test_sarif_doubles_the_braces_that_are_no_placeholders():
+    rules = (RuleText(id="backchain", title="{" * 2000, explanation="Use `%{optflags}`."),)
+    run = sarif_run(result(findings=[finding(fix="Pass %{optflags} or {0}.")], rules=rules))
+    assert run["results"][0]["message"]["text"].format().endswith("fix: Pass %{optflags} or {0}.")
+    [rule] = run["tool"]["driver"]["rules"]
+    assert rule["help"]["text"].format() == "Use `%{optflags}`."
+    assert rule["shortDescription"]["text"] == "{" * 1024

@@ -4,10 +4,11 @@ import pytest
 
 from support.results import binary, finding, full_result, large_result, package, recording, result
 from unwind_audit.reports.charts.flames import graphs
-from unwind_audit.reports.content.figures import brief, listed, percent
+from unwind_audit.reports.content.figures import brief, percent
 from unwind_audit.reports.formats import render
 from unwind_audit.reports.model.recording import Ceiling, Outcomes, Share, Stack
 from unwind_audit.reports.model.result import Gate, Problem
+from unwind_audit.text import listed
 
 
 def words(result):
