@@ -12,8 +12,8 @@ from unwind_audit.auditor.audit.gate.gatekeeper import FAIL_ON
 from unwind_audit.auditor.audit.gate.policies import locate_policy
 from unwind_audit.auditor.system.typed_files import read_document
 from unwind_audit.reports.formats import SUFFIXES
+from unwind_audit.rules.config.arches import checked_arch
 from unwind_audit.rules.config.document import Value
-from unwind_audit.rules.config.policy import checked_arch
 
 SETTINGS_FILE = "unwind-audit.toml"
 

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.result import Build, Problem
+from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.text import path_name
 
 _USER = re.compile(r"(?<=://)[^/?#\s]*@")
@@ -20,6 +21,10 @@ def shown(text: str) -> str:
     if "://" in text:
         text = _SECRET.sub(r"\1***", _USER.sub("", text))
     return path_name(text)
+
+
+def is_debug_package(name: str) -> bool:
+    return "-debuginfo" in name or name.endswith(("-dbgsym", "-dbg", "-debugsource"))
 
 
 class Kind(StrEnum):
@@ -50,6 +55,8 @@ class Ref:
     source: str = ""
     build: str = ""  # The source package's file name: all packages of one build share it.
     revision: str = ""  # For a URL without a checksum: what the server says changes with the file.
+    built_by: int = 0  # If the package was built after this time, it is not the one that was named.
+    inputs: tuple[int, ...] = ()  # Those that gave it, as indices into `Listing.named`.
 
     @property
     def shown(self) -> str:
@@ -66,10 +73,24 @@ class Selection:
     all_builds: bool = False
 
     def wants_arch(self, arch: str) -> bool:
-        return not self.arches or arch in self.arches
+        return not self.arches or canonical_arch(arch) in map(canonical_arch, self.arches)
 
     def wants_name(self, *names: str) -> bool:
         return not self.packages or any(fnmatchcase(name, glob) for name in names for glob in self.packages)
+
+
+@dataclass(frozen=True, slots=True)
+class Named:
+    """An input as the user gave it, and what listing it found."""
+
+    location: str  # As results give it.
+    folder: str = ""  # Of a single file on this machine.
+    files: int = 0  # To be scanned.
+    recordings: int = 0
+    is_recording: bool = False
+    offered: bool = False  # It has any file of a known kind, wanted or not.
+    filtered: bool = False  # `--arch` or `--package` left out some of its packages or binaries.
+    failed: bool = False  # Listing it met a problem.
 
 
 @dataclass(slots=True)
@@ -78,12 +99,15 @@ class Listing:
     problems: list[Problem] = field(default_factory=list)
     builds: list[Build] = field(default_factory=list)
     spare: list[Ref] = field(default_factory=list)  # Debug packages, wanted only if their build is.
+    filtered: bool = False  # As in `Named`.
+    named: list[Named] = field(default_factory=list)
 
     def extend(self, other: "Listing") -> None:
         self.refs += other.refs
         self.problems += other.problems
         self.builds += other.builds
         self.spare += other.spare
+        self.filtered |= other.filtered
 
     def complain(self, location: str, message: str, hint: str = "") -> None:
         self.problems.append(Problem(input=shown(location), message=shown(message), hint=shown(hint)))

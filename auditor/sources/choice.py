@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from unwind_audit.auditor.inputs.refs import Listing, Ref, Selection
+from unwind_audit.auditor.inputs.refs import Listing, Ref, Selection, is_debug_package
 from unwind_audit.auditor.sources.versions import version_key
 
 SOURCE_ARCHES = ("src", "nosrc")
@@ -10,7 +10,7 @@ SOURCE_ARCHES = ("src", "nosrc")
 
 def choose(offered: Iterable[Ref], selection: Selection) -> Listing:
     """`offered` is what would compete to be installed. Of equal versions, the later one is the newer."""
-    refs = [ref for ref in offered if ref.arch not in SOURCE_ARCHES and selection.wants_arch(ref.arch)]
+    refs = [ref for ref in offered if ref.arch not in SOURCE_ARCHES]
     newest: dict[tuple[str, str], Ref] = {}
     for ref in refs:
         rival = newest.get((ref.name, ref.arch))
@@ -18,10 +18,12 @@ def choose(offered: Iterable[Ref], selection: Selection) -> Listing:
             newest[ref.name, ref.arch] = ref
     listing = Listing()
     for ref in refs:
-        current = selection.all_builds or newest[ref.name, ref.arch] is ref
-        if current and selection.wants_name(ref.name, ref.source):
+        wanted = selection.wants_arch(ref.arch) and selection.wants_name(ref.name, ref.source)
+        if wanted and (selection.all_builds or newest[ref.name, ref.arch] is ref):
             listing.refs.append(ref)
-        elif _is_debug(ref):
+        elif not is_debug_package(ref.name):
+            listing.filtered |= not wanted
+        elif not ref.name.endswith("-debugsource"):
             listing.spare.append(ref)
     return listing
 
@@ -31,12 +33,8 @@ def add_debug_packages(listing: Listing) -> None:
 
     A debug tree can be ahead of its packages, and a subpackage needs the dwz file of its whole build.
     """
-    builds = {(ref.build, ref.arch) for ref in listing.refs if ref.build and not _is_debug(ref)}
-    present = {(ref.name, ref.build, ref.arch) for ref in listing.refs if _is_debug(ref)}
+    builds = {(ref.build, ref.arch) for ref in listing.refs if ref.build and not is_debug_package(ref.name)}
+    present = {(ref.name, ref.build, ref.arch) for ref in listing.refs if is_debug_package(ref.name)}
     spare = {(ref.name, ref.build, ref.arch): ref for ref in listing.spare}
     listing.refs += [ref for key, ref in spare.items() if key[1:] in builds and key not in present]
     listing.spare = []
-
-
-def _is_debug(ref: Ref) -> bool:
-    return "-debuginfo" in ref.name or ref.name.endswith(("-dbgsym", "-dbg"))

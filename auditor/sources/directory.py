@@ -16,7 +16,7 @@ def list_path(path: str, selection: Selection) -> Listing:
         return walked
     from unwind_audit.auditor.sources.repository import Repository, packages
 
-    listing = Listing()
+    listing = Listing(filtered=walked.filtered)
     listed: set[str] = set()
     for folder in folders:
         with listing.noting(folder):

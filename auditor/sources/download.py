@@ -22,6 +22,7 @@ _bad_copies: dict[str, list[str]] = {}  # By location: the URLs that sent someth
 
 @contextmanager
 def download(ref: Ref) -> Iterator[BinaryIO]:
+    """What the block leaves unread is read and verified too, unless it closes the file."""
     with _Stream(ref) as stream:
         reader = io.BufferedReader(stream, _CHUNK)
         try:
@@ -62,7 +63,7 @@ class _Stream(io.RawIOBase):
         return len(data)
 
     def finish(self) -> None:
-        while self._next(_CHUNK):
+        while not self.closed and self._next(_CHUNK):
             pass
 
     def close(self) -> None:

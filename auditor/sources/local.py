@@ -98,8 +98,11 @@ class _Walk:
             if kind in (Kind.RPM, Kind.DEB):
                 ref = identified(ref, file)
             elif (
-                kind is Kind.ELF and self._selection.arches and machine_of(file) not in self._selection.arches
+                kind is Kind.ELF
+                and self._selection.arches
+                and not self._selection.wants_arch(machine_of(file))
             ):
+                self._listing.filtered = True
                 return
         self._listing.extend(choose([ref], self._selection) if ref.name else Listing([ref]))
 

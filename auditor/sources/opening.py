@@ -20,6 +20,7 @@ def open_ref(ref: Ref) -> AbstractContextManager[BinaryIO]:
     """A real file, or for a URL a stream that cannot seek.
 
     Where metadata gave a checksum or a size, the block raises if the file has another; for a URL, at its end.
+    Closing the file inside the block gives up the rest of a download, and with it that check.
     """
     if ref.remote:
         from unwind_audit.auditor.sources.download import download

@@ -3,15 +3,18 @@
 import importlib
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from urllib.parse import unquote
 
-from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
+from unwind_audit.auditor.inputs.refs import Kind, Listing, Named, Ref, Selection, shown
 from unwind_audit.auditor.sources import urls
 from unwind_audit.auditor.sources.choice import add_debug_packages
 from unwind_audit.auditor.sources.directory import list_path
 from unwind_audit.errors import UnreadableInput
+from unwind_audit.text import path_name
 
 # The first pattern to match gives the `module.function` that lists an input. They are imported only then,
 # because requests takes longer to import than a small package takes to audit.
@@ -36,12 +39,49 @@ _SERVICES = (
 def resolve(inputs: Sequence[str], selection: Selection) -> Listing:
     """An input that cannot be read is a problem, and the rest go on. A file named twice is listed once."""
     listing = Listing()
-    for location in dict.fromkeys(inputs):
-        with listing.noting(location):
-            listing.extend(_list(location, selection))
+    parts = {
+        location: _marked(location, index, selection) for index, location in enumerate(dict.fromkeys(inputs))
+    }
+    for part in parts.values():
+        listing.extend(part)
     add_debug_packages(listing)
     listing.refs = _unique(listing.refs)
+    counts = Counter((index, ref.kind is Kind.RECORDING) for ref in listing.refs for index in ref.inputs)
+    listing.named = [
+        Named(
+            shown(location),
+            folder=_folder_of(location, part),
+            files=counts[index, False],
+            recordings=counts[index, True],
+            is_recording=any(
+                ref.kind is Kind.RECORDING and ref.location == location for ref in part.refs[:1]
+            ),
+            offered=bool(part.refs or part.spare or part.filtered),
+            filtered=part.filtered,
+            failed=bool(part.problems),
+        )
+        for index, (location, part) in enumerate(parts.items())
+    ]
     return listing
+
+
+def _marked(location: str, index: int, selection: Selection) -> Listing:
+    """What one input gives. Each file is marked with the input's `index`."""
+    listing, inputs = Listing(), (index,)
+    with listing.noting(location):
+        listing = _list(location, selection)
+    for refs in (listing.refs, listing.spare):
+        for position, ref in enumerate(refs):  # In place, since there can be 150,000.
+            refs[position] = replace(ref, inputs=inputs)
+    return listing
+
+
+def _folder_of(location: str, listing: Listing) -> str:
+    """Empty unless it is a file that stands for itself alone, as an archive or a `.repo` file does not."""
+    holds_others = _lister(location, _FILES) or any(ref.kind is Kind.TAR for ref in listing.refs[:1])
+    return (
+        path_name(os.path.dirname(location) or ".") if os.path.isfile(location) and not holds_others else ""
+    )
 
 
 def _unique(refs: list[Ref]) -> list[Ref]:
@@ -54,8 +94,9 @@ def _unique(refs: list[Ref]) -> list[Ref]:
             folder, name = os.path.split(key)
             follow = ref.kind is not Kind.LINK and os.path.islink(key)
             key = os.path.realpath(key) if follow else os.path.join(real_folder(folder), name)
-        if key not in unique or (ref.checksum and not unique[key].checksum):
-            unique[key] = ref
+        if (first := unique.setdefault(key, ref)) is not ref:
+            best = ref if ref.checksum and not first.checksum else first
+            unique[key] = replace(best, inputs=tuple({*first.inputs, *ref.inputs}))
     return list(unique.values())
 
 

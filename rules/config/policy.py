@@ -4,16 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from unwind_audit.rules.config.document import Document, Value, suggestion
+from unwind_audit.rules.config.arches import canonical_arch as canonical_arch
+from unwind_audit.rules.config.arches import checked_arch
+from unwind_audit.rules.config.document import Document, Value
 from unwind_audit.rules.registry import all_rules
 from unwind_audit.rules.requirements import DebugLayout, Requirements, Severity
-from unwind_audit.unwind.architecture import architectures, named
-
-# What distributions build for besides the architectures that we know, and their words for "none".
-OTHER_ARCHITECTURES = (
-    *("noarch", "all", "alpha", "hppa", "ia64", "loong64", "loongarch64", "m68k", "powerpc", "ppc"),
-    *("riscv32", "s390", "sh4", "sparc64", "x32"),
-)
+from unwind_audit.unwind.architecture import named
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,23 +47,6 @@ class Policy:
             if layer.arch in (None, canonical_arch(arch)):
                 requirements = layer.over(requirements)
         return requirements
-
-
-def canonical_arch(name: str) -> str:
-    """`aarch64` for `ARM64`. A name that we do not know stays, in lower case."""
-    known = named(name)
-    return known.name if known else name.strip().lower()
-
-
-def is_arch(name: str) -> bool:
-    return named(name) is not None or canonical_arch(name) in OTHER_ARCHITECTURES
-
-
-def checked_arch(name: str, where: Value) -> str:
-    if not is_arch(name):
-        spellings = [spelling for arch in architectures() for spelling in (arch.name, *arch.aliases)]
-        where.fail(f"unknown architecture `{name}`", suggestion(name, [*spellings, *OTHER_ARCHITECTURES]))
-    return canonical_arch(name)
 
 
 def parse_policy(document: Document) -> PolicyFile:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
+from unwind_audit.rules.config.arches import canonical_arch, checked_arch
 from unwind_audit.rules.config.document import Document, Value, fold, suggestion
-from unwind_audit.rules.config.policy import canonical_arch, checked_arch
 from unwind_audit.rules.registry import all_rules
 from unwind_audit.rules.rule import Violation
 from unwind_audit.text import counted

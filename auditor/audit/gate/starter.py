@@ -5,8 +5,8 @@ import glob
 import re
 
 from unwind_audit.reports.model.result import Finding, Result
+from unwind_audit.rules.config.arches import canonical_arch, is_arch
 from unwind_audit.rules.config.document import FORMAT_VERSION
-from unwind_audit.rules.config.policy import canonical_arch, is_arch
 
 _HEADER = f"""\
 # Give each waiver its real reason and, where you can, `bug` and `expires`.

@@ -1,0 +1,179 @@
+"""All that the user named must have been checked.
+
+Each input, each `--arch`, each `--package` and each side of a `diff` selects something, or is a problem by
+name. No waiver, baseline or `--fail-on` reaches a problem.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from unwind_audit.auditor.inputs.refs import Named, Ref, Selection, is_debug_package
+from unwind_audit.reports.model.result import Package, Problem, Result
+from unwind_audit.rules.config.arches import canonical_arch
+from unwind_audit.rules.facts.package import PackageFacts
+
+_NOTHING = "no package or ELF binary was found"
+_ONLY_DEBUG_FILES = "only debug files were found, and not their binaries"
+_CHECK_THE_PATH = "check the path, and the build that should have filled it"
+
+
+def unchecked(
+    named: Sequence[Named],
+    selection: Selection,
+    packages: Iterable[PackageFacts],
+    refs: Mapping[str, Ref],
+    *,
+    complete: bool,
+) -> list[Problem]:
+    """What an audit was asked for and did not check. `refs` are by `PackageFacts.input`.
+
+    Unless the run is `complete` so far, what a filter wants may be in a file that could not be read.
+    """
+    inputs, filters, problems = _Inputs(named), _Filters(selection), []
+    for package in packages:
+        ref = refs.get(package.input)
+        inputs.add(package, ref.inputs if ref else ())
+        if _is_audited(package):
+            filters.add(package)
+        if ref and _is_a_later_build(package, ref):
+            message = "it was built after the named build had ended, so a later build has taken its place"
+            hint = "Copr keeps one file for each version; raise the release, or save each result in time"
+            problems.append(Problem(input=ref.shown, message=message, hint=hint))
+    unmatched = [*filters.unmatched()] if complete and any(each.offered for each in named) else []
+    # A filter that matches nothing empties every input: name the cause alone.
+    problems += [*unmatched, *inputs.empty(filtered=not unmatched or inputs.audited)]
+    if complete and not problems and not inputs.audited and not _are_recordings(named):
+        everything = ", ".join(each.location for each in named) or "the inputs"
+        problems.append(Problem(input=everything, message=_NOTHING, hint=_CHECK_THE_PATH))
+    return problems
+
+
+def unused_lenders(named: Sequence[Named]) -> list[Problem]:
+    """For inputs that only lend their files, as to a replay."""
+    empty = (each for each in _by_glob(named) if not any(named[i].offered or named[i].failed for i in each))
+    return [_problem(named[index], _NOTHING, _CHECK_THE_PATH) for each in empty for index in each]
+
+
+def uncompared(side: Result, name: str, selection: Selection, *, paired: bool) -> tuple[Problem, ...]:
+    """What a `diff` was asked for and did not compare on one side.
+
+    `paired` says whether any package or recording is on both sides.
+    """
+    if not side.complete:
+        return ()
+    filters = _Filters(selection)
+    for package in side.packages:
+        wanted = selection.wants_arch(package.arch) and selection.wants_name(package.name, package.source)
+        if wanted and (package.binaries or not is_debug_package(package.name)):
+            filters.add(package)
+    if unmatched := tuple(filters.unmatched()) if side.packages else ():
+        return unmatched
+    if paired:
+        return ()
+    message = "none of its packages with code is on the other side, so nothing was compared"
+    return (Problem(input=name, message=message, hint="check that both sides are of one architecture"),)
+
+
+def _is_audited(package: PackageFacts) -> bool:
+    """A package without code counts, as noarch ones do. One of debug files does not, nor an archive."""
+    if package.binaries or package.kernels:
+        return True
+    return package.is_packaged and package.is_listed and not _is_debug_only(package)
+
+
+def _is_debug_only(package: PackageFacts) -> bool:
+    return bool(package.debug_files) or (package.is_packaged and is_debug_package(package.name))
+
+
+def _is_a_later_build(package: PackageFacts, ref: Ref) -> bool:
+    built = package.provenance and package.provenance.build_time
+    return bool(ref.built_by and built and built > ref.built_by)
+
+
+def _are_recordings(named: Sequence[Named]) -> bool:
+    return bool(named) and all(each.is_recording for each in named)
+
+
+def _problem(named: Named, message: str, hint: str) -> Problem:
+    return Problem(input=named.location, message=message, hint=hint)
+
+
+def _by_glob(named: Sequence[Named]) -> Iterable[list[int]]:
+    """Files of one folder count as one input: `*.rpm` brings the source RPM along, and `bin/*` scripts."""
+    groups: dict[str | int, list[int]] = defaultdict(list)
+    for index, each in enumerate(named):
+        groups[each.folder or index].append(index)
+    return groups.values()
+
+
+class _Inputs:
+    def __init__(self, named: Sequence[Named]) -> None:
+        self.audited = False
+        self._named = named
+        self._read: Counter[int] = Counter()
+        self._fruitful: set[int] = set()
+        self._arches: set[str] = set()  # Of all that was audited.
+        self._debug_arches: dict[int, set[str]] = defaultdict(set)
+
+    def add(self, package: PackageFacts, inputs: Sequence[int]) -> None:
+        self._read.update(inputs)
+        if _is_audited(package):
+            self.audited = True
+            self._fruitful.update(inputs)
+            self._arches.update(map(canonical_arch, (package.arch, *(b.arch for b in package.binaries))))
+        elif _is_debug_only(package):
+            for index in inputs:
+                self._debug_arches[index].add(canonical_arch(package.arch))
+
+    def empty(self, filtered: bool) -> Iterator[Problem]:
+        """With `filtered`, also those that the filters have emptied."""
+        for group in _by_glob(self._named):
+            lacking = [index for index in group if not self._is_accounted_for(index)]
+            for index in lacking:
+                named = self._named[index]
+                if index in self._debug_arches and not named.filtered:
+                    yield _problem(named, _ONLY_DEBUG_FILES, _CHECK_THE_PATH)
+                elif len(lacking) == len(group) and not named.filtered:
+                    yield _problem(named, _NOTHING, _CHECK_THE_PATH)
+                elif len(lacking) == len(group) and filtered:
+                    hint = "leave this input out, or widen the filters"
+                    yield _problem(named, "--arch and --package select nothing of it", hint)
+
+    def _is_accounted_for(self, index: int) -> bool:
+        named = self._named[index]
+        if index in self._fruitful or named.failed or self._read[index] < named.files:
+            return True  # What was not read is a problem already.
+        if index in self._debug_arches:
+            return not self._debug_arches[index].isdisjoint(self._arches)
+        lends = named.recordings or (named.offered and not named.files)  # Or debug packages of other builds.
+        return bool(lends) and not named.filtered
+
+
+@dataclass(slots=True)
+class _Filters:
+    selection: Selection
+    _arches: set[str] = field(default_factory=set)
+    _globs: set[str] = field(default_factory=set)
+
+    def add(self, package: PackageFacts | Package) -> None:
+        # An i686 library in an x86_64 package does not stand for the i686 packages.
+        arches = [binary.arch for binary in package.binaries] if package.kind == "tar" else []
+        self._arches.update(map(canonical_arch, (package.arch, *arches)))
+        names = (package.name, package.source, f"{package.name}-debuginfo", f"{package.name}-dbgsym")
+        for glob in self.selection.packages:
+            if glob not in self._globs and any(fnmatchcase(name, glob) for name in names):
+                self._globs.add(glob)
+
+    def unmatched(self) -> Iterator[Problem]:
+        for arch in self.selection.arches:
+            if canonical_arch(arch) not in self._arches:
+                yield self._problem(f"--arch {arch}", "--package" if self.selection.packages else "")
+        for glob in self.selection.packages:
+            if glob not in self._globs:
+                yield self._problem(f"--package {glob}", "--arch" if self.selection.arches else "")
+
+    def _problem(self, option: str, other: str) -> Problem:
+        message = "it selects no package or binary" + (f" of those that {other} leaves" if other else "")
+        return Problem(input=option, message=message, hint="check its spelling, and that the build gave one")
