@@ -39,6 +39,8 @@ class Architecture:
     word_size: int
     big_endian: bool = False
     aliases: tuple[str, ...] = ()  # As rpm, dpkg, Go and `uname -m` spell it.
+    rpm_name: str = ""  # For `%ifarch`, if not `name`.
+    deb_name: str = ""  # The values of DEB_HOST_ARCH, if not `name`.
     chain_kind: ChainKind
     chain_register: str = ""  # That holds the frame pointer.
     flags: tuple[str, ...] = ()  # What GCC needs to make code walkable; the first is the essential one.

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from unwind_audit.rules.causes.catalogue import CAUSES, Cause
+from unwind_audit.rules.causes.catalogue import CAUSES, OTHER_TOOLCHAIN, Cause
+from unwind_audit.rules.causes.remedies import OWN_SWITCHES, rules_line, spec_lines
 from unwind_audit.rules.registry import all_rules
 
 
@@ -31,8 +32,14 @@ def _paragraphs(text: str) -> tuple[str, ...]:
 
 
 def _fixes(cause: Cause) -> list[str]:
-    by_label = {"Fix": cause.fix, "For an RPM": cause.rpm_fix, "For a .deb": cause.deb_fix}
-    fixes = [f"{label}: {fix.format(flags='FLAGS')}" for label, fix in by_label.items() if fix]
-    if any("{flags}" in fix for fix in by_label.values()):
+    flags, arches = "FLAGS", "ARCH"
+    by_label = {"Fix": cause.fix.format(flags=flags), "On aarch64": cause.unasked_fix.format(flags=flags)}
+    if cause.variables:
+        by_label["For an RPM"] = spec_lines(cause.variables[0], flags, arches)
+        by_label["For a .deb"] = rules_line(cause.variables, flags, arches)
+    fixes = [f"{label}: {fix}" for label, fix in by_label.items() if fix]
+    if cause is OTHER_TOOLCHAIN:
+        fixes += [f"For {toolchain}: {fix.format(flags=flags)}" for toolchain, fix in OWN_SWITCHES.items()]
+    if cause.variables or "{flags}" in cause.fix:
         fixes.append("In a finding, FLAGS is replaced by the options that the binary's architecture needs.")
     return fixes

@@ -8,7 +8,6 @@ from fnmatch import fnmatchcase
 from unwind_audit.auditor.inputs import triage
 from unwind_audit.auditor.inputs.archives import ar
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref
-from unwind_audit.auditor.scan.code.units import source_map
 from unwind_audit.auditor.scan.members import elf_members
 from unwind_audit.errors import MalformedInput, UsageError
 from unwind_audit.unwind.architecture import machine_name
@@ -111,8 +110,7 @@ def _naming(*places: str) -> Iterator[None]:
 def _inspect_elf(
     elf: Elf, debug: Elf | None, query: Query, path: str, package: str, member: str
 ) -> Inspected:
-    with source_map(debug or elf, None) as sources:
-        judgement = judge(elf, debug, sources.assembly() if sources else ())
+    judgement = judge(elf, debug)
     symbols = read_symbols(elf, debug)
     entries = []
     with DebugSections(debug if debug and debug.section(".debug_line") else elf) as sections:

@@ -6,7 +6,10 @@ The ids are stored in results, so they never change. diagnosis.py chooses among 
 from dataclasses import dataclass
 from inspect import cleandoc
 
+from unwind_audit.rules.causes.remedies import OWN_SWITCHES, flags_for, packaging_lines
 from unwind_audit.rules.facts.package import PackageKind
+from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,24 +20,37 @@ class Cause:
     title: str  # Completes "9 calling functions lack a usable frame pointer: ".
     explanation: str
     fix: str
-    rpm_fix: str = ""  # Said after `fix`, for a package of that kind.
-    deb_fix: str = ""
+    variables: tuple[str, ...] = ()  # That a spec or debian/rules can add the options to.
+    unasked_fix: str = ""  # In place of `fix`, where compilers keep the chain unless they are told not to.
+    repaired_by_rebuild: bool = True
 
-    def fix_for(self, kind: PackageKind, flags: str) -> str:
-        more = {PackageKind.RPM: self.rpm_fix, PackageKind.DEB: self.deb_fix}.get(kind, "")
-        return f"{self.fix} {more}".strip().format(flags=flags)
+    def fix_for(self, arch: Architecture, toolchain: Toolchain, kind: PackageKind = PackageKind.FILE) -> str:
+        flags = flags_for(arch, Toolchain.RUST if "RUSTFLAGS" in self.variables else Toolchain.C)
+        if arch.keeps_unasked and self.unasked_fix:
+            return self.unasked_fix.format(flags=flags)
+        fix = (OWN_SWITCHES.get(toolchain, self.fix) if self is OTHER_TOOLCHAIN else self.fix).format(
+            flags=flags
+        )
+        lines = packaging_lines(kind, self.variables, flags, arch) if self.variables else ""
+        return f"{fix} {lines}".strip()
 
 
 CAUSES: dict[str, Cause] = {}
+_C = ("CFLAGS", "CXXFLAGS")
 
 
-def _cause(id: str, title: str, explanation: str, fix: str, rpm: str = "", deb: str = "") -> Cause:
-    CAUSES[id] = Cause(id, title, cleandoc(explanation), fix, rpm, deb)
+def _cause(
+    id: str,
+    title: str,
+    explanation: str,
+    fix: str,
+    variables: tuple[str, ...] = (),
+    unasked: str = "",
+    rebuild: bool = True,
+) -> Cause:
+    CAUSES[id] = Cause(id, title, cleandoc(explanation), fix, variables, unasked, rebuild)
     return CAUSES[id]
 
-
-_RPM_ADD = "Put this in the spec: `%global optflags %{{optflags}} {flags}`."
-_DEB_ADD = "Put this in debian/rules: `export DEB_CFLAGS_MAINT_APPEND = {flags}`, and the same for CXXFLAGS."
 
 OPTED_OUT = _cause(
     "opted-out",
@@ -47,8 +63,8 @@ OPTED_OUT = _cause(
     distribution's own policy, such as `--policy fedora`.
     """,
     "If the spec has `%undefine _include_frame_pointers` or takes the flag out of `%{{optflags}}`, remove "
-    "that. If not, add `{flags}` to the distribution's macros, or to the spec with "
-    "`%global optflags %{{optflags}} {flags}`.",
+    "that. If not, add `{flags}` to the distribution's macros, or to the spec.",
+    _C,
 )
 
 FLAGS_IGNORED = _cause(
@@ -70,10 +86,21 @@ FLAG_MISSING = _cause(
     """The code shows that the compiler was not given the flag. Only an RPM records which flags the
     distribution offered, so for any other file the audit cannot tell whether the build was never
     asked or did not listen. In a stripped file, assembly can look the same; its debug file tells.
+    On Ubuntu, look for `qa=-framepointer` in DEB_BUILD_MAINT_OPTIONS.
     """,
     "Rebuild with `{flags}` at the end of CFLAGS and CXXFLAGS.",
-    rpm=_RPM_ADD,
-    deb=_DEB_ADD + " Remove any `qa=-framepointer` from DEB_BUILD_MAINT_OPTIONS.",
+    _C,
+)
+
+FLAG_CANCELLED = _cause(
+    "flag-cancelled",
+    "the build passes `-fomit-frame-pointer`",
+    """On aarch64 compilers keep frame records unless they are told not to, so the package's own build
+    passes `-fomit-frame-pointer`. On other architectures, the options that DWARF records show it.
+    Configure scripts tend to put the option after the distribution's flags, and the last one wins.
+    """,
+    "Find `-fomit-frame-pointer` in the build log, and take it out of the configure script, Makefile or "
+    "meson.build that adds it. Adding `{flags}` to CFLAGS does not cure this, since the last option wins.",
 )
 
 ESCAPED_OBJECT = _cause(
@@ -88,6 +115,20 @@ ESCAPED_OBJECT = _cause(
     """,
     "Pass `{flags}` to the part of the build that compiles these functions. If they come from another "
     "package's static library, rebuild that package first.",
+    unasked="Find `-fomit-frame-pointer` in the part of the build that compiles these functions, or in a "
+    "pragma, and take it out: adding to CFLAGS does not cure this. If they come from another package's "
+    "static library, repair that package first.",
+)
+
+LEAF_OMITTED = _cause(
+    "leaf-omitted",
+    "the compiler was allowed to leave frames out of leaves",
+    """The binary keeps its frames at calls, but was compiled with `-momit-leaf-frame-pointer`, which is
+    the default of Clang and rustc on aarch64. A function that makes no call and runs out of registers
+    then takes the frame register too, and the kernel's walk ends in every sample inside it.
+    """,
+    "Rebuild with `{flags}`, and no `-momit-leaf-frame-pointer` after them.",
+    _C,
 )
 
 OVERRIDDEN = _cause(
@@ -111,6 +152,17 @@ ASSEMBLY = _cause(
     """,
     "Set up a frame in the assembly itself, or build the portable C version if there is one. If neither "
     "is worth its cost, waive these functions.",
+    rebuild=False,
+)
+
+TOOLCHAIN = _cause(
+    "toolchain",
+    "the code comes prebuilt with the toolchain",
+    """Start-up files, the compiler's support library and the linker's stubs are linked into every
+    binary as they are. An audit does not count them, but a recording can have samples in them.
+    """,
+    "No option of this package reaches the code. Rebuild the C library and the compiler with `{flags}`.",
+    rebuild=False,
 )
 
 FRAME_POINTER_ONLY = _cause(
@@ -120,8 +172,7 @@ FRAME_POINTER_ONLY = _cause(
     walker follows the back chain at the bottom of each frame, and only `-mbackchain` stores that.
     """,
     "Rebuild with `-mbackchain`. `-fno-omit-frame-pointer` does not help on s390x, and can go.",
-    rpm=_RPM_ADD,
-    deb=_DEB_ADD,
+    _C,
 )
 
 PACKED_STACK = _cause(
@@ -142,8 +193,7 @@ NOT_APCS = _cause(
     make at all.
     """,
     "Rebuild with GCC and `{flags}`.",
-    rpm=_RPM_ADD,
-    deb=_DEB_ADD,
+    _C,
 )
 
 THUMB = _cause(
@@ -154,8 +204,7 @@ THUMB = _cause(
     have to unwind from the tables, as `perf record --call-graph dwarf` does.
     """,
     "Rebuild as Arm code with GCC and `{flags}`, and let no later `-mthumb` cancel that.",
-    rpm=_RPM_ADD,
-    deb=_DEB_ADD,
+    _C,
 )
 
 RUST = _cause(
@@ -167,8 +216,17 @@ RUST = _cause(
     """,
     "Rebuild with `{flags}` in RUSTFLAGS. If only the standard library's functions are left, the "
     "toolchain itself was built without it.",
-    rpm="`%cargo_build` passes `%{{build_rustflags}}`; for plain `cargo build`, export RUSTFLAGS.",
-    deb="Put this in debian/rules: `export RUSTFLAGS += {flags}`.",
+    ("RUSTFLAGS",),
+)
+
+FORTRAN = _cause(
+    "fortran",
+    "gfortran was not given the flag",
+    """The binary holds Fortran. gfortran takes GCC's options, but builds hand them to it in FFLAGS and
+    FCFLAGS, so adding to CFLAGS repairs only the C that is linked with it.
+    """,
+    "Rebuild with `{flags}` at the end of FFLAGS and FCFLAGS, and of CFLAGS and CXXFLAGS if it has C too.",
+    ("FFLAGS", "FCFLAGS", *_C),
 )
 
 GO = _cause(
@@ -178,6 +236,17 @@ GO = _cause(
     not, and it has no option for it. Go's own profiler is not affected.
     """,
     "No build option repairs this. Profile the program with Go's pprof, and waive the finding.",
+    rebuild=False,
+)
+
+GO_RUNTIME = _cause(
+    "go-runtime",
+    "the code is assembly of Go's runtime",
+    """Some routines of Go's runtime and its internal packages are written by hand and use the frame
+    register for data. They come with the Go toolchain, and are in every program that it builds.
+    """,
+    "No build option repairs this. If these routines are hot, profile the program with Go's pprof.",
+    rebuild=False,
 )
 
 CGO = _cause(
@@ -187,17 +256,18 @@ CGO = _cause(
     its own.
     """,
     "Rebuild with `{flags}` in CGO_CFLAGS and CGO_CXXFLAGS, and rebuild any static library that it links.",
+    ("CGO_CFLAGS", "CGO_CXXFLAGS"),
 )
 
 OTHER_TOOLCHAIN = _cause(
     "other-toolchain",
     "the code comes from a compiler that does not take the distribution's flags",
-    """The debug information or the symbols show a compiler other than GCC, Clang, rustc and Go, such as
-    OCaml's, GHC or Free Pascal. Some of these have a switch of their own, and some use the register
-    for their own ends.
+    """The file bears the marks of a compiler that CFLAGS do not reach: OCaml's, GHC, Free Pascal, LDC or
+    GDC, or any other that its debug information names. Some of these have a switch of their own, and
+    some use the register for their own ends. The finding says which.
     """,
-    "Use that compiler's own switch for frame pointers if it has one (OCaml is configured with "
-    "`--enable-frame-pointers`); if not, waive the finding.",
+    "Use that compiler's own switch for frame pointers if it has one; if not, waive the finding.",
+    rebuild=False,
 )
 
 UNDETERMINED = _cause(
@@ -210,4 +280,7 @@ UNDETERMINED = _cause(
     """,
     "Audit again with the debug file among the inputs, or run `unwind-audit inspect` on the file, to see "
     "what the functions are. Compiled ones need `{flags}`; assembly has to set up its own frames.",
+    unasked="Audit again with the debug file among the inputs, or run `unwind-audit inspect` on the file, "
+    "to see what the functions are. For compiled ones, take `-fomit-frame-pointer` out of the build; "
+    "assembly has to set up its own frames.",
 )

@@ -53,7 +53,7 @@ def assembly_violation(binary: JoinedBinary, arch: Architecture) -> Violation:
             counted(functions.count, "calling function") + naming(functions),
             catalogue.ASSEMBLY,
         ),
-        catalogue.ASSEMBLY.fix_for(binary.package.kind, ""),
+        catalogue.ASSEMBLY.fix_for(arch, code.toolchain),
         cause=catalogue.ASSEMBLY.id,
         evidence=tuple(places(functions)),
         functions=functions.labels,

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from unwind_audit.rules.causes import catalogue
 from unwind_audit.rules.causes.catalogue import Cause
+from unwind_audit.rules.causes.functions import BY_QUIRK, toolchain_cause
 from unwind_audit.rules.causes.producers import (
     Setting,
     by_setting,
@@ -19,16 +20,9 @@ from unwind_audit.rules.facts.code import FaultySource
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import BinaryKind
 from unwind_audit.text import counted
-from unwind_audit.unwind.architecture import Architecture, ChainKind, named
+from unwind_audit.unwind.architecture import Architecture, named
 from unwind_audit.unwind.verdicts.chain import Thresholds
-from unwind_audit.unwind.verdicts.function import Quirk
 
-_BY_QUIRK = {
-    Quirk.FRAME_POINTER_ONLY: catalogue.FRAME_POINTER_ONLY,
-    Quirk.PACKED_STACK: catalogue.PACKED_STACK,
-    Quirk.NOT_APCS: catalogue.NOT_APCS,
-    Quirk.THUMB: catalogue.THUMB,
-}
 _OF_A_PART = (
     catalogue.ESCAPED_OBJECT,
     catalogue.OVERRIDDEN,
@@ -36,10 +30,6 @@ _OF_A_PART = (
     catalogue.UNDETERMINED,
     catalogue.CGO,
 )
-_RUST_FLAGS = {
-    ChainKind.FRAME_POINTER: "-C force-frame-pointers=yes",
-    ChainKind.BACKCHAIN: "-C target-feature=+backchain",
-}
 
 _MIXED_PERCENT = 25  # Of callers that keep.
 _FLAGGED_UNITS_PERCENT = 10
@@ -64,10 +54,7 @@ class Diagnosis:
         self.names_matter = self.of_a_part or (tally.keeps > tally.lacking and self.cause is not catalogue.GO)
 
     def fix(self) -> str:
-        flags = (
-            _RUST_FLAGS[self._arch.chain_kind] if self.cause is catalogue.RUST else " ".join(self._arch.flags)
-        )
-        return self.cause.fix_for(self._binary.package.kind, flags or "the distribution's flags")
+        return self.cause.fix_for(self._arch, self._code.toolchain, self._binary.package.kind)
 
     def evidence(self) -> Iterator[str]:
         tally = self._code.tally
@@ -118,8 +105,8 @@ class Diagnosis:
             return catalogue.CGO if self._arch.go_keeps and code.lacking_in_table else self._go()
         if foreign := self._foreign():
             return foreign
-        if code.quirk in _BY_QUIRK:
-            return _BY_QUIRK[code.quirk]
+        if code.quirk in BY_QUIRK:
+            return BY_QUIRK[code.quirk]
         if not self._flag:  # The ABI demands the chain, so no compiler leaves it out.
             return (
                 catalogue.UNDETERMINED
@@ -141,7 +128,7 @@ class Diagnosis:
             return catalogue.RUST
         if producer and producer.compiler and not producer.compiler.startswith("GNU AS "):
             return catalogue.OTHER_TOOLCHAIN if producer.is_foreign else None
-        return {"": None, "rust": catalogue.RUST}.get(self._code.toolchain, catalogue.OTHER_TOOLCHAIN)
+        return toolchain_cause(self._code.toolchain, self._arch)
 
     def _main_culprit(self) -> FaultySource | None:
         """The worst of those whose producer made most of the functions at fault, if DWARF describes them."""

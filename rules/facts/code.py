@@ -9,6 +9,7 @@ from enum import StrEnum
 
 from unwind_audit.unwind.verdicts.chain import Tally
 from unwind_audit.unwind.verdicts.function import Origin, Quirk, Verdict
+from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,9 +96,9 @@ class CodeFacts:
     table_size: int = 0  # Of the unwind tables that are loaded with the code.
     covered_percent: float | None = None  # Of the code, by those tables; None if none needs them.
     reason: str = ""  # Why the chain is `unknown` or `not-applicable`.
-    toolchain: str = ""  # `go`, `rust`, `ocaml` or `ghc`; empty for any other.
+    toolchain: Toolchain = Toolchain.C  # That made most of the code.
     lacking: Offenders = Offenders()  # Compiled functions that skip or break.
-    assembly: Offenders = Offenders()  # Known assembly that skips or breaks.
+    assembly: Offenders = Offenders()  # Known assembly that skips or breaks, or takes the frame register.
     gaps: Offenders = Offenders()  # Functions without a table entry, other than the toolchain's.
     lacking_in_table: int = 0  # How many of `lacking` have a table entry.
     quirk: Quirk = Quirk.NONE  # What most of `lacking` have instead of a frame that can be followed.
@@ -109,3 +110,4 @@ class CodeFacts:
     sframe_version: int | None = None  # 0 for a section that is not SFrame at all.
     saw_debug_file: bool = False
     units: UnitFacts | None = None  # Of an archive's members, or of that debug file read with its dwz file.
+    leaves: Offenders = Offenders()  # Compiled leaves that take the frame register.

@@ -10,9 +10,10 @@ import atheris
 
 with atheris.instrument_imports(include=["unwind_audit"]):
     from unwind_audit.auditor.scan.code.tables import sframe_version, table_header
-    from unwind_audit.auditor.scan.code.units import source_map, unit_facts
+    from unwind_audit.auditor.scan.code.units import unit_facts
     from unwind_audit.errors import Error
     from unwind_audit.unwind.elf.blob import BytesBlob
+    from unwind_audit.unwind.elf.dwarf.sources import source_map
     from unwind_audit.unwind.elf.file import Elf
 
 

@@ -14,11 +14,11 @@ from unwind_audit.unwind.tables.cfi import FrameTable, debug_frame, eh_frame
 from unwind_audit.unwind.tables.ehabi import ExceptionIndex, exidx
 from unwind_audit.unwind.verdicts.carver import UNCLAIMED, Carver
 from unwind_audit.unwind.verdicts.classifier import FunctionClassifier
+from unwind_audit.unwind.verdicts.crt import CRT_SECTIONS, STUB_SECTIONS, CrtCode, is_toolchain_name
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.holes import Holes
 from unwind_audit.unwind.verdicts.image import MAX_FUNCTION_SIZE, Image, Region
 from unwind_audit.unwind.verdicts.isa import Isa
-from unwind_audit.unwind.verdicts.toolchain import CRT_SECTIONS, STUB_SECTIONS, CrtCode, is_toolchain_name
 from unwind_audit.unwind.verdicts.tracker import ALL_CALLS
 
 _SHT_ARM_EXIDX: Final = 0x70000001

@@ -15,18 +15,20 @@ class Verdict(StrEnum):
 
 class Origin(StrEnum):
     COMPILED = "compiled"  # The packager's flags decide, as far as we can tell.
+    UNDETERMINED = "undetermined"  # It may be assembly; DWARF would tell. The gate counts it as compiled.
     ASSEMBLY = "assembly"  # Known to be written by hand.
     TOOLCHAIN = "toolchain"  # crt code, stubs, Go's runtime.
 
 
 class Quirk(StrEnum):
-    """A frame that was asked for but that the kernel cannot follow."""
+    """What a function has in place of a frame that the kernel can follow."""
 
     NONE = ""
     FRAME_POINTER_ONLY = "frame-pointer-only"  # s390x: r11 is set up, the back chain is not.
     PACKED_STACK = "packed-stack"  # s390x: the back chain is at 152(%r15).
     NOT_APCS = "not-apcs"  # Arm: a frame record of another layout.
     THUMB = "thumb"
+    TAKES_REGISTER = "takes-frame-register"  # A leaf reuses it, or makes a frame without a back chain.
 
 
 class Function:
@@ -54,3 +56,17 @@ class Function:
     def lacks(self) -> bool:
         """It makes a call without a record or back chain in place."""
         return self.verdict is Verdict.SKIPS or self.verdict is Verdict.BREAKS
+
+    @property
+    def takes_register(self) -> bool:
+        """It is a leaf, and the kernel's walk ends in the samples that are taken inside it."""
+        return self.quirk is Quirk.TAKES_REGISTER
+
+    @property
+    def at_fault(self) -> bool:
+        return self.lacks or self.takes_register
+
+    @property
+    def is_counted(self) -> bool:
+        """Towards its binary's chain: it is not known to be beyond the packager's flags."""
+        return self.origin is Origin.COMPILED or self.origin is Origin.UNDETERMINED

@@ -4,19 +4,20 @@
 
 import gc
 from bisect import bisect_right
-from collections.abc import Sequence
 from typing import Final
 
 from unwind_audit.unwind import architecture
 from unwind_audit.unwind.architecture import ChainKind
+from unwind_audit.unwind.elf.dwarf.sources import SourceMap, source_map
 from unwind_audit.unwind.elf.file import Elf
+from unwind_audit.unwind.verdicts.call_states import CallStates
 from unwind_audit.unwind.verdicts.carver import UNCLAIMED
 from unwind_audit.unwind.verdicts.chain import Chain, Tally, Thresholds, chain_of
 from unwind_audit.unwind.verdicts.finder import Finder
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.image import Image
 from unwind_audit.unwind.verdicts.isa import Isa
-from unwind_audit.unwind.verdicts.toolchain import is_rust
+from unwind_audit.unwind.verdicts.toolchain import Toolchain, toolchains_of
 
 _SCRAP: Final = 16  # Bytes. Assembly leaves as much outside its CFI on purpose, as glibc's clone does.
 
@@ -28,13 +29,18 @@ class Judgement:
         self.functions = functions  # In address order. They do not overlap.
         self.isa = isa
         self.tally = Tally()
-        self.toolchain = ""  # Or "go", or "rust".
+        self.toolchains: tuple[Toolchain, ...] = (Toolchain.C,)  # The main one first.
         self.reason = ""  # Why the chain is `unknown` or `not-applicable`.
         self.code_size = 0
         self.covered_bytes = 0  # By .eh_frame or .ARM.exidx.
         self.go_size = 0  # By .gopclntab.
         self.gaps: list[Function] = []  # Functions that none of these tables describes.
         self._starts: list[int] = []
+        self._call_states: CallStates | None = None
+
+    @property
+    def toolchain(self) -> Toolchain:
+        return self.toolchains[0]
 
     def function_at(self, vaddr: int) -> Function | None:
         if not self._starts:
@@ -42,14 +48,29 @@ class Judgement:
         index = bisect_right(self._starts, vaddr) - 1
         return self.functions[index] if index >= 0 and vaddr < self.functions[index].end else None
 
+    def verdict_at(self, vaddr: int, is_pc: bool) -> Verdict:
+        """Of the one call that returns to `vaddr`; for a pc, of a call that was made from there."""
+        function = self.function_at(vaddr if is_pc else vaddr - 1)
+        if function is None or self.isa is None:
+            return Verdict.UNKNOWN
+        if self._call_states is None:
+            self._call_states = CallStates(self.isa)
+        return self._call_states.verdict_at(function, vaddr, is_pc)
 
-def judge(elf: Elf, debug: Elf | None = None, assembly: Sequence[tuple[int, int]] = ()) -> Judgement:
-    """`assembly` holds the (start, end) addresses of code that is known to be written by hand."""
+
+def judge(elf: Elf, debug: Elf | None = None) -> Judgement:
+    """`debug` is the file's separate debug file."""
+    with source_map(debug or elf, None) as sources:
+        return judge_with(elf, debug, sources)
+
+
+def judge_with(elf: Elf, debug: Elf | None, sources: SourceMap | None) -> Judgement:
+    """For a caller that has the DWARF open already."""
     arch = architecture.of_elf(elf)
     module = architecture.ability(arch, "code") if arch is not None else None
     image = Image(elf)
     isa: Isa | None = module.isa(image) if module is not None else None
-    finder = Finder(image, isa, debug, assembly)
+    finder = Finder(image, isa, debug, sources.assembly() if sources is not None else [])
     collecting = gc.isenabled()
     gc.disable()  # Nothing here is cyclic, and passes over so many new objects would add a tenth to the time.
     try:
@@ -58,10 +79,10 @@ def judge(elf: Elf, debug: Elf | None = None, assembly: Sequence[tuple[int, int]
         if collecting:
             gc.enable()
     judgement = Judgement(finder.functions, isa)
-    judgement.toolchain = "go" if finder.is_go else "rust" if is_rust(elf, debug) else ""
+    judgement.toolchains = (Toolchain.GO,) if finder.is_go else toolchains_of(elf, debug)
     _measure(judgement)
     has_walker = arch is None or arch.chain_kind is not ChainKind.NONE
-    main_crate_lacks = judgement.toolchain == "rust" and _main_crate_lacks(
+    main_crate_lacks = judgement.toolchain is Toolchain.RUST and _main_crate_lacks(
         finder.functions, finder.startup.last
     )
     judgement.tally = _tally(judgement, has_walker, main_crate_lacks)
@@ -99,7 +120,7 @@ def _tally(judgement: Judgement, has_walker: bool, main_crate_lacks: bool) -> Ta
     keeps = skips = breaks = leaf = unknown = unjudged_size = run = longest_run = 0
     for function in judgement.functions:
         verdict = function.verdict
-        if function.origin is not Origin.COMPILED:
+        if not function.is_counted:
             continue
         if verdict is Verdict.LEAF:
             leaf += 1

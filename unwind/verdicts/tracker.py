@@ -67,9 +67,10 @@ class Track:
         self.end = end
         self.depth = depth
         self.entries: set[int] | None = None  # Where other functions are known to begin.
-        self.trails: dict[tuple[int, int], Trail | None] | None = (
-            None  # By call site and call state, if wanted.
-        )
+        # If wanted: the paths by call site and call state; the worst call state before each instruction,
+        # and again at the last byte of each call.
+        self.trails: dict[tuple[int, int], Trail | None] | None = None
+        self.states: dict[int, int] | None = None
 
         self.call_state = NO_CALL
         self.call_site = 0
@@ -174,6 +175,8 @@ class Track:
                 return
             if self.trails is not None:
                 machine.trail = Trail(vaddr, machine.trail)
+            if self.states is not None:
+                self.states[vaddr] = max(self.states.get(vaddr, NO_CALL), isa.call_state(machine))
             machine.flow = NEXT
             size = isa.step(machine, code, vaddr - base, vaddr)
             if not seen:
@@ -261,6 +264,8 @@ class Track:
         self.entered = self.entered and (call_state == KEEPS or isa.is_entered(machine))
         if self.trails is not None:
             self.trails[vaddr, call_state] = machine.trail
+        if self.states is not None:
+            self.states[vaddr + size - 1] = self.states[vaddr]
         if call_state > self.call_state:
             self.call_state = call_state
             self.call_site = vaddr

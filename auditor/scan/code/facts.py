@@ -9,23 +9,19 @@ from typing import NamedTuple
 from unwind_audit.auditor.scan.code import tables
 from unwind_audit.auditor.scan.code.faults import Faults
 from unwind_audit.auditor.scan.code.names import Namer
-from unwind_audit.auditor.scan.code.units import source_map, unit_facts
+from unwind_audit.auditor.scan.code.units import unit_facts
 from unwind_audit.rules.causes.wording import NAMES_IN_A_MESSAGE
 from unwind_audit.rules.facts.code import CodeFacts, FaultySource, Offenders
+from unwind_audit.unwind.elf.dwarf.sources import source_map
 from unwind_audit.unwind.elf.file import ET_EXEC, PT_DYNAMIC, Elf
 from unwind_audit.unwind.verdicts.chain import Chain, Tally, Thresholds, chain_of
 from unwind_audit.unwind.verdicts.function import Origin, Quirk
-from unwind_audit.unwind.verdicts.judge import Judgement, judge
+from unwind_audit.unwind.verdicts.judge import Judgement, judge, judge_with
+from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 OFFENDERS_KEPT = 40
 CULPRITS_KEPT = 12
 
-_TOOLCHAIN_MARKS = (
-    ("ocaml", ".dynstr", b"\0caml_program\0"),
-    ("ghc", ".dynstr", b"libHSbase"),
-    ("ghc", ".comment", b"GHC "),
-)
-_MARK_WINDOW = 8 << 20
 _C_IN_GO_PERCENT = 5  # Go's own linker drops the tables of the little C that its standard library has.
 
 
@@ -44,7 +40,7 @@ class _Room(NamedTuple):
 def code_facts(elf: Elf, debug: Elf | None = None, dwz: Elf | None = None) -> CodeFacts:
     """`debug` is the binary's debug file, and `dwz` the file in which that keeps shared DWARF."""
     with source_map(debug or elf, dwz) as sources:
-        judgement = judge(elf, debug, sources.assembly() if sources else ())
+        judgement = judge_with(elf, debug, sources)
         namer = Namer(elf, debug, sources)
         facts = _facts(elf, judgement, namer, _room_for(judgement, namer))
     return replace(
@@ -87,7 +83,7 @@ def _facts(elf: Elf, judgement: Judgement, namer: Namer, room: _Room) -> CodeFac
         table_size=tables.table_size(elf),
         covered_percent=_covered_percent(judgement),
         reason=judgement.reason,
-        toolchain=judgement.toolchain or (_other_toolchain(elf) if lacking else ""),
+        toolchain=judgement.toolchain,
         lacking=namer.offenders(lacking, room.lacking),
         assembly=namer.offenders(faults.assembly, room.assembly),
         gaps=namer.offenders(judgement.gaps, room.gaps),
@@ -97,14 +93,6 @@ def _facts(elf: Elf, judgement: Judgement, namer: Namer, room: _Room) -> CodeFac
         culprit_count=len(culprits),
         sframe_version=tables.sframe_version(elf),
     )
-
-
-def _other_toolchain(elf: Elf) -> str:
-    for toolchain, name, mark in _TOOLCHAIN_MARKS:
-        section = elf.section(name)
-        if section and mark in elf.blob.read(section.offset, min(section.size, _MARK_WINDOW)):
-            return toolchain
-    return ""
 
 
 def _covered_percent(judgement: Judgement) -> float | None:
@@ -165,7 +153,7 @@ def _sum(parts: Sequence[CodeFacts]) -> CodeFacts:
         table_size=total(lambda part: part.table_size),
         covered_percent=mean(lambda part: part.covered_percent or 0) if code_size else None,
         reason="" if judged else _unjudged(parts),
-        toolchain=next((part.toolchain for part in parts if part.toolchain), ""),
+        toolchain=next((part.toolchain for part in parts if part.toolchain), Toolchain.C),
         lacking=joined(lambda part: part.lacking),
         assembly=joined(lambda part: part.assembly),
         gaps=joined(lambda part: part.gaps),

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from unwind_audit.auditor.scan.code.faults import total_size
-from unwind_audit.auditor.scan.code.units import SourceMap, source_name
+from unwind_audit.auditor.scan.code.units import source_name
 from unwind_audit.rules.causes.producers import shortened
 from unwind_audit.rules.facts.code import FaultySource, Offender, Offenders
+from unwind_audit.unwind.elf.dwarf.sources import SourceMap
 from unwind_audit.unwind.elf.dwarf.units import Unit
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.elf.symbols import Symbols, demangled, read_symbols

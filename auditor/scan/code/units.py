@@ -2,20 +2,17 @@
 
 import posixpath
 import re
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from collections.abc import Iterable
 from itertools import islice
-from operator import itemgetter
 
 from unwind_audit.auditor.inputs.triage import is_dwz_file
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.rules.causes.producers import parse_producer, shortened
 from unwind_audit.rules.facts.code import UnitFacts, UnitGroup
 from unwind_audit.unwind.elf.dwarf.sections import DebugSections
-from unwind_audit.unwind.elf.dwarf.units import Dwarf, Range, Unit, shared_producers
+from unwind_audit.unwind.elf.dwarf.sources import opened_dwarf
+from unwind_audit.unwind.elf.dwarf.units import Unit, shared_producers
 from unwind_audit.unwind.elf.file import ET_REL, Elf
 
 MAX_UNIT_GROUPS = 20_000  # Different compilers and options in one file.
@@ -41,7 +38,7 @@ def unit_facts(elf: Elf, dwz: Elf | None = None) -> UnitFacts | None:
         return None
     if elf.type == ET_REL:  # A kernel module's debug file, say. Its strings are not yet relocated.
         return UnitFacts()
-    with _opened(elf, dwz) as dwarf:
+    with opened_dwarf(elf, dwz) as dwarf:
         units = dwarf.units
         toolchain_only = bool(units) and all(map(_is_toolchain, units))
         return UnitFacts(len(units), _groups(units), toolchain_only=toolchain_only)
@@ -63,41 +60,6 @@ def member_unit_facts(members: Iterable[tuple[str, Elf]]) -> UnitFacts | None:
 
 def source_name(unit: Unit) -> str:
     return _NOT_THE_NAME.sub("", posixpath.normpath(unit.name)) if unit.name else ""
-
-
-class SourceMap:
-    """Finds the compile unit of an address."""
-
-    def __init__(self, dwarf: Dwarf) -> None:
-        self._dwarf = dwarf
-
-    def assembly(self) -> list[Range]:
-        return [each for unit in self._dwarf.units if unit.is_assembly for each in self._dwarf.ranges(unit)]
-
-    def unit_at(self, vaddr: int) -> Unit | None:
-        index = bisect_right(self._ranges, vaddr, key=itemgetter(0)) - 1
-        return self._ranges[index][2] if index >= 0 and vaddr < self._ranges[index][1] else None
-
-    @cached_property
-    def _ranges(self) -> list[tuple[int, int, Unit]]:
-        return sorted(self._dwarf.code_ranges(), key=itemgetter(0, 1))
-
-
-@contextmanager
-def source_map(elf: Elf, dwz: Elf | None) -> Iterator[SourceMap | None]:
-    """None for a file without DWARF."""
-    if elf.type == ET_REL or not elf.section(".debug_info"):
-        yield None
-        return
-    with _opened(elf, dwz) as dwarf:
-        yield SourceMap(dwarf)
-
-
-@contextmanager
-def _opened(elf: Elf, dwz: Elf | None) -> Iterator[Dwarf]:
-    with ExitStack() as stack:
-        shared = stack.enter_context(DebugSections(dwz)) if dwz else None
-        yield Dwarf(stack.enter_context(DebugSections(elf)), shared)
 
 
 def _groups(units: list[Unit]) -> tuple[UnitGroup, ...]:

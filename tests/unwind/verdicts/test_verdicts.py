@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from support.dwarfwriter import ASSEMBLY, Unit, dwarf
 from support.elfwriter import TEXT, Function, Section, keeping, lacking, load, program
 from unwind_audit.unwind.verdicts.judge import judge
 
@@ -78,7 +79,8 @@ def test_code_that_breaks_what_its_cfi_promises_is_assembly():
 
 def test_known_assembly_is_read_to_its_end_and_not_counted():
     long = Function("f", "55 4889e5 ffd0" + "90" * 200 + "31ed ffd0 5d c3", RECORD)
-    judgement = judge(load(program("x86_64", [long, keeping("x86_64")])), assembly=[(TEXT, TEXT + 16)])
+    sections = dwarf(Unit("f.S", "GNU AS 2.40", language=ASSEMBLY))
+    judgement = judge(load(program("x86_64", [long, keeping("x86_64")], sections=sections)))
     assert (judgement.functions[0].verdict, judgement.functions[0].origin) == ("breaks", "assembly")
     assert (judgement.tally.keeps, judgement.tally.lacking) == (1, 0)
 

@@ -9,6 +9,7 @@ ARCHITECTURES = (
         machine=183,
         word_size=8,
         aliases=("arm64",),
+        deb_name="arm64",
         chain_kind=ChainKind.FRAME_POINTER,
         chain_register="x29",
         flags=("-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer"),

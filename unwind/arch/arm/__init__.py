@@ -12,6 +12,8 @@ ARCHITECTURES = (
             *("armhf", "armel", "armhfp", "armv7", "armv7l", "armv7hl", "armv7hnl"),
             *("armv6l", "armv6hl", "armv5tel", "armv8l"),
         ),
+        rpm_name="%{arm}",
+        deb_name="armhf armel",
         chain_kind=ChainKind.FRAME_POINTER,
         chain_register="r11",
         flags=("-mapcs-frame", "-marm", "-fno-omit-frame-pointer"),

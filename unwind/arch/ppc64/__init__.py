@@ -20,6 +20,7 @@ _LITTLE = replace(
     name="ppc64le",
     big_endian=False,
     aliases=("ppc64el", "powerpc64le"),
+    deb_name="ppc64el",
     loader="ld64.so.2",
     kernel=replace(_BIG.kernel, config=("PPC64", "CPU_LITTLE_ENDIAN")),
 )
