@@ -57,6 +57,7 @@ class Ref:
     revision: str = ""  # For a URL without a checksum: what the server says changes with the file.
     built_by: int = 0  # If the package was built after this time, it is not the one that was named.
     inputs: tuple[int, ...] = ()  # Those that gave it, as indices into `Listing.named`.
+    listed_in: "Ref | None" = None  # The primary metadata of its repository, which has its dependencies.
 
     @property
     def shown(self) -> str:
@@ -71,6 +72,7 @@ class Selection:
     arches: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()  # Globs, of the package's or its source package's name.
     all_builds: bool = False
+    debug_repositories: bool = True  # Whether `fedora:` stands for those too.
 
     def wants_arch(self, arch: str) -> bool:
         return not self.arches or canonical_arch(arch) in map(canonical_arch, self.arches)

@@ -42,6 +42,7 @@ def list_fedora(location: str, selection: Selection) -> Listing:
     )
     if updates:
         names += [f"updates-released-f{release}", f"updates-released-debug-f{release}"]
+    names = [name for name in names if selection.debug_repositories or "debug" not in name]
     server = (os.environ.get(FEDORA_VARIABLE) or FEDORA_MIRRORS).rstrip("/")
     listing = Listing()
     offered: list[Ref] = []

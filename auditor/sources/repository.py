@@ -90,14 +90,14 @@ def _primary_in(repomd: Iterable[Piece], repository: Repository) -> Ref:
 
 def _read_primary(repository: Repository, primary: Ref) -> list[Ref]:
     with open_ref(primary) as file:
-        return parse_primary(decompressed(Stream(chunks_of(file)), "it").rest(), repository)
+        return parse_primary(decompressed(Stream(chunks_of(file)), "it").rest(), repository, primary)
 
 
-def parse_primary(xml: Iterable[Piece], repository: Repository) -> list[Ref]:
+def parse_primary(xml: Iterable[Piece], repository: Repository, primary: Ref | None = None) -> list[Ref]:
     listed = []
     characters = 0
     for record in records(xml, "metadata", "package", _PACKAGE_FIELDS):
-        ref = _package(record, repository)
+        ref = _package(record, repository, primary)
         listed.append((_number(record.first("time").attributes.get("build", "")), ref))
         texts = (ref.location, *ref.mirrors, ref.checksum, ref.name, ref.arch, ref.version, ref.build)
         characters += sum(map(len, texts))
@@ -106,7 +106,7 @@ def parse_primary(xml: Iterable[Piece], repository: Repository) -> list[Ref]:
     return [ref for _, ref in sorted(listed, key=lambda entry: (entry[0], entry[1].location))]
 
 
-def _package(record: Record, repository: Repository) -> Ref:
+def _package(record: Record, repository: Repository, primary: Ref | None) -> Ref:
     location, *mirrors = _locate(record, repository)
     name, build = record.first("name").text, record.first("sourcerpm").text
     version = record.first("version").attributes
@@ -124,6 +124,7 @@ def _package(record: Record, repository: Repository) -> Ref:
         version=f"{epoch}{version.get('ver', '')}-{version.get('rel', '')}",
         source=build.rsplit("-", 2)[0] or name,
         build=build,
+        listed_in=primary,
     )
 
 
