@@ -4,7 +4,7 @@ Not cattrs: every small audit reads its illustrations, and that took 0.06 s of i
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from types import UnionType
@@ -79,7 +79,7 @@ def _reader(kind: Any) -> Reader:
     origin, arguments = get_origin(kind), get_args(kind)
     if is_dataclass(kind):
         return _object_reader(kind)
-    if origin is tuple:
+    if origin in (tuple, Sequence):
         return _list_reader(_reader(arguments[0]))
     if origin in (Union, UnionType):  # Always `X | None`.
         read = _reader(arguments[0])

@@ -4,6 +4,7 @@ Saved results must open in every later release. Add fields only with a default; 
 a new SCHEMA_VERSION and a migration.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -31,6 +32,7 @@ class Gate:
     description: str = ""
     fail_on: Literal["error", "warning", "never"] = "error"
     baseline: str | None = None
+    warnings: tuple[str, ...] = ()  # Settings of the policy that have no effect as they are written.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,7 +61,6 @@ class Binary:
     covered_percent: float | None = None  # Of the code, by unwind tables.
     code_size: int = 0
     table_size: int = 0
-    assembly: int = 0  # Functions in assembly that break the chain. `functions` leaves them out.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -110,6 +111,7 @@ class Waiver:
     bug: str | None = None
     expires: str | None = None
     findings: int = 0  # How many it matches.
+    source: str | None = None  # The source package, where it names one.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -136,7 +138,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Problem:
-    """An input that could not be read. One is enough to make the result incomplete."""
+    """An input that could not be read, or a name that selects nothing. One makes the result incomplete."""
 
     input: str
     message: str
@@ -199,7 +201,7 @@ class LibraryReach:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reach:
     programs_checked: int = 0
-    programs: tuple[ProgramReach, ...] = ()
+    programs: Sequence[ProgramReach] = ()
     libraries: tuple[LibraryReach, ...] = ()  # Most programs first.
 
 
@@ -231,8 +233,8 @@ class Result:
     complete: bool
     run: Run = Run()
     gate: Gate = Gate()
-    packages: tuple[Package, ...] = ()
-    findings: tuple[Finding, ...] = ()
+    packages: Sequence[Package] = ()
+    findings: Sequence[Finding] = ()
     problems: tuple[Problem, ...] = ()
     recordings: tuple[Recording, ...] = ()
     illustrations: tuple[Recording, ...] = ()  # Bundled recordings of other programs than those audited.
