@@ -66,7 +66,7 @@ def describe(
 
 def frame_name(site: Site) -> str:
     if site.module is None:
-        return "[generated code]" if site.is_generated else "[unknown]"
+        return site.name or ("[generated code]" if site.is_generated else "[unknown]")
     if name := site.name:
         return demangled(name)
     if site.is_stub:

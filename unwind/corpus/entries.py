@@ -40,6 +40,7 @@ class InfoEntry:
     big_endian: bool = False
     lost_records: int = 0
     defects: tuple[str, ...] = ()
+    events: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,15 @@ class LabelEntry:
     vaddr: int
     name: str = ""
     is_startup: bool = False
+
+
+@dataclass(frozen=True)
+class NameEntry:
+    """Of generated code, or of the kernel's."""
+
+    pid: int
+    address: int
+    name: str
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ class RecordKind(IntEnum):
     FORGET = 7
     SAMPLE = 8
     END = 9
+    EVENT = 10
+    NAME = 11
 
 
 def damaged(what: str) -> MalformedInput:

@@ -13,13 +13,14 @@ from unwind_audit.unwind.corpus.entries import (
     InfoEntry,
     LabelEntry,
     ModuleEntry,
+    NameEntry,
     PlaceEntry,
     SpaceEntry,
     decode,
     place_kind,
 )
 from unwind_audit.unwind.corpus.format import RecordKind, damaged, read_records
-from unwind_audit.unwind.corpus.samples import decode_sample
+from unwind_audit.unwind.corpus.samples import decode_event, decode_sample
 from unwind_audit.unwind.perf.recording import RecordingInfo
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
 from unwind_audit.unwind.verdicts.chain import Chain
@@ -95,6 +96,7 @@ class Corpus:
         self._by_file: dict[MappedFile, PackedModule] = {}
         self._modules: list[PackedModule] = []
         self._spaces: dict[int, AddressSpace] = {}
+        self._names: dict[tuple[int, int], str] = {}
         self._held = 0
         self._held_by_spaces = 0
         records = read_records(file)
@@ -108,13 +110,21 @@ class Corpus:
         """The module, once a sample that needs it has been read."""
         return self._by_file.get(MappedFile(mapping.path, mapping.build_id))
 
+    def name_code(self, pid: int, address: int) -> str:
+        return self._names.get((pid, address), "")
+
     def samples(self) -> Iterator[Sample]:
         records, self._unread = self._unread or self._from_start(), None
         self._modules, self._spaces = [], {}
         self._held = self._held_by_spaces = 0
+        event = ("", 1)
         for kind, payload in records:
             if kind == RecordKind.SAMPLE:
-                yield decode_sample(payload, self._space_of)
+                sample = decode_sample(payload, self._space_of)
+                sample.event, sample.period = event
+                yield sample
+            elif kind == RecordKind.EVENT:
+                event = decode_event(payload)
             else:
                 self._take(kind, payload)
 
@@ -143,6 +153,9 @@ class Corpus:
         elif kind == RecordKind.LABEL:
             label = decode(payload, LabelEntry)
             self._module(label.module).labels[label.vaddr] = label
+        elif kind == RecordKind.NAME:
+            named_code = decode(payload, NameEntry)
+            self._names[named_code.pid, named_code.address] = named_code.name
         elif kind == RecordKind.PLACE:
             place = decode(payload, PlaceEntry)
             self._module(place.module).places[place.vaddr, place.kind] = place.restore()
@@ -157,11 +170,8 @@ class Corpus:
     def _take_info(self, entry: InfoEntry) -> None:
         info = self.info
         info.machine, info.kernel_release, info.command = entry.machine, entry.kernel_release, entry.command
-        info.big_endian, info.lost_records, info.defects = (
-            entry.big_endian,
-            entry.lost_records,
-            list(entry.defects),
-        )
+        info.big_endian, info.lost_records = entry.big_endian, entry.lost_records
+        info.defects, info.events = list(entry.defects), list(entry.events)
 
     def _take_space(self, entry: SpaceEntry) -> None:
         space = self._spaces.get(entry.pid) or AddressSpace([])

@@ -1,9 +1,10 @@
-"""The sample record of a corpus."""
+"""The records of a corpus that are binary: a sample, and the event of the samples that follow."""
 
 import struct
 from collections.abc import Callable
 from typing import Final
 
+from unwind_audit.text import decode_name
 from unwind_audit.unwind.architecture import architectures
 from unwind_audit.unwind.corpus.format import damaged
 from unwind_audit.unwind.perf.sample import AddressSpace, Sample
@@ -11,6 +12,7 @@ from unwind_audit.unwind.perf.sample import AddressSpace, Sample
 # pid, tid, time, ip, register mask, dump size, limit of user entries, flags; then the lengths of what
 # follows: architecture, command name, stack, kernel chain and user chain.
 _HEAD: Final = struct.Struct("<qqQQQQqB5I")
+_PERIOD: Final = struct.Struct("<Q")
 _IN_KERNEL, _DEFERRED, _HAS_USER_CHAIN = 1, 2, 4
 _ARCHITECTURES: Final = {arch.name.encode(): arch for arch in architectures()}
 
@@ -57,3 +59,13 @@ def decode_sample(payload: bytes, space_of: Callable[[int], AddressSpace]) -> Sa
     sample.kernel_chain = entries[:kernel_count]
     sample.user_chain = entries[kernel_count:] if flags & _HAS_USER_CHAIN else None
     return sample
+
+
+def encode_event(name: str, period: int) -> bytes:
+    return _PERIOD.pack(period) + name.encode()
+
+
+def decode_event(payload: bytes) -> tuple[str, int]:
+    if len(payload) < _PERIOD.size:
+        raise damaged("an event is too short")
+    return decode_name(payload[_PERIOD.size :]), _PERIOD.unpack_from(payload)[0] or 1

@@ -7,15 +7,16 @@ from unwind_audit.unwind.corpus.entries import (
     InfoEntry,
     LabelEntry,
     ModuleEntry,
+    NameEntry,
     PlaceEntry,
     SpaceEntry,
     encode,
     place_kind,
 )
 from unwind_audit.unwind.corpus.format import RecordKind, RecordWriter
-from unwind_audit.unwind.corpus.samples import encode_sample
-from unwind_audit.unwind.perf.recording import RecordingInfo, SampleSource
-from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
+from unwind_audit.unwind.corpus.samples import encode_event, encode_sample
+from unwind_audit.unwind.perf.recording import KERNEL_PID, NameCode, RecordingInfo, SampleSource
+from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample, kernel_addresses
 from unwind_audit.unwind.verdicts.function import Function
 from unwind_audit.unwind.walks.kernel import walkers_of
 from unwind_audit.unwind.walks.module import FindModule, MappedFile, Module
@@ -25,16 +26,24 @@ from unwind_audit.unwind.walks.sites import Locator, Site
 _REMEMBERED_PROCESSES: Final = 4096
 
 
-def write_corpus(recording: SampleSource, find_module: FindModule, out: BinaryIO) -> int:
+def write_corpus(
+    recording: SampleSource, find_module: FindModule, out: BinaryIO, name_code: NameCode | None = None
+) -> int:
     """Returns the number of samples."""
     records = RecordWriter(out)
-    modules, spaces = _Modules(records, find_module), _Spaces(records)
-    count = 0
+    names = _Names(records, name_code)
+    modules, spaces = _Modules(records, find_module, names.write), _Spaces(records)
+    count, event = 0, ("", 1)
     for sample in recording.samples():
         if not count:  # A pipe has said what it is only by now.
             records.add(RecordKind.INFO, encode(_info_entry(recording.info)))
         spaces.update(sample)
         modules.provide_for(sample)
+        for address in kernel_addresses(sample):
+            names.write(KERNEL_PID, address)
+        if (sample.event, sample.period) != event:
+            event = (sample.event, sample.period)
+            records.add(RecordKind.EVENT, encode_event(*event))
         records.add(RecordKind.SAMPLE, encode_sample(sample))
         count += 1
     records.add(RecordKind.INFO, encode(_info_entry(recording.info)))
@@ -50,7 +59,22 @@ def _info_entry(info: RecordingInfo) -> InfoEntry:
         info.big_endian,
         info.lost_records,
         tuple(info.defects),
+        tuple(info.events),
     )
+
+
+class _Names:
+    def __init__(self, records: RecordWriter, name_code: NameCode | None) -> None:
+        self._records = records
+        self._name_code = name_code
+        self._asked: set[tuple[int, int]] = set()
+
+    def write(self, pid: int, address: int) -> str:
+        if self._name_code and (pid, address) not in self._asked:
+            self._asked.add((pid, address))
+            if name := self._name_code(pid, address):
+                self._records.add(RecordKind.NAME, encode(NameEntry(pid, address, name)))
+        return ""  # No walk depends on it.
 
 
 class _Spaces:
@@ -75,10 +99,10 @@ class _Spaces:
 class _Modules:
     """Writes each module, and each of its answers, when a sample first needs it."""
 
-    def __init__(self, records: RecordWriter, find_module: FindModule) -> None:
+    def __init__(self, records: RecordWriter, find_module: FindModule, name_code: NameCode) -> None:
         self._records = records
         self._find_module = find_module
-        self._locator = Locator(self._find_and_write, self._write_site)
+        self._locator = Locator(self._find_and_write, self._write_site, name_code)
         self._numbers: dict[MappedFile, int] = {}
         self._written: set[tuple[int, int, str]] = set()
         self._has_sframe = False

@@ -6,6 +6,7 @@ from struct import Struct
 from typing import Final
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
+from unwind_audit.unwind.perf.event_names import TIME_EVENTS, generic_name
 from unwind_audit.unwind.perf.fields import Order, require
 from unwind_audit.unwind.perf.sample import Sample
 
@@ -39,7 +40,8 @@ _READ_PER_VALUE: Final = 4 | 16  # ID, LOST
 _READ_GROUP: Final = 8
 _BRANCH_HW_INDEX: Final = 1 << 17
 _BRANCH_COUNTERS: Final = 1 << 19
-_SAMPLE_ID_ALL: Final = 18  # A flag's number.
+_FREQUENCY: Final = 10  # The numbers of two flags.
+_SAMPLE_ID_ALL: Final = 18
 _DEFAULT_MAX_STACK: Final = 127
 _FIRST_ATTR_SIZE: Final = 64
 
@@ -57,6 +59,11 @@ class Event:
         require(attr, _FIRST_ATTR_SIZE)
         attr = attr[:112].ljust(112, b"\0")  # Attrs grow. Old ones lack fields; we need no newer ones.
         self.order = order
+        kind, config = order.u32(attr, 0), order.u64(attr, 8)
+        generic = generic_name(kind, config)
+        self.is_generic = bool(generic)
+        self.name = generic or f"event-{kind}-{config:#x}"
+        self.period = 1 if _flag(attr, _FREQUENCY, order) else order.u64(attr, 16) or 1
         self.fields = fields = order.u64(attr, 24)
         self.read_format = order.u64(attr, 32)
         self.branch_type = order.u64(attr, 72)
@@ -69,13 +76,13 @@ class Event:
         self.tid_at = _offset(fields, TID, IDENTIFIER | IP)
         self.time_at = _offset(fields, TIME, IDENTIFIER | IP | TID)
         self.id_at = _offset(fields, IDENTIFIER, 0) or _offset(fields, ID, IP | TID | TIME | ADDR)
+        self.period_at = _offset(fields, PERIOD, IDENTIFIER | IP | TID | TIME | ADDR | ID | STREAM_ID | CPU)
         self.fixed_size = 8 + _size(
             fields, IDENTIFIER | IP | TID | TIME | ADDR | ID | STREAM_ID | CPU | PERIOD
         )
 
         # With sample_id_all, the kernel's other records end with a few of these fields.
-        flag = 0x80 >> _SAMPLE_ID_ALL % 8 if order.big_endian else 1 << _SAMPLE_ID_ALL % 8  # A C bit-field.
-        trailer = fields if attr[40 + _SAMPLE_ID_ALL // 8] & flag else 0
+        trailer = fields if _flag(attr, _SAMPLE_ID_ALL, order) else 0
         self.time_from_end = _offset(trailer, TIME, ID | STREAM_ID | CPU | IDENTIFIER)
         self.id_from_end = _offset(trailer, IDENTIFIER, 0) or _offset(trailer, ID, STREAM_ID | CPU)
 
@@ -87,6 +94,8 @@ class Event:
         abi = cookie = 0
         if self.ip_at:
             sample.ip = order.u64(record, self.ip_at)
+        sample.event = self.name
+        sample.period = (order.u64(record, self.period_at) or 1) if self.period_at else self.period
         if fields & READ:
             at = self._after_counts(record, at)
         if fields & CALLCHAIN:
@@ -155,6 +164,14 @@ class Events:
         for number in self.order.words(ids, 0, len(ids) // 8):
             self._by_id[number] = event
 
+    def names(self) -> list[str]:
+        """The likeliest subject of a profile first: an event with stacks, and then one that measures time."""
+        ranked = sorted(
+            self.all,
+            key=lambda event: (not event.fields & (CALLCHAIN | STACK_USER), event.name not in TIME_EVENTS),
+        )
+        return list(dict.fromkeys(event.name for event in ranked if event.name != "dummy"))
+
     def of_sample(self, record: bytes) -> Event:
         first = self._first()
         if len(self.all) == 1 or not first.id_at:
@@ -180,6 +197,11 @@ class Events:
     def _from_end(self, record: bytes, distance: int) -> int:
         require(record, 8 + distance)
         return self.order.u64(record, len(record) - distance)
+
+
+def _flag(attr: bytes, number: int, order: Order) -> bool:
+    mask = 0x80 >> number % 8 if order.big_endian else 1 << number % 8  # A C bit-field.
+    return bool(attr[40 + number // 8] & mask)
 
 
 def _size(fields: int, which: int) -> int:

@@ -16,8 +16,8 @@ _FILE_HEADER_SIZE = 104
 _LITTLE, _BIG = b"PERFILE2", b"2ELIFREP"
 _OBSOLETE = (b"PERFFILE", b"ELIFFREP")
 
-_BUILD_IDS, _HOSTNAME, _OS_RELEASE, _ARCH, _COMMAND, _DIRECTORY = 2, 3, 4, 6, 11, 24
-_WANTED_FEATURES = (_BUILD_IDS, _HOSTNAME, _OS_RELEASE, _ARCH, _COMMAND)
+_BUILD_IDS, _HOSTNAME, _OS_RELEASE, _ARCH, _COMMAND, _EVENT_NAMES, _DIRECTORY = 2, 3, 4, 6, 11, 12, 24
+_WANTED_FEATURES = (_BUILD_IDS, _HOSTNAME, _OS_RELEASE, _ARCH, _COMMAND, _EVENT_NAMES)
 
 
 def is_perf_data(head: bytes) -> bool:
@@ -101,6 +101,8 @@ class Description:
             self.info.machine = name_at(data, 4)
         elif number == _COMMAND:
             self.info.command = self._strings(data)
+        elif number == _EVENT_NAMES:
+            self._name_events(data)
 
     def _read_events(self, file: Blob, table: bytes, entry_size: int) -> None:
         if entry_size <= 16 or not table or len(table) % entry_size:
@@ -139,6 +141,16 @@ class Description:
                 return
             self.tasks.note_build_id(data[at : at + size])
             at += size
+
+    def _name_events(self, data: bytes) -> None:
+        # u32 count, u32 size of an attr; then for each event: the attr, u32 count of ids, name, ids
+        at, attr_size = 8, self.order.u32(data, 4)
+        for event in self.events.all[: self.order.u32(data, 0)]:
+            at += attr_size + 8
+            ids, size = self.order.u32(data, at - 8), self.order.u32(data, at - 4)
+            if not event.is_generic:
+                event.name = name_at(data[at : at + size], 0) or event.name
+            at += size + 8 * ids
 
     def _strings(self, data: bytes) -> tuple[str, ...]:
         strings, at = [], 4

@@ -81,7 +81,7 @@ class _Reader:
         self._info = info
         info.big_endian = self.order.big_endian
         self._events = Events(self.order)
-        self._tasks = Tasks(self.order, info.build_ids)
+        self._tasks = Tasks(self.order, info)
         self.description = Description(self.order, self._events, self._tasks, info)
         self._queue = TimeOrder(files, budget)
         self._deferred = DeferredChains()
@@ -211,6 +211,8 @@ class _Reader:
     def _sample(self, record: bytes, time: int) -> Sample | None:
         order = self.order
         event = self._events.of_sample(record)
+        if not self._info.events:
+            self._info.events = self._events.names()
         pid = order.u32(record, event.tid_at) if event.tid_at else 0
         tid = order.u32(record, event.tid_at + 4) if event.tid_at else 0
         thread = self._tasks.thread(pid, tid)

@@ -21,6 +21,7 @@ class Mapping:
         self.path = path
         self.build_id = build_id
         self.inode = 0  # Where the kernel gave that in place of a build-id.
+        self.pid = 0  # The process that made it.
 
 
 class AddressSpace:
@@ -56,10 +57,10 @@ class AddressSpace:
         hit = [mapping for mapping in old if mapping.start < end and start < mapping.end]
         if (not hit) if new is None else (len(hit) == 1 and _shows(hit[0], new)):
             return self
-        kept = [_part(m, m.start, min(m.end, start)) for m in old if m.start < start]
+        kept = [part_of(m, m.start, min(m.end, start)) for m in old if m.start < start]
         if new is not None:
             kept.append(new)
-        kept += [_part(m, max(m.start, end), m.end) for m in old if m.end > end]
+        kept += [part_of(m, max(m.start, end), m.end) for m in old if m.end > end]
         pages = _paged(kept)
         space = AddressSpace([])
         space._pages, space._starts = self._pages.copy(), self._starts.copy()
@@ -83,11 +84,11 @@ def _paged(mappings: list[Mapping]) -> list[_Page]:
     ]
 
 
-def _part(mapping: Mapping, start: int, end: int) -> Mapping:
+def part_of(mapping: Mapping, start: int, end: int) -> Mapping:
     if start == mapping.start and end == mapping.end:
         return mapping
     part = Mapping(start, end, mapping.offset + start - mapping.start, mapping.path, mapping.build_id)
-    part.inode = mapping.inode
+    part.inode, part.pid = mapping.inode, mapping.pid
     return part
 
 
@@ -105,6 +106,8 @@ class Sample:
         self.time = time
         self.space = space
         self.comm = ""
+        self.event = ""
+        self.period = 1  # How many of its events the sample stands for.
         self.arch: Architecture | None = None  # The task's, which can be 32-bit under a 64-bit kernel.
         self.ip = 0
         self.in_kernel = False
@@ -122,3 +125,9 @@ class Sample:
         if not self.register_mask >> index & 1:
             return None
         return word_at(self.registers, 8 * bit_count(self.register_mask & ((1 << index) - 1)), 8, False)
+
+
+def kernel_addresses(sample: Sample) -> list[int]:
+    """An address within the instruction of each kernel frame, innermost first."""
+    chain = sample.kernel_chain or ([sample.ip] if sample.in_kernel else [])
+    return chain[:1] + [address - 1 for address in chain[1:]]

@@ -6,6 +6,8 @@ from collections import deque
 from typing import Final
 
 from unwind_audit.unwind.perf.fields import Order, name_at, require
+from unwind_audit.unwind.perf.recording import RecordingInfo
+from unwind_audit.unwind.perf.remapping import is_copied_text, with_copied_text
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping
 
 # Bits of a record's `misc`.
@@ -27,6 +29,7 @@ class Process:
     def __init__(self, pid: int) -> None:
         self.pid = pid
         self.space = _EMPTY
+        self.program = ""  # The path of its first mapping.
         self.narrow = False  # Its vDSO lies below 4 GiB, so it is a 32-bit process.
         self.ids_seen = 0  # How many listed build-ids its mappings have been given.
 
@@ -39,11 +42,12 @@ class Thread:
 
 
 class Tasks:
-    def __init__(self, order: Order, build_ids: dict[str, str]) -> None:
+    def __init__(self, order: Order, info: RecordingInfo) -> None:
         self._order = order
+        self._info = info
         self._threads: dict[int, Thread] = {}
         self._exited: deque[Thread] = deque()
-        self._build_ids = build_ids
+        self._build_ids = info.build_ids
         self._has_wide_tasks = False
 
     def thread(self, pid: int, tid: int) -> Thread:
@@ -81,9 +85,14 @@ class Tasks:
         pid = order.u32(record, 8)
         start, length, offset = order.words(record, 16, 3)
         path = name_at(record, 72 if second_version else 40)
+        if path == "[kernel.kallsyms]_text":
+            self._info.kernel_text = offset
         if misc & CPU_MODE == _KERNEL_MODE or misc & CPU_MODE > USER_MODE or pid == _NO_TASK or not length:
             return None
         process = self.thread(pid, order.u32(record, 12)).process
+        process.program = process.program or path
+        if is_copied_text(process.space, start, start + length, path, process.program):
+            return None
         mapping = None
         if not misc & _NOT_EXECUTABLE:
             if path == "[vdso]":
@@ -93,10 +102,13 @@ class Tasks:
                     path = "[vdso32]"  # As perf calls it, to tell it from the other.
                 offset = 0  # Old kernels give its address.
             mapping = Mapping(start, start + length, offset, path, self._build_ids.get(path))
+            mapping.pid = pid
             if second_version and not misc & _HAS_BUILD_ID:
                 mapping.inode = order.u64(record, 48)
             elif second_version and any(own_id := record[44 : 44 + min(record[40], 20)]):
                 mapping.build_id = own_id.hex()
+            mapping = with_copied_text(process.space, mapping)
+            start, length = mapping.start, mapping.end - mapping.start
         process.space = process.space.remapped(start, start + length, mapping)
         return mapping
 
@@ -121,7 +133,7 @@ class Tasks:
         else:
             process = Process(pid)
             process.space = parent.process.space
-            process.narrow = parent.process.narrow
+            process.program, process.narrow = parent.process.program, parent.process.narrow
         self._threads[tid] = Thread(tid, process, parent.comm)
 
     def exit(self, record: bytes) -> None:

@@ -7,6 +7,7 @@ from typing import Final
 
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.perf.recording import NameCode
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
 from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Function
@@ -139,10 +140,16 @@ class SiteTable:
 
 
 class Locator:
-    def __init__(self, find_module: FindModule, on_new_site: Callable[[Site], None] | None = None) -> None:
+    def __init__(
+        self,
+        find_module: FindModule,
+        on_new_site: Callable[[Site], None] | None = None,
+        name_code: NameCode | None = None,
+    ) -> None:
         self.modules: dict[MappedFile, Module | None] = {}
         self._find_module = find_module
         self._on_new_site = on_new_site
+        self._name_code = name_code
         self._layouts: dict[str, Layout | None] = {}
         self._tables: dict[AddressSpace, SiteTable] = {}
         self._count = 0
@@ -224,4 +231,6 @@ class Locator:
                     site.settle(module, vaddr, layout)
                     return site
             site.shortcut = Shortcut(site.place, None)
+            if self._name_code is not None and site.is_generated:
+                site._name = self._name_code(sample.pid, address if is_pc else address - 1)
         return site
