@@ -137,6 +137,20 @@ MODULES = (
         help="Use whole stack dumps from a kernel that marks them all as empty.",
     ),
 )
+CHOICE = (
+    click.option(
+        "--event",
+        metavar="NAME",
+        help="Only the samples of this event.  [default: the first that measures time]",
+    ),
+    click.option(
+        "--process",
+        "processes",
+        multiple=True,
+        metavar="PID|NAME",
+        help="Only the samples of this process, or of the threads of this name. Repeatable.",
+    ),
+)
 WALKER = (
     click.option(
         "--walker",

@@ -18,9 +18,8 @@ from unwind_audit.auditor.cli.status import Status
 from unwind_audit.auditor.record.packing import Packed, pack
 from unwind_audit.auditor.replay.measure import module_finder
 from unwind_audit.auditor.replay.opening import STANDARD_INPUT
-from unwind_audit.reports.model.doctor import listed
 from unwind_audit.reports.model.result import Problem
-from unwind_audit.text import counted, path_name
+from unwind_audit.text import counted, listed, path_name
 from unwind_audit.unwind.corpus.format import SUFFIX
 
 SECRETS = "stack dumps are raw memory, and can hold passwords and keys: share the corpus with care"

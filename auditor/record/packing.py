@@ -5,7 +5,7 @@ from pathlib import Path
 
 from unwind_audit.auditor.inputs.refs import shown
 from unwind_audit.auditor.replay.modules import ModuleFinder
-from unwind_audit.auditor.replay.opening import open_recording
+from unwind_audit.auditor.replay.options import ReplayOptions
 from unwind_audit.auditor.system.files import replacing
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.unwind.corpus.writer import write_corpus
@@ -28,18 +28,21 @@ class Packed:
 
 
 def pack(location: str, corpus: Path, finder: ModuleFinder, trust_stack_size: bool = False) -> Packed:
+    options = ReplayOptions(trust_stack_size=trust_stack_size)
     missing: set[str] = set()
 
     def find_and_note(mapping: Mapping) -> Module | None:
-        module = find_module(mapping)
+        module = recording.find_module(mapping)
         if module is None and not is_generated(mapping.path):
             missing.add(mapping.path)
         return module
 
     try:
-        with open_recording(location, trust_stack_size) as recording, replacing(corpus, _OWNER_ONLY) as file:
-            find_module = finder.for_recording(recording)
-            samples = write_corpus(recording, find_and_note, file)
+        with (
+            finder.open(location, options, every_event=True) as recording,
+            replacing(corpus, _OWNER_ONLY) as file,
+        ):
+            samples = write_corpus(recording, find_and_note, file, recording.name_code)
             if not samples:
                 if recording.info.defects:
                     raise UnreadableInput(f"no sample can be read: {recording.info.defects[0]}")

@@ -1,35 +1,43 @@
 """What this machine can lend to a recording."""
 
 import os
-from collections.abc import Iterator
 from functools import cache
 
-from unwind_audit.auditor.replay.trees import PathBlob
+from unwind_audit.auditor.replay.processes import mappings_of
+from unwind_audit.auditor.replay.trees import PathBlob, Tree
 from unwind_audit.unwind.elf.blob import Blob, BytesBlob
 from unwind_audit.unwind.perf.recording import RecordingInfo
 from unwind_audit.unwind.perf.sample import Mapping
 
 
-def build_id_cache() -> str:
-    """Where `perf record` keeps a copy of each file that had samples."""
-    return os.environ.get("PERF_BUILDID_DIR") or os.path.expanduser("~/.debug")
+class Host:
+    """With `lends` false it gives nothing, and no name in a recording becomes a path here."""
 
+    def __init__(self, lends: bool) -> None:
+        self._lends = lends
+        self.roots = [Tree("/")] if lends else []
+        # Where `perf record` keeps a copy of each file that had samples.
+        cache = os.environ.get("PERF_BUILDID_DIR") or os.path.expanduser("~/.debug")
+        self.build_id_caches = [Tree(cache)] if lends else []
 
-def own_mappings() -> Iterator[tuple[int, int, str]]:
-    """The start, end and path of each named mapping of this process."""
-    try:
-        with open("/proc/self/maps", errors="surrogateescape") as maps:
-            rows = [line.rstrip("\n").split(maxsplit=5) for line in maps]
-    except OSError:
-        return
-    for row in rows:
-        start, end = row[0].split("-")
-        yield from ((int(start, 16), int(end, 16), path) for path in row[5:])
+    def open(self, path: str) -> PathBlob | None:
+        return self.roots[0].open(path) if self._lends else None
+
+    def vdso(self) -> Blob | None:
+        return own_vdso() if self._lends else None
+
+    def may_have_recorded(self, info: RecordingInfo) -> bool:
+        """Then the pids in the recording are this host's."""
+        return self._lends and info.hostname in ("", os.uname().nodename)
+
+    def roots_of(self, pid: int, info: RecordingInfo) -> list[Tree]:
+        """The file system as a recorded process sees it, while it runs."""
+        return [Tree(f"/proc/{pid}/root")] if self.may_have_recorded(info) else []
 
 
 @cache
 def own_vdso() -> Blob | None:
-    for start, end, path in own_mappings():
+    for start, end, _, path in mappings_of("self"):
         if path == "[vdso]":
             try:
                 with open("/proc/self/mem", "rb", buffering=0) as memory:
@@ -47,7 +55,7 @@ def doubt_about(file: PathBlob, mapping: Mapping, info: RecordingInfo) -> str:
     """Why this host's file may not be the one that was mapped at its path, when no build-id can tell."""
     if info.hostname != os.uname().nodename and (info.hostname or not mapping.inode):
         return "the recording was made on another host" if info.hostname else "the recording names no host"
-    if mapping.inode and (mapping.inode ^ file.status.st_ino) & 0xFFFF_FFFF:  # overlayfs adds high bits.
+    if mapping.inode and not file.has_inode(mapping.inode):
         return "it was replaced since, or the task ran in a container"
     try:
         if info.location and file.status.st_ctime > os.stat(info.location).st_mtime:

@@ -5,14 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from unwind_audit.auditor.inputs.refs import Ref, shown
 from unwind_audit.auditor.replay.describe import describe
 from unwind_audit.auditor.replay.modules import ModuleFinder
-from unwind_audit.auditor.replay.opening import open_recording
 from unwind_audit.auditor.replay.options import ReplayOptions
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.facts.package import PackageFacts
 from unwind_audit.unwind.blame.totals import RecordingTotals, walk_samples
-from unwind_audit.unwind.walks.sites import Locator
 
 
 def module_finder(
@@ -23,7 +21,7 @@ def module_finder(
         from unwind_audit.auditor.sources.debuginfod import Debuginfod  # Brings in requests.
 
         debuginfod = Debuginfod(options.debuginfod, options.use_cache)
-    return ModuleFinder(packages, refs, options.sysroots, debuginfod)
+    return ModuleFinder(packages, refs, options.sysroots, debuginfod, options.search_host)
 
 
 def measure_all(
@@ -38,8 +36,8 @@ def measure_all(
     for location in dict.fromkeys(locations):
         name = shown(location)
         try:
-            with open_recording(location, options.trust_stack_size) as recording:
-                locator, totals = Locator(finder.for_recording(recording)), RecordingTotals()
+            with finder.open(location, options) as recording:
+                locator, totals = recording.locator(), RecordingTotals()
                 for chains in walk_samples(recording, locator, options.walker):
                     totals.add(chains)
         except UnreadableInput as error:

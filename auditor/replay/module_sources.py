@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from unwind_audit.auditor.inputs.refs import shown
-from unwind_audit.auditor.replay import host
+from unwind_audit.auditor.replay.host import Host
 from unwind_audit.auditor.replay.packaged import Packaged
 from unwind_audit.auditor.replay.trees import Tree
 from unwind_audit.errors import UnreadableInput
@@ -20,7 +20,10 @@ _ARCHIVE_SUFFIX = ".tar.bz2"  # What `perf archive` adds to the recording's name
 
 
 class ModuleSources:
-    def __init__(self, packaged: Packaged, sysroots: Sequence[str], debuginfod: "Debuginfod | None") -> None:
+    def __init__(
+        self, packaged: Packaged, sysroots: Sequence[str], debuginfod: "Debuginfod | None", host: Host
+    ) -> None:
+        self.host = host
         self.packaged = packaged
         self.sysroots = {shown(root): Tree(root) for root in sysroots if os.path.isdir(root)}
         self.problems: list[Problem] = []
@@ -33,7 +36,7 @@ class ModuleSources:
     def cached(self, build_id: str, recording: str) -> Iterator[Blob | None]:
         """What perf's build-id cache and the archives of it hold: binaries and debug files alike."""
         entry = f"/.build-id/{build_id[:2]}/{build_id[2:]}"
-        for tree in (*self.sysroots.values(), Tree(host.build_id_cache())):  # A sysroot can be a cache.
+        for tree in (*self.sysroots.values(), *self.host.build_id_caches):  # A sysroot can be a cache.
             yield from (tree.open(entry + name) for name in ("/elf", "/vdso", "/debug", ""))
         beside = recording.rstrip("/") + _ARCHIVE_SUFFIX
         for path in [*self._given_archives, *([beside] if recording and os.path.isfile(beside) else [])]:

@@ -9,5 +9,8 @@ class ReplayOptions:
     sysroots: tuple[str, ...] = ()
     assume_rebuilt: tuple[str, ...] = ()
     walker: str | None = None
+    event: str | None = None
+    processes: tuple[str, ...] = ()
     trust_stack_size: bool = False
+    search_host: bool = True  # False for a guest's recording: its names must never become paths here.
     use_cache: bool = True

@@ -1,5 +1,6 @@
 """Looks for one recording's modules and their debug files, and keeps why each one was not found."""
 
+import os
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +8,8 @@ from enum import Enum, auto
 
 from unwind_audit.auditor.replay import host
 from unwind_audit.auditor.replay.module_sources import ModuleSources
-from unwind_audit.auditor.replay.trees import Tree
+from unwind_audit.auditor.replay.processes import DELETED, mapped_files
+from unwind_audit.auditor.replay.trees import PathBlob
 from unwind_audit.auditor.scan.debug import crc, debug_sections
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.unwind.architecture import machine_name, named, of_elf
@@ -19,9 +21,7 @@ from unwind_audit.unwind.perf.task_arch import task_architecture
 from unwind_audit.unwind.walks.elf_module import ElfModule
 from unwind_audit.unwind.walks.module import MappedFile, Module, ModuleIdentity, is_generated
 
-_HOST = Tree("/")
 _VDSO_FILES = ("/vdso.so", "/vdso32.so")
-_DELETED = " (deleted)"
 
 
 class Why(Enum):
@@ -50,6 +50,7 @@ class ModuleSearch:
         self.foreign_debug_files: set[MappedFile] = set()  # One was in its place, but of another build.
         self._sources = sources
         self._packaged = sources.packaged
+        self._host = sources.host
         self._info = info
         self._found: dict[MappedFile, Module | None] = {}
 
@@ -60,8 +61,7 @@ class ModuleSearch:
         return self._found[file]
 
     def _module(self, file: MappedFile, mapping: Mapping) -> Module | None:
-        path = file.path.removesuffix(_DELETED)
-        candidates = self._by_id(file.build_id, path) if file.build_id else self._by_path(file, mapping)
+        candidates = self._by_id(file.build_id, mapping) if file.build_id else self._by_path(file, mapping)
         for place, blob in candidates:
             if blob is None:
                 continue
@@ -73,9 +73,8 @@ class ModuleSearch:
                 miss = Miss(Why.UNREADABLE, f"the file {place} is unreadable: {error.message}")
             if miss is None:
                 self.misses.pop(file, None)
-                return ElfModule(
-                    elf, self._debug_file(file, elf, build_id), self._identity(file, build_id, blob)
-                )
+                debug = self._debug_file(mapping, elf, build_id)
+                return ElfModule(elf, debug, self._identity(file, build_id, blob))
             self.misses.setdefault(file, miss)
         self.misses.setdefault(file, _ABSENT)
         return None
@@ -102,14 +101,16 @@ class ModuleSearch:
         arch = task_architecture(self._info.machine, elf.big_endian, elf.word_size)
         return arch is not None and arch is of_elf(elf)
 
-    def _by_id(self, build_id: str, path: str) -> Candidates:
+    def _by_id(self, build_id: str, mapping: Mapping) -> Candidates:
+        path = mapping.path.removesuffix(DELETED)
         for member in self._packaged.binaries.get(build_id, []):
             yield f"in {member.package.input}", self._packaged.blob(member, self._info.build_ids)
         yield from self._in_sysroots(path)
         for blob in self._sources.cached(build_id, self._info.location):
             yield "in a build-id cache", blob
-        yield "on this host", host.own_vdso() if path.startswith("[vdso") else _HOST.open(path)
-        for tree in (*self._sources.sysroots.values(), _HOST):
+        yield "on this host", self._host.vdso() if path.startswith("[vdso") else self._host.open(path)
+        yield from self._in_process(mapping)
+        for tree in (*self._sources.sysroots.values(), *self._host.roots):
             yield "behind its build-id link", tree.open(f"/usr/lib/.build-id/{build_id[:2]}/{build_id[2:]}")
         yield "from debuginfod", self._sources.download(build_id, "executable")
         for member in self._packaged.at(path)[:1]:
@@ -117,14 +118,23 @@ class ModuleSearch:
             self.misses.setdefault(MappedFile(path, build_id), miss)
 
     def _by_path(self, file: MappedFile, mapping: Mapping) -> Candidates:
-        yield from self._in_sysroots(file.path)
-        if file.path.startswith("[vdso"):
-            yield "on this host", host.own_vdso() if host.ran_this_kernel(self._info) else None
+        path = file.path.removesuffix(DELETED)
+        if path.startswith("[vdso"):
+            yield from self._in_sysroots(path)
+            yield "on this host", self._host.vdso() if host.ran_this_kernel(self._info) else None
             return
-        own = _HOST.open(file.path)
+        own = self._host.open(path)
         doubt = host.doubt_about(own, mapping, self._info) if own else ""
-        yield "on this host", None if doubt else own
-        members = self._packaged.likeliest_at(file.path, self._info.build_ids)
+        if path != file.path:  # What lies at its path now, here or in its container, is another file.
+            yield from self._in_process(mapping)
+            successors = [own, *(root.open(path) for root in self._host.roots_of(mapping.pid, self._info))]
+            yield from (found for found in self._in_sysroots(path) if not _is_among(found[1], successors))
+            doubt = "it was replaced while the process ran" if own else ""
+        else:
+            yield from self._in_sysroots(path)
+            yield "on this host", None if doubt else own
+            yield from self._in_process(mapping)
+        members = self._packaged.likeliest_at(path, self._info.build_ids)
         members = [member for member in members if self._is_of_this_machine(member.arch)]
         if len({member.build_id or id(member) for member in members}) > 1:
             miss = Miss(
@@ -141,17 +151,22 @@ class ModuleSearch:
         arch = named(name)
         return arch is None or arch is task_architecture(self._info.machine, arch.big_endian, arch.word_size)
 
-    def _in_sysroots(self, path: str) -> Candidates:
+    def _in_process(self, mapping: Mapping) -> Candidates:
+        if self._host.may_have_recorded(self._info):
+            yield from ((f"of process {mapping.pid}", blob) for blob in mapped_files(mapping))
+
+    def _in_sysroots(self, path: str) -> Iterator[tuple[str, PathBlob | None]]:
         for root, tree in self._sources.sysroots.items():
             for name in _VDSO_FILES if path.startswith("[vdso") else (path,):
                 yield f"under {root}", tree.open(name)
 
     def _identity(self, file: MappedFile, build_id: str | None, blob: Blob) -> ModuleIdentity:
-        name = posixpath.basename(file.path.removesuffix(_DELETED))
+        name = posixpath.basename(file.path.removesuffix(DELETED))
         identity = ModuleIdentity(file.path, build_id, name, None, "build-id" if file.build_id else "path")
         return self._packaged.credited(identity, blob)
 
-    def _debug_file(self, file: MappedFile, elf: Elf, build_id: str | None) -> Elf | None:
+    def _debug_file(self, mapping: Mapping, elf: Elf, build_id: str | None) -> Elf | None:
+        file = MappedFile(mapping.path, mapping.build_id)
         try:
             sections = debug_sections(elf)
         except UnreadableInput:
@@ -159,9 +174,8 @@ class ModuleSearch:
         if sections.has_dwarf and sections.has_symtab:
             return None
         link = sections.link
-        path = file.path.removesuffix(_DELETED)
         for blob in self._debug_candidates(
-            build_id, path, link.name if link else "", link.crc if link else None
+            build_id, mapping, link.name if link else "", link.crc if link else None
         ):
             try:
                 debug = Elf(blob) if blob else None
@@ -177,11 +191,12 @@ class ModuleSearch:
         return None
 
     def _debug_candidates(
-        self, build_id: str | None, path: str, link_name: str, link_crc: int | None
+        self, build_id: str | None, mapping: Mapping, link_name: str, link_crc: int | None
     ) -> Iterator[Blob | None]:
         for member in self._packaged.debug_files.get(build_id, []):
             if build_id or member.crc == link_crc:
                 yield self._packaged.blob(member, self._info.build_ids)
+        path = mapping.path.removesuffix(DELETED)
         folder = posixpath.dirname(path)
         places = [f"/usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug"] if build_id else []
         if link_name and "/" not in link_name:
@@ -190,9 +205,14 @@ class ModuleSearch:
         yield from (tree.open(place) for tree in self._sources.sysroots.values() for place in places)
         if build_id:
             yield from self._sources.cached(build_id, self._info.location)
-        yield from map(_HOST.open, places)
+        for root in (*self._host.roots, *self._host.roots_of(mapping.pid, self._info)):
+            yield from map(root.open, places)
         if build_id:
             yield self._sources.download(build_id, "debuginfo")
+
+
+def _is_among(file: PathBlob | None, others: list[PathBlob | None]) -> bool:
+    return any(file and other and os.path.samestat(file.status, other.status) for other in others)
 
 
 def _same_id(recorded: str, actual: str | None) -> bool:

@@ -19,6 +19,9 @@ class PathBlob(Blob):
         self.status = status
         self.size = status.st_size
 
+    def has_inode(self, inode: int) -> bool:
+        return not (inode ^ self.status.st_ino) & 0xFFFF_FFFF  # overlayfs adds high bits.
+
     def _read(self, offset: int, size: int) -> bytes:
         try:
             descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)

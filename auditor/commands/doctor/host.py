@@ -7,7 +7,7 @@ from contextlib import suppress
 from unwind_audit.auditor.commands.doctor.kernel import config_check, read_config, walker_check
 from unwind_audit.auditor.record import readiness
 from unwind_audit.auditor.record.readiness import perf_check, permission_check
-from unwind_audit.auditor.replay.host import own_mappings
+from unwind_audit.auditor.replay.processes import mappings_of
 from unwind_audit.auditor.replay.trees import Tree
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.doctor import Health, HealthCheck
@@ -42,7 +42,7 @@ def _libc() -> HealthCheck:
     from unwind_audit.unwind.walks.elf_module import ElfModule  # The judge is slow to import.
     from unwind_audit.unwind.walks.module import ModuleIdentity
 
-    path = next((path for _, _, path in own_mappings() if _LIBC.search(path)), "")
+    path = next((row.path for row in mappings_of("self") if _LIBC.search(row.path)), "")
     libc, blob = None, Tree("/").open(path)
     if blob:
         with suppress(UnreadableInput):

@@ -72,7 +72,7 @@ def test_packages_lend_their_source_names_to_a_corpus(cli, recording):
 
 
 def test_pack_names_the_modules_that_it_lacks_and_so_does_doctor(cli, recording):
-    assert "not found: /app, /libwork" in cli("pack", "perf.data").out
+    assert "not found: /app and /libwork" in cli("pack", "perf.data").out
     assert "pack the recording again" in cli("doctor", "perf.data.uac").out
 
 
