@@ -33,28 +33,33 @@ class Repairs:
         return self.estimate(sorted(frozenset().union(*self.certain, *self.doubtful)))
 
     def plan(self) -> list[Rebuild]:
-        """Greedy over sets: each step adds the blockers that repair most samples per package rebuilt.
-
-        Trying whole sets finds the pair of libraries that gains nothing until both are rebuilt.
-        """
         waiting = Counter({blockers: 2 * samples for blockers, samples in self.certain.items()})
         waiting.update(self.doubtful)  # At half the weight.
-        rebuild: list[str] = []
-        steps: list[Rebuild] = []
-        while waiting and len(steps) < MAX_STEPS:
-            candidates = sorted(waiting, key=lambda names: (-waiting[names] / len(names), sorted(names)))
-            best = max(candidates[:_MAX_CANDIDATES], key=lambda names: _repaired(waiting, names) / len(names))
-            rebuild += sorted(best)
-            steps.append(self.estimate(rebuild))
-            waiting = _without(waiting, best)
-        return steps
+        return [self.estimate(rebuild) for rebuild in rebuild_order(waiting)]
+
+
+def rebuild_order(samples: Mapping[frozenset[str], int]) -> list[tuple[str, ...]]:
+    """Greedy over sets: each step adds the blockers that repair most samples per package rebuilt.
+
+    Trying whole sets finds the pair of libraries that gains nothing until both are rebuilt.
+    """
+    waiting = _without(samples, frozenset())
+    rebuild: list[str] = []
+    steps: list[tuple[str, ...]] = []
+    while waiting and len(steps) < MAX_STEPS:
+        candidates = sorted(waiting, key=lambda names: (-waiting[names] / len(names), sorted(names)))
+        best = max(candidates[:_MAX_CANDIDATES], key=lambda names: _repaired(waiting, names) / len(names))
+        rebuild += sorted(best)
+        steps.append(tuple(rebuild))
+        waiting = _without(waiting, best)
+    return steps
 
 
 def _repaired(samples: Mapping[frozenset[str], int], rebuilt: frozenset[str]) -> int:
     return sum(count for blockers, count in samples.items() if blockers <= rebuilt)
 
 
-def _without(waiting: Counter[frozenset[str]], rebuilt: frozenset[str]) -> Counter[frozenset[str]]:
+def _without(waiting: Mapping[frozenset[str], int], rebuilt: frozenset[str]) -> Counter[frozenset[str]]:
     left: Counter[frozenset[str]] = Counter()
     for blockers, weight in waiting.items():
         if rest := blockers - rebuilt:
