@@ -1,6 +1,6 @@
 """The part of a Result that comes from recorded samples. It never holds the bytes of a stack dump."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 
@@ -123,6 +123,7 @@ class Stack:
     kernel: tuple[int, ...]
     reference: tuple[int, ...]  # Empty without stack dumps.
     lost: tuple[int, ...] = ()  # Positions in `reference` that the kernel's chain lacks.
+    weighted: int | None = None  # `samples`, on the scale of `Weighted`.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -130,6 +131,30 @@ class Flames:
     frames: tuple[Frame, ...] = ()
     stacks: tuple[Stack, ...] = ()  # Most samples first.
     omitted: int = 0  # Samples whose stacks were too rare to keep.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Advice:
+    """One reason why stacks are not whole, and what to do about it. `doctor` gives the same."""
+
+    check: str  # The check of `doctor` that it belongs to.
+    cause: str
+    samples: int  # Weighted, where periods differ.
+    message: str
+    fix: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Weighted:
+    """A recording's figures with each sample counted by its period, scaled to the number of samples."""
+
+    outcomes: Outcomes
+    blame: tuple[Blame, ...] = ()
+    plan: tuple[Estimate, ...] = ()
+    ceiling: Ceiling | None = None
+    inconclusive: tuple[Share, ...] = ()
+    false_frames: int = 0
+    repairs: tuple[Repair, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -158,6 +183,19 @@ class Recording:
     event: str = ""  # The one whose samples count, such as "cpu-clock".
     false_frames: int = 0  # Sound samples in which a defect of the kernel's walker added a frame.
     repairs: tuple[Repair, ...] = ()  # Most samples first; the rarest are left out.
+    advice: tuple[Advice, ...] = ()  # Most samples first.
+    weighted: Weighted | None = None  # Only where the samples' periods differ.
     emulated: bool = False  # Made in a guest, where shares are of instructions and not of time.
     workload: str | None = None  # Its name, or the command.
     instructions: int | None = None  # Of one warmed-up run, without the boot and an empty job.
+
+    def weighed(self) -> "Recording":
+        """As a reader should see it: with the weighted figures in place of the counts, if it has any."""
+        if self.weighted is None:
+            return self
+        stacks = [replace(stack, samples=stack.weighted) for stack in self.flames.stacks if stack.weighted]
+        stacks.sort(key=lambda stack: -stack.samples)
+        omitted = self.samples - sum(stack.samples for stack in stacks)
+        flames = replace(self.flames, stacks=tuple(stacks), omitted=omitted)
+        figures = {field.name: getattr(self.weighted, field.name) for field in fields(Weighted)}
+        return replace(self, flames=flames, weighted=None, **figures)
