@@ -57,20 +57,6 @@ def in_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
     return tuple(sorted(set(problems), key=lambda problem: (problem.input, problem.message)))
 
 
-def nothing_to_audit(inputs: Sequence[str], facts: Sequence[PackageFacts]) -> list[Problem]:
-    """A wrong path or glob must not pass. Packages without code, such as noarch ones, may."""
-    if any(package.binaries or package.kernels for package in facts):
-        return []
-    if any(package.debug_files for package in facts):
-        message = "only debug files were found, and not their binaries"
-    elif not any(package.is_listed for package in facts):
-        message = "no package or ELF binary was found"
-    else:
-        return []
-    hint = "check the path, and any --arch or --package filter"
-    return [Problem(input=", ".join(map(shown, inputs)), message=message, hint=hint)]
-
-
 def run(command: str, inputs: Sequence[str], options: Options) -> Run:
     """The command leaves out what cannot change the result, such as -j."""
     repeated = {

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from unwind_audit.auditor.inputs.refs import Ref
+from unwind_audit.auditor.inputs.refs import Named, Ref
 from unwind_audit.reports.model.result import Build, Problem
 from unwind_audit.rules.facts.package import PackageFacts
 
@@ -15,4 +15,5 @@ class Collected:
     recordings: list[Ref] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     builds: list[Build] = field(default_factory=list)
+    named: list[Named] = field(default_factory=list)
     fingerprint: str = ""  # Of the whole listing, which the shards of one run share.

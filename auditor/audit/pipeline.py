@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from unwind_audit.auditor.audit import assemble, shards
 from unwind_audit.auditor.audit.collected import Collected
-from unwind_audit.auditor.audit.gate import Gatekeeper, load_gatekeeper
+from unwind_audit.auditor.audit.gate import Gatekeeper, load_gatekeeper, scope
 from unwind_audit.auditor.audit.illustrations import illustrations_for
 from unwind_audit.auditor.audit.join import join
 from unwind_audit.auditor.audit.options import Options
@@ -39,6 +39,7 @@ def replay(
     """Judges one recording. The packages only lend their binaries: no rule runs."""
     collected = collect(inputs, options, progress)
     recordings, problems = _measure([recording], collected, options)
+    problems += scope.unused_lenders(collected.named)
     return Result(
         passed=not problems and not collected.problems,
         complete=not problems and not collected.problems,
@@ -57,7 +58,7 @@ def collect(inputs: Sequence[str], options: Options, progress: Progress | None =
     if not inputs:
         return collected
     listing = resolve(inputs, options.selection)
-    collected.builds = listing.builds
+    collected.builds, collected.named = listing.builds, listing.named
     if options.shard:
         collected.fingerprint = shards.fingerprint(listing.refs)
         listing.refs = shards.select(listing.refs, *options.shard)
@@ -84,8 +85,10 @@ def conclude(collected: Collected, options: Options, gatekeeper: Gatekeeper | No
     locations = [] if options.shard else [*(ref.location for ref in collected.recordings), *options.samples]
     recordings, problems = _measure(locations, collected, options)
     problems += collected.problems
-    if not problems and not options.shard and set(collected.inputs) - set(locations):
-        problems = assemble.nothing_to_audit(collected.inputs, collected.packages)
+    if not options.shard:
+        problems += scope.unchecked(
+            collected.named, options.selection, collected.packages, collected.refs, complete=not problems
+        )
     decision = gatekeeper.decide(binaries, collected.packages, recordings, collected.inputs)
     packages = assemble.packages(collected.packages, gatekeeper)
     return Result(
