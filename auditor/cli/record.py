@@ -1,5 +1,6 @@
-"""`unwind-audit record -- COMMAND...`"""
+"""`unwind-audit record [-- COMMAND...]`"""
 
+import math
 import shlex
 from pathlib import Path
 
@@ -7,17 +8,20 @@ import click
 
 from unwind_audit.auditor.cli.pack import CORPUS_FILE, SECRETS, report
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.commands.doctor.samples import LARGEST_DUMP
 from unwind_audit.auditor.record.packing import NothingToPack, pack
-from unwind_audit.auditor.record.recorder import Plan, check_ready, private_file_beside, run_perf
+from unwind_audit.auditor.record.perf_options import Plan
+from unwind_audit.auditor.record.recorder import check_ready, private_file_beside, run_perf
 from unwind_audit.auditor.replay.modules import ModuleFinder
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.text import printable
 from unwind_audit.unwind.corpus.format import SUFFIX
+from unwind_audit.unwind.perf.sample import LARGEST_DUMP
+
+_YEAR = 365 * 24 * 3600
 
 
 @click.command("record", context_settings={"allow_interspersed_args": False})
-@click.argument("arguments", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.argument("arguments", metavar="[-- COMMAND...]", nargs=-1)
 @click.option(
     "-o",
     "--output",
@@ -40,23 +44,51 @@ from unwind_audit.unwind.corpus.format import SUFFIX
     "--dump-size",
     type=click.IntRange(8, LARGEST_DUMP),
     metavar="BYTES",
-    help="How much of the stack each sample holds.  [default: 16384; 32768 on s390x and ppc64]",
+    help="How much of the stack each sample holds.  "
+    "[default: 65528, the most; with -a 16384, or 32768 on s390x and ppc64]",
+)
+@click.option(
+    "-p",
+    "--pid",
+    "pids",
+    type=click.IntRange(min=1),
+    multiple=True,
+    metavar="PID",
+    help="Sample this running process in place of the command. Repeatable.",
 )
 @click.option("-a", "--all-cpus", is_flag=True, help="Sample the whole system while the command runs.")
+@click.option(
+    "--duration",
+    type=click.FloatRange(0, _YEAR, min_open=True),
+    metavar="SECONDS",
+    help="Stop after so long.",
+)
 @click.option("--keep-perf-data", is_flag=True, help="Keep perf's own file beside the corpus.")
 def command(
     arguments: tuple[str, ...],
     output: Path,
     frequency: int,
     dump_size: int | None,
+    pids: tuple[int, ...],
     all_cpus: bool,
+    duration: float | None,
     keep_perf_data: bool,
 ) -> Status:
-    """Run a command under perf, and pack the samples into a corpus for `replay`.
+    """Sample a command or a running process with perf, and pack the samples into a corpus for `replay`.
 
     Ctrl-C ends the recording, and what it has is packed. The exit status is not the command's.
+
+    \b
+      unwind-audit record -- ./server --bench
+      unwind-audit record --pid 1234 --duration 30
     """
-    plan = Plan(arguments, frequency, dump_size, all_cpus)
+    if duration is not None and math.isnan(duration):
+        raise click.BadParameter("it is not a number", param_hint="--duration")
+    if pids and all_cpus:
+        raise click.UsageError("give --pid or --all-cpus, not both")
+    if not (arguments or pids or (all_cpus and duration)):
+        raise click.UsageError("give a command after --, or a running process with --pid")
+    plan = Plan(arguments, frequency, dump_size, all_cpus, pids, duration)
     check_ready(plan)
     data = private_file_beside(output)
     click.echo(f"warning: {SECRETS}", err=True)
@@ -67,6 +99,9 @@ def command(
         needed = bool(packed.info.defects or packed.missing)
     except NothingToPack as error:
         needed = False
+        if pids:
+            hint = "record while it is busy, or for longer"
+            raise NothingToPack("the process used too little CPU time for a sample", hint) from error
         raise NothingToPack("the command ended before any sample was taken", error.hint) from error
     finally:
         _put_away(data, keep=keep_perf_data or needed)
@@ -81,7 +116,7 @@ def _record(plan: Plan, data: Path) -> None:
             "its own message is above; `unwind-audit doctor` checks this host. "
             "In a container, perf also needs CAP_PERFMON and a seccomp profile that allows perf_event_open",
         )
-    if status and not interrupted:
+    if status and plan.command and not interrupted:
         ending = f"status {status}" if status > 0 else f"signal {-status}"
         click.echo(f"warning: the command or perf ended with {ending}", err=True)
 

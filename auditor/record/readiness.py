@@ -8,7 +8,7 @@ from unwind_audit.reports.model.doctor import Health, HealthCheck
 
 PROC = Path("/proc")
 _LOWER_PARANOIA = "run `sudo sysctl kernel.perf_event_paranoid={}`, or record as root"
-_CAP_SYS_ADMIN, _CAP_PERFMON = 21, 38
+CAP_IPC_LOCK, _CAP_SYS_ADMIN, _CAP_PERFMON = 14, 21, 38
 
 
 def perf_check() -> HealthCheck:
@@ -28,7 +28,7 @@ def permission_check(all_cpus: bool = False) -> HealthCheck:
         message = "there is no kernel.perf_event_paranoid, so this kernel or sandbox has no perf events"
         return check(Health.FAIL, message, "use a kernel with CONFIG_PERF_EVENTS=y, and mount /proc")
     setting = f"kernel.perf_event_paranoid is {level}"
-    if is_privileged():
+    if has_capability(_CAP_SYS_ADMIN) or has_capability(_CAP_PERFMON):
         return check(Health.OK, f"{setting}, and this user is exempt from it")
     if level <= 0:
         return check(Health.OK, f"{setting}: this user may sample every process")
@@ -40,9 +40,24 @@ def permission_check(all_cpus: bool = False) -> HealthCheck:
     return check(Health.OK, f"{setting}: this user may sample their own processes, {where}")
 
 
-def is_privileged() -> bool:
+def process_check(pid: int) -> HealthCheck:
+    try:
+        has_mappings = bool((PROC / str(pid) / "maps").read_bytes())
+    except PermissionError:
+        return HealthCheck(
+            "process", Health.FAIL, f"this user may not sample process {pid}", "record as root"
+        )
+    except OSError:
+        fix = "for a process in a container, give the number that this host's `ps` shows"
+        return HealthCheck("process", Health.FAIL, f"there is no process {pid}", fix)
+    if not has_mappings:
+        return HealthCheck("process", Health.FAIL, f"process {pid} has ended, or is a kernel thread")
+    return HealthCheck("process", Health.OK, f"process {pid} is running")
+
+
+def has_capability(number: int) -> bool:
     try:
         match = re.search(rb"^CapEff:\s*([0-9a-f]+)", (PROC / "self/status").read_bytes(), re.M)
     except OSError:
         return False
-    return match is not None and bool(int(match[1], 16) & (1 << _CAP_SYS_ADMIN | 1 << _CAP_PERFMON))
+    return match is not None and bool(int(match[1], 16) >> number & 1)

@@ -11,7 +11,7 @@ from support.perfwriter import PerfWriter
 from support.process import Process
 from support.rpmwriter import write_rpm
 from unwind_audit.auditor.record import readiness
-from unwind_audit.auditor.record.recorder import Plan, perf_arguments
+from unwind_audit.auditor.record.perf_options import Abilities, Plan, perf_arguments
 
 # Copies a prepared recording to --output, after a signal if the command is `sleep`.
 FAKE_PERF = """#!/bin/sh
@@ -90,11 +90,42 @@ def test_pack_replaces_neither_its_input_nor_an_old_corpus_on_failure(cli, recor
     assert "sysroot/app: not a perf.data file" in done.err
 
 
-@pytest.mark.parametrize(("machine", "size"), [("x86_64", 16384), ("s390x", 32768), ("vax", 16384)])
-def test_perf_options_suit_the_machine(machine, size):
-    arguments = perf_arguments(Plan(["app", "-a"], 99), machine, Path("out"))
+@pytest.mark.parametrize(
+    ("machine", "all_cpus", "size"),
+    [("x86_64", False, 65528), ("x86_64", True, 16384), ("s390x", True, 32768), ("vax", True, 16384)],
+)
+def test_dumps_are_the_deepest_unless_the_whole_system_is_sampled(machine, all_cpus, size):
+    arguments = perf_arguments(Plan(["app", "-a"], 99, all_cpus=all_cpus), Abilities(machine), Path("out"))
     assert {"--event=cpu-clock", f"--call-graph=dwarf,{size}", "--freq=99"} <= set(arguments)
     assert arguments[-3:] == ["--", "app", "-a"]
+
+
+@pytest.mark.parametrize(
+    ("maps_build_ids", "expected"),
+    [(True, {"--buildid-mmap", "--compression-level=1"}), (False, {"--buildid-all"})],
+)
+def test_perf_compresses_only_where_build_ids_survive_it(maps_build_ids, expected):
+    arguments = perf_arguments(Plan(["app"], 99), Abilities("x86_64", True, maps_build_ids), Path("out"))
+    assert {word for word in arguments if word.startswith(("--buildid", "--compression"))} == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        (["--duration", "5"], 2, "--pid"),
+        (["--pid", "7", "-a"], 2, "not both"),
+        (["--pid", "7", "--duration", "0"], 2, "--duration"),
+        (["--pid", "7", "--duration", "nan"], 2, "--duration"),
+        (["--pid", "7"], 3, "there is no process 7"),
+    ],
+)
+def test_record_needs_something_to_sample(cli, fake_perf, arguments, status, words):
+    done = cli("record", *arguments)
+    assert (done.status, words in done.err, kept()) == (status, True, [])
+
+
+def test_duration_ends_a_command(cli, fake_perf):
+    assert "5 samples" in cli("record", "--duration", "0.3", "sleep").out
 
 
 def test_record_leaves_only_a_private_corpus(cli, fake_perf):

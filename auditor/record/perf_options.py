@@ -1,0 +1,90 @@
+"""The options of `perf record` that give the most to unwind, as far as this perf and kernel allow."""
+
+import os
+import re
+import resource
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from unwind_audit.auditor.record.readiness import CAP_IPC_LOCK, has_capability
+from unwind_audit.unwind.architecture import named
+from unwind_audit.unwind.perf.sample import LARGEST_DUMP
+
+_SYSTEM_WIDE_DUMP = 16384  # The largest would make 32 MB a second on each CPU.
+_BUFFER_SIZES_KB = (8192, 4096, 2048, 1024)  # For each CPU. perf's own 512 hold only eight large dumps.
+_BUILD_ID_MMAP_SINCE = (5, 12)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    command: Sequence[str]
+    frequency: int
+    dump_size: int | None = None
+    all_cpus: bool = False
+    pids: Sequence[int] = ()
+    duration: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Abilities:
+    machine: str
+    compresses: bool = False
+    maps_build_ids: bool = False
+    buffer_kb: int | None = None
+
+
+def host_abilities() -> Abilities:
+    said = subprocess.run(["perf", "version", "--build-options"], capture_output=True, text=True).stdout
+    return Abilities(
+        os.uname().machine,
+        compresses=re.search(r"zstd: \[ on", said) is not None,
+        maps_build_ids=min(_version(said), _version(os.uname().release)) >= _BUILD_ID_MMAP_SINCE,
+        buffer_kb=next(filter(_may_lock, _BUFFER_SIZES_KB), None),
+    )
+
+
+def perf_arguments(plan: Plan, abilities: Abilities, data: Path) -> list[str]:
+    # perf starts `sleep` once it is sampling, which on a large host can take seconds.
+    command = plan.command or (["sleep", f"{plan.duration:f}"] if plan.duration else [])
+    # Without either, only the files in which a sample's pc lay get an id, and not their callers.
+    build_ids = "--buildid-mmap" if abilities.maps_build_ids else "--buildid-all"
+    return [
+        "perf",
+        "record",
+        # The hardware counters of s390x give no call graphs, virtual machines often have none, and where
+        # they skid, the registers belong to another instruction than the sample.
+        "--event=cpu-clock",
+        f"--freq={plan.frequency}",
+        # Plain -g means frame pointers, except in new perf on s390x.
+        f"--call-graph=dwarf,{plan.dump_size or _dump_size(plan, abilities.machine)}",
+        build_ids,
+        "--no-buildid-cache",
+        # perf lists no build-ids at the end of a compressed recording.
+        *(["--compression-level=1"] if abilities.compresses and abilities.maps_build_ids else []),
+        *([f"--mmap-pages={abilities.buffer_kb}K"] if abilities.buffer_kb else []),
+        *(["--all-cpus"] if plan.all_cpus else []),
+        *([f"--pid={','.join(map(str, plan.pids))}"] if plan.pids else []),
+        f"--output={data}",
+        *(["--", *command] if command else []),
+    ]
+
+
+def _dump_size(plan: Plan, machine: str) -> int:
+    """perf stores the kernel's own chain or a dump, never both, so a stack is judged as deep as its dump."""
+    if not plan.all_cpus:
+        return LARGEST_DUMP
+    arch = named(machine)
+    return _SYSTEM_WIDE_DUMP * (2 if arch and arch.large_frames else 1)
+
+
+def _may_lock(buffer_kb: int) -> bool:
+    limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
+    unlimited = limit == resource.RLIM_INFINITY or has_capability(CAP_IPC_LOCK)
+    return unlimited or (os.cpu_count() or 1) * buffer_kb * 1024 <= limit
+
+
+def _version(text: str) -> tuple[int, int]:
+    match = re.search(r"(\d+)\.(\d+)", text)
+    return (int(match[1]), int(match[2])) if match else (0, 0)
