@@ -1,87 +1,83 @@
-"""The chains of single samples as text, JSON lines or folded stacks."""
+"""Describes single samples, for `stacks`."""
 
-import json
-from collections import Counter
-from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import Literal
 
-from unwind_audit.auditor.replay.describe import frame_name, module_name
-from unwind_audit.text import printable
+from unwind_audit.auditor.replay.describe import frame_name
+from unwind_audit.reports.model.stacks import ExportedSample, ListedSample, StackFrame, Task, Walk
+from unwind_audit.unwind.blame.best_chain import best_chain
 from unwind_audit.unwind.blame.chains import SampleStacks
 from unwind_audit.unwind.blame.judgement import SampleJudgement
 from unwind_audit.unwind.blame.outcome import TITLES
+from unwind_audit.unwind.perf.recording import KERNEL_PID, NameCode
+from unwind_audit.unwind.perf.sample import Sample, kernel_addresses
 from unwind_audit.unwind.walks.sites import Site
 
-
-def jsonl(chains: SampleStacks) -> str:
-    sample, replay, reference, judgement = chains.sample, chains.replay, chains.reference, chains.judge()
-    cause = judgement.obstacle or judgement.inexact_because
-    line = {
-        "pid": sample.pid,
-        "tid": sample.tid,
-        "time": sample.time,
-        "recorded": None if chains.recorded is None else list(map(hex, chains.recorded)),
-        "replayed": replay and list(map(hex, replay.chain)),
-        "replayed_stop": replay and replay.stop,
-        "reference": reference and [hex(site.address) for site in reference.sites],
-        "reference_stop": reference and reference.stop,
-        "outcome": judgement.outcome,
-        "blame": _blamed(judgement),
-        "cause": None if judgement.blockers and not judgement.obstacle else cause,
-    }
-    return json.dumps(line) + "\n"
+ChainName = Literal["reference", "kernel", "best"]
+CUT = StackFrame(0, "[stack cut]")
 
 
-def text(chains: SampleStacks) -> str:
-    sample, judgement = chains.sample, chains.judge()
-    task = f"{sample.comm or 'task'} {sample.pid}/{sample.tid}"
-    lines = [f"{task} at {sample.time / 1e9:.6f}: {_verdict(chains, judgement)}"]
-    if chains.recorded:
-        lines += ["  recorded", *map(_frame, chains.sites(chains.recorded))]
-    if chains.replay and chains.replay.chain == chains.recorded:
-        lines.append("  replayed: the same")
-    elif chains.replay:
-        lines += [f"  replayed, to {chains.replay.stop}", *map(_frame, chains.sites(chains.replay.chain))]
+def listed_sample(chains: SampleStacks, named: bool) -> ListedSample:
+    """Without `named`, frames are bare addresses, and no symbol table is read for them."""
+
+    def walk(chain: list[int], stop: str = "") -> Walk:
+        return Walk(list(map(_frame, chains.sites(chain)) if named else map(StackFrame, chain)), stop)
+
+    judgement, replay, reference = chains.judge(), chains.replay, None
     if chains.reference:
-        lines.append(f"  reference, to {chains.reference.stop}")
-        for index, site in enumerate(chains.reference.sites):
-            marks = {
-                "lost": index in judgement.lost,
-                "lacks the flag": site in judgement.blockers,
-                "stepped by reading code": site.from_code,
-            }
-            said = ", ".join(mark for mark, applies in marks.items() if applies)
-            lines.append(_frame(site) + (f"  <- {said}" if said else ""))
-    return "\n".join(map(printable, lines)) + "\n\n"
+        sites = enumerate(chains.reference.sites)
+        frames = [_marked(site, n, judgement) if named else StackFrame(site.address) for n, site in sites]
+        reference = Walk(frames, chains.reference.stop)
+    cause = judgement.obstacle or (None if judgement.blockers else judgement.inexact_because)
+    return ListedSample(
+        _task(chains.sample),
+        recorded=None if chains.recorded is None else walk(chains.recorded),
+        replayed=walk(replay.chain, replay.stop) if replay else None,
+        reference=reference,
+        outcome=judgement.outcome,
+        blame=sorted({site.module.identity.source for site in judgement.blockers if site.module}),
+        cause=cause,
+        cause_title=TITLES[cause] if cause else "",
+        inferred=chains.basis == "inferred",
+    )
 
 
-def folded(samples: Iterable[SampleStacks], which: str | None) -> Iterator[str]:
-    counts: Counter[str] = Counter()
-    for chains in samples:
-        if which == "kernel" or (which is None and chains.reference is None):
-            sites = chains.sites(chains.kernel_chain())
-        else:
-            sites = chains.reference.sites if chains.reference else []
-        names = [chains.sample.comm or "task", *map(_name, reversed(sites))]
-        counts[";".join(name.replace(";", ":") for name in names)] += 1
-    return (f"{printable(stack)} {count}\n" for stack, count in sorted(counts.items()))
+def exported_sample(
+    chains: SampleStacks, which: ChainName | None, name_kernel: NameCode | None
+) -> ExportedSample:
+    """With no choice of chain, the best without its mark; with no `name_kernel`, no kernel frames."""
+    sample, marks = chains.sample, []
+    if which == "kernel" or (which is None and chains.reference is None):
+        sites = chains.sites(chains.kernel_chain())
+    elif which == "reference":
+        sites = chains.reference.sites if chains.reference else []
+    else:
+        sites, is_cut = best_chain(chains)
+        marks = [CUT] if is_cut and which else []
+    kernel = (
+        [] if name_kernel is None else [_kernel_frame(at, name_kernel) for at in kernel_addresses(sample)]
+    )
+    return ExportedSample(_task(sample), [*kernel, *map(_frame, sites), *marks])
 
 
-def _blamed(judgement: SampleJudgement) -> list[str]:
-    return sorted({site.module.identity.source for site in judgement.blockers if site.module})
+def _task(sample: Sample) -> Task:
+    return Task(sample.comm, sample.pid, sample.tid, sample.time, sample.event, sample.period)
 
 
-def _verdict(chains: SampleStacks, judgement: SampleJudgement) -> str:
-    reasons = [f"{', '.join(names)} built without the flag"] if (names := _blamed(judgement)) else []
-    if cause := judgement.obstacle or (None if reasons else judgement.inexact_because):
-        reasons.append(TITLES[cause])
-    if chains.basis == "inferred":
-        reasons.append("inferred")
-    return judgement.outcome + (f" ({'; '.join(reasons)})" if reasons else "")
+@lru_cache(maxsize=1 << 16)
+def _frame(site: Site) -> StackFrame:
+    return StackFrame(site.address, frame_name(site), site.mapping.path if site.mapping else "")
 
 
-_name = lru_cache(maxsize=1 << 16)(frame_name)
+@lru_cache(maxsize=1 << 16)
+def _kernel_frame(address: int, name_code: NameCode) -> StackFrame:
+    return StackFrame(address, name_code(KERNEL_PID, address) or "[unknown]", "[kernel.kallsyms]")
 
 
-def _frame(site: Site) -> str:
-    return f"    {site.address:16x}  {_name(site)}" + (f" ({module_name(site)})" if site.mapping else "")
+def _marked(site: Site, index: int, judgement: SampleJudgement) -> StackFrame:
+    marks = {
+        "lost": index in judgement.lost,
+        "lacks the flag": site in judgement.blockers,
+        "stepped by reading code": site.from_code,
+    }
+    return _frame(site)._replace(marks=tuple(mark for mark, applies in marks.items() if applies))

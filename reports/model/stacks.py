@@ -1,0 +1,48 @@
+"""Single samples, as `stacks` prints them. They are no part of a Result."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Task(NamedTuple):
+    """Who was running when a sample was taken, and what the sample stands for."""
+
+    comm: str
+    pid: int
+    tid: int
+    time: int  # In nanoseconds.
+    event: str
+    period: int
+
+
+class StackFrame(NamedTuple):
+    address: int
+    name: str = ""
+    path: str = ""  # Of the mapping, if there is one.
+    marks: tuple[str, ...] = ()
+
+
+class Walk(NamedTuple):
+    frames: Sequence[StackFrame]  # Innermost first.
+    stop: str = ""
+
+
+class ListedSample(NamedTuple):
+    """All three chains, and the outcome."""
+
+    task: Task
+    recorded: Walk | None
+    replayed: Walk | None
+    reference: Walk | None
+    outcome: str
+    blame: Sequence[str]
+    cause: str | None
+    cause_title: str
+    inferred: bool
+
+
+class ExportedSample(NamedTuple):
+    """One chain, for a viewer."""
+
+    task: Task
+    frames: Sequence[StackFrame]  # Innermost first.
