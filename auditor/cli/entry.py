@@ -1,12 +1,15 @@
 """Runs a command and turns whatever happens into a message and an exit status."""
 
+import errno
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 import click
 
+from unwind_audit.auditor.cli import streams
 from unwind_audit.auditor.cli.group import group
 from unwind_audit.auditor.cli.status import Status
 from unwind_audit.auditor.system.process import collect_seldom, skip_last_collection
@@ -16,12 +19,11 @@ from unwind_audit.text import printable
 
 def main() -> NoReturn:
     collect_seldom()
-    for stream in (sys.stdout, sys.stderr):
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
+    streams.prepare()
     if "_UNWIND_AUDIT_COMPLETE" in os.environ:
         group.main(prog_name="unwind-audit")
     status = run(sys.argv[1:])
+    streams.release()
     skip_last_collection()
     sys.exit(status)
 
@@ -36,7 +38,8 @@ def run(arguments: Sequence[str]) -> int:
     except click.exceptions.Exit as done:
         return done.exit_code
     except click.ClickException as error:
-        error.show()
+        with suppress(OSError):
+            error.show()
         return Status.USAGE
     except Error as error:
         complain(error.message, error.hint)
@@ -45,28 +48,33 @@ def run(arguments: Sequence[str]) -> int:
         complain("interrupted")
         return Status.INTERRUPTED
     except OSError as error:
-        return _system_error(error)
+        complain(_described(error))
+        return Status.INCOMPLETE
     except Exception:
         import traceback
 
-        traceback.print_exc()
+        with suppress(OSError):
+            traceback.print_exc()
         complain("this is a bug in unwind-audit", "please report it with the lines above")
         return Status.BUG
 
 
+def _described(error: OSError) -> str:
+    if error.errno in (errno.EPIPE, errno.EBADF):
+        return "standard output was closed before everything was written"
+    return f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+
+
 def complain(message: str, hint: str = "") -> None:
-    click.echo(f"error: {printable(message)}", err=True)
+    _say("error", message)
     if hint:
-        click.echo(f"hint: {printable(hint)}", err=True)
+        _say("hint", hint)
 
 
-def _system_error(error: OSError) -> Status:
-    try:
-        sys.stdout.flush()
-    except OSError:  # Python flushes again at exit; let that succeed.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    if isinstance(error, BrokenPipeError):
-        complain("standard output was closed before everything was written")
-    else:
-        complain(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
-    return Status.INCOMPLETE
+def warn(message: str) -> None:
+    _say("warning", message)
+
+
+def _say(kind: str, message: str) -> None:
+    with suppress(OSError):  # There is nowhere left to say it; the exit status still does.
+        click.echo(f"{kind}: {printable(message)}", err=True)

@@ -1,29 +1,33 @@
 """The output options that commands share, and the writing of what they ask for."""
 
 import functools
+import io
 import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import click
 
-from unwind_audit.auditor.cli.entry import complain
+from unwind_audit.auditor.cli.entry import complain, warn
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.system.files import write_whole
+from unwind_audit.auditor.system.files import check_writable, is_same_file, replacing
 from unwind_audit.errors import OutputError
-from unwind_audit.reports.formats import FORMATS, SUFFIXES, render, render_with_charts
+from unwind_audit.reports.formats import FORMATS, SUFFIXES, pieces, pieces_with_charts
 from unwind_audit.reports.model.result import Result
 from unwind_audit.reports.terminal import summary
 from unwind_audit.reports.terminal.screen import DEFAULT_WIDTH, Screen
 from unwind_audit.text import path_name
 
 Command = Callable[..., Status]
-Renderer = Callable[[str, str], tuple[str, dict[str, str]]]  # As `render_with_charts`, less the result.
+Text = str | Iterable[str]  # Whole, or in pieces.
+Renderer = Callable[[str, str], tuple[Text, dict[str, str]]]  # As `pieces_with_charts`, less the result.
+
+DEFAULT_REPORT = "unwind-audit.html"
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +35,14 @@ class Output:
     format: str | None = None  # For standard output.
     files: tuple[Path, ...] = ()
     html_dir: Path | None = None
+
+    def or_default(self, report: str | None = DEFAULT_REPORT) -> "Output":
+        return Output(files=(Path(report),)) if report and self == Output() else self
+
+    def check(self) -> None:
+        """Raises `OutputError` now, and not at the end of a long run."""
+        for path in (*self.files, *([self.html_dir / "index.html"] if self.html_dir else [])):
+            check_writable(path)
 
 
 def output_options(command: Command) -> Command:
@@ -76,16 +88,28 @@ def format_options(formats: Sequence[str]) -> Callable[[Command], Command]:
         callback=check,
         help=f"Write a file, in the format of its suffix: {' '.join(suffixes)}. Repeatable.",
     )
-    return lambda command: format_option(files_option(command))
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def checked(*args: Any, **kwargs: Any) -> Status:
+            if "options" in kwargs:  # It reads packages, which can take hours.
+                Output(files=kwargs["files"], html_dir=kwargs.get("html_dir")).check()
+            return command(*args, **kwargs)
+
+        return format_option(files_option(checked))
+
+    return decorate
 
 
-def emit(result: Result, output: Output, default_report: str | None = "unwind-audit.html") -> Status:
+def emit(result: Result, output: Output, default_report: str | None = DEFAULT_REPORT) -> Status:
     """Writes and prints what was asked for. `default_report` is written if nothing was."""
-    files = output.files
-    if default_report and output == Output():
-        files = (Path(default_report),)
-    writer = Writer()
-    writer.write_files(files, functools.partial(render_with_charts, result))
+    output = output.or_default(default_report)
+    for warning in result.gate.warnings:
+        warn(warning)
+    # If a failing run replaced its baseline, the same run would pass the next time.
+    may_be_baseline = result.passed and not result.shard
+    writer = Writer(baselines=[result.gate.baseline] if result.gate.baseline and not may_be_baseline else [])
+    writer.write_files(output.files, functools.partial(pieces_with_charts, result))
     if output.html_dir:
         writer.write_site(result, output.html_dir)
     if output.format in (None, "text"):
@@ -93,7 +117,7 @@ def emit(result: Result, output: Output, default_report: str | None = "unwind-au
         summary.draw(screen, result)
         writer.show(screen)
     elif output.format:
-        print_document(render(result, output.format))
+        print_document(pieces(result, output.format))
     if writer.failed or not result.complete:
         return Status.INCOMPLETE
     return Status.PASSED if result.passed else Status.FAILED
@@ -102,12 +126,17 @@ def emit(result: Result, output: Output, default_report: str | None = "unwind-au
 class Writer:
     """Writes each output on its own, so that one failure does not lose the others."""
 
-    def __init__(self) -> None:
+    def __init__(self, baselines: Sequence[str] = ()) -> None:
+        """No output takes the place of one of the `baselines`."""
+        self._baselines = baselines
         self.written: list[str] = []
         self.failed = False
 
     def write_files(self, paths: Iterable[Path], renderer: Renderer) -> None:
         for path in paths:
+            if any(is_same_file(path, kept) or path_name(str(path)) == kept for kept in self._baselines):
+                warn(f"{path} is the baseline of this run, and is left as it was")
+                continue
             suffix = _suffix(path)
             text, charts = renderer(SUFFIXES[suffix], path_name(path.name[: -len(suffix)]))
             beside = [(path.with_name(name), chart) for name, chart in charts.items()]
@@ -125,10 +154,11 @@ class Writer:
             screen.row("wrote", ", ".join(self.written))
         sys.stdout.write(screen.text())
 
-    def _write(self, files: Iterable[tuple[Path, str]], main: Path) -> None:
+    def _write(self, files: Iterable[tuple[Path, Text]], main: Path) -> None:
         try:
             for path, text in files:
-                write_whole(path, _encoded(text, path))
+                with replacing(path) as file, _compressed(file, path) as stream:
+                    stream.writelines(_encoded(text))
         except OutputError as error:
             complain(error.message, error.hint)
             self.failed = True
@@ -155,20 +185,25 @@ def new_screen() -> Screen:
     return Screen(min(shutil.get_terminal_size().columns, DEFAULT_WIDTH), colour)
 
 
-def print_document(text: str) -> None:
+def print_document(text: Text) -> None:
     """In UTF-8 whatever the locale, as the same document would be in a file."""
     sys.stdout.flush()
-    sys.stdout.buffer.write(text.encode("utf-8", "backslashreplace"))
+    sys.stdout.buffer.writelines(_encoded(text))
 
 
 def _suffix(path: Path) -> str:
     return next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), "")
 
 
-def _encoded(text: str, path: Path) -> bytes:
-    data = text.encode("utf-8", "backslashreplace")
+def _encoded(text: Text) -> Iterator[bytes]:
+    return (
+        piece.encode("utf-8", "backslashreplace") for piece in ([text] if isinstance(text, str) else text)
+    )
+
+
+def _compressed(file: IO[bytes], path: Path) -> AbstractContextManager[IO[bytes]]:
     if path.suffix.lower() != ".gz":
-        return data
+        return nullcontext(file)
     import gzip
 
-    return gzip.compress(data, compresslevel=6, mtime=0)
+    return io.BufferedWriter(gzip.GzipFile("", "wb", 6, file, mtime=0), 1 << 17)

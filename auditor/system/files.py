@@ -1,5 +1,6 @@
 """Writes a file whole or not at all."""
 
+import errno
 import os
 import stat
 import tempfile
@@ -10,18 +11,20 @@ from typing import BinaryIO
 
 from unwind_audit.errors import OutputError
 
+_TEMPORARY = ".unwind-audit-"
+
 
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only if the block succeeds."""
-    try:
-        if path.exists() and not stat.S_ISREG(path.stat().st_mode):  # Such as /dev/stdout.
+    with _writing(path):
+        if _is_special(path):
             with open(path, "wb") as file:
                 yield file
             return
         target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
-        descriptor, temporary = tempfile.mkstemp(prefix=".unwind-audit-", dir=target.parent)
+        descriptor, temporary = tempfile.mkstemp(prefix=_TEMPORARY, dir=target.parent)
         try:
             with open(descriptor, "wb") as file:
                 os.fchmod(descriptor, mode & ~_umask())
@@ -31,15 +34,46 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
             with suppress(OSError):
                 os.unlink(temporary)
             raise
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 def write_whole(path: Path, data: bytes) -> None:
     with replacing(path) as file:
         file.write(data)
+
+
+def check_writable(path: Path) -> None:
+    """Raises what `replacing` would, so far as that shows in advance. It leaves nothing behind."""
+    with _writing(path):
+        if not _is_special(path):
+            folder = next(parent for parent in Path(os.path.realpath(path)).parents if parent.exists())
+            tempfile.TemporaryFile(prefix=_TEMPORARY, dir=folder).close()
+        elif path.is_dir() or not os.access(path, os.W_OK):  # Opening a FIFO would wait for its reader.
+            raise OSError(os.strerror(errno.EISDIR if path.is_dir() else errno.EACCES))
+
+
+def is_same_file(one: str | Path, other: str | Path) -> bool:
+    try:
+        return os.path.samefile(one, other)
+    except (OSError, ValueError):
+        return False
+
+
+def _is_special(path: Path) -> bool:
+    """Such as /dev/stdout, which is written in place."""
+    try:
+        return not stat.S_ISREG(path.stat().st_mode)
+    except FileNotFoundError:
+        return False
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 def _umask() -> int:

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -92,6 +93,21 @@ def test_closed_pipe(package):
         3,
         "error: standard output was closed before everything was written\n",
     )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        ("-o result.json >&-", 3),
+        ("-o result.json <&- 2>&-", 0),
+        ("-o result.json >/dev/full 2>&1", 3),
+        ("--nonsense 2>/dev/full", 2),
+    ],
+)
+def test_closed_or_full_stream_gives_no_traceback_and_loses_no_file(package, arguments, status):
+    done = subprocess.run(f"{shlex.join(COMMAND)} repo {arguments}", shell=True, capture_output=True)
+    assert (done.returncode, b"Traceback" in done.stderr) == (status, False)
+    assert Path("result.json").exists() == ("-o" in arguments.split())
 
 
 def test_full_standard_output(package):

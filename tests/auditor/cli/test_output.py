@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import subprocess
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support import repos
 from support.results import binary, finding, full_result, large_result, package, result, save
 from unwind_audit.reports.formats import FORMATS
 
@@ -82,3 +84,47 @@ def on_a_terminal(**environment):
 def test_terminal_gets_colour_unless_asked_not_to():
     assert on_a_terminal().startswith(b"\x1b[1;31mFAILED\x1b[0m")
     assert on_a_terminal(NO_COLOR="1").startswith(b"FAILED")
+
+
+@pytest.mark.parametrize("command", [["audit"], ["diff", "old"], ["merge"], ["replay"]])
+@pytest.mark.parametrize("target", ["file/result.json", "loop/result.json", "x" * 300 + ".json"])
+def test_unwritable_output_is_refused_before_any_input_is_opened(cli, command, target):
+    Path("file").touch()
+    os.symlink("loop", "loop")
+    done = cli(*command, "absent", "-o", "new/folder/good.html", "-o", target)
+    assert (done.status, done.out) == (3, "")
+    assert done.err.startswith(f"error: cannot write {target}: ")
+    assert sorted(os.listdir()) == ["file", "loop"]
+
+
+def test_default_report_and_html_dir_are_checked_too(cli):
+    os.mkdir("unwind-audit.html")
+    Path("file").touch()
+    assert cli("absent").err == "error: cannot write unwind-audit.html: Is a directory\n"
+    assert "cannot write file/site/index.html" in cli("absent", "--html-dir", "file/site").err
+
+
+@pytest.mark.parametrize("output", ["base.json", "./base.json", "link.json"])
+def test_only_a_passing_run_replaces_its_own_baseline(cli, output):
+    os.symlink("base.json", "link.json")
+    command = ("repo", "--baseline", "base.json", "-o", output, "-o", "other.json")
+    repos.package("repo", "a")
+    assert cli("repo", "-o", "base.json").status == 0
+    repos.package("repo", "b")
+    assert cli(*command).status == 0
+    kept = Path("base.json").read_text()
+    assert kept == Path("other.json").read_text()
+
+    repos.package("repo", "c", good=False)
+    first, second = cli(*command), cli(*command)
+    assert (first.status, second.status) == (1, 1)
+    assert "is the baseline of this run" in first.err
+    assert cli("report", "other.json", "-o", output).status == 1
+    assert cli(*command, "--package", "a", "--shard", "1/1").status == 0
+    assert Path("base.json").read_text() == kept
+
+
+def test_compressed_output_is_the_same_document_and_has_no_date(cli):
+    cli("report", save(FAILING, "in.json"), "-o", "out.json.gz")
+    data = Path("out.json.gz").read_bytes()
+    assert (gzip.decompress(data), data[3:8]) == (Path("in.json").read_bytes(), bytes(5))
