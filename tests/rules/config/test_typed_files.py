@@ -87,6 +87,7 @@ SAVED_AS = {
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
     "windows-1252": lambda text: (text + "# caf\xe9").encode("cp1252"),
     "pasted": lambda text: text.replace(" = ", "\xa0= ").encode(),
     "upper case": lambda text: _shouted(text).encode(),
@@ -103,6 +104,13 @@ def test_another_way_to_save_or_spell_it_gives_the_same_result(kind, form):
     expected = LOADERS[kind](written(sample(kind)))
     Path("file.toml").write_bytes(SAVED_AS[form](sample(kind)))
     assert LOADERS[kind]("file.toml") == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("reason", ["\u20ac5", "M\xfcller\u2019s \u201cfix\u201d", "?"])
+def test_a_reason_keeps_its_letters(encoding, reason):
+    Path("file.toml").write_bytes(("#" * 44 + "\n" + WAIVER.replace("why", reason)).encode(encoding))
+    assert [waiver.reason for waiver in LOADERS["waivers"]("file.toml")] == [reason]
 
 
 @pytest.mark.parametrize(
