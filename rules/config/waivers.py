@@ -1,21 +1,19 @@
 """Waivers: findings that a person has accepted, each with a reason and perhaps a last day."""
 
 import datetime
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import lru_cache
 
 from unwind_audit.rules.config.arches import canonical_arch, checked_arch
 from unwind_audit.rules.config.document import Document, Value, fold, suggestion
+from unwind_audit.rules.config.globs import GlobIndex, is_glob, matches
 from unwind_audit.rules.registry import all_rules
 from unwind_audit.rules.rule import Violation
 from unwind_audit.text import counted
-from unwind_audit.versions import unversioned
 
-_REQUIRED = ("package", "rule", "reason")
-_KEYS = (*_REQUIRED, "arch", "path", "function", "bug", "expires")
+_KEYS = ("package", "source", "rule", "reason", "arch", "path", "function", "bug", "expires")
+_ANY = ("*",)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +24,7 @@ class WaiverEntry:
     reason: str
     packages: tuple[str, ...]
     rules: tuple[str, ...]
+    sources: tuple[str, ...] = ()
     arches: tuple[str, ...] = ()
     paths: tuple[str, ...] = ()
     functions: tuple[str, ...] = ()
@@ -45,8 +44,8 @@ class Target:
     path: str
     source: str = ""
     loose: bool = False  # The package is named after a file, so its name can hold a version.
-    neighbours: Collection[str] = ()  # The paths in its package, or of all loose files.
-    loose_names: Collection[str] = ()  # Of all loose packages, in lower case.
+    neighbours: Container[str] = ()  # The paths in its package, or of all loose files.
+    loose_names: Container[str] = ()  # Of all loose packages, in lower case.
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,15 +59,13 @@ class WaiverSet:
     def __init__(self, waivers: Sequence[WaiverEntry], today: datetime.date) -> None:
         self.waivers = waivers
         self.today = today
-        self._by_name: dict[str, list[int]] = defaultdict(list)
-        self._with_globs: list[int] = []
-        self._candidates = lru_cache(maxsize=16)(self._find_candidates)  # Findings come package by package.
-        for index, waiver in enumerate(waivers):
-            for package in waiver.packages:
-                bucket = self._with_globs if is_glob(package) else self._by_name[unversioned(package.lower())]
-                bucket.append(index)
+        self._packages = GlobIndex(map(str.lower, waiver.packages) for waiver in waivers)
+        self._sources = GlobIndex(map(str.lower, waiver.sources or _ANY) for waiver in waivers)
+        self._paths = GlobIndex(waiver.paths or _ANY for waiver in waivers)
 
     def match(self, rule: str, target: Target, violation: Violation) -> Match:
+        if not self.waivers:
+            return Match()
         if not (near := self._reaching(rule, target)):
             return Match(remark=self._misnamed(rule, target))
         live = [i for i in near if not self.waivers[i].expired(self.today)]
@@ -81,21 +78,27 @@ class WaiverSet:
         return Match(remark=self._shortfall(live, violation))
 
     def _reaching(self, rule: str, target: Target) -> list[int]:
-        return [i for i in self._candidates(target.package) if _reaches(self.waivers[i], rule, target)]
-
-    def _find_candidates(self, package: str) -> list[int]:
-        name = package.lower()
-        globbed = (i for i in self._with_globs if _matches(name, map(str.lower, self.waivers[i].packages)))
-        return sorted({*self._by_name.get(unversioned(name), ()), *globbed})
+        conditions = [
+            self._packages.matching(target.package.lower(), target.loose_names if target.loose else None),
+            self._sources.matching(target.source.lower()),
+            self._paths.matching(target.path, target.neighbours),
+        ]
+        narrowest = min(conditions, key=lambda owners: sum(map(len, owners)))
+        return [
+            index
+            for index in sorted(set().union(*narrowest))
+            if all(any(index in each for each in owners) for owners in conditions)
+            and matches(rule, self.waivers[index].rules)
+            and _reaches_arch(self.waivers[index].arches or _ANY, target.arch)
+        ]
 
     def _misnamed(self, rule: str, target: Target) -> str:
-        if self._candidates(target.source) and (
-            found := self._reaching(rule, replace(target, package=target.source))
-        ):
-            return (
-                f"the waiver at {self.waivers[found[0]].place} names the source package, not {target.package}"
-            )
-        return ""
+        if target.source in ("", target.package):
+            return ""
+        if not (found := self._reaching(rule, replace(target, package=target.source))):
+            return ""
+        start = f"the waiver at {self.waivers[found[0]].place} names the source package, not {target.package}"
+        return f"{start}; write `source` in place of `package` to waive all its packages"
 
     def _covering(self, indices: list[int], violation: Violation) -> tuple[int, ...]:
         """Waivers of single functions hold only if, together, they name every function at fault."""
@@ -106,11 +109,11 @@ class WaiverSet:
         return (*whole, *self._naming(indices, listed))
 
     def _naming(self, indices: list[int], functions: Sequence[str]) -> list[int]:
-        return [i for i in indices if any(_matches(name, self.waivers[i].functions) for name in functions)]
+        return [i for i in indices if any(matches(name, self.waivers[i].functions) for name in functions)]
 
     def _unnamed(self, indices: list[int], functions: Sequence[str]) -> list[str]:
         globs = [glob for i in indices for glob in self.waivers[i].functions]
-        return [name for name in functions if not (name and _matches(name, globs))]
+        return [name for name in functions if not (name and matches(name, globs))]
 
     def _shortfall(self, indices: list[int], violation: Violation) -> str:
         if indices and not violation.functions:
@@ -125,41 +128,8 @@ class WaiverSet:
         return f"{start} it cannot be checked against {unlisted} at fault; waive the file instead"
 
 
-def is_glob(text: str) -> bool:
-    return any(character in text for character in "*?[")
-
-
-def _matches(text: str, globs: Iterable[str]) -> bool:
-    # Equality first, for names such as `operator[]` and /usr/bin/[.
-    return any(text == glob or fnmatchcase(text, glob) for glob in globs)
-
-
-def _reaches(waiver: WaiverEntry, rule: str, target: Target) -> bool:
-    return (
-        _matches(rule, waiver.rules)
-        and _reaches_package([package.lower() for package in waiver.packages], target)
-        and (not waiver.arches or _reaches_arch(waiver.arches, target.arch))
-        and (not waiver.paths or _reaches_path(waiver.paths, target))
-    )
-
-
 def _reaches_arch(globs: Sequence[str], arch: str) -> bool:
-    return _matches(canonical_arch(arch), globs) or _matches(arch.lower(), globs)
-
-
-def _reaches_package(globs: Sequence[str], target: Target) -> bool:
-    name = target.package.lower()
-    return _matches(name, globs) or (target.loose and _succeeds(name, globs, target.loose_names))
-
-
-def _reaches_path(globs: Sequence[str], target: Target) -> bool:
-    return _matches(target.path, globs) or _succeeds(target.path, globs, target.neighbours)
-
-
-def _succeeds(name: str, globs: Sequence[str], present: Collection[str]) -> bool:
-    """A plain name follows its file to a new version, once nothing has that very name."""
-    gone = (glob for glob in globs if not is_glob(glob) and glob not in present)
-    return unversioned(name) in map(unversioned, gone)
+    return matches(canonical_arch(arch), globs) or matches(arch.lower(), globs)
 
 
 def parse_waivers(document: Document) -> list[WaiverEntry]:
@@ -169,9 +139,9 @@ def parse_waivers(document: Document) -> list[WaiverEntry]:
 
 def _waiver(table: Value) -> WaiverEntry:
     entries = table.table(_KEYS)
-    for key in _REQUIRED:
+    for key in ("source" if "source" in entries else "package", "rule", "reason"):
         if key not in entries:
-            table.fail(f"this waiver has no `{key}`", "every waiver needs `package`, `rule` and `reason`")
+            table.fail(f"this waiver has no `{key}`", "each needs `package` or `source`, `rule` and `reason`")
     for key, value in entries.items():
         if not value.each():  # It would read as "no condition", and waive everything.
             value.fail(f"`{key}` is empty")
@@ -179,7 +149,8 @@ def _waiver(table: Value) -> WaiverEntry:
     return WaiverEntry(
         place=table.place,
         reason=entries["reason"].text(),
-        packages=entries["package"].texts(),
+        packages=entries["package"].texts() if "package" in entries else _ANY,
+        sources=entries["source"].texts() if "source" in entries else (),
         rules=tuple(map(_rule, entries["rule"].each())),
         arches=tuple(map(_arch, entries["arch"].each())) if "arch" in entries else (),
         paths=entries["path"].texts() if "path" in entries else (),

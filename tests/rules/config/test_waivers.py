@@ -1,10 +1,15 @@
 import datetime
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from support.gating import chain_findings, decide, package, program, saved, written
+from unwind_audit.rules.config import globs
+from unwind_audit.rules.config.globs import GlobIndex, matches
 from unwind_audit.rules.facts.package import PackageKind
 
 
@@ -47,6 +52,36 @@ def test_a_waiver_for_a_source_package_does_not_reach_its_subpackages_and_says_s
     [finding] = chain_findings(subpackage, waivers=[written(waiver())])
     assert finding.fails
     assert "names the source package, not tool-libs" in finding.evidence[0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "names"),
+    [
+        ('source = "Tool"', ["tool", "tool-libs"]),
+        ('source = ["x", "t*l"]\npackage = "*-libs"', ["tool-libs"]),
+        ('source = "tool-libs"', []),
+    ],
+)
+def test_a_waiver_with_a_source_reaches_all_that_it_builds(keys, names):
+    built = {"tool": "tool", "tool-libs": "tool", "other-libs": "other"}
+    packages = [replace(package(program(f"/{name}"), name=name), source=built[name]) for name in built]
+    assert waived(waiver().replace("package = 'tool'", keys), *packages) == [f"/{name}" for name in names]
+
+
+@given(st.lists(st.lists(st.text("ab*?[]!", max_size=5), max_size=3)), st.text("ab[]", max_size=4))
+def test_the_index_of_globs_finds_what_trying_each_does(lists, name):
+    expected = {position for position, globs in enumerate(lists) if matches(name, globs)}
+    assert set().union(*GlobIndex(lists).matching(name)) == expected
+
+
+@pytest.mark.parametrize("form", ["/usr/bin/tool-{}", "*bin/tool-{}", "/usr/bin/tool-{}*"])
+def test_a_finding_is_not_tried_against_the_waivers_of_other_files(monkeypatch, form):
+    tried = []
+    monkeypatch.setattr(globs, "fnmatchcase", lambda *pair: tried.append(pair) or fnmatchcase(*pair))
+    numbers = range(100, 200)
+    text = "".join(waiver(path=form.format(number)) for number in numbers)
+    assert len(waived(text, package(*(program(f"/usr/bin/tool-{n}") for n in numbers)))) == len(numbers)
+    assert len(tried) < 10 * len(numbers)
 
 
 def test_a_waiver_holds_through_its_last_day():
