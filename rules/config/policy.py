@@ -9,7 +9,10 @@ from unwind_audit.rules.config.arches import checked_arch
 from unwind_audit.rules.config.document import Document, Value
 from unwind_audit.rules.registry import all_rules
 from unwind_audit.rules.requirements import DebugLayout, Requirements, Severity
-from unwind_audit.unwind.architecture import named
+from unwind_audit.unwind.architecture import ChainKind, named
+
+CHAIN_RULES = (ChainKind.FRAME_POINTER.value, ChainKind.BACKCHAIN.value)
+_BY_STRICTNESS = (Severity.OFF, Severity.NOTE, Severity.WARNING, Severity.ERROR)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,11 +23,19 @@ class Layer:
     severities: Mapping[str, Severity]
     thresholds: Mapping[str, Any]
     others: Mapping[str, Any]
+    written: Mapping[str, Value]  # Each of its settings, by key or rule id.
 
     def over(self, base: Requirements) -> Requirements:
-        severities = {**base.severities, **self.severities}
+        severities = {**base.severities, **self._misnamed_chain_rule(base), **self.severities}
         thresholds = replace(base.thresholds, **self.thresholds)
         return replace(base, severities=severities, thresholds=thresholds, **self.others)
+
+    def _misnamed_chain_rule(self, base: Requirements) -> dict[str, Severity]:
+        """`frame-pointer` under [arch.s390x] means `backchain`. As a guess, that never relaxes the gate."""
+        if not self.arch or not (own := chain_rule(self.arch)):
+            return {}
+        asked = [self.severities[rule] for rule in CHAIN_RULES if rule in self.severities]
+        return {own: max(severity_of(own, base), *asked, key=_BY_STRICTNESS.index)} if asked else {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +50,7 @@ class Policy:
     name: str
     description: str
     layers: tuple[Layer, ...]
+    warnings: tuple[str, ...] = ()
 
     def requirements(self, arch: str) -> Requirements:
         known = named(arch)
@@ -49,20 +61,31 @@ class Policy:
         return requirements
 
 
+def chain_rule(arch: str) -> str:
+    """Empty where the kernel follows no chain. A machine that we do not know falls to `frame-pointer`."""
+    kind = known.chain_kind if (known := named(arch)) else ChainKind.FRAME_POINTER
+    return "" if kind is ChainKind.NONE else kind.value
+
+
+def severity_of(rule: str, requirements: Requirements) -> Severity:
+    return requirements.severities.get(rule, all_rules()[rule].severity)
+
+
 def parse_policy(document: Document) -> PolicyFile:
     entries = document.root(["description", "extends", *_LAYER_KEYS, "arch"])
-    layers = {None: _layer(None, entries)} | _arch_layers(entries.get("arch"))
+    layers = (_layer(None, entries), *_arch_layers(entries.get("arch")))
     description = entries["description"].text() if "description" in entries else ""
-    return PolicyFile(description, entries.get("extends"), tuple(layers.values()))
+    return PolicyFile(description, entries.get("extends"), layers)
 
 
-def _arch_layers(tables: Value | None) -> dict[str | None, Layer]:
-    layers: dict[str | None, Layer] = {}
+def _arch_layers(tables: Value | None) -> list[Layer]:
+    layers: list[Layer] = []
     for name, table in tables.items() if tables else ():
         arch = checked_arch(name, table)
-        if arch in layers:
+        # Version 1 lets other machines have a table under each of their names, as in `all` and `noarch`.
+        if named(arch) and any(layer.arch == arch for layer in layers):
             table.fail(f"`{name}` is {arch}, which already has a table")
-        layers[arch] = _layer(arch, table.table(_LAYER_KEYS))
+        layers.append(_layer(arch, table.table(_LAYER_KEYS)))
     return layers
 
 
@@ -74,6 +97,7 @@ def _layer(arch: str | None, entries: Mapping[str, Value]) -> Layer:
         severities={id: Severity(value.choice(list(Severity), "severity")) for id, value in rules.items()},
         thresholds=_fields(limits, _CHAIN_LIMITS),
         others=_fields(limits, _OTHER_LIMITS) | _fields(entries, _PLAIN_KEYS),
+        written={**rules, **limits, **{key: entries[key] for key in _PLAIN_KEYS if key in entries}},
     )
 
 

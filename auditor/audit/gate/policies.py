@@ -1,11 +1,13 @@
 """Finds a policy by name or path, and the policies that it extends."""
 
 import os
+from dataclasses import replace
 
 from unwind_audit.auditor.system.typed_files import read_document
 from unwind_audit.errors import UsageError
 from unwind_audit.rules import config
 from unwind_audit.rules.config.document import Value, fold, suggestion
+from unwind_audit.rules.config.effects import idle_settings
 from unwind_audit.rules.config.policy import Layer, Policy, parse_policy
 from unwind_audit.text import path_name
 
@@ -25,6 +27,7 @@ def load_policy(choice: str) -> Policy:
     path = _file(choice if shipped else _existing(choice, "", None))
     top = file = parse_policy(read_document(path, "policy"))
     layers: tuple[Layer, ...] = file.layers
+    typed = () if shipped else layers
     seen = [os.path.realpath(path)]
     while path != _file(DEFAULT_POLICY):
         extends = file.extends
@@ -36,7 +39,9 @@ def load_policy(choice: str) -> Policy:
         seen.append(os.path.realpath(path))
         file = parse_policy(read_document(path, "policy"))
         layers = file.layers + layers
-    return Policy(fold(choice) if shipped else path_name(choice), top.description, layers)
+        typed = typed if os.path.dirname(path) == _SHIPPED else file.layers + typed
+    policy = Policy(fold(choice) if shipped else path_name(choice), top.description, layers)
+    return replace(policy, warnings=tuple(idle_settings(policy, typed)))
 
 
 def locate_policy(value: Value, folder: str) -> str:
