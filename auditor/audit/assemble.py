@@ -2,37 +2,44 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime
 
 from unwind_audit.auditor.audit.gate import Gatekeeper
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.inputs.refs import shown
 from unwind_audit.release import VERSION
-from unwind_audit.reports.model.result import Binary, Package, Problem, Run, Skipped, Verdicts
+from unwind_audit.reports.model.result import (
+    Binary,
+    Chain,
+    Package,
+    Problem,
+    Provenance,
+    Run,
+    Skipped,
+    Verdicts,
+)
 from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts
-from unwind_audit.unwind.verdicts.chain import Chain, chain_of
+from unwind_audit.unwind.verdicts.chain import chain_of
 
 
 def chain(binary: BinaryFacts, gatekeeper: Gatekeeper) -> Chain:
-    return chain_of(binary.code.tally, gatekeeper.requirements(binary.arch).thresholds)
+    return chain_of(binary.code.tally, gatekeeper.requirements(binary.arch).thresholds).value
 
 
-def packages(facts: Iterable[PackageFacts], gatekeeper: Gatekeeper) -> tuple[Package, ...]:
-    """Every real package, and those loose files that hold code."""
-    listed = (p for p in facts if p.is_listed)
-    return tuple(
-        Package(
-            name=p.name,
-            arch=p.arch,
-            binaries=tuple(_binary(binary, gatekeeper) for binary in p.binaries),
-            version=p.version,
-            source=p.source or p.name,
-            kind=p.kind.value,
-            input=p.input,
-            digest=p.digest,
-            skipped=tuple(Skipped(path=file.path, reason=file.reason) for file in p.skipped),
-        )
-        for p in sorted(listed, key=lambda p: (p.name, p.arch, p.version, p.input))
+def package(facts: PackageFacts, gatekeeper: Gatekeeper) -> Package:
+    return Package(
+        name=facts.name,
+        arch=facts.arch,
+        binaries=tuple(_binary(binary, gatekeeper) for binary in facts.binaries),
+        version=facts.version,
+        source=facts.source or facts.name,
+        kind=facts.kind.value,
+        input=facts.input,
+        digest=facts.digest,
+        skipped=tuple(Skipped(path=file.path, reason=file.reason) for file in facts.skipped),
+        provenance=Provenance(**asdict(facts.provenance)) if facts.provenance else None,
+        cleared_by_header=facts.cleared_by_header,
     )
 
 
@@ -41,7 +48,7 @@ def _binary(facts: BinaryFacts, gatekeeper: Gatekeeper) -> Binary:
     return Binary(
         path=facts.path,
         build_id=facts.build_id,
-        chain=chain(facts, gatekeeper).value,
+        chain=chain(facts, gatekeeper),
         arch=facts.arch,
         reason=code.reason,
         functions=Verdicts(

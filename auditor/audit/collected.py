@@ -1,19 +1,36 @@
 """What the first half of an audit hands to the second."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from unwind_audit.auditor.audit.join import Joiner
 from unwind_audit.auditor.inputs.refs import Named, Ref
+from unwind_audit.auditor.store.packages import PackageTable
 from unwind_audit.reports.model.result import Build, Problem
 from unwind_audit.rules.facts.package import PackageFacts
 
 
-@dataclass(slots=True)
+@dataclass
 class Collected:
     inputs: tuple[str, ...]
-    packages: list[PackageFacts] = field(default_factory=list)
     refs: dict[str, Ref] = field(default_factory=dict)  # By `PackageFacts.input`.
     recordings: list[Ref] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     builds: list[Build] = field(default_factory=list)
     named: list[Named] = field(default_factory=list)
     fingerprint: str = ""  # Of the whole listing, which the shards of one run share.
+
+    def add(self, facts: PackageFacts, ref: Ref | None) -> None:
+        self.packages.add(facts)
+        if ref:
+            self.refs[facts.input] = ref
+        vars(self).pop("joiner", None)
+
+    @cached_property
+    def packages(self) -> PackageTable:
+        """No field, since a shard stores the fields whole and these one by one."""
+        return PackageTable()
+
+    @cached_property
+    def joiner(self) -> Joiner:
+        return Joiner(self.packages)

@@ -4,24 +4,26 @@ inputs -> refs -> scan -> facts -> second look with debug files      (collect)
 facts -> join -> recordings -> rules, waivers and baseline -> Result (conclude)
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 from unwind_audit.auditor.audit import assemble, shards
 from unwind_audit.auditor.audit.collected import Collected
-from unwind_audit.auditor.audit.gate import Gatekeeper, load_gatekeeper, scope
+from unwind_audit.auditor.audit.gate import Gatekeeper, Judge, load_gatekeeper, scope
 from unwind_audit.auditor.audit.illustrations import illustrations_for
-from unwind_audit.auditor.audit.join import join
 from unwind_audit.auditor.audit.options import Options
-from unwind_audit.auditor.audit.reach import reach
+from unwind_audit.auditor.audit.reach import Loader
 from unwind_audit.auditor.audit.refine import refined, refinements
 from unwind_audit.auditor.engine import Engine, Progress
-from unwind_audit.auditor.engine.job import Job
+from unwind_audit.auditor.engine.job import F, Job
 from unwind_audit.auditor.inputs.refs import Kind, Listing
 from unwind_audit.auditor.scan.package import ScanJob
 from unwind_audit.auditor.sources.resolve import resolve
+from unwind_audit.auditor.store.shelf import Shelf
 from unwind_audit.reports.model.recording import Recording
-from unwind_audit.reports.model.result import Problem, Result
-from unwind_audit.rules.facts.package import PackageFacts
+from unwind_audit.reports.model.result import Package, Problem, Result
+from unwind_audit.rules.facts.joined import JoinedBinary
 
 
 def audit(inputs: Sequence[str], options: Options, progress: Progress | None = None) -> Result:
@@ -66,21 +68,21 @@ def collect(inputs: Sequence[str], options: Options, progress: Progress | None =
         _scan(engine, listing, collected, "Scanning")
         if options.debuginfod:
             _fetch_debug_files(engine, collected, options)
-        second_look(engine, collected)
+        second_look(engine, collected, collected.joiner)
     return collected
 
 
-def second_look(engine: Engine, collected: Collected) -> None:
-    """Judges again those binaries of which their debug file can tell more."""
-    jobs = refinements(join(collected.packages), collected.refs)
-    done = _run(engine, jobs, collected, "Reading debug files")
-    collected.packages = refined(collected.packages, [facts for _, facts in done])
+def second_look(engine: Engine, collected: Collected, binaries: Iterable[JoinedBinary]) -> None:
+    """Judges again those of `binaries` of which their debug file can tell more."""
+    jobs = refinements(binaries, collected.refs)
+    for job, refinement in _run(engine, jobs, collected, "Reading debug files"):
+        collected.problems += refinement.problems
+        for index, codes in refinement.codes.items():
+            collected.packages.update(refined(collected.packages[job.refs[index].shown], codes))
 
 
 def conclude(collected: Collected, options: Options, gatekeeper: Gatekeeper | None = None) -> Result:
     gatekeeper = gatekeeper or gatekeeper_for(options)
-    collected.packages.sort(key=lambda package: package.input)  # The order of shards must not matter.
-    binaries = join(collected.packages)
     # A shard holds only some of the modules, so its recordings wait for `merge`.
     locations = [] if options.shard else [*(ref.location for ref in collected.recordings), *options.samples]
     recordings, problems = _measure(locations, collected, options)
@@ -89,23 +91,29 @@ def conclude(collected: Collected, options: Options, gatekeeper: Gatekeeper | No
         problems += scope.unchecked(
             collected.named, options.selection, collected.packages, collected.refs, complete=not problems
         )
-    decision = gatekeeper.decide(binaries, collected.packages, recordings, collected.inputs)
-    packages = assemble.packages(collected.packages, gatekeeper)
+    judge = Judge(gatekeeper, collected.packages, collected.inputs)
+    loader, listed = Loader(), Shelf[Package]()
+    for facts in collected.packages:
+        judge.hear(facts, collected.joiner.binaries(facts))
+        loader.add(facts, partial(assemble.chain, gatekeeper=gatekeeper))
+        if facts.is_listed:
+            listed.add(assemble.package(facts, gatekeeper), facts.name, facts.arch, facts.version)
+    decision, packages = judge.decide(recordings), listed.in_order()
     return Result(
-        passed=not problems and not any(finding.fails for finding in decision.findings),
+        passed=not problems and not decision.fails,
         complete=not problems,
         run=assemble.run("audit", collected.inputs, options),
         gate=decision.gate,
         packages=packages,
-        findings=tuple(decision.findings),
+        findings=decision.findings,
         problems=assemble.in_order(problems),
         recordings=recordings,
         illustrations=illustrations_for(packages, recordings),
-        rules=tuple(decision.rules),
-        checks=tuple(decision.checks),
-        unchecked=tuple(decision.unchecked),
-        waivers=tuple(decision.waivers),
-        reach=reach(binaries, lambda binary: assemble.chain(binary.facts, gatekeeper)),
+        rules=decision.rules,
+        checks=decision.checks,
+        unchecked=decision.unchecked,
+        waivers=decision.waivers,
+        reach=loader.reach(),
         builds=tuple(collected.builds),
     )
 
@@ -115,22 +123,20 @@ def _scan(engine: Engine, listing: Listing, collected: Collected, title: str) ->
     collected.recordings += [ref for ref in listing.refs if ref.kind is Kind.RECORDING]
     jobs = [ScanJob(ref) for ref in listing.refs if ref.kind is not Kind.RECORDING]
     for job, facts in _run(engine, jobs, collected, title):
-        collected.packages.append(facts)
-        collected.refs[facts.input] = job.refs[0]
+        ref = job.refs[0]
+        collected.problems += [Problem(input=ref.shown, message=text) for text in facts.problems]
+        collected.add(replace(facts, input=ref.shown), ref)  # The cache may know it from another place.
 
 
 def _run(
-    engine: Engine, jobs: Sequence[Job], collected: Collected, title: str
-) -> list[tuple[Job, PackageFacts]]:
-    """The jobs that succeeded. What went wrong, in them too, goes to `collected.problems`."""
-    done = []
-    for job, outcome in zip(jobs, engine.run(jobs, title) if jobs else [], strict=True):
+    engine: Engine, jobs: Sequence[Job[F]], collected: Collected, title: str
+) -> Iterator[tuple[Job[F], F]]:
+    """The jobs that succeed, as they end. The others go to `collected.problems`."""
+    for number, outcome in engine.run(jobs, title):
         if isinstance(outcome, Problem):
             collected.problems.append(outcome)
         else:
-            collected.problems += [Problem(input=outcome.input, message=text) for text in outcome.problems]
-            done.append((job, outcome))
-    return done
+            yield jobs[number], outcome
 
 
 def _fetch_debug_files(engine: Engine, collected: Collected, options: Options) -> None:
@@ -141,9 +147,9 @@ def _fetch_debug_files(engine: Engine, collected: Collected, options: Options) -
         _scan(engine, servers.debug_refs(sorted(set(filter(None, build_ids)))), collected, title)
 
     servers = Debuginfod(options.debuginfod, options.use_cache)
-    bare = [binary for binary in join(collected.packages) if not binary.debug.file and not binary.units]
+    bare = (binary for binary in collected.joiner if not binary.debug.file and not binary.units)
     fetch((binary.facts.build_id for binary in bare), "Fetching debug files")
-    links = [binary.dwz_link for binary in join(collected.packages) if not binary.debug.dwz]
+    links = (binary.dwz_link for binary in collected.joiner if not binary.debug.dwz)
     fetch((link.build_id for link in links if link), "Fetching dwz files")
 
 

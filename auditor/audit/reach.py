@@ -1,103 +1,151 @@
 """Which libraries each program loads, and which of them would break its stacks."""
 
+import itertools
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import cast
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
+from unwind_audit.auditor.store.shelf import Shelf
 from unwind_audit.reports.model.result import Chain, LibraryReach, ProgramReach, Reach
-from unwind_audit.rules.facts.joined import JoinedBinary
-from unwind_audit.rules.facts.package import BinaryKind
+from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts
 
 _LACKING = ("off", "partial")
 
-# A library is an index into the binaries of one architecture, or the soname of one that is absent.
-_Library = int | str
+
+@dataclass(frozen=True, slots=True)
+class _Binary:
+    number: int
+    input: str
+    path: str
+    arch: str
+    soname: str  # Or else the file's name.
+    chain: Chain
+    needed: tuple[str, ...]
+    package: str
+    source: str
+    version: str
+    provided: bool = False  # Its package provides the name that it was looked up by. Else it is private.
+
+    @property
+    def folder(self) -> str:
+        return posixpath.dirname(self.path)
+
+    @property
+    def build(self) -> tuple[str, str] | None:
+        return (self.source, self.version) if self.source else None
 
 
-def reach(binaries: Sequence[JoinedBinary], chain: Callable[[JoinedBinary], str]) -> Reach:
-    """Libraries opened with dlopen are in no DT_NEEDED, so they are not seen."""
-    by_arch = defaultdict(list)
-    for binary in binaries:
-        if binary.facts.kind is not BinaryKind.STATIC_ARCHIVE and binary.facts.code.tally.has_walker:
-            by_arch[binary.facts.arch].append(binary)
-    programs: list[ProgramReach] = []
-    libraries: list[LibraryReach] = []
-    for group in by_arch.values():
-        loader = _Loader(group, [cast(Chain, str(chain(binary))) for binary in group])
-        programs += loader.programs()
-        libraries += loader.libraries()
-    return Reach(
-        programs_checked=sum(b.facts.kind is BinaryKind.PROGRAM for group in by_arch.values() for b in group),
-        programs=tuple(sorted(programs, key=lambda each: (each.package, each.arch, each.path))),
-        libraries=tuple(
-            sorted(libraries, key=lambda each: (-each.programs, each.soname, each.arch, each.package or ""))
-        ),
-    )
+# A library is its number, or the architecture and soname of one that is absent.
+_Library = int | tuple[str, str]
 
 
-class _Loader:
-    """Plays the dynamic linker for the binaries of one architecture."""
+class _Copies:
+    """The files that answer to one soname. Each way to narrow them is worked out once."""
 
-    def __init__(self, binaries: Sequence[JoinedBinary], chains: Sequence[Chain]) -> None:
-        self._binaries = binaries
-        self._chains = chains
-        self._providers = defaultdict(list)
-        for index, binary in enumerate(binaries):
-            file_name = posixpath.basename(binary.facts.path)
-            if binary.facts.kind is BinaryKind.LIBRARY or binary.facts.soname:
-                for name in {binary.facts.soname or file_name, file_name}:
-                    self._providers[name].append(index)
-        self._needs: dict[int, frozenset[_Library]] = {}
-        self._failing: dict[_Library, frozenset[_Library]] = {}
-        self._loaded_by: Counter[_Library] = Counter()
+    def __init__(self, copies: list[_Binary]) -> None:
+        self.copies = copies
+        self._groups: dict[str, dict[Hashable, list[int]]] = {}
+        self._narrowed: dict[tuple[str, frozenset[Hashable]], _Copies] = {}
 
-    def programs(self) -> Iterator[ProgramReach]:
-        names: dict[frozenset[_Library], tuple[tuple[str, ...], tuple[str, ...]]] = {}
-        for index, binary in enumerate(self._binaries):
-            if binary.facts.kind is not BinaryKind.PROGRAM or not (failing := self._failing_libraries(index)):
+    def preferring(self, trait: str, values: Collection[Hashable]) -> "_Copies":
+        """Those whose `trait` is one of `values`, in the same order. If there are none, all."""
+        if len(self.copies) == 1:
+            return self
+        if trait not in self._groups:
+            self._groups[trait] = defaultdict(list)
+            for index, binary in enumerate(self.copies):
+                self._groups[trait][getattr(binary, trait)].append(index)
+        groups = self._groups[trait]
+        if not (met := frozenset(value for value in values if value in groups)):
+            return self
+        if (trait, met) not in self._narrowed:
+            indexes = sorted(index for value in met for index in groups[value])
+            self._narrowed[trait, met] = _Copies([self.copies[index] for index in indexes])
+        return self._narrowed[trait, met]
+
+
+class Loader:
+    """Plays the dynamic linker. Libraries opened with dlopen are in no DT_NEEDED, so they are not seen."""
+
+    def __init__(self) -> None:
+        self._programs = Shelf[_Binary]()
+        self._libraries = Shelf[_Binary]()  # By architecture and each of their names.
+        self._numbers = itertools.count()
+        self._requires = Shelf[frozenset[str]]()  # By input.
+        self._required = lru_cache(maxsize=64)(self._requires.first)
+        # Only what some program loads comes into memory.
+        self._loaded: dict[int, _Binary] = {}
+        self._copies: dict[tuple[str, str], _Copies] = {}
+        self._needs: dict[int, tuple[_Library, ...]] = {}
+        self._failing: dict[_Library, tuple[_Library, ...]] = {}
+
+    def add(self, package: PackageFacts, chain: Callable[[BinaryFacts], Chain]) -> None:
+        if package.binaries and package.requires:
+            self._requires.add(frozenset(map(_bare, package.requires)), package.input)
+        provides = set(map(_bare, package.provides))
+        for facts in package.binaries:
+            if facts.kind is BinaryKind.STATIC_ARCHIVE or not facts.code.tally.has_walker:
                 continue
-            self._loaded_by.update(failing)
-            if failing not in names:  # Programs with the same needs share their lists.
-                lacking = {self._name(each) for each in failing if isinstance(each, int)}
-                names[failing] = (
-                    tuple(sorted(lacking)),
-                    tuple(sorted(e for e in failing if isinstance(e, str))),
-                )
-            yield ProgramReach(
-                package=binary.package.name,
-                arch=binary.facts.arch,
-                path=binary.facts.path,
-                chain=self._chains[index],
-                lacking=names[failing][0],
-                absent=names[failing][1],
+            file_name = posixpath.basename(facts.path)
+            needed = [*facts.needed, *([facts.interpreter] if facts.interpreter else [])]
+            binary = _Binary(
+                next(self._numbers),
+                package.input,
+                facts.path,
+                facts.arch,
+                facts.soname or file_name,
+                chain(facts),
+                tuple(map(posixpath.basename, needed)),
+                package.name,
+                package.source,
+                package.version,
             )
+            if facts.kind is BinaryKind.PROGRAM:
+                self._programs.add(binary, package.name, facts.arch, facts.path)
+            if facts.kind is BinaryKind.LIBRARY or facts.soname:
+                for name in {binary.soname, file_name}:
+                    self._libraries.add(replace(binary, provided=name in provides), facts.arch, name)
 
-    def libraries(self) -> Iterator[LibraryReach]:
-        """Those that `programs` met."""
-        arch = self._binaries[0].facts.arch
-        for library, count in self._loaded_by.items():
-            if isinstance(library, str):
-                yield LibraryReach(soname=library, arch=arch, programs=count)
-                continue
-            package = self._binaries[library].package
-            yield LibraryReach(
-                soname=self._name(library),
-                arch=arch,
-                programs=count,
-                chain=self._chains[library],
-                package=package.name,
-                source=package.source or package.name,
-            )
+    def reach(self) -> Reach:
+        programs = Shelf[ProgramReach]()
+        loaded_by = Counter[_Library]()
+        for program in self._programs:
+            failing = {library for each in self._direct(program) for library in self._failing_from(each)}
+            loaded_by.update(failing)
+            if failing:
+                programs.add(self._program(program, failing))
+        libraries = [self._library(library, count) for library, count in loaded_by.items()]
+        libraries.sort(key=lambda e: (-e.programs, e.soname, e.arch, e.package or "", e.chain or ""))
+        return Reach(
+            programs_checked=len(self._programs), programs=programs.in_order(), libraries=tuple(libraries)
+        )
 
-    def _name(self, library: int) -> str:
-        facts = self._binaries[library].facts
-        return facts.soname or posixpath.basename(facts.path)
+    def _program(self, program: _Binary, failing: set[_Library]) -> ProgramReach:
+        return ProgramReach(
+            package=program.package,
+            arch=program.arch,
+            path=program.path,
+            chain=program.chain,
+            lacking=tuple(sorted({self._loaded[each].soname for each in failing if isinstance(each, int)})),
+            absent=tuple(sorted(each[1] for each in failing if not isinstance(each, int))),
+        )
 
-    def _failing_libraries(self, program: int) -> frozenset[_Library]:
-        return frozenset().union(*map(self._failing_from, self._direct(program)))
+    def _library(self, library: _Library, programs: int) -> LibraryReach:
+        if not isinstance(library, int):
+            return LibraryReach(soname=library[1], arch=library[0], programs=programs)
+        binary = self._loaded[library]
+        return LibraryReach(
+            soname=binary.soname,
+            arch=binary.arch,
+            programs=programs,
+            chain=binary.chain,
+            package=binary.package,
+            source=binary.source or binary.package,
+        )
 
-    def _failing_from(self, root: _Library) -> frozenset[_Library]:
+    def _failing_from(self, root: _Library) -> tuple[_Library, ...]:
         """Among the library and all that it loads. Libraries can need each other, so this is no recursion."""
         if root not in self._failing:
             failing: set[_Library] = set()
@@ -105,43 +153,45 @@ class _Loader:
             while waiting:
                 library = waiting.pop()
                 if library in self._failing:
-                    failing |= self._failing[library]
+                    failing.update(self._failing[library])
                     continue
-                if isinstance(library, str) or self._chains[library] in _LACKING:
+                if not isinstance(library, int) or self._loaded[library].chain in _LACKING:
                     failing.add(library)
-                fresh = self._direct(library) - seen if isinstance(library, int) else frozenset()
-                seen |= fresh
-                waiting += fresh
-            self._failing[root] = frozenset(failing)
+                if isinstance(library, int):
+                    if library not in self._needs:
+                        self._needs[library] = self._direct(self._loaded[library])
+                    fresh = set(self._needs[library]) - seen
+                    seen |= fresh
+                    waiting += fresh
+            self._failing[root] = tuple(failing)
         return self._failing[root]
 
-    def _direct(self, index: int) -> frozenset[_Library]:
-        if index not in self._needs:
-            facts = self._binaries[index].facts
-            wanted = [*facts.needed, *([facts.interpreter] if facts.interpreter else [])]
-            self._needs[index] = frozenset(self._resolve(index, posixpath.basename(name)) for name in wanted)
-        return self._needs[index]
+    def _direct(self, user: _Binary) -> tuple[_Library, ...]:
+        return tuple(self._resolve(user, name) for name in user.needed)
 
-    def _resolve(self, user: int, name: str) -> _Library:
-        providers = self._providers.get(name)
-        if not providers:
-            return name
-        if len(providers) == 1:
-            return providers[0]
-        return min(providers, key=lambda each: _preference(self._binaries[user], self._binaries[each], name))
+    def _resolve(self, user: _Binary, name: str) -> _Library:
+        """The copy that the user would load, where several files have one soname."""
+        found = self._copies_of(user.arch, name)
+        if len(found.copies) > 1:
+            found = (
+                found.preferring("input", [user.input])  # A bundled copy, found through its run path.
+                .preferring("package", self._required(user.input) or ())
+                .preferring("provided", [True])
+                .preferring("build", [user.build] if user.build else [])
+                .preferring("folder", [user.folder])
+            )
+        return found.copies[0].number if found.copies else (user.arch, name)
+
+    def _copies_of(self, arch: str, name: str) -> _Copies:
+        if (arch, name) not in self._copies:
+            copies = self._libraries.under(arch, name)
+            self._loaded.update((copy.number, copy) for copy in copies)
+            # /usr/lib64 goes before a private or glibc-hwcaps directory under it.
+            copies.sort(key=lambda copy: (copy.path.count("/"), copy.package, copy.path, copy.input))
+            self._copies[arch, name] = _Copies(copies)
+        return self._copies[arch, name]
 
 
-def _preference(user: JoinedBinary, library: JoinedBinary, soname: str) -> tuple[object, ...]:
-    """Least for the copy that the user would load, where several files have one soname."""
-    ours, theirs = user.package, library.package
-    return (
-        theirs is not ours,  # A bundled copy, found through its run path.
-        not any(each.split(" ")[0].partition("(")[0] == theirs.name for each in ours.requires),
-        not any(each.partition("(")[0] == soname for each in theirs.provides),  # Else it is private.
-        not (ours.source and (theirs.source, theirs.version) == (ours.source, ours.version)),
-        posixpath.dirname(library.facts.path) != posixpath.dirname(user.facts.path),
-        library.facts.path.count("/"),  # /usr/lib64, before a private or glibc-hwcaps directory under it.
-        theirs.name,
-        library.facts.path,
-        theirs.input,
-    )
+def _bare(dependency: str) -> str:
+    """`libz.so.1()(64bit)` is `libz.so.1`, and `zlib1g (>= 1.2)` is `zlib1g`."""
+    return dependency.partition(" ")[0].partition("(")[0]

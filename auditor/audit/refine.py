@@ -7,16 +7,17 @@ change the answer (CFI in .debug_frame, functions that are assembly) or name the
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from unwind_audit.auditor.engine.job import Job
-from unwind_audit.auditor.inputs.refs import Ref
+from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS
+from unwind_audit.auditor.inputs.refs import Ref, shown
 from unwind_audit.errors import UnreadableInput
+from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.causes.producers import Setting, by_setting, unit_groups
-from unwind_audit.rules.facts.code import UnitGroup
+from unwind_audit.rules.facts.code import CodeFacts, UnitGroup
 from unwind_audit.rules.facts.joined import JoinedBinary
-from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind
+from unwind_audit.rules.facts.package import PackageFacts
 from unwind_audit.unwind.architecture import named
 from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.elf.file import Elf
@@ -25,95 +26,110 @@ from unwind_audit.unwind.verdicts.chain import Chain, Thresholds, chain_of
 _WELL_COVERED_PERCENT = 80  # With less in .eh_frame, the rest may be in the debug file's .debug_frame.
 
 Member = tuple[int, str]  # An index into a job's refs, and a path in that file.
+Look = tuple[Member, ...]  # A binary, its debug file, and maybe their dwz file.
+_Wanted = tuple[tuple[str, str], ...]  # A look, with inputs in place of indexes.
 
 
 @dataclass(frozen=True, slots=True)
-class _Look:
-    path: str
-    debug: Member
-    dwz: Member | None
-
-    @property
-    def members(self) -> list[Member]:
-        return [(0, self.path), self.debug, *([self.dwz] if self.dwz else [])]
+class Refinement:
+    codes: dict[int, dict[str, CodeFacts]]  # By index into the job's refs, and path.
+    problems: tuple[Problem, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class RefineJob:
-    """Its facts hold only the binaries that it judged, and of each only the path and the code."""
+    """Reads each of its files once."""
 
     refs: tuple[Ref, ...]
-    input: str
-    looks: tuple[_Look, ...]
+    looks: tuple[Look, ...]
+    gives = Refinement
 
     @property
     def purpose(self) -> str:
-        return "refine " + json.dumps([look.members for look in self.looks])
+        return "refine " + json.dumps(self.looks)
 
-    def run(self) -> PackageFacts:
+    def run(self) -> Refinement:
         from unwind_audit.auditor.scan.code.facts import code_facts
 
-        blobs = self._extract()
-        binaries, problems = [], []
-        for look in self.looks:
+        codes: dict[int, dict[str, CodeFacts]] = defaultdict(dict)
+        problems: list[Problem] = []
+        for ((index, path), (_, debug_path), *_), blobs in self._extracted(problems):
             try:
-                code = code_facts(*(Elf(blobs[member]) for member in look.members))
+                codes[index][path] = code_facts(*map(Elf, blobs))
             except UnreadableInput as error:
-                problems.append(f"{look.path}, read with {look.debug[1]}: {error}")
-            else:
-                binaries.append(BinaryFacts(look.path, BinaryKind.LIBRARY, "", None, code))
-        return PackageFacts(
-            PackageKind.FILE, "", "", input=self.input, binaries=tuple(binaries), problems=tuple(problems)
-        )
+                message = f"{path}, read with {debug_path}: {error}"
+                problems.append(Problem(input=self.refs[index].shown, message=message))
+        return Refinement(dict(codes), tuple(problems))
 
-    def _extract(self) -> dict[Member, Blob]:
+    def _extracted(self, problems: list[Problem]) -> Iterator[tuple[Look, list[Blob]]]:
+        """A package is read when it is first needed, and each file is let go after its last look."""
         from unwind_audit.auditor.scan.members import extract
 
-        blobs = {}
-        for index, ref in enumerate(self.refs):
-            paths = {path for look in self.looks for at, path in look.members if at == index}
-            blobs.update({(index, path): blob for path, blob in extract(ref, paths).items()})
-        return blobs
+        last_look = {member: look for look in self.looks for member in look}
+        unread = defaultdict(list)
+        for index, path in last_look:
+            unread[index].append(path)
+        held: dict[Member, Blob] = {}
+        for look in self.looks:
+            for index, _ in look:
+                ref = self.refs[index]
+                try:
+                    found = extract(ref, unread.pop(index, ()))
+                    held.update(((index, path), found.pop(path)) for path in list(found))
+                except UnreadableInput as error:
+                    problems.append(Problem(input=ref.shown, message=shown(error.message), hint=error.hint))
+            if all(member in held for member in look):
+                yield look, [held[member] for member in look]
+            for member in look:
+                if last_look[member] is look:
+                    held.pop(member, None)
 
 
-def refinements(binaries: Sequence[JoinedBinary], refs: Mapping[str, Ref]) -> list[Job]:
-    """One job for each package with binaries that need a second look. `refs` is by `PackageFacts.input`."""
-    wanted = defaultdict(list)
-    for binary in binaries:
-        if binary.debug.file and not binary.facts.code.saw_debug_file and _needs_second_look(binary):
-            wanted[binary.package.input].append(binary)
-    jobs = (_job(input, group, refs) for input, group in wanted.items() if input in refs)
-    return [job for job in jobs if job.looks]
-
-
-def refined(packages: Iterable[PackageFacts], results: Iterable[PackageFacts]) -> list[PackageFacts]:
-    codes = {result.input: {binary.path: binary.code for binary in result.binaries} for result in results}
-
-    def fold(package: PackageFacts) -> PackageFacts:
-        new = codes[package.input]
-        return replace(
-            package, binaries=tuple(replace(b, code=new.get(b.path, b.code)) for b in package.binaries)
-        )
-
-    return [fold(package) if package.input in codes else package for package in packages]
-
-
-def _job(input: str, binaries: Sequence[JoinedBinary], refs: Mapping[str, Ref]) -> RefineJob:
-    indexes = {input: 0}
-
-    def member(package: PackageFacts, path: str) -> Member:
-        return indexes.setdefault(package.input, len(indexes)), path
-
-    looks = []
+def refinements(binaries: Iterable[JoinedBinary], refs: Mapping[str, Ref]) -> list[RefineJob]:
+    """The jobs for the binaries that need a second look. `refs` is by `PackageFacts.input`."""
+    wanted = []
     for binary in binaries:
         match = binary.debug
-        if not (match.file and match.package and match.package.input in refs):
-            continue
-        debug, dwz = member(match.package, match.file.path), None
-        if match.dwz and match.dwz_package and match.dwz_package.input in refs:
-            dwz = member(match.dwz_package, match.dwz.path)
-        looks.append(_Look(binary.facts.path, debug, dwz))
-    return RefineJob(tuple(refs[each] for each in indexes), input, tuple(looks))
+        if match.file and match.package and not binary.facts.code.saw_debug_file:
+            look = [(binary.package.input, binary.facts.path), (match.package.input, match.file.path)]
+            if all(input in refs for input, _ in look) and _needs_second_look(binary):
+                if match.dwz and match.dwz_package and match.dwz_package.input in refs:
+                    look.append((match.dwz_package.input, match.dwz.path))
+                wanted.append(tuple(look))
+    return [_job(group, refs) for group in _sharing_no_package(wanted, refs)]
+
+
+def refined(package: PackageFacts, codes: Mapping[str, CodeFacts]) -> PackageFacts:
+    return replace(
+        package, binaries=tuple(replace(b, code=codes.get(b.path, b.code)) for b in package.binaries)
+    )
+
+
+def _sharing_no_package(looks: Sequence[_Wanted], refs: Mapping[str, Ref]) -> Iterable[list[_Wanted]]:
+    """Groups them so that no two jobs fetch or unpack the same file. A loose one here costs neither."""
+    leaders: dict[str, str] = {}
+
+    def leader(input: str) -> str:
+        while (above := leaders.get(input, input)) != input:
+            leaders[input] = input = leaders.get(above, above)
+        return input
+
+    for (holder, _), *others in looks:
+        for input, _ in others:
+            if refs[input].remote or refs[input].kind in ARCHIVE_KINDS:
+                leaders[leader(holder)] = leader(input)
+    groups = defaultdict(list)
+    for look in looks:
+        groups[leader(look[0][0])].append(look)
+    return groups.values()
+
+
+def _job(wanted: Sequence[_Wanted], refs: Mapping[str, Ref]) -> RefineJob:
+    indexes: dict[str, int] = {}
+    looks = [
+        tuple((indexes.setdefault(input, len(indexes)), path) for input, path in look) for look in wanted
+    ]
+    return RefineJob(tuple(refs[input] for input in indexes), tuple(looks))
 
 
 def _needs_second_look(binary: JoinedBinary) -> bool:

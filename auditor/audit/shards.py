@@ -2,15 +2,18 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.inputs.refs import Ref, shown
 from unwind_audit.auditor.store import converter
+from unwind_audit.auditor.store.shelf import shelved
 from unwind_audit.auditor.store.version import scanner_version
+from unwind_audit.errors import MalformedInput
 from unwind_audit.reports.model.result import Result, Shard
+from unwind_audit.rules.facts.package import PackageFacts
 
 MAX_SHARDS = 999_999
 
@@ -33,6 +36,18 @@ def _digest(value: object) -> bytes:
     return hashlib.sha256(ascii(value).encode()).digest()
 
 
+@dataclass(frozen=True, slots=True)
+class Part:
+    """What a shard hands to `merge`."""
+
+    index: int
+    count: int
+    scanner: str
+    options: Options
+    collected: Collected  # Without its packages,
+    packages: Iterable[PackageFacts]  # which come once, and raise `MalformedInput` if they are damaged.
+
+
 def attach(result: Result, collected: Collected, options: Options) -> Result:
     """Marks `result` as that of `options.shard`, with what `merge` needs."""
     assert options.shard
@@ -49,12 +64,33 @@ def attach(result: Result, collected: Collected, options: Options) -> Result:
         use_cache=True,
         scheduler=None,
     )
+    packages = shelved(map(converter.to_plain, collected.packages))
     state = {
         "scanner": scanner_version(),
         "options": converter.to_plain(deciding),
-        "collected": converter.to_plain(shareable),
+        "collected": {**converter.to_plain(shareable), "packages": packages},
     }
     return replace(result, shard=Shard(index=options.shard[0], count=options.shard[1], state=state))
+
+
+def detach(result: Result) -> Part:
+    """Facts only ever gain fields with defaults, so this reads the shards of every earlier release."""
+    shard = result.shard
+    if shard is None or not 1 <= shard.index <= shard.count <= MAX_SHARDS:
+        raise MalformedInput("not the result of a shard", "make it with `--shard I/N -o FILE.json`")
+    plain = shard.state.get("collected")
+    collected = converter.from_plain(plain, Collected)
+    packages = plain.get("packages", ()) if isinstance(plain, dict) else None
+    if not isinstance(packages, Sequence):
+        raise MalformedInput("the shard has no list of packages")
+    return Part(
+        shard.index,
+        shard.count,
+        str(shard.state.get("scanner")),
+        converter.from_plain(shard.state.get("options"), Options),
+        collected,
+        (converter.from_plain(package, PackageFacts) for package in packages),
+    )
 
 
 def _without_secrets(ref: Ref) -> Ref:

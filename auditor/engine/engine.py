@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self, cast
 
-from unwind_audit.auditor.engine.job import Job, Task
+from unwind_audit.auditor.engine.job import F, Job, Task
 from unwind_audit.auditor.engine.tasks import Outcome, attempt, task_of
-from unwind_audit.rules.facts.package import PackageFacts
+from unwind_audit.reports.model.result import Problem
 
 if TYPE_CHECKING:
     from unwind_audit.auditor.engine.fact_cache import FactCache
@@ -60,22 +59,20 @@ class Engine:
             self._cache.close()
         self._runner = self._cache = None
 
-    def run(self, jobs: Sequence[Job], title: str) -> list[Outcome]:
-        """One outcome for each job, in their order."""
+    def run(self, jobs: Sequence[Job[F]], title: str) -> Iterator[tuple[int, F | Problem]]:
+        """The place of each job in `jobs` and its outcome, in the order in which they end."""
         tasks = [task_of(number, job) for number, job in enumerate(jobs)]
-        outcomes: dict[int, Outcome] = {}
         progress = self._progress if tasks else None
         try:
             if progress:
                 progress.start(title, len(tasks), sum(task.size for task in tasks))
             for task, outcome in self._recall_or_execute(tasks):
-                outcomes[task.number] = replace(outcome, input=task.job.refs[0].shown)
+                yield task.number, cast("F | Problem", outcome)
                 if progress:
                     progress.advance(task.size)
         finally:
             if progress:
                 progress.finish()
-        return [outcomes[number] for number in range(len(jobs))]
 
     def _recall_or_execute(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
         if not self._use_cache or not tasks:
@@ -91,7 +88,7 @@ class Engine:
             else:
                 yield task, facts
         for task, outcome in self._execute(unknown):
-            if isinstance(outcome, PackageFacts):
+            if not isinstance(outcome, Problem):
                 cache.keep(task, outcome)
             yield task, outcome
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from unwind_audit.auditor.engine.job import Job, Task
+from unwind_audit.auditor.engine.job import Facts, Job, Task
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.sources import checksums
 from unwind_audit.auditor.sources.opening import open_regular
@@ -43,7 +43,7 @@ class FactCache:
     def close(self) -> None:
         self._store.close()
 
-    def recall(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, PackageFacts | None]]:
+    def recall(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Facts | None]]:
         """Each task, in any order, with its facts if they are known."""
         large = []
         for task in tasks:
@@ -53,11 +53,11 @@ class FactCache:
             elif task.size >= _THREADED_BYTES and not task.remote:
                 large.append(task)
             else:
-                yield task, self._load(self._key(task.job))
+                yield task, self._load(task.job, self._key(task.job))
         for task, key in in_threads(lambda task: self._key(task.job), large, self._threads):
-            yield task, self._load(key)
+            yield task, self._load(task.job, key)
 
-    def keep(self, task: Task, facts: PackageFacts) -> None:
+    def keep(self, task: Task, facts: Facts) -> None:
         if facts.problems:  # The cause may pass, as a full disk does.
             return
         for position, ref in enumerate(task.job.refs):
@@ -65,27 +65,27 @@ class FactCache:
                 file = self._files[ref.location]
                 if file.stamp != _stamp(ref):
                     return
-                # What the job has just read and verified.
-                file.digest = ref.checksum or (facts.digest if position == 0 else "") or file.digest
+                read = facts.digest if isinstance(facts, PackageFacts) and position == 0 else ""
+                file.digest = ref.checksum or read or file.digest  # What the job has just read and verified.
         if key := self._key(task.job):
             self._store.put(
                 key, task.size, json.dumps(converter.to_plain(facts), separators=(",", ":")).encode()
             )
 
-    def _notice(self, job: Job) -> None:
+    def _notice(self, job: Job[Facts]) -> None:
         for ref in job.refs:
             if not ref.remote:
                 stamp, file = _stamp(ref), self._files.get(ref.location)
                 if file is None or file.stamp != stamp:
                     self._files[ref.location] = _LocalFile(stamp)
 
-    def _load(self, key: bytes | None) -> PackageFacts | None:
+    def _load(self, job: Job[Facts], key: bytes | None) -> Facts | None:
         if key and (data := self._store.get(key)):
             with suppress(ValueError, Error):
-                return converter.from_plain(json.loads(data), PackageFacts)
+                return converter.from_plain(json.loads(data), job.gives)
         return None
 
-    def _key(self, job: Job) -> bytes | None:
+    def _key(self, job: Job[Facts]) -> bytes | None:
         """None if nothing vouches for the contents of one of its files."""
         parts = [self._scanner, job.purpose]
         for ref in job.refs:

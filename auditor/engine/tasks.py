@@ -3,14 +3,13 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from unwind_audit.auditor.engine.job import Job, Task
+from unwind_audit.auditor.engine.job import Facts, Job, Task
 from unwind_audit.auditor.inputs.refs import Ref, shown
 from unwind_audit.auditor.sources.opening import with_failover
 from unwind_audit.errors import Error
 from unwind_audit.reports.model.result import Problem
-from unwind_audit.rules.facts.package import PackageFacts
 
-Outcome = PackageFacts | Problem
+Outcome = Facts | Problem
 
 BATCH_JOBS = 32
 BATCH_BYTES = 1 << 20
@@ -18,7 +17,7 @@ BATCHES_PER_WORKER = 4  # At least, so that the workers finish together.
 REPORT_IT = "this is a bug in unwind-audit; please report it with this file"
 
 
-def task_of(number: int, job: Job) -> Task:
+def task_of(number: int, job: Job[Facts]) -> Task:
     return Task(number, job, sum(map(_size, job.refs)))
 
 
@@ -46,11 +45,11 @@ def batches(tasks: Sequence[Task], workers: int) -> Iterator[list[Task]]:
         yield batch
 
 
-def problem(job: Job, message: str, hint: str = "") -> Problem:
+def problem(job: Job[Facts], message: str, hint: str = "") -> Problem:
     return Problem(input=job.refs[0].shown, message=shown(message), hint=shown(hint))
 
 
-def attempt(job: Job) -> Outcome:
+def attempt(job: Job[Facts]) -> Outcome:
     """Whatever goes wrong is a problem of this job alone."""
     try:
         return with_failover(job.run)

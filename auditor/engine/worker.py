@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import pickle
 import select
 import signal
 import socket
@@ -11,19 +10,20 @@ from contextlib import suppress
 from typing import Any
 
 from unwind_audit.auditor.engine.tasks import attempt
+from unwind_audit.auditor.store.packing import pack, unpack
 from unwind_audit.auditor.system.process import collect_seldom
 
 _LENGTH_BYTES = 8
 
 
 def send(channel: socket.socket, message: object) -> None:
-    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    data = pack(message)
     channel.sendall(len(data).to_bytes(_LENGTH_BYTES) + data)
 
 
 def receive(channel: socket.socket) -> Any:
     """The channel is a private socket pair: both ends are this program."""
-    return pickle.loads(_read(channel, int.from_bytes(_read(channel, _LENGTH_BYTES))))
+    return unpack(_read(channel, int.from_bytes(_read(channel, _LENGTH_BYTES))))
 
 
 def _read(channel: socket.socket, size: int) -> bytearray:

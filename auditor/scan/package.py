@@ -20,6 +20,7 @@ _PACKAGE_SUFFIXES = (".rpm", ".deb", ".ddeb", ".tar", ".tar.gz", ".tar.xz", ".ta
 @dataclass(frozen=True, slots=True)
 class ScanJob:
     ref: Ref
+    gives = PackageFacts
 
     @property
     def refs(self) -> tuple[Ref, ...]:

@@ -1,42 +1,55 @@
 """Opens a saved Result."""
 
 import gzip
+import io
 import os
 import zlib
+from dataclasses import replace
+from typing import Any
 
-from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput
-from unwind_audit.reports.model.codec import from_json
+from unwind_audit.auditor.store.json_stream import JsonStream
+from unwind_audit.auditor.store.shelf import shelved
+from unwind_audit.errors import MalformedInput, UnreadableInput
+from unwind_audit.reports.model.codec import Keep, from_plain
 from unwind_audit.reports.model.result import Result
 from unwind_audit.text import path_name
 
-MAX_RESULT_SIZE = 1 << 30  # Of the JSON, once decompressed.
-
 SUFFIXES = (".json", ".json.gz")
 _GZIP_MAGIC = b"\x1f\x8b"
-_CHUNK = 1 << 20
+_LONG_LISTS = (
+    ("packages",),
+    ("findings",),
+    ("reach", "programs"),
+    ("shard", "state", "collected", "packages"),
+)
 
 
-def load_result(path: str | os.PathLike[str]) -> Result:
-    """The Result that `-o result.json` or `-o result.json.gz` saved."""
+def load_result(path: str | os.PathLike[str], keep: Keep = shelved) -> Result:
+    """The Result that `-o result.json` or `-o result.json.gz` saved. `keep` holds its long lists."""
     name = path_name(os.fspath(path))
     try:
-        return from_json(_read(path))
+        return from_plain(_read(path, keep), keep)
     except MalformedInput as error:
         raise type(error)(f"{name}: {error.message}", error.hint) from error
+    except UnicodeDecodeError as error:
+        raise MalformedInput(f"{name}: not a result of unwind-audit: it is not UTF-8") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise MalformedInput(f"{name}: the gzip stream is damaged: {error}") from error
     except OSError as error:
         raise UnreadableInput(f"{name}: {error.strerror or error}") from error
 
 
-def _read(path: str | os.PathLike[str]) -> bytearray:
+def in_memory(result: Result) -> Result:
+    """With tuples for its long lists."""
+    reach = replace(result.reach, programs=tuple(result.reach.programs))
+    return replace(result, packages=tuple(result.packages), findings=tuple(result.findings), reach=reach)
+
+
+def _read(path: str | os.PathLike[str], keep: Keep) -> Any:
     with open(path, "rb") as file:
-        stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
-        data = bytearray(stream.read(_CHUNK))
-        if not data.lstrip().startswith(b"{"):
-            raise MalformedInput("not a result of unwind-audit", "save one with `-o result.json`")
-        while chunk := stream.read(_CHUNK):
-            data += chunk
-            if len(data) > MAX_RESULT_SIZE:
-                raise LimitExceeded(f"the result is over {MAX_RESULT_SIZE >> 20:,} MiB")
-        return data
+        data = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
+        with io.TextIOWrapper(data, encoding="utf-8-sig") as text:
+            stream = JsonStream(text)
+            if stream.peek() != "{":
+                raise MalformedInput("not a result of unwind-audit", "save one with `-o result.json`")
+            return stream.document(_LONG_LISTS, keep)

@@ -4,7 +4,7 @@ Not cattrs: every small audit reads its illustrations, and that took 0.06 s of i
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from types import UnionType
@@ -17,6 +17,7 @@ from unwind_audit.reports.model.result import SCHEMA_VERSION, Result
 MAX_NUMBER = 2**63
 
 Reader = Callable[[Any], Any]
+Keep = Callable[[Iterable[Any]], Sequence[Any]]
 
 
 class _Unexpected(Exception):
@@ -24,35 +25,59 @@ class _Unexpected(Exception):
 
 
 def to_json(document: object) -> str:
+    return "".join(json_pieces(document))
+
+
+def json_pieces(document: object) -> Iterator[str]:
     """A dataclass as JSON, with a line for each key and each item of its lists: small, yet fit for grep."""
-    encode = json.JSONEncoder(default=_members, separators=(",", ":"), allow_nan=False).encode
-    lines = []
-    for key, value in _members(document).items():
-        if isinstance(value, tuple) and value:
-            lines.append(f' "{key}": [\n  ' + ",\n  ".join(map(encode, value)) + "\n ]")
+    for number, (key, value) in enumerate(_members(document).items()):
+        yield f'{"," if number else "{"}\n "{key}": '
+        if _is_list(value) and value:
+            for index, item in enumerate(value):
+                yield f"{',' if index else '['}\n  {_encode(item)}"
+            yield "\n ]"
         else:
-            lines.append(f' "{key}": {encode(value)}')
-    return "{\n" + ",\n".join(lines) + "\n}\n"
+            yield from _on_one_line(value)
+    yield "\n}\n"
 
 
-def from_json(text: str | bytes | bytearray) -> Result:
-    """Keys that this release does not know are ignored."""
-    try:
-        raw = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise MalformedInput(f"not JSON: {error}") from error
+def _on_one_line(value: Any) -> Iterator[str]:
+    """No piece is longer than an item of a list."""
+    if is_dataclass(value) or (isinstance(value, dict) and value):
+        for number, (key, member) in enumerate(
+            (value if isinstance(value, dict) else _members(value)).items()
+        ):
+            yield f"{',' if number else '{'}{_encode(key)}:"
+            yield from _on_one_line(member)
+        yield "}"
+    elif _is_list(value) and value:
+        yield from (f"{',' if index else '['}{_encode(item)}" for index, item in enumerate(value))
+        yield "]"
+    else:
+        yield _encode(value)
+
+
+def from_plain(raw: Any, keep: Keep = tuple) -> Result:
+    """Of parsed JSON. `keep` holds the long lists. Keys that this release does not know are ignored."""
     _check_version(raw)
     try:
-        result: Result = _reader(Result)(raw)
+        result: Result = _reader(Result, keep)(raw)
     except _Unexpected as error:
         raise MalformedInput(f"not a valid result: expected {error} at ${error.place}") from error
     _check_references(result)
     return result
 
 
+def _is_list(value: object) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str)
+
+
 def _members(value: object) -> dict[str, Any]:
     kind: type = type(value)
     return {name: getattr(value, name) for name in _field_names(kind)}
+
+
+_encode = json.JSONEncoder(default=_members, separators=(",", ":"), allow_nan=False).encode
 
 
 @cache
@@ -74,15 +99,15 @@ def _check_version(raw: object) -> None:
 
 
 @cache
-def _reader(kind: Any) -> Reader:
+def _reader(kind: Any, keep: Keep) -> Reader:
     """Makes a `kind` of parsed JSON, and coerces nothing: `"passed": "false"` is a fault, and not true."""
     origin, arguments = get_origin(kind), get_args(kind)
     if is_dataclass(kind):
-        return _object_reader(kind)
+        return _object_reader(kind, keep)
     if origin in (tuple, Sequence):
-        return _list_reader(_reader(arguments[0]))
+        return _list_reader(_reader(arguments[0], keep), tuple if origin is tuple else keep)
     if origin in (Union, UnionType):  # Always `X | None`.
-        read = _reader(arguments[0])
+        read = _reader(arguments[0], keep)
         return lambda value: None if value is None else read(value)
     if origin is Literal:
         return lambda value: value if value in arguments else _expected(" or ".join(arguments))
@@ -94,9 +119,9 @@ def _reader(kind: Any) -> Reader:
     return lambda value: value if type(value) is exact else _expected(exact.__name__)
 
 
-def _object_reader(kind: Any) -> Reader:
+def _object_reader(kind: Any, keep: Keep) -> Reader:
     types: dict[str, Any] = {field.name: field.type for field in fields(kind)}
-    readers = {name: _reader(member) for name, member in types.items()}
+    readers = {name: _reader(member, keep) for name, member in types.items()}
     required = {field.name for field in fields(kind) if field.default is MISSING}
 
     def read(value: Any) -> object:
@@ -115,18 +140,16 @@ def _object_reader(kind: Any) -> Reader:
     return read
 
 
-def _list_reader(read_item: Reader) -> Reader:
-    def read(value: Any) -> object:
-        items: list[object] = []
-        for item in value if type(value) is list else _expected("a list"):
+def _list_reader(read_item: Reader, keep: Keep) -> Reader:
+    def items(value: Sequence[Any]) -> Iterator[object]:
+        for index, item in enumerate(value):
             try:
-                items.append(read_item(item))
+                yield read_item(item)
             except _Unexpected as error:
-                error.place = f"[{len(items)}]{error.place}"
+                error.place = f"[{index}]{error.place}"
                 raise
-        return tuple(items)
 
-    return read
+    return lambda value: keep(items(value)) if _is_list(value) else _expected("a list")
 
 
 def _expected(what: str) -> NoReturn:
@@ -134,12 +157,13 @@ def _expected(what: str) -> NoReturn:
 
 
 def _check_references(result: Result) -> None:
-    if result.passed and (not result.complete or any(finding.fails for finding in result.findings)):
-        raise MalformedInput(
-            "not a valid result: it says `passed`, but is incomplete or has failing findings"
-        )
-    if any(f.waiver is not None and f.waiver >= len(result.waivers) for f in result.findings):
-        raise MalformedInput("not a valid result: a finding refers to a waiver that is not listed")
+    if result.passed and not result.complete:
+        raise MalformedInput("not a valid result: it says `passed`, but is incomplete")
+    for finding in result.findings:
+        if result.passed and finding.fails:
+            raise MalformedInput("not a valid result: it says `passed`, but has failing findings")
+        if finding.waiver is not None and finding.waiver >= len(result.waivers):
+            raise MalformedInput("not a valid result: a finding refers to a waiver that is not listed")
     for recording in result.recordings + result.illustrations:
         if not _frames_are_listed(recording):
             raise MalformedInput(f"not a valid result: a stack of {recording.path} has an unlisted frame")

@@ -85,6 +85,7 @@ class PackageFacts:
     kernels: tuple[KernelFacts, ...] = ()
     problems: tuple[str, ...] = ()  # Members that could not be read; each message names its member.
     provenance: Provenance | None = None
+    cleared_by_header: bool = False  # Its header lists nothing that can hold code, so it was not unpacked.
 
     @property
     def is_listed(self) -> bool:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from unwind_audit.auditor.audit.gate import load_gatekeeper
+from unwind_audit.auditor.audit.gate import Judge, load_gatekeeper
 from unwind_audit.reports.formats import render
 from unwind_audit.reports.model import result as r
 from unwind_audit.rules.facts.code import CodeFacts, Offender, Offenders
@@ -28,8 +28,10 @@ def package(*binaries, name="tool", arch=None, kind=PackageKind.RPM):
 
 
 def decide(*packages, policy="default", waivers=(), baseline=None, fail_on="error", recordings=(), inputs=()):
-    binaries = [JoinedBinary(facts, each, DebugMatch()) for each in packages for facts in each.binaries]
-    return load_gatekeeper(policy, waivers, baseline, fail_on).decide(binaries, packages, recordings, inputs)
+    judge = Judge(load_gatekeeper(policy, waivers, baseline, fail_on), packages, inputs)
+    for each in packages:
+        judge.hear(each, [JoinedBinary(facts, each, DebugMatch()) for facts in each.binaries])
+    return judge.decide(recordings)
 
 
 def chain_findings(*packages, **options):

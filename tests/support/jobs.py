@@ -21,6 +21,7 @@ class ObedientJob:
     refs: tuple[Ref, ...]
     log: str
     purpose: str = "obey"
+    gives = PackageFacts
 
     def run(self):
         with open_ref(self.refs[0]) as file:
@@ -56,6 +57,12 @@ def obedient_jobs(folder, words):
     return jobs
 
 
+def outcomes(engine, jobs):
+    """In the order of the jobs."""
+    ended = dict(engine.run(jobs, "Scanning"))
+    return [ended[number] for number in range(len(jobs))]
+
+
 def runs(folder):
     """(name, pid) of each run so far."""
     log = Path(folder, "log")
@@ -77,7 +84,7 @@ class Lines:
     def finish(self): self.file.close()
 
 with Engine(1, progress=Lines()) as engine:
-    engine.run(obedient_jobs({folder!r}, {words!r}), "Scanning")
+    list(engine.run(obedient_jobs({folder!r}, {words!r}), "Scanning"))
 """)
     return [sys.executable, "script.py"]
 

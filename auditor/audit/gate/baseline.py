@@ -1,12 +1,12 @@
 """Tells the findings that an earlier result already had from those that are new or worse."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 from posixpath import normpath
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from unwind_audit.auditor.store.saved_results import load_result
+from unwind_audit.auditor.store.shelf import Shelf
 from unwind_audit.errors import Error, UsageError
 from unwind_audit.reports.model.result import Finding, Result
 from unwind_audit.rules.config.policy import canonical_arch
@@ -32,8 +32,24 @@ def identity(rule: str, package: str, arch: str, path: str, loose: bool) -> Iden
     return rule, unversioned(package) if loose else package, canonical_arch(arch), unversioned(normpath(path))
 
 
-def file_key(package: str, arch: str, path: str) -> File:
+def _file(package: str, arch: str, path: str) -> File:
     return package, arch, normpath(path)
+
+
+class _Mark(NamedTuple):
+    """What is compared of a finding."""
+
+    file: File
+    rank: int
+    waived: bool
+    unjudged: bool
+    extent: float
+    function_count: int
+
+
+def _mark(f: Finding, path: str) -> _Mark:
+    file, rank = _file(f.package, f.arch, path), SEVERITY_RANK[f.severity]
+    return _Mark(file, rank, f.waived, f.cause == UNKNOWN_CAUSE, f.extent, f.function_count)
 
 
 class Baseline:
@@ -46,35 +62,36 @@ class Baseline:
         def here(package: str, path: str) -> str:
             return _moved(path, moves) if moves and package in loose else path
 
-        self._findings: dict[Identity, list[Finding]] = defaultdict(list)
+        self._findings = Shelf[_Mark]()
         for old in result.findings:
             path = here(old.package, old.path)
             key = identity(old.rule, old.package, old.arch, path, old.package in versioned)
-            self._findings[key].append(old if path == old.path else replace(old, path=path))
-        self._files = {
-            file_key(p.name, p.arch, here(p.name, b.path)) for p in result.packages for b in p.binaries
-        }
+            self._findings.add(_mark(old, path), *key)
+        self._files_then, self._files_now = Shelf[None](), Shelf[None]()
+        for p in result.packages:
+            for binary in p.binaries:
+                self._files_then.add(None, *_file(p.name, p.arch, here(p.name, binary.path)))
 
-    def novelties(
-        self, key: Identity, findings: Sequence[Finding], files: Collection[File]
-    ) -> list[Standing]:
-        """For the findings that share an identity. `files` are the binaries of the present run.
+    def meet(self, package: str, arch: str, path: str) -> None:
+        """Notes a binary of the present run."""
+        self._files_now.add(None, *_file(package, arch, path))
+
+    def standings(self, key: Identity, findings: Iterable[Finding]) -> list[Standing]:
+        """For the findings that share an identity, once every binary has been met.
 
         A file that is in both runs is compared with itself. Each of the others takes the place of at most
         one that has gone, so a second faulty file never hides behind the first.
         """
-        earlier = self._findings.get(key, [])
-        same = {_file(old): old for old in sorted(earlier, key=_badness, reverse=True)}  # The worst stays.
-        present = set(map(_file, findings))
-        gone = [old for file, old in same.items() if file not in present and file not in files]
-        arrived = [new for new in findings if _file(new) not in same and _file(new) not in self._files]
+        earlier, marks = self._findings.under(*key), [_mark(new, new.path) for new in findings]
+        same = {old.file: old for old in sorted(earlier, key=_badness, reverse=True)}  # The worst stays.
+        present = {new.file for new in marks}
+        gone = [old for file, old in same.items() if file not in present and not self._files_now.holds(*file)]
+        arrived = [new for new in marks if new.file not in same and not self._files_then.holds(*new.file)]
         same |= _pairs(arrived, gone)
-        return [_standing(new, same.get(_file(new))) for new in findings]
+        return [_standing(new, same.get(new.file)) for new in marks]
 
 
 def load_baseline(path: str) -> Result:
-    from unwind_audit.auditor.store.saved_results import load_result
-
     try:
         result = load_result(path)
     except Error as error:
@@ -97,27 +114,23 @@ def _moved(path: str, moves: Sequence[tuple[PurePosixPath, PurePosixPath]]) -> s
     return next((str(new / pure.relative_to(old)) for old, new in moves if pure.is_relative_to(old)), path)
 
 
-def _file(finding: Finding) -> File:
-    return file_key(finding.package, finding.arch, finding.path)
+def _badness(mark: _Mark) -> tuple[bool, float, File]:
+    return mark.waived, -mark.extent, mark.file
 
 
-def _badness(finding: Finding) -> tuple[bool, float, File]:
-    return finding.waived, -finding.extent, _file(finding)
-
-
-def _pairs(arrived: Iterable[Finding], gone: Iterable[Finding]) -> dict[File, Finding]:
+def _pairs(arrived: Iterable[_Mark], gone: Iterable[_Mark]) -> dict[File, _Mark]:
     """The worst with the worst, and so on down."""
-    files = dict.fromkeys(map(_file, sorted(arrived, key=_badness)))
+    files = dict.fromkeys(mark.file for mark in sorted(arrived, key=_badness))
     return dict(zip(files, sorted(gone, key=_badness), strict=False))
 
 
-def _standing(new: Finding, old: Finding | None) -> Standing:
+def _standing(new: _Mark, old: _Mark | None) -> Standing:
     if old is None:
         return "new"
     worse = (
-        SEVERITY_RANK[new.severity] > SEVERITY_RANK[old.severity]
+        new.rank > old.rank
         or (old.waived and not new.waived)  # Or a waiver could never expire.
-        or (old.cause == UNKNOWN_CAUSE) != (new.cause == UNKNOWN_CAUSE)
+        or old.unjudged != new.unjudged
         or new.extent >= old.extent + WORSE_POINTS
         or (new.function_count > old.function_count and new.extent >= old.extent * WORSE_FACTOR)
         or (not new.function_count and new.extent > old.extent * WORSE_FACTOR_UNCOUNTED)

@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from unwind_audit.rules.facts.joined import BuildIdLinks, DebugPlace
 from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts
 
 MAX_LINK_DEPTH = 8
+DEBUG_PACKAGE = re.compile(r"-(debuginfo|dbgsym)(-|$)")
 
 _DEBUG_ROOT = "/usr/lib/debug"
 _LINK_NAME = re.compile(r"/\.build-id/(\w\w)/(\w+)(?:\.\d+)?(?:\.debug)?$")
@@ -21,7 +23,14 @@ Build = tuple[str, str, str]
 
 class Held(NamedTuple):
     file: DebugFileFacts
-    package: PackageFacts
+    package: PackageFacts  # Its header alone.
+
+
+Member = str | Held | DebugSymlink  # A binary stands as its path.
+
+
+def header_of(package: PackageFacts) -> PackageFacts:
+    return replace(package, provides=(), binaries=(), debug_files=(), links=(), skipped=(), problems=())
 
 
 def build_of(package: PackageFacts) -> Build:
@@ -41,19 +50,17 @@ def where(file: BinaryFacts | DebugFileFacts) -> str:
 class BuildIdGroup:
     """Answers are worked out once, so that many copies of a binary cost no more than many others."""
 
-    def __init__(
-        self,
-        binaries: Iterable[BinaryFacts],
-        held: list[Held],
-        links: list[DebugSymlink],
-        aliases: dict[str, list[str]],
-    ) -> None:
+    def __init__(self, members: Sequence[Member], aliases: Callable[[str], Iterable[str]]) -> None:
         """`aliases` gives, for a path, the other symbolic links to it."""
-        self._binary_paths = {where(binary) for binary in binaries}
-        self._held = held
-        self._links = links
-        self._file_paths = {where(file) for file, _ in held}
-        self._debug_paths = self._file_paths.union(*(aliases.get(path, ()) for path in self._file_paths))
+        self._binary_paths = {member for member in members if isinstance(member, str)}
+        self._held = [member for member in members if isinstance(member, Held)]
+        self._links = [member for member in members if isinstance(member, DebugSymlink)]
+        self._file_paths = {where(file) for file, _ in self._held}
+        self._debug_paths = self._file_paths.union(*map(aliases, self._file_paths))
+
+    @property
+    def has_binary(self) -> bool:
+        return bool(self._binary_paths)
 
     def best(self, near: PackageFacts, crc: int | None) -> Held | None:
         """The debug file of the same build and with this CRC, as far as there is a choice."""

@@ -1,6 +1,7 @@
-from unwind_audit.auditor.audit.reach import reach
+from dataclasses import replace
+
+from unwind_audit.auditor.audit.reach import Loader
 from unwind_audit.rules.facts.code import CodeFacts
-from unwind_audit.rules.facts.joined import DebugMatch, JoinedBinary
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind
 from unwind_audit.unwind.verdicts.chain import Tally, Thresholds, chain_of
 
@@ -8,7 +9,7 @@ ON, OFF = Tally(keeps=9), Tally(breaks=9)
 
 
 def package(name, **fields):
-    return PackageFacts(PackageKind.RPM, name, "x86_64", **fields)
+    return PackageFacts(PackageKind.RPM, name, "x86_64", input=name, **fields)
 
 
 def binary(path, tally, *needed, owner=None, arch="x86_64", interpreter=None):
@@ -17,11 +18,15 @@ def binary(path, tally, *needed, owner=None, arch="x86_64", interpreter=None):
     facts = BinaryFacts(
         path, kind, arch, None, CodeFacts(tally), soname=soname, needed=needed, interpreter=interpreter
     )
-    return JoinedBinary(facts, owner or package(name.partition(".")[0]), DebugMatch())
+    return owner or package(name.partition(".")[0]), facts
 
 
 def reach_of(*binaries):
-    return reach(binaries, lambda each: chain_of(each.facts.code.tally, Thresholds()))
+    loader = Loader()
+    for owner in dict.fromkeys(owner for owner, _ in binaries):
+        own = tuple(facts for each, facts in binaries if each == owner)
+        loader.add(replace(owner, binaries=own), lambda facts: chain_of(facts.code.tally, Thresholds()).value)
+    return loader.reach()
 
 
 def test_a_library_behind_a_sound_one_is_found_even_in_a_cycle():

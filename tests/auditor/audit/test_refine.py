@@ -9,7 +9,6 @@ from unwind_audit.auditor.audit.join import join
 from unwind_audit.auditor.audit.refine import refined, refinements
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.package import ScanJob
-from unwind_audit.errors import UnreadableInput
 from unwind_audit.rules.checks.build_flags import check as build_flags
 from unwind_audit.rules.requirements import Requirements
 from unwind_audit.unwind.elf.file import ET_REL, SHT_NOBITS
@@ -37,8 +36,8 @@ def scan(keep, lack, *units):
 
 
 def look_again(packages, refs):
-    jobs = pickle.loads(pickle.dumps(refinements(join(packages), refs)))
-    [binary] = join(refined(packages, [job.run() for job in jobs]))
+    [job] = pickle.loads(pickle.dumps(refinements(join(packages), refs)))
+    [binary] = join([refined(packages[0], job.run().codes[0]), *packages[1:]])
     return binary
 
 
@@ -75,5 +74,5 @@ def test_a_library_of_mostly_assembly_is_cleared_by_its_debug_file():
 def test_a_package_that_changed_between_the_looks_is_a_problem():
     packages, refs = scan(9, 9, Unit("a.c", FLAGGED))
     write_rpm(".", "x-libs", {"/usr/share/doc/x": b"text"})
-    with pytest.raises(UnreadableInput, match=r"libx\.so"):
-        look_again(packages, refs)
+    [problem] = refinements(join(packages), refs)[0].run().problems
+    assert problem.input == packages[0].input and "libx.so" in problem.message

@@ -9,17 +9,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support.jobs import obedient_jobs, runs
+from support.jobs import obedient_jobs, outcomes, runs
 from support.repos import package
+from unwind_audit.auditor.audit import pipeline
+from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.engine import Engine, fact_cache
-from unwind_audit.auditor.inputs.refs import Kind, Ref
-from unwind_audit.auditor.scan.package import ScanJob
 from unwind_audit.auditor.store import database, version
 
 
 def run(jobs, **options):
     with Engine(2, **options) as engine:
-        return engine.run(jobs, "Scanning")
+        return outcomes(engine, jobs)
 
 
 def ran():
@@ -38,9 +38,9 @@ def test_a_second_run_scans_only_what_changed():
 
 def test_cached_facts_equal_fresh_ones_and_name_where_the_file_is_now():
     path = package(".", "alpha", good=False)
-    [fresh] = run([ScanJob(Ref(str(path), Kind.RPM))])
+    [fresh] = pipeline.collect([str(path)], Options()).packages
     path.rename("moved.rpm")
-    [cached] = run([ScanJob(Ref("moved.rpm", Kind.RPM))])
+    [cached] = pipeline.collect(["moved.rpm"], Options()).packages
     assert fresh.binaries and cached == replace(fresh, input="moved.rpm")
     assert database.usage(version.scanner_version()).entries == 1
 

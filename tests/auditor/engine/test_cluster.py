@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import needs
-from support.jobs import is_running, obedient_jobs, runs, until
+from support.jobs import is_running, obedient_jobs, outcomes, runs, until
 from support.repos import package
 from unwind_audit.auditor.engine import Engine
 from unwind_audit.reports.model.result import Problem
@@ -76,24 +76,23 @@ def test_a_cluster_gives_the_local_result_and_outlives_a_killed_worker(cluster, 
     with Engine(use_cache=False, scheduler=cluster.address) as engine:
         until(
             lambda: (
-                engine.run(obedient_jobs("warm", ["slow"] * 8), "") and len({p for _, p in runs("warm")}) == 2
+                outcomes(engine, obedient_jobs("warm", ["slow"] * 8))
+                and len({p for _, p in runs("warm")}) == 2
             )
         )
     names = [f"slow{number}" for number in range(40)]
     with Engine(
         use_cache=False, scheduler=cluster.address, progress=After(cluster.workers[0].kill)
     ) as engine:
-        *outcomes, died = engine.run(obedient_jobs("in", [*names, "die"]), "Scanning")
-    assert [facts.name for facts in outcomes] == names
+        *done, died = outcomes(engine, obedient_jobs("in", [*names, "die"]))
+    assert [facts.name for facts in done] == names
     assert "died of signal 9" in died.message
 
     monkeypatch.setenv("UNWIND_AUDIT_CLUSTER_TIMEOUT", "2")
     with Engine(
         use_cache=False, scheduler=cluster.address, progress=After(cluster.workers[1].kill)
     ) as engine:
-        lost = [
-            each for each in engine.run(obedient_jobs("in", names), "Scanning") if isinstance(each, Problem)
-        ]
+        lost = [each for each in outcomes(engine, obedient_jobs("in", names)) if isinstance(each, Problem)]
     assert lost and all("no worker" in problem.message for problem in lost)
     until(lambda: not any(is_running(pid) for _, pid in runs("in")))
 

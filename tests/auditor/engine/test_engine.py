@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.jobs import engine_script, is_running, obedient_jobs, runs, until
+from support.jobs import engine_script, is_running, obedient_jobs, outcomes, runs, until
 from unwind_audit.auditor.engine import Engine
 from unwind_audit.auditor.engine.job import Task
 from unwind_audit.auditor.engine.tasks import batches
@@ -17,16 +17,14 @@ MANY = [f"p{number}" for number in range(40)]
 
 def run(jobs, workers=2, **options):
     with Engine(workers, use_cache=False, **options) as engine:
-        return engine.run(jobs, "Scanning")
+        return outcomes(engine, jobs)
 
 
-def test_outcomes_come_in_the_order_of_the_jobs_and_workers_serve_a_second_run():
+def test_each_outcome_names_its_job_and_workers_serve_a_second_run():
     jobs = obedient_jobs("in", MANY)
     with Engine(2, use_cache=False) as engine:
-        first, second = engine.run(jobs, "Scanning"), engine.run(jobs[:3], "Again")
-    assert [(facts.name, facts.input) for facts in first] == [
-        (name, job.refs[0].location) for name, job in zip(MANY, jobs, strict=True)
-    ]
+        first, second = outcomes(engine, jobs), outcomes(engine, jobs[:3])
+    assert [facts.name for facts in first] == MANY
     assert second == first[:3]
     workers = {pid for _, pid in runs("in")}
     assert len(workers) == 2 and not any(map(is_running, workers))

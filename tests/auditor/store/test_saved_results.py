@@ -13,11 +13,11 @@ from support.needs import ROOT
 from support.results import full_result, save
 from unwind_audit.auditor.commands.diff import compare
 from unwind_audit.auditor.inputs.refs import Selection
-from unwind_audit.auditor.store import saved_results
+from unwind_audit.auditor.store import json_stream
 from unwind_audit.auditor.store.saved_results import load_result
 from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.reports.formats import FORMATS, render_with_charts
-from unwind_audit.reports.model.codec import from_json, to_json
+from unwind_audit.reports.model.codec import from_plain, to_json
 
 SCHEMA = files("unwind_audit.reports.model").joinpath("result.schema.json").read_text()
 SAVED = to_json(full_result())
@@ -51,7 +51,7 @@ def test_result_of_the_first_release_still_opens_and_renders():
 
 
 def test_unknown_keys_are_ignored():
-    assert from_json(edited(("findings", 0, "from_the_future"), [1])) == full_result()
+    assert from_plain(json.loads(edited(("findings", 0, "from_the_future"), [1]))) == full_result()
 
 
 def test_schema_is_current():
@@ -99,7 +99,7 @@ def test_missing_result_is_named(cli):
 
 
 def test_gzip_bomb_is_refused(monkeypatch):
-    monkeypatch.setattr(saved_results, "MAX_RESULT_SIZE", 2 << 20)
+    monkeypatch.setattr(json_stream, "MAX_VALUE_SIZE", 2 << 20)
     Path("bomb.json.gz").write_bytes(gzip.compress(b"{" + b" " * (8 << 20)))
     with pytest.raises(LimitExceeded, match="over 2 MiB"):
         load_result("bomb.json.gz")
@@ -112,7 +112,7 @@ def test_gzip_bomb_is_refused(monkeypatch):
 )
 def test_edited_result_is_refused_or_renders(place, value):
     try:
-        result = from_json(edited(place, value))
+        result = from_plain(json.loads(edited(place, value)))
     except MalformedInput:
         return
     for format in FORMATS:
