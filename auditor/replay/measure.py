@@ -1,6 +1,6 @@
 """Unwinds recordings against the audited packages."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from unwind_audit.auditor.inputs.refs import Ref, shown
 from unwind_audit.auditor.replay.describe import describe
@@ -14,7 +14,7 @@ from unwind_audit.unwind.blame.totals import RecordingTotals, walk_samples
 
 
 def module_finder(
-    packages: Sequence[PackageFacts], refs: Mapping[str, Ref], options: ReplayOptions
+    packages: Iterable[PackageFacts], refs: Mapping[str, Ref], options: ReplayOptions
 ) -> ModuleFinder:
     debuginfod = None
     if options.debuginfod:
@@ -26,7 +26,7 @@ def module_finder(
 
 def measure_all(
     locations: Iterable[str],
-    packages: Sequence[PackageFacts],
+    packages: Iterable[PackageFacts],
     refs: Mapping[str, Ref],
     options: ReplayOptions,
 ) -> tuple[tuple[Recording, ...], list[Problem]]:
