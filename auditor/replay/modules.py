@@ -1,6 +1,6 @@
 """Finds the files that a recording's processes had mapped."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
@@ -50,7 +50,7 @@ class ModuleFinder:
 
     def __init__(
         self,
-        packages: Sequence[PackageFacts],
+        packages: Iterable[PackageFacts],
         refs: Mapping[str, Ref],
         sysroots: Sequence[str] = (),
         debuginfod: "Debuginfod | None" = None,

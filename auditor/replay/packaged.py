@@ -1,7 +1,7 @@
 """The audited packages, as a source of modules and of the names to blame."""
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from unwind_audit.auditor.inputs.paths import merged
@@ -28,7 +28,7 @@ class Member:
 
 
 class Packaged:
-    def __init__(self, packages: Sequence[PackageFacts], refs: Mapping[str, Ref]) -> None:
+    def __init__(self, packages: Iterable[PackageFacts], refs: Mapping[str, Ref]) -> None:
         self.problems: list[Problem] = []
         self.binaries: dict[str | None, list[Member]] = {}  # By build-id, as are the debug files.
         self.debug_files: dict[str | None, list[Member]] = {}

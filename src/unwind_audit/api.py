@@ -61,12 +61,12 @@ def audit(
         jobs=jobs,
         use_cache=cache,
     )
-    return pipeline.audit(inputs, options)
+    return saved_results.in_memory(pipeline.audit(inputs, options))
 
 
 def load_result(path: Path) -> Result:
     """Opens a .json or .json.gz result of this or any earlier release."""
-    return saved_results.load_result(os.fspath(path))
+    return saved_results.load_result(os.fspath(path), keep=tuple)
 
 
 def render(result: Result, format: str) -> str:
