@@ -13,16 +13,15 @@ import click
 
 from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.commands.inspection import Inspected, InspectedFunction, Query, inspect
+from unwind_audit.auditor.commands.inspection import Query, inspect
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
 from unwind_audit.auditor.sources.local import walk
 from unwind_audit.errors import MalformedInput, UsageError
-from unwind_audit.text import counted, printable
+from unwind_audit.reports.model.inspection import InspectedFile
+from unwind_audit.reports.terminal.inspection import file_text
 from unwind_audit.unwind.elf.blob import FileBlob
 from unwind_audit.unwind.elf.file import Elf
-from unwind_audit.unwind.elf.symbols import demangled
-from unwind_audit.unwind.verdicts.evidence import Evidence
-from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
+from unwind_audit.unwind.verdicts.function import Verdict
 
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{1,16}")
 _KINDS = (Kind.ELF, Kind.STATIC_ARCHIVE, Kind.RPM, Kind.DEB, Kind.TAR)
@@ -78,11 +77,11 @@ def command(
     with ExitStack() as stack:
         debug = _debug_file(debug_file, stack) if debug_file else None
         for file in _files(paths, query, debug, listing):
-            shown += len(file.entries)
+            shown += len(file.functions)
             if form == "json":
-                documents.append(_file_json(file))
-            elif file.entries or not (functions or verdicts) or not (file.package or file.member):
-                sys.stdout.writelines(printable(line) + "\n" for line in _file_lines(file))
+                documents.append(file.as_json())
+            elif file.functions or not (functions or verdicts) or not (file.package or file.member):
+                sys.stdout.writelines(file_text(file))
     if form == "json":
         problems = [asdict(problem) for problem in listing.problems]
         click.echo(json.dumps({"schema_version": 1, "files": documents, "problems": problems}))
@@ -100,7 +99,9 @@ def _debug_file(path: str, stack: ExitStack) -> Elf:
         raise UsageError(f"--debug-file {path}: {error}") from error
 
 
-def _files(paths: tuple[str, ...], query: Query, debug: Elf | None, listing: Listing) -> Iterator[Inspected]:
+def _files(
+    paths: tuple[str, ...], query: Query, debug: Elf | None, listing: Listing
+) -> Iterator[InspectedFile]:
     for path in paths:
         known_problems = len(listing.problems)
         found = False
@@ -118,70 +119,3 @@ def _refs(path: str, listing: Listing) -> list[Ref]:
     refs = [ref for ref in walked.refs if ref.kind in _KINDS]
     passed_over = not refs and not walked.problems and os.path.isfile(path)  # As an audit does object files.
     return [Ref(path, Kind.ELF)] if passed_over else refs
-
-
-def _file_json(file: Inspected) -> dict[str, Any]:
-    return {
-        "path": file.path,
-        "package": file.package or None,
-        "member": file.member or None,
-        "arch": file.arch,
-        "chain": file.chain,
-        "reason": file.reason or None,
-        "toolchain": file.toolchain or None,
-        "functions": [_entry_json(entry) for entry in file.entries],
-    }
-
-
-def _entry_json(entry: InspectedFunction) -> dict[str, Any]:
-    function = entry.function
-    document = {
-        "start": function.start,
-        "size": function.size,
-        "name": demangled(entry.symbol) or None,
-        "verdict": function.verdict,
-        "origin": function.origin,
-        "in_table": function.in_table,
-        "quirk": function.quirk or None,
-        "reason": function.reason or None,
-    }
-    return document | {"evidence": asdict(entry.evidence)} if entry.evidence else document
-
-
-def _file_lines(file: Inspected) -> Iterator[str]:
-    tally = file.tally
-    name = f"{file.path}({file.member})" if file.member else file.path
-    origin = f" in {file.package}" if file.package else ""
-    machine = ", ".join(filter(None, (file.arch, file.toolchain.title())))
-    yield f"{name}{origin}: {machine}, chain {file.chain}" + (f" ({file.reason})" if file.reason else "")
-    yield (
-        f"  of {counted(tally.callers, 'compiled caller')}, {tally.keeps:,} keep, {tally.skips:,} skip and "
-        f"{tally.breaks:,} break the chain; {tally.leaf:,} make no call, {tally.unknown:,} are unknown"
-    )
-    if file.entries:
-        yield f"  {'START':>10} {'SIZE':>7}  {'VERDICT':<7}  FUNCTION"
-    for entry in file.entries:
-        function = entry.function
-        label = demangled(entry.symbol) or "(no name)"
-        yield f"  {function.start:>#10x} {function.size:>7}  {function.verdict:<7}  {label}{_notes(function)}"
-        if entry.evidence:
-            yield from (f"{'':22}{line}" for line in _evidence_lines(entry.evidence))
-    yield ""
-
-
-def _notes(function: Function) -> str:
-    notes = [
-        function.origin if function.origin is not Origin.COMPILED else "",
-        function.quirk,
-        f"fragment of {function.parent.start:#x}" if function.parent else "",
-        "" if function.in_table or function.is_go else "no unwind table",
-    ]
-    return f"  [{', '.join(filter(None, notes))}]" if any(notes) else ""
-
-
-def _evidence_lines(evidence: Evidence) -> Iterator[str]:
-    yield evidence.summary
-    for instruction in evidence.instructions:
-        yield f"  {instruction.vaddr:#x}  {instruction.encoding:<20}  {instruction.effect}"
-    if evidence.row:
-        yield f"CFI at {evidence.call_site:#x}: {evidence.row}"

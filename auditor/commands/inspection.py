@@ -10,13 +10,16 @@ from unwind_audit.auditor.inputs.archives import ar
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref
 from unwind_audit.auditor.scan.members import elf_members
 from unwind_audit.errors import MalformedInput, UsageError
+from unwind_audit.reports.model import inspection as model
+from unwind_audit.reports.model.inspection import InspectedFile, InspectedFunction
+from unwind_audit.reports.model.result import Verdicts
 from unwind_audit.unwind.architecture import machine_name
 from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.elf.dwarf.lines import LineFinder
 from unwind_audit.unwind.elf.dwarf.sections import DebugSections
 from unwind_audit.unwind.elf.file import MAGIC, Elf
 from unwind_audit.unwind.elf.symbols import demangled, read_symbols
-from unwind_audit.unwind.verdicts.chain import Chain, Tally, Thresholds, chain_of
+from unwind_audit.unwind.verdicts.chain import Thresholds, chain_of
 from unwind_audit.unwind.verdicts.evidence import Evidence, EvidenceFinder
 from unwind_audit.unwind.verdicts.function import Function
 from unwind_audit.unwind.verdicts.judge import judge
@@ -43,27 +46,7 @@ class Query:
         return any(text == glob or fnmatchcase(text, glob) for glob in self.patterns for text in spellings)
 
 
-@dataclass(frozen=True, slots=True)
-class InspectedFunction:
-    function: Function
-    symbol: str
-    evidence: Evidence | None
-
-
-@dataclass(frozen=True, slots=True)
-class Inspected:
-    path: str
-    package: str  # The file that it came in, if any.
-    member: str  # Of the static archive at `path`.
-    arch: str
-    chain: Chain
-    reason: str
-    toolchain: str
-    tally: Tally
-    entries: list[InspectedFunction]
-
-
-def inspect(ref: Ref, query: Query, debug: Elf | None, listing: Listing) -> Iterator[Inspected]:
+def inspect(ref: Ref, query: Query, debug: Elf | None, listing: Listing) -> Iterator[InspectedFile]:
     """What cannot be read becomes a problem in `listing`."""
     package = "" if ref.kind in (Kind.ELF, Kind.STATIC_ARCHIVE) else ref.shown
     with listing.noting(ref.location):
@@ -109,7 +92,7 @@ def _naming(*places: str) -> Iterator[None]:
 
 def _inspect_elf(
     elf: Elf, debug: Elf | None, query: Query, path: str, package: str, member: str
-) -> Inspected:
+) -> InspectedFile:
     judgement = judge(elf, debug)
     symbols = read_symbols(elf, debug)
     entries = []
@@ -120,7 +103,41 @@ def _inspect_elf(
             symbol = symbols.name_at(function.start)
             if query.selects(function, symbol):
                 evidence = finder.evidence(function) if finder else None
-                entries.append(InspectedFunction(function, symbol, evidence))
-    chain = chain_of(judgement.tally, Thresholds())
-    facts = (chain, judgement.reason, judgement.toolchain, judgement.tally)
-    return Inspected(path, package, member, machine_name(elf), *facts, entries)
+                entries.append(_shown(function, symbol, evidence))
+    tally = judgement.tally
+    return InspectedFile(
+        path=path,
+        package=package,
+        member=member,
+        arch=machine_name(elf),
+        chain=chain_of(tally, Thresholds()),
+        reason=judgement.reason,
+        toolchain=judgement.toolchain,
+        counts=Verdicts(
+            keeps=tally.keeps, skips=tally.skips, breaks=tally.breaks, leaf=tally.leaf, unknown=tally.unknown
+        ),
+        functions=entries,
+    )
+
+
+def _shown(function: Function, symbol: str, evidence: Evidence | None) -> InspectedFunction:
+    return InspectedFunction(
+        start=function.start,
+        size=function.size,
+        name=demangled(symbol),
+        verdict=function.verdict,
+        origin=function.origin,
+        origin_reason=function.origin_reason,
+        in_table=function.in_table,
+        in_go_table=function.is_go,
+        quirk=function.quirk,
+        reason=function.reason,
+        parent=function.parent.start if function.parent else None,
+        evidence=_shown_evidence(evidence) if evidence else None,
+    )
+
+
+def _shown_evidence(evidence: Evidence) -> model.Evidence:
+    steps = tuple(model.Instruction(step.vaddr, step.encoding, step.effect) for step in evidence.instructions)
+    source = model.Source(evidence.source.file, evidence.source.line) if evidence.source else None
+    return model.Evidence(evidence.summary, evidence.call_site, evidence.row, steps, source)

@@ -40,6 +40,7 @@ class Function:
         self.in_table = in_table  # .eh_frame or .ARM.exidx describes it.
         self.verdict = Verdict.UNKNOWN
         self.origin = Origin.COMPILED
+        self.origin_reason = ""  # What gives it away as assembly, or why it may be.
         self.quirk = Quirk.NONE
         self.reason = ""  # Why the verdict is `unknown`.
         self.call_site = 0  # The call that decided the verdict.

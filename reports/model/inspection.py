@@ -1,0 +1,83 @@
+"""What `inspect` shows of an ELF file. docs/verdicts.md gives the meaning of the values."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from unwind_audit.reports.model.result import Verdicts
+
+
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    vaddr: int
+    encoding: str  # Hexadecimal, in memory order.
+    effect: str
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    file: str
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    summary: str
+    call_site: int | None
+    row: str | None  # Of the CFI, at the call.
+    instructions: tuple[Instruction, ...]  # Those that touch the chain.
+    source: Source | None  # Of the call.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class InspectedFunction:
+    start: int
+    size: int
+    name: str
+    verdict: str
+    origin: str
+    origin_reason: str  # What gives it away as assembly, or why it may be.
+    in_table: bool
+    in_go_table: bool
+    quirk: str
+    reason: str
+    parent: int | None  # The start of the function that it is a fragment of.
+    evidence: Evidence | None
+
+    def as_json(self) -> dict[str, Any]:
+        document = {
+            "start": self.start,
+            "size": self.size,
+            "name": self.name or None,
+            "verdict": self.verdict,
+            "origin": self.origin,
+            "origin_reason": self.origin_reason or None,
+            "in_table": self.in_table,
+            "quirk": self.quirk or None,
+            "reason": self.reason or None,
+        }
+        return document | {"evidence": asdict(self.evidence)} if self.evidence else document
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class InspectedFile:
+    path: str
+    package: str  # The file that it came in, if any.
+    member: str  # Of the static archive at `path`.
+    arch: str
+    chain: str
+    reason: str
+    toolchain: str
+    counts: Verdicts  # Of all its compiled functions, shown or not.
+    functions: list[InspectedFunction]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "path": self.path,
+            "package": self.package or None,
+            "member": self.member or None,
+            "arch": self.arch,
+            "chain": self.chain,
+            "reason": self.reason or None,
+            "toolchain": self.toolchain or None,
+            "functions": [function.as_json() for function in self.functions],
+        }
