@@ -4,7 +4,7 @@ import pytest
 
 from support.dwarfwriter import ASSEMBLY, FLAGGED, RUST, UNFLAGGED, Unit, dwarf
 from support.elfwriter import TEXT, Function, Section, keeping, lacking, load, program, write_elf
-from support.rpmwriter import write_rpm
+from support.rpmwriter import deb_bytes, write_rpm
 from unwind_audit.unwind.elf.file import ET_EXEC
 
 X86 = "x86_64"
@@ -253,7 +253,8 @@ def test_a_library_without_functions_raises_no_alarm(audit):
         (None, "no .sframe"),
         (b"\xe2\xde\1\0", "version 1"),
         (b"junk", "SFrame header"),
-        (b"\xe2\xde\2\0", None),
+        (b"\xe2\xde\2\0", "version 2"),
+        (b"\xe2\xde\3\0", None),
     ],
 )
 def test_sframe_is_checked_where_a_policy_asks(audit, tmp_path, sframe, message):
@@ -262,3 +263,13 @@ def test_sframe_is_checked_where_a_policy_asks(audit, tmp_path, sframe, message)
     finding = audit(data, "--policy", "policy.toml").get("sframe")
     assert message in finding["message"] if message else finding is None
     assert "sframe" not in audit(data)
+
+
+def test_a_deb_needs_minidebuginfo_only_if_the_policy_says_so(cli, tmp_path):
+    stripped = program(X86, [keeping(X86)], symbols=None, build_id="ab12" * 5)
+    (tmp_path / "zip.deb").write_bytes(deb_bytes("zip", {"/usr/bin/zip": stripped}))
+    (tmp_path / "policy.toml").write_text('version = 1\n[rules]\nminidebuginfo = "warning"\n')
+    assert cli("zip.deb", "--format", "json").json["findings"] == []
+    (finding,) = cli("zip.deb", "--format", "json", "--policy", "policy.toml").json["findings"]
+    assert finding["rule"] == "minidebuginfo"
+    assert "%" not in finding["fix"]
