@@ -5,6 +5,8 @@ from pathlib import Path
 
 from unwind_audit.auditor.audit.illustrations import stored_for
 from unwind_audit.unwind.architecture import Architecture, ChainKind, ability, architectures
+from unwind_audit.unwind.verdicts.isa import CODE
+from unwind_audit.unwind.walks.convention import FRAMES
 from unwind_audit.unwind.walks.kernel import walkers_of
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/support.md"
@@ -23,7 +25,7 @@ def row(arch: Architecture) -> tuple[str, ...]:
     def said(has: object) -> str:
         return "yes" if has else "no"
 
-    rest = (said(ability(arch, "frames")), said(stored_for(arch.name).exists()))
+    rest = (said(ability(arch, FRAMES)), said(stored_for(arch.name).exists()))
     if arch.chain_kind is ChainKind.NONE:
         return arch.name, "nothing", "none helps", "not applicable", "there is none", *rest
     flags = f"`{' '.join(arch.flags)}`" if arch.flags else "none: the ABI requires it"
@@ -32,7 +34,7 @@ def row(arch: Architecture) -> tuple[str, ...]:
         arch.name,
         arch.chain_register or "the back chain",
         flags + (", the first by default" if arch.keeps_unasked else ""),
-        said(ability(arch, "code")),
+        said(ability(arch, CODE)),
         f"{variants} variants" if variants > 1 else said(variants),
         *rest,
     )

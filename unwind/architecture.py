@@ -6,11 +6,12 @@ import os
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
-from types import ModuleType
+from typing import Generic, TypeVar, cast
 
 from unwind_audit.unwind.elf.file import Elf
 
 _FAMILIES = "unwind_audit.unwind.arch"  # Loaded by name: they import the layers above this one.
+_Maker = TypeVar("_Maker")
 
 
 class ChainKind(StrEnum):
@@ -96,8 +97,19 @@ def machine_name(elf: Elf) -> str:
     return name
 
 
+@dataclass(frozen=True)
+class Ability(Generic[_Maker]):
+    """An optional file of a family, and the function that it must have. Its user gives the type."""
+
+    file: str
+    function: str
+
+
+def ability(arch: Architecture, wanted: Ability[_Maker]) -> _Maker | None:
+    """The family's function, if it has the file."""
+    return cast(_Maker | None, _load(f"{_FAMILIES}.{arch.family}.{wanted.file}", wanted.function))
+
+
 @cache
-def ability(arch: Architecture, name: str) -> ModuleType | None:
-    """The family's `code`, `frames` or `walker` module, if it has one."""
-    module = f"{_FAMILIES}.{arch.family}.{name}"
-    return importlib.import_module(module) if importlib.util.find_spec(module) else None
+def _load(module: str, function: str) -> object:
+    return getattr(importlib.import_module(module), function) if importlib.util.find_spec(module) else None

@@ -3,8 +3,10 @@
 # Hot: compiled by mypyc.
 
 import re
+from collections.abc import Callable
 from typing import Final
 
+from unwind_audit.unwind.architecture import Ability, ability, of_elf
 from unwind_audit.unwind.tables.cfi_program import RowCursor
 from unwind_audit.unwind.verdicts.function import Quirk
 from unwind_audit.unwind.verdicts.image import MILLICODE, Image
@@ -147,3 +149,13 @@ class Isa:
                 return after
             start = after
         return end
+
+
+CODE: Final[Ability[Callable[[Image], Isa]]] = Ability("code", "isa")
+
+
+def isa_of(image: Image) -> Isa | None:
+    """None for a machine whose instructions we do not read."""
+    arch = of_elf(image.elf)
+    make = ability(arch, CODE) if arch is not None else None
+    return make(image) if make is not None else None

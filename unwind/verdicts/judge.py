@@ -16,7 +16,7 @@ from unwind_audit.unwind.verdicts.chain import Chain, Tally, Thresholds, chain_o
 from unwind_audit.unwind.verdicts.finder import Finder
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.image import Image
-from unwind_audit.unwind.verdicts.isa import Isa
+from unwind_audit.unwind.verdicts.isa import Isa, isa_of
 from unwind_audit.unwind.verdicts.toolchain import Toolchain, toolchains_of
 
 _SCRAP: Final = 16  # Bytes. Assembly leaves as much outside its CFI on purpose, as glibc's clone does.
@@ -67,9 +67,8 @@ def judge(elf: Elf, debug: Elf | None = None) -> Judgement:
 def judge_with(elf: Elf, debug: Elf | None, sources: SourceMap | None) -> Judgement:
     """For a caller that has the DWARF open already."""
     arch = architecture.of_elf(elf)
-    module = architecture.ability(arch, "code") if arch is not None else None
     image = Image(elf)
-    isa: Isa | None = module.isa(image) if module is not None else None
+    isa = isa_of(image)
     finder = Finder(image, isa, debug, sources.assembly() if sources is not None else [])
     collecting = gc.isenabled()
     gc.disable()  # Nothing here is cyclic, and passes over so many new objects would add a tenth to the time.
