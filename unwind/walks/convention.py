@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Final
 
-from unwind_audit.unwind.architecture import Architecture, ability
+from unwind_audit.unwind.architecture import Ability, Architecture, ability
 from unwind_audit.unwind.tables.cfi import RegisterRule
 from unwind_audit.unwind.tables.cfi_program import OFFSET
 from unwind_audit.unwind.tables.step import Step
@@ -61,10 +61,13 @@ class Convention:
     stub_step: Callable[[ExecutableBytes, int, int], Step] | None = None  # From vaddr and offset in the PLT.
 
 
+FRAMES: Ability[Callable[[Architecture], Convention]] = Ability("frames", "convention")
+
+
 @cache
 def convention_of(arch: Architecture) -> Convention | None:
-    frames = ability(arch, "frames")
-    return frames.convention(arch) if frames else None
+    convention = ability(arch, FRAMES)
+    return convention(arch) if convention else None
 
 
 def signal_step(sp: int, *, pc_at: int, registers_at: int, columns: Iterable[int], stride: int) -> Step:
