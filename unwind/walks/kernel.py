@@ -1,20 +1,21 @@
 """Chooses our copy of the kernel's walker for a task's architecture and a kernel release."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
-from unwind_audit.unwind.architecture import Architecture, ability, architectures
+from unwind_audit.unwind.architecture import Ability, Architecture, ability, architectures
 from unwind_audit.unwind.walks.walker import Walker
 
 Version = tuple[int, int]
+_WALKER: Ability[Callable[[Architecture], Sequence[tuple[Version, Walker]]]] = Ability("walker", "variants")
 
 
 @cache
 def _variants(arch: Architecture) -> Sequence[tuple[Version, Walker]]:
     """Each variant with the first release that has it, oldest first."""
-    module = ability(arch, "walker")
-    return module.variants(arch) if module else ()
+    variants = ability(arch, _WALKER)
+    return variants(arch) if variants else ()
 
 
 def walkers_of(arch: Architecture) -> list[Walker]:
