@@ -4,7 +4,6 @@ import re
 
 from unwind_audit.auditor.inputs.archives import ar
 from unwind_audit.auditor.inputs.refs import Kind
-from unwind_audit.unwind import architecture
 from unwind_audit.unwind.elf import file as e
 from unwind_audit.unwind.elf.file import Elf
 
@@ -16,7 +15,6 @@ _DEBUG_FILE_PLACES = re.compile(r"/usr/lib/debug/|/\.debug/|\.debug$|/buildid/\w
 _COMMANDS = re.compile(r"(/usr(/local)?)?/s?bin/[^/]+")
 _BARE_METAL_PLACES = re.compile(r"^(/usr)?/lib/(firmware|grub|u-boot)/|^/boot/")
 _NOT_LIBRARIES = (b"debian-binary", b"__.PKGDEF")  # The first member of a .deb, and of a Go package.
-_PT_GNU_STACK = 0x6474E551
 _LINUX_ABIS = (0, 3, 64, 97)  # System V, GNU, and two of Arm.
 _NOT_PROCESSORS = {
     0: "no machine, as in Guile objects",
@@ -60,19 +58,6 @@ def why_foreign(elf: Elf) -> str:
     if ".init.text" in names and not names.isdisjoint(("__ksymtab", "__param", ".modinfo")):
         return "a kernel"
     return ""
-
-
-def is_firmware(elf: Elf, installed: str, package_arch: str) -> bool:
-    """It has nothing that a toolchain for Linux adds, and is for another machine or is installed as data."""
-    if any(segment.type in (e.PT_INTERP, e.PT_DYNAMIC, _PT_GNU_STACK) for segment in elf.segments):
-        return False
-    if elf.section(".note.ABI-tag") or elf.section(".gopclntab"):
-        return False
-    own, host = architecture.of_elf(elf), architecture.named(package_arch)
-    if own is None:
-        return not (elf.section(".eh_frame") or elf.build_id())
-    elsewhere = package_arch == "noarch" or (host is not None and host.family != own.family)
-    return elsewhere or installed.startswith("/usr/share/")
 
 
 def is_debug_file(elf: Elf, path: str = "") -> bool:

@@ -12,6 +12,7 @@ from unwind_audit.auditor.scan import debug
 from unwind_audit.auditor.scan.code.facts import code_facts
 from unwind_audit.auditor.scan.code.units import unit_facts
 from unwind_audit.auditor.scan.dynamic import read_dynamic
+from unwind_audit.auditor.scan.firmware import is_firmware
 from unwind_audit.auditor.scan.kernel_config import kernel_facts
 from unwind_audit.auditor.scan.static import static_facts
 from unwind_audit.errors import MalformedInput
@@ -105,7 +106,7 @@ class Contents:
             )
         if triage.is_debug_file(elf, installed or path):
             return self._debug_file(elf, path, installed)
-        if triage.is_firmware(elf, installed, self._package.arch):
+        if is_firmware(elf, installed, self._package.arch, bool(mode & 0o111)):
             return SkippedFile(path, "firmware")
         return _binary(elf, path, installed, mode)
 
