@@ -10,3 +10,4 @@ class StackFacts:
     inconclusive: int
     measured: bool  # Against a reference walk; otherwise the outcomes are inferred or absent.
     blamed: tuple[str, ...] = ()  # Most samples first.
+    other_builds: tuple[str, ...] = ()  # Its modules of which the audited build is another.

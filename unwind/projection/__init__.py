@@ -1,0 +1,1 @@
+"""Call paths of one build, and what another build's verdicts would make of them."""

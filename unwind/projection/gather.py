@@ -1,0 +1,145 @@
+"""Collects a recording's call paths while its samples are judged, in bounded memory."""
+
+# Hot: compiled by mypyc.
+
+from typing import Final
+
+from unwind_audit.unwind.blame.chains import SampleStacks
+from unwind_audit.unwind.blame.judgement import SampleJudgement, verdict_of
+from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
+from unwind_audit.unwind.blame.own_frames import own_frames, reaches_start
+from unwind_audit.unwind.projection.paths import NO_MODULE, CallPath, CallPaths, Frame, PathModule, Role
+from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
+from unwind_audit.unwind.walks.module import MappedFile
+from unwind_audit.unwind.walks.sites import Site
+from unwind_audit.unwind.walks.stop import Stop
+
+MAX_DISTINCT_PATHS: Final = 50_000  # Further paths keep each of their frames once, in no order.
+
+# These lie with the program, the language's runtime or the kernel, and so outlast a rebuild.
+_LASTING: Final = (Obstacle.LEAF, Obstacle.SIGNAL, Obstacle.GENERATED, Obstacle.VDSO, Obstacle.DEPTH_LIMIT)
+
+_Key = tuple[tuple[int, ...], bool, Obstacle | None, Obstacle | None]
+
+
+class _Span:
+    """A module, and the addresses in it that samples have passed through."""
+
+    def __init__(self, number: int, site: Site, file: MappedFile) -> None:
+        self.number = number
+        self.path = file.path.removesuffix(" (deleted)")
+        self.build_id = file.build_id if site.module is None else site.module.identity.build_id
+        self.flagged = None if site.module is None else site.is_flagged
+        self.low = self.high = _start(site)
+
+
+class PathGatherer:
+    def __init__(self) -> None:
+        self._samples = 0
+        self._weights: dict[_Key, int] = {}
+        self._spans: dict[MappedFile, _Span] = {}
+        self._frames: dict[Frame, int] = {}
+        self._known: dict[Role, dict[Function, int]] = {role: {} for role in Role}
+
+    def add(self, chains: SampleStacks, judgement: SampleJudgement) -> None:
+        sites, whole = _own_sites(chains, judgement)
+        numbers: list[int] = []
+        for site in sites:
+            number = self._number(site, _role(site, judgement))
+            # A run of equal callers, as of a recursion or of functions without names, is one frame.
+            if len(numbers) < 3 or number != numbers[-1] or number != numbers[-2]:
+                numbers.append(number)
+        obstacle, doubt = _reservations(judgement, whole, chains.basis == "inferred")
+        if whole and not sites:
+            obstacle = Obstacle.START_UP
+        key = (tuple(numbers), whole, obstacle, doubt)
+        if len(self._weights) >= MAX_DISTINCT_PATHS and key not in self._weights and len(numbers) > 2:
+            key = ((numbers[0], *sorted(set(numbers[1:-1])), numbers[-1]), whole, obstacle, doubt)
+        self._weights[key] = self._weights.get(key, 0) + chains.sample.period
+        self._samples += 1
+
+    def paths(self) -> CallPaths:
+        modules = [PathModule(s.path, s.build_id, s.flagged, s.low, s.high) for s in self._spans.values()]
+        weights = {CallPath(*key): weight for key, weight in self._weights.items()}
+        return CallPaths(self._samples, tuple(modules), tuple(self._frames), weights)
+
+    def _number(self, site: Site, role: Role) -> int:
+        function = site.function
+        known = self._known[role]
+        number = None if function is None else known.get(function)
+        if number is None:
+            frame = Frame(self._module(site), site.name, role)
+            number = self._frames.setdefault(frame, len(self._frames))
+            if function is not None:
+                known[function] = number
+        return number
+
+    def _module(self, site: Site) -> int:
+        mapping = site.mapping
+        if mapping is None or site.is_generated or mapping.path.startswith("[vdso"):
+            return NO_MODULE
+        file = MappedFile(mapping.path, mapping.build_id)
+        span = self._spans.get(file)
+        if span is None:
+            span = self._spans[file] = _Span(len(self._spans), site, file)
+        span.low, span.high = min(span.low, _start(site)), max(span.high, _start(site))
+        return span.number
+
+
+def _start(site: Site) -> int:
+    function = site.function
+    return site.vaddr if function is None else function.start
+
+
+def _own_sites(chains: SampleStacks, judgement: SampleJudgement) -> tuple[list[Site], bool]:
+    """The frames that can be believed, and whether they are the whole stack."""
+    reference = chains.reference
+    if reference is not None and chains.basis != "inferred":
+        whole = reference.stop is Stop.OUTERMOST or reaches_start(reference.sites)
+        return reference.sites[: own_frames(reference.sites, whole)], whole
+    chain = chains.sites(chains.kernel_chain())
+    if judgement.own_entries:
+        return [site for site in chain[: judgement.own_entries] if site.mapping is not None], True
+    sites: list[Site] = []
+    for site in chain:
+        if site.mapping is None:
+            break
+        sites.append(site)
+        if verdict_of(site) is Verdict.BREAKS:
+            break
+    # The C library's frames at the outer end may be start-up code, whose records do not matter.
+    return sites[: max(own_frames(sites, True), 1)], False
+
+
+def _reservations(
+    judgement: SampleJudgement, whole: bool, inferred: bool
+) -> tuple[Obstacle | None, Obstacle | None]:
+    """The path's obstacle and doubt. Assembly is left to the frames, as another build may repair it."""
+    obstacle = judgement.obstacle
+    if obstacle is Obstacle.START_UP:
+        return obstacle, None
+    if obstacle in _LASTING and judgement.outcome is not Outcome.INCONCLUSIVE:
+        return obstacle, None
+    if inferred and (judgement.blockers or not whole):
+        return None, Obstacle.UNSEEN
+    for cause in (obstacle, judgement.doubt):
+        if cause is not None and cause is not Obstacle.ASSEMBLY and cause is not Obstacle.NO_WALKER:
+            return None, cause
+    return None, None if whole else Obstacle.SHORT_DUMP
+
+
+def _role(site: Site, judgement: SampleJudgement) -> Role:
+    if site.is_stub or site.in_vdso or site.is_signal_trampoline:
+        return Role.INERT
+    function = site.function
+    if function is None or function.verdict is Verdict.UNKNOWN:
+        return Role.UNKNOWN
+    if function.origin is Origin.ASSEMBLY or function.origin is Origin.TOOLCHAIN:
+        return Role.ASSEMBLY if function.at_fault and judgement.obstacle is Obstacle.ASSEMBLY else Role.INERT
+    if not function.at_fault:
+        return Role.LEAF if function.verdict is Verdict.LEAF else Role.KEEPS
+    if site.is_flagged:  # A verdict is that of the worst call, and this may be another.
+        return Role.SUSPECT if site in judgement.blockers else Role.INERT
+    if function.origin is Origin.UNDETERMINED:
+        return Role.SUSPECT
+    return Role.LACKS if function.lacks else Role.TAKES

@@ -1,0 +1,136 @@
+"""Call paths: what is left of a recording when only names and weights are kept."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from unwind_audit.unwind.blame.outcome import Obstacle
+
+NO_MODULE = -1
+
+
+class Role(StrEnum):
+    """What a frame did to the chain in the recorded build."""
+
+    KEEPS = "keeps"
+    LACKS = "lacks"  # It made a call without a record, for want of the flag.
+    LEAF = "leaf"  # It left the frame register alone.
+    TAKES = "takes"  # A leaf that took the frame register, for want of the flag.
+    SUSPECT = "suspect"  # It lost frames, and may be assembly.
+    ASSEMBLY = "assembly"  # It lost frames, and no flag changes it.
+    INERT = "inert"  # No flag changes it, and it did no harm: a stub, the vDSO, most assembly.
+    UNKNOWN = "unknown"
+
+
+_CALLERS = (Role.KEEPS, Role.LACKS)
+_PORTED = {Role.TAKES: Role.LEAF, Role.SUSPECT: Role.UNKNOWN, Role.ASSEMBLY: Role.UNKNOWN}
+
+
+class Frame(NamedTuple):
+    module: int  # Index into `CallPaths.modules`, or NO_MODULE.
+    name: str  # The raw symbol; empty if there is none.
+    role: Role
+
+
+class CallPath(NamedTuple):
+    """`frames` are indices into `CallPaths.frames`, innermost first, without start-up frames."""
+
+    frames: tuple[int, ...]
+    whole: bool  # Its last frame is `main` or the thread function.
+    obstacle: Obstacle | None = None  # What spoils it in any build.
+    doubt: Obstacle | None = None  # What may.
+
+
+@dataclass(frozen=True, slots=True)
+class PathModule:
+    path: str  # As it was mapped.
+    build_id: str | None = None
+    flagged: bool | None = None  # It kept the chain as a whole. None if that is not known.
+    low: int = 0  # The lowest and highest of its functions' addresses: it has at least that much code.
+    high: int = 0
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.path, self.build_id or ""
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+
+@dataclass(frozen=True)
+class CallPaths:
+    samples: int
+    modules: tuple[PathModule, ...]
+    frames: tuple[Frame, ...]
+    weights: Mapping[CallPath, int]  # The sum of the periods of each path's samples.
+
+    @cached_property
+    def total(self) -> int:
+        return sum(self.weights.values())
+
+    def in_samples(self, weight: int) -> int:
+        return round(weight * self.samples / self.total) if self.total else 0
+
+    @cached_property
+    def by_modules(self) -> Counter[frozenset[int]]:
+        """Weights by the set of modules that a path passes through."""
+        found: Counter[frozenset[int]] = Counter()
+        for path, weight in self.weights.items():
+            found[frozenset(self.frames[frame].module for frame in path.frames) - {NO_MODULE}] += weight
+        return found
+
+    def through(self, modules: Iterable[int]) -> float:
+        """The share of the weight whose paths pass through any of these modules."""
+        wanted = frozenset(modules)
+        return sum(weight for seen, weight in self.by_modules.items() if seen & wanted) / (self.total or 1)
+
+
+def ported(paths: CallPaths, stops_in_leaves: bool) -> CallPaths:
+    """For another architecture, where the same calls are made by other machine code."""
+    weights: Counter[CallPath] = Counter()
+    for path, weight in paths.weights.items():
+        if path.obstacle not in (None, Obstacle.START_UP):
+            path = path._replace(obstacle=None, doubt=path.obstacle)
+        if stops_in_leaves and path.frames and paths.frames[path.frames[0]].role not in _CALLERS:
+            path = path._replace(doubt=path.doubt or Obstacle.LEAF)
+        weights[path] += weight
+    return CallPaths(
+        paths.samples,
+        tuple(replace(module, build_id=None, flagged=None) for module in paths.modules),
+        tuple(frame._replace(role=_PORTED.get(frame.role, frame.role)) for frame in paths.frames),
+        weights,
+    )
+
+
+def merged(parts: Sequence[CallPaths]) -> CallPaths:
+    """In an order that does not depend on how the samples were split."""
+    files: dict[tuple[str, str], PathModule] = {}
+    for module in (module for part in parts for module in part.modules):
+        known = files.setdefault(module.key, module)
+        files[module.key] = replace(known, low=min(known.low, module.low), high=max(known.high, module.high))
+    modules = {key: number for number, key in enumerate(sorted(files))}
+    renumbered = [
+        [
+            f if f.module == NO_MODULE else f._replace(module=modules[p.modules[f.module].key])
+            for f in p.frames
+        ]
+        for p in parts
+    ]
+    frames = {frame: number for number, frame in enumerate(sorted(set().union(*renumbered)))}
+    weights: Counter[CallPath] = Counter()
+    for part, own in zip(parts, renumbered, strict=True):
+        for path, weight in part.weights.items():
+            weights[path._replace(frames=tuple(frames[own[number]] for number in path.frames))] += weight
+    heaviest = sorted(
+        weights, key=lambda p: (-weights[p], p.frames, p.whole, p.obstacle or "", p.doubt or "")
+    )
+    return CallPaths(
+        sum(part.samples for part in parts),
+        tuple(files[key] for key in modules),
+        tuple(frames),
+        {path: weights[path] for path in heaviest},
+    )
