@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from unwind_audit.reports.model.projection import JointPlan, Projection
 from unwind_audit.reports.model.recording import Recording
 
 SCHEMA_VERSION = 1
@@ -237,6 +238,8 @@ class Result:
     findings: Sequence[Finding] = ()
     problems: tuple[Problem, ...] = ()
     recordings: tuple[Recording, ...] = ()
+    projections: tuple[Projection, ...] = ()
+    joint_plans: tuple[JointPlan, ...] = ()  # For each architecture with several projections.
     illustrations: tuple[Recording, ...] = ()  # Bundled recordings of other programs than those audited.
     rules: tuple[RuleText, ...] = ()
     checks: tuple[Check, ...] = ()
