@@ -184,6 +184,8 @@ class Recording:
     false_frames: int = 0  # Sound samples in which a defect of the kernel's walker added a frame.
     repairs: tuple[Repair, ...] = ()  # Most samples first; the rarest are left out.
     advice: tuple[Advice, ...] = ()  # Most samples first.
+    # Its modules of which the tree has another build. If there are any, its projection holds the plan.
+    other_builds: tuple[str, ...] = ()
     weighted: Weighted | None = None  # Only where the samples' periods differ.
     emulated: bool = False  # Made in a guest, where shares are of instructions and not of time.
     workload: str | None = None  # Its name, or the command.
