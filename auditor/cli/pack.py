@@ -18,6 +18,7 @@ from unwind_audit.auditor.cli.status import Status
 from unwind_audit.auditor.record.packing import Packed, pack
 from unwind_audit.auditor.replay.measure import module_finder
 from unwind_audit.auditor.replay.opening import STANDARD_INPUT
+from unwind_audit.auditor.system.files import check_writable
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.text import counted, listed, path_name
 from unwind_audit.unwind.corpus.format import SUFFIX
@@ -46,6 +47,7 @@ def command(recording: str, paths: tuple[str, ...], output: Path | None, options
     output = output or Path(name + SUFFIX)
     if os.path.realpath(output) == os.path.realpath(recording):
         raise click.UsageError("the corpus would replace the recording; name another file with -o")
+    check_writable(output)
     collected = pipeline.collect(paths, options, terminal_progress())
     finder = module_finder(collected.packages, collected.refs, options)
     packed = pack(recording, output, finder, options.trust_stack_size)

@@ -12,6 +12,7 @@ from unwind_audit.auditor.record.packing import NothingToPack, pack
 from unwind_audit.auditor.record.perf_options import Plan
 from unwind_audit.auditor.record.recorder import check_ready, private_file_beside, run_perf
 from unwind_audit.auditor.replay.modules import ModuleFinder
+from unwind_audit.auditor.system.files import check_writable
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.text import printable
 from unwind_audit.unwind.corpus.format import SUFFIX
@@ -90,6 +91,7 @@ def command(
         raise click.UsageError("give a command after --, or a running process with --pid")
     plan = Plan(arguments, frequency, dump_size, all_cpus, pids, duration)
     check_ready(plan)
+    check_writable(output)
     data = private_file_beside(output)
     click.echo(f"warning: {SECRETS}", err=True)
     finder, needed = ModuleFinder([], {}), True

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from unwind_audit.auditor.record.readiness import CAP_IPC_LOCK, has_capability
+from unwind_audit.auditor.record.readiness import CAP_IPC_LOCK, has_capability, may_sample_kernel
 from unwind_audit.unwind.architecture import named
 from unwind_audit.unwind.perf.sample import LARGEST_DUMP
 
 _SYSTEM_WIDE_DUMP = 16384  # The largest would make 32 MB a second on each CPU.
 _BUFFER_SIZES_KB = (8192, 4096, 2048, 1024)  # For each CPU. perf's own 512 hold only eight large dumps.
 _BUILD_ID_MMAP_SINCE = (5, 12)
+_USER_CALLCHAINS_SINCE = (5, 3)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,7 @@ class Abilities:
     compresses: bool = False
     maps_build_ids: bool = False
     buffer_kb: int | None = None
+    user_chains_only: bool = False
 
 
 def host_abilities() -> Abilities:
@@ -42,6 +44,7 @@ def host_abilities() -> Abilities:
         compresses=re.search(r"zstd: \[ on", said) is not None,
         maps_build_ids=min(_version(said), _version(os.uname().release)) >= _BUILD_ID_MMAP_SINCE,
         buffer_kb=next(filter(_may_lock, _BUFFER_SIZES_KB), None),
+        user_chains_only=not may_sample_kernel() and _version(said) >= _USER_CALLCHAINS_SINCE,
     )
 
 
@@ -59,6 +62,8 @@ def perf_arguments(plan: Plan, abilities: Abilities, data: Path) -> list[str]:
         f"--freq={plan.frequency}",
         # Plain -g means frame pointers, except in new perf on s390x.
         f"--call-graph=dwarf,{plan.dump_size or _dump_size(plan, abilities.machine)}",
+        # New kernels refuse the event where an old perf asks for kernel frames that this user may not see.
+        *(["--user-callchains"] if abilities.user_chains_only else []),
         build_ids,
         "--no-buildid-cache",
         # perf lists no build-ids at the end of a compressed recording.

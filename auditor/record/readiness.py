@@ -22,13 +22,12 @@ def permission_check(all_cpus: bool = False) -> HealthCheck:
     def check(status: Health, message: str, fix: str = "") -> HealthCheck:
         return HealthCheck("perf-event-paranoid", status, message, fix)
 
-    try:
-        level = int((PROC / "sys/kernel/perf_event_paranoid").read_text())
-    except (OSError, ValueError):
+    level = _paranoia()
+    if level is None:
         message = "there is no kernel.perf_event_paranoid, so this kernel or sandbox has no perf events"
         return check(Health.FAIL, message, "use a kernel with CONFIG_PERF_EVENTS=y, and mount /proc")
     setting = f"kernel.perf_event_paranoid is {level}"
-    if has_capability(_CAP_SYS_ADMIN) or has_capability(_CAP_PERFMON):
+    if _is_privileged():
         return check(Health.OK, f"{setting}, and this user is exempt from it")
     if level <= 0:
         return check(Health.OK, f"{setting}: this user may sample every process")
@@ -53,6 +52,21 @@ def process_check(pid: int) -> HealthCheck:
     if not has_mappings:
         return HealthCheck("process", Health.FAIL, f"process {pid} has ended, or is a kernel thread")
     return HealthCheck("process", Health.OK, f"process {pid} is running")
+
+
+def may_sample_kernel() -> bool:
+    return _is_privileged() or (_paranoia() or 0) < 2
+
+
+def _paranoia() -> int | None:
+    try:
+        return int((PROC / "sys/kernel/perf_event_paranoid").read_text())
+    except (OSError, ValueError):
+        return None
+
+
+def _is_privileged() -> bool:
+    return has_capability(_CAP_SYS_ADMIN) or has_capability(_CAP_PERFMON)
 
 
 def has_capability(number: int) -> bool:

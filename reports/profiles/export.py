@@ -7,7 +7,7 @@ from functools import lru_cache
 from unwind_audit.reports.model.stacks import ExportedSample, StackFrame
 from unwind_audit.text import printable
 
-_NO_PARENTHESES = str.maketrans("()", "[]")
+_ONE_WORD = str.maketrans("() ", "[]_")
 
 
 def folded(samples: Iterable[ExportedSample]) -> Iterator[str]:
@@ -39,5 +39,7 @@ def perf_script(samples: Iterable[ExportedSample]) -> Iterator[str]:
 
 @lru_cache(maxsize=1 << 16)
 def _frame_line(frame: StackFrame) -> str:
-    module = frame.path.removesuffix(" (deleted)").translate(_NO_PARENTHESES) or "[unknown]"
-    return f"\t{frame.address:16x} {printable(frame.name)} ({printable(module)})\n"
+    # Viewers drop a frame whose name begins with a parenthesis, or whose module is not one word.
+    name = frame.name.replace("(anonymous namespace)", "{anonymous}")
+    module = frame.path.removesuffix(" (deleted)").translate(_ONE_WORD) or "[unknown]"
+    return f"\t{frame.address:16x} {printable(name)} ({printable(module)})\n"

@@ -31,6 +31,7 @@ class Attr:
     sample_id_all: bool = True
     size: int = 128
     id: int = 1
+    event: tuple[int, int] = (1, 0)  # type and config: cpu-clock
 
 
 class PerfWriter:
@@ -72,6 +73,7 @@ class PerfWriter:
         time=None,
         kernel=False,
         attr=None,
+        period=4000,
     ):
         """`chain` is the user part; `entries` is instead the whole chain, with its markers."""
         attr = attr or self.attrs[0]
@@ -92,7 +94,7 @@ class PerfWriter:
             ID: self.words(attr.id),
             STREAM_ID: self.words(7),
             CPU: self.pack("II", 1, 0),
-            PERIOD: self.words(4000),
+            PERIOD: self.words(period),
             READ: self._counts(attr.read_format),
             CALLCHAIN: self.words(len(entries), *entries),
             RAW: self.pack("I", 12) + b"tracepoint\0\0",
@@ -185,7 +187,8 @@ class PerfWriter:
     def _attr(self, attr):
         flags = bytes([0, 0, attr.sample_id_all * (0x20 if self.order == ">" else 0x04)])
         values = (attr.fields, attr.read_format, flags, attr.branch_type, attr.register_mask, attr.max_stack)
-        return self.pack("4xI16xQQ8s24xQQ20xH", attr.size, *values)[: attr.size].ljust(attr.size, b"\0")
+        packed = self.pack("IIQ8xQQ8s24xQQ20xH", attr.event[0], attr.size, attr.event[1], *values)
+        return packed[: attr.size].ljust(attr.size, b"\0")
 
     def _time(self, time):
         self.clock += 10

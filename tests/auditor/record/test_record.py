@@ -135,8 +135,14 @@ def test_record_leaves_only_a_private_corpus(cli, fake_perf):
     assert replayed(cli, "recording.uac")[0]["gaps"] == 5
 
 
-def test_record_keeps_the_data_when_packing_fails(cli, fake_perf):
+def test_corpus_that_cannot_be_written_is_found_before_recording(cli, fake_perf):
     Path("recording.uac").symlink_to("prepared/impossible")
+    done = cli("record", "--", "true")
+    assert (done.status, "cannot write" in done.err, kept()) == (3, True, [])
+
+
+def test_record_keeps_the_data_when_packing_fails(cli, fake_perf):
+    Path("prepared").write_bytes(b"PERFILE2 and no more")
     done = cli("record", "--", "true")
     [data] = kept()
     assert (done.status, data.read_bytes()) == (3, Path("prepared").read_bytes())

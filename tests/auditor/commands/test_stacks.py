@@ -1,0 +1,74 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import needs
+from support.perfwriter import BASIC, CALLCHAIN, Attr, PerfWriter
+from support.process import Process
+
+
+def folded(cli, process, *options):
+    return cli("stacks", *process.write(), "--format", "folded", *options).out.removeprefix("task;")
+
+
+@pytest.fixture
+def process():
+    return Process("x86_64", app=["main", "run", "parse:skips", "smash:breaks", "hash"])
+
+
+def test_best_chain_goes_on_where_the_dump_ends(cli, process):
+    process.sample("main", "run", "parse", "hash", dump=32, chain=["hash", "parse", "main", "_start"])
+    assert folded(cli, process, "--chain", "reference") == "run;parse;hash 1\n"
+    assert folded(cli, process, "--chain", "kernel") == "_start;main;parse;hash 1\n"
+    assert folded(cli, process, "--chain", "best") == folded(cli, process) == "_start;main;run;parse;hash 1\n"
+
+
+def test_best_chain_believes_nothing_past_a_function_that_breaks_it(cli, process):
+    process.sample("main", "run", "smash", "hash", dump=32, chain=["hash", "smash", "parse", "main"])
+    assert folded(cli, process, "--chain", "best") == "[stack cut];run;smash;hash 1\n"
+    assert folded(cli, process) == "run;smash;hash 1\n"
+
+
+def test_best_chain_without_a_dump_drops_wild_addresses(cli):
+    process = Process("x86_64", plain=True, app=["main", "hash"])
+    process.sample("main", "hash", chain=["hash", 0x2468])
+    process.sample("main", "hash", chain=["hash", "main"])
+    assert folded(cli, process, "--chain", "best") == "[stack cut];hash 1\ntask;main;hash 1\n"
+
+
+def test_perf_script_keeps_odd_names_on_their_lines(cli):
+    perf = PerfWriter(Attr(BASIC | CALLCHAIN))
+    perf.comm("# a\nb")
+    perf.mmap(0x1000, 0x2000, "/opt/x (1)/lib.so (deleted)")
+    perf.sample(chain=[0x1000], time=1_500_000_000)
+    Path("perf.data").write_bytes(perf.file())
+    assert cli("stacks", "perf.data", "--format", "perf-script").out.split("\n") == [
+        "a\\x0ab  100/100  1.500000:          1 cpu-clock: ",
+        "\t            1000 [unknown] (/opt/x_[1]/lib.so)",
+        "\t               0 [stack cut] ([unknown])",
+        "",
+        "",
+    ]
+
+
+@pytest.mark.system
+def test_perf_script_agrees_with_perf(cli):
+    Path("app.c").write_text(
+        "__attribute__((noinline)) void spin(void) { for (volatile int i = 0; i < 90000000; i++); }\n"
+        "int main(void) { spin(); }\n"
+    )
+    subprocess.run([needs.tool("gcc"), "-O0", "app.c", "-o", "app"], check=True)
+    record = [needs.tool("perf"), "record", "-N", "-e", "cpu-clock:u", "-g", "--user-callchains"]
+    if subprocess.run([*record, "-o", "perf.data", "./app"], capture_output=True).returncode:
+        pytest.skip("this host forbids sampling")
+    script = ["perf", "script", "-i", "perf.data", "-F", "comm,pid,tid,time,period,event,ip,sym,dso"]
+    theirs = subprocess.run(script, capture_output=True, text=True).stdout.replace("cpu-clock:u", "cpu-clock")
+    ours = cli("stacks", "perf.data", "--format", "perf-script", "--chain", "kernel").out
+
+    def in_spin(text):
+        """The head and two frames of each sample. perf gives a frame's address in its file."""
+        samples = [sample.split("\n") for sample in text.strip().split("\n\n") if " spin " in sample]
+        return [(head.split(), [frame.split()[1:] for frame in frames[:2]]) for head, *frames in samples]
+
+    assert in_spin(ours) == in_spin(theirs) != []
