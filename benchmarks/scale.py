@@ -1,96 +1,95 @@
-"""Audits a generated tree and one ten times as large, and prints how time and memory grew.
+"""Measures how memory and time grow with a tree, for each command that handles a whole distribution.
 
-usage: python benchmarks/scale.py [--packages 7000] [--folder DIR] [--http]
+Each tree is generated at two sizes, ten times apart. Memory is the peak of the largest process.
 """
 
 import argparse
-import hashlib
-import json
+import filecmp
 import os
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+import trees
+from inputs import made
+from run import PRODUCT, Bench, Cost, Run, at_most, under
 
-from support.repos import library, write_repodata
-from support.rpmwriter import write_rpm
 from support.server import Server
 
 GROWTH = 10
-MAX_RATIO = 12
-MAX_PARENT_MB = 1000
+MAX_TIME_RATIO = 12
+MAX_KB_A_BINARY = 3
+MAX_MB = 600
+SHARDS = 2
 
-# The audit, with the default report and a saved result. It then says what it used, apart from its workers.
-# VmHWM, since ru_maxrss is inherited from the process that started it.
-AUDIT = """
-import json, os, re, sys
-from unwind_audit.auditor.cli.entry import run
-status = run(sys.argv[1:])
-peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
-times = os.times()
-print(json.dumps({"status": status, "peak": peak, "parent": sum(times[:2]), "cpu": sum(times[:4])}))
-"""
+TREES: dict[str, Callable[[Path, int], None]] = {
+    "distribution": trees.write_distribution,
+    "packages": trees.write_packages,
+    "files": trees.write_files,
+    "one-package": trees.write_one_package,
+}
 
 
-def generate(folder: Path, count: int) -> None:
-    """Each package has a library of its own build-id; every second one lacks frame pointers."""
-    if (folder / "repodata").exists():
-        return
-    seed = hashlib.sha1(b"seed").digest()
-    templates = [library("seed", good) for good in (False, True)]
-    for number in range(count):
-        name = f"p{number:06}"
-        binary = templates[number % 2].replace(seed, hashlib.sha1(name.encode()).digest())
-        files = {f"/usr/lib64/lib{name}.so.1": binary}
-        write_rpm(folder / "Packages" / name[-2:], name, files, source=f"s{number // 3}")
-    write_repodata(folder)
-
-
-def audit(location: str, count: int) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as scratch:
-        started = time.monotonic()
-        done = subprocess.run(
-            [sys.executable, "-c", AUDIT, location, "-o", "report.html", "-o", "result.json"],
-            cwd=scratch,
-            env={**os.environ, "XDG_CACHE_HOME": scratch, "no_proxy": "127.0.0.1"},
-            stdout=subprocess.PIPE,
-            check=True,
-        )
-        used = {"wall": time.monotonic() - started, **json.loads(done.stdout.splitlines()[-1])}
-        result = json.loads(Path(scratch, "result.json").read_bytes())
-    if used["status"] != 1 or len(result["packages"]) != count:
-        sys.exit(f"the audit of {location} went wrong: {result['problems'][:3]}")
-    print(
-        f"{count:>9,} packages {len(result['findings']):>9,} findings {used['wall']:>7.1f} s wall"
-        f" {used['cpu']:>7.1f} s CPU; the parent {used['parent']:.1f} s, {used['peak'] / 1e6:.0f} MB",
-        flush=True,
+def commands(tree: str) -> Iterator[tuple[str, list[str]]]:
+    """Each may use what those before it wrote. Only the first scans."""
+    yield "audit", [tree, "-o", "result.json", "-o", "report.html"]
+    yield "audit again, with a baseline", [tree, "--baseline", "result.json", "--html-dir", "pages"]
+    yield (
+        "report",
+        ["report", "result.json", *(f"-oreport.{each}" for each in ("html", "sarif", "csv", "xml", "md"))],
     )
-    return used
+    yield "diff", ["diff", "result.json", "result.json", "-o", "diff.html"]
+    shards = [f"shard-{index}.json.gz" for index in range(1, SHARDS + 1)]
+    for index, shard in enumerate(shards, 1):
+        yield f"shard {index}/{SHARDS}", [tree, "--shard", f"{index}/{SHARDS}", "-o", shard]
+    yield "merge", ["merge", *shards, "-o", "merged.json"]
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--packages", type=int, default=7000, help="in the smaller tree")
-    parser.add_argument("--folder", type=Path, help="keep the trees here, for the next run")
-    parser.add_argument("--http", action="store_true", help="audit them through a server on loopback")
-    arguments = parser.parse_args()
-    runs = []
-    with ExitStack() as stack:
-        folder = (arguments.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))).absolute()
-        top = stack.enter_context(Server(folder)).url if arguments.http else folder
-        for count in (arguments.packages, arguments.packages * GROWTH):
-            generate(folder / str(count), count)
-            runs.append(audit(f"{top}/{count}", count))
-    small, large = runs
-    cpu, wall, peak = large["cpu"] / small["cpu"], large["wall"] / small["wall"], large["peak"] / 1e6
-    print(f"time    {cpu:.1f} times the CPU, {wall:.1f} times the wall time (at most {MAX_RATIO})")
-    print(f"memory  {peak:.0f} MB in the parent (under {MAX_PARENT_MB})")
-    return 0 if cpu <= MAX_RATIO and peak < MAX_PARENT_MB else 1
+def measure(tree: str, product: str) -> dict[str, Cost]:
+    with tempfile.TemporaryDirectory() as scratch:
+        bench, costs = Bench(Path(scratch), repeat=1), {}
+        for name, arguments in commands(tree):
+            (costs[name],) = bench.costs(Run([product, *arguments], cold=False))
+        if not filecmp.cmp(Path(scratch, "result.json"), Path(scratch, "merged.json"), shallow=False):
+            sys.exit(f"the shards of {tree} do not merge into the result of the whole")
+    return costs
+
+
+def generated(work: Path, kind: str, count: int) -> Path:
+    """In a process of its own, since each command's peak starts from the size of this one."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(made, work / f"{kind}-{count}", partial(TREES[kind], count=count)).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path, metavar="WORK", help="a folder for the trees, which are made once")
+    parser.add_argument("--binaries", type=int, default=20_000, help="in the larger tree; Fedora has 150000")
+    parser.add_argument("--only", action="append", choices=TREES, help="just this tree; repeatable")
+    parser.add_argument("--http", action="store_true", help="read the distribution from a server on loopback")
+    parser.add_argument("--product", default=PRODUCT, help="the unwind-audit to measure")
+    options = parser.parse_args()
+    work, counts = options.work.resolve(), (options.binaries // GROWTH, options.binaries)
+    work.mkdir(parents=True, exist_ok=True)
+    os.environ["no_proxy"] = "127.0.0.1"
+    with Server(work) as server:
+        server.seen = deque(maxlen=0)
+        for kind in options.only or TREES:
+            top = server.url if options.http and kind == "distribution" else work
+            folders = [generated(work, kind, count) for count in counts]
+            few, many = (measure(f"{top}/{folder.name}", options.product) for folder in folders)
+            print(f"{kind}: {counts[0]:,} and {counts[1]:,} binaries")
+            for name, large in many.items():
+                small = few[name]
+                growth = (large.peak_mb - small.peak_mb) * 1024 / (counts[1] - counts[0])
+                under(f"{name}, memory for each binary", growth, MAX_KB_A_BINARY, "kB")
+                under(f"{name}, memory", large.peak_mb, MAX_MB, "MB")
+                at_most(f"{name}, time", large.cpu, small.cpu, MAX_TIME_RATIO)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,10 +1,11 @@
 """What the first half of an audit hands to the second."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from unwind_audit.auditor.audit.join import Joiner
 from unwind_audit.auditor.inputs.refs import Named, Ref
+from unwind_audit.auditor.scan.copies import CopyFolder
 from unwind_audit.auditor.store.packages import PackageTable
 from unwind_audit.reports.model.result import Build, Problem
 from unwind_audit.rules.facts.package import PackageFacts
@@ -23,7 +24,7 @@ class Collected:
     def add(self, facts: PackageFacts, ref: Ref | None) -> None:
         self.packages.add(facts)
         if ref:
-            self.refs[facts.input] = ref
+            self.refs[facts.input] = replace(ref, copies=self._copies.path) if ref.remote else ref
         vars(self).pop("joiner", None)
 
     @cached_property
@@ -34,3 +35,7 @@ class Collected:
     @cached_property
     def joiner(self) -> Joiner:
         return Joiner(self.packages)
+
+    @cached_property
+    def _copies(self) -> CopyFolder:
+        return CopyFolder()

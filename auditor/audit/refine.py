@@ -74,7 +74,7 @@ class RefineJob:
             for index, _ in look:
                 ref = self.refs[index]
                 try:
-                    found = extract(ref, unread.pop(index, ()))
+                    found = extract(ref, unread.pop(index, ()), is_last_use=True)
                     held.update(((index, path), found.pop(path)) for path in list(found))
                 except UnreadableInput as error:
                     problems.append(Problem(input=ref.shown, message=shown(error.message), hint=error.hint))

@@ -40,7 +40,11 @@ def kind_of(path: str, head: bytes) -> Kind | None:
         return Kind.ELF if kind in (e.ET_EXEC, e.ET_DYN) or len(head) < 18 else None
     if head.startswith((ar.MAGIC, ar.THIN_MAGIC)):
         return None if head[8:].startswith(_NOT_LIBRARIES) else Kind.STATIC_ARCHIVE
-    return Kind.KERNEL_CONFIG if "config" in path and _KERNEL_CONFIG.search(path) else None
+    return Kind.KERNEL_CONFIG if is_kernel_config(path) else None
+
+
+def is_kernel_config(path: str) -> bool:
+    return "config" in path and bool(_KERNEL_CONFIG.search(path))
 
 
 def is_bare_metal_place(installed: str) -> bool:

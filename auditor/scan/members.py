@@ -6,6 +6,7 @@ from unwind_audit.auditor.inputs import triage
 from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS
 from unwind_audit.auditor.inputs.archives.member import SPILL_ABOVE, File, HardLink, release
 from unwind_audit.auditor.inputs.refs import Kind, Ref
+from unwind_audit.auditor.scan.copies import keep_copy, nearest
 from unwind_audit.auditor.scan.reading import archive_of, blob_of
 from unwind_audit.auditor.sources.opening import with_failover
 from unwind_audit.errors import UnreadableInput
@@ -14,14 +15,18 @@ from unwind_audit.unwind.elf.blob import Blob
 _SMALL = 1 << 20  # Never worth a file descriptor.
 
 
-def extract(ref: Ref, paths: Iterable[str]) -> dict[str, Blob]:
+def extract(ref: Ref, paths: Iterable[str], *, is_last_use: bool = False) -> dict[str, Blob]:
     """Each of `paths`, spelt as in the facts. The package is read to its end, so its digests are proved.
 
-    Large files stay open until their blobs are dropped or given to `release`.
+    Large files stay open until their blobs are dropped or given to `release`. A remote package is kept for
+    the rest of the run, unless this `is_last_use`.
     """
     wanted = set(paths)
     if not wanted:
         return {}
+    if not is_last_use:
+        keep_copy(ref)
+    ref = nearest(ref)
     if ref.kind not in ARCHIVE_KINDS:
         return dict.fromkeys(wanted, with_failover(lambda: blob_of(ref)))
     found, links = with_failover(lambda: _pass(ref, wanted))
@@ -39,7 +44,7 @@ def _pass(ref: Ref, wanted: set[str]) -> tuple[dict[str, Blob], dict[str, str]]:
         for member in archive.members:
             if isinstance(member, HardLink) and member.path in wanted:
                 links[member.path] = member.same_as
-            elif isinstance(member, File) and member.path in wanted:
+            elif isinstance(member, File) and not wanted.isdisjoint((member.path, *member.links)):
                 if member.size > _SMALL and held + member.size > SPILL_ABOVE:
                     found[member.path] = member.spill()
                 else:

@@ -1,6 +1,6 @@
 """Facts about a package and its files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from unwind_audit.rules.facts.code import CodeFacts, UnitFacts
@@ -86,6 +86,11 @@ class PackageFacts:
     problems: tuple[str, ...] = ()  # Members that could not be read; each message names its member.
     provenance: Provenance | None = None
     cleared_by_header: bool = False  # Its header lists nothing that can hold code, so it was not unpacked.
+
+    @property
+    def header(self) -> "PackageFacts":
+        """Without its files and what it provides: small enough to store beside each file."""
+        return replace(self, provides=(), binaries=(), debug_files=(), links=(), skipped=(), problems=())
 
     @property
     def is_listed(self) -> bool:

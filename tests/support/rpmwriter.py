@@ -68,10 +68,12 @@ def rpm_bytes(
     compression="zstd",
     format=4,
     payload=None,
+    classify=False,
 ):
     """`files` maps installed paths to contents. Format 3 has only MD5; arch `src` makes a source package.
 
-    `payload` replaces the compressed payload, under digests that match it.
+    `payload` replaces the compressed payload, under digests that match it. With `classify`, the header
+    says which files are ELF, as rpmbuild's does.
     """
     rows = _rows(files or {})
     archive = _cpio(rows, stripped=format == 6)
@@ -91,6 +93,9 @@ def rpm_bytes(
         **_dependencies((1049, 1048, 1050), requires),
         **_file_tags(rows, long=format == 6),
     }
+    if classify:
+        tags[1141] = (INT32, [data.startswith(b"\x7fELF") for _, _, data, _ in rows])
+        tags[1142] = (STRINGS, ["ASCII text", "ELF 64-bit"][: 1 + any(tags[1141][1])])
     if arch == "src":
         tags[1106] = (INT32, [1])
     else:

@@ -15,8 +15,14 @@ def temporary_file() -> BinaryIO:
     """Unbuffered. The kernel opens it with O_TMPFILE, so no directory ever lists it."""
     import tempfile  # Slow to import, and seldom needed.
 
+    return tempfile.TemporaryFile(dir=temporary_folder(), buffering=0)
+
+
+def temporary_folder() -> str:
+    import tempfile
+
     on_disk = not os.environ.get("TMPDIR") and os.access("/var/tmp", os.W_OK)  # /tmp is often memory.
-    return tempfile.TemporaryFile(dir="/var/tmp" if on_disk else None, buffering=0)
+    return "/var/tmp" if on_disk else tempfile.gettempdir()
 
 
 def spilled(pieces: Iterable[bytes | memoryview], what: str) -> FileBlob:

@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -27,10 +26,6 @@ class Held(NamedTuple):
 
 
 Member = str | Held | DebugSymlink  # A binary stands as its path.
-
-
-def header_of(package: PackageFacts) -> PackageFacts:
-    return replace(package, provides=(), binaries=(), debug_files=(), links=(), skipped=(), problems=())
 
 
 def build_of(package: PackageFacts) -> Build:

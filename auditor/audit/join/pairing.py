@@ -10,7 +10,6 @@ from unwind_audit.auditor.audit.join.build_ids import (
     Held,
     Member,
     build_of,
-    header_of,
     id_in,
     where,
 )
@@ -42,7 +41,7 @@ class DebugIndex:
         for binary in package.binaries:
             if binary.build_id:
                 self._by_id.add(where(binary), binary.build_id)
-        header = header_of(package)
+        header = package.header
         for file in package.debug_files:
             if file.build_id:
                 self._by_id.add(Held(file, header), file.build_id)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from unwind_audit.auditor.audit.join.build_ids import DEBUG_PACKAGE, Held, build_of, header_of
+from unwind_audit.auditor.audit.join.build_ids import DEBUG_PACKAGE, Held, build_of
 from unwind_audit.auditor.audit.join.pairing import DebugIndex
 from unwind_audit.auditor.store.shelf import Shelf
 from unwind_audit.rules.facts.debug import DebugFileFacts
@@ -46,7 +46,7 @@ class Unmatched:
         self._given.update(tree for tree, lead in margin.items() if lead >= 0)
 
     def _add_strays(self, package: PackageFacts, files: list[DebugFileFacts]) -> None:
-        source, header = build_of(package)[0], header_of(package)
+        source, header = build_of(package)[0], package.header
         strays = [Held(file, header) for file in files if not self._is_claimed(file, package)]
         for held in strays:
             name = posixpath.basename(held.file.path)

@@ -1,13 +1,15 @@
 """Finds what on one side stands for what on the other, whatever their versions."""
 
 import posixpath
+import sys
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
 
 from unwind_audit.auditor.audit.gate.baseline import LOOSE_KINDS
 from unwind_audit.auditor.inputs.refs import Selection
+from unwind_audit.auditor.store.shelf import Shelf
 from unwind_audit.reports.model.result import Binary, Finding, Package, Result
 from unwind_audit.rules.config.policy import canonical_arch
 from unwind_audit.versions import unversioned
@@ -60,26 +62,26 @@ class ComparedPackage:
 
 def paired_units(
     old: Result, new: Result, selection: Selection
-) -> list[tuple[ComparedPackage | None, ComparedPackage | None]]:
-    """Without those that have no code on either side."""
-    before, after = _units(old, selection), _units(new, selection)
+) -> Iterator[tuple[ComparedPackage | None, ComparedPackage | None]]:
+    """One pair at a time, without those that have no code on either side."""
+    before, after = _Side(old, selection).units, _Side(new, selection).units
 
-    def only_file(
-        unit: ComparedPackage,
-    ) -> Hashable:  # `diff old.tar new.tar` means those two, whatever their names.
-        is_alone = len(before) == len(after) == 1 and unit.packages[0].kind in LOOSE_KINDS
+    def only_file(unit: _Unit) -> Hashable:
+        """`diff old.tar new.tar` means those two, whatever their names."""
+        is_alone = len(before) == len(after) == 1 and unit.load().packages[0].kind in LOOSE_KINDS
         return unit.key[1] if is_alone else id(unit)
 
-    def renamed(
-        unit: ComparedPackage,
-    ) -> Hashable:  # Where a package is named after its soname, libz1 becomes libz2.
-        first = unit.packages[0]
-        if first.kind in LOOSE_KINDS or not unit.files:
+    def renamed(unit: _Unit) -> Hashable:
+        """Where a package is named after its soname, libz1 becomes libz2."""
+        loaded = unit.load()
+        if loaded.packages[0].kind in LOOSE_KINDS or not loaded.files:
             return id(unit)
-        return first.source, unit.key[1], frozenset(unversioned(file.place) for file in unit.files)
+        return loaded.packages[0].source, unit.key[1], frozenset(unversioned(f.place) for f in loaded.files)
 
-    pairs = paired(before, after, lambda unit: unit.key, renamed, only_file)
-    return [pair for pair in pairs if any(unit and unit.files for unit in pair)]
+    for pair in paired(before, after, lambda unit: unit.key, renamed, only_file):
+        first, second = (unit.load() if unit else None for unit in pair)
+        if (first and first.files) or (second and second.files):
+            yield first, second
 
 
 def paired_files(
@@ -113,33 +115,46 @@ def _badness(file: ComparedFile) -> tuple[int, str]:
     return -len(file.findings), file.place
 
 
-def _units(result: Result, selection: Selection) -> list[ComparedPackage]:
-    findings: dict[tuple[str, str], dict[str, list[Finding]]] = defaultdict(lambda: defaultdict(list))
-    for finding in result.findings:
-        findings[finding.package, canonical_arch(finding.arch)][finding.path].append(finding)
-    units: dict[tuple[str, str], ComparedPackage] = {}
-    for package in result.packages:
-        if selection.wants_arch(package.arch) and selection.wants_name(package.name, package.source):
-            name = unversioned(package.name) if package.kind in LOOSE_KINDS else package.name
-            key = (name, canonical_arch(package.arch))
-            unit = units.setdefault(key, ComparedPackage(key))
-            unit.packages.append(package)
-            unit.files += (_file(result, package, each.path, each) for each in package.binaries)
-    for unit in units.values():
-        _attach(result, unit, findings)
-    return list(units.values())
+class _Unit(NamedTuple):
+    side: "_Side"
+    key: tuple[str, str]
+
+    def load(self) -> ComparedPackage:
+        return self.side.load(self.key)
 
 
-def _attach(
-    result: Result, unit: ComparedPackage, findings: dict[tuple[str, str], dict[str, list[Finding]]]
-) -> None:
-    files = {file.path: file for file in unit.files}
-    for name in dict.fromkeys(package.name for package in unit.packages):
-        for path, found in findings.get((name, unit.key[1]), {}).items():
-            if path not in files:
-                files[path] = _file(result, unit.packages[0], path, None)
-                unit.files.append(files[path])
-            files[path].findings += found
+class _Side:
+    """A result's packages and findings, by name and architecture."""
+
+    def __init__(self, result: Result, selection: Selection) -> None:
+        self._result = result
+        self._findings, self._packages = Shelf[Finding](), Shelf[Package]()
+        for finding in result.findings:
+            brief = replace(finding, message="", fix="", evidence=(), functions=())
+            self._findings.add(brief, finding.package, canonical_arch(finding.arch))
+        self._keys: dict[tuple[str, str], None] = {}
+        for package in result.packages:
+            if selection.wants_arch(package.arch) and selection.wants_name(package.name, package.source):
+                name = unversioned(package.name) if package.kind in LOOSE_KINDS else package.name
+                key = (name, sys.intern(canonical_arch(package.arch)))
+                self._keys[key] = None
+                self._packages.add(package, *key)
+
+    @property
+    def units(self) -> list[_Unit]:
+        return [_Unit(self, key) for key in self._keys]
+
+    def load(self, key: tuple[str, str]) -> ComparedPackage:
+        unit = ComparedPackage(key, self._packages.under(*key))
+        unit.files = [_file(self._result, p, each.path, each) for p in unit.packages for each in p.binaries]
+        files = {file.path: file for file in unit.files}
+        for name in dict.fromkeys(package.name for package in unit.packages):
+            for finding in self._findings.under(name, key[1]):
+                if finding.path not in files:
+                    files[finding.path] = _file(self._result, unit.packages[0], finding.path, None)
+                    unit.files.append(files[finding.path])
+                files[finding.path].findings.append(finding)
+        return unit
 
 
 def _file(result: Result, package: Package, path: str, binary: Binary | None) -> ComparedFile:

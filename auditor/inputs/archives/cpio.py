@@ -19,7 +19,7 @@ from unwind_audit.auditor.inputs.archives.member import (
     check_member_count,
     installed_path,
 )
-from unwind_audit.auditor.inputs.archives.rpm_header import Header
+from unwind_audit.auditor.inputs.archives.rpm_header import GHOST, Header
 from unwind_audit.auditor.inputs.archives.stream import Stream, damaged
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.text import decode_name
@@ -28,7 +28,6 @@ _NEW_ASCII = (b"070701", b"070702")
 _STRIPPED = b"07070X"  # All of v6, and v4 with a file over 4 GB.
 _FIELDS = struct.Struct(">13I")
 _TRAILER = b"TRAILER!!!"
-_GHOST = 1 << 6  # A file flag: listed in the header, absent from the payload.
 _PLACE = "the payload"
 
 
@@ -53,10 +52,11 @@ def members(stream: Stream, header: Header) -> Iterator[Member]:
         if stat.S_ISLNK(entry.mode) and entry.size <= MAX_NAME:
             yield SymbolicLink(entry.path, decode_name(stream.read(entry.size, entry.path)))
         elif stat.S_ISREG(entry.mode) and entry.size:
-            yield File(entry.path, entry.mode, entry.size, stream)
+            links = tuple(waiting.pop(entry.inode, ())) if entry.inode else ()
+            yield File(entry.path, entry.mode, entry.size, stream, links)
             if entry.inode:
                 holders[entry.inode] = entry.path
-                yield from (HardLink(path, entry.path) for path in waiting.pop(entry.inode, ()))
+                yield from (HardLink(path, entry.path) for path in links)
         elif entry.inode in holders:
             yield HardLink(entry.path, holders[entry.inode])
         elif entry.inode:
@@ -119,7 +119,7 @@ class _FileTable:
     def _links(self) -> Counter[tuple[int, ...]]:
         rows = self._rows
         return Counter(
-            inode for _, _, mode, _, flags, inode in rows if stat.S_ISREG(mode) and not flags & _GHOST
+            inode for _, _, mode, _, flags, inode in rows if stat.S_ISREG(mode) and not flags & GHOST
         )
 
     def entry(self, index: int) -> _Entry:

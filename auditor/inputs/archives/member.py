@@ -25,6 +25,7 @@ class File:
     mode: int
     size: int
     stream: Stream
+    links: tuple[str, ...] = ()  # Of the hard links to it that will follow, those that are known by now.
 
     def head(self, size: int) -> bytes:
         return self.stream.peek(min(size, self.size))

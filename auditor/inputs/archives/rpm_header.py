@@ -12,6 +12,8 @@ from unwind_audit.text import decode_name
 MAX_HEADER_TAGS = 0xFFFF  # Both as in rpm itself.
 MAX_HEADER_SIZE = 256 << 20
 
+GHOST = 1 << 6  # A file flag: listed in the header, absent from the payload.
+
 _MAGIC = b"\x8e\xad\xe8\x01\0\0\0\0"
 ENTRY = struct.Struct(">IIiI")  # Tag, type, offset into the store, count.
 
@@ -26,8 +28,9 @@ class Type(IntEnum):
 
 
 Tag = str | int  # A name in TAGS, or the number of a tag of the signature header.
-# rpmfile knows the epoch by its old name only, and does not know the sizes that v6 added.
+# rpmfile knows the epoch by its old name only, and does not know the tags that v6 added.
 TAGS: dict[str, int] = tags | {"epoch": tags["serial"], "payloadsize": 5112, "payloadsizealt": 5113}
+TAGS |= {"filemimeindex": 5115, "mimedict": 5116}
 WIDTHS: dict[int, int] = {Type.INT16: 2, Type.INT32: 4, Type.INT64: 8}
 
 
