@@ -57,6 +57,7 @@ class Ref:
     revision: str = ""  # For a URL without a checksum: what the server says changes with the file.
     built_by: int = 0  # If the package was built after this time, it is not the one that was named.
     inputs: tuple[int, ...] = ()  # Those that gave it, as indices into `Listing.named`.
+    copies: str = ""  # Of a remote file: the folder in which this run may keep a copy of it.
     listed_in: "Ref | None" = None  # The primary metadata of its repository, which has its dependencies.
 
     @property
