@@ -103,7 +103,7 @@ class ModuleSearch:
 
     def _by_id(self, build_id: str, mapping: Mapping) -> Candidates:
         path = mapping.path.removesuffix(DELETED)
-        for member in self._packaged.binaries.get(build_id, []):
+        for member in self._packaged.binaries(build_id):
             yield f"in {member.package.input}", self._packaged.blob(member, self._info.build_ids)
         yield from self._in_sysroots(path)
         for blob in self._sources.cached(build_id, self._info.location):
@@ -193,7 +193,7 @@ class ModuleSearch:
     def _debug_candidates(
         self, build_id: str | None, mapping: Mapping, link_name: str, link_crc: int | None
     ) -> Iterator[Blob | None]:
-        for member in self._packaged.debug_files.get(build_id, []):
+        for member in self._packaged.debug_files(build_id):
             if build_id or member.crc == link_crc:
                 yield self._packaged.blob(member, self._info.build_ids)
         path = mapping.path.removesuffix(DELETED)
