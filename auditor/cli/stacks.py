@@ -11,7 +11,7 @@ from unwind_audit.auditor.cli import options as shared
 from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.progress import terminal_progress
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.commands.stacks import ChainName, exported_sample, listed_sample
+from unwind_audit.auditor.commands.stacks import ChainName, exported_samples, listed_sample
 from unwind_audit.auditor.replay.measure import module_finder
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.result import Problem
@@ -72,8 +72,8 @@ def _written(
     samples: Iterable[SampleStacks], form: str, chain: ChainName | None, name_code: NameCode
 ) -> Iterator[str]:
     if form == "folded":
-        return export.folded(exported_sample(sample, chain, None) for sample in samples)
+        return export.folded(exported_samples(samples, chain, None))
     if form == "perf-script":
-        return export.perf_script(exported_sample(sample, chain or "best", name_code) for sample in samples)
+        return export.perf_script(exported_samples(samples, chain or "best", name_code))
     write = listing.text if form == "text" else listing.jsonl
     return (write(listed_sample(sample, named=form == "text")) for sample in samples)

@@ -1,11 +1,12 @@
 """Describes single samples, for `stacks`."""
 
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Literal
 
 from unwind_audit.auditor.replay.describe import frame_name
 from unwind_audit.reports.model.stacks import ExportedSample, ListedSample, StackFrame, Task, Walk
-from unwind_audit.unwind.blame.best_chain import best_chain
+from unwind_audit.unwind.blame.best_chain import BestChains
 from unwind_audit.unwind.blame.chains import SampleStacks
 from unwind_audit.unwind.blame.judgement import SampleJudgement
 from unwind_audit.unwind.blame.outcome import TITLES
@@ -42,22 +43,22 @@ def listed_sample(chains: SampleStacks, named: bool) -> ListedSample:
     )
 
 
-def exported_sample(
-    chains: SampleStacks, which: ChainName | None, name_kernel: NameCode | None
-) -> ExportedSample:
+def exported_samples(
+    samples: Iterable[SampleStacks], which: ChainName | None, name_kernel: NameCode | None
+) -> Iterator[ExportedSample]:
     """With no choice of chain, the best without its mark; with no `name_kernel`, no kernel frames."""
-    sample, marks = chains.sample, []
-    if which == "kernel" or (which is None and chains.reference is None):
-        sites = chains.sites(chains.kernel_chain())
-    elif which == "reference":
-        sites = chains.reference.sites if chains.reference else []
-    else:
-        sites, is_cut = best_chain(chains)
-        marks = [CUT] if is_cut and which else []
-    kernel = (
-        [] if name_kernel is None else [_kernel_frame(at, name_kernel) for at in kernel_addresses(sample)]
-    )
-    return ExportedSample(_task(sample), [*kernel, *map(_frame, sites), *marks])
+    best = BestChains()
+    for chains in samples:
+        sample, is_cut = chains.sample, False
+        if which == "kernel" or (which is None and chains.reference is None):
+            sites = chains.sites(chains.kernel_chain())
+        elif which == "reference":
+            sites = chains.reference.sites if chains.reference else []
+        else:
+            sites, is_cut = best.of(chains)
+        frames = [_kernel_frame(at, name_kernel) for at in kernel_addresses(sample)] if name_kernel else []
+        frames += map(_frame, sites)
+        yield ExportedSample(_task(sample), [*frames, CUT] if is_cut and which else frames)
 
 
 def _task(sample: Sample) -> Task:

@@ -20,7 +20,9 @@ BuildRequires:  gcc
 BuildRequires:  python3dist(mypy) >= 1.18
 %endif
 Recommends:     python3dist(demangle) >= 0.6
+Recommends:     python3dist(solv)
 Suggests:       perf
+Suggests:       qemu
 
 %description
 Profilers get stacks by having the kernel follow frame pointers, or the back

@@ -10,7 +10,7 @@ The kernel's chain is believed only as far as its first function that breaks it,
 from typing import NamedTuple
 
 from unwind_audit.unwind.blame.chains import SampleStacks
-from unwind_audit.unwind.blame.own_frames import reaches_start
+from unwind_audit.unwind.blame.own_frames import own_frames, reaches_start
 from unwind_audit.unwind.verdicts.function import Verdict
 from unwind_audit.unwind.walks.sites import Site
 from unwind_audit.unwind.walks.stop import Stop
@@ -23,14 +23,31 @@ class BestChain(NamedTuple):
     is_cut: bool
 
 
-def best_chain(chains: SampleStacks) -> BestChain:
-    reference = chains.reference
-    known = reference.sites if reference else []
-    if reference and (reference.stop is Stop.OUTERMOST or reaches_start(known)):
-        return BestChain(known, False)
-    kernel = chains.sites(chains.kernel_chain())
-    sites = known + _believable(_beyond(known, kernel)) or kernel[:1]
-    return BestChain(sites, bool(sites) and not reaches_start(sites))
+class BestChains:
+    """The kernel's chain often ends within start-up code, and a viewer would draw two roots side by side.
+
+    So a chain that ends there gets the callers that an earlier reference walk found for the same call.
+    """
+
+    def __init__(self) -> None:
+        self._callers: dict[tuple[int, int], list[Site]] = {}  # By pid and return address.
+
+    def of(self, chains: SampleStacks) -> BestChain:
+        reference, pid = chains.reference, chains.sample.pid
+        known = reference.sites if reference else []
+        if reference and reference.stop is Stop.OUTERMOST:
+            for index in range(own_frames(known, True), len(known)):
+                if known[index].is_startup and not known[index].is_pc:
+                    self._callers[pid, known[index].address] = known[index + 1 :]
+            return BestChain(known, False)
+        sites = known if reaches_start(known) else _continued(known, chains.sites(chains.kernel_chain()))
+        if sites and not reaches_start(sites):
+            return BestChain(sites, True)
+        return BestChain(sites and sites + self._callers.get((pid, sites[-1].address), []), False)
+
+
+def _continued(known: list[Site], kernel: list[Site]) -> list[Site]:
+    return known + _believable(_beyond(known, kernel)) or kernel[:1]
 
 
 def _beyond(known: list[Site], kernel: list[Site]) -> list[Site]:

@@ -30,6 +30,14 @@ def test_best_chain_believes_nothing_past_a_function_that_breaks_it(cli, process
     assert folded(cli, process) == "run;smash;hash 1\n"
 
 
+def test_best_chains_share_one_root(cli):
+    process = Process("x86_64", app=["__libc_start_main", "main", "run", "hash"])
+    calls = ["__libc_start_main", "main", "run", "hash"]
+    process.sample(*calls)
+    process.sample(*calls, dump=16, chain=calls[::-1])
+    assert folded(cli, process, "--chain", "best") == "_start;__libc_start_main;main;run;hash 2\n"
+
+
 def test_best_chain_without_a_dump_drops_wild_addresses(cli):
     process = Process("x86_64", plain=True, app=["main", "hash"])
     process.sample("main", "hash", chain=["hash", 0x2468])
