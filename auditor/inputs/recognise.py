@@ -2,15 +2,14 @@
 
 import re
 from dataclasses import replace
-from itertools import islice
 from typing import BinaryIO
 
 from unwind_audit.auditor.inputs import triage
-from unwind_audit.auditor.inputs.archives.compression import decompressed
 from unwind_audit.auditor.inputs.archives.formats import TAR_SUFFIX, open_archive
 from unwind_audit.auditor.inputs.archives.stream import FETCH_AGAIN, Stream, chunks_of
-from unwind_audit.auditor.inputs.paths import below_root
 from unwind_audit.auditor.inputs.refs import Kind, Ref
+from unwind_audit.auditor.inputs.stowaways import as_error, of_installed, stowaway
+from unwind_audit.auditor.inputs.wrappers import Content, contents, is_tar
 from unwind_audit.errors import MalformedInput, UnreadableInput
 from unwind_audit.unwind.architecture import machine_name
 from unwind_audit.unwind.corpus import format as corpus_format
@@ -24,8 +23,6 @@ _DEBUG_FILE = re.compile(r"/\.debug/[^/.][^/]*$|/usr/lib/debug/.*\.debug$")
 _PACKAGE_MAGICS = {b"\xed\xab\xee\xdb": Kind.RPM, b"!<arch>\ndebian-binary": Kind.DEB}
 _LINKER_SCRIPT = re.compile(rb"\s*(/\*|(INPUT|GROUP|OUTPUT_FORMAT)\b)")
 _HEADER_CHUNK = 1 << 14
-_MEMBERS_TO_SNIFF = 20
-_DATA_DIRECTORIES = ("/dev/", "/home/", "/root/", "/run/", "/srv/", "/tmp/", "/var/")
 
 
 def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kind | None:
@@ -36,7 +33,7 @@ def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kin
     head = file.read(triage.HEAD_SIZE)
     for magic, kind in _PACKAGE_MAGICS.items():
         if head.startswith(magic):
-            return kind if named or not path.endswith(".drpm") else None  # A delta holds no whole file.
+            return None if not named and path.endswith(".drpm") and _is_delta(file) else kind
     if kind_inside := triage.kind_of(path, head):
         return kind_inside
     if looks_like_recording(head):
@@ -46,10 +43,12 @@ def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kin
         raise MalformedInput(f"the file {what}", FETCH_AGAIN)
     if not head and _DEBUG_FILE.search(path):
         raise MalformedInput("the debug file is empty")
-    if not named:
-        return Kind.TAR if not installed and TAR_SUFFIX.search(path) and _may_be_root(file) else None
-    if TAR_SUFFIX.search(path) or _is_tar(file):
+    if named and _is_tar(file, path):
         return Kind.TAR
+    if _is_tar_to_audit(file, path, installed and not named):
+        return Kind.TAR
+    if not named:
+        return None
     if head.startswith((MAGIC, b"#!")) or _LINKER_SCRIPT.match(head):  # What `bin/*` and `*.so` bring along.
         return None
     raise MalformedInput(
@@ -59,7 +58,7 @@ def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kin
 
 def is_named_as_package(path: str, installed: bool) -> bool:
     """Installed files such as `README.rpm` and `macros.rpm` are not."""
-    return path.endswith(_PACKAGE_SUFFIXES) and (not installed or bool(_VERSIONED.search(path)))
+    return path.lower().endswith(_PACKAGE_SUFFIXES) and (not installed or bool(_VERSIONED.search(path)))
 
 
 def _from_start(file: BinaryIO) -> Stream:
@@ -67,17 +66,32 @@ def _from_start(file: BinaryIO) -> Stream:
     return Stream(chunks_of(file, _HEADER_CHUNK))
 
 
-def _is_tar(file: BinaryIO) -> bool:
-    try:
-        return decompressed(_from_start(file), "the file").peek(262)[257:] == b"ustar"
-    except MalformedInput:
+def _is_tar(file: BinaryIO, path: str) -> bool:
+    return bool(TAR_SUFFIX.search(path)) or is_tar(_from_start(file))
+
+
+def _is_tar_to_audit(file: BinaryIO, path: str, installed: bool) -> bool:
+    """Raises for any other wrapper of packages or binaries, and for a damaged archive."""
+    found = contents(_from_start(file), path, file)
+    if not (first := stowaway(of_installed(found, roots=True) if installed else found, path)):
         return False
+    if first.content is Content.BINARY and _is_tar(file, path):
+        return True
+    raise as_error(first, path)
 
 
-def _may_be_root(file: BinaryIO) -> bool:
-    """Tells a root file system from the source archives that lie in build directories. Raises if damaged."""
-    members = islice(open_archive(Kind.TAR, _from_start(file), "").members, _MEMBERS_TO_SNIFF)
-    return any(below_root(member.path) or member.path.startswith(_DATA_DIRECTORIES) for member in members)
+def _is_delta(file: BinaryIO) -> bool:
+    """It has the headers of the package that it makes, and no whole file."""
+    from unwind_audit.auditor.inputs.archives.rpm_checks import LEAD_SIZE
+    from unwind_audit.auditor.inputs.archives.rpm_header import Header
+
+    stream = _from_start(file)
+    try:
+        stream.skip(LEAD_SIZE, "the RPM lead")
+        stream.skip(-Header(stream, "the signature header").size % 8, "the signature header")
+        return Header(stream, "the header").text("payloadformat") == "drpm"
+    except MalformedInput:
+        return True
 
 
 def identified(ref: Ref, file: BinaryIO) -> Ref:

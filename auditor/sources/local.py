@@ -1,28 +1,25 @@
 """Finds the files to audit below a local path.
 
-Symbolic links inside a directory are never followed. In an unpacked root file system, links and special files
-are part of the image; anywhere else, whatever could hide an input is a problem.
+In an unpacked root file system, special files are part of the image; anywhere else they are a problem.
 """
 
 import os
+import re
 import stat
 
 from unwind_audit.auditor.inputs import triage
 from unwind_audit.auditor.inputs.paths import installed_at
 from unwind_audit.auditor.inputs.recognise import (
     identified,
-    is_named_as_package,
     looks_like_recording,
     machine_of,
     recognise,
 )
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
 from unwind_audit.auditor.sources.choice import choose
+from unwind_audit.auditor.sources.links import VOLATILE, Links
 from unwind_audit.auditor.sources.opening import open_regular
 from unwind_audit.errors import UnreadableInput
-from unwind_audit.text import path_name
-
-_VOLATILE = ("proc", "sys", "dev", "run")  # Mounted at the top of a live root file system.
 
 
 def walk(path: str | os.PathLike[str], selection: Selection) -> Listing:
@@ -34,7 +31,7 @@ class _Walk:
     def __init__(self, top: str, selection: Selection) -> None:
         self._top = top
         self._root = top if os.path.isdir(top) else ""
-        self._real_root = os.path.join(os.path.realpath(top), "")
+        self._links = Links(top)
         self._selection = selection
         self._listing = Listing()
         self._image = ""  # The last root file system that was entered.
@@ -80,10 +77,10 @@ class _Walk:
         if "data" in names and "data.0" in names and _is_recording(os.path.join(path, "data")):
             if path == self._top or not path.endswith(".old"):  # From `perf record --threads`.
                 self._listing.refs.append(Ref(path, Kind.RECORDING, self._root))
-            return []
+            names = [name for name in names if not re.fullmatch(r"data(\.\d+)?|kcore_dir", name)]
         if "usr" in names and not self._is_in_image(path):
             self._image = os.path.join(path, "")
-            names = [n for n in names if n not in _VOLATILE or not os.path.ismount(self._image + n)]
+            names = [n for n in names if n not in VOLATILE or not os.path.ismount(self._image + n)]
         return [os.path.join(path, name) for name in names]
 
     def _file(self, path: str, status: os.stat_result, named: bool, installed: bool) -> None:
@@ -109,20 +106,9 @@ class _Walk:
     def _link(self, path: str, installed: str) -> None:
         if triage.is_debug_link(installed or path):
             self._listing.refs.append(Ref(path, Kind.LINK, self._root))
-            return
-        as_package = is_named_as_package(path, bool(installed))
-        if not as_package and (installed or self._is_in_image(path)):
-            return
-        try:
-            target = os.path.realpath(path, strict=True)
-        except FileNotFoundError:
-            if as_package:
-                raise UnreadableInput("a symbolic link to nothing") from None
-            return
-        if not f"{target}/".startswith(self._real_root) and (as_package or _could_hold_input(target)):
-            raise UnreadableInput(
-                f"a symbolic link that leaves the tree, to {path_name(target)}, and is not followed",
-                "give the entries of its directory as inputs: a link that is named is followed",
+        else:
+            self._links.check(
+                path, installed=bool(installed), image=self._image if self._is_in_image(path) else ""
             )
 
 
@@ -131,10 +117,3 @@ def _is_recording(path: str) -> bool:
         return False
     with open_regular(path) as file:
         return looks_like_recording(file.read(triage.HEAD_SIZE))
-
-
-def _could_hold_input(target: str) -> bool:
-    if not os.path.isfile(target):
-        return os.path.isdir(target)
-    with open_regular(target) as file:
-        return recognise(file, target, named=False, installed=False) is not None
