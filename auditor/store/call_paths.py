@@ -3,6 +3,7 @@
 Every audit reads the index. The paths themselves are read only for a tree that has their programs.
 """
 
+import hashlib
 import json
 from dataclasses import dataclass
 from functools import cache
@@ -26,6 +27,10 @@ class Bundled:
     def origin_for(self, arch: str) -> str:
         """The architecture whose paths serve for `arch`: its own, or else the first."""
         return arch if arch in self.recorded_on else next(iter(self.recorded_on))
+
+
+def digest_of(setup: str, command: str) -> str:
+    return hashlib.sha256(f"{setup}\0{command}".encode()).hexdigest()[:16]
 
 
 def file_of(workload: str, arch: str) -> Path:

@@ -1,0 +1,1 @@
+"""Carries call paths, bundled or from a recording of other builds, over to the audited binaries."""

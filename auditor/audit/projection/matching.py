@@ -1,0 +1,158 @@
+"""Decides which audited binaries hold the code of each recorded module.
+
+A wrong match must never raise a figure. So a binary that only shares the name is turned down, and where
+several could be the one, all of them are kept and the range covers each.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from unwind_audit.auditor.audit.projection.tree import Candidate, Tree
+from unwind_audit.rules.facts.package import BinaryKind
+from unwind_audit.unwind.projection.functions import FunctionGroup
+from unwind_audit.unwind.projection.module_names import (
+    is_public,
+    library_stem,
+    other_generation,
+    shared_folders,
+    stem,
+)
+from unwind_audit.unwind.projection.paths import CallPaths, PathModule
+
+_IN_ANY_PROGRAM = frozenset(("", "main", "_start", "_init", "_fini"))
+_TELLING_NAMES = 3  # A build may inline or rename fewer than so many.
+_SMALL = 64 << 10  # Bytes of code. Below this, sizes say nothing.
+_SHRUNK = 4  # A binary with less than this part of the recorded code is a shell around a library.
+
+Functions = Callable[[Candidate], Sequence[FunctionGroup]]
+
+
+class Match(NamedTuple):
+    homes: list[Candidate]  # Any of them may hold the code. Empty if the tree lacks it.
+    names: frozenset[str]  # Of the module's recorded functions.
+    wanted: str  # What to call it if the tree lacks it.
+
+
+class Matcher:
+    def __init__(self, paths: CallPaths, tree: Tree, arch: str, functions: Functions) -> None:
+        self._modules = paths.modules
+        self._tree = tree
+        self._arch = arch
+        self._functions = functions
+        self._names: defaultdict[int, set[str]] = defaultdict(set)
+        for frame in paths.frames:
+            if frame.name not in _IN_ANY_PROGRAM:
+                self._names[frame.module].add(frame.name)
+        self._beside: defaultdict[int, set[int]] = defaultdict(set)  # The modules that share a path with it.
+        for modules in paths.by_modules:
+            for number in modules:
+                self._beside[number] |= modules - {number}
+        self._namesakes = cache(self._find_namesakes)
+        self._defined = cache(self._count_defined)
+
+    def of_other_builds(self) -> list[int]:
+        """The modules of which the tree has a build, but not the recorded one."""
+        return [
+            number
+            for number, module in enumerate(self._modules)
+            if (found := self._namesakes(number)) and all(c.facts.build_id != module.build_id for c in found)
+        ]
+
+    def match(self, number: int) -> Match:
+        module, names = self._modules[number], frozenset(self._names[number])
+        namesakes = self._namesakes(number)
+        if same := [candidate for candidate in namesakes if is_same_build(module, candidate)]:
+            return Match(same[:1], names, module.name)
+        if not stem(module.name).endswith(".so"):
+            homes, lacking = self._program_homes(number)
+            return Match(homes, names, lacking or module.name)
+        return Match(self._library_homes(number), names, module.name)
+
+    def _program_homes(self, number: int) -> tuple[list[Candidate], str]:
+        """Fedora's python3 is a shell around libpython, where Debian's holds the interpreter itself."""
+        library = library_stem(self._modules[number].name)
+        recorded_apart = any(stem(module.name) == library for module in self._modules)
+        homes = []
+        for program in self._nearest(number, self._namesakes(number)):
+            sonames = [] if recorded_apart else [n for n in program.facts.needed if stem(n) == library]
+            libraries = [c for c in self._tree.named(self._arch, library) if c.load_name in sonames]
+            if self._is_hollow(number, program):
+                if sonames and not libraries:
+                    return [], sonames[0]
+                homes += libraries
+            else:
+                moved = [candidate for candidate in libraries if self._has_taken_in(number, candidate)]
+                homes += moved if self._is_stranger(number, program) else [program, *moved]
+        return homes, ""
+
+    def _library_homes(self, number: int) -> list[Candidate]:
+        """The other way round: the programs that called a library may now have its code built in."""
+        callers = [c for other in sorted(self._beside[number]) for c in self._namesakes(other)]
+        needed = {soname for caller in callers for soname in caller.facts.needed}
+        libraries = [
+            candidate
+            for candidate in self._namesakes(number)
+            if not self._is_hollow(number, candidate) and not self._is_stranger(number, candidate)
+        ]
+        loaded = [candidate for candidate in libraries if candidate.load_name in needed]
+        programs = [
+            c for c in callers if c.facts.kind is BinaryKind.PROGRAM and self._has_taken_in(number, c)
+        ]
+        if any(stem(soname) == stem(self._modules[number].name) for soname in needed) and not loaded:
+            return []  # They need another version than the tree has.
+        return self._nearest(number, loaded if programs or loaded else libraries) + programs
+
+    def _find_namesakes(self, number: int) -> list[Candidate]:
+        module = self._modules[number]
+        return [
+            candidate
+            for candidate in self._tree.named(self._arch, stem(module.name))
+            if is_same_build(module, candidate) or _could_replace(module, candidate)
+        ]
+
+    def _nearest(self, number: int, candidates: Sequence[Candidate]) -> list[Candidate]:
+        """Perl has List/Util/Util.so and Hash/Util/Util.so."""
+        path = self._modules[number].path
+        if is_public(path):
+            return list(candidates)
+        shared = [shared_folders(path, candidate.facts.path) for candidate in candidates]
+        return [
+            candidate for candidate, count in zip(candidates, shared, strict=True) if count == max(shared)
+        ]
+
+    def _count_defined(self, number: int, candidate: Candidate) -> int:
+        names = self._names[number]
+        return len(set().union(*(names.intersection(group.names) for group in self._functions(candidate))))
+
+    def _has_taken_in(self, number: int, candidate: Candidate) -> bool:
+        """Whether a binary of another name defines a real part of the module's functions."""
+        return 4 * self._defined(number, candidate) > len(self._names[number])
+
+    def _is_hollow(self, number: int, candidate: Candidate) -> bool:
+        module = self._modules[number]
+        return module.high - module.low > max(_SMALL, _SHRUNK * candidate.facts.code.code_size)
+
+    def _is_stranger(self, number: int, candidate: Candidate) -> bool:
+        """Whether it defines none of the recorded functions, although it would show their names."""
+        names, facts = self._names[number], candidate.facts
+        if not names or self._defined(number, candidate):
+            return False
+        if facts.soname and not f"{self._modules[number].name}.".startswith(f"{facts.soname}."):
+            return True
+        groups = self._functions(candidate)
+        mostly_named = 2 * sum(len(group.names) for group in groups) > sum(group.count for group in groups)
+        return mostly_named and len(names) >= _TELLING_NAMES
+
+
+def is_same_build(module: PathModule, candidate: Candidate) -> bool:
+    return module.build_id is not None and module.build_id == candidate.facts.build_id
+
+
+def _could_replace(module: PathModule, candidate: Candidate) -> bool:
+    """A browser's own libsqlite3.so, or the zstd of an initramfs, is not the system's."""
+    facts = candidate.facts
+    if is_public(module.path) and facts.installed and not is_public(facts.installed):
+        return False
+    return not other_generation(module.name, facts.path.rpartition("/")[2])
