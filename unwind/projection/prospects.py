@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum, StrEnum
 from functools import cached_property
 
@@ -20,12 +20,14 @@ class Doubt(StrEnum):
     """Why the audited build leaves a frame's fate open."""
 
     ABSENT = "absent"
+    UNPROVEN = "unproven"
     UNNAMED = "unnamed"
     UNJUDGED = "unjudged"
 
 
 DOUBT_TITLES = {
     Doubt.ABSENT: "modules that are not among the inputs",
+    Doubt.UNPROVEN: "binaries that may share only a name with the recorded ones",
     Doubt.UNNAMED: "functions that no name ties to one verdict",
     Doubt.UNJUDGED: "code that could not be judged",
 }
@@ -74,6 +76,7 @@ class Build:
     groups: Sequence[FunctionGroup]
     recorded: PathModule
     recorded_names: frozenset[str]
+    proven: bool = True  # It has more in common with the module than a name.
     same_build: bool = False
     needs_flags: bool = True
 
@@ -88,6 +91,10 @@ class Build:
 
     def prospect(self, frame: Frame, sampled: bool) -> Prospect:
         """`sampled` says that the frame is the innermost one."""
+        prospect = self._prospect(frame, sampled)
+        return prospect if self.proven else replace(prospect, doubt=Doubt.UNPROVEN)
+
+    def _prospect(self, frame: Frame, sampled: bool) -> Prospect:
         judged = [kind for kind in self.kinds.get(frame.name, ()) if kind.verdict is not Verdict.UNKNOWN]
         if judged:
             return one_of(self._of_function(kind, frame.role) for kind in judged)

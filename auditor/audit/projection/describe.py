@@ -42,7 +42,7 @@ def describe(
         sound_high=high,
         blame=_blame(forecast),
         plan=tuple(_estimate(forecast, rebuild) for rebuild in steps),
-        absent=tuple(dict.fromkeys(matches[number].wanted for number in ranked if not matches[number].homes)),
+        absent=tuple(dict.fromkeys(name for number in ranked if (name := matches[number].absent))),
         uncertain=_shares(paths, forecast.uncertain),
         unsound=_shares(paths, forecast.unsound),
         modules=tuple(

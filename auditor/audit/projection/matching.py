@@ -1,7 +1,7 @@
 """Decides which audited binaries hold the code of each recorded module.
 
-A wrong match must never raise a figure. So a binary that only shares the name is turned down, and where
-several could be the one, all of them are kept and the range covers each.
+A wrong match must never raise a figure. So a binary that only shares the name can lower one but not raise
+it, and where several could be the one, the range covers each.
 """
 
 from collections import defaultdict
@@ -31,8 +31,8 @@ Functions = Callable[[Candidate], Sequence[FunctionGroup]]
 
 class Match(NamedTuple):
     homes: list[Candidate]  # Any of them may hold the code. Empty if the tree lacks it.
-    names: frozenset[str]  # Of the module's recorded functions.
-    wanted: str  # What to call it if the tree lacks it.
+    proven: bool = True  # If not, their faults count and their merits do not.
+    absent: str | None = None  # The file that the tree lacks.
 
 
 class Matcher:
@@ -60,49 +60,53 @@ class Matcher:
             if (found := self._namesakes(number)) and all(c.facts.build_id != module.build_id for c in found)
         ]
 
-    def match(self, number: int) -> Match:
-        module, names = self._modules[number], frozenset(self._names[number])
-        namesakes = self._namesakes(number)
-        if same := [candidate for candidate in namesakes if is_same_build(module, candidate)]:
-            return Match(same[:1], names, module.name)
-        if not stem(module.name).endswith(".so"):
-            homes, lacking = self._program_homes(number)
-            return Match(homes, names, lacking or module.name)
-        return Match(self._library_homes(number), names, module.name)
+    def names(self, number: int) -> frozenset[str]:
+        """Of the module's recorded functions."""
+        return frozenset(self._names[number])
 
-    def _program_homes(self, number: int) -> tuple[list[Candidate], str]:
+    def match(self, number: int) -> Match:
+        module = self._modules[number]
+        if same := [candidate for candidate in self._namesakes(number) if is_same_build(module, candidate)]:
+            return Match(same[:1])
+        match = self._library(number) if stem(module.name).endswith(".so") else self._program(number)
+        return match if match.homes else Match([], proven=False, absent=module.name)
+
+    def _program(self, number: int) -> Match:
         """Fedora's python3 is a shell around libpython, where Debian's holds the interpreter itself."""
         library = library_stem(self._modules[number].name)
         recorded_apart = any(stem(module.name) == library for module in self._modules)
-        homes = []
+        homes, proven, absent = [], True, None
         for program in self._nearest(number, self._namesakes(number)):
             sonames = [] if recorded_apart else [n for n in program.facts.needed if stem(n) == library]
             libraries = [c for c in self._tree.named(self._arch, library) if c.load_name in sonames]
-            if self._is_hollow(number, program):
-                if sonames and not libraries:
-                    return [], sonames[0]
+            moved = [candidate for candidate in libraries if self._has_taken_in(number, candidate)]
+            if moved and not self._defined(number, program):
+                homes += moved
+            elif self._fits(number, program):
+                homes += [program, *moved]
+            elif libraries:
                 homes += libraries
+                proven = proven and not any(self._is_hollow(number, c) for c in libraries)
             else:
-                moved = [candidate for candidate in libraries if self._has_taken_in(number, candidate)]
-                homes += moved if self._is_stranger(number, program) else [program, *moved]
-        return homes, ""
+                homes.append(program)
+                proven, absent = False, absent or next(iter(sonames), None)
+        return Match(homes, proven, absent)
 
-    def _library_homes(self, number: int) -> list[Candidate]:
+    def _library(self, number: int) -> Match:
         """The other way round: the programs that called a library may now have its code built in."""
         callers = [c for other in sorted(self._beside[number]) for c in self._namesakes(other)]
-        needed = {soname for caller in callers for soname in caller.facts.needed}
-        libraries = [
-            candidate
-            for candidate in self._namesakes(number)
-            if not self._is_hollow(number, candidate) and not self._is_stranger(number, candidate)
-        ]
-        loaded = [candidate for candidate in libraries if candidate.load_name in needed]
         programs = [
             c for c in callers if c.facts.kind is BinaryKind.PROGRAM and self._has_taken_in(number, c)
         ]
-        if any(stem(soname) == stem(self._modules[number].name) for soname in needed) and not loaded:
-            return []  # They need another version than the tree has.
-        return self._nearest(number, loaded if programs or loaded else libraries) + programs
+        own = stem(self._modules[number].name)
+        needed = {name for caller in callers for name in caller.facts.needed if stem(name) == own}
+        libraries = self._namesakes(number)
+        if needed or programs:  # One that they do not load is another version, or serves other programs.
+            libraries = [candidate for candidate in libraries if candidate.load_name in needed]
+        fitting = [candidate for candidate in libraries if self._fits(number, candidate)]
+        if fitting or programs:
+            return Match(self._nearest(number, fitting) + programs)
+        return Match(self._nearest(number, libraries), proven=False)
 
     def _find_namesakes(self, number: int) -> list[Candidate]:
         module = self._modules[number]
@@ -129,6 +133,9 @@ class Matcher:
     def _has_taken_in(self, number: int, candidate: Candidate) -> bool:
         """Whether a binary of another name defines a real part of the module's functions."""
         return 4 * self._defined(number, candidate) > len(self._names[number])
+
+    def _fits(self, number: int, candidate: Candidate) -> bool:
+        return not self._is_hollow(number, candidate) and not self._is_stranger(number, candidate)
 
     def _is_hollow(self, number: int, candidate: Candidate) -> bool:
         module = self._modules[number]

@@ -75,13 +75,14 @@ class Projector:
                     chain_of(home.facts.code.tally, Thresholds()),
                     self._functions(home),
                     module,
-                    match.names,
+                    matcher.names(number),
+                    proven=match.proven,
                     same_build=is_same_build(module, home),
                     needs_flags=bool(arch.flags),
                 )
                 for home in match.homes
             ]
-            for module, match in zip(paths.modules, matches, strict=True)
+            for number, (module, match) in enumerate(zip(paths.modules, matches, strict=True))
         ]
         forecast = self._forecasts.setdefault(arch.name, {})[name] = Forecast(paths, builds)
         return describe(name, arch.name, forecast, matches, self._assumed)
