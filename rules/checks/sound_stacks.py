@@ -10,7 +10,7 @@ MAX_BLAMED = 3  # Named in the fix.
 @rule("sound-stacks", StackFacts, title="Too few of the recorded stacks are sound", severity=Severity.ERROR)
 def check(stacks: StackFacts, requirements: Requirements) -> Answer:
     """A smaller share of a recording's samples has sound stacks than the policy's `sound-percent` asks for.
-    Only measured outcomes count, never estimates, and inconclusive samples count as not sound.
+    Only measured outcomes count, never estimates or projections, and inconclusive samples count as not sound.
     No shipped policy sets a floor.
 
     Fix: rebuild the packages that the report blames, in the order of its plan, and record again.
@@ -21,6 +21,8 @@ def check(stacks: StackFacts, requirements: Requirements) -> Answer:
         return NotApplicable()
     if not stacks.samples:
         return Unknown("the recording has no samples")
+    if stacks.other_builds:
+        return Unknown(f"the recording is of another build of {stacks.other_builds[0]}: record these builds")
     if not stacks.measured:
         return Unknown("the recording's stacks could not be compared with a reference walk")
     if 100 * stacks.sound >= floor * stacks.samples:

@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from enum import StrEnum
 
+from unwind_audit.unwind.projection.functions import FunctionGroup
 from unwind_audit.unwind.verdicts.chain import Tally
 from unwind_audit.unwind.verdicts.function import Origin, Quirk, Verdict
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
@@ -109,5 +110,6 @@ class CodeFacts:
     debug_frame: bool = False  # It, or the debug file that was seen, has CFI in .debug_frame.
     sframe_version: int | None = None  # 0 for a section that is not SFrame at all.
     saw_debug_file: bool = False
+    functions: tuple[FunctionGroup, ...] = ()  # With their names. Only where a projection needs them.
     units: UnitFacts | None = None  # Of an archive's members, or of that debug file read with its dwz file.
     leaves: Offenders = Offenders()  # Compiled leaves that take the frame register.

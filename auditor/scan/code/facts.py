@@ -14,6 +14,7 @@ from unwind_audit.rules.causes.wording import NAMES_IN_A_MESSAGE
 from unwind_audit.rules.facts.code import CodeFacts, FaultySource, Offenders
 from unwind_audit.unwind.elf.dwarf.sources import source_map
 from unwind_audit.unwind.elf.file import ET_EXEC, PT_DYNAMIC, Elf
+from unwind_audit.unwind.projection.functions import grouped_by_kind
 from unwind_audit.unwind.verdicts.chain import Chain, Tally, Thresholds, chain_of
 from unwind_audit.unwind.verdicts.function import Origin, Quirk
 from unwind_audit.unwind.verdicts.judge import Judgement, judge, judge_with
@@ -37,7 +38,9 @@ class _Room(NamedTuple):
         return _Room(*(room - len(offenders.first) for room, offenders in zip(self, named, strict=True)))
 
 
-def code_facts(elf: Elf, debug: Elf | None = None, dwz: Elf | None = None) -> CodeFacts:
+def code_facts(
+    elf: Elf, debug: Elf | None = None, dwz: Elf | None = None, *, by_name: bool = False
+) -> CodeFacts:
     """`debug` is the binary's debug file, and `dwz` the file in which that keeps shared DWARF."""
     with source_map(debug or elf, dwz) as sources:
         judgement = judge_with(elf, debug, sources)
@@ -49,6 +52,7 @@ def code_facts(elf: Elf, debug: Elf | None = None, dwz: Elf | None = None) -> Co
         static=elf.type == ET_EXEC and not elf.segment(PT_DYNAMIC),
         debug_frame=bool(elf.section(".debug_frame") or (debug and debug.section(".debug_frame"))),
         saw_debug_file=debug is not None,
+        functions=grouped_by_kind(judgement.functions, elf, debug) if by_name else (),
         units=unit_facts(debug, dwz) if debug and dwz else None,
     )
 
