@@ -11,6 +11,8 @@ from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.facts.package import PackageFacts
 from unwind_audit.unwind.blame.totals import RecordingTotals, walk_samples
+from unwind_audit.unwind.projection.gather import PathGatherer
+from unwind_audit.unwind.projection.paths import CallPaths, merged
 
 
 def module_finder(
@@ -29,20 +31,28 @@ def measure_all(
     packages: Iterable[PackageFacts],
     refs: Mapping[str, Ref],
     options: ReplayOptions,
+    call_paths: dict[str, CallPaths] | None = None,
 ) -> tuple[tuple[Recording, ...], list[Problem]]:
-    """Each recording on its own. A damaged one is a problem, and is measured as far as it can be read."""
+    """Each recording on its own. A damaged one is a problem, and is measured as far as it can be read.
+
+    `call_paths`, if given, receives those of each recording under its name.
+    """
     finder = module_finder(packages, refs, options)
     recordings, problems = [], []
     for location in dict.fromkeys(locations):
         name = shown(location)
         try:
             with finder.open(location, options) as recording:
-                locator, totals = recording.locator(), RecordingTotals()
+                locator, totals, gatherer = recording.locator(), RecordingTotals(), PathGatherer()
                 for chains in walk_samples(recording, locator, options.walker):
-                    totals.add(chains)
+                    judgement = totals.add(chains)
+                    if call_paths is not None:
+                        gatherer.add(chains, judgement)
         except UnreadableInput as error:
             problems.append(Problem(input=name, message=error.message, hint=error.hint))
         else:
             problems += [Problem(input=name, message=defect) for defect in recording.info.defects]
             recordings.append(describe(name, recording.info, totals, locator, options))
+            if call_paths is not None:
+                call_paths[name] = merged([gatherer.paths()])
     return tuple(recordings), problems + list(finder.problems)

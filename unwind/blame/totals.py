@@ -49,7 +49,7 @@ class RecordingTotals:
         self.saw_sframe = False
         self._variants: dict[str, list[Walker]] = {}
 
-    def add(self, chains: SampleStacks) -> None:
+    def add(self, chains: SampleStacks) -> SampleJudgement:
         judgement = chains.judge()
         self.counts.add(judgement)
         self.stacks.add(chains, judgement)
@@ -62,6 +62,7 @@ class RecordingTotals:
             self._replay_variants(chains, arch)
         self._check_agreement(chains)
         self._forecast_sframe(chains, judgement)
+        return judgement
 
     def _replay_variants(self, chains: SampleStacks, arch: Architecture) -> None:
         variants = self._variants.get(arch.name)
