@@ -1,7 +1,7 @@
 """The main job, in two halves so that shards can be collected apart and concluded together.
 
 inputs -> refs -> scan -> facts -> second look with debug files      (collect)
-facts -> join -> recordings -> rules, waivers and baseline -> Result (conclude)
+facts -> join -> recordings and projections -> rules, waivers and baseline -> Result (conclude)
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +13,7 @@ from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.gate import Gatekeeper, Judge, load_gatekeeper, scope
 from unwind_audit.auditor.audit.illustrations import illustrations_for
 from unwind_audit.auditor.audit.options import Options
+from unwind_audit.auditor.audit.projection.stage import Projected, project
 from unwind_audit.auditor.audit.reach import Loader
 from unwind_audit.auditor.audit.refine import refined, refinements
 from unwind_audit.auditor.engine import Engine, Progress
@@ -24,6 +25,7 @@ from unwind_audit.auditor.store.shelf import Shelf
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Package, Problem, Result
 from unwind_audit.rules.facts.joined import JoinedBinary
+from unwind_audit.unwind.projection.paths import CallPaths
 
 
 def audit(inputs: Sequence[str], options: Options, progress: Progress | None = None) -> Result:
@@ -85,9 +87,16 @@ def conclude(collected: Collected, options: Options, gatekeeper: Gatekeeper | No
     gatekeeper = gatekeeper or gatekeeper_for(options)
     # A shard holds only some of the modules, so its recordings wait for `merge`.
     locations = [] if options.shard else [*(ref.location for ref in collected.recordings), *options.samples]
-    recordings, problems = _measure(locations, collected, options)
+    call_paths: dict[str, CallPaths] = {}
+    recordings, problems = _measure(locations, collected, options, call_paths)
     problems += collected.problems
+    projected = Projected(recordings)
     if not options.shard:
+        projected = project(
+            collected.packages, collected.refs, recordings, call_paths, options.assume_rebuilt
+        )
+        recordings = projected.recordings
+        problems += projected.problems
         problems += scope.unchecked(
             collected.named, options.selection, collected.packages, collected.refs, complete=not problems
         )
@@ -108,6 +117,8 @@ def conclude(collected: Collected, options: Options, gatekeeper: Gatekeeper | No
         findings=decision.findings,
         problems=assemble.in_order(problems),
         recordings=recordings,
+        projections=projected.projections,
+        joint_plans=projected.joint_plans,
         illustrations=illustrations_for(packages, recordings),
         rules=decision.rules,
         checks=decision.checks,
@@ -154,10 +165,13 @@ def _fetch_debug_files(engine: Engine, collected: Collected, options: Options) -
 
 
 def _measure(
-    locations: Iterable[str], collected: Collected, options: Options
+    locations: Iterable[str],
+    collected: Collected,
+    options: Options,
+    call_paths: dict[str, CallPaths] | None = None,
 ) -> tuple[tuple[Recording, ...], list[Problem]]:
     if not locations:
         return (), []
     from unwind_audit.auditor.replay.measure import measure_all  # The unwinder is slow to import.
 
-    return measure_all(locations, collected.packages, collected.refs, options)
+    return measure_all(locations, collected.packages, collected.refs, options, call_paths)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS
 from unwind_audit.auditor.inputs.refs import Ref, shown
+from unwind_audit.auditor.store.call_paths import is_on_call_paths
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.causes.producers import Setting, by_setting, unit_groups
@@ -55,7 +56,7 @@ class RefineJob:
         problems: list[Problem] = []
         for ((index, path), (_, debug_path), *_), blobs in self._extracted(problems):
             try:
-                codes[index][path] = code_facts(*map(Elf, blobs))
+                codes[index][path] = code_facts(*map(Elf, blobs), by_name=is_on_call_paths(path))
             except UnreadableInput as error:
                 message = f"{path}, read with {debug_path}: {error}"
                 problems.append(Problem(input=self.refs[index].shown, message=message))

@@ -15,6 +15,7 @@ from unwind_audit.auditor.scan.dynamic import read_dynamic
 from unwind_audit.auditor.scan.firmware import is_firmware
 from unwind_audit.auditor.scan.kernel_config import kernel_facts
 from unwind_audit.auditor.scan.static import static_facts
+from unwind_audit.auditor.store.call_paths import is_on_call_paths
 from unwind_audit.errors import MalformedInput
 from unwind_audit.rules.facts.debug import DebugFileFacts, DebugSymlink
 from unwind_audit.rules.facts.package import (
@@ -140,7 +141,7 @@ def _binary(elf: Elf, path: str, installed: str, mode: int) -> BinaryFacts:
         BinaryKind.PROGRAM if dynamic.is_program else BinaryKind.LIBRARY,
         machine_name(elf),
         elf.build_id(),
-        code_facts(elf),
+        code_facts(elf, by_name=is_on_call_paths(path, dynamic.soname)),
         units=unit_facts(elf) if sections.has_dwarf else None,
         soname=dynamic.soname,
         needed=tuple(map(sys.intern, dynamic.needed)),

@@ -7,6 +7,7 @@ from functools import cache
 from importlib.util import find_spec
 
 from unwind_audit import release
+from unwind_audit.auditor.store.call_paths import bundled_stems
 
 # Libraries whose answers end up in facts: module, and distribution.
 _LIBRARIES = {"demangle": "demangle", "elftools": "pyelftools", "rpmfile": "rpmfile"}
@@ -15,7 +16,9 @@ _LIBRARIES = {"demangle": "demangle", "elftools": "pyelftools", "rpmfile": "rpmf
 @cache
 def scanner_version() -> str:
     libraries = [name for module, project in _LIBRARIES.items() for name in _installed(module, project)]
-    return digest_of(os.path.dirname(release.__file__), [release.VERSION, *libraries])
+    return digest_of(
+        os.path.dirname(release.__file__), [release.VERSION, *libraries, *sorted(bundled_stems())]
+    )
 
 
 def digest_of(package: str, versions: list[str]) -> str:

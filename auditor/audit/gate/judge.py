@@ -153,6 +153,7 @@ def _stack_facts(recording: Recording) -> StackFacts:
         inconclusive=recording.outcomes.inconclusive,
         measured=recording.basis in ("recorded", "replayed"),
         blamed=tuple(blame.name for blame in recording.blame),
+        other_builds=recording.other_builds,
     )
 
 
