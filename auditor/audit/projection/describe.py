@@ -42,7 +42,7 @@ def describe(
         sound_high=high,
         blame=_blame(forecast),
         plan=tuple(_estimate(forecast, rebuild) for rebuild in steps),
-        absent=tuple(dict.fromkeys(name for number in ranked if (name := matches[number].absent))),
+        absent=tuple(dict.fromkeys(filter(None, (matches[number].absent for number in ranked)))),
         uncertain=_shares(paths, forecast.uncertain),
         unsound=_shares(paths, forecast.unsound),
         modules=tuple(
