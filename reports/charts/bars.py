@@ -35,7 +35,7 @@ def swatch(name: str) -> Markup:
 def outcomes_chart(recording: Recording) -> Chart:
     counts = wording.counts(recording.outcomes)
     legend = _legend({name: f"{name} {percent(n, recording.samples)}" for name, n in counts.items()}, 44)
-    title = f"Outcomes of {counted(recording.samples, 'sample')} on {recording.arch}"
+    title = f"Outcomes of {counted(recording.samples, 'sample')} on {wording.setting(recording)}"
     return Chart(
         "outcomes", f"{title} ({wording.kind(recording)})", el("g", bar(counts, 30), legend), _WIDTH, 62
     )

@@ -13,6 +13,8 @@ _PATTERNS = {
     "red": "M0 0l6 6M0 6l6-6",
     "grey": "M2.5 3h1",
     "blamed": "M1 1.5h1M4 4.5h1",
+    "projected": "M1.5 0v6M4.5 0v6",
+    "estimated": "M-1 1l2-2M0 6l6-6M5 7l2-2",
     "lost": "M-1 1l2-2M0 6l6-6M5 7l2-2",
 }
 

@@ -1,20 +1,23 @@
 """Flame graphs of what the kernel saw and of the reference walk, at one scale."""
 
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from unwind_audit.reports.charts.canvas import Chart, across
 from unwind_audit.reports.charts.elements import Markup, el
 from unwind_audit.reports.content.figures import brief, clipped, percent
-from unwind_audit.reports.model.recording import Recording
+from unwind_audit.reports.content.projections import Study
+from unwind_audit.reports.model.projection import Projection
+from unwind_audit.reports.model.recording import Recording, Share, Stack
 from unwind_audit.text import counted
 
 MAX_DEPTH = 64
 MAX_BOXES = 700  # In one graph. The narrowest are left out.
 
-_KERNEL = "What the kernel saw"
-_REFERENCE = "What was on the stack"
+_RECORDED = ("What the kernel saw", "What was on the stack")
+_PROJECTED = ("What the kernel would see", "What is on the stack")
 _CUT_REFERENCE = {"short-dump", "no-table", "no-module", "jit"}  # Causes that end a reference walk early.
 _VISIBLE_SHARE = 0.01
 _SPIRE = 4  # Rows above the highest visible box. One deep sample would else leave most of a graph blank.
@@ -26,7 +29,7 @@ _LABELLED_SHARE = 0.04  # A narrower box has no room for a label until it is zoo
 _FILE_WIDTH = 1200
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Box:
     frame: int  # -1 for the root.
     depth: int
@@ -43,10 +46,11 @@ class Graphs:
     samples: int  # The width of both.
     legend: dict[str, str]  # By fill.
     remarks: list[str]
+    ends: Markup  # Which boxes of the two hold the same samples, so that a script can zoom both.
 
 
-def graphs(recording: Recording, limit: int = MAX_BOXES) -> Graphs:
-    stacks = recording.flames.stacks
+def graphs(study: Study, limit: int = MAX_BOXES) -> Graphs:
+    stacks = study.flames.stacks
     kernel, reference = _Box(-1, 0), _Box(-1, 0)
     for stack in stacks:
         _add(kernel, stack.kernel, stack.samples, frozenset())
@@ -57,47 +61,81 @@ def graphs(recording: Recording, limit: int = MAX_BOXES) -> Graphs:
     kept = [_widest([box for box in boxes if box.depth <= top], limit) for boxes in placed]
     height = _ROW * (1 + max(box.depth for boxes in kept for box in boxes))
     too_deep = any(max(len(stack.kernel), len(stack.reference)) > MAX_DEPTH for stack in stacks)
-    halves = {_KERNEL: _draw(recording, kept[0], height, _KERNEL)}
+    titles = _PROJECTED if isinstance(study, Projection) else _RECORDED
+    halves = {titles[0]: _draw(study, kept[0], height, titles[0])}
     legend = {"blamed": "in a file that is to blame"}
     if reference.children:
-        halves[_REFERENCE] = _draw(recording, kept[1], height, _REFERENCE)
+        halves[titles[1]] = _draw(study, kept[1], height, titles[1])
         legend = {"lost": "lost by the kernel", **legend}
     is_pruned = too_deep or sum(map(len, kept)) < sum(map(len, placed))
-    remarks = list(_remarks(recording, bool(reference.children), is_pruned))
-    return Graphs(halves, height, kernel.samples, legend, remarks)
+    remarks = list(_remarks(study, bool(reference.children), is_pruned))
+    return Graphs(halves, height, kernel.samples, legend, remarks, _ends(stacks, kept))
 
 
-def _remarks(recording: Recording, has_reference: bool, is_pruned: bool) -> Iterator[str]:
-    causes = recording.inconclusive + (recording.ceiling.unsound if recording.ceiling else ())
-    if not has_reference:
+def _ends(stacks: Sequence[Stack], kept: Sequence[list[_Box]]) -> Markup:
+    """`7 3 12+` for seven samples whose stacks end in the boxes 3 and 12, the second above what is drawn."""
+    numbers = {box: number for boxes in kept for number, box in enumerate(boxes)}
+
+    def end(box: _Box, chain: tuple[int, ...]) -> str:
+        for frame in chain:
+            if (child := box.children.get(frame)) is None or child not in numbers:
+                return f"{numbers[box]}+"
+            box = child
+        return str(numbers[box])
+
+    samples = Counter[str]()
+    for stack in stacks:
+        samples[f"{end(kept[0][0], stack.kernel)} {end(kept[1][0], stack.reference)}"] += stack.samples
+    return Markup(",".join(f"{count} {ends}" for ends, count in samples.items()))
+
+
+def _remarks(study: Study, has_reference: bool, is_pruned: bool) -> Iterator[str]:
+    if isinstance(study, Projection):
+        yield "Projected, not measured."
+    elif not has_reference:
         yield "The recording has no stack dumps, so there is no reference to draw."
-    elif any(each.cause in _CUT_REFERENCE for each in causes):
+    elif _CUT_REFERENCE & {each.cause for each in _obstacles(study)}:
         yield "Where a dump, a table or a binary ran out, the stack is drawn without its callers."
-    if recording.flames.omitted:
-        yield f"Not drawn: {counted(recording.flames.omitted, 'sample')} with rare stacks."
+    if study.bundled if isinstance(study, Projection) else study.emulated:
+        yield "Widths are of instructions in an emulated guest, not of time."
+    if study.flames.omitted:
+        yield f"Not drawn: {counted(study.flames.omitted, 'sample')} with rare stacks."
     if is_pruned:
         yield "The narrowest and deepest frames are left out."
 
 
-def flames_chart(recording: Recording) -> Chart:
-    drawn = graphs(recording)
-    step = _FILE_WIDTH // len(drawn.halves)
-    parts = [
-        el(
-            "svg",
-            el("text.strong", title, y=14),
-            el("svg", graph, y=24, height=drawn.height),
-            x=i * step,
-            width=step - 16,
-        )
-        for i, (title, graph) in enumerate(drawn.halves.items())
-    ]
-    for i, (name, words) in enumerate(drawn.legend.items()):
-        key = (el(f"rect.fill-{name}", width=12, height=12), el("text", words, x=18, y=11))
-        parts.append(el("svg", key, x=180 * i, y=drawn.height + 36))
-    parts.append(el("text.faint", " ".join(drawn.remarks), y=drawn.height + 68))
-    title = f"Flame graphs of {counted(drawn.samples, 'sample')} on {recording.arch}, at one scale"
-    return Chart("flames", title, el("g", parts), _FILE_WIDTH, drawn.height + 74)
+def _obstacles(recording: Recording) -> tuple[Share, ...]:
+    return recording.inconclusive + (recording.ceiling.unsound if recording.ceiling else ())
+
+
+def flames_chart(study: Study) -> Chart:
+    drawn = graphs(study)
+    title = f"Flame graphs of {counted(drawn.samples, 'sample')} on {study.arch}, at one scale"
+    return _side_by_side(title, {name: (graph, drawn.height) for name, graph in drawn.halves.items()}, drawn)
+
+
+def before_and_after_chart(old: Recording, new: Recording) -> Chart:
+    before, after = graphs(old), graphs(new)
+    halves = {
+        f"{name}: {counted(drawn.samples, 'sample')}": (drawn.halves[_RECORDED[0]], drawn.height)
+        for name, drawn in (("Before", before), ("After", after))
+    }
+    key = replace(before, legend={"blamed": before.legend["blamed"]})
+    return _side_by_side(f"{_RECORDED[0]} on {new.arch}", halves, key)
+
+
+def _side_by_side(title: str, halves: Mapping[str, tuple[Markup, int]], key: Graphs) -> Chart:
+    """`halves` are graphs with their heights, by title. Their roots stand level."""
+    step, tallest = _FILE_WIDTH // len(halves), max(height for _, height in halves.values())
+    parts = []
+    for i, (name, (graph, height)) in enumerate(halves.items()):
+        half = (el("text.strong", name, y=14), el("svg", graph, y=24 + tallest - height, height=height))
+        parts.append(el("svg", half, x=i * step, width=step - 16))
+    for i, (fill, words) in enumerate(key.legend.items()):
+        entry = (el(f"rect.fill-{fill}", width=12, height=12), el("text", words, x=18, y=11))
+        parts.append(el("svg", entry, x=180 * i, y=tallest + 36))
+    parts.append(el("text.faint", " ".join(key.remarks), y=tallest + 68))
+    return Chart("flames", title, el("g", parts), _FILE_WIDTH, tallest + 74)
 
 
 def _add(box: _Box, chain: tuple[int, ...], samples: int, lost: frozenset[int]) -> None:
@@ -124,12 +162,12 @@ def _widest(boxes: list[_Box], limit: int) -> list[_Box]:
     return [boxes[index] for index in sorted(order[:limit])]
 
 
-def _draw(recording: Recording, boxes: list[_Box], height: int, title: str) -> Markup:
-    blamed = {each.module for blame in recording.blame for each in blame.functions}
+def _draw(study: Study, boxes: list[_Box], height: int, title: str) -> Markup:
+    blamed = {each.module for blame in study.blame for each in blame.functions}
     total = boxes[0].samples
     drawn = []
     for box in boxes:
-        frame = recording.flames.frames[box.frame] if box.depth else None
+        frame = study.flames.frames[box.frame] if box.depth else None
         name, module = (frame.name, frame.module) if frame else ("all samples", "")
         fill = f"tint{zlib.crc32(module.encode(errors='replace')) % _TINTS}" if module else "plain"
         drawn.append(
@@ -155,5 +193,5 @@ def _draw_box(box: _Box, total: int, height: int, name: str, module: str, fill: 
         y=height - _ROW * (box.depth + 1),
         width=across(box.samples, total),
         height=_ROW,
-        data_box=f"{box.depth} {box.start} {box.samples}",
+        data_depth=box.depth,
     )

@@ -1,13 +1,14 @@
 """A Result as a list of test cases, for the formats that CI systems read."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import chain
 from typing import Literal
 
-from unwind_audit.reports.content import overview
+from unwind_audit.reports.content import distribution, headline, overview
 from unwind_audit.reports.content.figures import clipped
+from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.model.result import Finding, Package, Problem, Result, Waiver
 from unwind_audit.text import counted, printable
 
@@ -20,8 +21,6 @@ State = Literal["error", "fail", "remark", "excused", "skip", "pass"]
 _STATES: tuple[State, ...] = ("error", "fail", "remark", "excused", "skip", "pass")
 _VERDICTS: dict[str, State] = {"passed": "pass", "failed": "fail", "incomplete": "error"}
 
-_Words = tuple[str, str, Iterable[str]]  # A case's group, name and lines.
-
 
 @dataclass(frozen=True, slots=True)
 class Case:
@@ -31,32 +30,40 @@ class Case:
     lines: tuple[str, ...]  # The first is a summary. All are printable.
 
 
-def overall(result: Result, omitted: int = 0) -> Case:
+def overall(survey: Survey, omitted: int = 0) -> Case:
     """The case that stands for the whole run, and always agrees with the exit status."""
-    verdict = overview.verdict(result)
-    lines = [verdict.sentence, f"policy: {overview.policy(result)}", f"audited: {overview.scope(result)}"]
-    if counts := overview.finding_counts(result):
+    verdict = headline.verdict(survey)
+    lines = [" ".join([verdict.sentence, *headline.cautions(survey)])]
+    lines += [f"policy: {overview.policy(survey.result)}", f"audited: {overview.scope(survey)}"]
+    if counts := overview.finding_counts(survey):
         lines.append(f"findings: {counts}")
+    for default in survey.missing_defaults:
+        lines.append(f"{distribution.title(default)}. {distribution.evidence(default)}")
+    lines += (f"{kind}: {sentence}" for kind, sentence in headline.figures(survey))
     if omitted:
         lines.append(f"{counted(omitted, 'less urgent case')} did not fit; {LEFT_OUT_HINT}")
     return _case("unwind-audit", "gate", _VERDICTS[verdict.state], lines)
 
 
-def cases(result: Result) -> Iterator[Case]:
+def cases(survey: Survey) -> Iterator[Case]:
     """Most urgent first, so that a format with a size limit stops early. Each is worded on demand."""
     seen: Counter[tuple[str, str]] = Counter()
-    for wanted in _STATES:
-        for state, word in _subjects(result):
-            if state == wanted:
-                group, name, lines = word()
-                case = _case(group, name, state, lines)
-                seen[case.group, case.name] += 1
-                number = seen[case.group, case.name]
-                yield case if number == 1 else replace(case, name=f"{case.name} ({number})")
+    for state in _STATES:
+        for group, name, lines in _worded(survey, state):
+            case = _case(group, name, state, lines)
+            seen[case.group, case.name] += 1
+            number = seen[case.group, case.name]
+            yield case if number == 1 else replace(case, name=f"{case.name} ({number})")
 
 
-def case_count(result: Result) -> int:
-    return sum(1 for _ in _subjects(result))
+def case_count(survey: Survey) -> int:
+    result = survey.result
+    others = chain(result.problems, stale_waivers(result), overview.gaps(result), _without_findings(result))
+    return len(result.findings) + sum(1 for _ in others)
+
+
+def stale_waivers(result: Result) -> list[Waiver]:
+    return [waiver for waiver in result.waivers if waiver.status != "used"]
 
 
 def finding_lines(finding: Finding, result: Result) -> tuple[str, ...]:
@@ -82,56 +89,46 @@ def waiver_reason(finding: Finding, result: Result) -> str:
     return result.waivers[finding.waiver].reason
 
 
-def _subjects(result: Result) -> Iterator[tuple[State, Callable[[], _Words]]]:
-    for problem in result.problems:
-        yield "error", partial(_of_problem, problem)
-    for finding in result.findings:
-        excused = finding.waived or finding.baseline == "known"
-        state: State = "fail" if finding.fails else "excused" if excused else "remark"
-        yield state, partial(_of_finding, finding, result)
-    for waiver in result.waivers:
-        if waiver.status != "used":
-            yield "remark", partial(_of_stale_waiver, waiver)
-    for gap in overview.gaps(result):
-        yield "skip", partial(_of_gap, gap)
+def _worded(survey: Survey, state: State) -> Iterator[tuple[str, str, Iterable[str]]]:
+    """The group, name and lines of each case in that state."""
+    result = survey.result
+    if state == "error":
+        yield from (("unreadable", each.input, problem_lines(each)) for each in result.problems)
+    elif state in ("fail", "remark", "excused"):
+        for finding in survey.findings():
+            if _state(finding) == state:
+                group = _group(finding.package, finding.arch)
+                yield group, f"{finding.rule} {finding.path}", finding_lines(finding, result)
+    else:
+        for package in _without_findings(result):
+            unjudged = [binary for binary in package.binaries if binary.chain == "unknown"]
+            if bool(unjudged) == (state == "skip"):
+                lines = [f"{each.path} could not be judged: {each.reason}" for each in unjudged[:MAX_LISTED]]
+                summary = f"no findings in {counted(len(package.binaries), 'binary', 'binaries')}"
+                yield _group(package.name, package.arch), "binaries", lines or [summary]
+    for waiver in stale_waivers(result) if state == "remark" else ():
+        lines = [f"{waiver.status} waiver: {waiver.place}", f"reason: {waiver.reason}"]
+        yield "waivers", overview.waiver_scope(waiver), lines
+    for gap in overview.gaps(result) if state == "skip" else ():
+        yield "not-checked", ", ".join(gap.rules), [gap.reason, *gap.examples[:MAX_LISTED]]
+
+
+def _state(finding: Finding) -> State:
+    if finding.fails:
+        return "fail"
+    return "excused" if finding.waived or finding.baseline == "known" else "remark"
+
+
+def _without_findings(result: Result) -> Iterator[Package]:
     faulty = {(finding.package, finding.arch) for finding in result.findings}
     unreadable = {problem.input for problem in result.problems}
     for package in result.packages:
-        if (package.name, package.arch) in faulty or package.input in unreadable:
-            continue
-        if any(binary.chain == "unknown" for binary in package.binaries):
-            yield "skip", partial(_of_unjudged, package)
-        elif package.binaries:
-            yield "pass", partial(_of_clean, package)
-
-
-def _of_problem(problem: Problem) -> _Words:
-    return "unreadable", problem.input, problem_lines(problem)
-
-
-def _of_finding(finding: Finding, result: Result) -> _Words:
-    group = _group(finding.package, finding.arch)
-    return group, f"{finding.rule} {finding.path}", finding_lines(finding, result)
-
-
-def _of_stale_waiver(waiver: Waiver) -> _Words:
-    lines = [f"{waiver.status} waiver: {waiver.place}", f"reason: {waiver.reason}"]
-    return "waivers", overview.waiver_scope(waiver), lines
-
-
-def _of_gap(gap: overview.Gap) -> _Words:
-    return "not-checked", ", ".join(gap.rules), [gap.reason, *gap.examples[:MAX_LISTED]]
-
-
-def _of_unjudged(package: Package) -> _Words:
-    unjudged = [binary for binary in package.binaries if binary.chain == "unknown"]
-    lines = [f"{binary.path} could not be judged: {binary.reason}" for binary in unjudged[:MAX_LISTED]]
-    return _group(package.name, package.arch), "binaries", lines
-
-
-def _of_clean(package: Package) -> _Words:
-    summary = f"no findings in {counted(len(package.binaries), 'binary', 'binaries')}"
-    return _group(package.name, package.arch), "binaries", [summary]
+        if (
+            package.binaries
+            and (package.name, package.arch) not in faulty
+            and package.input not in unreadable
+        ):
+            yield package
 
 
 def _excuse(finding: Finding, result: Result) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from xml.etree import ElementTree
 
 from unwind_audit.reports.ci.cases import Case, case_count, cases, overall
+from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.model.result import Result
 
 MAX_BYTES = 25_000_000  # GitLab takes files below 30 MB.
@@ -13,17 +14,18 @@ _TAGS = {"error": "error", "fail": "failure", "excused": "skipped", "skip": "ski
 
 
 def pieces(result: Result) -> Iterator[str]:
+    survey = Survey(result)
     elements: list[str] = []
     tags = Counter[str | None]()
     size = 0
-    for case in cases(result):
+    for case in cases(survey):
         element = _testcase(case)
         size += len(element.encode())
         if size > MAX_BYTES:
             break
         elements.append(element)
         tags[_TAGS.get(case.state)] += 1
-    gate = overall(result, omitted=case_count(result) - len(elements))
+    gate = overall(survey, omitted=case_count(survey) - len(elements))
     tags[_TAGS.get(gate.state)] += 1
     counts = (
         f'name="unwind-audit" tests="{tags.total()}" failures="{tags["failure"]}" errors="{tags["error"]}"'

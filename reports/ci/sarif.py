@@ -9,7 +9,16 @@ from itertools import chain
 from typing import Any
 from urllib.parse import quote
 
-from unwind_audit.reports.ci.cases import LEFT_OUT_HINT, finding_lines, overall, problem_lines, waiver_reason
+from unwind_audit.reports.ci.cases import (
+    LEFT_OUT_HINT,
+    finding_lines,
+    overall,
+    problem_lines,
+    stale_waivers,
+    waiver_reason,
+)
+from unwind_audit.reports.content import headline, overview
+from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.model.result import Finding, Problem, Result, RuleText
 from unwind_audit.text import counted, printable
 from unwind_audit.versions import unversioned
@@ -36,23 +45,25 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def pieces(result: Result) -> Iterator[str]:
+    survey = Survey(result)
     problems = result.problems
     if not (result.complete or problems):
         problems = (Problem(input="unwind-audit", message="not everything was audited"),)
     yield f'{{"$schema": "{_SCHEMA}", "version": "2.1.0", "runs": [{{"results": ['
     ids = {rule.id for rule in result.rules}
-    for number, (rule, text) in enumerate(_fitting(result, problems)):
+    for number, (rule, text) in enumerate(_fitting(survey, problems)):
         ids.add(rule)
         yield f", {text}" if number else text
     yield "]"
-    for key, value in _about_the_run(result, problems, ids).items():
+    for key, value in _about_the_run(survey, problems, ids).items():
         yield f', "{key}": {_encode(value)}'
     yield "}]}\n"
 
 
-def _fitting(result: Result, problems: Sequence[Problem]) -> Iterator[tuple[str, str]]:
+def _fitting(survey: Survey, problems: Sequence[Problem]) -> Iterator[tuple[str, str]]:
     """The rule and the JSON of each result, the most urgent first, until GitHub would take no more."""
-    findings = sorted(result.findings, key=lambda finding: 0 if finding.fails else 1 + finding.waived)
+    result = survey.result
+    findings = (each for urgency in range(3) for each in survey.findings() if _urgency(each) == urgency)
     # Problems are results too, since few viewers show the notifications of an invocation.
     entries = chain(map(_problem, problems), (_finding(finding, result) for finding in findings))
     compressor, size = zlib.compressobj(), 0
@@ -60,29 +71,37 @@ def _fitting(result: Result, problems: Sequence[Problem]) -> Iterator[tuple[str,
         text = _encode(entry)
         size += len(compressor.compress(text.encode()) + compressor.flush(zlib.Z_SYNC_FLUSH))
         if size > MAX_GZIP_BYTES or number == MAX_RESULTS - 1:  # The last says what was left out.
-            rest = counted(len(problems) + len(findings) - number, "more result")
+            rest = counted(len(problems) + len(result.findings) - number, "more result")
             problem = Problem(input="unwind-audit", message=f"{rest} did not fit", hint=LEFT_OUT_HINT)
             yield _INCOMPLETE.id, _encode(_problem(problem, "warning"))
             return
         yield entry["ruleId"], text
 
 
-def _about_the_run(result: Result, problems: Sequence[Problem], rule_ids: set[str]) -> Json:
+def _urgency(finding: Finding) -> int:
+    return 0 if finding.fails else 2 if finding.waived else 1
+
+
+def _about_the_run(survey: Survey, problems: Sequence[Problem], rule_ids: set[str]) -> Json:
+    result = survey.result
     texts = {rule.id: rule for rule in (*result.rules, _INCOMPLETE)}
     rules = [_rule(texts.get(id) or RuleText(id=id, title=id, explanation=id)) for id in sorted(rule_ids)]
     notifications = [
         *({"level": "error", "message": _message(problem_lines(each))} for each in problems[:_NOTIFICATIONS]),
+        *({"level": "warning", "message": _message([printable(each)])} for each in headline.cautions(survey)),
         *_stale_waivers(result),
     ]
     driver = {"name": "unwind-audit", "version": result.run.version or "unknown", "rules": rules}
     invocation = {"executionSuccessful": result.complete, "toolExecutionNotifications": notifications}
-    summary = {"passed": result.passed, "complete": result.complete, "summary": overall(result).lines}
+    summary = {"passed": result.passed, "complete": result.complete, "summary": overall(survey).lines}
     return {"tool": {"driver": driver}, "invocations": [invocation], "properties": summary}
 
 
 def _stale_waivers(result: Result) -> list[Json]:
-    stale = [waiver for waiver in result.waivers if waiver.status != "used"][:_NOTIFICATIONS]
-    lines = (printable(f"{waiver.status} waiver for {waiver.package}: {waiver.place}") for waiver in stale)
+    lines = (
+        printable(f"{waiver.status} waiver of {overview.waiver_scope(waiver)}: {waiver.place}")
+        for waiver in stale_waivers(result)[:_NOTIFICATIONS]
+    )
     return [{"level": "warning", "message": _message([line])} for line in lines]
 
 

@@ -5,8 +5,11 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 
-from unwind_audit.reports.content import wording
+from unwind_audit.reports.content import headline, projections, wording
 from unwind_audit.reports.content.sources import standing
+from unwind_audit.reports.content.survey import Survey
+from unwind_audit.reports.model.projection import Projection
+from unwind_audit.reports.model.recording import Estimate, Recording
 from unwind_audit.reports.model.result import Result
 from unwind_audit.text import printable
 
@@ -18,12 +21,13 @@ _COLUMNS = (
     *("chain", "keeps", "skips", "breaks", "leaf", "unknown", "covered_percent", "code_size", "table_size"),
     *("rule", "severity", "standing", "cause", "message", "fix"),
     *("basis", "samples", "exact", "near", "gaps", "broken", "inconclusive", "sound_low", "sound_high"),
+    *("workload", "emulated", "instructions", "false_frames", "share_low", "share_high"),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  # Also in full width.
 
 
 def pieces(result: Result) -> Iterator[str]:
-    return lines(_COLUMNS, _rows(result))
+    return lines(_COLUMNS, _rows(Survey(result)))
 
 
 def lines(columns: Sequence[str], rows: Iterable[Row]) -> Iterator[str]:
@@ -45,10 +49,12 @@ def _inert(value: str | float | None) -> str | float | None:
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
-def _rows(result: Result) -> Iterator[Row]:
+def _rows(survey: Survey) -> Iterator[Row]:
+    result = survey.result
+    yield from ({"record": "caution", "message": caution} for caution in headline.cautions(survey))
     for problem in result.problems:
         yield {"record": "problem", "path": problem.input, "message": problem.message, "fix": problem.hint}
-    for finding in result.findings:
+    for finding in survey.findings():
         names = ("source", "package", "arch", "path", "rule", "severity", "cause", "message", "fix")
         yield {"record": "finding", "standing": standing(finding)} | _picked(finding, names)
     for package in result.packages:
@@ -67,13 +73,39 @@ def _rows(result: Result) -> Iterator[Row]:
                 "message": binary.reason,
             }
     for recording in result.recordings:
-        place = _picked(recording, ("path", "arch", "basis", "samples"))
-        yield {"record": "recording", **place, **asdict(recording.outcomes)}
-        for blame in recording.blame:
-            yield {"record": "blame", **place, "source": blame.name, "samples": blame.samples}
-        for added, estimate in wording.steps(recording):
-            bounds = _picked(estimate, ("sound_low", "sound_high"))
-            yield {"record": "estimate", **place, "source": " ".join(added), **bounds}
+        yield from _of_recording(recording)
+    for projection in result.projections:
+        yield from _of_projection(projection)
+
+
+def _of_recording(recording: Recording) -> Iterator[Row]:
+    place = _picked(recording, ("path", "arch", "basis", "samples", "workload"))
+    place["emulated"] = int(recording.emulated)
+    figures = asdict(recording.outcomes) | _picked(recording, ("instructions", "false_frames"))
+    yield {"record": "recording", **place, **figures, "message": wording.emulation(recording)}
+    for blame in recording.blame:
+        yield {"record": "blame", **place, "source": blame.name, "samples": blame.samples}
+    for added, estimate in wording.steps(recording.plan):
+        bounds = _bounds(estimate, wording.expected(estimate, recording.samples), recording.samples)
+        yield {"record": "estimate", **place, "source": " ".join(added), **bounds}
+
+
+def _of_projection(projection: Projection) -> Iterator[Row]:
+    def bounds(sound: Projection | Estimate) -> Row:
+        return _bounds(sound, (sound.sound_low, sound.sound_high), projection.samples)
+
+    place = {"workload": projection.name, "basis": "projected", **_picked(projection, ("arch", "samples"))}
+    yield {"record": "projection", **place, **bounds(projection), "message": projections.origin([projection])}
+    for blame in projection.blame:
+        yield {"record": "projected-blame", **place, "source": blame.name, "samples": blame.samples}
+    for added, estimate in wording.steps(projection.plan):
+        yield {"record": "projected-estimate", **place, "source": " ".join(added), **bounds(estimate)}
+
+
+def _bounds(sound: Projection | Estimate, with_error: tuple[int, int], samples: int) -> Row:
+    """The shares are in percent."""
+    low, high = (round(100 * count / (samples or 1), 1) for count in with_error)
+    return _picked(sound, ("sound_low", "sound_high")) | {"share_low": low, "share_high": high}
 
 
 def _picked(value: object, names: Iterable[str]) -> dict[str, str | float | None]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from unwind_audit.reports.ci.cases import Case, case_count, cases, overall
+from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.model.result import Result
 
 MAX_CASES = 2000  # tmt validates and prints each one, and is slow beyond this.
@@ -15,9 +16,10 @@ _TEST_OUTPUT = "../output.txt"  # From $TMT_TEST_DATA: what the test printed, as
 
 
 def pieces(result: Result) -> Iterator[str]:
-    yield _entry("/", overall(result, omitted=max(0, case_count(result) - MAX_CASES)))
+    survey = Survey(result)
+    yield _entry("/", overall(survey, omitted=max(0, case_count(survey) - MAX_CASES)))
     yield f"  log:\n    - {_TEST_OUTPUT}\n"
-    for case in islice(cases(result), MAX_CASES):
+    for case in islice(cases(survey), MAX_CASES):
         yield _entry(f"/{case.group}/{case.name.replace(' /', '/', 1).lstrip('/')}", case)
 
 

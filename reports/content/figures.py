@@ -22,7 +22,7 @@ def percent(part: float, whole: float) -> str:
     return f"{share:.1f}%" if share < 1 or 99 < share < 100 else f"{share:.0f}%"
 
 
-def percent_range(low: int, high: int, whole: int) -> str:
+def percent_range(low: float, high: float, whole: float) -> str:
     """`66% to 74%`, or one figure where both ends read the same."""
     return " to ".join(dict.fromkeys((percent(low, whole), percent(high, whole))))
 

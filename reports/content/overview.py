@@ -1,23 +1,26 @@
-"""What every format says about a run as a whole: its verdict, scope and gaps."""
+"""What every format says about a run as a whole: its scope, its counts and its gaps."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
+from unwind_audit.reports.content import projections, sources
+from unwind_audit.reports.content.survey import SkippedFiles, Survey
 from unwind_audit.reports.model.recording import Recording
-from unwind_audit.reports.model.result import Build, Package, Result, Run, Unchecked, Waiver
+from unwind_audit.reports.model.result import Build, Result, Run, Unchecked, Waiver
 from unwind_audit.text import counted, listed
 
+CHAIN_RULES = sources.CHAIN_RULES
 CHAINS = ("on", "partial", "off", "unknown", "not-applicable")
-CHAIN_RULES = ("frame-pointer", "backchain")
 
 NOT_MEASURED = "The effect on real stacks was not measured: no recording was among the inputs."
 HOW_TO_MEASURE = (
-    "Run `unwind-audit record -- COMMAND` where these packages are installed, "
-    "then audit again with `--samples RECORDING`."
+    "`--workload all` or `--run COMMAND` measures it in an emulated guest. Or run `unwind-audit record -- "
+    "COMMAND` where these packages are installed, and give the recording as `--samples`."
 )
-COST_NOT_MEASURED = "The run-time cost of frame pointers and back chains is not measured here."
+COST_NOT_MEASURED = (
+    "One build shows no run-time cost. `diff` counts instructions before and after, with `--workload`."
+)
 WALKABLE = "Binaries that keep the chain"
 CHECKS_LEAD = "Binaries under each rule. Waived findings count here too."
 
@@ -29,18 +32,12 @@ METHOD = (
     "walk is compared with the chain that the kernel gets by following frame pointers. A stack is sound if "
     "the two are equal, or differ only in ways that no build flag repairs. Inconclusive samples stay in "
     "every denominator.",
-    "An estimate counts a sample as repaired only when all the packages that lost frames in it are rebuilt, "
-    "so gains do not add. Figures hold for the recorded workload alone, and an estimate never decides the "
-    "verdict.",
+    "A projection combines the call paths of other builds with the verdicts of these, and runs no code. An "
+    "estimate counts a sample as repaired only when all the packages that lost frames in it are rebuilt, so "
+    "gains do not add. Both hold for one workload, include the sampling error, and never decide the verdict.",
 )
 
 _FAIL_ON = {"error": "errors fail", "warning": "errors and warnings fail", "never": "nothing fails"}
-
-
-@dataclass(frozen=True, slots=True)
-class Headline:
-    state: Literal["passed", "failed", "incomplete"]
-    sentence: str
 
 
 def is_replay(result: Result) -> bool:
@@ -50,6 +47,8 @@ def is_replay(result: Result) -> bool:
 
 def unrelated(result: Result, recording: Recording) -> str:
     """A warning, if the recording stands in an audit of packages of which it shows nothing."""
+    if projections.is_carried_over(result, recording):
+        return "This recording is of other builds. Its projection tells of the audited ones."
     if is_replay(result) or any(module.package for module in recording.modules):
         return ""
     recorded = {module.build_id for module in recording.modules if module.build_id}
@@ -58,76 +57,24 @@ def unrelated(result: Result, recording: Recording) -> str:
     return "No stack of this recording is known to pass through the audited packages."
 
 
-def verdict(result: Result) -> Headline:
-    failing = [finding for finding in result.findings if finding.fails]
-    sources = owners(result, {finding.source or finding.package for finding in failing})
-    noun = "new or worse finding" if result.gate.baseline else "finding"
-    failures = (
-        f"{counted(len(failing), noun)} in {sources} {'fails' if len(failing) == 1 else 'fail'} the policy."
-    )
-    if not result.complete:
-        rest = failures if failing else "Nothing in the rest fails the policy."
-        return Headline(
-            "incomplete", f"{_shortfall(result)} {rest if result.checks or failing else ''}".strip()
-        )
-    if not result.passed:
-        return Headline("failed", failures if failing else "The policy is not met.")
-    return Headline("passed", _clean_bill(result))
-
-
-def owners(result: Result, names: Collection[str], adjective: str = "") -> str:
-    """`3 source packages`. A loose file stands as its own."""
-    files = {package.source or package.name for package in result.packages if package.kind == "file"}
-    loose = sum(name in files for name in names)
-    counts = {"source package": len(names) - loose, "file": loose}
-    return " and ".join(
-        counted(count, f"{adjective} {noun}".strip()) for noun, count in counts.items() if count
-    )
-
-
-def _shortfall(result: Result) -> str:
-    if not result.problems:
-        return "Not everything was audited."
-    if not (result.packages or result.recordings):
-        return "Nothing was audited."
-    return f"{counted(len({problem.input for problem in result.problems}), 'input')} could not be read."
-
-
-def _clean_bill(result: Result) -> str:
-    if result.findings:
-        return f"No {'new ' if result.gate.baseline else ''}finding fails the policy."
-    if not any(package.binaries for package in result.packages) and not result.checks:
-        return "There was no binary to check."
-    return "No findings."
-
-
-def finding_counts(result: Result) -> str:
+def finding_counts(survey: Survey) -> str:
     """`3 errors, 1 warning, 2 waived`."""
-    open_ones = Counter(f.severity for f in result.findings if not f.waived and f.baseline != "known")
-    parts = [counted(open_ones[word], word) for word in ("error", "warning", "note") if open_ones[word]]
-    if waived := sum(f.waived for f in result.findings):
-        parts.append(f"{waived:,} waived")
-    if known := sum(f.baseline == "known" and not f.waived for f in result.findings):
-        parts.append(f"{known:,} known from the baseline")
+    severities, standings = survey.severities, survey.standings
+    parts = [counted(severities[word], word) for word in ("error", "warning", "note") if severities[word]]
+    if standings["waived"]:
+        parts.append(f"{standings['waived']:,} waived")
+    if standings["known"]:
+        parts.append(f"{standings['known']:,} known from the baseline")
     return ", ".join(parts)
 
 
-def architectures(result: Result) -> list[str]:
-    """Those that have code."""
-    return sorted({package.arch for package in result.packages if package.binaries} - {""})
+def all_chains(survey: Survey) -> dict[str, int]:
+    return in_order(sum(survey.chains.values(), Counter[str]()))
 
 
-def chains(packages: Iterable[Package]) -> dict[str, int]:
-    counts = Counter[str](binary.chain for package in packages for binary in package.binaries)
+def in_order(counts: Counter[str]) -> dict[str, int]:
+    """Binaries by chain, from `on` to `not-applicable`."""
     return {chain: counts[chain] for chain in CHAINS if counts[chain]}
-
-
-def chains_by_arch(result: Result) -> defaultdict[str, Counter[str]]:
-    counts = defaultdict[str, Counter[str]](Counter)
-    for package in result.packages:
-        for binary in package.binaries:
-            counts[binary.arch or package.arch][binary.chain] += 1
-    return counts
 
 
 def walkable(counts: Mapping[str, int]) -> str:
@@ -136,24 +83,24 @@ def walkable(counts: Mapping[str, int]) -> str:
     return f"{counts.get('on', 0):,} of {relevant:,}" if relevant else "n/a"
 
 
-def chain_counts(packages: Iterable[Package]) -> str:
+def chain_counts(counts: Mapping[str, int]) -> str:
     """`3 on, 1 off`."""
-    return ", ".join(f"{count:,} {chain}" for chain, count in chains(packages).items())
+    return ", ".join(f"{count:,} {chain}" for chain, count in counts.items())
 
 
-def scope(result: Result) -> str:
+def scope(survey: Survey) -> str:
     """`8 binaries in 12 packages on s390x; 1 recording`."""
-    packaged = [package for package in result.packages if package.kind != "file"]
-    loose = sum(len(package.binaries) for package in result.packages if package.kind == "file")
-    parts = []
-    if packaged:
-        binaries = counted(sum(len(package.binaries) for package in packaged), "binary", "binaries")
-        parts.append(f"{binaries} in {counted(len(packaged), 'package')}")
-    if loose:
-        parts.append(counted(loose, "loose binary", "loose binaries"))
+    result, parts = survey.result, []
+    if survey.packages:
+        binaries = counted(survey.binaries - survey.loose_binaries, "binary", "binaries")
+        parts.append(f"{binaries} in {counted(survey.packages, 'package')}")
+    if survey.loose_binaries:
+        parts.append(counted(survey.loose_binaries, "loose binary", "loose binaries"))
     text = " and ".join(parts)
-    if arches := architectures(result):
-        text += f" on {listed(arches, 9)}"
+    if survey.arches:
+        text += f" on {listed(sorted(survey.arches), 9)}"
+    if cleared := survey.cleared_by_header:
+        text += f"; {counted(cleared, 'package was cleared by its', 'packages were cleared by their')} header"
     recordings = counted(len(result.recordings), "recording") if result.recordings else ""
     shard = f"shard {result.shard.index} of {result.shard.count}" if result.shard else ""
     return "; ".join(filter(None, (text, recordings, shard))) or "nothing"
@@ -184,13 +131,9 @@ def gaps(result: Result) -> list[Gap]:
     return sorted((_gap(reason, group) for reason, group in by_reason.items()), key=lambda gap: -gap.binaries)
 
 
-def skipped(result: Result) -> list[tuple[str, list[str]]]:
-    """Each reason to pass over an ELF file, with the paths; the commonest first."""
-    paths: dict[str, list[str]] = {}
-    for package in result.packages:
-        for each in package.skipped:
-            paths.setdefault(each.reason, []).append(each.path)
-    return sorted(paths.items(), key=lambda pair: -len(pair[1]))
+def skipped(survey: Survey) -> list[tuple[str, SkippedFiles]]:
+    """Each reason to pass over an ELF file; the commonest first."""
+    return sorted(survey.skipped.items(), key=lambda pair: -pair[1].count)
 
 
 def _gap(reason: str, group: list[Unchecked]) -> Gap:
@@ -214,15 +157,18 @@ def missing_builds(result: Result) -> list[Build]:
 def waiver_scope(waiver: Waiver) -> str:
     """`frame-pointer for zlib (s390x, /usr/bin/*)`."""
     narrowing = ", ".join(filter(None, (waiver.arch, waiver.path, waiver.function)))
-    return f"{waiver.rule} for {waiver.package}" + (f" ({narrowing})" if narrowing else "")
+    names = [waiver.package] if waiver.package != "*" or not waiver.source else []
+    names += [f"source {waiver.source}"] if waiver.source else []
+    return f"{waiver.rule} for {' of '.join(names)}" + (f" ({narrowing})" if narrowing else "")
 
 
 def reach(result: Result) -> str:
     """How many programs are spoiled by a library."""
-    checked = result.reach.programs_checked
-    lacking = sum(bool(program.lacking) for program in result.reach.programs)
-    absent = sum(bool(program.absent) for program in result.reach.programs)
-    text = f"Programs that load a library without the flag: {lacking:,} of {checked:,}."
+    lacking = absent = 0
+    for program in result.reach.programs:
+        lacking += bool(program.lacking)
+        absent += bool(program.absent)
+    text = f"Programs that load a library without the flag: {lacking:,} of {result.reach.programs_checked:,}."
     return f"{text} Programs that load one which is not among the inputs: {absent:,}." if absent else text
 
 
@@ -237,6 +183,7 @@ def limits(result: Result) -> list[str]:
         effect,
         "Code generated at run time is in no package, so no rule sees it.",
         *([f"The policy turns off {listed([f'`{rule}`' for rule in off], 20)}."] if off else []),
+        *result.gate.warnings,
     ]
 
 

@@ -1,14 +1,18 @@
 """Findings grouped as a packager acts on them: by source package, then by what one fix repairs."""
 
-from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
-from unwind_audit.reports.content.overview import CHAIN_RULES
-from unwind_audit.reports.model.result import Finding, Package, Result
+from unwind_audit.reports.model.result import Finding, Package
+from unwind_audit.reports.model.work import Work
 
-Standing = Literal["fails", "error", "warning", "note", "known", "waived", "clean"]
-STANDINGS: tuple[Standing, ...] = ("fails", "error", "warning", "note", "known", "waived", "clean")
+CHAIN_RULES = ("frame-pointer", "backchain")
+
+# The worst first. `unaudited` is a culprit of a recording that is not among the inputs.
+Standing = Literal["fails", "error", "warning", "note", "known", "waived", "unaudited", "clean"]
+STANDINGS: tuple[Standing, ...] = get_args(Standing)
+NEEDS_WORK = STANDINGS[:3]
 
 
 def standing(finding: Finding) -> Standing:
@@ -17,6 +21,31 @@ def standing(finding: Finding) -> Standing:
     if finding.waived:
         return "waived"
     return "known" if finding.baseline == "known" else finding.severity
+
+
+@dataclass(slots=True, eq=False)
+class Source:
+    name: str
+    kind: str = ""  # Of its packages.
+    has_code: bool = False
+    packages: list[int] = field(default_factory=list)  # Indices into the result's.
+    findings: list[int] = field(default_factory=list)
+    worst: Standing = "clean"  # Of its findings.
+    blamed: int = 0  # Samples, over all recordings and projections.
+    programs: int = 0  # That load its most used library which lacks the flag.
+
+    @property
+    def standing(self) -> Standing:
+        return self.worst if self.packages or self.findings else "unaudited"
+
+    def add_package(self, index: int, package: Package) -> None:
+        self.packages.append(index)
+        self.kind = package.kind
+        self.has_code |= bool(package.binaries)
+
+    def add_finding(self, index: int, finding: Finding) -> None:
+        self.findings.append(index)
+        self.worst = min(self.worst, standing(finding), key=STANDINGS.index)
 
 
 @dataclass(slots=True)
@@ -34,59 +63,26 @@ class Fault:
     def arches(self) -> list[str]:
         return sorted({finding.arch for finding in self.findings})
 
-
-@dataclass(slots=True)
-class Source:
-    name: str
-    packages: list[Package] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)  # The worst first.
-    blamed: int = 0  # Samples, over all recordings.
-    programs: int = 0  # That load its most used library which lacks the flag.
-
-    @property
-    def standing(self) -> Standing:
-        return self.faults[0].standing if self.faults else "clean"
-
-    @property
-    def finding_count(self) -> int:
-        return sum(len(fault.findings) for fault in self.faults)
-
-    @property
-    def rules(self) -> list[str]:
-        return list(dict.fromkeys(fault.first.rule for fault in self.faults))
+    def as_work(self, source: Source) -> Work:
+        first = self.first
+        return Work(
+            source=source.name,
+            standing=self.standing,
+            rule=first.rule,
+            arches=tuple(self.arches),
+            files=len(self.findings),
+            path=f"{first.path} ({first.arch})",
+            message=first.message,
+            fix=first.fix,
+        )
 
 
-def by_source(result: Result) -> list[Source]:
-    """The source packages that have code or findings. First come those whose repair matters most."""
-    sources: dict[str, Source] = {}
-
-    def named(name: str) -> Source:
-        return sources.get(name) or sources.setdefault(name, Source(name))
-
-    for package in result.packages:
-        named(package.source or package.name).packages.append(package)
-    for fault in _faults(result):
-        named(fault.first.source or fault.first.package).faults.append(fault)
-    blamed = Counter[str]()
-    for recording in result.recordings:
-        blamed.update({blame.name: blame.samples for blame in recording.blame})
-    for source in sources.values():
-        source.blamed = blamed[source.name]
-    for library in result.reach.libraries:
-        if library.chain in ("off", "partial") and library.source in sources:
-            source = sources[library.source]
-            source.programs = max(source.programs, library.programs)
-    kept = (s for s in sources.values() if s.faults or any(package.binaries for package in s.packages))
-    return sorted(
-        kept, key=lambda s: (STANDINGS.index(s.standing), -s.blamed, -s.programs, -s.finding_count, s.name)
-    )
-
-
-def _faults(result: Result) -> list[Fault]:
+def faults_of(findings: Iterable[Finding]) -> list[Fault]:
+    """The worst first."""
     faults: dict[tuple[str, ...], Fault] = {}
-    for finding in sorted(result.findings, key=_weight):
+    for finding in sorted(findings, key=_weight):
         word = standing(finding)
-        key = (finding.source or finding.package, word, finding.rule, finding.cause, finding.fix)
+        key = (word, finding.rule, finding.cause, finding.fix)
         faults.setdefault(key, Fault(word, [])).findings.append(finding)
     return list(faults.values())
 

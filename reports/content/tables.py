@@ -1,71 +1,16 @@
-"""The tables that HTML, Markdown and MediaWiki share. A cell's type says how each should set it."""
+"""The tables of an audit that HTML, Markdown and MediaWiki share."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from unwind_audit.reports.content import overview, wording
-from unwind_audit.reports.content.figures import brief, clipped, count_range, percent, percent_range
-from unwind_audit.reports.model.recording import Recording, Share
+from unwind_audit.reports.content import overview
+from unwind_audit.reports.content.cells import Address, Cell, Code, Prose, SourceNames, Table
+from unwind_audit.reports.content.sources import CHAIN_RULES
+from unwind_audit.reports.content.survey import Survey
+from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Check, Package, Result
+from unwind_audit.reports.model.work import MissingDefault, Work
 from unwind_audit.text import listed
-
-_NAME_LENGTH = 80
-
-
-class Code(str):
-    """A path, symbol or command."""
-
-
-class Prose(str):
-    """Sentences with `code` in backquotes."""
-
-
-class SourceName(str):
-    """A source package, which a format may link to its findings."""
-
-
-class StatusWord(str):
-    """A word such as `improved`, which a format may mark."""
-
-
-class Address(str):
-    """What may be a URL."""
-
-
-@dataclass(frozen=True, slots=True)
-class Figure:
-    text: str
-    value: float  # To sort by.
-
-
-Cell = str | int | Figure
-
-
-@dataclass(frozen=True, slots=True)
-class Table:
-    """Rows are made on demand, since a format may have room for few of them."""
-
-    head: tuple[str, ...]
-    items: Sequence[Any]
-    row: Callable[[Any], Sequence[Cell]]
-
-    def rows(self) -> Iterator[Sequence[Cell]]:
-        return map(self.row, self.items)
-
-    def numeric(self) -> list[bool]:
-        """For each column, whether it holds numbers."""
-        return [not isinstance(cell, str) for cell in self.row(self.items[0])]
-
-
-def plain(cell: Cell) -> str:
-    if isinstance(cell, Figure):
-        return cell.text
-    return f"{cell:,}" if isinstance(cell, int) else cell
-
-
-def share(part: int, whole: int) -> Figure:
-    return Figure(percent(part, whole), part / (whole or 1))
 
 
 class CheckState(NamedTuple):
@@ -97,97 +42,51 @@ def check_grid(result: Result) -> tuple[list[str], dict[str, list[Check | None]]
     arches = sorted({check.arch for check in applied})
     found = {(check.rule, check.arch): check for check in result.checks}
     severities = ("error", "warning", "note", "off")
-    applied.sort(key=lambda check: (check.rule not in overview.CHAIN_RULES, severities.index(check.severity)))
+    applied.sort(key=lambda check: (check.rule not in CHAIN_RULES, severities.index(check.severity)))
     rules = dict.fromkeys(check.rule for check in applied)
     return arches, {rule: [found.get((rule, arch)) for arch in arches] for rule in rules}
 
 
-def checks(result: Result) -> Table:
-    arches, grid = check_grid(result)
-    chains = overview.chains_by_arch(result)
+def checks(survey: Survey) -> Table:
+    arches, grid = check_grid(survey.result)
+    chains = survey.chains
     rows: list[Sequence[Cell]] = [(overview.WALKABLE, *(overview.walkable(chains[arch]) for arch in arches))]
     rows += [(Code(rule), *(check_state(each).sentence for each in row)) for rule, row in grid.items()]
     return Table(("Rule", *arches), rows if grid else (), lambda row: row)
 
 
-def outcomes(recording: Recording) -> Table:
-    counts = wording.counts(recording.outcomes)
+def work(items: Sequence[Work]) -> Table:
     return Table(
-        ("Outcome", "Samples", "Share", "Meaning"),
-        list(counts),
-        lambda name: (name, counts[name], share(counts[name], recording.samples), wording.OUTCOMES[name]),
-    )
-
-
-def shares(title: str, causes: Sequence[Share], samples: int) -> Table:
-    return Table(
-        (title, "Samples", "Share"),
-        causes,
-        lambda each: (each.title, each.samples, share(each.samples, samples)),
-    )
-
-
-def inconclusive(recording: Recording) -> Table:
-    return shares("Inconclusive because of", recording.inconclusive, recording.samples)
-
-
-def ceiling(recording: Recording) -> list[Table]:
-    """What no flag repairs, by cause."""
-    if not (found := recording.ceiling):
-        return []
-    return [
-        shares("What may remain after any rebuild", found.unsound, recording.samples),
-        shares("Sound, but not exact", found.inexact, recording.samples),
-    ]
-
-
-def blame(recording: Recording) -> Table:
-    return Table(
-        ("Source package or file", "Samples", "Share", "Sole cause in", "Worst functions"),
-        recording.blame,
+        (
+            "Source package",
+            "Standing",
+            "Rule",
+            "Architectures",
+            "Files",
+            "Worst file",
+            "What is wrong",
+            "Fix",
+        ),
+        items,
         lambda each: (
-            SourceName(each.name),
-            each.samples,
-            share(each.samples, recording.samples),
-            each.alone if wording.sees_every_culprit(recording) else Figure("unknown", 0),
-            Code(", ".join(clipped(brief(function.name), _NAME_LENGTH) for function in each.functions[:3])),
+            each.source,
+            each.standing,
+            Code(each.rule),
+            ", ".join(each.arches),
+            each.files,
+            Code(each.path),
+            Prose(each.message),
+            Prose(each.fix),
         ),
     )
 
 
-def walkers(recording: Recording) -> Table:
+def unrepaired(default: MissingDefault) -> Table:
     return Table(
-        ("Replayed under", "Sound", *wording.OUTCOMES),
-        recording.walkers,
-        lambda each: (
-            each.walker,
-            share(each.outcomes.sound, recording.samples),
-            *wording.counts(each.outcomes).values(),
-        ),
+        ("Source package", "Why", "For example"),
+        default.unrepaired,
+        lambda each: (SourceNames(each.source), each.why, Code(each.path)),
     )
-
-
-def modules(recording: Recording) -> Table:
-    return Table(
-        ("Module", "Package", "Matched by", "Build-id"),
-        recording.modules,
-        lambda each: (Code(each.path), each.package or "", each.matched_by, Code(each.build_id or "")),
-    )
-
-
-def plan(recording: Recording) -> Table:
-    def row(number: int) -> Sequence[Cell]:
-        added, estimate = steps[number]
-        low, high = estimate.sound_low, estimate.sound_high
-        return (
-            number + 1,
-            SourceName(added[0]) if len(added) == 1 else listed(added, 20),
-            Figure(count_range(low, high), low),
-            Figure(percent_range(low, high, recording.samples), low),
-        )
-
-    steps = wording.steps(recording)
-    return Table(("Step", "Rebuild", "Estimated sound", "Share"), range(len(steps)), row)
 
 
 def libraries(result: Result) -> Table:
@@ -198,24 +97,23 @@ def libraries(result: Result) -> Table:
             Code(each.soname),
             each.arch,
             each.chain or "not among the inputs",
-            SourceName(each.source or each.package or ""),
+            SourceNames(each.source or each.package or ""),
             each.programs,
         ),
     )
 
 
 def programs(result: Result) -> Table:
+    def row(index: int) -> Sequence[Cell]:
+        each = result.reach.programs[index]
+        lacking, absent = Code(listed(each.lacking)), Code(listed(each.absent))
+        return Code(each.path), each.package, each.arch, each.chain, lacking, absent
+
+    spoilers = [len(each.lacking) for each in result.reach.programs]
     return Table(
         ("Program", "Package", "Architecture", "Own chain", "Loads without the flag", "Not among the inputs"),
-        sorted(result.reach.programs, key=lambda each: -len(each.lacking)),
-        lambda each: (
-            Code(each.path),
-            each.package,
-            each.arch,
-            each.chain,
-            Code(listed(each.lacking)),
-            Code(listed(each.absent)),
-        ),
+        sorted(range(len(spoilers)), key=spoilers.__getitem__, reverse=True),
+        row,
     )
 
 
@@ -233,11 +131,11 @@ def gaps(result: Result) -> Table:
     )
 
 
-def skipped(result: Result) -> Table:
+def skipped(survey: Survey) -> Table:
     return Table(
         ("Why", "Files", "For example"),
-        overview.skipped(result),
-        lambda pair: (pair[0], len(pair[1]), Code(", ".join(pair[1][:2]))),
+        overview.skipped(survey),
+        lambda pair: (pair[0], pair[1].count, Code(", ".join(pair[1].examples))),
     )
 
 
@@ -266,15 +164,19 @@ def waivers(result: Result) -> Table:
 
 def builds(result: Result) -> Table:
     return Table(
-        ("Source package", "Chroot", "StatusWord", "Copr build"),
+        ("Source package", "Chroot", "State", "Copr build"),
         overview.missing_builds(result),
         lambda each: (each.package, each.chroot, each.state, str(each.build_id or "")),
     )
 
 
 def digests(packages: Sequence[Package], recordings: Sequence[Recording] = ()) -> Table:
-    pairs = [(each.path, each.digest) for each in recordings]
-    pairs += [(each.input or each.name, each.digest) for each in packages]
-    return Table(
-        ("Input", "Digest"), [pair for pair in pairs if pair[1]], lambda pair: (Code(pair[0]), Code(pair[1]))
-    )
+    def row(index: int) -> Sequence[Cell]:
+        if index < 0:
+            return Code(recordings[index].path), Code(recordings[index].digest)
+        package = packages[index]
+        return Code(package.input or package.name), Code(package.digest)
+
+    indices = [index for index, each in enumerate(recordings, -len(recordings)) if each.digest]
+    indices += (index for index, each in enumerate(packages) if each.digest)
+    return Table(("Input", "Digest"), indices, row)

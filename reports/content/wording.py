@@ -1,11 +1,15 @@
 """What every format says about a recording. Each figure names its kind and its denominator."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Iterable
+from typing import TypeVar
 
 from unwind_audit.reports.content.figures import count_range, percent, percent_range
+from unwind_audit.reports.model.projection import JointStep
 from unwind_audit.reports.model.recording import Agreement, Ceiling, Estimate, Outcomes, Recording
+from unwind_audit.sampling import with_sampling_error
 from unwind_audit.text import counted, listed
+
+Step = TypeVar("Step", Estimate, JointStep)
 
 # In the order of every table and bar.
 OUTCOMES = {
@@ -23,27 +27,35 @@ BASES = {
     "none": "The recording has no chain to judge.",
 }
 
-ILLUSTRATION = "Bundled recordings of a test workload. They are not a measurement of these packages."
-ILLUSTRATION_REMARKS = "Why not 100% with the most flags"
-PLAN_LEAD = "A sample is repaired only when all its culprits are rebuilt. Steps are cumulative."
+PLAN_LEAD = (
+    "A sample is repaired only when all its culprits are rebuilt. Steps are cumulative, and their shares "
+    "include the sampling error."
+)
 
-_LABELS = 6
-_NOTABLE_SHARE = 0.05
+EMULATED = "Recorded in an emulated guest, so shares are of instructions, not of time."
 
-
-class Counted(Protocol):
-    """A recording, or what a diff keeps of one."""
-
-    @property
-    def samples(self) -> int: ...
-
-    @property
-    def outcomes(self) -> Outcomes: ...
+_FIRST_S390X_WALKER = "s390x-6.7"
 
 
 def kind(recording: Recording) -> str:
     """The word for the recording's figures."""
     return "inferred" if recording.basis == "inferred" else "measured"
+
+
+def name(recording: Recording) -> str:
+    return recording.label or recording.workload or recording.path
+
+
+def title(recording: Recording) -> str:
+    """`perf.data (s390x, Linux 6.12.1)`."""
+    return f"{name(recording)} ({setting(recording)})"
+
+
+def emulation(recording: Recording) -> str:
+    if not recording.emulated:
+        return ""
+    count = recording.instructions
+    return EMULATED if count is None else f"{EMULATED} One run takes {counted(count, 'instruction')}."
 
 
 def sees_every_culprit(recording: Recording) -> bool:
@@ -55,12 +67,12 @@ def counts(outcomes: Outcomes) -> dict[str, int]:
     return {name: getattr(outcomes, name) for name in OUTCOMES}
 
 
-def sound_share(recording: Counted) -> str:
+def sound_share(recording: Recording) -> str:
     """Where no sample could be judged, 0% would be a claim that nothing supports."""
     return percent(recording.outcomes.sound, recording.samples) if is_judged(recording) else "unknown"
 
 
-def is_judged(recording: Counted) -> bool:
+def is_judged(recording: Recording) -> bool:
     return recording.outcomes.inconclusive < recording.samples
 
 
@@ -73,31 +85,57 @@ def soundness(recording: Recording) -> str:
     rest = ", ".join(f"{count:,} {words}" for words, count in others.items() if count)
     verb = "appear to have" if recording.basis == "inferred" else "have"
     text = f"{outcomes.sound:,} of {samples} ({sound_share(recording)}) {verb} sound stacks"
+    if recording.false_frames:
+        text += f", but {recording.false_frames:,} of those hold a false frame"
     return f"{text}; {rest}" if rest else text
 
 
+def false_frames(recordings: Iterable[Recording]) -> str:
+    """A warning that holds for the figures after a rebuild too, so it does not wait for a sound stack."""
+    flawed = [each for each in recordings if each.walker == _FIRST_S390X_WALKER]
+    if not flawed:
+        return ""
+    false, sound = sum(each.false_frames for each in flawed), sum(each.outcomes.sound for each in flawed)
+    seen = f": {false:,} of {counted(sound, 'sound stack')} here" if false else ""
+    return (
+        f"Under the s390x walker of Linux 6.7 to 6.9, even a sound stack often holds a false frame{seen}. "
+        "No rebuild cures that; Linux 6.10 does."
+    )
+
+
 def forecast(estimate: Estimate | Ceiling, samples: int) -> str:
-    """`870 to 905 of 1,000 (87% to 91%)`."""
-    low, high = estimate.sound_low, estimate.sound_high
-    return f"{count_range(low, high)} of {samples:,} ({percent_range(low, high, samples)})"
+    """`870 to 905 of 1,000 (84% to 93% with sampling error)`."""
+    counts = count_range(estimate.sound_low, estimate.sound_high)
+    return f"{counts} of {samples:,} ({expected_share(estimate, samples)} with sampling error)"
 
 
-def steps(recording: Recording) -> list[tuple[list[str], Estimate]]:
-    """Each step of the plan, with the packages that it adds to the step before."""
+def expected(estimate: Estimate | Ceiling, samples: int) -> tuple[int, int]:
+    return with_sampling_error(estimate.sound_low, estimate.sound_high, samples)
+
+
+def expected_share(estimate: Estimate | Ceiling, samples: int) -> str:
+    return percent_range(*expected(estimate, samples), samples)
+
+
+def steps(plan: Iterable[Step]) -> list[tuple[list[str], Step]]:
+    """Each step of a plan, with the packages that it adds to the step before."""
     rebuilt: set[str] = set()
     found = []
-    for estimate in recording.plan:
-        found.append(([name for name in estimate.rebuild if name not in rebuilt], estimate))
-        rebuilt.update(estimate.rebuild)
+    for step in plan:
+        found.append(([name for name in step.rebuild if name not in rebuilt], step))
+        rebuilt.update(step.rebuild)
     return found
 
 
 def promise(recording: Recording) -> str:
     """The whole plan in one sentence."""
     last = recording.plan[-1]
-    low, high = (percent(count, recording.samples) for count in (last.sound_low, last.sound_high))
+    low, high = (percent(count, recording.samples) for count in expected(last, recording.samples))
     goal = f"about {low}" if low == high else f"between {low} and {high}"
-    return f"Rebuild {listed(last.rebuild)}, and sound stacks go from {sound_share(recording)} to {goal}."
+    return (
+        f"Rebuild {listed(last.rebuild)}, and sound stacks go from {sound_share(recording)} to {goal}, "
+        "sampling error included."
+    )
 
 
 def agreement(agreed: Agreement) -> str:
@@ -118,9 +156,9 @@ def sframe(recording: Recording) -> str:
 
 
 def setting(recording: Recording) -> str:
-    """`s390x, Linux 6.12.1`."""
+    """`s390x, Linux 6.12.1, emulated`."""
     release = recording.kernel_release and f"Linux {recording.kernel_release}"
-    return ", ".join(filter(None, (recording.arch, release)))
+    return ", ".join(filter(None, (recording.arch, release, "emulated" if recording.emulated else "")))
 
 
 def missing_modules(recording: Recording) -> list[str]:
@@ -133,43 +171,3 @@ def no_plan(recording: Recording) -> str:
     if recording.blame:
         return "No rebuild is estimated to add a sound stack."
     return "No rebuild is needed: no sample is known to have lost a frame for want of a flag."
-
-
-def illustrated_share(recording: Recording) -> str:
-    if is_judged(recording):
-        return f"{sound_share(recording)} of {recording.samples:,}"
-    return "unknown" if recording.walker else "no walker"
-
-
-def illustration_remark(row: Sequence[Recording | None]) -> str:
-    """Why one architecture's figures are what they are. The last recording has the most flags."""
-    recordings = [each for each in row if each]
-    if not recordings:
-        return ""
-    last = recordings[-1]
-    if not is_judged(last):
-        return listed([cause.title for cause in last.inconclusive[:1]])
-    if len(recordings) > 1 and not any(each.blame for each in recordings):
-        shares = [percent(each.outcomes.inconclusive, each.samples) for each in recordings]
-        why = listed([cause.title for cause in last.inconclusive[:2]])
-        text = f"flags make no difference; {listed(shares)} of the samples are inconclusive"
-        return f"{text}, mostly from {why}" if why else text
-    unjudged = {cause.cause for cause in last.inconclusive}
-    unsound = last.ceiling.unsound if last.ceiling else ()
-    causes = [(cause.samples, cause.title) for cause in unsound if cause.cause not in unjudged]
-    causes += [(each.samples, f"{each.name} lacks the flag") for each in last.blame]
-    causes.append((last.outcomes.inconclusive, "inconclusive"))
-    return "; ".join(
-        f"{title} ({percent(count, last.samples)})"
-        for count, title in sorted(causes, reverse=True)[:3]
-        if count >= _NOTABLE_SHARE * last.samples
-    )
-
-
-def illustration_grid(
-    illustrations: Sequence[Recording],
-) -> tuple[list[str], dict[str, list[Recording | None]]]:
-    """The labels, and for each architecture its recording under each of them."""
-    found = {(each.arch, each.label): each for each in illustrations}
-    labels = list(dict.fromkeys(each.label for each in illustrations))[:_LABELS]
-    return labels, {each.arch: [found.get((each.arch, label)) for label in labels] for each in illustrations}

@@ -1,15 +1,14 @@
-"""The sentences and tables of a Diff that its formats share."""
+"""What the formats of a Diff say about its packages."""
 
 from collections.abc import Iterable, Sequence
 
-from unwind_audit.reports.content import overview, wording
-from unwind_audit.reports.content.figures import percent, size
-from unwind_audit.reports.content.tables import Cell, Code, Figure, StatusWord, Table
-from unwind_audit.reports.model.diff import KINDS, Detail, Diff, Effect, Measurement, Total
+from unwind_audit.reports.content import overview
+from unwind_audit.reports.content.cells import Cell, Code, Figure, StatusWord, Table
+from unwind_audit.reports.content.figures import size
+from unwind_audit.reports.model.diff import KINDS, Detail, Diff, Sizes, Total
 from unwind_audit.text import counted, listed
 
 SIZES_LEAD = "Of the binaries that were rebuilt. A new version changes sizes too, not only a flag."
-NOT_MEASURED = "The change in sound stacks was not measured: that needs a recording on each side."
 
 _DETAILS = 4
 
@@ -34,7 +33,7 @@ def verdict(diff: Diff) -> tuple[str, str]:
     if diff.complete:
         return ("regressed", sentence) if diff.regressed else ("passed", f"No regression. {sentence}")
     unread = [side.input for side in (diff.old, diff.new) if not side.complete]
-    return "incomplete", f"Not all of {listed(unread)} could be read. {sentence}" if unread else sentence
+    return "incomplete", f"Not all of {listed(unread)} was compared. {sentence}" if unread else sentence
 
 
 def growth(old: int, new: int) -> Figure:
@@ -44,21 +43,21 @@ def growth(old: int, new: int) -> Figure:
     return Figure(f"{share:+.1f}%" if abs(share) >= 0.1 else f"{new - old:+,} B", share)
 
 
-def kind(effect: Effect) -> str:
-    return "inferred" if "inferred" in (effect.old.basis, effect.new.basis) else "measured"
+def size_sentence(sizes: Sizes) -> str:
+    code, tables = growth(sizes.old_code, sizes.new_code), growth(sizes.old_tables, sizes.new_tables)
+    return f"The size of the rebuilt code changed by {code.text}, and of its unwind tables by {tables.text}."
 
 
-def soundness(measurement: Measurement) -> str:
-    """`11% (110 of 1,000)`."""
-    share = wording.sound_share(measurement)
-    return f"{share} ({measurement.outcomes.sound:,} of {measurement.samples:,})"
-
-
-def effect_sentence(effect: Effect) -> str:
-    """Inconclusive samples are in the denominators, so their share alone can move the figure."""
-    text = f"sound stacks on {effect.arch} went from {soundness(effect.old)} to {soundness(effect.new)}"
-    old, new = (percent(side.outcomes.inconclusive, side.samples) for side in (effect.old, effect.new))
-    return text if old == new == "0%" else f"{text}, and inconclusive ones from {old} to {new}"
+def remains(diff: Diff) -> str:
+    chains = diff.total.new_chains
+    lacking = chains.get("off", 0) + chains.get("partial", 0)
+    parts = [f"{counted(lacking, 'binary still lacks', 'binaries still lack')} the chain"] if lacking else []
+    if unknown := chains.get("unknown", 0):
+        parts.append(f"{counted(unknown, 'binary', 'binaries')} could not be judged")
+    if sources := list(dict.fromkeys(work.source for work in diff.remaining)):
+        whose = "its" if len(sources) == 1 else "their"
+        parts.append(f"{listed(sources)} {'needs' if len(sources) == 1 else 'need'} work of {whose} own")
+    return f"{'; '.join(parts)}." if parts else "No compared binary lacks the chain."
 
 
 def what_changed(details: Iterable[Detail]) -> str:
@@ -126,10 +125,3 @@ def problems(diff: Diff) -> Table:
         [(side.input, problem) for side in (diff.old, diff.new) for problem in side.problems],
         lambda pair: (pair[0], Code(pair[1].input), pair[1].message),
     )
-
-
-def sides(effect: Effect) -> dict[str, dict[str, int]]:
-    return {
-        f"before: {soundness(effect.old)}": wording.counts(effect.old.outcomes),
-        f"after: {soundness(effect.new)}": wording.counts(effect.new.outcomes),
-    }

@@ -5,9 +5,10 @@ from dataclasses import asdict
 from itertools import chain
 
 from unwind_audit.reports.ci import spreadsheet
-from unwind_audit.reports.diff import content, proposal, terminal
+from unwind_audit.reports.content import wording
+from unwind_audit.reports.diff import content, effects, proposal, terminal
 from unwind_audit.reports.model.codec import to_json
-from unwind_audit.reports.model.diff import Diff
+from unwind_audit.reports.model.diff import Diff, Effect
 from unwind_audit.reports.proposal import markup
 from unwind_audit.reports.terminal.screen import Screen
 
@@ -16,6 +17,8 @@ FORMATS = ("text", "json", "html", "markdown", "wiki", "csv")
 _COLUMNS = (
     *("source", "package", "arch", "change", "old_version", "new_version"),
     *("old_code", "new_code", "old_tables", "new_tables", "details"),
+    *("workload", "basis", "emulated", "old_samples", "new_samples", "old_sound", "new_sound"),
+    *("forecast_low", "forecast_high", "old_instructions", "new_instructions"),
 )
 
 
@@ -50,7 +53,31 @@ def _csv(diff: Diff) -> Iterable[str]:
         asdict(each) | asdict(each.sizes) | {"details": content.what_changed(each.details)}
         for each in diff.changes
     )
-    return spreadsheet.lines(_COLUMNS, chain(unread, changes))
+    cautions = ({"change": "caution", "details": each} for each in effects.cautions(diff))
+    measured = map(_effect_row, effects.weighed(diff).effects)
+    return spreadsheet.lines(_COLUMNS, chain(cautions, unread, changes, measured))
+
+
+def _effect_row(effect: Effect) -> spreadsheet.Row:
+    old, new = effect.old, effect.new
+    low, high = wording.expected(effect.forecast, old.samples) if effect.forecast else (None, None)
+    is_emulated = old.emulated or new.emulated
+    return asdict(effect.sizes) | {
+        "arch": effect.arch,
+        "change": "effect",
+        "details": wording.EMULATED if is_emulated else "",
+        "workload": new.workload or new.path,
+        "basis": effects.kind(effect),
+        "emulated": int(is_emulated),
+        "old_samples": old.samples,
+        "new_samples": new.samples,
+        "old_sound": old.outcomes.sound,
+        "new_sound": new.outcomes.sound,
+        "forecast_low": low,
+        "forecast_high": high,
+        "old_instructions": old.instructions,
+        "new_instructions": new.instructions,
+    }
 
 
 def _html(diff: Diff) -> Iterable[str]:

@@ -1,6 +1,6 @@
 """A Diff as a web page: fills html/templates/diff.html."""
 
-from unwind_audit.reports.diff import content
+from unwind_audit.reports.diff import content, effects
 from unwind_audit.reports.html.environment import page
 from unwind_audit.reports.model.diff import Diff
 
@@ -9,7 +9,8 @@ def render(diff: Diff) -> str:
     return page(
         "diff.html",
         content.title(diff),
-        diff=diff,
+        diff=effects.weighed(diff),
+        effects=effects,
         content=content,
         totals=content.totals(diff),
         sizes=content.sizes(diff),

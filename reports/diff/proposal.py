@@ -1,28 +1,86 @@
-"""A Diff as the blocks of a Markdown or MediaWiki page."""
+"""A Diff as the whole text of a Change: the gain, the forecast beside it, the cost, and what remains."""
 
 from collections.abc import Iterator
 
 from unwind_audit.reports.charts.bars import comparison_chart
-from unwind_audit.reports.content import overview
-from unwind_audit.reports.diff import content
-from unwind_audit.reports.model.diff import Diff
-from unwind_audit.reports.proposal import markup
-from unwind_audit.reports.proposal.markup import Block, Bullets, Heading, Paragraph
+from unwind_audit.reports.charts.flames import before_and_after_chart
+from unwind_audit.reports.content import distribution, tables
+from unwind_audit.reports.content.cells import Prose
+from unwind_audit.reports.content.headline import MAX_RECORDINGS
+from unwind_audit.reports.diff import content, effects
+from unwind_audit.reports.model.diff import Diff, Effect
+from unwind_audit.reports.proposal import passages
+from unwind_audit.reports.proposal.markup import Block, Bullets, Heading, Paragraph, sections, titled
 
 
 def blocks(diff: Diff) -> Iterator[Block]:
+    diff = effects.weighed(diff)
+    return sections(
+        {
+            "Summary": _summary(diff),
+            "Detailed Description": _description(diff),
+            "Benefit to Fedora": _benefit(diff),
+            "Scope": _scope(diff),
+            "How To Test": passages.how_to_test([diff.old.command, diff.new.command]),
+            "Documentation": passages.method(content.provenance(diff)),
+        }
+    )
+
+
+def _summary(diff: Diff) -> Iterator[Block]:
     state, sentence = content.verdict(diff)
-    yield Heading(2, "Before and after")
     yield Paragraph(sentence, f"{state.capitalize()}.")
-    yield Bullets([content.provenance(diff), overview.COST_NOT_MEASURED, *diff.notes])
-    yield content.totals(diff)
-    yield Heading(3, "Sound stacks")
-    for effect in diff.effects:
-        kind = content.kind(effect)
-        yield Paragraph(f"The {content.effect_sentence(effect)}.", f"{kind.capitalize()}.")
-        yield comparison_chart(f"Sound stacks on {effect.arch} ({kind})", content.sides(effect))
+    yield from passages.cautions(effects.cautions(diff))
+    for effect in diff.effects[:MAX_RECORDINGS]:
+        yield Paragraph(effects.gain(effect), f"{effects.kind(effect).capitalize()}.")
     if not diff.effects:
-        yield Paragraph(content.NOT_MEASURED)
-    yield from markup.titled("Size of code and unwind tables", content.sizes(diff), content.SIZES_LEAD)
-    yield from markup.titled("Packages that changed", content.changes(diff, with_unchanged=False))
-    yield from markup.titled("Inputs that could not be read", content.problems(diff))
+        yield from (Paragraph(effects.projected_gain(each), "Projected.") for each in diff.projections)
+    yield Paragraph(Prose(_cost(diff)), "Cost.")
+    yield Paragraph(content.remains(diff), "What remains.")
+    yield Bullets(diff.notes)
+
+
+def _cost(diff: Diff) -> str:
+    sizes = content.size_sentence(diff.total.sizes) if diff.total.sizes.old_code else ""
+    return f"{effects.overall_cost(diff) or effects.COST_NOT_MEASURED} {sizes}"
+
+
+def _description(diff: Diff) -> Iterator[Block]:
+    for default in diff.old.missing_defaults:
+        yield Paragraph(Prose(distribution.evidence(default)), f"{distribution.title(default)} today.")
+        yield Paragraph(Prose(distribution.fix(default)), "The change.")
+    yield from titled("Before and after", content.totals(diff))
+    yield from titled("Packages that changed", content.changes(diff, with_unchanged=False))
+    yield from titled("Problems", content.problems(diff))
+
+
+def _benefit(diff: Diff) -> Iterator[Block]:
+    yield effects.workloads(diff)
+    yield Bullets(
+        [Prose(effects.TABLE_LEAD if diff.effects else effects.NOT_MEASURED), *effects.caveats(diff)]
+    )
+    for effect in diff.effects[:MAX_RECORDINGS]:
+        yield from _effect(effect)
+    yield Heading(3, "Cost")
+    yield Paragraph(Prose(_cost(diff)))
+    yield content.sizes(diff)
+    yield Paragraph(content.SIZES_LEAD if diff.total.sizes.old_code else "")
+
+
+def _effect(effect: Effect) -> Iterator[Block]:
+    name, kind = effects.name(effect), effects.kind(effect)
+    yield Heading(3, name)
+    yield Paragraph(f"{effects.gain(effect)} {effects.cost(effect)}", f"{kind.capitalize()}.")
+    if forecast := effects.forecast(effect):
+        yield Paragraph(forecast, "Estimated.")
+    yield comparison_chart(f"Sound stacks in {name} ({kind})", effects.sides(effect))
+    if effect.old.flames.stacks and effect.new.flames.stacks:
+        yield before_and_after_chart(effect.old, effect.new)
+
+
+def _scope(diff: Diff) -> Iterator[Block]:
+    yield Paragraph(content.remains(diff), "What remains.")
+    yield effects.remaining(diff)
+    for default in diff.new.missing_defaults:
+        yield from passages.missing_default(default)
+    yield from titled("Packages that need work", tables.work(diff.remaining))

@@ -2,8 +2,8 @@
 
 from itertools import islice
 
-from unwind_audit.reports.content.tables import Table, plain
-from unwind_audit.reports.diff import content
+from unwind_audit.reports.content.cells import Table, plain
+from unwind_audit.reports.diff import content, effects
 from unwind_audit.reports.model.diff import KINDS, Change, Diff, Kind
 from unwind_audit.reports.terminal.screen import Screen
 from unwind_audit.text import counted
@@ -13,8 +13,10 @@ _OTHERS = 10
 
 
 def draw(screen: Screen, diff: Diff) -> None:
+    diff = effects.weighed(diff)
     state, sentence = content.verdict(diff)
     screen.row(state.upper(), sentence)
+    screen.rows("caution", effects.cautions(diff), _OTHERS)
     screen.row("compared", content.title(diff))
     problems = [f"{problem.input}: {problem.message}" for problem in diff.old.problems + diff.new.problems]
     screen.rows("problem", problems, _OTHERS)
@@ -23,12 +25,22 @@ def draw(screen: Screen, diff: Diff) -> None:
     _table(screen, "totals", content.totals(diff))
     _table(screen, "sizes", content.sizes(diff))
     screen.row("", content.SIZES_LEAD if diff.total.sizes.old_code else "")
+    _stacks(screen, diff)
     screen.gap()
-    for effect in diff.effects:
-        screen.row(content.kind(effect), content.effect_sentence(effect))
-    if not diff.effects:
-        screen.row("effect", content.NOT_MEASURED)
+    screen.row("remains", content.remains(diff) if diff.changes else "")
     screen.rows("note", diff.notes, _OTHERS)
+
+
+def _stacks(screen: Screen, diff: Diff) -> None:
+    for effect in diff.effects[:_OTHERS]:
+        screen.gap()
+        screen.row(effects.kind(effect), effects.gain(effect))
+        screen.row("estimated", effects.forecast(effect))
+        screen.row("cost", effects.cost(effect))
+    _table(screen, "workloads", effects.workloads(diff))
+    screen.gap()
+    screen.rows("basis", list(effects.caveats(diff)), _OTHERS)
+    screen.row("effect", "" if diff.effects else effects.NOT_MEASURED)
 
 
 def _packages(screen: Screen, kind: Kind, changes: list[Change]) -> None:

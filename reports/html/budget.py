@@ -10,16 +10,16 @@ Text = TypeVar("Text", bound=str)
 FILE = 5_000_000
 SPARE = 200_000  # For the filters, and for the note of what was left out.
 PAGE = 400_000  # Of --html-dir.
-SOURCE = 60_000
-PAGED_SOURCE = 2_000_000
+SOURCE_ROOMS = (FILE, 300_000, 60_000)  # For one source package: the most that lets all of them fit.
+LEAST_FINDING = 300
 MATRIX = 200_000
 OUTCOMES = 350_000
 FLAMES = 1_400_000
-ILLUSTRATIONS = 900_000
+FOLDED_FLAMES = 1_200_000
 PLAN = 200_000
 PROBLEMS = 150_000
 CHANGES = 4_000_000
-TABLE = 60_000
+TABLE = 120_000
 CARD_TABLE = 20_000
 
 # Counts.

@@ -11,9 +11,19 @@ from jinja2.ext import Extension
 from jinja2.lexer import Token, TokenStream
 from markupsafe import Markup, escape
 
-from unwind_audit.reports.charts import bars, canvas, curve, flames
+from unwind_audit.reports.charts import bars, canvas, flames, ranges
 from unwind_audit.reports.charts.elements import MAX_TEXT_LENGTH, asset, csp_hash
-from unwind_audit.reports.content import figures, overview, tables, wording
+from unwind_audit.reports.content import (
+    distribution,
+    figures,
+    headline,
+    illustrations,
+    overview,
+    projections,
+    stack_tables,
+    tables,
+    wording,
+)
 from unwind_audit.reports.html import budget
 from unwind_audit.reports.html.bytecode import private_cache
 from unwind_audit.text import counted, listed, printable
@@ -32,6 +42,7 @@ _SIGNS = {
     "incomplete": "!",
     "warning": "!",
     "unchecked": "?",
+    "unaudited": "?",
 }
 
 
@@ -42,7 +53,7 @@ def fragment(template: str, **context: object) -> Markup:
 def page(template: str, title: str, **context: object) -> str:
     """A whole document, from a template that extends page.html."""
     style = Markup(asset("charts/charts.css") + asset("html/report.css"))
-    script = Markup(asset("html/report.js") + asset("html/flames.js"))
+    script = Markup("".join(asset(f"html/{name}.js") for name in ("report", "sources", "flames")))
     policy = (
         f"default-src 'none'; style-src {csp_hash(style)}; script-src {csp_hash(script)}; "
         "img-src data:; base-uri 'none'; form-action 'none'"
@@ -107,7 +118,12 @@ def _environment() -> jinja2.Environment:
         budget=budget,
         within=budget.within,
         # Words and figures.
+        distribution=distribution,
+        headline=headline,
+        illustrations=illustrations,
         overview=overview,
+        projections=projections,
+        stack_tables=stack_tables,
         tables=tables,
         wording=wording,
         clipped=figures.clipped,
@@ -121,6 +137,6 @@ def _environment() -> jinja2.Environment:
         swatch=bars.swatch,
         patterns=canvas.patterns,
         flame_graphs=flames.graphs,
-        plan_chart=curve.plan_chart,
+        ranges=ranges,
     )
     return environment

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from unwind_audit.reports.content import overview, tables
+from unwind_audit.reports.content.sources import CHAIN_RULES
+from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.html import budget
-from unwind_audit.reports.model.result import Check, Result
+from unwind_audit.reports.model.result import Check
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,11 +18,11 @@ class Row:
 
 
 class Matrix:
-    def __init__(self, result: Result) -> None:
+    def __init__(self, survey: Survey) -> None:
+        result, counts = survey.result, survey.chains
         arches, grid = tables.check_grid(result)
         self.arches = arches[: budget.ARCHITECTURES]
         self.more_arches = len(arches) - len(self.arches)
-        counts = overview.chains_by_arch(result)
         self.chains = [
             {chain: counts[arch][chain] for chain in overview.CHAINS if chain != "not-applicable"}
             for arch in self.arches
@@ -36,4 +38,4 @@ class Matrix:
 
 def _is_quiet(rule: str, checks: list[Check | None]) -> bool:
     remarkable = (check.failed or check.not_checked or check.severity == "off" for check in checks if check)
-    return rule not in overview.CHAIN_RULES and not any(remarkable)
+    return rule not in CHAIN_RULES and not any(remarkable)

@@ -1,16 +1,16 @@
 """Fills templates/report.html, as one file or as an index and pages."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from markupsafe import Markup
 
-from unwind_audit.reports.content import overview, wording
+from unwind_audit.reports.content import overview, projections, wording
 from unwind_audit.reports.content.figures import clipped
-from unwind_audit.reports.content.sources import Source, by_source
+from unwind_audit.reports.content.sources import Source
+from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.html import budget
 from unwind_audit.reports.html.environment import anchor, fragment, page
-from unwind_audit.reports.html.findings import Filters, SourceList, search_data
+from unwind_audit.reports.html.findings import Entry, Filters, SourceList, Tag
 from unwind_audit.reports.html.flames import FlameChoice
 from unwind_audit.reports.html.matrix import Matrix
 from unwind_audit.reports.model.result import Result
@@ -22,42 +22,54 @@ _FINDINGS_SLOT = Markup("<!--findings-->")  # No name can spell this, since its 
 
 def render(result: Result) -> str:
     """One file of about `budget.FILE` at most. Source packages take the room that the rest leaves."""
-    sources = by_source(result)
-    report = _report(result, _links(sources))
-    entries = _worst(result, sources, budget.FILE - budget.SPARE - budget.size_of(report))
-    shown, omitted = sources[: len(entries)], sources[len(entries) :]
-    if omitted:
-        report = _report(result, _links(shown))
-    findings = fragment("findings.html", **_listing(sources, entries, omitted))
-    return report.replace(_FINDINGS_SLOT, findings)
+    survey = Survey(result)
+    sources = [] if overview.is_replay(result) else survey.sources
+    report = _report(survey, _links(sources))
+    entries = _worst(survey, sources, budget.FILE - budget.SPARE - budget.size_of(report))
+    shown = {entry.source for entry in entries}
+    if omitted := [source for source in sources if source not in shown]:
+        report = _report(survey, _links(shown))
+    return report.replace(_FINDINGS_SLOT, fragment("findings.html", **_listing(entries), omitted=omitted))
 
 
 def render_site(result: Result) -> Iterator[tuple[str, str]]:
     """File names and their pages. The index comes last, so that it never links to a page yet unwritten."""
-    sources = by_source(result)
+    survey = Survey(result)
+    worst = _worst(survey, survey.sources, budget.PAGE)
+    on_the_index = {entry.source for entry in worst}
     links: dict[str, str] = {}
     pages: dict[str, str] = {}
-    for number, (chunk, entries) in enumerate(_chunks(result, sources), 1):
+    elsewhere: list[Markup] = []
+    tags: set[Tag] = set()
+    for number, entries in enumerate(_chunks(survey), 1):
         name = f"packages-{number}.html"
-        pages[name] = " to ".join(dict.fromkeys((chunk[0].name, chunk[-1].name)))
-        links |= _links(chunk, name)
-        yield name, page("packages.html", pages[name], audit=_title(result), **_listing(chunk, entries))
-    worst = _listing(sources, _worst(result, sources, budget.PAGE))
-    directory = fragment("directory.html", pages=pages, search_data=search_data(sources, links), **worst)
-    yield "index.html", _report(result, links).replace(_FINDINGS_SLOT, directory)
+        pages[name] = " to ".join(dict.fromkeys(entry.source.name for entry in (entries[0], entries[-1])))
+        links |= _links((entry.source for entry in entries), name)
+        tags.update(tag for entry in entries for tag in entry.tags)
+        others = [entry for entry in entries if entry.source not in on_the_index]
+        elsewhere.append(fragment("elsewhere.html", entries=others, links=links))
+        yield name, page("packages.html", pages[name], audit=_title(result), **_listing(entries), omitted=())
+    listing = _listing(worst) | {"filters": Filters(tags), "elsewhere": elsewhere, "omitted": ()}
+    directory = fragment("directory.html", pages=pages, total=len(survey.sources), **listing)
+    yield "index.html", _report(survey, links).replace(_FINDINGS_SLOT, directory)
 
 
-def _report(result: Result, links: Mapping[str, str]) -> str:
+def _report(survey: Survey, links: Mapping[str, str]) -> str:
     """All but the findings, for which it holds a slot."""
+    result = survey.result
+    is_audit = not overview.is_replay(result)
+    own = [each for each in result.recordings if not projections.is_carried_over(result, each)]
     return page(
         "report.html",
         _title(result),
+        survey=survey,
         result=result,
-        links=links,
-        is_audit=not overview.is_replay(result),
-        is_measured=all(wording.kind(recording) == "measured" for recording in result.recordings),
-        failing=Counter(finding.rule for finding in result.findings if finding.fails),
-        matrix=Matrix(result),
+        own_recordings=own,
+        outlooks=projections.outlooks(result),
+        links=links if is_audit else {},
+        is_audit=is_audit,
+        is_measured=bool(own) and all(wording.kind(recording) == "measured" for recording in own),
+        matrix=Matrix(survey),
         flames=FlameChoice(result),
         findings_slot=_FINDINGS_SLOT,
     )
@@ -70,38 +82,45 @@ def _title(result: Result) -> str:
     return listed([clipped(name, _TITLE_LENGTH) for name in inputs], 1) or "Audit"
 
 
-def _links(sources: Sequence[Source], file: str = "") -> dict[str, str]:
+def _links(sources: Iterable[Source], file: str = "") -> dict[str, str]:
     """From a source package to the address of its findings."""
     return {source.name: f"{file}#{anchor('src', source.name)}" for source in sources}
 
 
-def _listing(
-    sources: Sequence[Source], entries: Sequence[Markup], omitted: Sequence[Source] = ()
-) -> dict[str, object]:
-    """What findings.html needs. `entries` are those of the first `sources`."""
-    filters = Filters(sources[: len(entries)])
-    return {"total": len(sources), "entries": entries, "filters": filters, "omitted": omitted}
+def _listing(entries: Sequence[Entry]) -> dict[str, object]:
+    """What findings.html needs."""
+    filters = Filters(tag for entry in entries for tag in entry.tags)
+    return {"entries": [entry.markup for entry in entries], "filters": filters, "elsewhere": ()}
 
 
-def _worst(result: Result, sources: Sequence[Source], room: int) -> list[Markup]:
-    """The entries of the first sources that fit."""
-    lister = SourceList(result, budget.SOURCE)
+def _worst(survey: Survey, sources: Sequence[Source], room: int) -> list[Entry]:
+    """The entries that fit, in the order of `sources`. None is cut short if all fit whole."""
+    lister = SourceList(survey)
     opened = sources[0] if sources and (sources[0].standing == "fails" or len(sources) == 1) else None
-    return budget.within(room, sources, lambda source: lister.entry(source, source is opened))
+    culprits_first = sorted(sources, key=lambda source: not source.blamed)  # The plan links to them.
+    may_fit = budget.LEAST_FINDING * (len(survey.result.findings) + len(sources)) < room
+    for each in budget.SOURCE_ROOMS if may_fit else budget.SOURCE_ROOMS[-1:]:
+        entries, left = {}, room
+        for source in culprits_first:
+            entry = lister.entry(source, each, source is opened)
+            if (left := left - budget.size_of(entry.markup)) < 0:
+                break
+            entries[source] = entry
+        if len(entries) == len(sources):
+            break
+    return [entries[source] for source in sources if source in entries]
 
 
-def _chunks(result: Result, sources: Sequence[Source]) -> Iterator[tuple[list[Source], list[Markup]]]:
+def _chunks(survey: Survey) -> Iterator[list[Entry]]:
     """A page's worth of sources at a time, by name."""
-    lister = SourceList(result, budget.PAGED_SOURCE, home="index.html")
-    chunk: list[Source] = []
-    entries: list[Markup] = []
+    lister = SourceList(survey, home="index.html")
+    entries: list[Entry] = []
     used = 0
-    for source in sorted(sources, key=lambda source: source.name.casefold()):
-        chunk.append(source)
-        entries.append(lister.entry(source))
-        used += len(entries[-1])
+    for source in sorted(survey.sources, key=lambda source: source.name.casefold()):
+        entries.append(lister.entry(source, budget.FILE))
+        used += len(entries[-1].markup)
         if used >= budget.PAGE:
-            yield chunk, entries
-            chunk, entries, used = [], [], 0
-    if chunk:
-        yield chunk, entries
+            yield entries
+            entries, used = [], 0
+    if entries:
+        yield entries

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from unwind_audit.reports.model.recording import Outcomes
+from unwind_audit.reports.model.projection import Projection
+from unwind_audit.reports.model.recording import Estimate, Recording
 from unwind_audit.reports.model.result import Problem
+from unwind_audit.reports.model.work import MissingDefault, Work
 
 Kind = Literal["regressed", "improved", "unchanged", "added", "removed"]
 KINDS: tuple[Kind, ...] = ("regressed", "improved", "unchanged", "added", "removed")
@@ -17,6 +19,8 @@ class Side:
     version: str  # Of unwind-audit.
     complete: bool
     problems: tuple[Problem, ...] = ()
+    command: str = ""  # Reproduces its result.
+    missing_defaults: tuple[MissingDefault, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,6 +40,14 @@ class Sizes:
     new_code: int = 0
     old_tables: int = 0
     new_tables: int = 0
+
+    def __add__(self, other: "Sizes") -> "Sizes":
+        return Sizes(
+            old_code=self.old_code + other.old_code,
+            new_code=self.new_code + other.new_code,
+            old_tables=self.old_tables + other.old_tables,
+            new_tables=self.new_tables + other.new_tables,
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,20 +72,23 @@ class Total:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Measurement:
-    path: str
-    basis: str
-    samples: int
-    outcomes: Outcomes
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Effect:
     """A recording of each side. It never counts as a regression: two recordings always differ a little."""
 
     arch: str
-    old: Measurement
-    new: Measurement
+    old: Recording
+    new: Recording
+    forecast: Estimate | None = None  # Of `old`'s samples, for those of its culprits that were rebuilt.
+    sizes: Sizes = Sizes()  # Of the rebuilt binaries that its stacks pass through.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ProjectedEffect:
+    """One workload that was not measured, projected onto each side."""
+
+    arch: str
+    old: Projection
+    new: Projection
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -87,4 +102,6 @@ class Diff:
     architectures: tuple[Total, ...] = ()
     changes: tuple[Change, ...] = ()
     effects: tuple[Effect, ...] = ()
+    projections: tuple[ProjectedEffect, ...] = ()
+    remaining: tuple[Work, ...] = ()  # On the new side, besides its `missing_defaults`.
     notes: tuple[str, ...] = ()

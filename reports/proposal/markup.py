@@ -4,13 +4,13 @@ import html
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from unwind_audit.reports.charts.canvas import Chart, svg_file
+from unwind_audit.reports.content.cells import Address, Cell, Code, Prose, Table, plain
 from unwind_audit.reports.content.figures import clipped
-from unwind_audit.reports.content.tables import Address, Cell, Code, Prose, Table, plain
 from unwind_audit.text import counted, printable
 
 MAX_ROWS = 200
@@ -48,6 +48,14 @@ def titled(title: str, table: Table, lead: str = "") -> Iterator[Block]:
     """A table under a heading, or nothing if it is empty."""
     if table.items:
         yield from (Heading(3, title), Paragraph(lead), table)
+
+
+def sections(contents: Mapping[str, Iterable[Block]]) -> Iterator[Block]:
+    """Each under its title, unless it is empty."""
+    for title, blocks in contents.items():
+        if content := list(blocks):
+            yield Heading(2, title)
+            yield from content
 
 
 def write(blocks: Iterable[Block], format: str, stem: str | None) -> tuple[list[str], dict[str, str]]:
@@ -96,7 +104,9 @@ class _Dialect(ABC):
         rows = [list(map(self.inline, row)) for row in islice(table.rows(), MAX_ROWS)]
         text = self.table(list(map(self.inline, table.head)), rows, table.numeric())
         if rest := len(table.items) - len(rows):
-            text += f"\n\nLeft out: {counted(rest, 'more row')}. The JSON result has them all."
+            text += (
+                f"\n\nLeft out: {counted(rest, 'more row')}. An output file that ends in .json gets them all."
+            )
         return text
 
     @abstractmethod

@@ -2,36 +2,35 @@
 
 from collections.abc import Sequence
 
-from unwind_audit.reports.content import overview, wording
+from unwind_audit.reports.content import illustrations, overview, projections, wording
 from unwind_audit.reports.content.figures import brief, clipped, percent
-from unwind_audit.reports.model.recording import Recording, Share
+from unwind_audit.reports.model.recording import Advice, Recording, Share
 from unwind_audit.reports.model.result import Result
 from unwind_audit.reports.terminal.screen import Screen
 from unwind_audit.text import counted, listed, printable
 
 _RECORDINGS = 4
+_LINES = 12  # For further recordings, at one each.
+_ADVICE = 2
 _BRIEF = 3
 _FULL = 8
 _NAME_LENGTH = 60
 
 
-def draw_effect(screen: Screen, result: Result) -> None:
+def draw_briefly(screen: Screen, result: Result) -> None:
     for recording in result.recordings[:_RECORDINGS]:
-        _draw_briefly(screen, recording)
+        _headline(screen, recording)
+        if not projections.is_carried_over(result, recording):
+            _main_points(screen, recording)
         screen.row("warning", overview.unrelated(result, recording))
     screen.gap()
-    others = [f"{other.path}: {wording.soundness(other)}" for other in result.recordings[_RECORDINGS:]]
-    screen.rows("also", others, _FULL)
-    if not result.recordings:
-        if any(package.binaries for package in result.packages):
-            screen.row("effect", f"{overview.NOT_MEASURED} {overview.HOW_TO_MEASURE}")
-    elif result.illustrations:  # Beside recordings they are the demo; alone they would only distract.
-        _illustrations(screen, result.illustrations)
+    for other in result.recordings[_RECORDINGS : _RECORDINGS + _LINES]:
+        screen.row(wording.kind(other), f"{wording.title(other)}: {wording.soundness(other)}")
+    screen.row("and", listed(list(map(wording.name, result.recordings[_RECORDINGS + _LINES :]))))
 
 
 def draw_in_full(screen: Screen, recording: Recording) -> None:
-    screen.heading(f"{recording.path} ({wording.setting(recording)})")
-    screen.row(wording.kind(recording), wording.soundness(recording))
+    _headline(screen, recording)
     counts = wording.counts(recording.outcomes)
     screen.table("", [_share(recording, count, name) for name, count in counts.items()], ">><")
     screen.row("basis", wording.BASES[recording.basis])
@@ -46,19 +45,26 @@ def draw_in_full(screen: Screen, recording: Recording) -> None:
         _shares(screen, "near", recording, ceiling.inexact)
     screen.row("estimated", wording.sframe(recording))
     screen.gap()
+    _advice(screen, recording.advice)
+    screen.gap()
     _walkers(screen, recording)
     _caveats(screen, recording)
 
 
-def _draw_briefly(screen: Screen, recording: Recording) -> None:
-    screen.heading(f"{recording.path} ({wording.setting(recording)})")
+def _headline(screen: Screen, recording: Recording) -> None:
+    screen.heading(wording.title(recording))
     screen.row(wording.kind(recording), wording.soundness(recording))
+    screen.row("emulated", wording.emulation(recording))
+
+
+def _main_points(screen: Screen, recording: Recording) -> None:
     if 2 * recording.outcomes.inconclusive > recording.samples:
         _shares(screen, "unjudged", recording, recording.inconclusive[:_BRIEF])
     culprits = [f"{blame.name} ({counted(blame.samples, 'sample')})" for blame in recording.blame]
     screen.row("culprits", listed(culprits, _BRIEF))
     _plan(screen, recording, _BRIEF)
     _beyond_the_plan(screen, recording)
+    _advice(screen, recording.advice[:_ADVICE])
     _caveats(screen, recording)
 
 
@@ -87,7 +93,7 @@ def _blame(screen: Screen, recording: Recording) -> None:
 
 def _plan(screen: Screen, recording: Recording, limit: int) -> None:
     lines: list[str] = []
-    for added, estimate in wording.steps(recording)[:limit]:
+    for added, estimate in wording.steps(recording.plan)[:limit]:
         action = "after also rebuilding" if lines else "after rebuilding"
         lines.append(f"{wording.forecast(estimate, recording.samples)} {action} {listed(added)}")
     screen.rows("estimated", lines, limit)
@@ -98,6 +104,12 @@ def _beyond_the_plan(screen: Screen, recording: Recording) -> None:
     reached = {(step.sound_low, step.sound_high) for step in recording.plan[:_BRIEF]}
     if ceiling and reached and (ceiling.sound_low, ceiling.sound_high) not in reached:
         screen.row("", f"{wording.forecast(ceiling, recording.samples)} after rebuilding everything")
+
+
+def _advice(screen: Screen, advice: Sequence[Advice]) -> None:
+    for each in advice:
+        screen.row("advice", each.message)
+        screen.row("fix", each.fix)
 
 
 def _walkers(screen: Screen, recording: Recording) -> None:
@@ -119,16 +131,15 @@ def _caveats(screen: Screen, recording: Recording) -> None:
     screen.rows("note", recording.notes, _FULL)
 
 
-def _illustrations(screen: Screen, illustrations: Sequence[Recording]) -> None:
-    labels, grid = wording.illustration_grid(illustrations)
+def draw_illustrations(screen: Screen, bundled: Sequence[Recording]) -> None:
+    labels, grid = illustrations.grid(bundled)
     rows = [("", *labels)]
     rows += [
-        (arch, *(wording.illustrated_share(each) if each else "" for each in row))
-        for arch, row in grid.items()
+        (arch, *(illustrations.share(each) if each else "" for each in row)) for arch, row in grid.items()
     ]
     screen.heading("Illustration: sound stacks on each architecture")
-    screen.row("", wording.ILLUSTRATION)
+    screen.row("", illustrations.LEAD)
     screen.table("", rows, "<" + ">" * len(labels))
-    screen.heading(wording.ILLUSTRATION_REMARKS)
+    screen.heading(illustrations.REMARKS)
     for arch, row in grid.items():
-        screen.row(printable(arch), wording.illustration_remark(row))
+        screen.row(printable(arch), illustrations.remark(row))

@@ -17,6 +17,7 @@ _STYLES = {
     "INCOMPLETE": "1;33",
     "error": "31",
     "warning": "33",
+    "caution": "1;33",
     "problem": "1;33",
     "expired": "33",
     "improved": "32",
@@ -24,6 +25,7 @@ _STYLES = {
     "fix": "32",
     "measured": "1",
     "inferred": "3;35",
+    "projected": "4;34",
     "estimated": "3;36",
 }
 _DIM = "2"

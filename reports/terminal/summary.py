@@ -1,14 +1,20 @@
 """The summary of an audit: the answer first, and only the worst of everything else."""
 
-from unwind_audit.reports.content import overview
-from unwind_audit.reports.content.sources import Fault, Source, by_source
+from heapq import nlargest
+from itertools import groupby
+
+from unwind_audit.reports.content import distribution, headline, illustrations, overview, wording
+from unwind_audit.reports.content.sources import CHAIN_RULES, NEEDS_WORK, Fault, Source
+from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.model.result import Result
-from unwind_audit.reports.terminal import recordings
+from unwind_audit.reports.model.work import MissingDefault
+from unwind_audit.reports.terminal import projections, recordings
 from unwind_audit.reports.terminal.screen import Screen
 from unwind_audit.text import counted, listed
 
 _SOURCES = 5
 _FAULTS = 3
+_NOTES = 3
 _ROWS = 4
 _PROBLEMS = 10
 
@@ -20,27 +26,58 @@ def render(result: Result) -> str:
 
 
 def draw(screen: Screen, result: Result) -> None:
+    survey = Survey(result)
     if overview.is_replay(result):
-        if not result.complete:
-            screen.row("INCOMPLETE", overview.verdict(result).sentence)
-            _problems(screen, result)
-        for recording in result.recordings:
-            recordings.draw_in_full(screen, recording)
+        _replay(screen, survey)
         return
-    _verdict(screen, result)
+    _verdict(screen, survey)
     _problems(screen, result)
-    _findings(screen, result)
-    _loose_ends(screen, result)
-    recordings.draw_effect(screen, result)
+    for default in survey.missing_defaults:
+        draw_missing_default(screen, default)
+    _findings(screen, survey)
+    _notes(screen, survey)
+    _loose_ends(screen, survey)
+    _effect(screen, survey)
 
 
-def _verdict(screen: Screen, result: Result) -> None:
-    verdict = overview.verdict(result)
+def draw_missing_default(screen: Screen, default: MissingDefault) -> None:
+    screen.heading(distribution.title(default))
+    screen.row("cause", distribution.evidence(default))
+    screen.row("fix", distribution.fix(default))
+    by_reason = groupby(default.unrepaired, lambda each: each.why)
+    lines = [f"{why}: {listed([each.source for each in group], 10)}" for why, group in by_reason]
+    screen.rows("remains", [f"{distribution.UNREPAIRED}:", *lines] if lines else [], 2 * _ROWS)
+
+
+def _replay(screen: Screen, survey: Survey) -> None:
+    result = survey.result
+    if not result.complete:
+        screen.row("INCOMPLETE", headline.verdict(survey).sentence)
+    screen.row("caution", wording.false_frames(result.recordings))
+    _problems(screen, result)
+    for recording in result.recordings:
+        recordings.draw_in_full(screen, recording)
+
+
+def _verdict(screen: Screen, survey: Survey) -> None:
+    verdict = headline.verdict(survey)
     screen.row(verdict.state.upper(), verdict.sentence)
-    screen.row("scope", overview.scope(result))
-    screen.row("chains", overview.chain_counts(result.packages))
-    screen.row("findings", overview.finding_counts(result))
-    screen.row("policy", overview.policy(result))
+    screen.rows("caution", headline.cautions(survey), _PROBLEMS)
+    screen.row("scope", overview.scope(survey))
+    screen.row("chains", overview.chain_counts(overview.all_chains(survey)))
+    screen.row("findings", overview.finding_counts(survey))
+    screen.row("policy", overview.policy(survey.result))
+
+
+def _effect(screen: Screen, survey: Survey) -> None:
+    result = survey.result
+    recordings.draw_briefly(screen, result)
+    projections.draw(screen, result)
+    screen.gap()
+    if survey.binaries and not result.recordings:
+        screen.row("effect", f"{overview.NOT_MEASURED} {overview.HOW_TO_MEASURE}")
+    if bundled := illustrations.shown(result):
+        recordings.draw_illustrations(screen, bundled)
 
 
 def _problems(screen: Screen, result: Result) -> None:
@@ -53,24 +90,31 @@ def _problems(screen: Screen, result: Result) -> None:
         screen.row("", f"and {len(result.problems) - _PROBLEMS:,} more")
 
 
-def _findings(screen: Screen, result: Result) -> None:
-    sources = [source for source in by_source(result) if _open_faults(source)]
+def _findings(screen: Screen, survey: Survey) -> None:
     fixes: dict[str, str] = {}  # Those already printed, and for whom.
-    for source in sources[:_SOURCES]:
+    drawn = 0
+    others: list[Source] = []
+    for source in survey.sources:
+        if source.standing not in NEEDS_WORK or not (faults := _open_faults(survey, source)):
+            continue
+        if (drawn := drawn + 1) > _SOURCES:
+            others.append(source)
+            continue
         screen.heading(source.name)
-        shown, rest = _foremost(_open_faults(source))
+        shown, rest = _foremost(faults)
         for fault in shown:
             _fault(screen, fault)
             earlier = fixes.setdefault(fault.first.fix, source.name)
             screen.row("fix", fault.first.fix if earlier == source.name else f"As for {earlier}.")
         screen.row("also", _mention(rest))
-    if rest_names := [source.name for source in sources[_SOURCES:]]:
+    if others:
         screen.gap()
-        screen.row("and", f"{overview.owners(result, rest_names, 'more')}: {listed(rest_names, 10)}")
+        names = listed([source.name for source in others], 10)
+        screen.row("and", f"{survey.owners(others, 'more')}: {names}")
 
 
-def _open_faults(source: Source) -> list[Fault]:
-    return [fault for fault in source.faults if fault.standing not in ("note", "known", "waived")]
+def _open_faults(survey: Survey, source: Source) -> list[Fault]:
+    return [fault for fault in survey.own_faults(source) if fault.standing in NEEDS_WORK]
 
 
 def _foremost(faults: list[Fault]) -> tuple[list[Fault], list[Fault]]:
@@ -79,7 +123,7 @@ def _foremost(faults: list[Fault]) -> tuple[list[Fault], list[Fault]]:
     rest = []
     for fault in faults:
         rule = fault.first.rule
-        key = ("chain" if rule in overview.CHAIN_RULES else rule, fault.first.cause)
+        key = ("chain" if rule in CHAIN_RULES else rule, fault.first.cause)
         if key in shown or len(shown) == _FAULTS or fault.standing != faults[0].standing:
             rest.append(fault)
         else:
@@ -102,14 +146,23 @@ def _mention(faults: list[Fault]) -> str:
     return "; ".join(f"{rule} ({', '.join(sorted(found))})" for rule, found in arches.items())
 
 
-def _loose_ends(screen: Screen, result: Result) -> None:
+def _notes(screen: Screen, survey: Survey) -> None:
+    """One function can be the hot loop, so even a binary that passes is worth a line."""
+    screen.gap()
+    for note in nlargest(_NOTES, survey.notes.in_passing_binaries(), lambda each: each.function_count):
+        screen.row("note", f"{note.rule}: {note.path} ({note.arch})")
+        screen.row("", note.message)
+
+
+def _loose_ends(screen: Screen, survey: Survey) -> None:
+    result = survey.result
     screen.gap()
     gaps = [
         f"{listed(gap.rules, 3)} on {counted(gap.binaries, 'binary', 'binaries')}: {gap.reason}"
         for gap in overview.gaps(result)
     ]
     screen.rows("unchecked", gaps, _ROWS)
-    skipped = [f"{counted(len(paths), 'ELF file')}: {reason}" for reason, paths in overview.skipped(result)]
+    skipped = [f"{counted(files.count, 'ELF file')}: {why}" for why, files in overview.skipped(survey)]
     screen.rows("skipped", skipped, _ROWS)
     for status in ("expired", "unused"):
         waivers = [

@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.results import binary, finding, full_result, large_result, package, recording, result, save
+from support.results import binary, demo, finding, full_result, large_result, package, recording, result, save
 from unwind_audit.reports.charts import flames
-from unwind_audit.reports.charts.curve import plan_chart
+from unwind_audit.reports.charts.ranges import plan_chart
 from unwind_audit.reports.formats import render
 from unwind_audit.reports.html import budget
 from unwind_audit.reports.html.report import render_site
@@ -43,11 +43,13 @@ def test_html_loads_nothing_and_its_links_lead_somewhere():
     assert set(re.findall(r'href="#([^"]+)"', page)) <= set(re.findall(r' id="([^"]+)"', page))
 
 
-def test_illustration_is_marked_and_stays_out_of_the_headline():
-    page = render(result([package("tool", binary())], illustrations=(recording(label="mixed"),)), "html")
+def test_illustration_is_marked_and_shown_by_the_demo_alone():
+    fields = {"packages": [package("tool", binary())], "illustrations": (recording(label="mixed"),)}
+    page = render(demo(**fields), "html")
     header = page[page.index("<header") : page.index("</header>")]
     assert "not measured" in header and "41%" not in header
     assert page.count("not a measurement of these packages") == 2  # Over the bars, and over the flames.
+    assert "mixed" not in render(result(**fields), "html")
 
 
 def test_flame_graphs_share_a_scale_and_mark_lost_frames():
@@ -76,10 +78,11 @@ def test_long_plan_is_drawn_to_its_last_step():
     plan = tuple(
         Estimate(rebuild=tuple(names[: n + 1]), sound_low=500 + n, sound_high=600 + n) for n in range(30)
     )
-    labels = [
-        text.text for text in ElementTree.fromstring(plan_chart(recording(plan=plan)).drawing).iter("text")
+    rows = [
+        row.text for row in ElementTree.fromstring(plan_chart(recording(plan=plan)).drawing).iter("title")
     ]
-    assert labels[-3] == "53% to 63%" and "24" in labels[-2]
+    assert rows[0] == "as built: 41% (measured)"
+    assert rows[-2] == "+ 24 packages: 50% to 66% (estimated)"
 
 
 def test_single_file_is_capped_and_says_what_it_left_out():
@@ -89,23 +92,39 @@ def test_single_file_is_capped_and_says_what_it_left_out():
     page = render(big, "html")
     assert 0.9 * budget.FILE < len(page.encode()) <= budget.FILE
     [rest] = re.findall(r"([\d,]+) more source packages\. Of those, 0 fail", page)
-    assert page.count('<details class="source"') + int(rest.replace(",", "")) == 5000
+    assert page.count('<details class="source"') + int(rest.replace(",", "")) == 5002  # With two culprits.
     assert re.search(r"[\d,]+ more rows", page) and "deepest frames are left out" in page
 
 
-def test_one_huge_package_does_not_crowd_out_the_others():
-    paths = [f"/usr/lib64/texlive/{number}.so" for number in range(3000)]
+def texlive(count):
+    paths = [f"/usr/lib64/texlive/{number}.so" for number in range(count)]
     huge = package("texlive", *(binary(path, "off") for path in paths))
-    page = render(
-        result([huge, package("zlib", binary())], [finding("texlive", path) for path in paths]), "html"
-    )
-    assert len(page) < 200_000 and 'id="src-zlib"' in page and "more findings" in page
+    return result([huge, package("zlib", binary())], [finding("texlive", path) for path in paths])
+
+
+def test_nothing_is_left_out_while_the_file_has_room():
+    page = render(texlive(700), "html")
+    assert page.count('<div class="finding"') == 700 and "Left out" not in page
+
+
+def test_one_huge_package_does_not_crowd_out_the_others(monkeypatch):
+    monkeypatch.setattr(budget, "FILE", 600_000)
+    page = render(texlive(1500), "html")
+    assert len(page) < 600_000 and 'id="src-zlib"' in page
+    assert "more findings. Run again with <code>--html-dir DIR</code>" in page
+
+
+def test_every_culprit_of_the_plan_has_an_entry():
+    page = render(result([package("libmid", binary())], recordings=(recording(),)), "html")
+    plan = page[page.index('id="plan"') : page.index('id="findings"')]
+    assert re.findall('href="#(src-.*?)"', plan) == ["src-libmid", "src-glibc"]
+    assert "not among the audited packages" in page[page.index('id="src-glibc"') :]
 
 
 def test_pages_hold_every_source_package_once():
     pages = dict(render_site(large_result(1500)))
     assert list(pages)[-1] == "index.html" and len(pages) > 3
-    assert max(map(len, pages.values())) < 600_000
+    assert max(map(len, pages.values())) < 750_000
     ids = [name for page in list(pages.values())[:-1] for name in re.findall(r'id="src-(\w+)"', page)]
     assert ids == [f"pkg{number:05}" for number in range(1500)]
     assert set(re.findall(r'href="(packages-\d+\.html)', pages["index.html"])) == set(pages) - {"index.html"}
@@ -122,7 +141,7 @@ def test_wiki_has_the_sections_of_the_change_template():
         "Documentation",
     ]
     assert re.findall("^== (.*) ==$", text, re.M) == sections
-    assert "Rebuild libmid and glibc, and sound stacks go from 41% to between 87% and 90%." in text
+    assert "Rebuild libmid and glibc, and sound stacks go from 41% to between 85% and 92%, sampling" in text
     assert "[[File:" not in text  # On standard output there is no place for charts.
 
 
@@ -132,7 +151,7 @@ def test_wiki_has_the_sections_of_the_change_template():
 def test_charts_are_written_beside_the_evidence(cli, name, pattern):
     cli("report", save(full_result(), "in.json"), "-o", f"out/{name}")
     charts = re.findall(pattern, Path("out", name).read_text())
-    assert len(charts) == 3
+    assert len(charts) == 5
     assert {ElementTree.parse(Path("out", chart)).getroot().tag for chart in charts} == {
         "{http://www.w3.org/2000/svg}svg"
     }

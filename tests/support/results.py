@@ -3,6 +3,7 @@
 import dataclasses
 from pathlib import Path
 
+from unwind_audit.reports.model import projection as p
 from unwind_audit.reports.model import recording as e
 from unwind_audit.reports.model import result as r
 from unwind_audit.reports.model.codec import to_json
@@ -88,10 +89,39 @@ def recording(path="perf.data", **fields):
             ),
             omitted=57,
         ),
+        "advice": (
+            e.Advice(check="dumps", cause="short-dump", samples=57, message="Deep.", fix="Dump more."),
+        ),
         "notes": ("12 records were lost.",),
         "digest": "sha256:" + "cd" * 32,
     }
     return e.Recording(path=path, **defaults | fields)
+
+
+def projection(name="journalctl", **fields):
+    """The recording's call paths, carried over."""
+    recorded = recording()
+    defaults = {
+        "arch": "s390x",
+        "samples": 1000,
+        "sound_low": 0,
+        "sound_high": 30,
+        "blame": recorded.blame,
+        "plan": (
+            e.Estimate(rebuild=("libmid",), sound_low=500, sound_high=600),
+            e.Estimate(rebuild=("libmid", "glibc"), sound_low=900, sound_high=960),
+            e.Estimate(rebuild=("libmid", "glibc", "zip"), sound_low=901, sound_high=961),
+        ),
+        "absent": ("libzstd",),
+        "bundled": True,
+        "title": f"{name} --verify",
+        "recorded_on": "Debian 12 (s390x)",
+        "uncertain": (e.Share(cause="absent", title="modules that the tree lacks", samples=30),),
+        "unsound": recorded.ceiling.unsound,
+        "modules": (p.MatchedModule(name="libmid", path="/usr/lib64/libmid.so.1", package="libmid"),),
+        "flames": recorded.flames,
+    }
+    return p.Projection(name=name, **defaults | fields)
 
 
 def result(packages=(), findings=(), **fields):
@@ -134,6 +164,7 @@ def full_result():
         ],
         problems=(r.Problem(input="cut.rpm", message="the payload ends early", hint="fetch it again"),),
         recordings=(recording(),),
+        projections=(projection(),),
         illustrations=(recording("demo/none", label="flags on none"),),
         unchecked=(
             r.Unchecked(
@@ -223,3 +254,7 @@ def large_result(count):
 def save(result, path):
     Path(path).write_text(to_json(result))
     return path
+
+
+def demo(**fields):
+    return result(run=r.Run(command="unwind-audit demo"), **fields)

@@ -88,10 +88,15 @@ def test_two_single_files_are_compared_whatever_their_names(diff):
 
 
 def test_packages_appear_and_go_and_those_without_code_are_left_out(diff):
-    done = diff(
-        result([package("old", binary()), package("docs")]), result([package("new", binary(chain="off"))])
-    )
-    assert (done.status, changes(done)) == (0, {"new": "added", "old": "removed"})
+    kept = package("kept", binary("/usr/bin/kept"))
+    old, new = [kept, package("old", binary()), package("docs")], [kept, package("new", binary(chain="off"))]
+    done = diff(result(old), result(new))
+    assert (done.status, changes(done)) == (0, {"new": "added", "old": "removed", "kept": "unchanged"})
+
+
+def test_sides_that_share_no_package_do_not_pass(diff):
+    done = diff(result([package("old", binary())]), result([package("new", binary())]), "--format", "text")
+    assert done.status == 3 and "nothing was compared" in done.words
 
 
 def test_faulty_new_binary_is_a_regression_and_dropping_one_is_no_improvement(diff):

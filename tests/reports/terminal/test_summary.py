@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from support.results import binary, finding, full_result, large_result, package, recording, result
+from support.results import binary, demo, finding, full_result, large_result, package, recording, result
 from unwind_audit.reports.charts.flames import graphs
 from unwind_audit.reports.content.figures import brief, percent
 from unwind_audit.reports.formats import render
@@ -43,7 +43,9 @@ def test_long_lists_are_cut_with_a_count():
 
 def test_summary_has_every_part_of_a_result():
     text = words(full_result())
-    assert text.startswith("INCOMPLETE 1 input could not be read. 1 finding in 1 source package fails")
+    assert text.startswith(
+        "INCOMPLETE Not everything was audited: 1 problem. 1 finding in 1 source package fails"
+    )
     for part in (
         "scope 5 binaries in 4 packages on s390x and x86_64; 1 recording",
         "policy default; errors fail",
@@ -56,8 +58,8 @@ def test_summary_has_every_part_of_a_result():
         "copr 1 failed: gcc (fedora-rawhide-s390x)",
         "measured 412 of 1,000 samples (41%) have sound stacks; 330 with gaps, 201 broken, 57 inconclusive",
         "culprits libmid (500 samples) and glibc",
-        "estimated 780 to 812 of 1,000 (78% to 81%) after rebuilding libmid",
-        "not a measurement of these packages",
+        "estimated 780 to 812 of 1,000 (75% to 84% with sampling error) after rebuilding libmid",
+        "advice Deep. fix Dump more.",
     ):
         assert part in text
     assert "/usr/bin/legacy" not in text  # It is waived.
@@ -173,7 +175,7 @@ def test_illustrations_explain_their_figures(format):
         recording(arch="ppc64", label="all", blame=(), outcomes=Outcomes(exact=800, inconclusive=200)),
         recording(arch="mips", label="all", outcomes=Outcomes(inconclusive=1000), inconclusive=no_walker),
     )
-    text = render(result(recordings=(recording(),), illustrations=illustrations), format)
+    text = render(demo(recordings=(recording(),), illustrations=illustrations), format)
     text = " ".join(text.split())
     assert "leaves (60%); libmid lacks the flag (50%)" in text
     assert "flags make no difference; 20% and 10% of the samples are inconclusive" in text

@@ -1,0 +1,76 @@
+"""A table, and its kinds of cell. A cell's type says how each format should set it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from unwind_audit.reports.content.figures import percent, percent_range
+from unwind_audit.text import listed
+
+_NAMES = 20
+
+
+class Code(str):
+    """A path, symbol or command."""
+
+
+class Prose(str):
+    """Sentences with `code` in backquotes."""
+
+
+class SourceNames(str):
+    """Source packages, which a format may link to their findings."""
+
+    names: Sequence[str]
+
+    def __new__(cls, *names: str) -> "SourceNames":
+        cell = super().__new__(cls, listed(names, _NAMES))
+        cell.names = names
+        return cell
+
+
+class StatusWord(str):
+    """A word such as `improved`, which a format may mark."""
+
+
+class Address(str):
+    """What may be a URL."""
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    text: str
+    value: float  # To sort by.
+
+
+Cell = str | int | Figure
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """Rows are made on demand, since a format may have room for few of them."""
+
+    head: tuple[str, ...]
+    items: Sequence[Any]
+    row: Callable[[Any], Sequence[Cell]]
+
+    def rows(self) -> Iterator[Sequence[Cell]]:
+        return map(self.row, self.items)
+
+    def numeric(self) -> list[bool]:
+        """For each column, whether it holds numbers."""
+        return [not isinstance(cell, str) for cell in self.row(self.items[0])]
+
+
+def plain(cell: Cell) -> str:
+    if isinstance(cell, Figure):
+        return cell.text
+    return f"{cell:,}" if isinstance(cell, int) else cell
+
+
+def share(part: int, whole: int) -> Figure:
+    return Figure(percent(part, whole), part / (whole or 1))
+
+
+def share_range(low: float, high: float, whole: float) -> Figure:
+    return Figure(percent_range(low, high, whole), (low + high) / 2 / (whole or 1))

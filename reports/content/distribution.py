@@ -1,0 +1,148 @@
+"""One cause, said once: a distribution whose default flags lack the one that keeps the chain."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from unwind_audit.reports.content.notes import GAP_RULE
+from unwind_audit.reports.content.sources import CHAIN_RULES, Source
+from unwind_audit.reports.model.result import Finding, Package, Result
+from unwind_audit.reports.model.work import MissingDefault, Unrepaired
+from unwind_audit.text import counted
+
+CAUSE = "distribution-default"
+UNREPAIRED = "What that change will not repair"
+ALL_REPAIRED = "No package is known that this change would leave unrepaired."
+
+# Causes, as rules/causes/catalogue.py names them. The default flags cure these.
+_NEVER_ASKED = {"opted-out", "flag-missing", "frame-pointer-only", "not-apcs", "thumb"}
+# Where no build has the flag, these may be chance: some functions need a frame anyway.
+_UNCLEAR = {"escaped-object", "undetermined", "unknown"}
+# On an architecture that has the flags, these show a build that they do not reach.
+_DEAF = {
+    "flags-ignored": "ignores the flags",
+    "flag-missing": "ignores the flags",
+    "opted-out": "turns the flag off",
+    "escaped-object": "builds some objects without the flags",
+}
+_OTHER_TOOLCHAINS = {"rust": "Rust", "go": "Go", "cgo": "cgo", "fortran": "Fortran"}
+
+# An RPM records the flags that it was offered. Of a .deb only the code tells, so it takes more of them.
+_FEWEST_SOURCES = {"rpm": 3, "deb": 5}
+_MAJORITY = 3  # Source packages that were never asked, for each one that was.
+
+_FIXES = {
+    "rpm": "Add `{flags}` to `%optflags` for {arch} in the distribution's rpm macros (in Fedora, the {arch} "
+    "line of redhat-rpm-config's `rpmrc`), then rebuild. No spec has to change.",
+    "deb": "Add `{flags}` to what `dpkg-buildflags` gives on {arch}, then rebuild. To try it, put "
+    "`APPEND CFLAGS {flags}`, and the same for CXXFLAGS, in the builder's /etc/dpkg/buildflags.conf.",
+}
+
+_Port = tuple[str, str]  # A kind of package, and their architecture.
+
+
+def title(default: MissingDefault) -> str:
+    return f"The distribution does not ask for the flag on {default.arch}"
+
+
+def evidence(default: MissingDefault) -> str:
+    sources = counted(default.unasked + default.asked, "source package")
+    which = f"{default.unasked:,} of {sources}" if default.asked else f"All {sources}"
+    how = "were never offered" if default.kind == "rpm" else "were compiled without"
+    return f"{which} {how} `{default.flags}`: one cause of {counted(default.findings, 'finding')}."
+
+
+def fix(default: MissingDefault) -> str:
+    return _FIXES[default.kind].format(flags=default.flags, arch=default.arch)
+
+
+def retold(finding: Finding, kind: str, defaults: Iterable[MissingDefault]) -> Finding:
+    """A rule sees one binary. Only the whole tree shows that the cause is the distribution's."""
+    for default in defaults:
+        if (kind, finding.arch) == (default.kind, default.arch) and _was_never_asked(finding):
+            symptom = finding.message.rpartition(": ")[0] or finding.message
+            message = f"{symptom}: the distribution does not ask for the flag"
+            return replace(finding, cause=CAUSE, message=message, fix=fix(default))
+    return finding
+
+
+class CauseTally:
+    """Which source packages have which cause, on each architecture."""
+
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        self._code_arches = defaultdict[_Port, Counter[str]](Counter)
+        self._keeping = defaultdict[_Port, set[str]](set)
+        self._unasked = defaultdict[_Port, set[str]](set)
+        self._unasked_findings = Counter[_Port]()
+        # The index of a finding, by source package.
+        self._causes = defaultdict[tuple[_Port, str], dict[str, int]](dict)
+
+    def add_package(self, source: Source, package: Package) -> None:
+        port = (package.kind, package.arch)
+        for binary in package.binaries:
+            self._code_arches[port][binary.arch or package.arch] += 1
+            if binary.chain == "on":
+                self._keeping[port].add(source.name)
+
+    def add_finding(self, source: Source, index: int, finding: Finding) -> None:
+        port = (source.kind, finding.arch)
+        if _was_never_asked(finding):
+            self._unasked[port].add(source.name)
+            self._unasked_findings[port] += 1
+        if finding.rule in CHAIN_RULES or (finding.rule, finding.cause) == (GAP_RULE, "assembly"):
+            self._causes[port, finding.cause].setdefault(source.name, index)
+
+    def missing_defaults(self) -> list[MissingDefault]:
+        return [
+            MissingDefault(
+                kind=port[0],
+                arch=port[1],
+                flags=self._flags(port),
+                unasked=len(self._unasked[port]),
+                asked=self._asked(port),
+                findings=self._unasked_findings[port],
+                unrepaired=tuple(sorted(self._unrepaired(port), key=lambda each: (each.why, each.source))),
+            )
+            for port in sorted(self._unasked)
+            if self._lacks_default(port)
+        ]
+
+    def _asked(self, port: _Port) -> int:
+        offered = self._keeping[port].union(self._causes.get((port, "flags-ignored"), ()))
+        return len(offered.difference(self._unasked.get(port, ())))
+
+    def _lacks_default(self, port: _Port) -> bool:
+        fewest = _FEWEST_SOURCES.get(port[0])
+        return bool(fewest and len(self._unasked[port]) >= max(fewest, _MAJORITY * self._asked(port)))
+
+    def _has_default(self, port: _Port) -> bool:
+        return self._asked(port) >= len(self._unasked.get(port, ()))
+
+    def _flags(self, port: _Port) -> str:
+        arches = [arch for arch, _ in self._code_arches[port].most_common(1)]
+        given = (check.flags for check in self._result.checks if check.arch in arches and check.flags)
+        # Results of the first release do not name the flags.
+        return next(given, "-mbackchain" if port[1] == "s390x" else "-fno-omit-frame-pointer")
+
+    def _unrepaired(self, port: _Port) -> Iterator[Unrepaired]:
+        for (other, cause), examples in self._causes.items():
+            if other == port and cause not in _NEVER_ASKED | _UNCLEAR:
+                for name, index in examples.items():
+                    finding = self._result.findings[index]
+                    yield Unrepaired(source=name, why=_obstacle(finding), path=finding.path)
+            elif other != port and cause in _DEAF and self._has_default(other):
+                for name in examples.keys() & self._unasked[port]:
+                    path = self._result.findings[examples[name]].path
+                    yield Unrepaired(source=name, why=f"{_DEAF[cause]} on {other[1]}", path=path)
+
+
+def _was_never_asked(finding: Finding) -> bool:
+    return finding.rule in CHAIN_RULES and finding.cause in _NEVER_ASKED
+
+
+def _obstacle(finding: Finding) -> str:
+    if language := _OTHER_TOOLCHAINS.get(finding.cause):
+        return f"another toolchain ({language})"
+    known = {"assembly": "assembly", "other-toolchain": "another toolchain", **_DEAF}
+    return known.get(finding.cause) or finding.message.rpartition(": ")[2]

@@ -1,0 +1,139 @@
+"""What every format says about a projection. Its ranges include the sampling error already."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from unwind_audit.reports.content.figures import percent_range
+from unwind_audit.reports.content.wording import steps
+from unwind_audit.reports.model.projection import JointPlan, Projection, SoundRange
+from unwind_audit.reports.model.recording import Estimate, Recording
+from unwind_audit.reports.model.result import Result
+from unwind_audit.text import counted, listed
+
+Study = Recording | Projection  # Either has samples, blame, a plan and flames.
+
+LEAD = "Call paths of other builds, combined with the verdicts of these. No code was run."
+JOINT_LEAD = "One order of rebuilds for all workloads, which weigh the same."
+
+_WORTH_NAMING = 0.9  # Of the gain of a whole plan. Its last steps often add a sample or two.
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    """The shares of sound stacks, from 0 to 1, once `added` and all before it are rebuilt."""
+
+    added: list[str]
+    shares: list[tuple[float, float]]  # For each workload.
+
+    @property
+    def mean(self) -> tuple[float, float]:
+        return fmean(low for low, _ in self.shares), fmean(high for _, high in self.shares)
+
+    @property
+    def share(self) -> str:
+        return percent_range(*self.mean, 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Outlook:
+    """The projections of one architecture, and the plan across them."""
+
+    arch: str
+    projections: list[Projection]
+    stages: list[Stage]  # The first is the tree as it is, and adds nothing.
+
+    @property
+    def subject(self) -> str:
+        """What `Stage.mean` is the share of."""
+        if len(self.projections) == 1:
+            return name(self.projections[0])
+        return f"the mean of {counted(len(self.projections), 'workload')}"
+
+    @property
+    def main_stages(self) -> list[Stage]:
+        """Those that bring nearly all of the gain."""
+        gains = [sum(stage.mean) - sum(self.stages[0].mean) for stage in self.stages]
+        enough = next(index for index, gain in enumerate(gains) if gain >= _WORTH_NAMING * max(gains))
+        return self.stages[1 : enough + 1]
+
+    @property
+    def main_rebuilds(self) -> list[str]:
+        return [name for stage in self.main_stages for name in stage.added]
+
+    @property
+    def most_telling(self) -> Projection | None:
+        """Whose flame graphs to show first: the one of which most is known, and most is lost."""
+        drawable = (each for each in self.projections if each.flames.stacks)
+        return min(drawable, key=lambda each: _shares(each, each)[1], default=None)
+
+
+def outlooks(result: Result) -> list[Outlook]:
+    """Nothing for an architecture all of whose workloads were measured too."""
+    measured = {(each.arch, each.workload) for each in result.recordings}
+    arches = dict.fromkeys(p.arch for p in result.projections if (p.arch, p.name) not in measured)
+    return [outlook([p for p in result.projections if p.arch == arch], result.joint_plans) for arch in arches]
+
+
+def outlook(projections: list[Projection], joint_plans: Sequence[JointPlan] = ()) -> Outlook:
+    arch, names = projections[0].arch, tuple(each.name for each in projections)
+    stages = [Stage([], [_shares(each, each) for each in projections])]
+    joint = next((plan for plan in joint_plans if (plan.arch, plan.projections) == (arch, names)), None)
+    if joint:
+        stages += (
+            Stage(added, list(map(_shares, step.sound, projections)))
+            for added, step in steps(joint.steps)
+            if len(step.sound) == len(projections)
+        )
+    elif len(projections) == 1:
+        stages += (Stage(added, [_shares(step, *projections)]) for added, step in steps(projections[0].plan))
+    return Outlook(arch, projections, stages)
+
+
+def _shares(sound: Projection | Estimate | SoundRange, projection: Projection) -> tuple[float, float]:
+    samples = projection.samples or 1
+    return sound.sound_low / samples, sound.sound_high / samples
+
+
+def is_carried_over(result: Result, recording: Recording) -> bool:
+    """The recording is of other builds, so its own blame is no advice for these."""
+    return any(each.name == recording.path and not each.bundled for each in result.projections)
+
+
+def name(projection: Projection) -> str:
+    return projection.title or projection.name
+
+
+def sound_share(projection: Projection) -> str:
+    return percent_range(projection.sound_low, projection.sound_high, projection.samples)
+
+
+def claim(projection: Projection) -> str:
+    """`journalctl --verify: 0% to 3% sound; rebuild systemd, glibc and zstd`."""
+    parts = [f"{name(projection)}: {sound_share(projection)} sound"]
+    if rebuild := outlook([projection]).main_rebuilds:
+        parts.append(f"rebuild {listed(rebuild, 3)}")
+    if projection.absent:
+        parts.append(f"the tree lacks {listed(projection.absent, 2)}")
+    return "; ".join(parts)
+
+
+def today(outlook: Outlook) -> str:
+    return f"On {outlook.arch}, {outlook.subject} is {outlook.stages[0].share} sound."
+
+
+def promise(outlook: Outlook) -> str:
+    """The best of the plan in one sentence."""
+    share = outlook.main_stages[-1].share
+    return f"Rebuild {listed(outlook.main_rebuilds)}, and {outlook.subject} is {share} sound."
+
+
+def origin(projections: Sequence[Projection]) -> str:
+    """Where the bundled call paths among them come from."""
+    places = dict.fromkeys(each.recorded_on for each in projections if each.bundled and each.recorded_on)
+    if not places:
+        return ""
+    return (
+        f"The bundled call paths were recorded in an emulated guest of {listed(list(places))}, so their "
+        "shares are of instructions, not of time."
+    )

@@ -1,0 +1,190 @@
+"""The tables of recordings and projections that HTML, Markdown and MediaWiki share."""
+
+from collections.abc import Sequence
+
+from unwind_audit.reports.content import projections, wording
+from unwind_audit.reports.content.cells import (
+    Cell,
+    Code,
+    Figure,
+    Prose,
+    SourceNames,
+    Table,
+    share,
+    share_range,
+)
+from unwind_audit.reports.content.figures import brief, clipped, count_range, percent
+from unwind_audit.reports.content.projections import Outlook, Study
+from unwind_audit.reports.model.projection import Projection
+from unwind_audit.reports.model.recording import Blame, Recording, Share
+from unwind_audit.text import listed
+
+_NAME_LENGTH = 80
+
+
+def outcomes(recording: Recording) -> Table:
+    counts = wording.counts(recording.outcomes)
+    return Table(
+        ("Outcome", "Samples", "Share", "Meaning"),
+        list(counts),
+        lambda name: (name, counts[name], share(counts[name], recording.samples), wording.OUTCOMES[name]),
+    )
+
+
+def shares(title: str, causes: Sequence[Share], samples: int) -> Table:
+    return Table(
+        (title, "Samples", "Share"),
+        causes,
+        lambda each: (each.title, each.samples, share(each.samples, samples)),
+    )
+
+
+def inconclusive(recording: Recording) -> Table:
+    return shares("Inconclusive because of", recording.inconclusive, recording.samples)
+
+
+def ceiling(recording: Recording) -> list[Table]:
+    """What no flag repairs, by cause."""
+    if not (found := recording.ceiling):
+        return []
+    return [
+        shares("What may remain after any rebuild", found.unsound, recording.samples),
+        shares("Sound, but not exact", found.inexact, recording.samples),
+    ]
+
+
+def blame(study: Study) -> Table:
+    knows_alone = isinstance(study, Projection) or wording.sees_every_culprit(study)
+    return Table(
+        ("Source package or file", "Samples", "Share", "Sole cause in", "Worst functions"),
+        study.blame,
+        lambda each: (
+            SourceNames(each.name),
+            each.samples,
+            share(each.samples, study.samples),
+            each.alone if knows_alone else Figure("unknown", 0),
+            worst_functions(each),
+        ),
+    )
+
+
+def worst_functions(blame: Blame) -> Code:
+    return Code(", ".join(clipped(brief(function.name), _NAME_LENGTH) for function in blame.functions[:3]))
+
+
+def advice(recording: Recording) -> Table:
+    return Table(
+        ("Samples", "Why stacks are not whole", "What to do"),
+        recording.advice,
+        lambda each: (each.samples, Prose(each.message), Prose(each.fix)),
+    )
+
+
+def walkers(recording: Recording) -> Table:
+    return Table(
+        ("Replayed under", "Sound", *wording.OUTCOMES),
+        recording.walkers,
+        lambda each: (
+            each.walker,
+            share(each.outcomes.sound, recording.samples),
+            *wording.counts(each.outcomes).values(),
+        ),
+    )
+
+
+def modules(recording: Recording) -> Table:
+    return Table(
+        ("Module", "Package", "Matched by", "Build-id"),
+        recording.modules,
+        lambda each: (Code(each.path), each.package or "", each.matched_by, Code(each.build_id or "")),
+    )
+
+
+def plan(recording: Recording) -> Table:
+    def row(number: int) -> Sequence[Cell]:
+        added, estimate = steps[number]
+        return (
+            number + 1,
+            SourceNames(*added),
+            Figure(count_range(estimate.sound_low, estimate.sound_high), estimate.sound_low),
+            share_range(*wording.expected(estimate, recording.samples), recording.samples),
+        )
+
+    steps = wording.steps(recording.plan)
+    return Table(("Step", "Rebuild", "Estimated sound", "With sampling error"), range(len(steps)), row)
+
+
+def workloads(recordings: Sequence[Recording]) -> Table:
+    def row(each: Recording) -> Sequence[Cell]:
+        return (
+            wording.title(each),
+            wording.kind(each),
+            Figure(wording.sound_share(each), each.outcomes.sound / (each.samples or 1)),
+            each.samples,
+            SourceNames(*(blame.name for blame in each.blame[:3])),
+            after_the_plan(each),
+        )
+
+    head = ("Workload", "Figures", "Sound", "Samples", "Worst culprits", "Estimated after the plan")
+    return Table(head, recordings, row)
+
+
+def after_the_plan(study: Study) -> Figure:
+    if not study.plan:
+        return Figure("", 0)
+    last = study.plan[-1]
+    if isinstance(study, Projection):
+        return share_range(last.sound_low, last.sound_high, study.samples)
+    return share_range(*wording.expected(last, study.samples), study.samples)
+
+
+def beyond_flags(study: Study) -> str:
+    """`assembly (12%) and JIT code (3%)`."""
+    causes = (
+        study.unsound if isinstance(study, Projection) else study.ceiling.unsound if study.ceiling else ()
+    )
+    return listed([f"{each.title} ({percent(each.samples, study.samples)})" for each in causes], 3)
+
+
+def projected(outlook: Outlook) -> Table:
+    def row(each: Projection) -> Sequence[Cell]:
+        own = projections.outlook([each])
+        return (
+            projections.name(each),
+            share_range(each.sound_low, each.sound_high, each.samples),
+            SourceNames(*own.main_rebuilds),
+            share_range(*own.main_stages[-1].mean, 1) if own.main_stages else Figure("", 0),
+            Code(listed(each.absent, 3)),
+        )
+
+    head = ("Workload", "Projected sound", "Rebuild", "Estimated then", "Not in the tree")
+    return Table(head, outlook.projections, row)
+
+
+def joint_plan(outlook: Outlook) -> Table:
+    """A row for each step, and a column for each workload."""
+
+    def row(number: int) -> Sequence[Cell]:
+        stage = outlook.stages[number]
+        shares = [stage.mean, *stage.shares] if len(names) > 1 else stage.shares
+        rebuild = SourceNames(*stage.added) if number else "as built (projected)"
+        return number, rebuild, *(share_range(*each, 1) for each in shares)
+
+    names = [each.name for each in outlook.projections]
+    head = ("Step", "Rebuild", *(["Mean", *names] if len(names) > 1 else ["Estimated sound"]))
+    return Table(head, range(len(outlook.stages)), row)
+
+
+def doubts(projection: Projection) -> list[Table]:
+    return [
+        shares("In the upper figure only", projection.uncertain, projection.samples),
+        shares("What may remain after any rebuild", projection.unsound, projection.samples),
+    ]
+
+
+def matched(projection: Projection) -> Table:
+    return Table(
+        ("Module of the call paths", "Stands for", "Package"),
+        projection.modules,
+        lambda each: (Code(each.name), Code(each.path), each.package),
+    )

@@ -1,0 +1,140 @@
+"""What the formats need to know of a result's packages and findings, from one pass over each.
+
+Those of a large run are on disk. A survey holds counts and indices, and fetches only what is printed.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from unwind_audit.reports.content import distribution
+from unwind_audit.reports.content.notes import Notes
+from unwind_audit.reports.content.projections import Study
+from unwind_audit.reports.content.sources import STANDINGS, Fault, Source, Standing, faults_of, standing
+from unwind_audit.reports.model.result import Finding, Package, Result
+from unwind_audit.reports.model.work import MissingDefault, Work
+from unwind_audit.text import counted
+
+_EXAMPLES = 2
+
+
+@dataclass(slots=True)
+class SkippedFiles:
+    count: int = 0
+    examples: list[str] = field(default_factory=list)  # Paths.
+
+
+class Survey:
+    def __init__(self, result: Result) -> None:
+        self.result = replace(result, recordings=tuple(each.weighed() for each in result.recordings))
+        self.arches: set[str] = set()  # Of the packages that have code.
+        self.chains = defaultdict[str, Counter[str]](Counter)  # Binaries, by the code's own architecture.
+        self.unjudged = Counter[str]()  # Binaries whose chain is `unknown`, by the reason.
+        self.skipped = defaultdict[str, SkippedFiles](SkippedFiles)  # By the reason.
+        self.packages = 0  # Without loose files.
+        self.loose_binaries = 0
+        self.cleared_by_header = 0
+        self.standings = Counter[Standing]()
+        self.severities = Counter[str]()  # Of the findings that are neither waived nor known.
+        self.failing = Counter[str]()  # By rule.
+        self.notes = Notes(result)
+        self._sources: dict[str, Source] = {}
+        self._causes = distribution.CauseTally(result)
+        for index, package in enumerate(result.packages):
+            self._add_package(index, package)
+        for index, finding in enumerate(result.findings):
+            self._add_finding(index, finding)
+
+    @property
+    def binaries(self) -> int:
+        return sum(counts.total() for counts in self.chains.values())
+
+    @cached_property
+    def missing_defaults(self) -> list[MissingDefault]:
+        return self._causes.missing_defaults()
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        """Those that have code, findings or blame. First come those whose repair matters most."""
+        result = self.result
+        studies: list[Study] = [*result.recordings, *result.projections]
+        for study in studies:
+            for blame in study.blame:
+                self._named(blame.name).blamed += blame.samples
+        for library in result.reach.libraries:
+            if library.chain in ("off", "partial") and (source := self._sources.get(library.source or "")):
+                source.programs = max(source.programs, library.programs)
+        kept = (each for each in self._sources.values() if each.has_code or each.findings or each.blamed)
+        return sorted(
+            kept,
+            key=lambda s: (STANDINGS.index(s.standing), -s.blamed, -s.programs, -len(s.findings), s.name),
+        )
+
+    def packages_of(self, source: Source) -> list[Package]:
+        return [self.result.packages[index] for index in source.packages]
+
+    def faults_of(self, source: Source) -> list[Fault]:
+        return faults_of(self.retold(self.result.findings[index]) for index in source.findings)
+
+    def findings(self) -> Iterator[Finding]:
+        return map(self.retold, self.result.findings)
+
+    def retold(self, finding: Finding) -> Finding:
+        kind = self._sources[finding.source or finding.package].kind
+        return distribution.retold(finding, kind, self.missing_defaults)
+
+    def own_faults(self, source: Source) -> list[Fault]:
+        """Those that are the package's to repair, and not the distribution's."""
+        return [fault for fault in self.faults_of(source) if fault.first.cause != distribution.CAUSE]
+
+    def work(self) -> Iterator[Work]:
+        for source in self.sources:
+            if source.standing not in ("waived", "clean"):
+                faults = (each for each in self.own_faults(source) if each.standing not in ("note", "waived"))
+                yield from (fault.as_work(source) for fault in faults)
+
+    def owners(self, sources: Collection[Source], adjective: str = "") -> str:
+        """`3 source packages`. A loose file stands as its own."""
+        loose = sum(source.kind == "file" for source in sources)
+        counts = {"source package": len(sources) - loose, "file": loose}
+        return " and ".join(
+            counted(count, f"{adjective} {noun}".strip()) for noun, count in counts.items() if count
+        )
+
+    def _named(self, name: str) -> Source:
+        return self._sources.get(name) or self._sources.setdefault(name, Source(name))
+
+    def _add_package(self, index: int, package: Package) -> None:
+        source = self._named(package.source or package.name)
+        source.add_package(index, package)
+        self._causes.add_package(source, package)
+        self.cleared_by_header += package.cleared_by_header
+        if package.kind == "file":
+            self.loose_binaries += len(package.binaries)
+        else:
+            self.packages += 1
+        if package.binaries and package.arch:
+            self.arches.add(package.arch)
+        for binary in package.binaries:
+            self.chains[binary.arch or package.arch][binary.chain] += 1
+            if binary.chain == "unknown":
+                self.unjudged[binary.reason] += 1
+        for file in package.skipped:
+            skipped = self.skipped[file.reason]
+            skipped.count += 1
+            if len(skipped.examples) < _EXAMPLES:
+                skipped.examples.append(file.path)
+
+    def _add_finding(self, index: int, finding: Finding) -> None:
+        source = self._named(finding.source or finding.package)
+        source.add_finding(index, finding)
+        self._causes.add_finding(source, index, finding)
+        word = standing(finding)
+        self.standings[word] += 1
+        if word not in ("waived", "known"):
+            self.severities[finding.severity] += 1
+        if finding.fails:
+            self.failing[finding.rule] += 1
+        if word == "note":
+            self.notes.add(source, index, finding)

@@ -1,0 +1,177 @@
+"""What the formats of a Diff say about stacks and cost: before, the forecast, and after."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from unwind_audit.reports.content import projections, stack_tables, wording
+from unwind_audit.reports.content.cells import Cell, Figure, SourceNames, Table, share_range
+from unwind_audit.reports.content.figures import percent
+from unwind_audit.reports.content.projections import Study
+from unwind_audit.reports.diff.content import growth
+from unwind_audit.reports.model.diff import Diff, Effect, ProjectedEffect
+from unwind_audit.reports.model.recording import Recording
+from unwind_audit.text import listed
+
+NOT_MEASURED = (
+    "The change in sound stacks was not measured: that needs `--workload`, or a recording on each side."
+)
+COST_NOT_MEASURED = (
+    "The run-time cost was not measured: `--workload` or `--run` counts instructions on each side."
+)
+TABLE_LEAD = (
+    "A forecast is estimated from the first recording alone, for the packages that were then rebuilt, and "
+    "includes the sampling error. Code size is of the rebuilt binaries that a workload runs through."
+)
+_INSTRUCTIONS_LEAD = (
+    "Emulated figures come from a guest, so their shares are of instructions, not of time. Its counts are of "
+    "instructions too, and say nothing of cycles or cache misses."
+)
+_BLANK = Figure("", 0)
+
+
+def weighed(diff: Diff) -> Diff:
+    effects = (replace(each, old=each.old.weighed(), new=each.new.weighed()) for each in diff.effects)
+    return replace(diff, effects=tuple(effects))
+
+
+def cautions(diff: Diff) -> list[str]:
+    after, before = ([getattr(each, side) for each in diff.effects] for side in ("new", "old"))
+    warning = wording.false_frames(after) or wording.false_frames(before)
+    return [warning] if warning else []
+
+
+def caveats(diff: Diff) -> Iterator[str]:
+    """What the kinds of figure in the table mean."""
+    if any(each.old.emulated or each.new.emulated for each in diff.effects):
+        yield _INSTRUCTIONS_LEAD
+    if diff.projections:
+        origin = projections.origin([each.new for each in diff.projections])
+        yield f"Projected: {projections.LEAD[0].lower()}{projections.LEAD[1:]} {origin}".strip()
+
+
+def kind(effect: Effect) -> str:
+    return "inferred" if "inferred" in (effect.old.basis, effect.new.basis) else "measured"
+
+
+def name(effect: Effect) -> str:
+    """`python on s390x, emulated`."""
+    workload = effect.new.workload or listed(list(dict.fromkeys((effect.old.path, effect.new.path))))
+    return f"{workload} on {effect.arch}" + (
+        ", emulated" if effect.old.emulated or effect.new.emulated else ""
+    )
+
+
+def soundness(recording: Recording) -> str:
+    """`11% (110 of 1,000)`."""
+    return f"{wording.sound_share(recording)} ({recording.outcomes.sound:,} of {recording.samples:,})"
+
+
+def gain(effect: Effect) -> str:
+    """Inconclusive samples are in the denominators, so their share alone can move the figure."""
+    text = f"In {name(effect)}, sound stacks went from {soundness(effect.old)} to {soundness(effect.new)}"
+    old, new = (percent(side.outcomes.inconclusive, side.samples) for side in (effect.old, effect.new))
+    text += "." if old == new == "0%" else f", and inconclusive ones from {old} to {new}."
+    if effect.new.false_frames:
+        text += f" Of the sound ones, {effect.new.false_frames:,} hold a false frame."
+    return text
+
+
+def forecast(effect: Effect) -> str:
+    """The forecast beside the measurement; empty if no culprit was rebuilt."""
+    if not (effect.forecast and effect.old.samples and effect.new.samples):
+        return ""
+    low, high = (100 * n / effect.old.samples for n in wording.expected(effect.forecast, effect.old.samples))
+    measured = 100 * effect.new.outcomes.sound / effect.new.samples
+    miss = max(low - measured, measured - high)
+    where = "within it" if miss <= 0 else f"{miss:.1f} points {'below' if measured < low else 'above'} it"
+    return (
+        f"The forecast for rebuilding {listed(effect.forecast.rebuild)} was "
+        f"{wording.expected_share(effect.forecast, effect.old.samples)}, sampling error included. "
+        f"The measurement lies {where}."
+    )
+
+
+def instructions(effect: Effect) -> Figure:
+    old, new = effect.old.instructions, effect.new.instructions
+    if not old or new is None:
+        return _BLANK
+    change = 100 * (new - old) / old
+    return Figure("0%" if old == new else f"{change:+.2f}%", change)
+
+
+def cost(effect: Effect) -> str:
+    if not (change := instructions(effect).text):
+        return ""
+    return (
+        f"Instructions changed by {change}, from {effect.old.instructions:,} to {effect.new.instructions:,}."
+    )
+
+
+def overall_cost(diff: Diff) -> str:
+    """Empty if no workload was counted on both sides."""
+    changes = sorted(
+        (each for each in map(instructions, diff.effects) if each.text), key=lambda each: each.value
+    )
+    if not changes:
+        return ""
+    span = " to ".join(dict.fromkeys((changes[0].text, changes[-1].text)))
+    return f"Instructions changed by {span}, counted in an emulated guest."
+
+
+def projected_gain(effect: ProjectedEffect) -> str:
+    old, new = projections.sound_share(effect.old), projections.sound_share(effect.new)
+    return f"{projections.name(effect.new)} on {effect.arch} is {old} sound before, and {new} after."
+
+
+def sides(effect: Effect) -> dict[str, dict[str, int]]:
+    return {
+        f"before: {soundness(effect.old)}": wording.counts(effect.old.outcomes),
+        f"after: {soundness(effect.new)}": wording.counts(effect.new.outcomes),
+    }
+
+
+def workloads(diff: Diff) -> Table:
+    """One table across workloads, without the columns that none of them fills."""
+    head = ("Workload", "Figures", "Sound before", "Forecast", "Sound after", "Instructions", "Code size")
+    rows = [*map(_measured_row, diff.effects), *map(_projected_row, diff.projections)]
+    filled = [column for column in range(len(head)) if any(row[column] is not _BLANK for row in rows)]
+    return Table(tuple(head[column] for column in filled), rows, lambda row: [row[each] for each in filled])
+
+
+def _measured_row(effect: Effect) -> Sequence[Cell]:
+    old, new, sizes = effect.old, effect.new, effect.sizes
+    before, after = (
+        Figure(soundness(each), each.outcomes.sound / (each.samples or 1)) for each in (old, new)
+    )
+    expected = effect.forecast and share_range(*wording.expected(effect.forecast, old.samples), old.samples)
+    size = growth(sizes.old_code, sizes.new_code) if sizes.old_code else _BLANK
+    return name(effect), kind(effect), before, expected or _BLANK, after, instructions(effect), size
+
+
+def _projected_row(effect: ProjectedEffect) -> Sequence[Cell]:
+    before, after = (share_range(p.sound_low, p.sound_high, p.samples) for p in (effect.old, effect.new))
+    return (
+        f"{projections.name(effect.new)} on {effect.arch}",
+        "projected",
+        before,
+        _BLANK,
+        after,
+        _BLANK,
+        _BLANK,
+    )
+
+
+def remaining(diff: Diff) -> Table:
+    """What still spoils each workload's stacks."""
+
+    def row(item: tuple[str, Study]) -> Sequence[Cell]:
+        title, study = item
+        culprits = SourceNames(*(blame.name for blame in study.blame[:5]))
+        return title, culprits, stack_tables.after_the_plan(study), stack_tables.beyond_flags(study)
+
+    items: list[tuple[str, Study]] = [(name(each), each.new) for each in diff.effects]
+    items += [
+        (f"{projections.name(each.new)} on {each.arch}, projected", each.new) for each in diff.projections
+    ]
+    head = ("Workload", "Culprits left", "Estimated with those rebuilt", "What no rebuild repairs")
+    return Table(head, [item for item in items if item[1].blame or stack_tables.beyond_flags(item[1])], row)

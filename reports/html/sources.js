@@ -1,0 +1,178 @@
+
+// The search and the filters of the list of source packages.
+
+const STANDINGS = ["fails", "error", "warning", "note", "known", "waived", "unaudited", "clean"];
+const SIGNS = { fails: "✕", error: "✕", warning: "!", unaudited: "?", clean: "✓" };
+const MOST_ELSEWHERE = 300;
+
+// In lower case, with a space between the texts of any two elements.
+const searchable = new WeakMap();
+function textOf(element) {
+  if (!searchable.has(element)) {
+    const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+    const parts = [];
+    while (walker.nextNode()) {
+      if (!walker.currentNode.parentElement.closest("thead, .fold > summary, .permalink")) parts.push(walker.currentNode.data);
+    }
+    searchable.set(element, parts.join(" ").toLowerCase());
+  }
+  return searchable.get(element);
+}
+
+// A tag is a standing, a rule, an architecture and, on an entry, the number of such findings.
+const tagsOf = (element) => element.dataset.tags.split(" ").map((tag) => tag.split("/"));
+const fits = (tag, wanted) => wanted.every((value, index) => !value || value === tag[index]);
+
+// 0 for the very name, then a name that starts with the words, one that holds them, and any other.
+function closeness(name, words) {
+  const [lower, typed] = [name.toLowerCase(), words.join(" ")];
+  return [lower === typed, lower.startsWith(typed), holds(lower, words), true].indexOf(true);
+}
+
+// Makes an entry's line tell of these tags alone.
+function summarise(entry, tags) {
+  const [name, standingCell, count] = entry.firstElementChild.children;
+  const rank = Math.min(...tags.map(([standing]) => STANDINGS.indexOf(standing || "clean")));
+  const total = tags.reduce((sum, tag) => sum + Number(tag[3]), 0);
+  const standing = STANDINGS[rank];
+  const badge = standingCell.firstElementChild;
+  const sign = Object.assign(document.createElement("span"), { className: "sign", ariaHidden: "true" });
+  sign.append(SIGNS[standing] ?? "");
+  badge.className = `badge is-${standing}`;
+  badge.replaceChildren(...(standing in SIGNS ? [sign] : []), standing);
+  count.textContent = total ? number(total) : "";
+  const rules = name.lastElementChild;
+  rules.dataset.all ??= rules.textContent;
+  const kept = rules.dataset.all.split(", ").filter((rule) => tags.some((tag) => tag[1] === rule));
+  rules.textContent = total === Number(entry.dataset.total) ? rules.dataset.all : kept.join(", ");
+  Object.assign(entry.dataset, { rank, count: total });
+}
+
+// Hides the findings that the filters or the words leave out. Gives the tags of the others.
+function sift(entry, wanted, words) {
+  const tags = [];
+  for (const fault of all(".fault", entry)) {
+    const shared = words.length ? [entry.dataset.name.toLowerCase(), ...all("h4, .facts", fault).map(textOf)].join(" ") : "";
+    for (const finding of all(".finding", fault)) {
+      const tag = [fault.dataset.standing, fault.dataset.rule, finding.dataset.arch, 1];
+      finding.hidden = !fits(tag, wanted) || (words.length > 0 && !holds(`${shared} ${textOf(finding)}`, words));
+      if (!finding.hidden) tags.push(tag);
+    }
+    fault.hidden = !fault.querySelector(".finding:not([hidden])");
+    const more = fault.querySelector(".likewise");
+    if (more) {
+      const count = all(".finding:not([hidden])", more).length;
+      more.hidden = !count;
+      more.querySelector("span").textContent = number(count);
+    }
+  }
+  return tags;
+}
+
+// Gives null if the entry does not match, and otherwise what in it should be unfolded.
+function match(entry, wanted, words) {
+  const tags = tagsOf(entry).filter((tag) => fits(tag, wanted));
+  if (!tags.length || (words.length && !holds(textOf(entry), words))) return null;
+  const isNamed = holds(entry.dataset.name.toLowerCase(), words);
+  const found = sift(entry, wanted, isNamed ? [] : words);
+  if (isNamed) {
+    summarise(entry, tags);
+    return all(".finding[hidden] + .likewise:not([hidden])", entry);
+  }
+  const rows = all("tbody tr", entry).filter((row) => holds(`${entry.dataset.name.toLowerCase()} ${textOf(row)}`, words));
+  if (!found.length && !rows.length) return null;
+  if (!found.length) sift(entry, wanted, []);
+  summarise(entry, found.length ? found : tags);
+  return found.length ? all(".finding:not([hidden])", entry) : rows;
+}
+
+// The packages of other pages, on the index of a report that has many.
+function matchElsewhere(list, wanted, words) {
+  const isAsked = words.length > 0 || wanted.some(Boolean);
+  const matches = (item) =>
+    tagsOf(item).some((tag) => fits(tag, wanted)) && holds(`${item.textContent} ${item.title} ${item.dataset.tags}`.toLowerCase(), words);
+  const found = isAsked ? [...list.children].filter(matches) : [];
+  const rank = new Map(found.map((item) => [item, closeness(item.firstChild.textContent, words)]));
+  found.sort((a, b) => rank.get(a) - rank.get(b) || collator.compare(a.id, b.id));
+  const shown = found.slice(0, MOST_ELSEWHERE);
+  all(".found", list).forEach((item) => item.classList.remove("found"));
+  shown.forEach((item) => item.classList.add("found"));
+  list.prepend(...shown);
+  return { count: found.length, closest: rank.get(found[0]) ?? Infinity };
+}
+
+function setUpSources(root) {
+  const [list, elsewhere] = [root.querySelector(".entries"), root.querySelector(".elsewhere")];
+  const [search, notice] = [root.querySelector("input"), root.querySelector(".no-match")];
+  const selects = all("select", root); // Standing, rule, architecture: the order of a tag's parts.
+  const heads = all(".head > span", root);
+  const entries = [...list.children];
+  let unfolded = all(":scope > [open]", list); // What the reader did not open.
+  let isRanked = false;
+  entries.forEach((entry) => (entry.dataset.total = entry.dataset.count));
+
+  function say(message) {
+    notice.textContent = message;
+    notice.hidden = !message;
+  }
+
+  function open(element) {
+    for (let fold = element.closest("details"); fold; fold = fold.parentElement.closest("details")) {
+      if (!fold.open) unfolded.push(fold);
+      fold.open = true;
+    }
+  }
+
+  function rank(words) {
+    if (!words.length && !isRanked) return;
+    isRanked = words.length > 0;
+    heads.forEach((head) => head.removeAttribute("aria-sort"));
+    const key = (entry) => (isRanked ? closeness(entry.dataset.name, words) : 0);
+    list.append(...entries.map((entry) => [key(entry), entry]).sort(([a], [b]) => a - b).map(([, entry]) => entry));
+  }
+
+  function filter() {
+    const [words, wanted] = [wordsOf(search), selects.map((select) => select.value)];
+    unfolded.splice(0).forEach((fold) => (fold.open = false));
+    for (const entry of entries) {
+      const matches = match(entry, wanted, words);
+      entry.hidden = !matches;
+      if (words.length) matches?.forEach(open);
+      else matches?.forEach((fold) => (fold.open = true));
+    }
+    rank(words);
+    const shown = all(":scope > :not([hidden])", list);
+    const closest = shown.length && words.length ? closeness(shown[0].dataset.name, words) : Infinity;
+    if (closest === 0 || (shown.length === 1 && entries.length > 1)) open(shown[0]);
+    const others = elsewhere ? matchElsewhere(elsewhere, wanted, words) : { count: 0 };
+    root.classList.toggle("elsewhere-first", others.closest < closest);
+    const more = others.count ? `, and ${number(others.count)} on other pages` : "";
+    root.querySelector("output").value = `${number(shown.length)} of ${number(entries.length)} shown${more}`;
+    say(shown.length || others.count ? "" : "No package matches. Try fewer words, or fewer filters.");
+  }
+
+  const check = followControls(root.querySelector(".controls"), filter);
+  function choose(values) {
+    search.value = "";
+    selects.forEach((select) => (select.value = values[select.name] ?? ""));
+    check();
+  }
+
+  const key = (entry, column) => {
+    const value = entry.dataset[heads[column].dataset.key];
+    return column ? Number(value) : value;
+  };
+  makeSortable(heads, list, key, (column) => column > 1);
+  all("a[data-rule]").forEach((link) => link.addEventListener("click", () => choose(link.dataset)));
+  root.addEventListener("reveal", ({ detail: id }) => {
+    if (!id.startsWith("src-")) return;
+    const target = document.getElementById(id);
+    if (target?.matches("li")) return location.replace(target.firstChild.href);
+    if (target?.hidden) choose({});
+    unfolded = unfolded.filter((fold) => fold !== target);
+    say(target ? "" : `This page has no source package “${id.slice(4)}”. Try the search.`);
+    if (!target) root.scrollIntoView();
+  });
+}
+
+all(".sources").forEach(setUpSources);

@@ -1,0 +1,37 @@
+"""What is left to do in a tree, as a proposal lists it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Work:
+    """Findings of one source package that one fix repairs."""
+
+    source: str
+    standing: str
+    rule: str
+    arches: tuple[str, ...]
+    files: int
+    path: str  # The worst of the files.
+    message: str  # Of that file.
+    fix: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unrepaired:
+    source: str
+    why: str
+    path: str  # One file that shows it.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MissingDefault:
+    """The distribution's default flags lack those that keep the chain on one architecture."""
+
+    kind: str  # Of its packages.
+    arch: str
+    flags: str
+    unasked: int  # Source packages.
+    asked: int
+    findings: int
+    unrepaired: tuple[Unrepaired, ...]  # What the flags will not repair; by reason, then by name.
