@@ -42,14 +42,14 @@ class _Mark(NamedTuple):
     file: File
     rank: int
     waived: bool
-    unjudged: bool
+    cause: str
     extent: float
     function_count: int
 
 
 def _mark(f: Finding, path: str) -> _Mark:
     file, rank = _file(f.package, f.arch, path), SEVERITY_RANK[f.severity]
-    return _Mark(file, rank, f.waived, f.cause == UNKNOWN_CAUSE, f.extent, f.function_count)
+    return _Mark(file, rank, f.waived, f.cause, f.extent, f.function_count)
 
 
 class Baseline:
@@ -130,7 +130,7 @@ def _standing(new: _Mark, old: _Mark | None) -> Standing:
     worse = (
         new.rank > old.rank
         or (old.waived and not new.waived)  # Or a waiver could never expire.
-        or old.unjudged != new.unjudged
+        or (old.cause == UNKNOWN_CAUSE) != (new.cause == UNKNOWN_CAUSE)
         or new.extent >= old.extent + WORSE_POINTS
         or (new.function_count > old.function_count and new.extent >= old.extent * WORSE_FACTOR)
         or (not new.function_count and new.extent > old.extent * WORSE_FACTOR_UNCOUNTED)
