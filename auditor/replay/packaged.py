@@ -106,7 +106,7 @@ class Packaged:
         if not isinstance(blob, BytesBlob):
             return blob
         if blob.size > _SMALL and self._held + blob.size > MAX_HELD_BYTES:
-            return spilled(iter([blob.data]), path)
+            return spilled([blob.read(0, blob.size)], path)
         self._held += blob.size
         return blob
 

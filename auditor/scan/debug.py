@@ -7,7 +7,7 @@ from unwind_audit.auditor.inputs.archives.stream import CHUNK
 from unwind_audit.errors import MalformedInput
 from unwind_audit.rules.facts.debug import DebugLink, DwzLink, OwnDebugData
 from unwind_audit.text import decode_name
-from unwind_audit.unwind.elf.blob import Blob, BytesBlob
+from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.elf.file import MAGIC, Elf
 
 MAX_LINK_SECTION = 8192
@@ -40,8 +40,6 @@ def dwz_id(elf: Elf) -> str | None:
 
 
 def crc(blob: Blob) -> int:
-    if isinstance(blob, BytesBlob):
-        return zlib.crc32(blob.data)
     value = 0
     for offset in range(0, blob.size, CHUNK):
         value = zlib.crc32(blob.read(offset, min(CHUNK, blob.size - offset)), value)

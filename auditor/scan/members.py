@@ -59,18 +59,16 @@ def elf_members(ref: Ref) -> Iterator[tuple[str, Blob]]:
     A blob is good until the next is asked for. A damaged package may raise only after the last.
     """
     if ref.kind not in ARCHIVE_KINDS:
-        yield from _lent(ref.shown, blob_of(ref))
+        whole = blob_of(ref)
+        try:
+            yield ref.shown, whole
+        finally:
+            release(whole)
         return
     with archive_of(ref) as archive:
         for member in archive.members:
             if isinstance(member, File) and not triage.is_bare_metal_place(member.path):
                 kind = triage.kind_of(member.path, member.head(triage.HEAD_SIZE))
                 if kind in (Kind.ELF, Kind.STATIC_ARCHIVE):
-                    yield from _lent(member.path, member.load())
-
-
-def _lent(path: str, blob: Blob) -> Iterator[tuple[str, Blob]]:
-    try:
-        yield path, blob
-    finally:
-        release(blob)
+                    with member.lend() as blob:
+                        yield member.path, blob

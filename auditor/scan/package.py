@@ -69,13 +69,11 @@ def _scan_member(member: File, contents: Contents) -> None:
     kind = triage.kind_of(member.path, member.head(triage.HEAD_SIZE))
     if kind is None:
         return
-    blob = member.load()  # An error here is the archive's, and ends the scan.
-    try:
-        contents.add_file(kind, blob, member.path, contents.installed(member.path), member.mode)
-    except MalformedInput as error:
-        contents.add_problem(member.path, error)
-    finally:
-        release(blob)
+    with member.lend() as blob:  # An error here is the archive's, and ends the scan.
+        try:
+            contents.add_file(kind, blob, member.path, contents.installed(member.path), member.mode)
+        except MalformedInput as error:
+            contents.add_problem(member.path, error)
 
 
 def _scan_file(ref: Ref, digest: Digest) -> PackageFacts:

@@ -1,6 +1,7 @@
 """Random access to the bytes of a file, whether it is held in memory or too large for that."""
 
 import os
+from mmap import mmap
 from typing import BinaryIO
 
 from unwind_audit.errors import MalformedInput, UnreadableInput
@@ -21,9 +22,10 @@ class Blob:
 
 
 class BytesBlob(Blob):
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes | mmap, size: int | None = None) -> None:
+        """With `size`, only so much of `data` counts."""
         self.data = data
-        self.size = len(data)
+        self.size = len(data) if size is None else size
 
     def _read(self, offset: int, size: int) -> bytes:
         return self.data[offset : offset + size]

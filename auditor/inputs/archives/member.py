@@ -2,8 +2,10 @@
 
 import posixpath
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+from unwind_audit.auditor.inputs.archives import buffer
 from unwind_audit.auditor.inputs.archives.stream import Stream
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.rules.facts.package import PackageFacts
@@ -36,7 +38,17 @@ class File:
             return BytesBlob(self.stream.read(self.size, self.path))
         return self.spill()
 
-    def spill(self) -> Blob:
+    @contextmanager
+    def lend(self) -> Iterator[Blob]:
+        """The contents until the block ends, which costs less than `load`."""
+        if self.size <= buffer.SIZE:
+            with buffer.buffered(self.stream.pieces(self.size, self.path)) as held:
+                yield held
+        else:
+            with (large := self.spill()).file:
+                yield large
+
+    def spill(self) -> FileBlob:
         if self.size > MAX_MEMBER_SIZE:
             raise LimitExceeded(f"{self.path} has {self.size:,} bytes; the limit is {MAX_MEMBER_SIZE:,}")
         return spilled(self.stream.pieces(self.size, self.path), self.path)

@@ -167,7 +167,7 @@ def test_large_member_spills_to_a_file_without_a_name(tmp_path, monkeypatch):
 
 
 def test_full_disk_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(member, "SPILL_ABOVE", 100)
+    monkeypatch.setattr(member.buffer, "SIZE", 100)
     monkeypatch.setattr("tempfile.TemporaryFile", lambda **_: io.FileIO("/dev/full", "w"))
     with pytest.raises(UnreadableInput, match=r"cannot hold /usr/bin/hi.*No space") as caught:
         scan(write_rpm(tmp_path, "p", FILES))
