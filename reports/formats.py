@@ -40,7 +40,7 @@ def pieces(result: Result, format: str) -> Iterable[str]:
         case "json":
             from unwind_audit.reports.model import codec
 
-            return [codec.to_json(result)]
+            return codec.json_pieces(result)
         case "html":
             from unwind_audit.reports.html import report
 
