@@ -28,7 +28,7 @@ TIMEOUT_VARIABLE = "UNWIND_AUDIT_JOB_TIMEOUT"
 _TICK = 0.5
 _MESSAGE_SECONDS = 60
 
-# glibc's malloc would give large blocks back to the kernel at once, and fault them in again for the next file.
+# glibc's malloc would give large blocks back to the kernel, and fault them in again for the next file.
 _MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 
 # With -P, since the current directory may be the audited tree, and must not supply modules.
