@@ -39,7 +39,8 @@ def extract(ref: Ref, paths: Iterable[str], *, is_last_use: bool = False) -> dic
 
 
 def _pass(ref: Ref, wanted: set[str]) -> tuple[dict[str, Blob], dict[str, str]]:
-    found, links, held = {}, {}, 0
+    found: dict[str, Blob] = {}
+    links, held = {}, 0
     with archive_of(ref) as archive:
         for member in archive.members:
             if isinstance(member, HardLink) and member.path in wanted:

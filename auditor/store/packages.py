@@ -1,6 +1,5 @@
 """The facts of all the packages of a run, of which only one at a time need be in memory."""
 
-import posixpath
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -30,7 +29,7 @@ class PackageTable:
 
     def add(self, package: PackageFacts) -> None:
         self._packages.add(package, package.input)
-        vars(self).pop("_index", None)
+        vars(self).pop("_by_build_id", None)
 
     def update(self, package: PackageFacts) -> None:
         """Replaces the package of the same input, which has the same files."""
@@ -38,23 +37,16 @@ class PackageTable:
 
     def with_build_id(self, build_id: str) -> Iterator[PackageFacts]:
         """Those that hold a binary or a debug file with it."""
-        return map(self._packages.at, self._index.under("id", build_id))
-
-    def with_file(self, name: str) -> Iterator[PackageFacts]:
-        """Those that hold a binary with this base name or soname."""
-        return map(self._packages.at, self._index.under("name", name))
+        return map(self._packages.at, self._by_build_id.under(build_id))
 
     @cached_property
-    def _index(self) -> Shelf[int]:
+    def _by_build_id(self) -> Shelf[int]:
         index = Shelf[int]()
         for row in self._packages.rows():
-            for key in _keys(self._packages.at(row)):
-                index.add(row, *key)
+            package = self._packages.at(row)
+            ids = {file.build_id for file in package.binaries} | {
+                file.build_id for file in package.debug_files
+            }
+            for build_id in filter(None, ids):
+                index.add(row, build_id)
         return index
-
-
-def _keys(package: PackageFacts) -> set[tuple[str, str]]:
-    binaries = package.binaries
-    ids = [file.build_id for file in binaries] + [file.build_id for file in package.debug_files]
-    names = [name for binary in binaries for name in (posixpath.basename(binary.path), binary.soname)]
-    return {("id", id) for id in ids if id} | {("name", name) for name in names if name}
