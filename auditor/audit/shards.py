@@ -94,4 +94,5 @@ def detach(result: Result) -> Part:
 
 
 def _without_secrets(ref: Ref) -> Ref:
+    ref = replace(ref, listed_in=None)
     return replace(ref, location=ref.shown, mirrors=tuple(map(shown, ref.mirrors))) if ref.remote else ref

@@ -19,8 +19,8 @@ from unwind_audit.text import counted, printable
 def command(action: str, format_: str) -> Status:
     """Show or clear the cache.
 
-    It holds the facts of scanned files and what debuginfod servers sent, in $XDG_CACHE_HOME/unwind-audit.
-    Clearing it is always safe, even during a run.
+    It holds the facts of scanned files, what debuginfod servers sent, and the packages and recordings of
+    guests, in $XDG_CACHE_HOME/unwind-audit. Clearing it is always safe, even during a run.
     """
     usage = database.usage(scanner_version())
     if action == "clear":

@@ -25,6 +25,9 @@ class Progress(Protocol):
 
     def finish(self) -> None: ...
 
+    def announce(self, text: str) -> None:
+        """A step of some long work, such as a guest's, has begun. Any thread may call it."""
+
 
 class _Runner(Protocol):
     def run(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]: ...

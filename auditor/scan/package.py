@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from unwind_audit.auditor.inputs import triage
 from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS
-from unwind_audit.auditor.inputs.archives.member import File, HardLink, release
+from unwind_audit.auditor.inputs.archives.member import File, HardLink, SymbolicLink, release
 from unwind_audit.auditor.inputs.paths import installed_at
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.contents import Contents
@@ -54,7 +54,7 @@ def _scan_archive(ref: Ref, digest: Digest) -> PackageFacts:
                     nested = member.path
             elif isinstance(member, HardLink):
                 contents.add_hard_link(member.path, member.same_as)
-            else:
+            elif isinstance(member, SymbolicLink):
                 contents.add_symbolic_link(contents.installed(member.path) or member.path, member.target)
     facts = contents.facts()
     if nested and not facts.binaries and not facts.debug_files:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unwind_audit.cache_folder import DEBUGINFOD, TEMPLATES, directory
+from unwind_audit.cache_folder import DEBUGINFOD, GUESTS, TEMPLATES, directory
 from unwind_audit.errors import OutputError
 
 DATABASE = "facts-1.sqlite"  # Another schema gets another name, so that releases can share the directory.
@@ -153,7 +153,7 @@ def clear() -> None:
     folder = directory()
     try:
         _remove_database(folder)
-        for name in (DEBUGINFOD, TEMPLATES):
+        for name in (DEBUGINFOD, GUESTS, TEMPLATES):
             if (folder / name).exists():
                 shutil.rmtree(folder / name)
     except OSError as error:

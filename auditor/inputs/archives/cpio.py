@@ -12,6 +12,7 @@ from itertools import count
 
 from unwind_audit.auditor.inputs.archives.member import (
     MAX_NAME,
+    Empty,
     File,
     HardLink,
     Member,
@@ -47,6 +48,7 @@ def members(stream: Stream, header: Header) -> Iterator[Member]:
         check_member_count(number)
         entry = _entry(stream, table)
         if entry is None:
+            yield from (Empty(path, 0o644, False) for paths in waiting.values() for path in paths)
             return
         end = stream.position + entry.size
         if stat.S_ISLNK(entry.mode) and entry.size <= MAX_NAME:
@@ -61,6 +63,8 @@ def members(stream: Stream, header: Header) -> Iterator[Member]:
             yield HardLink(entry.path, holders[entry.inode])
         elif entry.inode:
             waiting.setdefault(entry.inode, []).append(entry.path)
+        elif stat.S_ISREG(entry.mode) or stat.S_ISDIR(entry.mode):
+            yield Empty(entry.path, entry.mode, stat.S_ISDIR(entry.mode))
         stream.skip(end + -end % 4 - stream.position, entry.path)
 
 

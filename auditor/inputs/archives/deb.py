@@ -21,6 +21,12 @@ _PART = re.compile(rb"(debian-binary|(?:control|data)\.tar)(?:\.(?:gz|xz|zst|bz2
 
 
 def open_deb(stream: Stream) -> Archive:
+    fields, md5sums = read_control(stream)
+    return Archive(_facts(fields), _members(stream, md5sums))
+
+
+def read_control(stream: Stream) -> tuple[dict[str, str], bytes]:
+    """The control file's fields, by their names in lower case, and the file md5sums."""
     if stream.read(len(ar.MAGIC), "the magic number") != ar.MAGIC:
         raise damaged("not a Debian package: the magic number is wrong")
     version = _part(stream, "debian-binary")
@@ -33,7 +39,8 @@ def open_deb(stream: Stream) -> Archive:
             if member.size > MAX_CONTROL_FILE:
                 raise LimitExceeded(f"{member.path[1:]} is over the limit of {MAX_CONTROL_FILE:,} bytes")
             control[member.path] = member.stream.read(member.size, "control.tar")
-    return Archive(_facts(control.get("/control", b"")), _members(stream, control.get("/md5sums", b"")))
+    fields = _FIELD.findall(decode_name(control.get("/control", b"")))
+    return {name.lower(): value.strip() for name, value in fields}, control.get("/md5sums", b"")
 
 
 def _next_header(stream: Stream) -> tuple[bytes, int]:
@@ -58,8 +65,7 @@ def _part(stream: Stream, wanted: str) -> Stream:
     return Stream(stream.pieces(size, wanted))
 
 
-def _facts(control: bytes) -> PackageFacts:
-    fields = {name.lower(): value.strip() for name, value in _FIELD.findall(decode_name(control))}
+def _facts(fields: dict[str, str]) -> PackageFacts:
     name, machine = fields.get("package"), fields.get("architecture", "")
     if not name:
         raise MalformedInput("the control file does not name the package")

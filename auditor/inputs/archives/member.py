@@ -68,7 +68,16 @@ class SymbolicLink:
     target: str
 
 
-Member = File | HardLink | SymbolicLink
+@dataclass(slots=True)
+class Empty:
+    """A directory, or a regular file without bytes."""
+
+    path: str
+    mode: int
+    is_directory: bool
+
+
+Member = File | HardLink | SymbolicLink | Empty
 
 
 @dataclass(slots=True)

@@ -18,6 +18,14 @@ _PROVENANCE_KEPT = 256  # Characters of each text.
 
 def open_rpm(stream: Stream) -> Archive:
     """Reads and checks the headers. A source package has the architecture `src`, and yields no member."""
+    is_source, signature, header = read_headers(stream)
+    if is_source:
+        return Archive(_facts(header, SOURCE_ARCH), iter(()))
+    return Archive(_facts(header, header.text("arch")), _members(stream, header, signature))
+
+
+def read_headers(stream: Stream) -> tuple[bool, Header, Header]:
+    """Whether it is a source package, its signature header, and its header."""
     lead = stream.read(rpm_checks.LEAD_SIZE, "the RPM lead")
     if not lead.startswith(rpm_checks.MAGIC):
         raise damaged("not an RPM: the magic number is wrong")
@@ -26,9 +34,7 @@ def open_rpm(stream: Stream) -> Archive:
     header = Header(stream, "the header")
     rpm_checks.check_header(header, signature)
     rpm_checks.check_lead(lead, header)
-    if lead[7]:
-        return Archive(_facts(header, SOURCE_ARCH), iter(()))
-    return Archive(_facts(header, header.text("arch")), _members(stream, header, signature))
+    return bool(lead[7]), signature, header
 
 
 def _facts(header: Header, arch: str) -> PackageFacts:

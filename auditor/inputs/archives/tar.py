@@ -8,6 +8,7 @@ from itertools import count
 from typing import IO, Self, cast
 
 from unwind_audit.auditor.inputs.archives.member import (
+    Empty,
     File,
     HardLink,
     Member,
@@ -75,6 +76,8 @@ def members(stream: Stream, place: str) -> Iterator[Member]:
             yield File(path, info.mode, info.size, Stream(_filled(archive, info)))
         elif info.isreg() and info.size > 0:
             yield File(path, info.mode, info.size, stream)
+        elif info.isreg() or info.isdir():
+            yield Empty(path, info.mode, info.isdir())
     for piece in stream.rest():
         if piece != bytes(len(piece)):
             raise damaged(f"{place} goes on after its end mark")
