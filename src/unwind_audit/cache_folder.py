@@ -5,6 +5,7 @@ from pathlib import Path
 
 # Beside the database of facts.
 DEBUGINFOD = "debuginfod"
+GUESTS = "guests"
 TEMPLATES = "templates"
 
 
