@@ -1,8 +1,11 @@
-"""A progress bar on standard error."""
+"""Progress on standard error: a bar on a terminal, and anywhere a line for each step of a guest."""
 
 import sys
 import threading
+from contextlib import suppress
 from typing import TYPE_CHECKING
+
+from unwind_audit.text import printable
 
 if TYPE_CHECKING:
     import rich.progress
@@ -14,11 +17,27 @@ _JOB_WEIGHT = 16 << 10  # A job costs about as much as this many bytes, however 
 
 
 def terminal_progress() -> "Progress | None":
-    """None unless standard error is a terminal."""
-    return _Bar() if sys.stderr is not None and sys.stderr.isatty() else None
+    if sys.stderr is None:
+        return None
+    return _Bar() if sys.stderr.isatty() else _Lines()
 
 
-class _Bar:
+class _Lines:
+    """For a log, in which minutes of silence look like a hang."""
+
+    def start(self, title: str, jobs: int, size: int) -> None: ...
+
+    def advance(self, size: int) -> None: ...
+
+    def finish(self) -> None: ...
+
+    def announce(self, text: str) -> None:
+        with suppress(OSError):
+            sys.stderr.write(f"{printable(text)}\n")
+            sys.stderr.flush()
+
+
+class _Bar(_Lines):
     def __init__(self) -> None:
         self._display: rich.progress.Progress | None = None
 

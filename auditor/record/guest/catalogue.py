@@ -1,0 +1,101 @@
+"""All that the inputs offer for one architecture, and which package holds what."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from unwind_audit.auditor.inputs.paths import merged
+from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, is_debug_package
+from unwind_audit.auditor.record.guest.cache import Cache
+from unwind_audit.auditor.record.guest.offers import PACKAGE_KINDS, Offer, described, members, roots_and_files
+from unwind_audit.auditor.sources.versions import version_key
+
+if TYPE_CHECKING:
+    from unwind_audit.auditor.record.guest.solver import Solver
+
+_LINK_PACKAGE_SIZE = 1 << 20  # python3-minimal, gcc and their like hold little but links.
+
+
+class Catalogue:
+    """A package hides those of its name in later inputs. One that cannot be read is among `problems`."""
+
+    def __init__(self, inputs: Sequence[tuple[str, Listing]], arch: str, cache: Cache) -> None:
+        self.whole: list[Offer] = []  # Root file systems and loose files.
+        self.packages: list[Offer] = []
+        self._cache = cache
+        self._trouble = Listing()
+        self.problems = self._trouble.problems
+        for rank, (location, listing) in enumerate(inputs):
+            self.whole += roots_and_files(location, listing.refs, rank)
+            hidden = {offer.name for offer in self.packages}
+            self.packages += [o for o in self._packages(listing.refs, arch, rank) if o.name not in hidden]
+        self._described = [offer for offer in self.packages if not offer.ref.listed_in]
+        self._unopened = [offer for offer in self._described if offer.ref.kind is Kind.DEB]
+        kinds = sorted({offer.ref.kind for offer in self.packages})
+        self.is_mixed = len(kinds) + bool(self.whole) > 1
+        self._solvers = [self._solver(kind) for kind in kinds]
+
+    def named(self, name: str) -> Offer | None:
+        providers = [offer for solver in self._solvers for offer in solver.providers(name)]
+        return best([offer for offer in providers if offer.name == name] or providers)
+
+    def holder(self, paths: Sequence[str]) -> Offer | None:
+        """The package that has a file at one of these paths."""
+        listed = [offer for solver in self._solvers for path in paths for offer in solver.holders(path)]
+        return best(listed + self._matching("|".join(re.escape(merged(path)) for path in paths)))
+
+    def library(self, soname: str) -> Offer | None:
+        declared = [offer for solver in self._solvers for offer in solver.providers(f"{soname}()(64bit)")]
+        return best(
+            declared + self._matching(rf"/usr/lib(64|/[^/\n]+-linux-\w+)?/{re.escape(soname)}(\.[\d.]+)?")
+        )
+
+    def learn_links(self) -> bool:
+        """Whether it knows more now. The header of a .deb lists no link, and need not list any file."""
+        unopened, self._unopened = self._unopened, []
+        for offer in unopened:
+            if not offer.files or offer.ref.size <= _LINK_PACKAGE_SIZE:
+                with self._trouble.noting(offer.ref.location):
+                    offer.files = "\n".join(merged(m.path) for m in members(self._cache.local(offer.ref)))
+        return bool(unopened)
+
+    def closure(self, wanted: Collection[Offer]) -> list[Offer]:
+        essential = [offer for offer in self._described if offer.essential]
+        return [offer for solver in self._solvers for offer in solver.closure(wanted, essential)]
+
+    def _matching(self, pattern: str) -> list[Offer]:
+        search = re.compile(f"^(?:{pattern})$", re.MULTILINE).search
+        return [offer for offer in self._described if search(offer.files)]
+
+    def _packages(self, refs: Iterable[Ref], arch: str, rank: int) -> list[Offer]:
+        offers = []
+        for ref in refs:
+            if (
+                ref.kind in PACKAGE_KINDS
+                and ref.arch in (arch, "noarch", "")
+                and not is_debug_package(ref.name)
+            ):
+                with self._trouble.noting(ref.location):
+                    offers.append(Offer(ref, rank, ref.version) if ref.listed_in else described(ref, rank))
+        return offers
+
+    def _solver(self, kind: Kind) -> "Solver":
+        from unwind_audit.auditor.record.guest.solver import Solver  # Root file systems need no libsolv.
+
+        solver = Solver(lenient=self.is_mixed)
+        solver.add_described([offer for offer in self._described if offer.ref.kind is kind])
+        listed: dict[Ref, list[Offer]] = {}
+        for offer in self.packages:
+            if offer.ref.listed_in and offer.ref.kind is kind:
+                listed.setdefault(offer.ref.listed_in, []).append(offer)
+        for primary, offers in listed.items():
+            with self._trouble.noting(primary.location):
+                solver.add_listed(self._cache.local(primary), offers)
+        solver.finish()
+        return solver
+
+
+def best(offers: Iterable[Offer]) -> Offer | None:
+    """Of the earliest input; then `coreutils` before `coreutils-single`; then the newest."""
+    newest_first = sorted(offers, key=lambda offer: version_key(offer.version), reverse=True)
+    return min(newest_first, key=lambda offer: (offer.rank, len(offer.name), offer.name), default=None)

@@ -1,0 +1,86 @@
+"""Finds the guest's kernel, and unwraps it as a boot loader would."""
+
+import os
+import re
+import struct
+from collections.abc import Iterable
+
+from unwind_audit.auditor.inputs.archives.compression import decompressed
+from unwind_audit.auditor.inputs.archives.member import File
+from unwind_audit.auditor.inputs.archives.stream import Stream, chunks_of
+from unwind_audit.auditor.inputs.refs import Selection, shown
+from unwind_audit.auditor.record.guest.cache import Cache
+from unwind_audit.auditor.record.guest.catalogue import Catalogue
+from unwind_audit.auditor.record.guest.offers import PACKAGE_KINDS, Offer, described, members
+from unwind_audit.auditor.sources.opening import open_regular
+from unwind_audit.auditor.sources.resolve import resolve
+from unwind_audit.auditor.sources.versions import version_key
+from unwind_audit.errors import LimitExceeded, UnreadableInput
+
+MAX_KERNEL_BYTES = 512 << 20
+_IMAGE = re.compile(
+    r"/(boot/(vmlinu[xz]|Image|bzImage)(-.*)?|lib/modules/[^/\n]+/vmlinu[xz](\.unsigned)?)$", re.M
+)
+_LIKELY_NAME = re.compile(r"kernel.*-core|linux-(image|binary).*")
+_SPECIAL_NAME = re.compile(r"-(debug|zfcpdump|rt|16k|64k|uki)\b")
+_ZBOOT = struct.Struct("<2s2x4sII")  # "MZ", "zimg", and the offset and size of the compressed image.
+
+
+def kernel_among(catalogue: Catalogue, cache: Cache) -> bytes:
+    """That of the earliest input: an ordinary build before a special one, and then the newest."""
+    offers = sorted(catalogue.packages, key=lambda offer: version_key(offer.version), reverse=True)
+    offers.sort(key=lambda o: (not _LIKELY_NAME.fullmatch(o.name), bool(_SPECIAL_NAME.search(o.name))))
+    for offer in sorted([*catalogue.whole, *offers], key=lambda offer: offer.rank):
+        if _may_hold_image(offer) and (image := _image_in(offer, cache)):
+            return image
+    raise UnreadableInput(
+        "the guest needs a kernel, and no input has one",
+        "add kernel-core (Fedora) or the package that linux-image-ARCH depends on (Debian), or use --kernel",
+    )
+
+
+def given_kernel(location: str, arch: str, cache: Cache) -> bytes:
+    """An image, or any input that holds one."""
+    try:
+        listing = resolve([location], Selection((arch, "noarch"), debug_repositories=False))
+        is_package = any(ref.kind in (*PACKAGE_KINDS, "tar") for ref in listing.refs)
+        if os.path.isfile(location) and not is_package and not location.endswith((".rpm", ".deb")):
+            with open_regular(location) as file:
+                return _unwrapped(_bounded(chunks_of(file)))
+        if listing.problems and not listing.refs:
+            raise UnreadableInput(listing.problems[0].message, listing.problems[0].hint)
+        return kernel_among(Catalogue([(location, listing)], arch, cache), cache)
+    except UnreadableInput as error:
+        raise UnreadableInput(f"--kernel {shown(location)}: {error.message}", error.hint) from error
+
+
+def _may_hold_image(offer: Offer) -> bool:
+    if not offer.ref.listed_in:
+        return not offer.is_package or bool(_IMAGE.search(offer.files))
+    # A repository's primary metadata does not list that file, so the name must suggest reading the header.
+    is_named_so = offer.name.startswith(("kernel", "linux"))
+    return is_named_so and bool(_IMAGE.search(described(offer.ref, offer.rank).files))
+
+
+def _image_in(offer: Offer, cache: Cache) -> bytes | None:
+    for member in members(cache.local(offer.ref)):
+        if isinstance(member, File) and _IMAGE.search(member.path):
+            return _unwrapped(_bounded(member.stream.pieces(member.size, member.path)))
+    return None
+
+
+def _unwrapped(image: bytes) -> bytes:
+    """QEMU before 8.0 cannot start an EFI zboot file, and starts a compressed one only on aarch64."""
+    mz, magic, offset, size = _ZBOOT.unpack_from(image.ljust(_ZBOOT.size))
+    if (mz, magic) == (b"MZ", b"zimg"):
+        image = image[offset : offset + size]
+    return _bounded(decompressed(Stream([image]), "the kernel").rest())
+
+
+def _bounded(pieces: Iterable[bytes | memoryview]) -> bytes:
+    image = bytearray()
+    for piece in pieces:
+        image += piece
+        if len(image) > MAX_KERNEL_BYTES:
+            raise LimitExceeded(f"the kernel is larger than the limit of {MAX_KERNEL_BYTES >> 20} MiB")
+    return bytes(image)

@@ -1,0 +1,92 @@
+"""Runs QEMU: with no network, no host file, no privilege, and no longer than we run."""
+
+import ctypes
+import os
+import select
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+from unwind_audit.auditor.record.guest.console import Console
+from unwind_audit.auditor.record.guest.machines import Machine
+from unwind_audit.auditor.system.environment import seconds
+from unwind_audit.errors import UnreadableInput
+
+TIMEOUT_VARIABLE = "UNWIND_AUDIT_GUEST_TIMEOUT"
+TIMEOUT = 900
+_NOBODY = 65534
+_PR_SET_PDEATHSIG = 1
+_ISOLATED = (
+    "-nodefaults -no-user-config -nic none -display none -serial stdio -no-reboot -m 4G "
+    "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny"
+)
+# One instruction is one nanosecond, idle time is skipped, and nothing depends on the host's clock or chance.
+_REPEATABLE = "-accel tcg -icount shift=0,sleep=off -rtc base=2026-01-01,clock=vm -seed 1"
+_KERNEL_OPTIONS = "quiet panic=-1 cryptomgr.notests nokaslr norandmaps"
+
+
+def arguments(machine: Machine) -> list[str]:
+    words = f"{machine.emulator} {machine.options} {_ISOLATED} {_REPEATABLE}".split()
+    return [*words, "-append", f"console={machine.console} {_KERNEL_OPTIONS}"]
+
+
+def check_installed(machine: Machine) -> None:
+    if not shutil.which(machine.emulator):
+        raise UnreadableInput(
+            f"QEMU is not installed: there is no {machine.emulator} on PATH",
+            f"install {machine.fedora_package} (Fedora) or {machine.debian_package} (Debian)",
+        )
+
+
+def run(
+    machine: Machine, kernel: BinaryIO, initramfs: BinaryIO, console: Console, stop: threading.Event
+) -> None:
+    """Raises unless the guest gets to its end before `stop` is set. The two files need no name."""
+    limit = seconds(TIMEOUT_VARIABLE, TIMEOUT)
+    deadline = time.monotonic() + limit
+    with _start(machine, kernel, initramfs) as process:
+        assert process.stdout
+        try:
+            while not console.done:
+                if stop.is_set() or time.monotonic() > deadline:
+                    raise console.fault(
+                        f"the guest hung, or is too slow: it was still {console.doing} after {limit:g} s",
+                        f"shorten the workload, or set {TIMEOUT_VARIABLE} to more seconds",
+                    )
+                if select.select([process.stdout], [], [], 0.25)[0]:
+                    if not (data := os.read(process.stdout.fileno(), 1 << 16)):
+                        raise console.ended(process.wait())
+                    console.feed(data)
+                    time.sleep(
+                        0.005
+                    )  # QEMU writes a byte at a time; reading each would cost as much as it does.
+        finally:
+            process.kill()
+
+
+def _start(machine: Machine, kernel: BinaryIO, initramfs: BinaryIO) -> "subprocess.Popen[bytes]":
+    command = arguments(machine)
+    for option, file in (("-kernel", kernel), ("-initrd", initramfs)):
+        file.flush()
+        os.fchmod(file.fileno(), 0o444)
+        command += [option, f"/proc/self/fd/{file.fileno()}"]
+    prctl = ctypes.CDLL(None).prctl
+    settings: dict[str, Any] = {
+        "stdin": subprocess.DEVNULL,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.STDOUT,
+        "pass_fds": (kernel.fileno(), initramfs.fileno()),
+        "start_new_session": True,
+        "preexec_fn": lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),  # Even if we are killed.
+    }
+    if os.geteuid() == 0:
+        with suppress(OSError):  # A container may have no other user, or QEMU may lie in root's home.
+            return subprocess.Popen(command, user=_NOBODY, group=_NOBODY, extra_groups=(), **settings)
+    try:
+        return subprocess.Popen(command, **settings)
+    except OSError as error:
+        raise UnreadableInput(f"cannot run {machine.emulator}: {error.strerror}") from error

@@ -1,0 +1,148 @@
+"""The dependency closure of RPMs or of .debs, by libsolv."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import reduce
+from tempfile import TemporaryFile
+from typing import Any
+
+from unwind_audit.auditor.inputs.archives.compression import decompressed
+from unwind_audit.auditor.inputs.archives.stream import Stream, chunks_of
+from unwind_audit.auditor.inputs.paths import merged
+from unwind_audit.auditor.inputs.refs import Ref
+from unwind_audit.auditor.record.guest.offers import Offer
+from unwind_audit.auditor.record.guest.relations import Relation, Requirement
+from unwind_audit.auditor.sources.opening import open_ref
+from unwind_audit.errors import MalformedInput, UnreadableInput
+
+try:
+    import solv
+except ImportError as error:
+    raise UnreadableInput(
+        "a guest needs libsolv to choose its packages, and Python's module `solv` is not installed",
+        "install unwind-audit[guest] with pip, or the package python3-solv",
+    ) from error
+
+_OPERATORS = {"<": solv.REL_LT, ">": solv.REL_GT, "=": solv.REL_EQ}
+_MAX_NAMED_PROBLEMS = 5
+
+
+class Solver:
+    """Of packages of one format and architecture. `lenient` is for where other inputs may meet a dependency."""
+
+    def __init__(self, lenient: bool) -> None:
+        self._lenient = lenient
+        self._pool = solv.Pool()
+        self._offers: dict[int, Offer] = {}  # By the id of the solvable.
+        self._ids: dict[Offer, int] = {}
+        self._texts: dict[int, str] = {}  # By the id of the dependency.
+
+    def add_described(self, offers: Sequence[Offer]) -> None:
+        repos = {rank: self._new_repo(rank) for rank in sorted({offer.rank for offer in offers})}
+        for offer in offers:
+            solvable = repos[offer.rank].add_solvable()
+            solvable.name, solvable.evr, solvable.arch = offer.name, offer.version, "noarch"
+            for relation in (Relation("", offer.name, "=", offer.version), *offer.provides):
+                solvable.add_provides(self._dependency(relation))
+            for requirement in offer.requires:
+                solvable.add_requires(self._requirement(requirement))
+            self._enter(solvable, offer)
+
+    def add_listed(self, primary: Ref, offers: Sequence[Offer]) -> None:
+        """These packages, of all that a repository's primary metadata lists. `primary` is on this host."""
+        repo = self._new_repo(offers[0].rank)
+        with open_ref(primary) as packed, TemporaryFile() as xml:
+            xml.writelines(decompressed(Stream(chunks_of(packed)), "the primary metadata").rest())
+            xml.seek(0)
+            file = solv.xfopen_fd(None, xml.fileno())
+            is_read = repo.add_rpmmd(file, None)
+            file.close()
+        if not is_read:
+            raise MalformedInput(f"libsolv cannot read the primary metadata: {self._pool.errstr}")
+        wanted = {(offer.name, offer.version, offer.ref.arch): offer for offer in offers}
+        for solvable in repo.solvables_iter():
+            if offer := wanted.pop((solvable.name, solvable.evr.removeprefix("0:"), solvable.arch), None):
+                self._enter(solvable, offer)
+
+    def finish(self) -> None:
+        """After the last package is added."""
+        pool = self._pool
+        pool.set_considered_list(list(self._offers))
+        required = {merged(path): path for path in map(pool.id2str, pool.addfileprovides_queue())}
+        for offer, number in self._ids.items():
+            for path in required.keys() & offer.files.split("\n") if required else ():
+                pool.id2solvable(number).add_provides(pool.Dep(required[path]))
+        for repo in pool.repos:
+            repo.internalize()
+        pool.createwhatprovides()
+
+    def holders(self, path: str) -> list[Offer]:
+        """As far as repositories tell: they list the files of `bin` directories and of /etc."""
+        return self._entered(self._pool.select(path, solv.Selection.SELECTION_FILELIST).solvables())
+
+    def providers(self, name: str) -> list[Offer]:
+        return self._entered(self._pool.whatprovides(self._pool.Dep(name)))
+
+    def closure(self, wanted: Collection[Offer], optional: Collection[Offer]) -> list[Offer]:
+        install = solv.Job.SOLVER_INSTALL | solv.Job.SOLVER_SOLVABLE
+        jobs = [self._pool.Job(install, self._ids[offer]) for offer in wanted if offer in self._ids]
+        if jobs:
+            weak = install | solv.Job.SOLVER_WEAK
+            jobs += [self._pool.Job(weak, self._ids[offer]) for offer in optional if offer in self._ids]
+        while True:
+            solver = self._pool.Solver()
+            solver.set_flag(solv.Solver.SOLVER_FLAG_IGNORE_RECOMMENDED, 1)
+            if not (problems := solver.solve(jobs)):
+                return self._entered(solver.transaction().newsolvables())
+            if not (excused := list(self._excusable(problems))):
+                causes = list(dict.fromkeys(self._cause(problem) for problem in problems))
+                raise UnreadableInput(
+                    f"an unmet dependency: {'; '.join(causes[:_MAX_NAMED_PROBLEMS])}",
+                    "add the packages to the inputs, or name a repository that has them with --base",
+                )
+            for info in excused:
+                self._drop(info)
+
+    def _excusable(self, problems: Iterable[Any]) -> Iterator[Any]:
+        """Metadata lists too few files to prove that one is absent."""
+        for rule in (rule for problem in problems for rule in problem.findallproblemrules()):
+            info = rule.info()
+            is_unmet = info.type == solv.Solver.SOLVER_RULE_PKG_NOTHING_PROVIDES_DEP
+            if is_unmet and (self._lenient or str(info.dep).startswith("/")):
+                yield info
+
+    def _drop(self, info: Any) -> None:
+        solvable = info.solvable
+        kept = [dep for dep in solvable.lookup_deparray(solv.SOLVABLE_REQUIRES, 0) if dep.id != info.dep.id]
+        solvable.unset(solv.SOLVABLE_REQUIRES)
+        for dependency in kept:
+            solvable.add_deparray(solv.SOLVABLE_REQUIRES, dependency, 0)
+
+    def _cause(self, problem: Any) -> str:
+        info = problem.findproblemrule().info()
+        if info.type != solv.Solver.SOLVER_RULE_PKG_NOTHING_PROVIDES_DEP:
+            return str(info.problemstr())
+        return f"{info.solvable.name} needs {self._texts.get(info.dep.id, info.dep)}, which no input provides"
+
+    def _new_repo(self, rank: int) -> Any:
+        repo = self._pool.add_repo(str(rank))
+        repo.priority = -rank
+        return repo
+
+    def _enter(self, solvable: Any, offer: Offer) -> None:
+        self._offers[solvable.id], self._ids[offer] = offer, solvable.id
+
+    def _entered(self, solvables: Iterable[Any]) -> list[Offer]:
+        return [self._offers[solvable.id] for solvable in solvables if solvable.id in self._offers]
+
+    def _requirement(self, alternatives: Requirement) -> Any:
+        dependencies = map(self._dependency, alternatives)
+        either = reduce(lambda first, second: first.Rel(solv.REL_OR, second), dependencies)
+        self._texts[either.id] = " | ".join(relation.text for relation in alternatives)
+        return either
+
+    def _dependency(self, relation: Relation) -> Any:
+        if relation.name.startswith("(") and (rich := self._pool.parserpmrichdep(relation.name)):
+            return rich
+        dependency = self._pool.Dep(relation.name)
+        flags = sum(flag for sign, flag in _OPERATORS.items() if sign in relation.operator)
+        return dependency.Rel(flags, self._pool.Dep(relation.version)) if flags else dependency

@@ -1,0 +1,103 @@
+"""Unpacks offers into one file without a name, so that no member's name becomes a path on this host."""
+
+import hashlib
+import os
+import re
+import stat
+from dataclasses import dataclass, replace
+from typing import BinaryIO
+
+from unwind_audit.auditor.inputs.archives.member import Empty, File, HardLink, Member
+from unwind_audit.auditor.inputs.archives.stream import watched
+from unwind_audit.auditor.inputs.paths import merged
+from unwind_audit.auditor.inputs.refs import Kind
+from unwind_audit.auditor.record.guest.cache import Cache
+from unwind_audit.auditor.record.guest.offers import Offer, is_bulky, members
+from unwind_audit.errors import LimitExceeded, UnreadableInput
+from unwind_audit.unwind.elf.blob import Blob, BytesBlob, FileBlob, SliceBlob
+
+MAX_IMAGE_BYTES = 1 << 30  # The guest holds it twice while it boots.
+_OF_THE_KERNEL = re.compile(r"/boot/|/usr/lib/modules/")
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """A file, a link or a directory."""
+
+    path: str
+    mode: int
+    data: Blob
+    digest: bytes
+    offer: Offer | None = None  # None for our own.
+
+    @property
+    def rank(self) -> int:
+        return self.offer.rank if self.offer else -1
+
+    @property
+    def target(self) -> str:
+        return self.data.read(0, self.data.size).decode() if stat.S_ISLNK(self.mode) else ""
+
+
+def small_node(path: str, mode: int, text: str = "", offer: Offer | None = None) -> Node:
+    data = text.encode(errors="surrogateescape")
+    return Node(path, mode, BytesBlob(data), hashlib.sha256(data).digest(), offer)
+
+
+def check_size(size: int) -> None:
+    if size > MAX_IMAGE_BYTES:
+        raise LimitExceeded(
+            f"the tree is too large for the guest: its files have more than {MAX_IMAGE_BYTES >> 20:,} MiB",
+            "give packages in place of a root file system, of which a guest takes only what it needs",
+        )
+
+
+class Unpacker:
+    """Unpacks each offer once, for all the guests of a run."""
+
+    def __init__(self, spool: BinaryIO, cache: Cache) -> None:
+        self._spool = spool
+        self._cache = cache
+        self._nodes: dict[Offer, list[Node]] = {}
+
+    def nodes(self, offer: Offer) -> list[Node]:
+        if offer not in self._nodes:
+            try:
+                self._nodes[offer] = self._unpack(offer)
+            except UnreadableInput as error:
+                raise UnreadableInput(f"{offer.ref.shown}: {error.message}", error.hint) from error
+        return self._nodes[offer]
+
+    def _unpack(self, offer: Offer) -> list[Node]:
+        nodes: dict[str, Node] = {}
+        size = 0
+        for member in members(self._cache.local(offer.ref)):
+            if is_bulky(merged(member.path)) or _OF_THE_KERNEL.match(merged(member.path)):
+                continue
+            if isinstance(member, HardLink):
+                if member.same_as in nodes:
+                    nodes[member.path] = replace(nodes[member.same_as], path=member.path)
+                continue
+            check_size(size := size + (member.size if isinstance(member, File) else len(member.path)))
+            nodes[member.path] = self._node(member, offer)
+        return _without_top(list(nodes.values())) if offer.ref.kind is Kind.TAR else list(nodes.values())
+
+    def _node(self, member: Member, offer: Offer) -> Node:
+        if isinstance(member, File):
+            start, digest = self._spool.seek(0, os.SEEK_END), hashlib.sha256()
+            self._spool.writelines(watched(member.stream.pieces(member.size, member.path), digest.update))
+            self._spool.flush()
+            data = SliceBlob(FileBlob(self._spool), start, member.size)
+            return Node(member.path, stat.S_IFREG | member.mode & 0o777, data, digest.digest(), offer)
+        if isinstance(member, Empty):
+            kind = stat.S_IFDIR if member.is_directory else stat.S_IFREG
+            return small_node(member.path, kind | member.mode & 0o777, offer=offer)
+        assert not isinstance(member, HardLink)
+        return small_node(member.path, stat.S_IFLNK | 0o777, member.target, offer)
+
+
+def _without_top(nodes: list[Node]) -> list[Node]:
+    """`tar cf root.tar build/root` puts directories above the root file system."""
+    tops = (node.path[: node.path.index("/usr/")] for node in nodes if "/usr/" in node.path)
+    top = min(tops, key=len, default="")
+    return [replace(node, path=node.path[len(top) :]) for node in nodes if node.path.startswith(f"{top}/")]
