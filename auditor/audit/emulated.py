@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from unwind_audit.auditor.audit.collected import Collected
@@ -14,7 +15,7 @@ from unwind_audit.auditor.record.guest import layers
 from unwind_audit.auditor.record.guest.boot import Recorded, Sampling
 from unwind_audit.auditor.record.guest.contents import Absent
 from unwind_audit.auditor.record.guest.guests import GuestOptions, Guests, guests_of
-from unwind_audit.auditor.record.guest.workload import Workload, chosen
+from unwind_audit.auditor.record.guest.workload import Workload
 from unwind_audit.auditor.record.packing import Packed, pack
 from unwind_audit.auditor.replay.measure import measure_all, module_finder
 from unwind_audit.auditor.scan.package import ScanJob
@@ -26,10 +27,9 @@ from unwind_audit.rules.facts.package import PackageFacts
 
 
 def measure_in_guests(
-    collected: Collected, options: Options, progress: Progress | None
-) -> tuple[tuple[Recording, ...], list[Problem]]:
-    """Each workload on each architecture of the tree. What goes wrong in a guest is a problem."""
-    workloads = chosen(options.run, options.workloads)
+    workloads: Sequence[Workload], collected: Collected, options: Options, progress: Progress | None
+) -> None:
+    """Each workload on each architecture of the tree. Adds the recordings and problems to `collected`."""
     arches = layers.with_guests(binary.arch for package in collected.packages for binary in package.binaries)
     recordings: list[Recording] = []
     trouble = Listing()
@@ -41,7 +41,8 @@ def measure_in_guests(
             recordings += (
                 [replace(r, path=f"{r.path} ({arch})") for r in measured] if arches[1:] else measured
             )
-    return tuple(recordings), trouble.problems
+    collected.emulated += recordings
+    collected.problems += trouble.problems
 
 
 def record_in(
@@ -125,7 +126,10 @@ def _replay(
     )
     names = {str(recorded.perf_data): recorded.workload.name for recorded in done}
     measured, unread = measure_all(
-        names, [*collected.packages, *packages], collected.refs | refs | lent, _replay_options(options, done)
+        names,
+        chain(collected.packages, packages),
+        collected.refs | refs | lent,
+        _replay_options(options, done),
     )
     trouble.problems += [replace(p, input=names.get(p.input, p.input)) for p in problems + unread]
     by_file = {recording.path: recording for recording in measured}
@@ -148,7 +152,8 @@ def _scan(
     """For the names and build-ids of what a replay needs. No rule sees these facts."""
     jobs = [ScanJob(ref) for ref in refs]
     with Engine(options.jobs, options.use_cache, progress=progress) as engine:
-        outcomes = engine.run(jobs, "Reading the guest's packages")
+        ended = dict(engine.run(jobs, "Reading the guest's packages"))
+    outcomes = [replace(ended[number], input=job.ref.shown) for number, job in enumerate(jobs)]
     return (
         [outcome for outcome in outcomes if isinstance(outcome, PackageFacts)],
         {job.ref.shown: job.ref for job in jobs},

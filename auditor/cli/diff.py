@@ -8,6 +8,7 @@ import click
 
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.cli import options as shared
+from unwind_audit.auditor.cli.entry import warn
 from unwind_audit.auditor.cli.output import Writer, format_options, new_screen, print_document
 from unwind_audit.auditor.cli.status import Status
 from unwind_audit.auditor.commands.diff import compare
@@ -21,7 +22,7 @@ from unwind_audit.reports.model.result import Result
 @click.command("diff")
 @click.argument("old")
 @click.argument("new")
-@shared.with_options(shared.POLICY, shared.SELECTION, shared.MODULES, shared.ENGINE)
+@shared.with_options(shared.POLICY, shared.SELECTION, shared.GUEST, shared.MODULES, shared.ENGINE)
 @format_options(formats.FORMATS)
 def command(old: str, new: str, options: Options, format: str | None, files: tuple[Path, ...]) -> Status:
     """Show what improved, regressed, appeared or went between OLD and NEW.
@@ -31,13 +32,18 @@ def command(old: str, new: str, options: Options, format: str | None, files: tup
 
     \b
       unwind-audit diff before/ after/
+      unwind-audit diff before/ after/ --base fedora:43/s390x --workload all
       unwind-audit diff before.json after.json -o change.wiki
     """
     saved = {name: _load(name) for name in (old, new) if _is_saved(name)}  # Before any long audit.
+    for name, result in saved.items():
+        _warn_of_idle_options(shown(name), result, options)
     before, after = (saved.get(name) or _audit(name, options) for name in (old, new))
     diff = compare(before, after, (shown(old), shown(new)), options.selection)
-    writer = Writer()
-    writer.write_files(files, functools.partial(formats.render_with_charts, diff))
+    for warning in sorted({*before.gate.warnings, *after.gate.warnings}):
+        warn(warning)
+    writer = Writer(baselines=list(saved))
+    writer.write_files(files, functools.partial(formats.pieces_with_charts, diff))
     if format in (None, "text"):
         screen = new_screen()
         terminal.draw(screen, diff)
@@ -58,6 +64,13 @@ def _load(name: str) -> Result:
     if result.shard:
         raise UsageError(f"{shown(name)} is one shard of a run", "join the shards with `merge` first")
     return result
+
+
+def _warn_of_idle_options(name: str, saved: Result, options: Options) -> None:
+    if options.policy not in ("default", saved.gate.policy):
+        warn(f"--policy has no effect on {name}, which keeps the policy that it was audited under")
+    if options.run or options.workloads:
+        warn(f"--run and --workload have no effect on {name}, which keeps the recordings that it has")
 
 
 def _audit(name: str, options: Options) -> Result:

@@ -82,7 +82,7 @@ class _Contents:
         return stand_in is not None
 
     def complete(self) -> Image:
-        """Packages name what they need, but not across formats, and other files never do: so ask the files."""
+        """Asks the programs too: only packages declare what they need, and only within their format."""
         while True:
             self._image, count = self._lay_out(), len(self._wanted)
             unmet = list(self._want_what_programs_load())

@@ -27,7 +27,7 @@ _MAX_NAMED_PROBLEMS = 5
 
 
 class Solver:
-    """Of packages of one format and architecture. `lenient` is for where other inputs may meet a dependency."""
+    """Of packages of one format and architecture. `lenient`: other inputs may meet a dependency."""
 
     def __init__(self, lenient: bool) -> None:
         self._lenient = lenient
