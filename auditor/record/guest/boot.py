@@ -17,9 +17,9 @@ from unwind_audit.auditor.record.guest.machines import Machine
 from unwind_audit.auditor.record.guest.unpacking import Node, small_node
 from unwind_audit.auditor.record.guest.workload import Workload
 from unwind_audit.auditor.system.files import replacing, write_whole
+from unwind_audit.unwind.perf.sample import LARGEST_DUMP
 
 SAMPLES = 2000  # About so many, which puts a share within 2.2 points 19 times out of 20.
-DUMP_SIZE = 32768
 _PERF_DATA, _VDSO, _COUNT = "perf.data", "vdso.so", "instructions"
 _FOLDERS = ("/dev", "/guest/work", "/proc", "/root", "/run", "/sys", "/tmp", "/var/tmp")
 # What install scripts would have written.
@@ -51,7 +51,7 @@ class Recorded:
 def own_files(workload: Workload, sampling: Sampling, is_mixed: bool) -> list[Node]:
     """What we add to the packages. Nothing in it tells the workload's name, so equal jobs share a boot."""
     settings = (
-        f"period={sampling.period or ''} samples={SAMPLES} dump_size={sampling.dump_size or DUMP_SIZE}\n"
+        f"period={sampling.period or ''} samples={SAMPLES} dump_size={sampling.dump_size or LARGEST_DUMP}\n"
     )
     if is_mixed:  # One distribution's loader does not look where another keeps its libraries.
         settings += "export LD_LIBRARY_PATH=/usr/local/lib:/usr/lib64\n"

@@ -53,9 +53,10 @@ say instructions $((count > empty ? count - empty : 0))
 
 # An odd period does not keep step with a loop. Below this one, the kernel would do little but take samples.
 : "${period:=$((count / samples > 50021 ? count / samples | 1 : 50021))}"
+# With one CPU, perf needs priority (-r) to empty its buffer in time.
 compress=-z
 perf record -z -h 2>&1 | while read -r line; do case $line in *"unknown switch"*) exit 1 ;; esac; done || compress=
-step sample perf record -q $compress --no-buildid-cache --no-buildid --buildid-mmap --no-bpf-event -m 32M \
+step sample perf record -q $compress -r 1 -m 8M --no-buildid-cache --no-buildid --buildid-mmap --no-bpf-event \
     -e cpu-clock:u -c "$period" --call-graph "dwarf,$dump_size" -o /guest/perf.data sh /guest/command
 
 say step send
