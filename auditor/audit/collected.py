@@ -7,6 +7,7 @@ from unwind_audit.auditor.audit.join import Joiner
 from unwind_audit.auditor.inputs.refs import Named, Ref
 from unwind_audit.auditor.scan.copies import CopyFolder
 from unwind_audit.auditor.store.packages import PackageTable
+from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Build, Problem
 from unwind_audit.rules.facts.package import PackageFacts
 
@@ -16,6 +17,7 @@ class Collected:
     inputs: tuple[str, ...]
     refs: dict[str, Ref] = field(default_factory=dict)  # By `PackageFacts.input`.
     recordings: list[Ref] = field(default_factory=list)
+    emulated: list[Recording] = field(default_factory=list)  # Made in guests, and measured.
     problems: list[Problem] = field(default_factory=list)
     builds: list[Build] = field(default_factory=list)
     named: list[Named] = field(default_factory=list)

@@ -11,6 +11,7 @@ from functools import partial
 from unwind_audit.auditor.audit import assemble, shards
 from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.gate import Gatekeeper, Judge, load_gatekeeper, scope
+from unwind_audit.auditor.audit.guest_options import workloads_of
 from unwind_audit.auditor.audit.illustrations import illustrations_for
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.audit.projection.stage import Projected, project
@@ -30,7 +31,12 @@ from unwind_audit.unwind.projection.paths import CallPaths
 
 def audit(inputs: Sequence[str], options: Options, progress: Progress | None = None) -> Result:
     gatekeeper = gatekeeper_for(options)  # First, so that a misspelt policy costs no scan.
+    workloads = workloads_of(options)
     collected = collect(inputs, options, progress)
+    if workloads:
+        from unwind_audit.auditor.audit.emulated import measure_in_guests
+
+        measure_in_guests(workloads, collected, options, progress)
     result = conclude(collected, options, gatekeeper)
     if options.shard:
         return shards.attach(result, collected, options)
@@ -95,7 +101,7 @@ def conclude(collected: Collected, options: Options, gatekeeper: Gatekeeper | No
         projected = project(
             collected.packages, collected.refs, recordings, call_paths, options.assume_rebuilt
         )
-        recordings = projected.recordings
+        recordings = (*projected.recordings, *collected.emulated)
         problems += projected.problems
         problems += scope.unchecked(
             collected.named, options.selection, collected.packages, collected.refs, complete=not problems
