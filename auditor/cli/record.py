@@ -6,6 +6,9 @@ from pathlib import Path
 
 import click
 
+from unwind_audit.auditor.audit.options import Options
+from unwind_audit.auditor.cli import options as shared
+from unwind_audit.auditor.cli import record_in
 from unwind_audit.auditor.cli.pack import CORPUS_FILE, SECRETS, report
 from unwind_audit.auditor.cli.status import Status
 from unwind_audit.auditor.record.packing import NothingToPack, pack
@@ -65,6 +68,7 @@ _YEAR = 365 * 24 * 3600
     help="Stop after so long.",
 )
 @click.option("--keep-perf-data", is_flag=True, help="Keep perf's own file beside the corpus.")
+@shared.with_options(record_in.OPTIONS)
 def command(
     arguments: tuple[str, ...],
     output: Path,
@@ -74,6 +78,9 @@ def command(
     all_cpus: bool,
     duration: float | None,
     keep_perf_data: bool,
+    inputs: tuple[str, ...],
+    workload: str | None,
+    options: Options,
 ) -> Status:
     """Sample a command or a running process with perf, and pack the samples into a corpus for `replay`.
 
@@ -82,14 +89,17 @@ def command(
     \b
       unwind-audit record -- ./server --bench
       unwind-audit record --pid 1234 --duration 30
+      unwind-audit record --in repo/ --in base/ -o app.uac -- app --bench
     """
+    plan = Plan(arguments, frequency, dump_size, all_cpus, pids, duration)
+    if inputs or workload or options.kernel:
+        return record_in.record_in_guest(inputs, workload, plan, output, keep_perf_data, options)
     if duration is not None and math.isnan(duration):
         raise click.BadParameter("it is not a number", param_hint="--duration")
     if pids and all_cpus:
         raise click.UsageError("give --pid or --all-cpus, not both")
     if not (arguments or pids or (all_cpus and duration)):
         raise click.UsageError("give a command after --, or a running process with --pid")
-    plan = Plan(arguments, frequency, dump_size, all_cpus, pids, duration)
     check_ready(plan)
     check_writable(output)
     data = private_file_beside(output)
