@@ -14,7 +14,7 @@ from unwind_audit.auditor.record.guest.cache import Cache
 from unwind_audit.auditor.record.guest.console import Console
 from unwind_audit.auditor.record.guest.image import Image
 from unwind_audit.auditor.record.guest.machines import Machine
-from unwind_audit.auditor.record.guest.unpacking import Node, small_node
+from unwind_audit.auditor.record.guest.unpacker import Node, small_node
 from unwind_audit.auditor.record.guest.workload import Workload
 from unwind_audit.auditor.system.files import replacing, write_whole
 from unwind_audit.unwind.perf.sample import LARGEST_DUMP

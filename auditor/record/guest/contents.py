@@ -11,7 +11,7 @@ from unwind_audit.auditor.record.guest.catalogue import Catalogue
 from unwind_audit.auditor.record.guest.commands import named_in
 from unwind_audit.auditor.record.guest.image import Image
 from unwind_audit.auditor.record.guest.offers import Offer
-from unwind_audit.auditor.record.guest.unpacking import Node, Unpacker, check_size, small_node
+from unwind_audit.auditor.record.guest.unpacker import Node, Unpacker, check_size, small_node
 from unwind_audit.auditor.record.guest.workload import Workload
 from unwind_audit.auditor.scan.dynamic import read_dynamic
 from unwind_audit.errors import MalformedInput, UnreadableInput

@@ -16,7 +16,7 @@ from unwind_audit.auditor.record.guest.catalogue import Catalogue
 from unwind_audit.auditor.record.guest.contents import image_for
 from unwind_audit.auditor.record.guest.kernels import given_kernel, kernel_among
 from unwind_audit.auditor.record.guest.machines import machine_for
-from unwind_audit.auditor.record.guest.unpacking import Unpacker
+from unwind_audit.auditor.record.guest.unpacker import Unpacker
 from unwind_audit.auditor.record.guest.workload import Workload
 from unwind_audit.auditor.replay.opening import open_recording
 from unwind_audit.auditor.system.threads import in_threads

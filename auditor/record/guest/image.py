@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from unwind_audit.auditor.inputs.archives.stream import CHUNK
-from unwind_audit.auditor.record.guest.unpacking import Node, small_node
+from unwind_audit.auditor.record.guest.unpacker import Node, small_node
 
 _MAX_LINKS = 40
 _DIRECTORY = stat.S_IFDIR | 0o755
