@@ -1,16 +1,16 @@
 """Recordings that are made in guests: for `--run` and `--workload`, and for `record --in`."""
 
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from unwind_audit.auditor.audit.collected import Collected
-from unwind_audit.auditor.audit.gate import scope
+from unwind_audit.auditor.audit.lending import lend, problems_of
 from unwind_audit.auditor.audit.options import Options
-from unwind_audit.auditor.engine import Engine, Progress
-from unwind_audit.auditor.inputs.refs import Listing, Ref, is_debug_package, shown
+from unwind_audit.auditor.engine import Progress
+from unwind_audit.auditor.inputs.refs import Listing, shown
 from unwind_audit.auditor.record.guest import layers
 from unwind_audit.auditor.record.guest.boot import Recorded, Sampling
 from unwind_audit.auditor.record.guest.contents import Absent
@@ -18,12 +18,10 @@ from unwind_audit.auditor.record.guest.guests import GuestOptions, Guests, guest
 from unwind_audit.auditor.record.guest.workload import Workload
 from unwind_audit.auditor.record.packing import Packed, pack
 from unwind_audit.auditor.replay.measure import measure_all, module_finder
-from unwind_audit.auditor.scan.package import ScanJob
 from unwind_audit.auditor.system.files import replacing
 from unwind_audit.errors import UnreadableInput, UsageError
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Problem
-from unwind_audit.rules.facts.package import PackageFacts
 
 
 def measure_in_guests(
@@ -56,7 +54,7 @@ def record_in(
 ) -> tuple[Packed, list[Problem]]:
     """Writes a corpus, and a copy of perf's own file if `perf_data` says where."""
     listed = layers.listed(inputs, None)
-    problems = _unreadable(listed)
+    problems = problems_of(listed)
     arches = layers.arches_of(listed)
     if problems:
         raise UnreadableInput(f"{problems[0].input}: {problems[0].message}", problems[0].hint)
@@ -72,15 +70,10 @@ def record_in(
         if perf_data:
             with replacing(perf_data, 0o600) as copy, open(recorded.perf_data, "rb") as file:
                 shutil.copyfileobj(file, copy)
-        lent = guests.lenders(recorded)
-        builds = {ref.build for ref in lent.values()}
-        debug = (ref for _, listing in listed for ref in listing.refs if is_debug_package(ref.name))
-        packages, refs, problems = _scan(
-            [*lent.values(), *(r for r in debug if r.build in builds)], options, progress
-        )
-        finder = module_finder(packages, refs, _replay_options(options, [recorded]))
+        lent = lend(guests.lenders(recorded).values(), listed, options, progress)
+        finder = module_finder(lent.packages, lent.refs, _replay_options(options, [recorded]))
         packed = pack(str(recorded.perf_data), corpus, finder)
-        return packed, [*_unreadable(listed), *guests.problems, *problems, *finder.problems]
+        return packed, [*problems_of(listed), *guests.problems, *lent.problems, *finder.problems]
 
 
 def _measure(
@@ -93,7 +86,7 @@ def _measure(
 ) -> list[Recording]:
     tree = layers.listed(collected.inputs, arch)
     base = layers.listed(options.base, arch) or layers.default_base(tree, arch)
-    trouble.problems += _unreadable(base)
+    trouble.problems += problems_of(base)
     with guests_of([*tree, *base], arch, _guest_options(options, progress, Sampling())) as guests:
         try:
             outcomes = guests.record(workloads)
@@ -120,18 +113,17 @@ def _replay(
     progress: Progress | None,
     trouble: Listing,
 ) -> list[Recording]:
-    lent = {name: ref for recorded in done for name, ref in guests.lenders(recorded).items()}
-    packages, refs, problems = _scan(
-        [r for name, r in lent.items() if name not in collected.refs], options, progress
-    )
-    names = {str(recorded.perf_data): recorded.workload.name for recorded in done}
+    mapped = {name: ref for recorded in done for name, ref in guests.lenders(recorded).items()}
+    unaudited = (ref for name, ref in mapped.items() if name not in collected.refs)
+    lent = lend(unaudited, guests.layers, options, progress)
+    names = {shown(str(recorded.perf_data)): recorded.workload.name for recorded in done}
     measured, unread = measure_all(
-        names,
-        chain(collected.packages, packages),
-        collected.refs | refs | lent,
+        [str(recorded.perf_data) for recorded in done],
+        chain(collected.packages, lent.packages),
+        collected.refs | mapped | lent.refs,
         _replay_options(options, done),
     )
-    trouble.problems += [replace(p, input=names.get(p.input, p.input)) for p in problems + unread]
+    trouble.problems += [replace(p, input=names.get(p.input, p.input)) for p in lent.problems + unread]
     by_file = {recording.path: recording for recording in measured}
     return [
         replace(
@@ -144,26 +136,6 @@ def _replay(
         for r in done
         if (recording := by_file.get(shown(str(r.perf_data))))
     ]
-
-
-def _scan(
-    refs: Iterable[Ref], options: Options, progress: Progress | None
-) -> tuple[list[PackageFacts], dict[str, Ref], list[Problem]]:
-    """For the names and build-ids of what a replay needs. No rule sees these facts."""
-    jobs = [ScanJob(ref) for ref in refs]
-    with Engine(options.jobs, options.use_cache, progress=progress) as engine:
-        ended = dict(engine.run(jobs, "Reading the guest's packages"))
-    outcomes = [replace(ended[number], input=job.ref.shown) for number, job in enumerate(jobs)]
-    return (
-        [outcome for outcome in outcomes if isinstance(outcome, PackageFacts)],
-        {job.ref.shown: job.ref for job in jobs},
-        [outcome for outcome in outcomes if isinstance(outcome, Problem)],
-    )
-
-
-def _unreadable(lenders: Sequence[layers.Layer]) -> list[Problem]:
-    named = [each for _, listing in lenders for each in listing.named]
-    return [problem for _, listing in lenders for problem in listing.problems] + scope.unused_lenders(named)
 
 
 def _guest_options(options: Options, progress: Progress | None, sampling: Sampling) -> GuestOptions:

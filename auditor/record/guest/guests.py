@@ -55,7 +55,7 @@ class Guests:
         cache: Cache,
         unpacker: Unpacker,
     ) -> None:
-        self._inputs, self._arch, self._options = inputs, arch, options
+        self.layers, self._arch, self._options = inputs, arch, options
         self._cache, self._unpacker = cache, unpacker
         self._machine = machine_for(arch)
         self._catalogue = Catalogue(inputs, arch, cache)
@@ -97,7 +97,7 @@ class Guests:
         refs: list[Ref] = []
         for node in filter(None, map(recorded.image.file, sorted(paths))):
             if node.offer and os.path.isdir(node.offer.ref.location):
-                name, listing = f"/{posixpath.basename(node.path)}", self._inputs[node.offer.rank][1]
+                name, listing = f"/{posixpath.basename(node.path)}", self.layers[node.offer.rank][1]
                 refs += [ref for ref in listing.refs if ref.kind is Kind.ELF and ref.location.endswith(name)]
             elif node.offer:
                 refs.append(node.offer.ref)

@@ -1,0 +1,49 @@
+"""Packages that lend their binaries to a replay, and are not audited."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from unwind_audit.auditor.audit.gate import scope
+from unwind_audit.auditor.audit.options import Options
+from unwind_audit.auditor.engine import Engine, Progress
+from unwind_audit.auditor.engine.job import Job
+from unwind_audit.auditor.inputs.refs import Ref, is_debug_package
+from unwind_audit.auditor.record.guest.layers import Layer
+from unwind_audit.auditor.scan.inventory import InventoryJob
+from unwind_audit.auditor.scan.package import ScanJob
+from unwind_audit.reports.model.result import Problem
+from unwind_audit.rules.facts.package import PackageFacts
+
+
+@dataclass(slots=True)
+class Lent:
+    packages: list[PackageFacts] = field(default_factory=list)
+    refs: dict[str, Ref] = field(default_factory=dict)  # By `PackageFacts.input`.
+    problems: list[Problem] = field(default_factory=list)
+
+
+def lend(refs: Iterable[Ref], layers: Sequence[Layer], options: Options, progress: Progress | None) -> Lent:
+    """These, and the debug packages of their builds that `layers` have."""
+    jobs: list[Job[PackageFacts]] = [InventoryJob(ref) for ref in refs]
+    builds = {(job.refs[0].build, job.refs[0].arch) for job in jobs}
+    offered = (ref for _, listing in layers for ref in listing.refs)
+    jobs += [
+        ScanJob(ref) for ref in offered if is_debug_package(ref.name) and (ref.build, ref.arch) in builds
+    ]
+    lent = Lent()
+    with Engine(options.jobs, options.use_cache, progress=progress) as engine:
+        outcomes = dict(engine.run(jobs, "Reading lent packages"))
+    for number, job in enumerate(jobs):
+        ref, outcome = job.refs[0], outcomes[number]
+        if isinstance(outcome, Problem):
+            lent.problems.append(outcome)
+        else:
+            lent.packages.append(replace(outcome, input=ref.shown))
+            lent.refs[ref.shown] = ref
+    return lent
+
+
+def problems_of(layers: Sequence[Layer]) -> list[Problem]:
+    """What cannot be read, and the inputs that have nothing to lend."""
+    named = [each for _, listing in layers for each in listing.named]
+    return [problem for _, listing in layers for problem in listing.problems] + scope.unused_lenders(named)
