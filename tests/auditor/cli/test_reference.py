@@ -24,7 +24,7 @@ def test_groff_sets_the_manual_page_without_a_warning(cli):
         assert words in done.stdout
 
 
-@pytest.mark.parametrize(("typed", "offered"), [("wai", "waivers"), ("audit --base", "--baseline")])
+@pytest.mark.parametrize(("typed", "offered"), [("wai", "waivers"), ("audit --basel", "--baseline")])
 def test_bash_completes_commands_and_options(cli, typed, offered):
     program = Path(sys.executable).with_name("unwind-audit")
     script = f"""{cli("completion", "bash").out}
