@@ -46,7 +46,8 @@ class Violation:
     extent: float = 0  # From 0 to 100: how much of the binary is at fault. A baseline compares it.
 
 
-Answer = Pass | NotApplicable | NotChecked | Unknown | Violation
+# Several violations are of different causes.
+Answer = Pass | NotApplicable | NotChecked | Unknown | Violation | tuple[Violation, ...]
 Subject = TypeVar("Subject", JoinedBinary, KernelFacts, StackFacts)
 
 

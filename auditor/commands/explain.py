@@ -35,7 +35,7 @@ def _fixes(cause: Cause) -> list[str]:
     flags, arches = "FLAGS", "ARCH"
     by_label = {"Fix": cause.fix.format(flags=flags), "On aarch64": cause.unasked_fix.format(flags=flags)}
     if cause.variables:
-        by_label["For an RPM"] = spec_lines(cause.variables[0], flags, arches)
+        by_label["For an RPM"] = spec_lines(cause.variables, flags, arches)
         by_label["For a .deb"] = rules_line(cause.variables, flags, arches)
     fixes = [f"{label}: {fix}" for label, fix in by_label.items() if fix]
     if cause is OTHER_TOOLCHAIN:

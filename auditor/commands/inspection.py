@@ -100,7 +100,7 @@ def _inspect_elf(
         lines = LineFinder(sections)
         finder = EvidenceFinder(judgement.isa, elf, debug, symbols, lines) if query.evidence else None
         for function in judgement.functions:
-            symbol = symbols.name_at(function.start)
+            symbol = symbols.function_name(function.start)
             if query.selects(function, symbol):
                 evidence = finder.evidence(function) if finder else None
                 entries.append(_shown(function, symbol, evidence))

@@ -25,13 +25,14 @@ class Cause:
     repaired_by_rebuild: bool = True
 
     def fix_for(self, arch: Architecture, toolchain: Toolchain, kind: PackageKind = PackageKind.FILE) -> str:
-        flags = flags_for(arch, Toolchain.RUST if "RUSTFLAGS" in self.variables else Toolchain.C)
+        is_rust = self is RUST or (self is LEAF_OMITTED and toolchain is Toolchain.RUST)
+        flags = flags_for(arch, Toolchain.RUST if is_rust else Toolchain.C)
         if arch.keeps_unasked and self.unasked_fix:
             return self.unasked_fix.format(flags=flags)
-        fix = (OWN_SWITCHES.get(toolchain, self.fix) if self is OTHER_TOOLCHAIN else self.fix).format(
-            flags=flags
-        )
-        lines = packaging_lines(kind, self.variables, flags, arch) if self.variables else ""
+        fix = OWN_SWITCHES.get(toolchain, self.fix) if self is OTHER_TOOLCHAIN else self.fix
+        fix = fix.format(flags=flags)
+        variables = RUST.variables if is_rust else self.variables
+        lines = packaging_lines(kind, variables, flags, arch) if variables else ""
         return f"{fix} {lines}".strip()
 
 
@@ -88,7 +89,7 @@ FLAG_MISSING = _cause(
     asked or did not listen. In a stripped file, assembly can look the same; its debug file tells.
     On Ubuntu, look for `qa=-framepointer` in DEB_BUILD_MAINT_OPTIONS.
     """,
-    "Rebuild with `{flags}` at the end of CFLAGS and CXXFLAGS.",
+    "Rebuild with `{flags}` at the end of CFLAGS and CXXFLAGS, and let no later option cancel that.",
     _C,
 )
 
@@ -127,7 +128,7 @@ LEAF_OMITTED = _cause(
     the default of Clang and rustc on aarch64. A function that makes no call and runs out of registers
     then takes the frame register too, and the kernel's walk ends in every sample inside it.
     """,
-    "Rebuild with `{flags}`, and no `-momit-leaf-frame-pointer` after them.",
+    "Rebuild with `{flags}`, and let no later option cancel that.",
     _C,
 )
 
@@ -146,12 +147,12 @@ OVERRIDDEN = _cause(
 ASSEMBLY = _cause(
     "assembly",
     "the code is assembly, which no compiler flag repairs",
-    """Assembly that makes calls has to set up its own frame, and must leave the frame register alone.
-    Known assembly does not stop a binary from being `on`. DWARF tells which functions are assembly,
-    so assemble with `-g`, and give the audit the debug file.
+    """Assembly that makes calls has to set up its own frame, and all assembly must leave the frame
+    register alone. Known assembly does not stop a binary from being `on`. DWARF tells which functions are
+    assembly; without it, their shapes, their symbols and their lack of a table entry may.
     """,
-    "Set up a frame in the assembly itself, or build the portable C version if there is one. If neither "
-    "is worth its cost, waive these functions.",
+    "Make the assembly set up a frame and leave the frame register alone, or build the portable C version "
+    "if there is one.",
     rebuild=False,
 )
 
@@ -235,7 +236,7 @@ GO = _cause(
     """Go links frame records on x86_64 and aarch64 without being asked. On other architectures it does
     not, and it has no option for it. Go's own profiler is not affected.
     """,
-    "No build option repairs this. Profile the program with Go's pprof, and waive the finding.",
+    "No build option repairs this. Profile the program with Go's pprof.",
     rebuild=False,
 )
 
@@ -255,8 +256,10 @@ CGO = _cause(
     """The Go code keeps its frame records, but cgo hands the C parts to the C compiler with options of
     its own.
     """,
-    "Rebuild with `{flags}` in CGO_CFLAGS and CGO_CXXFLAGS, and rebuild any static library that it links.",
-    ("CGO_CFLAGS", "CGO_CXXFLAGS"),
+    "Rebuild with `-O2 -g {flags}` in CGO_CFLAGS and CGO_CXXFLAGS, and rebuild any static library that it "
+    "links.",
+    unasked="Take `-fomit-frame-pointer` out of CGO_CFLAGS and the `#cgo` lines, and out of the build of any "
+    "static library that it links.",
 )
 
 OTHER_TOOLCHAIN = _cause(
@@ -266,7 +269,7 @@ OTHER_TOOLCHAIN = _cause(
     GDC, or any other that its debug information names. Some of these have a switch of their own, and
     some use the register for their own ends. The finding says which.
     """,
-    "Use that compiler's own switch for frame pointers if it has one; if not, waive the finding.",
+    "Use that compiler's own switch for frame pointers if it has one.",
     rebuild=False,
 )
 
@@ -274,13 +277,13 @@ UNDETERMINED = _cause(
     "undetermined",
     "the evidence does not tell why",
     """Some functions cannot be followed, but they do not lie together as the functions of one object
-    do, and no debug information says where they came from. They may be assembly, generated code, or
-    small objects that were built without the flag. Or the whole build lacks the flag, and the other
-    functions have a frame only because they use `alloca`.
+    do, or they have no table entry, and no debug information says where they came from. They may be
+    assembly, generated code, or small objects that were built without the flag. Or the whole build lacks
+    the flag, and the other functions have a frame only because they use `alloca`.
     """,
-    "Audit again with the debug file among the inputs, or run `unwind-audit inspect` on the file, to see "
+    "Give the debug file among the inputs, or run `unwind-audit inspect` on the file, to see "
     "what the functions are. Compiled ones need `{flags}`; assembly has to set up its own frames.",
-    unasked="Audit again with the debug file among the inputs, or run `unwind-audit inspect` on the file, "
+    unasked="Give the debug file among the inputs, or run `unwind-audit inspect` on the file, "
     "to see what the functions are. For compiled ones, take `-fomit-frame-pointer` out of the build; "
     "assembly has to set up its own frames.",
 )

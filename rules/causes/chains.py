@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from unwind_audit.rules.causes import catalogue
 from unwind_audit.rules.causes.diagnosis import Diagnosis
-from unwind_audit.rules.causes.wording import listed, naming, places, share
+from unwind_audit.rules.causes.wording import first_names, naming, share
 from unwind_audit.rules.facts.code import CodeFacts, Offenders
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements
@@ -25,47 +25,30 @@ def check_chain(binary: JoinedBinary, requirements: Requirements, link: ChainKin
         return NotApplicable()
     if chain is Chain.UNKNOWN or arch is None:
         return Unknown(code.reason or "too little of the code could be judged")
-    return Pass() if chain is Chain.ON else compiled_violation(binary, arch)
+    return Pass() if chain is Chain.ON else compiled_violation(binary, arch, fails=True)
 
 
-def compiled_violation(binary: JoinedBinary, arch: Architecture) -> Violation:
+def compiled_violation(binary: JoinedBinary, arch: Architecture, fails: bool) -> Violation:
+    """Where the chain is `on`, assembly has a finding of its own."""
     code, diagnosis = binary.facts.code, Diagnosis(binary, arch)
     tally, cause = code.tally, diagnosis.cause
     functions = share(tally.lacking, tally.callers, "calling function")
     return Violation(
-        _message(arch, tally.lacking, functions + (_which(code) if diagnosis.of_a_part else ""), cause),
+        lacking_message(
+            arch, tally.lacking, functions + (_which(code) if diagnosis.of_a_part else ""), cause
+        ),
         diagnosis.fix(),
         cause=cause.id,
-        evidence=(*diagnosis.evidence(), *_assembly_evidence(code.assembly)),
+        evidence=(*diagnosis.evidence(), *(_assembly_evidence(code.assembly) if fails else ())),
         functions=code.lacking.labels if diagnosis.names_matter else (),
         function_count=tally.lacking,
         extent=100 * tally.lacking / max(tally.callers, 1),
     )
 
 
-def assembly_violation(binary: JoinedBinary, arch: Architecture) -> Violation:
-    code = binary.facts.code
-    functions = code.assembly
-    return Violation(
-        _message(
-            arch,
-            functions.count,
-            counted(functions.count, "calling function") + naming(functions),
-            catalogue.ASSEMBLY,
-        ),
-        catalogue.ASSEMBLY.fix_for(arch, code.toolchain),
-        cause=catalogue.ASSEMBLY.id,
-        evidence=tuple(places(functions)),
-        functions=functions.labels,
-        function_count=functions.count,
-        extent=100 * functions.count / (functions.count + code.tally.callers),
-    )
-
-
-def _message(arch: Architecture, count: int, functions: str, cause: catalogue.Cause) -> str:
-    return (
-        f"{functions} {'lacks' if count == 1 else 'lack'} a usable {_NOUNS[arch.chain_kind]}: {cause.title}"
-    )
+def lacking_message(arch: Architecture, count: int, functions: str, cause: catalogue.Cause) -> str:
+    verb = "lacks" if count == 1 else "lack"
+    return f"{functions} {verb} a usable {_NOUNS[arch.chain_kind]}: {cause.title}"
 
 
 def _assembly_evidence(assembly: Offenders) -> Iterator[str]:
@@ -76,5 +59,5 @@ def _assembly_evidence(assembly: Offenders) -> Iterator[str]:
 def _which(code: CodeFacts) -> str:
     if code.culprits and all(culprit.source for culprit in code.culprits):
         names = [posixpath.basename(culprit.source) for culprit in code.culprits]
-        return f" (from {listed(names, code.culprit_count)})"
+        return f" (from {first_names(names, code.culprit_count)})"
     return naming(code.lacking)

@@ -15,13 +15,15 @@ from unwind_audit.rules.causes.producers import (
     setting,
     unit_groups,
 )
-from unwind_audit.rules.causes.wording import share
+from unwind_audit.rules.causes.remedies import flags_for
+from unwind_audit.rules.causes.wording import origin_evidence, share, what_would_tell
 from unwind_audit.rules.facts.code import FaultySource
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import BinaryKind
 from unwind_audit.text import counted
 from unwind_audit.unwind.architecture import Architecture, named
 from unwind_audit.unwind.verdicts.chain import Thresholds
+from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 _OF_A_PART = (
     catalogue.ESCAPED_OBJECT,
@@ -30,6 +32,15 @@ _OF_A_PART = (
     catalogue.UNDETERMINED,
     catalogue.CGO,
 )
+
+_BY_PRODUCER = {
+    "rustc": Toolchain.RUST,
+    "GNU Fortran": Toolchain.FORTRAN,
+    "GNU D ": Toolchain.GDC,
+    "LDC ": Toolchain.LDC,
+    "Free Pascal": Toolchain.FREE_PASCAL,
+    "Glasgow Haskell": Toolchain.GHC,
+}
 
 _MIXED_PERCENT = 25  # Of callers that keep.
 _FLAGGED_UNITS_PERCENT = 10
@@ -47,6 +58,7 @@ class Diagnosis:
         groups = by_setting(unit_groups(binary), self._flag)
         self._units = Counter({said: sum(group.count for group in groups[said]) for said in groups})
         self._optflags = self._offered()
+        self._toolchain = self._toolchain_at_fault()
         self.cause = self._cause()
         self.of_a_part = self.cause in _OF_A_PART
         tally = self._code.tally
@@ -54,7 +66,10 @@ class Diagnosis:
         self.names_matter = self.of_a_part or (tally.keeps > tally.lacking and self.cause is not catalogue.GO)
 
     def fix(self) -> str:
-        return self.cause.fix_for(self._arch, self._code.toolchain, self._binary.package.kind)
+        fix = self.cause.fix_for(self._arch, self._toolchain, self._binary.package.kind)
+        if self._code.has_rust and self._toolchain is Toolchain.C and not self.of_a_part and self._flag:
+            fix += f" Its Rust needs `{flags_for(self._arch, Toolchain.RUST)}` in RUSTFLAGS."
+        return fix if self.cause.repaired_by_rebuild else f"{fix} Waive what cannot be repaired."
 
     def evidence(self) -> Iterator[str]:
         tally = self._code.tally
@@ -69,12 +84,18 @@ class Diagnosis:
         if self._flag and self.cause not in (catalogue.GO, catalogue.RUST, catalogue.OTHER_TOOLCHAIN):
             if self._is_static_program():
                 yield "it is linked statically, so the C library's archive needs the flag too"
-            if self._may_be_assembly():
-                yield "some functions have no unwind table entry, as in assembly: the debug file would tell"
+            if self._code.lacking.undetermined:
+                yield f"{counted(self._code.lacking.undetermined, 'function')} of these may be assembly"
+                yield from origin_evidence(self._binary, self._code.lacking)
+            elif self.cause is catalogue.UNDETERMINED:
+                yield what_would_tell(self._binary)
+            if (
+                self._code.toolchain is Toolchain.RUST
+                and self._toolchain is Toolchain.C
+                and not self._main_culprit()
+            ):
+                yield "its main crate keeps frames, so these are C, or of a standard library that does not"
             yield from self._recorded_flags()
-
-    def _may_be_assembly(self) -> bool:
-        return self._binary.units is None and bool(self._code.gaps.count and self._code.covered_percent)
 
     def _is_static_program(self) -> bool:
         facts = self._binary.facts
@@ -101,34 +122,51 @@ class Diagnosis:
 
     def _cause(self) -> Cause:
         code = self._code
-        if code.toolchain == "go":
-            return catalogue.CGO if self._arch.go_keeps and code.lacking_in_table else self._go()
+        if code.toolchain is Toolchain.GO and not self._arch.go_keeps:
+            return catalogue.GO
+        doubtful = code.lacking.undetermined
+        if code.lacking.count - doubtful < min(doubtful, Thresholds().partial_run):
+            return catalogue.UNDETERMINED
         if foreign := self._foreign():
             return foreign
         if code.quirk in BY_QUIRK:
             return BY_QUIRK[code.quirk]
         if not self._flag:  # The ABI demands the chain, so no compiler leaves it out.
-            return (
-                catalogue.UNDETERMINED
-                if self._units[Setting.ABSENT] and self._main_culprit()
-                else catalogue.ASSEMBLY
-            )
-        if self._whole_build():
-            by_optflags = {None: catalogue.FLAG_MISSING, Setting.GIVEN: catalogue.FLAGS_IGNORED}
-            return by_optflags.get(self._optflags, catalogue.OPTED_OUT)
-        return self._part()
+            return catalogue.UNDETERMINED
+        return self._whole_cause() if self._whole_build() else self._part()
 
-    def _go(self) -> Cause:
-        return catalogue.ASSEMBLY if self._arch.go_keeps else catalogue.GO
+    def _toolchain_at_fault(self) -> Toolchain:
+        """That of most functions at fault: Rust can have C in it, and the reverse."""
+        code, compiler = self._code, self._compiler()
+        if code.toolchain is Toolchain.GO:
+            return Toolchain.GO
+        if compiler:
+            return next((each for mark, each in _BY_PRODUCER.items() if mark in compiler), Toolchain.C)
+        offered = self._arch.keeps_unasked or self._optflags is Setting.GIVEN
+        rust_was_asked = offered and not code.tally.main_crate_lacks and code.tally.keeps > code.tally.lacking
+        return Toolchain.C if code.toolchain is Toolchain.RUST and rust_was_asked else code.toolchain
+
+    def _compiler(self) -> str:
+        """As DWARF names it. Some compilers leave that to the assembler, which says nothing of them."""
+        culprit = self._main_culprit()
+        compiler = parse_producer(culprit.producer).compiler if culprit else ""
+        return "" if compiler.startswith("GNU AS ") else compiler
 
     def _foreign(self) -> Cause | None:
-        """By the compiler of most functions at fault: Rust can have C in it, and the reverse."""
-        producer = parse_producer(culprit.producer) if (culprit := self._main_culprit()) else None
-        if producer and "rustc" in producer.compiler:
-            return catalogue.RUST
-        if producer and producer.compiler and not producer.compiler.startswith("GNU AS "):
-            return catalogue.OTHER_TOOLCHAIN if producer.is_foreign else None
-        return toolchain_cause(self._code.toolchain, self._arch)
+        if self._toolchain is Toolchain.C:
+            return catalogue.OTHER_TOOLCHAIN if parse_producer(self._compiler()).is_foreign else None
+        if self._toolchain is Toolchain.FORTRAN and self._optflags in (Setting.ABSENT, Setting.CANCELLED):
+            return None  # rpm makes FFLAGS from the same macro as CFLAGS.
+        return toolchain_cause(self._toolchain, self._arch)
+
+    def _whole_cause(self) -> Cause:
+        if self._optflags is Setting.CANCELLED:
+            return catalogue.OPTED_OUT
+        cancelled = 2 * self._units[Setting.CANCELLED] > self._units.total()
+        if self._arch.keeps_unasked or (cancelled and opposite(self._flag) == "-fomit-frame-pointer"):
+            return catalogue.FLAG_CANCELLED
+        by_optflags = {None: catalogue.FLAG_MISSING, Setting.GIVEN: catalogue.FLAGS_IGNORED}
+        return by_optflags.get(self._optflags, catalogue.OPTED_OUT)
 
     def _main_culprit(self) -> FaultySource | None:
         """The worst of those whose producer made most of the functions at fault, if DWARF describes them."""
@@ -173,7 +211,7 @@ class Diagnosis:
     def _part(self) -> Cause:
         culprit = self._main_culprit()
         said = self._setting_of(culprit) if culprit else None
-        if said is Setting.GIVEN:
+        if said is Setting.GIVEN or (said is Setting.ABSENT and self._arch.keeps_unasked):
             return catalogue.OVERRIDDEN
         # DWARF says that it is compiled code. An archive's member may as well be assembly.
         whole_file = culprit is not None and culprit.lacking == culprit.callers

@@ -26,12 +26,21 @@ def cause_of(function: Function, arch: Architecture, toolchain: Toolchain, chain
         return catalogue.ASSEMBLY
     if function.origin is Origin.UNDETERMINED:
         return catalogue.UNDETERMINED
+    if function.takes_register and chain is Chain.ON:
+        return leaf_cause(arch, toolchain)
     if cause := toolchain_cause(toolchain, arch) or BY_QUIRK.get(function.quirk):
         return cause
     if chain is Chain.OFF:
         return catalogue.FLAG_CANCELLED if arch.keeps_unasked else catalogue.FLAG_MISSING
+    return catalogue.ESCAPED_OBJECT
+
+
+def leaf_cause(arch: Architecture, toolchain: Toolchain) -> Cause:
+    """Of a compiled leaf that takes the frame register, in a binary whose callers keep it."""
+    if toolchain not in (Toolchain.C, Toolchain.RUST, Toolchain.FORTRAN):
+        return catalogue.CGO if toolchain is Toolchain.GO else catalogue.OTHER_TOOLCHAIN
     return (
-        catalogue.LEAF_OMITTED if function.takes_register and chain is Chain.ON else catalogue.ESCAPED_OBJECT
+        catalogue.LEAF_OMITTED if "-mno-omit-leaf-frame-pointer" in arch.flags else catalogue.ESCAPED_OBJECT
     )
 
 

@@ -8,17 +8,18 @@ _RUST_FLAGS = {
     ChainKind.FRAME_POINTER: "-C force-frame-pointers=yes",
     ChainKind.BACKCHAIN: "-C target-feature=+backchain",
 }
-# dpkg-buildflags makes the first variables anew, and takes additions under another name.
+_RPM_MACROS = {"CFLAGS": "optflags %{optflags}", "RUSTFLAGS": "build_rustflags %{?build_rustflags}"}
+# dpkg-buildflags makes these variables anew, and takes additions under another name.
 _DPKG_VARIABLES = ("CFLAGS", "CXXFLAGS", "FFLAGS", "FCFLAGS")
 
 # For the compilers that the distribution's flags do not reach. `{flags}` stands for GCC's options.
 OWN_SWITCHES = {
     Toolchain.OCAML: "Rebuild with an OCaml that was configured with `--enable-frame-pointers`, which it "
-    "offers on x86_64 and, since 5.4, on aarch64. Elsewhere, waive the finding.",
+    "offers on x86_64 and, since 5.4, on aarch64.",
     Toolchain.GHC: "GHC keeps Haskell's stack apart from the machine's, and no option changes that. Profile "
-    "the program with GHC's own profiler, and waive the finding.",
+    "the program with GHC's own profiler.",
     Toolchain.FREE_PASCAL: "Give Free Pascal `-OoNOSTACKFRAME` after its `-O` option. Its run-time library "
-    "comes prebuilt, so waive what remains.",
+    "comes prebuilt, and stays as it is.",
     Toolchain.LDC: "Give ldc2 `--frame-pointer=all`, as through DFLAGS.",
     Toolchain.GDC: "Give gdc `{flags}`, as through DFLAGS.",
 }
@@ -33,23 +34,23 @@ def flags_for(arch: Architecture, toolchain: Toolchain) -> str:
 def packaging_lines(kind: PackageKind, variables: tuple[str, ...], flags: str, arch: Architecture) -> str:
     """A package builds for every architecture, and compilers refuse the options of the others."""
     if kind is PackageKind.RPM:
-        return spec_lines(variables[0], flags, arch.rpm_name or arch.name)
+        return spec_lines(variables, flags, arch.rpm_name or arch.name)
     if kind is PackageKind.DEB:
         return rules_line(variables, flags, arch.deb_name or arch.name)
     return ""
 
 
-def spec_lines(variable: str, flags: str, arches: str) -> str:
-    if variable in _DPKG_VARIABLES:
-        where, line = "at the top of the spec", f"%global optflags %{{optflags}} {flags}"
+def spec_lines(variables: tuple[str, ...], flags: str, arches: str) -> str:
+    if macro := _RPM_MACROS.get(variables[0]):
+        where, line = "at the top of the spec", f"%global {macro} {flags}"
     else:
-        default = "${CGO_CFLAGS:-$CFLAGS}" if variable == "CGO_CFLAGS" else f"${variable}"
-        where, line = "in the spec's %build", f'export {variable}="{default} {flags}"'
+        where = "at the top of the spec's %build"
+        line = "export " + " ".join(f'{name}="${name} {flags}"' for name in variables)
     return f"Put three lines {where}: `%ifarch {arches}`, `{line}` and `%endif`."
 
 
 def rules_line(variables: tuple[str, ...], flags: str, arches: str) -> str:
     first, *others = (f"DEB_{name}_MAINT_APPEND" if name in _DPKG_VARIABLES else name for name in variables)
     line = f"export {first} += $(if $(filter {arches},$(DEB_HOST_ARCH)),{flags})"
-    same = f", and the same for {' and '.join(others)}" if others else ""
+    same = f", and the same for {', '.join(others)}" if others else ""
     return f"Put this at the top of debian/rules: `{line}`{same}."

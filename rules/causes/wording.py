@@ -1,9 +1,12 @@
 """Phrases that the findings of several rules share."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from unwind_audit.rules.facts.code import Offenders
-from unwind_audit.text import counted
+from unwind_audit.rules.facts.joined import JoinedBinary
+from unwind_audit.rules.facts.package import PackageKind
+from unwind_audit.text import counted, listed
 from unwind_audit.unwind.verdicts.function import Origin
 
 NAMES_IN_A_MESSAGE = 3
@@ -16,16 +19,15 @@ def share(part: int, whole: int, noun: str) -> str:
     return f"{part:,} of {counted(whole, noun)}"
 
 
-def listed(names: Sequence[str], count: int) -> str:
+def first_names(names: Sequence[str], count: int) -> str:
     """`a, b, c and 5 more`, where `names` are the first of `count`."""
-    shown = names[:NAMES_IN_A_MESSAGE]
-    return ", ".join(shown) + (f" and {count - len(shown):,} more" if count > len(shown) else "")
+    return listed(names, NAMES_IN_A_MESSAGE, count)
 
 
 def naming(offenders: Offenders) -> str:
     """` (a, b, c and 5 more)`; empty if none of them has a name."""
     names = [offender.name for offender in offenders.first if offender.name]
-    return f" ({listed(names, offenders.count)})" if names else ""
+    return f" ({first_names(names, offenders.count)})" if names else ""
 
 
 def table_advice(arch: str, gaps: Offenders) -> str:
@@ -46,6 +48,31 @@ def places(offenders: Offenders) -> Iterator[str]:
         by_source.setdefault(offender.source, []).append(offender.label)
     by_source.pop("", None)
     for source, names in by_source.items():
-        yield f"{source}: {listed(names, len(names))}"
+        yield f"{source}: {first_names(names, len(names))}"
     if by_source and (more := offenders.count - len(offenders.first)):
         yield f"and {counted(more, 'more function')}, in these files or others"
+
+
+def origin_evidence(binary: JoinedBinary, offenders: Offenders) -> Iterator[str]:
+    """Why they are taken for assembly, or may be; and then what would tell."""
+    told = [offender for offender in offenders.first if offender.origin_reason]
+    for reason, _ in Counter(offender.origin_reason for offender in told).most_common(NAMES_IN_A_MESSAGE):
+        example = next(offender for offender in told if offender.origin_reason == reason)
+        yield f"{example.label} {'is' if example.origin is Origin.ASSEMBLY else 'may be'} assembly: {reason}"
+    if offenders.undetermined:
+        yield what_would_tell(binary)
+
+
+def what_would_tell(binary: JoinedBinary) -> str:
+    facts, package = binary.facts, binary.package
+    if binary.units is not None:
+        return "no DWARF describes these functions: compile and assemble them with -g, and it will tell"
+    if facts.build_id:
+        file = f"/usr/lib/debug/.build-id/{facts.build_id[:2]}/{facts.build_id[2:]}.debug"
+    elif facts.debug.link:
+        file = facts.debug.link.name
+    else:
+        return "DWARF would tell assembly from compiled code: build with -g, and audit it unstripped"
+    suffix = {PackageKind.RPM: "debuginfo", PackageKind.DEB: "dbgsym"}.get(package.kind)
+    where = f", in {package.name}-{suffix}" if suffix else ""
+    return f"the debug file would tell assembly from compiled code: {file}{where}"

@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Sequence
 
 from unwind_audit.rules.causes.producers import Setting, by_setting, opposite, parse_producer, unit_groups
-from unwind_audit.rules.causes.wording import listed, share
+from unwind_audit.rules.causes.wording import first_names, share
 from unwind_audit.rules.facts.code import UnitGroup
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
@@ -58,14 +58,14 @@ def _violation(faults: dict[str, list[UnitGroup]], total: int) -> Violation:
     for how, groups in faults.items():
         count, names = files(groups)
         evidence.append(
-            f"built {how}: {listed(names, count) if names else share(count, total, 'source file')}"
+            f"built {how}: {first_names(names, count) if names else share(count, total, 'source file')}"
         )
     how, groups = next(iter(faults.items()))
     count, names = files(groups)
     at_fault = {id(group): group.count for each in faults.values() for group in each}
     return Violation(
         f"{share(count, total, 'source file')} {'was' if count == 1 else 'were'} compiled {how}"
-        + (f": {listed(names, count)}" if names else ""),
+        + (f": {first_names(names, count)}" if names else ""),
         "Make the build pass the distribution's CFLAGS and CXXFLAGS for these files, with no opposite option "
         "after them. If they come from another package's static library, rebuild that package first.",
         evidence=tuple(evidence) if len(evidence) > 1 else (),

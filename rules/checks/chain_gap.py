@@ -1,4 +1,5 @@
-from unwind_audit.rules.causes.chains import assembly_violation, compiled_violation
+from unwind_audit.rules.causes.chains import compiled_violation
+from unwind_audit.rules.causes.gaps import uncounted_violations
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import Answer, NotApplicable, Pass, rule
@@ -10,19 +11,19 @@ from unwind_audit.unwind.verdicts.chain import Chain, chain_of
     "chain-gap", JoinedBinary, title="Single functions break an otherwise sound chain", severity=Severity.NOTE
 )
 def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
-    """The binary passes `frame-pointer` or `backchain`, but some of its functions make calls without a
-    frame that the kernel can follow: assembly, or too few compiled functions to make it `partial`.
-    Only the stacks that pass through them suffer, so this matters if they are hot. A recording tells.
+    """The binary passes `frame-pointer` or `backchain`, but the kernel cannot follow some of its functions.
+    They are assembly, too few compiled callers to make the binary `partial`, or leaves that take the frame
+    register for other data (on s390x and ppc64: that make a frame without a back chain). Only the stacks that
+    pass through them suffer, but such leaves tend to be the hot loops. A recording tells.
 
-    Fix: the finding names the functions and a cause. Compiled functions need the flag. No flag
-    repairs assembly, which has to set up its own frame.
+    Fix: there is a finding for each cause, which names the functions. Compiled functions need the flags. No
+    flag repairs assembly, which has to set up its own frame and leave the frame register alone.
     """
     code, arch = binary.facts.code, named(binary.facts.arch)
     chain = chain_of(code.tally, requirements.thresholds)
     if arch is None or not code.tally.has_walker or chain in (Chain.OFF, Chain.PARTIAL):
         return NotApplicable()
-    if code.lacking.count:
-        return compiled_violation(binary, arch)
-    if code.assembly.count:
-        return assembly_violation(binary, arch)
+    compiled = [compiled_violation(binary, arch, fails=False)] if code.lacking.count else []
+    if violations := (*compiled, *uncounted_violations(binary, arch)):
+        return violations
     return Pass() if chain is Chain.ON else NotApplicable()

@@ -21,6 +21,7 @@ class Offender:
     origin: Origin
     name: str = ""  # Demangled.
     source: str = ""  # The source file, or the member of a static archive.
+    origin_reason: str = ""  # What gives it away as assembly, or why it may be.
 
     @property
     def label(self) -> str:
@@ -34,6 +35,7 @@ class Offenders:
     count: int = 0
     size: int = 0  # Of all of them, in bytes.
     first: tuple[Offender, ...] = ()
+    undetermined: int = 0  # How many of them may be assembly.
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -113,3 +115,5 @@ class CodeFacts:
     functions: tuple[FunctionGroup, ...] = ()  # With their names. Only where a projection needs them.
     units: UnitFacts | None = None  # Of an archive's members, or of that debug file read with its dwz file.
     leaves: Offenders = Offenders()  # Compiled leaves that take the frame register.
+    go_runtime: Offenders = Offenders()  # The leaves of Go's runtime that do.
+    has_rust: bool = False  # Whether or not that is its `toolchain`.

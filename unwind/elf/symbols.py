@@ -107,6 +107,11 @@ class Symbols:
         symbol = self.symbol_at(vaddr)
         return symbol.name if symbol is not None else ""
 
+    def function_name(self, start: int) -> str:
+        """Of the function that begins there. A symbol without a size names only the one at its address."""
+        symbol = self.symbol_at(start)
+        return symbol.name if symbol is not None and (symbol.size or symbol.start == start) else ""
+
 
 def read_symbols(elf: Elf, debug: Elf | None = None, within: list[tuple[int, int]] | None = None) -> Symbols:
     """`within` limits them to those that start in these sorted (start, end) ranges."""

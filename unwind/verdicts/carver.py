@@ -10,7 +10,7 @@ from bisect import bisect_left, bisect_right
 from typing import Final
 
 from unwind_audit.unwind.verdicts.classifier import ORPHAN, FunctionClassifier
-from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
+from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk, Verdict
 from unwind_audit.unwind.verdicts.isa import NO_CALL, NO_REGISTER
 from unwind_audit.unwind.verdicts.machine import Machine
 from unwind_audit.unwind.verdicts.tracker import ALL_CALLS, OPEN_ENDED, Track
@@ -29,6 +29,7 @@ class Carver:
         self.classifier = classifier
         self.isa = classifier.isa
         self.entries: set[int] = set()  # Addresses that are called, or that a table or symbol names.
+        self.callees: dict[int, list[int]] = {}  # By the start of each function that lacks.
         self._effort = 0
         self._found: list[Function] = []  # In the range that is being carved.
         self._before: Function | None = None  # The last believed function, if the next piece may be its own.
@@ -36,6 +37,7 @@ class Carver:
         self._after_data = False
         self._grown: dict[int, Function] = {}
         self._doubtful: list[Function] = []
+        self._unproven: list[Function] = []  # Leaves that take the frame register, unless they are data.
         self._exits: dict[int, tuple[Function, Machine]] = {}
 
     def judge_symbol(self, function: Function, is_fragment: bool) -> None:
@@ -43,6 +45,7 @@ class Carver:
         if is_fragment and not track.entered:
             function.verdict = Verdict.UNKNOWN
             function.reason = ORPHAN
+            function.origin_reason = ""
         if is_fragment:
             self._doubtful.append(function)
         self._learn(function, track)
@@ -68,7 +71,10 @@ class Carver:
         """Judges what had to wait until all calls and branches were known."""
         for function in self._grown.values():
             if function.size <= _LONGEST_PIECE:
-                self.classifier.by_tracking(function, ALL_CALLS)
+                self.callees[function.start] = self.classifier.by_tracking(function, ALL_CALLS).callees
+        for function in self._unproven:
+            if function.takes_register and function.start not in self.entries:
+                function.quirk, function.origin_reason = Quirk.NONE, ""
         targets = sorted(self._exits)
         for function in self._doubtful:
             if function.size > _LONGEST_PIECE:
@@ -78,7 +84,7 @@ class Carver:
                 exits = [(target, self._exits[target][1]) for target in inside]
                 self.classifier.as_fragment(function, self._exits[inside[0]][0], exits)
             elif function.reason == UNCLAIMED and function.start in self.entries:
-                self.classifier.by_tracking(function, ALL_CALLS)
+                self.callees[function.start] = self.classifier.by_tracking(function, ALL_CALLS).callees
 
     def _piece(self, start: int, limit: int, modes: dict[int, bool]) -> tuple[Function, Track]:
         isa = self.isa
@@ -134,6 +140,8 @@ class Carver:
         self._learn(function, track)
         function.vouched = function.start in self.entries
         self._found.append(function)
+        if function.takes_register and (track.loses_fp or not track.has_return):
+            self._unproven.append(function)
         if not track.entered:
             self._doubtful.append(function)
         only_jumps = track.call_state == NO_CALL and not track.returns and track.framed_end == track.start
@@ -155,6 +163,8 @@ class Carver:
 
     def _learn(self, function: Function, track: Track) -> None:
         self.entries.update(track.callees)
+        if function.lacks:
+            self.callees[function.start] = track.callees
         for target, machine in track.exits:
             if machine.has_frame() and track.entered:
                 self._exits[target] = (function, machine)

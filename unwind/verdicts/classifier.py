@@ -8,9 +8,10 @@ from typing import Final
 from unwind_audit.unwind.tables.cfi import FrameTable
 from unwind_audit.unwind.tables.cfi_program import UNDEFINED, Fde, RowCursor
 from unwind_audit.unwind.tables.processor import BRANCH, CALL, NEXT
-from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
-from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, NO_CALL, SHORT_FUNCTION, UNSURE, Isa
+from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk, Verdict
+from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, NO_CALL, NO_REGISTER, SHORT_FUNCTION, UNSURE, Isa
 from unwind_audit.unwind.verdicts.machine import Machine
+from unwind_audit.unwind.verdicts.shapes import BREAKS_ITS_RECORD, SAVES_OUT_OF_ORDER, odd_shape
 from unwind_audit.unwind.verdicts.tracker import ALL_CALLS, ALL_CODE, FIRST_CALLS, Track
 
 VERDICTS: Final = [
@@ -31,6 +32,8 @@ _MILLICODE_FRAME: Final = "a routine of the compiler's makes its frame, and it h
 class FunctionClassifier:
     def __init__(self, isa: Isa) -> None:
         self.isa = isa
+        self.framed_leaves = 0  # That have a frame which the kernel can follow.
+        self._row_states = 0  # A bit for each call state that the rows of the last function had.
         self._scratch = isa.entry(False)
         self._fragments: list[tuple[Function, Fde]] = []
 
@@ -44,8 +47,12 @@ class FunctionClassifier:
         call_state = self._by_rows(function, row)
         function.verdict = VERDICTS[call_state]
         if call_state == NO_CALL:
+            self._leaf_by_table(function, row, fde)
             return
         at = function.start - isa.image.base
+        is_suspect = call_state == BREAKS and function.origin is Origin.COMPILED
+        if is_suspect and isa.saves_out_of_order(isa.image.code, at, at + function.size):
+            function.origin_reason = "" if self._begins_in_a_frame(row, fde) else SAVES_OUT_OF_ORDER
         thorough = function.origin is Origin.ASSEMBLY
         if (
             call_state != UNSURE
@@ -65,10 +72,30 @@ class FunctionClassifier:
             if track.call_state == NO_CALL and not track.met_helper:
                 function.verdict = Verdict.UNKNOWN
                 function.reason = _UNREACHED
+                function.quirk = Quirk.NONE
         elif NO_CALL < track.call_state < UNSURE and not track.invalid:
             self.conclude(function, track)
             if call_state == KEEPS and track.call_state != KEEPS:
                 function.origin = Origin.ASSEMBLY  # A compiler's CFI does not promise what its code breaks.
+                function.origin_reason = BREAKS_ITS_RECORD
+
+    def _leaf_by_table(self, function: Function, row: RowCursor, fde: Fde) -> None:
+        isa = self.isa
+        code, at = isa.image.code, function.start - isa.image.base
+        has_record = self._row_states & 1 << KEEPS != 0
+        if not isa.may_take_register(code, at, at + function.size, has_record):
+            self.framed_leaves += 1 if has_record else 0
+        elif not self._begins_in_a_frame(row, fde):
+            only_saves = not has_record and self._row_states & 1 << BREAKS != 0
+            if only_saves and isa.spills_as_compiled(code, at, at + function.size):
+                function.quirk = Quirk.TAKES_REGISTER
+            else:
+                self._track_leaf(function)
+
+    def _track_leaf(self, function: Function) -> None:
+        track = self.track(function, ALL_CALLS)
+        if track.call_state == NO_CALL and not track.invalid:
+            self.conclude(function, track)
 
     def _begins_in_a_frame(self, row: RowCursor, fde: Fde) -> bool:
         """A landing pad cannot be at offset 0, so GCC may put a nop ahead of a cold fragment's first CFI."""
@@ -88,12 +115,16 @@ class FunctionClassifier:
             site = self._first_call(function.start, function.end)
             if site < 0:
                 function.verdict = Verdict.LEAF
+                at = function.start - self.isa.image.base
+                if self.isa.may_take_register(self.isa.image.code, at, at + function.size, False):
+                    self._track_leaf(function)
                 return
             if function.origin is Origin.COMPILED and self._links_before(function.start, site):
                 function.verdict = Verdict.KEEPS
                 function.call_site = site
                 return
-        self.by_tracking(function, FIRST_CALLS)
+        if self.by_tracking(function, FIRST_CALLS).call_state == NO_CALL:
+            self._track_leaf(function)  # Its only calls are those of the prologue.
 
     def _links_before(self, vaddr: int, site: int) -> bool:
         """Going straight on at each branch."""
@@ -116,19 +147,24 @@ class FunctionClassifier:
     def conclude(self, function: Function, track: Track) -> None:
         function.verdict = VERDICTS[track.call_state]
         function.call_site = track.call_site
-        function.quirk = track.quirk
+        function.quirk = Quirk.TAKES_REGISTER if track.takes_register() else track.quirk
         function.reason = _MILLICODE_FRAME if track.call_state == UNSURE else ""
         if track.invalid and track.call_state <= KEEPS:
             function.verdict = Verdict.UNKNOWN
             function.reason = _UNDECODED
+        if function.at_fault:
+            if function.origin is Origin.COMPILED:
+                function.origin_reason = "" if function.parent else odd_shape(self.isa, function, track)
+        elif track.linked and track.call_state == NO_CALL:
+            self.framed_leaves += 1
 
     def as_fragment(self, function: Function, parent: Function, exits: list[tuple[int, Machine]]) -> None:
         """Judges a cold fragment in the frame that its parent has when it branches there."""
         track = Track(self.isa, function.start, function.end, ALL_CALLS)
         track.run_from(exits)
         if track.call_state != NO_CALL:
-            self.conclude(function, track)
             function.parent = parent
+            self.conclude(function, track)
 
     def settle_fragments(self, table: FrameTable, functions: list[Function]) -> None:
         """GCC writes a cold fragment's FDE right after its parent's, and linkers keep that order."""
@@ -151,15 +187,16 @@ class FunctionClassifier:
     def _by_rows(self, function: Function, row: RowCursor) -> int:
         """Looks for calls only in the rows that would make the verdict worse. Rows begin at instructions."""
         worst = NO_CALL
+        self._row_states = 0
         end = function.start + function.size
         while row.end < end and worst < BREAKS:
             row.next_row()
             call_state = self.isa.row_call_state(row)
+            self._row_states |= 1 << call_state
             if call_state > worst:
                 site = self._first_call(row.start, min(row.end, end))
-                hook = self.isa.prologue_call_size(function.start, site) if site >= 0 else 0
-                if hook:
-                    site = self._first_call(site + hook, min(row.end, end))
+                if site >= 0 and (self.isa.link == NO_REGISTER or not row.return_rule):
+                    site = self._past_prologue_calls(function, site, min(row.end, end))
                 if site >= 0 and call_state == BREAKS and self._is_in_prologue(site, min(row.end, end), row):
                     call_state = KEEPS
                 if site >= 0 and call_state > worst:
@@ -168,6 +205,14 @@ class FunctionClassifier:
                     if row.return_rule == UNDEFINED:
                         function.origin = Origin.TOOLCHAIN  # The outermost frame: _start, or clone's child.
         return worst
+
+    def _past_prologue_calls(self, function: Function, site: int, end: int) -> int:
+        while site >= 0:
+            size = self.isa.prologue_call_size(function.start, site)
+            if not size:
+                break
+            site = self._first_call(site + size, end)
+        return site
 
     def _is_in_prologue(self, site: int, end: int, row: RowCursor) -> bool:
         """GCC may schedule a TLS descriptor's call between saving the frame pointer and setting it."""

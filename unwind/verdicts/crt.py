@@ -21,10 +21,15 @@ _CRT_NAME = re.compile(
 _RESERVED_NAME = re.compile(
     r"__(?:cpu_indicator_init|clang_call_terminate|x86\.get_pc_thunk|riscv_(?:save|restore)_|aeabi_|gnu_thumb1_"
     r"|glink|plt_|long_branch_|\w+Thunk_|.*_veneer$)|_(?:save|rest)(?:gpr|fpr|vr)[01]?_\d|OUTLINED_FUNCTION_"
+    r"|__(?:morestack|init_cpu_features|init_riscv_feature_bits|CortexA53843419_|erratum_\d+_veneer|bolt_)"
+    r"|init_have_lse_atomics$|e843419$|[0-9a-f]{8}\.(?:plt_call|plt_branch|long_branch)"
 )
 
 _CRT_FUNCTION = 256  # No function of crt1.o or crtbegin.o is longer.
 _POINTERS_READ = 16  # crtbegin.o is linked first, so only functions with a priority come before its own.
+_PROBE = 4096  # Nor is an initializer of libgcc or compiler-rt.
+_DT_INIT = 12
+_DT_FINI = 13
 _DT_INIT_ARRAY = 25
 _DT_FINI_ARRAY = 26
 _TO_SIZE_TAG = 2  # From either to its DT_..._ARRAYSZ.
@@ -45,9 +50,9 @@ class CrtCode:
         self.entry = self._entry()
         self.first = self.last = 0  # The starts of crtbegin.o's first and last functions.
         from_init, from_fini = self._section_callees(".init"), self._section_callees(".fini")
-        self._called = sorted(from_init + from_fini)
+        self._called = sorted(from_init + from_fini + self._moved_init_and_fini())
         self._entry_helpers = self._callees(self.entry)
-        initializers = self._pointers(".init_array", _DT_INIT_ARRAY)
+        self._initializers = initializers = self._pointers(".init_array", _DT_INIT_ARRAY)
         finalizers = self._pointers(".fini_array", _DT_FINI_ARRAY)
         self._find_crtbegin(initializers + from_init, finalizers + from_fini)
 
@@ -72,6 +77,8 @@ class CrtCode:
             yield from overlapping(self.first, self.last)
         for vaddr in self._called:
             yield from overlapping(vaddr, vaddr)
+        for vaddr in self._initializers:
+            yield from filter(self._probes_processor, overlapping(vaddr, vaddr))
         for vaddr in self._entry_helpers:
             yield from (f for f in overlapping(vaddr, vaddr) if not f.in_table and f.verdict is Verdict.LEAF)
         for stub in overlapping(self.entry, self.entry) if self.entry else ():
@@ -84,6 +91,18 @@ class CrtCode:
         """How much of a range to put down to crt code, on a machine whose instructions we do not read."""
         holds_crt = any(vaddr and start <= vaddr < end for vaddr in (self.entry, self.last))
         return min(end - start, 3 * _CRT_FUNCTION) if holds_crt else 0
+
+    def _probes_processor(self, function: Function) -> bool:
+        if self._isa is None or not function.lacks or function.size > _PROBE:
+            return False
+        return self._isa.probes_processor(self._image.read(function.start, function.size))
+
+    def _moved_init_and_fini(self) -> list[int]:
+        """BOLT moves _init and _fini out of their sections, to where the dynamic section then points."""
+        elf = self._image.elf
+        if not elf.section(".bolt.org.text"):
+            return []
+        return [vaddr for tag, vaddr in elf.dynamic_entries() if tag in (_DT_INIT, _DT_FINI)]
 
     def _entry(self) -> int:
         """Older linkers give a library the start of .text as its entry point."""
@@ -148,7 +167,7 @@ class CrtCode:
         callees: list[int] = []
         vaddr, end = (section.vaddr, section.vaddr + min(section.size, _CRT_FUNCTION)) if section else (0, 0)
         while vaddr < end and (track := self._track(vaddr)):
-            callees += track.callees
+            callees += [target for target in track.callees if target >= 0]
             vaddr = max(track.extent(), vaddr + track.isa.alignment)
         return callees
 

@@ -19,6 +19,7 @@ from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.holes import Holes
 from unwind_audit.unwind.verdicts.image import MAX_FUNCTION_SIZE, Image, Region
 from unwind_audit.unwind.verdicts.isa import Isa
+from unwind_audit.unwind.verdicts.origins import SYMBOL_WITHOUT_SIZE
 from unwind_audit.unwind.verdicts.tracker import ALL_CALLS
 
 _SHT_ARM_EXIDX: Final = 0x70000001
@@ -34,14 +35,16 @@ class Finder:
     ) -> None:
         self.functions: list[Function] = []
         self.is_go = False
+        self.callees: dict[int, list[int]] = {}  # As `Carver.callees`.
         self.startup = CrtCode(image, isa)
         self._elf = image.elf
         self._debug = debug
         self._image = image
         self._isa = isa
-        self._classifier = FunctionClassifier(isa) if isa is not None else None
+        self.classifier = FunctionClassifier(isa) if isa is not None else None
         self._assembly = sorted(assembly)
         self._symbols: Symbols | None = None
+        self._sizeless: set[int] = set()
         self._holes = Holes(image, isa, [])
 
     def find(self) -> None:
@@ -96,20 +99,20 @@ class Finder:
     def _mark_assembly(self, function: Function) -> None:
         index = bisect_right(self._assembly, (function.start + 1, 0)) - 1
         if index >= 0 and function.start < self._assembly[index][1]:
-            function.origin = Origin.ASSEMBLY
+            function.origin, function.origin_reason = Origin.ASSEMBLY, "its DWARF says so"
 
     def _add_section(self, region: Region, table: FrameTable | None) -> None:
         in_table = table is not None and table.fde_at(region.end - 1) is not None
         function = Function(region.start, min(region.end - region.start, MAX_FUNCTION_SIZE), in_table)
         function.origin = Origin.TOOLCHAIN
-        if self._classifier is not None and region.name in CRT_SECTIONS:
-            self._classifier.by_tracking(function, ALL_CALLS)
-        elif self._classifier is not None:
+        if self.classifier is not None and region.name in CRT_SECTIONS:
+            self.classifier.by_tracking(function, ALL_CALLS)
+        elif self.classifier is not None:
             function.verdict = Verdict.LEAF
         self.functions.append(function)
 
     def _add_table(self, table: FrameTable) -> None:
-        classifier = self._classifier
+        classifier = self.classifier
         has_modes = self._elf.machine in (EM_ARM, EM_MIPS)
         in_table = not table.is_debug_frame
         fdes = table.fdes()
@@ -145,12 +148,12 @@ class Finder:
                 continue
             function.is_go = True
             function.origin = Origin.TOOLCHAIN if entry.start in runtime else Origin.COMPILED
-            if self._classifier is not None:
-                self._classifier.by_prologue(function)
+            if self.classifier is not None:
+                self.classifier.by_prologue(function)
         self._holes.finish()
 
     def _add_the_rest(self) -> None:
-        carver = Carver(self._classifier) if self._classifier is not None else None
+        carver = Carver(self.classifier) if self.classifier is not None else None
         modes = self.startup.modes.copy()
         if self._wants_all_symbols() or not self._only_crt_is_left():
             self._add_symbols(carver, modes)
@@ -165,6 +168,7 @@ class Finder:
                 self._mark_assembly(function)
                 self.functions.append(function)
         carver.settle()
+        self.callees = carver.callees
         if indexes:
             self._mark_indexed(indexes)
 
@@ -172,6 +176,7 @@ class Finder:
         for symbol in self._read_symbols():
             if carver is not None and not symbol.size:
                 modes[symbol.start] = symbol.thumb
+                self._sizeless.add(symbol.start)
                 continue
             function = self._add(symbol.start, symbol.end, False)
             if function is None:
@@ -212,23 +217,20 @@ class Finder:
     def _mark_toolchain(self) -> None:
         for function in self.startup.functions(self.functions):
             function.origin = Origin.TOOLCHAIN
-        isa = self._isa
-        for function in self.functions:
-            sound = function.in_table and not function.lacks and function.verdict is not Verdict.UNKNOWN
+        for index, function in enumerate(self.functions):
+            sound = function.in_table and not function.at_fault and function.verdict is not Verdict.UNKNOWN
             if sound or function.is_go or function.origin is Origin.TOOLCHAIN:
                 continue
-            if self._is_toolchain(function):
-                function.origin = Origin.TOOLCHAIN
-            elif function.lacks and isa is not None and isa.abi_links:
-                function.origin = Origin.ASSEMBLY
+            if self._is_toolchain(function, index):
+                function.origin, function.origin_reason = Origin.TOOLCHAIN, ""
+            elif not function.in_table and function.start in self._sizeless:
+                function.origin_reason = function.origin_reason or SYMBOL_WITHOUT_SIZE
 
-    def _is_toolchain(self, function: Function) -> bool:
-        symbol = self._symbols.symbol_at(function.start) if self._symbols is not None else None
-        # A symbol without a size reaches to the next one that was read, which may be many functions away.
-        named = symbol is not None and (symbol.size or symbol.start == function.start)
-        if symbol is not None and named and is_toolchain_name(symbol.name, function.size):
+    def _is_toolchain(self, function: Function, index: int) -> bool:
+        name = self._symbols.function_name(function.start) if self._symbols is not None else ""
+        if name and is_toolchain_name(name, function.size):
             return True
-        return self._isa is not None and self._isa.is_runtime(function.start, function.size)
+        return self._isa is not None and self._isa.is_runtime(self.functions, index)
 
 
 def _exception_indexes(elf: Elf) -> list[ExceptionIndex]:

@@ -8,7 +8,7 @@ from typing import Final
 
 from unwind_audit.unwind.architecture import Ability, ability, of_elf
 from unwind_audit.unwind.tables.cfi_program import RowCursor
-from unwind_audit.unwind.verdicts.function import Quirk
+from unwind_audit.unwind.verdicts.function import Function, Quirk
 from unwind_audit.unwind.verdicts.image import MILLICODE, Image
 from unwind_audit.unwind.verdicts.machine import CALLERS_FP, ENTRY_SP, OTHER, RETURN_ADDRESS, Machine
 
@@ -48,6 +48,7 @@ class Isa:
         self.reads_rows = True  # Otherwise there is no `next_call`, and all code is tracked.
         self.has_helpers = False  # Some call instructions are no calls.
         self.abi_links = False  # Every compiler keeps the chain, whatever its flags.
+        self.spare = 0  # A bit for each register that compilers use in a leaf before they take `fp`.
         self._at_entry = Machine([OTHER] * len(names), {}, sp, fp)
         self._at_entry.registers[fp] = CALLERS_FP
         self._at_entry.registers[sp] = ENTRY_SP
@@ -69,6 +70,26 @@ class Isa:
     def call_state(self, machine: Machine) -> int:
         """What the kernel's walker would make of a call here."""
         raise NotImplementedError
+
+    def standing(self, machine: Machine) -> int:
+        """What it would make of a sample here. Without a frame of its own, code loses at most its caller."""
+        return SKIPS if self.sp == self.fp and not machine.has_frame() else self.call_state(machine)
+
+    def may_take_register(self, code: bytes, at: int, end: int, has_record: bool) -> bool:
+        """A quick look at a leaf, to spare tracking. `has_record` is what its CFI says."""
+        return True
+
+    def spills_as_compiled(self, code: bytes, at: int, end: int) -> bool:
+        """A quick proof that a leaf which saves the frame register uses it as a compiler would."""
+        return False
+
+    def saves_out_of_order(self, code: bytes, at: int, end: int) -> bool:
+        """Whether the prologue saves registers in an order that neither GCC nor LLVM uses."""
+        return False
+
+    def saves_record(self, machine: Machine) -> bool:
+        """Whether the caller's frame pointer is on the stack, as a prologue with the flag would put it."""
+        return CALLERS_FP in machine.slots.values()
 
     def next_call(self, code: bytes, at: int, end: int) -> int:
         """The offset of the first call instruction, or -1."""
@@ -94,15 +115,19 @@ class Isa:
         return False
 
     def prologue_call_size(self, start: int, site: int) -> int:
-        """The size of the call at `site` if it belongs to the prologue at `start`, as that of -pg does."""
+        """The size of the call at `site` if it precedes the frame, as for -pg and -fsplit-stack."""
         return 0
 
     def is_entered(self, machine: Machine) -> bool:
         """Whether a call here shows that tracking began at a function's entry, not in a fragment."""
         return RETURN_ADDRESS in machine.slots.values()
 
-    def is_runtime(self, start: int, size: int) -> bool:
-        """Whether a function's code gives it away as the toolchain's."""
+    def is_runtime(self, functions: list[Function], index: int) -> bool:
+        """Whether a function's code, or its neighbours', gives it away as the toolchain's."""
+        return False
+
+    def probes_processor(self, code: bytes) -> bool:
+        """Whether an initializer asks for the processor's features, as those of libgcc and compiler-rt do."""
         return False
 
     def quirk(self, machine: Machine) -> Quirk:

@@ -17,6 +17,7 @@ from unwind_audit.unwind.verdicts.finder import Finder
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.image import Image
 from unwind_audit.unwind.verdicts.isa import Isa, isa_of
+from unwind_audit.unwind.verdicts.origins import Origins
 from unwind_audit.unwind.verdicts.toolchain import Toolchain, toolchains_of
 
 _SCRAP: Final = 16  # Bytes. Assembly leaves as much outside its CFI on purpose, as glibc's clone does.
@@ -79,6 +80,12 @@ def judge_with(elf: Elf, debug: Elf | None, sources: SourceMap | None) -> Judgem
             gc.enable()
     judgement = Judgement(finder.functions, isa)
     judgement.toolchains = (Toolchain.GO,) if finder.is_go else toolchains_of(elf, debug)
+    if isa is not None and finder.classifier is not None:
+        if judgement.toolchain.has_own_backend:
+            _forget_shapes(finder.functions)
+        else:
+            origins = Origins(isa, finder.functions, finder.callees, sources)
+            origins.decide(arch is not None and arch.go_keeps, finder.classifier.framed_leaves)
     _measure(judgement)
     has_walker = arch is None or arch.chain_kind is not ChainKind.NONE
     main_crate_lacks = judgement.toolchain is Toolchain.RUST and _main_crate_lacks(
@@ -98,6 +105,12 @@ def judge_with(elf: Elf, debug: Elf | None, sources: SourceMap | None) -> Judgem
     else:
         judgement.reason = _reason(judgement)
     return judgement
+
+
+def _forget_shapes(functions: list[Function]) -> None:
+    for function in functions:
+        if function.origin is Origin.COMPILED:
+            function.origin_reason = ""
 
 
 def _measure(judgement: Judgement) -> None:

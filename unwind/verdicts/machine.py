@@ -18,6 +18,7 @@ _ENTRY_BITS: Final = 40
 ENTRY_SP: Final = 1 << _ENTRY_BITS
 LOWEST_STACK: Final = ENTRY_SP >> 1
 _MAX_SLOTS: Final = 32
+BORROWED_FRAME: Final = 1 << 48  # In `written`: an address was made from the caller's frame pointer.
 
 
 class Trail:
@@ -40,6 +41,7 @@ class Machine(Processor):
         self.fp = fp
         self.moves = 1  # Of the stack pointer, by unknown amounts.
         self.relinked = False  # The frame pointer was written after the last call.
+        self.written = 0  # A bit for each register that got a new value. A copy starts with none.
         self.thumb = False
         self.conditional = 0  # Instructions left in a Thumb IT block.
         self.trail: Trail | None = None
@@ -69,7 +71,11 @@ class Machine(Processor):
     def address(self, base: int, offset: int) -> int:
         """A register's value plus `offset`."""
         value = self.registers[base]
-        return value + offset if value > LOWEST_STACK or not offset else OTHER
+        if value > LOWEST_STACK or not offset:
+            return value + offset
+        if value == CALLERS_FP:
+            self.written |= BORROWED_FRAME
+        return OTHER
 
     def set(self, register: int, value: int) -> None:
         if register == self.sp:
@@ -77,6 +83,8 @@ class Machine(Processor):
                 value = self._elsewhere()
         elif register == self.fp:
             self.relinked = True
+        if value != CALLERS_FP:
+            self.written |= 1 << register
         if self.registers[register] != value:
             if self._shares_registers:
                 self.registers = self.registers.copy()

@@ -33,6 +33,7 @@ _SEEN_WITH_RETURN_ADDRESS: Final = 0x40
 _SEEN_WITH_STACK_ADDRESS: Final = 0x80
 _FIRST_MARKS: Final = 512
 _NEAR: Final = 256  # Without a frame, a jump further than this is taken for a tail call.
+_EPILOGUE: Final = 12  # Instructions, in which a lost stack pointer may hide what the frame pointer is.
 _LOOKAHEAD: Final = 256  # Instructions: to the end of a prologue, or of a leaf.
 
 
@@ -42,6 +43,11 @@ def _seen_with(fp: int) -> int:
     if fp == OTHER:
         return _SEEN_WITH_OTHER
     return _SEEN_WITH_RETURN_ADDRESS if fp == RETURN_ADDRESS else _SEEN_WITH_STACK_ADDRESS
+
+
+def _has_lost_fp(machine: Machine) -> bool:
+    """Not just where we cannot see it: it was never saved."""
+    return CALLERS_FP not in machine.registers and CALLERS_FP not in machine.slots.values()
 
 
 class Track:
@@ -74,11 +80,16 @@ class Track:
 
         self.call_state = NO_CALL
         self.call_site = 0
+        self.worst_call: Machine | None = None  # At that site, if the call lacks a frame.
         self.quirk = Quirk.NONE
-        self.callees: list[int] = []
+        self.callees: list[int] = []  # NOWHERE stands for an indirect call.
         self.exits: list[tuple[int, Machine]] = []
         self.entered = True  # Every call looked like one from a whole function.
         self.returns = False  # With the stack pointer that it began with.
+        self.has_return = False  # With any stack pointer.
+        self.loses_fp = False  # It returns with another frame pointer than it came with.
+        self.written = 0  # As `Machine.written`, over all paths.
+        self.linked = False  # It had a frame that the kernel can follow, before any call.
         self.unbalanced = False
         self.invalid = False
         self.met_helper = False
@@ -95,6 +106,15 @@ class Track:
         self._calling: Machine | None = None
         self._furthest = start
         self._guessing = False
+        self._broken = 0  # Instructions before any call at which the kernel's walk would end.
+
+    def takes_register(self) -> bool:
+        """Of a leaf. A longjmp, which loads the register on its way out, does not return."""
+        if self.call_state != NO_CALL or self.invalid or not (self.has_return or self.exits):
+            return False
+        if self.linked:  # Probing loops and alloca make us lose sight of a sound back chain.
+            return self.isa.sp != self.isa.fp and self._broken > _EPILOGUE
+        return self._broken > 1
 
     def run(self, vaddr: int, machine: Machine) -> None:
         self.run_from([(vaddr, machine)])
@@ -131,6 +151,7 @@ class Track:
     def _explore(self, vaddr: int, machine: Machine) -> None:
         """Branches go first: the code after a call that never returns belongs to some other path."""
         self._follow(vaddr, machine)
+        self.written |= machine.written
         while not self._settled():
             if self._branches:
                 machine = self._branches.pop()
@@ -145,6 +166,7 @@ class Track:
             else:
                 return
             self._follow(machine.target, machine)
+            self.written |= machine.written
 
     def _settled(self) -> bool:
         if self.instructions > MAX_TRACKED_INSTRUCTIONS:
@@ -176,7 +198,9 @@ class Track:
             if self.trails is not None:
                 machine.trail = Trail(vaddr, machine.trail)
             if self.states is not None:
-                self.states[vaddr] = max(self.states.get(vaddr, NO_CALL), isa.call_state(machine))
+                self.states[vaddr] = max(self.states.get(vaddr, NO_CALL), isa.standing(machine))
+            if self.call_state == NO_CALL and kind != _SEEN_WITH_CALLERS_FP and self.depth != FIRST_CALLS:
+                self._watch_leaf(isa.standing(machine))
             machine.flow = NEXT
             size = isa.step(machine, code, vaddr - base, vaddr)
             if not seen:
@@ -188,6 +212,13 @@ class Track:
             if machine.flow != NEXT and not self._transfer(machine, vaddr, size):
                 return
             vaddr += size
+
+    def _watch_leaf(self, standing: int) -> None:
+        if standing == BREAKS and not self._guessing:
+            self._broken += 1
+        elif standing == KEEPS and not self.linked:
+            self.linked = True
+            self._broken = 0  # That was the prologue.
 
     def _mark_at(self, vaddr: int) -> int:
         offset = vaddr - self.start
@@ -231,7 +262,10 @@ class Track:
                 self.dispatch = machine
         elif flow == RETURN and not self._guessing:
             sp = machine.registers[machine.sp]
-            self.returns = self.returns or sp == ENTRY_SP
+            self.has_return = True
+            if sp == ENTRY_SP:
+                self.returns = True
+                self.loses_fp = self.loses_fp or _has_lost_fp(machine)
             self.unbalanced = self.unbalanced or ENTRY_SP < sp < ENTRY_SP + LOWEST_STACK
         elif flow == INVALID and not self._guessing:
             self.invalid = True
@@ -253,9 +287,10 @@ class Track:
     def _call(self, machine: Machine, vaddr: int, size: int) -> bool:
         isa = self.isa
         target = isa.image.target(vaddr, size, machine.target)
-        if target >= 0:
+        is_helper = isa.is_no_call(machine, target) or isa.prologue_call_size(self.start, vaddr) > 0
+        if target >= 0 or not is_helper:
             self.callees.append(target)
-        if isa.is_no_call(machine, target) or isa.prologue_call_size(self.start, vaddr):
+        if is_helper:
             self.met_helper = True
             return True
         if self._guessing and not machine.has_frame():
@@ -265,11 +300,13 @@ class Track:
         if self.trails is not None:
             self.trails[vaddr, call_state] = machine.trail
         if self.states is not None:
-            self.states[vaddr + size - 1] = self.states[vaddr]
+            self.states[vaddr + size - 1] = max(self.states.get(vaddr + size - 1, NO_CALL), call_state)
         if call_state > self.call_state:
             self.call_state = call_state
             self.call_site = vaddr
-            self.quirk = Quirk.NONE if call_state == KEEPS else isa.quirk(machine)
+            if call_state != KEEPS:
+                self.quirk = isa.quirk(machine)
+                self.worst_call = machine.copy()
         if self.depth != FIRST_CALLS or call_state == SKIPS:
             if isa.link != NO_REGISTER:
                 machine.set(isa.link, OTHER)

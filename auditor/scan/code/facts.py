@@ -32,9 +32,10 @@ class _Room(NamedTuple):
     lacking: int = OFFENDERS_KEPT
     assembly: int = OFFENDERS_KEPT
     gaps: int = OFFENDERS_KEPT
+    leaves: int = OFFENDERS_KEPT
 
     def after(self, facts: CodeFacts) -> "_Room":
-        named = facts.lacking, facts.assembly, facts.gaps
+        named = facts.lacking, facts.assembly, facts.gaps, facts.leaves
         return _Room(*(room - len(offenders.first) for room, offenders in zip(self, named, strict=True)))
 
 
@@ -71,7 +72,7 @@ def _room_for(judgement: Judgement, namer: Namer) -> _Room:
     """Names tell little where nearly every function is at fault, and that is so of whole distributions."""
     room = _Room()
     if chain_of(judgement.tally, Thresholds()) is Chain.OFF and not namer.knows_sources:
-        room = room._replace(lacking=0)
+        room = room._replace(lacking=0, leaves=0)
     if not judgement.covered_bytes and not any(gap.origin is Origin.ASSEMBLY for gap in judgement.gaps):
         room = room._replace(gaps=NAMES_IN_A_MESSAGE)
     return room
@@ -91,6 +92,9 @@ def _facts(elf: Elf, judgement: Judgement, namer: Namer, room: _Room) -> CodeFac
         lacking=namer.offenders(lacking, room.lacking),
         assembly=namer.offenders(faults.assembly, room.assembly),
         gaps=namer.offenders(judgement.gaps, room.gaps),
+        leaves=namer.offenders(faults.leaves, room.leaves),
+        go_runtime=namer.offenders(faults.go_runtime, room.leaves),
+        has_rust=Toolchain.RUST in judgement.toolchains,
         lacking_in_table=faults.lacking_in_table,
         quirk=_main_quirk(Counter(faults.quirks)),
         culprits=_worst(culprits),
@@ -133,7 +137,8 @@ def _sum(parts: Sequence[CodeFacts]) -> CodeFacts:
 
     def joined(of: Callable[[CodeFacts], Offenders]) -> Offenders:
         first = tuple(offender for part in parts for offender in of(part).first)
-        return Offenders(total(lambda part: of(part).count), total(lambda part: of(part).size), first)
+        count, size = total(lambda part: of(part).count), total(lambda part: of(part).size)
+        return Offenders(count, size, first, total(lambda part: of(part).undetermined))
 
     code_size = total(lambda part: part.code_size)
     culprits = [culprit for part in parts for culprit in part.culprits]
@@ -161,6 +166,8 @@ def _sum(parts: Sequence[CodeFacts]) -> CodeFacts:
         lacking=joined(lambda part: part.lacking),
         assembly=joined(lambda part: part.assembly),
         gaps=joined(lambda part: part.gaps),
+        leaves=joined(lambda part: part.leaves),
+        has_rust=any(part.has_rust for part in parts),
         lacking_in_table=total(lambda part: part.lacking_in_table),
         quirk=_main_quirk(+quirks),
         culprits=_worst(culprits),

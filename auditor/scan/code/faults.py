@@ -6,24 +6,41 @@ from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk, Verdi
 
 
 class Faults:
-    """The callers, by call state."""
+    """The functions that keep the chain, and those at fault by who can repair them."""
 
     def __init__(self, functions: list[Function]) -> None:
-        self.sound: list[Function] = []  # Compiled, like `lacking`.
+        self.sound: list[Function] = []  # Callers that count towards the chain, like `lacking`.
         self.lacking: list[Function] = []
-        self.assembly: list[Function] = []  # That lacks.
+        self.leaves: list[Function] = []  # That take the frame register, and are not known to be assembly.
+        self.assembly: list[Function] = []  # That lacks, or takes the frame register.
+        self.go_runtime: list[Function] = []  # Its leaves that take the frame register.
         self.lacking_in_table = 0
         self.quirks: dict[Quirk, int] = {}  # Of `lacking`.
         for function in functions:
-            if function.origin is not Origin.COMPILED:
-                if function.lacks and function.origin is Origin.ASSEMBLY:
+            if function.is_counted:
+                self._add_counted(function)
+            elif function.origin is Origin.ASSEMBLY:
+                if function.at_fault:
                     self.assembly.append(function)
-            elif function.lacks:
-                self.lacking.append(function)
-                self.lacking_in_table += 1 if function.in_table else 0
-                self.quirks[function.quirk] = self.quirks.get(function.quirk, 0) + 1
-            elif function.verdict is Verdict.KEEPS:
-                self.sound.append(function)
+            elif function.is_go and function.takes_register:
+                self.go_runtime.append(function)
+
+    def _add_counted(self, function: Function) -> None:
+        if function.lacks:
+            self.lacking.append(function)
+            self.lacking_in_table += 1 if function.in_table else 0
+            self.quirks[function.quirk] = self.quirks.get(function.quirk, 0) + 1
+        elif function.verdict is Verdict.KEEPS:
+            self.sound.append(function)
+        elif function.takes_register:
+            self.leaves.append(function)
+
+
+def undetermined(functions: list[Function]) -> int:
+    count = 0
+    for function in functions:
+        count += 1 if function.origin is Origin.UNDETERMINED else 0
+    return count
 
 
 def total_size(functions: list[Function]) -> int:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
-from unwind_audit.auditor.scan.code.faults import total_size
+from unwind_audit.auditor.scan.code.faults import total_size, undetermined
 from unwind_audit.auditor.scan.code.units import source_name
 from unwind_audit.rules.causes.producers import shortened
 from unwind_audit.rules.facts.code import FaultySource, Offender, Offenders
@@ -30,7 +30,7 @@ class Namer:
 
     def offenders(self, functions: list[Function], kept: int) -> Offenders:
         first = tuple(map(self._offender, functions[:kept]))
-        return Offenders(len(functions), total_size(functions), first)
+        return Offenders(len(functions), total_size(functions), first, undetermined(functions))
 
     def culprits(self, callers: Iterable[Function]) -> list[FaultySource]:
         """The compile units, or the archive's member, that those of `callers` which lack came from."""
@@ -58,6 +58,14 @@ class Namer:
         return source_name(unit) or "(unnamed)" if unit else self._member
 
     def _offender(self, function: Function) -> Offender:
-        name = demangled(self._symbols.name_at(function.start))[:NAME_KEPT]
+        name = demangled(self._symbols.function_name(function.start))[:NAME_KEPT]
         source = self._source(self._unit(function))
-        return Offender(function.start, function.size, function.verdict, function.origin, name, source)
+        return Offender(
+            function.start,
+            function.size,
+            function.verdict,
+            function.origin,
+            name,
+            source,
+            function.origin_reason,
+        )

@@ -115,7 +115,7 @@ def test_compiled_code_whose_dwarf_the_assembler_wrote_is_not_excused_as_assembl
     ("options", "optflags", "cause"),
     [
         ("", f"-O2 {FLAG}", "flags-ignored"),
-        (f"{FLAG} -fomit-frame-pointer", f"-O2 {FLAG}", "flags-ignored"),
+        (f"{FLAG} -fomit-frame-pointer", f"-O2 {FLAG}", "flag-cancelled"),
         ("", "-O2", "opted-out"),
     ],
 )

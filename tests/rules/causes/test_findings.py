@@ -134,9 +134,11 @@ def test_an_ocaml_program_gets_no_advice_about_cflags(audit):
     assert audit(data, optflags=ASKED)["frame-pointer"]["cause"] == "other-toolchain"
 
 
-def test_a_stripped_file_with_untabled_functions_is_said_to_be_perhaps_assembly(audit):
-    data = program(X86, [*[lacking(X86)] * 9, Function("fast_copy", "4889f8 f3a4 c3", None)])
-    assert any("as in assembly" in line for line in audit(data)["frame-pointer"]["evidence"])
+def test_where_assembly_cannot_be_told_the_finding_fails_and_names_the_debug_file(audit):
+    untabled = Function("kernel", lacking(X86).code, None)
+    finding = audit(program(X86, [*[keeping(X86)] * 20, *[untabled] * 9], build_id="ab12"))["frame-pointer"]
+    assert (finding["cause"], finding["fails"]) == ("undetermined", True)
+    assert any("/usr/lib/debug/.build-id/ab/12.debug" in line for line in finding["evidence"])
 
 
 def test_a_static_program_is_told_about_the_c_library(audit):

@@ -9,6 +9,7 @@ from typing import Final
 
 from unwind_audit.unwind.elf.words import big_word, little_word, signed
 from unwind_audit.unwind.tables.processor import BRANCH, CALL, INDIRECT, JUMP, RETURN, TRAP
+from unwind_audit.unwind.verdicts.function import Function
 from unwind_audit.unwind.verdicts.image import MILLICODE, NOWHERE, Image
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, Isa, any_run_of
 from unwind_audit.unwind.verdicts.machine import LOWEST_STACK, OTHER, Machine
@@ -31,7 +32,11 @@ _TRACEBACK: Final = (
 )
 _LAST_LANGUAGE: Final = 0x0E
 _LONGEST_MILLICODE: Final = 26
-_MILLICODE_WORDS: Final = [0xE8010010, 0xF8010010, 0x7C0803A6]  # ld r0,16(r1); std r0,16(r1); mtlr r0
+_ADDI_R1: Final = 0x3821
+_LOAD_LINK: Final = 0xE8010010  # ld r0,16(r1)
+_SAVE_LINK: Final = 0xF8010010  # std r0,16(r1)
+_LOAD_STACK_LIMIT: Final = 0xE80D8FC0  # ld r0,-0x7040(r13)
+_MILLICODE_WORDS: Final = [_LOAD_LINK, _SAVE_LINK, 0x7C0803A6]  # The last is mtlr r0.
 
 
 class Ppc64(Isa):
@@ -81,8 +86,25 @@ class Ppc64(Isa):
     def run_helper(self, machine: Machine, target: int) -> bool:
         return target == MILLICODE or self._is_millicode(target)
 
-    def is_runtime(self, start: int, size: int) -> bool:
+    def prologue_call_size(self, start: int, site: int) -> int:
+        """With -fsplit-stack a function begins by reading the stack's limit, and may call __morestack."""
+        code, at = self.image.code, site - self.image.base
+        if site == start or self._word(code, at + 4) != _LOAD_LINK or self._word(code, at - 4) != _SAVE_LINK:
+            return 0
+        first = start - self.image.base
+        return 4 if _LOAD_STACK_LIMIT in [self._word(code, first + offset) for offset in (0, 4, 8)] else 0
+
+    def may_take_register(self, code: bytes, at: int, end: int, has_record: bool) -> bool:
+        while at < end:
+            word = self._word(code, at)
+            if word >> 16 in (_ADDI_R1, _STDU_R1) or (word >> 26 == 31 and word >> 21 & 31 == 1):
+                return True
+            at += 4
+        return False
+
+    def is_runtime(self, functions: list[Function], index: int) -> bool:
         """Millicode, or the stubs that the linker puts in .text: they soon jump through r12."""
+        start = functions[index].start
         code = self.image.read(start, 4 * _LONGEST_MILLICODE)
         for at in range(0, len(code) - 3, 4):
             word = self._word(code, at)

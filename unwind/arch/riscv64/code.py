@@ -14,7 +14,7 @@ from unwind_audit.unwind.tables.cfi_program import OFFSET, SAME_VALUE, RowCursor
 from unwind_audit.unwind.tables.processor import CALL, JUMP, NEXT
 from unwind_audit.unwind.verdicts.image import NOWHERE, Image
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, SKIPS, UNSURE, Isa, any_run_of
-from unwind_audit.unwind.verdicts.machine import ENTRY_SP, LOWEST_STACK, RETURN_ADDRESS, Machine
+from unwind_audit.unwind.verdicts.machine import CALLERS_FP, ENTRY_SP, LOWEST_STACK, RETURN_ADDRESS, Machine
 
 _ALTERNATE_LINK: Final = 5
 _NAMES: Final = (
@@ -33,11 +33,25 @@ class Riscv64(Isa):
         super().__init__(image, _NAMES.split(), SP, FP, RA)
         self.alignment = 2
         self.padding = any_run_of(rb"\x13\x00\x00\x00|[\x00\x01]\x00")
+        self.spare = 0xF << 28  # t3 to t6
 
     def call_state(self, machine: Machine) -> int:
         if machine.at(_MILLICODE_MARK) == RETURN_ADDRESS and machine.registers[FP] > LOWEST_STACK:
             return UNSURE
         return self.record_standing(machine, -16, -8)
+
+    def standing(self, machine: Machine) -> int:
+        """In a leaf GCC may save only s0, where the return address belongs. The kernel allows for that."""
+        fp = machine.registers[FP]
+        return KEEPS if fp == ENTRY_SP and machine.at(fp - 8) == CALLERS_FP else self.call_state(machine)
+
+    def may_take_register(self, code: bytes, at: int, end: int, has_record: bool) -> bool:
+        while at < end:
+            word = little_word(code, at)
+            if word >> 7 & 31 == FP or (word & 3 == 0 and word >> 2 & 7 == 0):  # Either form of rd.
+                return True
+            at += 4 if word & 3 == 3 else 2
+        return False
 
     def row_call_state(self, row: RowCursor) -> int:
         rule = row.fp_rule

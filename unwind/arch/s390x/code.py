@@ -30,6 +30,7 @@ _AFTER_MCOUNT: Final = bytes.fromhex("e3e0f0080004")  # lg %r14,8(%r15)
 # Last bytes of the E3 opcodes that load or compute a whole register.
 _E3_WRITES: Final = bytes.fromhex("02 0c 14 15 16 17 18 19 1a 1b 77 80 81 82 90 91")
 _B9_ADJUSTS: Final = bytes.fromhex("08 09 0a 0b 80 e4 e8 e9 ea eb")  # add, subtract, and
+_MAY_MOVE_SP: Final = bytes.fromhex("41 a7 b9 c2 e3 ec")  # la, aghi, lgr and sgr, agfi, lay and lg, aghik
 _RELATIVE_COMPARES: Final = bytes.fromhex("44 45 64 65 76 77 7c 7d 7e 7f")  # Of the EC opcodes.
 
 
@@ -57,6 +58,14 @@ class S390x(Isa):
     def prologue_call_size(self, start: int, site: int) -> int:
         at = site - self.image.base
         return 6 if self.image.code[at] == 0xC0 and self.image.code.startswith(_AFTER_MCOUNT, at + 6) else 0
+
+    def may_take_register(self, code: bytes, at: int, end: int, has_record: bool) -> bool:
+        while at < end:
+            opcode = code[at]
+            if code[at + (3 if opcode == 0xB9 else 1)] >> 4 == _SP and opcode in _MAY_MOVE_SP:
+                return True
+            at += _SIZES[opcode >> 6]
+        return False
 
     def next_call(self, code: bytes, at: int, end: int) -> int:
         while at < end:

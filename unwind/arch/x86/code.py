@@ -12,6 +12,14 @@ import re
 from typing import TYPE_CHECKING, Final
 
 from unwind_audit.unwind.arch.x86.code_length import HIGH_REG, HIGH_RM, LENGTH, MAP_0F, UNDECODED, decode
+from unwind_audit.unwind.arch.x86.code_scans import (
+    fp_writes,
+    next_call,
+    points_fp_at_stack,
+    pushes_out_of_order,
+    writes_any,
+    written,
+)
 from unwind_audit.unwind.elf.file import MAX_STRING_TABLE, Elf
 from unwind_audit.unwind.elf.relocations import symbol_rows
 from unwind_audit.unwind.elf.words import little_word, signed
@@ -25,6 +33,7 @@ from unwind_audit.unwind.tables.cfi_program import (
     rule_value,
 )
 from unwind_audit.unwind.tables.processor import BRANCH, CALL, INDIRECT, INVALID, JUMP, RETURN, TRAP
+from unwind_audit.unwind.verdicts.function import Function
 from unwind_audit.unwind.verdicts.image import MILLICODE, NOWHERE, Image
 from unwind_audit.unwind.verdicts.isa import (
     BREAKS,
@@ -51,27 +60,20 @@ _PADDING: Final = any_run_of(
     rb"|\x2e?\x8d(?:\x76\x00|\x74\x26\x00|[\xb6\xbf]\x00{4}|[\xb4\xbc][\x26\x27]\x00{4})|\x89\xf6"
     rb"|\xeb.(?=\x90{8}|\x8d\xb4\x26|\x2e\x8d|\x66\x66\x2e)"
 )
-_ENDBR: Final = b"\xf3\x0f\x1e"
+# What may come before the call of __fentry__: endbr, and the nops of -fpatchable-function-entry.
+_BEFORE_FENTRY: Final = re.compile(_PADDING.pattern + rb"(?:\xf3\x0f\x1e.)?" + _PADDING.pattern, re.DOTALL)
+_LONGEST_PATCH: Final = 64
+# The sizes that -fsplit-stack passes in r10 and r11 or on the stack, then `call __morestack; ret`.
+_MORESTACK: Final = re.compile(
+    rb"(?:\x41\xba....(?:\x45\x31\xdb|\x41\xbb....)|(?:\x6a.|\x68....){2})\xe8....\xc3\Z", re.DOTALL
+)
+_CPUID: Final = b"\x0f\xa2"
 _PC_THUNK: Final = re.compile(rb"\x8b[\x04\x0c\x14\x1c\x2c\x34\x3c]\x24\xc3")  # mov (%esp),REG; ret
 # A pc thunk, and glibc's __stack_chk_fail_local for i686.
 _RUNTIME: Final = re.compile(
     _PC_THUNK.pattern + rb"|(?:\xf3\x0f\x1e\xfb)?\x53\xe8....\x81\xc3....\x83\xec\x08\xe8....", re.DOTALL
 )
 _CLANG_CALL_TERMINATE: Final = re.compile(rb"\x50\xe8....\xe8....", re.DOTALL)
-
-# Which register an opcode writes: r is ModRM.reg, m is ModRM.rm, o is in the opcode. Byte forms are left out.
-_WRITES: Final = b"""
-    .m.r.....m.r....  .m.r.....m.r....  .m.r.....m.r....  .m.r............
-    ................  ........oooooooo  ...r.....r.r....  ................
-    .m.m...m.m.r.r.m  .ooooooo........  ................  ........oooooooo
-    .m.....m........  .m.m............  ................  .......m.......m
-    ................  ................  ............rr..  ................
-    rrrrrrrrrrrrrrrr  r...............  ................  ................
-    ................  ................  ....mm......mm.r  ......rrr...rrrr
-    .m...r..oooooooo  .......r........  ................  ................""".translate(None, b" \n")
-_IN_REG: Final = 0x72
-_IN_RM: Final = 0x6D
-_IN_OPCODE: Final = 0x6F
 
 
 class X86(Isa):
@@ -85,6 +87,7 @@ class X86(Isa):
         self.has_helpers = not wide
         self.dwarf_fp = 6 if wide else 5
         self._fp_in_record = packed(OFFSET, -2 * self.word)
+        self.spare = 1 << 10 | 1 << 11 if wide else 1 << 6 | 1 << 7  # r10 and r11; esi and edi
         self._uses_fentry: bool | None = None
 
     def dwarf_name(self, register: int) -> str:
@@ -97,19 +100,40 @@ class X86(Isa):
         return code[at] == 0xFF and code[at + 1] == 0x10  # call *(%rax), of -mtls-dialect=gnu2
 
     def prologue_call_size(self, start: int, site: int) -> int:
-        if site != start and (site != start + 4 or not self.image.read(start, 4).startswith(_ENDBR)):
+        code, first, at = self.image.code, start - self.image.base, site - self.image.base
+        if code[at + 5] == 0xC3 and _MORESTACK.search(code, max(first, at - 12), at + 6) is not None:
+            return 5
+        if at - first > _LONGEST_PATCH or not (
+            at == first or code[first] == 0xF3 or self.may_be_padding(code, first)
+        ):
             return 0
         if self._uses_fentry is None:
-            self._uses_fentry = _imports(self.image.elf, b"__fentry__")
-        return decode(self.image.code, site - self.image.base, self.wide) & LENGTH if self._uses_fentry else 0
+            self._uses_fentry = _names(self.image.elf, b"__fentry__")
+        if not self._uses_fentry or _BEFORE_FENTRY.fullmatch(code, first, at) is None:
+            return 0
+        return decode(code, at, self.wide) & LENGTH
+
+    def may_take_register(self, code: bytes, at: int, end: int, has_record: bool) -> bool:
+        enough = 2 if has_record else 1
+        return fp_writes(code, at, end, self.wide, enough) == enough
+
+    def spills_as_compiled(self, code: bytes, at: int, end: int) -> bool:
+        return not self.saves_out_of_order(code, at, end) and writes_any(code, at, end, self.wide, self.spare)
+
+    def saves_out_of_order(self, code: bytes, at: int, end: int) -> bool:
+        return pushes_out_of_order(code, at, end, self.wide)
+
+    def probes_processor(self, code: bytes) -> bool:
+        return _CPUID in code
 
     def is_entered(self, machine: Machine) -> bool:
         return (ENTRY_SP - machine.registers[_SP] + self.word) % 16 == 0  # The ABI's alignment.
 
-    def is_runtime(self, start: int, size: int) -> bool:
-        if size > 24:
+    def is_runtime(self, functions: list[Function], index: int) -> bool:
+        function = functions[index]
+        if function.size > 24:
             return False
-        code = self.image.read(start, size)
+        code = self.image.read(function.start, function.size)
         if _CLANG_CALL_TERMINATE.fullmatch(code):  # In C, this is `f(); abort();` without the flag.
             return self.image.elf.section(".gcc_except_table") is not None
         return _RUNTIME.fullmatch(code) is not None
@@ -130,13 +154,15 @@ class X86(Isa):
         return code[at] in (0x00, 0x0F, 0x2E, 0x66, 0x89, 0x8D, 0x90, 0xCC, 0xEB)  # How _PADDING can begin.
 
     def next_call(self, code: bytes, at: int, end: int) -> int:
-        return _next_call(code, at, end, self.wide)
+        return next_call(code, at, end, self.wide)
 
     def doubts(self, code: bytes, at: int, end: int, call_state: int) -> bool:
         """A record that CFI does not announce, or a second write to the frame pointer after one it does."""
         if call_state == BREAKS:
-            return _points_fp_at_stack(code, at, min(end, at + 32))
-        return call_state == KEEPS and end - at <= SHORT_FUNCTION and _fp_writes(code, at, end, self.wide) > 1
+            return points_fp_at_stack(code, at, min(end, at + 32))
+        return (
+            call_state == KEEPS and end - at <= SHORT_FUNCTION and fp_writes(code, at, end, self.wide, 2) > 1
+        )
 
     def run_helper(self, machine: Machine, target: int) -> bool:
         """The two ways in which i686 code reads its own address."""
@@ -159,7 +185,7 @@ class X86(Isa):
         else:
             moved = opcode <= 0xFF and self._move(machine, code, opcode_at, opcode, decoded >> 12)
         if not moved:
-            register = _written(code, at, decoded)
+            register = written(code, at, decoded)
             if register != NO_REGISTER:
                 machine.set(register, OTHER)
             else:
@@ -225,35 +251,14 @@ class X86(Isa):
             machine.flow = TRAP
 
 
-def _imports(elf: Elf, name: bytes) -> bool:
-    names, table = elf.section(".dynstr"), elf.section(".dynsym")
+def _names(elf: Elf, name: bytes) -> bool:
+    """Whether the file calls this function by name. The C library, which defines it, does not."""
+    is_dynamic = elf.section(".dynsym") is not None
+    names, table = map(elf.section, (".dynstr", ".dynsym") if is_dynamic else (".strtab", ".symtab"))
     if names is None or table is None:
         return False
     offset = elf.contents(names, MAX_STRING_TABLE).find(name + b"\0")
     return offset >= 0 and any(row[0] == offset and not row[2] for row in symbol_rows(elf, table))
-
-
-def _next_call(code: bytes, at: i64, end: i64, wide: bool) -> i64:
-    while at < end:
-        decoded = decode(code, at, wide)
-        if not decoded & 0xF00:
-            opcode_at = at + (decoded >> 4 & 15)
-            opcode: i64 = code[opcode_at]
-            if opcode == 0xE8 or (opcode == 0xFF and code[opcode_at + 1] & 0x30 == 0x10):
-                return at
-        at += decoded & LENGTH
-    return -1
-
-
-def _fp_writes(code: bytes, at: i64, end: i64, wide: bool) -> i64:
-    """Not counting those of `pop`."""
-    writes: i64 = 0
-    while at < end:
-        decoded = decode(code, at, wide)
-        if _written(code, at, decoded) == _FP and code[at] != 0x5D:
-            writes += 1
-        at += decoded & LENGTH
-    return writes
 
 
 def _move_word(machine: Machine, code: bytes, at: i64, opcode: i64, rex: i64) -> bool:
@@ -291,41 +296,6 @@ def _address(machine: Machine, code: bytes, at: i64, rex: i64) -> int:
         return OTHER
     offset = 0 if mode == 0 else signed(code[at], 8) if mode == 1 else signed(little_word(code, at), 32)
     return machine.address(base | (rex & 1) << 3, offset)
-
-
-def _written(code: bytes, at: i64, decoded: i64) -> i64:
-    """The general register that an instruction names as its destination."""
-    if decoded & 0xE00:
-        return NO_REGISTER
-    at += decoded >> 4 & 15
-    opcode = code[at] | decoded & 0x100
-    place: i64 = _WRITES[opcode]
-    modrm: i64 = code[at + 1]
-    if decoded & (HIGH_REG if place == _IN_REG else HIGH_RM):
-        return NO_REGISTER
-    if place == _IN_REG:
-        return modrm >> 3 & 7 | decoded >> 11 & 8
-    if place == _IN_OPCODE:
-        return opcode & 7 | decoded >> 9 & 8
-    if place != _IN_RM or modrm < 0xC0:
-        return NO_REGISTER
-    member = modrm >> 3 & 7  # Of a group: cmp, test, mul, div, call, jmp and push only read.
-    if (opcode in (0x81, 0x83) and member == 7) or (opcode == 0xF7 and member >> 1 != 1):
-        return NO_REGISTER
-    if opcode == 0xFF and member > 1:
-        return NO_REGISTER
-    return modrm & 7 | decoded >> 9 & 8
-
-
-def _points_fp_at_stack(code: bytes, start: i64, end: i64) -> bool:
-    """Whether the bytes hold `mov sp,fp` or `lea N(sp),fp`, at an instruction's boundary or not."""
-    for at in range(start, end):
-        opcode: i64 = code[at]
-        if 0x89 <= opcode <= 0x8D:
-            pair = opcode << 8 | code[at + 1]
-            if pair in (0x89E5, 0x8BEC, 0x8D6C, 0x8DAC):
-                return True
-    return False
 
 
 def isa(image: Image) -> Isa:

@@ -1,0 +1,55 @@
+"""The findings of `chain-gap` for functions that do not count towards a binary's chain."""
+
+from collections.abc import Iterator
+
+from unwind_audit.rules.causes import catalogue
+from unwind_audit.rules.causes.catalogue import Cause
+from unwind_audit.rules.causes.chains import lacking_message
+from unwind_audit.rules.causes.functions import leaf_cause
+from unwind_audit.rules.causes.wording import naming, origin_evidence, places
+from unwind_audit.rules.facts.code import Offenders
+from unwind_audit.rules.facts.joined import JoinedBinary
+from unwind_audit.rules.rule import Violation
+from unwind_audit.text import counted
+from unwind_audit.unwind.architecture import Architecture, ChainKind
+from unwind_audit.unwind.verdicts.function import Verdict
+
+
+def uncounted_violations(binary: JoinedBinary, arch: Architecture) -> Iterator[Violation]:
+    code = binary.facts.code
+    if code.assembly.count:
+        yield _violation(binary, arch, code.assembly, catalogue.ASSEMBLY)
+    if code.go_runtime.count and arch.go_keeps:
+        yield _violation(binary, arch, code.go_runtime, catalogue.GO_RUNTIME)
+    if leaves := code.leaves.count:
+        is_unsure = 2 * code.leaves.undetermined > leaves
+        cause = catalogue.UNDETERMINED if is_unsure else leaf_cause(arch, code.toolchain)
+        yield _violation(binary, arch, code.leaves, cause)
+
+
+def _violation(binary: JoinedBinary, arch: Architecture, functions: Offenders, cause: Cause) -> Violation:
+    code = binary.facts.code
+    leaves = [function.label for function in functions.first if function.verdict is Verdict.LEAF]
+    only_leaves = cause is not catalogue.ASSEMBLY or len(leaves) == functions.count
+    which = counted(functions.count, "leaf function" if only_leaves else "function") + naming(functions)
+    evidence = [*places(functions), *origin_evidence(binary, functions)]
+    if leaves:
+        evidence.insert(0, "the kernel's walk ends in every sample that is taken inside such a leaf")
+    return Violation(
+        _leaf_message(arch, functions.count, which, cause)
+        if only_leaves
+        else lacking_message(arch, functions.count, which, cause),
+        cause.fix_for(arch, code.toolchain, binary.package.kind),
+        cause=cause.id,
+        evidence=tuple(evidence),
+        functions=functions.labels,
+        function_count=functions.count,
+        extent=100 * functions.count / (functions.count + code.tally.callers),
+    )
+
+
+def _leaf_message(arch: Architecture, count: int, which: str, cause: Cause) -> str:
+    s = "s" if count == 1 else ""
+    if arch.chain_kind is ChainKind.BACKCHAIN:
+        return f"{which} make{s} a frame without a back chain: {cause.title}"
+    return f"{which} take{s} {arch.chain_register} for other data: {cause.title}"

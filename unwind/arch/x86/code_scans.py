@@ -1,0 +1,127 @@
+"""Quick passes over x86 instructions in address order, which spare following them."""
+
+# Hot: compiled by mypyc.
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
+
+from unwind_audit.unwind.arch.x86.code_length import HIGH_REG, HIGH_RM, LENGTH, decode
+from unwind_audit.unwind.verdicts.isa import NO_REGISTER
+
+if TYPE_CHECKING:
+    from mypy_extensions import i64
+
+FP: Final = 5
+_PROLOGUE: Final = 16  # Instructions.
+# Compilers push the registers that a function must preserve from the highest rank down. The frame
+# pointer has none: GCC and LLVM differ on it, but neither puts it after rbx.
+_RANKS_64: Final = bytes([0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 2, 3, 4, 5])  # rbx, r12 to r15
+_RANKS_32: Final = bytes([0, 0, 0, 0, 0, 0, 1, 2])  # esi, edi
+
+# Which register an opcode writes: r is ModRM.reg, m is ModRM.rm, o is in the opcode. Byte forms are left out.
+_WRITES: Final = b"""
+    .m.r.....m.r....  .m.r.....m.r....  .m.r.....m.r....  .m.r............
+    ................  ........oooooooo  ...r.....r.r....  ................
+    .m.m...m.m.r.r.m  .ooooooo........  ................  ........oooooooo
+    .m.....m........  .m.m............  ................  .......m.......m
+    ................  ................  ............rr..  ................
+    rrrrrrrrrrrrrrrr  r...............  ................  ................
+    ................  ................  ....mm......mm.r  ......rrr...rrrr
+    .m...r..oooooooo  .......r........  ................  ................""".translate(None, b" \n")
+_IN_REG: Final = 0x72
+_IN_RM: Final = 0x6D
+_IN_OPCODE: Final = 0x6F
+
+
+def next_call(code: bytes, at: i64, end: i64, wide: bool) -> i64:
+    while at < end:
+        decoded = decode(code, at, wide)
+        if not decoded & 0xF00:
+            opcode_at = at + (decoded >> 4 & 15)
+            opcode: i64 = code[opcode_at]
+            if opcode == 0xE8 or (opcode == 0xFF and code[opcode_at + 1] & 0x30 == 0x10):
+                return at
+        at += decoded & LENGTH
+    return -1
+
+
+def fp_writes(code: bytes, at: i64, end: i64, wide: bool, enough: i64) -> i64:
+    """Not counting those of `pop`, nor any more than `enough`."""
+    writes: i64 = 0
+    while at < end and writes < enough:
+        decoded = decode(code, at, wide)
+        if written(code, at, decoded) == FP and code[at] != 0x5D:
+            writes += 1
+        at += decoded & LENGTH
+    return writes
+
+
+def written(code: bytes, at: i64, decoded: i64) -> i64:
+    """The general register that an instruction names as its destination."""
+    if decoded & 0xE00:
+        return NO_REGISTER
+    at += decoded >> 4 & 15
+    opcode = code[at] | decoded & 0x100
+    place: i64 = _WRITES[opcode]
+    modrm: i64 = code[at + 1]
+    if decoded & (HIGH_REG if place == _IN_REG else HIGH_RM):
+        return NO_REGISTER
+    if place == _IN_REG:
+        return modrm >> 3 & 7 | decoded >> 11 & 8
+    if place == _IN_OPCODE:
+        return opcode & 7 | decoded >> 9 & 8
+    if place != _IN_RM or modrm < 0xC0:
+        return NO_REGISTER
+    member = modrm >> 3 & 7  # Of a group: cmp, test, mul, div, call, jmp and push only read.
+    if (opcode in (0x81, 0x83) and member == 7) or (opcode == 0xF7 and member >> 1 != 1):
+        return NO_REGISTER
+    if opcode == 0xFF and member > 1:
+        return NO_REGISTER
+    return modrm & 7 | decoded >> 9 & 8
+
+
+def points_fp_at_stack(code: bytes, start: i64, end: i64) -> bool:
+    """Whether the bytes hold `mov sp,fp` or `lea N(sp),fp`, at an instruction's boundary or not."""
+    for at in range(start, end):
+        opcode: i64 = code[at]
+        if 0x89 <= opcode <= 0x8D:
+            pair = opcode << 8 | code[at + 1]
+            if pair in (0x89E5, 0x8BEC, 0x8D6C, 0x8DAC):
+                return True
+    return False
+
+
+def writes_any(code: bytes, at: i64, end: i64, wide: bool, registers: i64) -> bool:
+    """`registers` has a bit for each."""
+    while at < end:
+        decoded = decode(code, at, wide)
+        register = written(code, at, decoded)
+        if register != NO_REGISTER and registers >> register & 1:
+            return True
+        at += decoded & LENGTH
+    return False
+
+
+def pushes_out_of_order(code: bytes, at: i64, end: i64, wide: bool) -> bool:
+    ranks = _RANKS_64 if wide else _RANKS_32
+    lowest: i64 = 16
+    pushed: i64 = 0
+    count: i64 = 0
+    while at < end and count < _PROLOGUE:
+        decoded = decode(code, at, wide)
+        opcode: i64 = code[at + (decoded >> 4 & 15)] | decoded & (0xF00 | HIGH_RM)
+        if 0x50 <= opcode <= 0x57:
+            register = opcode & 7 | decoded >> 9 & 8
+            rank: i64 = ranks[register]
+            if pushed >> register & 1:  # As an argument, so the prologue is over.
+                return False
+            if rank > lowest or (register == FP and lowest == 1):
+                return True
+            pushed |= 1 << register
+            lowest = rank if rank else lowest
+        elif opcode in (0xC3, 0xE8, 0xE9, 0xEB, 0xFF) or (pushed and opcode in (0x81, 0x83)):
+            return False
+        at += decoded & LENGTH
+        count += 1
+    return False

@@ -1,0 +1,136 @@
+"""Decides which of the functions at fault are assembly, where DWARF does not say so.
+
+Compilers give every function a table entry, so a *block* of neighbours without one is assembly or
+an object that was built without tables. Such an object must still fail, so the lack alone decides
+nothing. What tells them apart is that compiled code calls other compiled code and assembly seldom does.
+"""
+
+# Hot: compiled by mypyc.
+
+from bisect import bisect_right
+from typing import Final
+
+from unwind_audit.unwind.elf.dwarf.sources import SourceMap
+from unwind_audit.unwind.elf.file import ET_REL
+from unwind_audit.unwind.verdicts.crt import STUB_SECTIONS
+from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
+from unwind_audit.unwind.verdicts.isa import Isa
+
+SYMBOL_WITHOUT_SIZE: Final = "its symbol has no size"
+_ABI_REQUIRES: Final = "the ABI requires the back chain, so no compiler leaves it out"
+_GO_KEEPS: Final = "Go's compiler keeps the frame pointer"
+_AMONG_ASSEMBLY: Final = "it has no unwind table entry, and lies among assembly"
+_PACKED_APART: Final = (
+    "it has no unwind table entry, calls only its like, and is not aligned as compiled code is"
+)
+_NO_ENTRY: Final = "it has no unwind table entry, though its file has others"
+_OTHER_LEAVES_KEEP: Final = "the other leaves of its file keep the frame register"
+
+_OBJECT_CALLERS: Final = 3  # That call compiled code: so many make a block an object,
+_OBJECT_PERCENT: Final = 25  # if they are this share of its callers.
+_ALIGNMENT: Final = 16
+
+
+class Origins:
+    """`callees` holds the targets of the calls of each function without a table entry, by its start."""
+
+    def __init__(
+        self, isa: Isa, functions: list[Function], callees: dict[int, list[int]], sources: SourceMap | None
+    ) -> None:
+        self._isa = isa
+        self._functions = functions
+        self._callees = callees
+        self._sources = sources
+        self._starts: list[int] = []
+        self._is_object = isa.image.elf.type == ET_REL  # So all of it comes from one source file.
+        self._in_table = 0
+        self._aligned = 0
+
+    def decide(self, go_keeps: bool, framed_leaves: int) -> None:
+        blocks: list[list[Function]] = []
+        block: list[Function] = []
+        leaves: list[Function] = []
+        balance = 0  # Of the callers that keep over those that lack.
+        for function in self._functions:
+            if function.origin is Origin.TOOLCHAIN:
+                continue
+            if function.in_table or function.is_go:
+                self._in_table += 1
+                self._aligned += 0 if function.start % _ALIGNMENT else 1
+                if block:
+                    blocks.append(block)
+                    block = []
+            else:
+                block.append(function)
+            if function.verdict is Verdict.KEEPS:
+                balance += 1
+            elif function.origin is Origin.COMPILED and function.at_fault:
+                self._by_itself(function, go_keeps)
+                if function.origin is Origin.COMPILED and function.lacks:
+                    balance -= 1
+                elif function.origin is Origin.COMPILED:
+                    leaves.append(function)
+        if self._in_table or self._is_object:
+            for each in [*blocks, block]:
+                self._by_block(each)
+        if balance > 0 and framed_leaves > len(leaves):
+            for function in leaves:
+                self._assign(function, Origin.UNDETERMINED, _OTHER_LEAVES_KEEP)
+
+    def _by_itself(self, function: Function, go_keeps: bool) -> None:
+        if function.is_go:
+            if go_keeps:
+                function.origin, function.origin_reason = Origin.ASSEMBLY, _GO_KEEPS
+        elif self._isa.abi_links:
+            function.origin, function.origin_reason = Origin.ASSEMBLY, _ABI_REQUIRES
+        elif function.origin_reason:
+            self._assign(function, Origin.ASSEMBLY, function.origin_reason)
+
+    def _by_block(self, block: list[Function]) -> None:
+        suspects = [f for f in block if f.origin is Origin.COMPILED and f.at_fault]
+        if not suspects:
+            return
+        start, end = block[0].start, block[len(block) - 1].end
+        callers = sum([1 for function in block if function.lacks])
+        outward = sum([1 for function in suspects if self._calls_compiled_code(function)])
+        is_mostly_outward = 100 * outward > _OBJECT_PERCENT * callers
+        if is_mostly_outward and outward >= _OBJECT_CALLERS:
+            return
+        inward = [function for function in suspects if self._calls_only(function, start, end)]
+        reason = ""
+        if not is_mostly_outward and any(f.origin_reason or f.origin is Origin.ASSEMBLY for f in block):
+            reason = _AMONG_ASSEMBLY
+        elif len(inward) == len(suspects) and self._is_packed_apart(suspects):
+            reason = _PACKED_APART
+        for function in inward if reason else []:
+            self._assign(function, Origin.ASSEMBLY, reason)
+        for function in suspects if self._in_table else []:
+            self._assign(function, Origin.UNDETERMINED, _NO_ENTRY)
+
+    def _assign(self, function: Function, origin: Origin, reason: str) -> None:
+        """Unless that is settled already, or DWARF says that a compiler made it."""
+        if function.origin is not Origin.COMPILED:
+            return
+        if self._sources is not None and self._sources.unit_at(function.start) is not None:
+            function.origin_reason = ""
+        else:
+            function.origin, function.origin_reason = origin, reason
+
+    def _calls_only(self, function: Function, start: int, end: int) -> bool:
+        return all(start <= target < end for target in self._callees.get(function.start, []))
+
+    def _calls_compiled_code(self, function: Function) -> bool:
+        if not self._starts:
+            self._starts = [each.start for each in self._functions]
+        for target in self._callees.get(function.start, []):
+            region = self._isa.image.region_at(target)
+            if region is None:
+                continue
+            callee = self._functions[max(0, bisect_right(self._starts, target) - 1)]
+            if region.name in STUB_SECTIONS or (callee.in_table and callee.is_counted):
+                return True
+        return False
+
+    def _is_packed_apart(self, suspects: list[Function]) -> bool:
+        aligned = sum([1 for function in suspects if function.start % _ALIGNMENT == 0])
+        return 3 * self._aligned > 2 * self._in_table and 2 * aligned <= len(suspects)
