@@ -41,24 +41,24 @@ class Score:
     settled: bool = False  # A rule that is off runs only until we know that it would apply.
     unjudged: dict[str, Unjudged] = field(default_factory=lambda: defaultdict(Unjudged))  # By reason.
 
-    def add(self, outcome: Answer, path: str) -> Violation | None:
+    def add(self, outcome: Answer, path: str) -> tuple[Violation, ...]:
         if isinstance(outcome, NotApplicable):
-            return None
+            return ()
         self.applies = True
         if self.severity is Severity.OFF:
             self.settled = True
-            return None
+            return ()
         if isinstance(outcome, Pass):
             self.passed += 1
-            return None
+            return ()
         if isinstance(outcome, Unknown) and self.unknown_fails:
             message = f"cannot be judged, which the policy does not accept: {outcome.reason}"
             outcome = Violation(message, _UNKNOWN_FIX, UNKNOWN_CAUSE)
-        if isinstance(outcome, Violation):
+        if isinstance(outcome, Violation | tuple):
             self.failed += 1
-            return outcome
+            return outcome if isinstance(outcome, tuple) else (outcome,)
         self.unjudged[outcome.reason].add(path)
-        return None
+        return ()
 
 
 Fault = tuple[Score, Violation]
@@ -88,7 +88,8 @@ class Evaluation:
         return [
             (score, violation)
             for check, score in self._plans[key]
-            if not score.settled and (violation := score.add(check(subject, requirements), path))
+            if not score.settled
+            for violation in score.add(check(subject, requirements), path)
         ]
 
     def _score(self, rule: str, default: Severity, arch: str) -> Score:

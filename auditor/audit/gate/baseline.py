@@ -80,7 +80,8 @@ class Baseline:
         """For the findings that share an identity, once every binary has been met.
 
         A file that is in both runs is compared with itself. Each of the others takes the place of at most
-        one that has gone, so a second faulty file never hides behind the first.
+        one that has gone, so a second faulty file never hides behind the first. A file can have a finding
+        for each of several causes.
         """
         earlier, marks = self._findings.under(*key), [_mark(new, new.path) for new in findings]
         same = {old.file: old for old in sorted(earlier, key=_badness, reverse=True)}  # The worst stays.
@@ -88,7 +89,8 @@ class Baseline:
         gone = [old for file, old in same.items() if file not in present and not self._files_now.holds(*file)]
         arrived = [new for new in marks if new.file not in same and not self._files_then.holds(*new.file)]
         same |= _pairs(arrived, gone)
-        return [_standing(new, same.get(new.file)) for new in marks]
+        alike = {(old.file, old.cause): old for old in sorted(earlier, key=_badness, reverse=True)}
+        return [_standing(new, alike.get((new.file, new.cause), same.get(new.file))) for new in marks]
 
 
 def load_baseline(path: str) -> Result:
