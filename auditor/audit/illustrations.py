@@ -1,4 +1,4 @@
-"""Results of the bundled corpora, which stand in where an audit has no recording of its own.
+"""Results of the bundled corpora, which the JSON of an audit without a recording of its own carries.
 
 They are stored ready-made, because replaying three corpora would take longer than auditing a small
 package. scripts/make_demo_data.py writes them, and a test checks them against a fresh replay.
@@ -21,7 +21,7 @@ def stored_for(arch: str) -> Path:
 def illustrations_for(packages: Sequence[Package], recordings: Sequence[Recording]) -> tuple[Recording, ...]:
     """For each audited architecture of which no recording passes through the audited packages."""
     recorded = {module.build_id for recording in recordings for module in recording.modules} - {None}
-    binaries = [binary for package in packages for binary in package.binaries]
-    arches = {binary.arch for binary in binaries} - {b.arch for b in binaries if b.build_id in recorded}
+    found = {(b.arch, b.build_id in recorded) for package in packages for b in package.binaries}
+    arches = {arch for arch, _ in found if (arch, True) not in found}
     stored = (path for arch in sorted(arches) if (path := stored_for(arch)).exists())
     return tuple(recording for path in stored for recording in load_result(str(path)).illustrations)

@@ -1,4 +1,4 @@
-"""The demo, and the bundled data behind it and behind a report's illustrations."""
+"""The demo, and the bundled data behind it and behind a result's illustrations."""
 
 from pathlib import Path
 
@@ -46,7 +46,7 @@ def test_bundled_data_stays_under_3_mb():
     assert sum(path.stat().st_size for path in illustrations.DATA.rglob("*") if path.is_file()) < 3_000_000
 
 
-def test_audit_without_a_recording_says_so_and_illustrates_its_architecture(cli):
+def test_audit_without_a_recording_says_so_and_illustrates_only_in_its_json(cli):
     write_rpm(
         "repo", "a", {"/usr/bin/a": elfwriter.program("s390x", [elfwriter.keeping("s390x")])}, arch="s390x"
     )
@@ -55,7 +55,7 @@ def test_audit_without_a_recording_says_so_and_illustrates_its_architecture(cli)
     assert "not measured" in done.out
     assert not saved.recordings
     assert [each.arch for each in saved.illustrations] == ["s390x"] * 3
-    assert "not a measurement" in Path("report.html").read_text()
+    assert "not a measurement" not in Path("report.html").read_text()
 
 
 def test_audit_with_its_own_recording_needs_no_illustration():

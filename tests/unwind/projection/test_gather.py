@@ -30,9 +30,9 @@ def gathered(*parts):
 def test_paths_lead_from_main_whether_or_not_the_kernel_could_follow_them(variant, role):
     paths = gathered(judged(variant))
     chains = [[paths.frames[number] for number in path.frames] for path in paths.weights if path.whole]
-    through = [chain for chain in chains if any(frame.name == "mid_big" for frame in chain[1:])]
+    through = [chain for chain in chains if any(frame.name == "mid_alloca" for frame in chain[1:])]
     assert {chain[-1].name for chain in through} == {"main"}
-    assert {frame.role for chain in through for frame in chain if frame.name == "mid_big"} == {role}
+    assert {frame.role for chain in through for frame in chain if frame.name == "mid_alloca"} == {role}
     assert paths.samples == len(judged(variant))
 
 
