@@ -35,7 +35,7 @@ class Decoder:
     opens_frame: Callable[[ExecutableBytes, int], bool] | None = (
         None  # Finds functions that have no symbol or table.
     )
-    tables_are_exact: bool = False  # Compilers describe epilogues too, so code never overrules them.
+    tables_are_exact: bool = False  # Compilers describe epilogues too, so only blank rows are checked.
 
 
 @dataclass(frozen=True, slots=True)

@@ -81,14 +81,17 @@ class CodeReader:
         Some compilers describe no epilogue, and assembly often has an entry that describes nothing.
         """
         convention, decoder = self._convention, self._convention.decoder
-        if decoder is None or decoder.tables_are_exact or described.return_column != convention.return_column:
+        if decoder is None or described.return_column != convention.return_column:
             return None
         saved = described.rules.get(described.return_column)
         # Neither can be true, but glibc says so of its lazy-binding resolver on AArch64 and RISC-V.
-        if (saved.kind == OFFSET and saved.value >= 0) if saved else not is_pc:
+        is_impossible = (saved.kind == OFFSET and saved.value >= 0) if saved else not is_pc
+        if is_impossible and not decoder.tables_are_exact:
             return self.by_epilogue(vaddr, is_pc)
-        budget = _EPILOGUE_INSTRUCTIONS if described.rules else _LEAF_INSTRUCTIONS
-        step = self.by_epilogue(vaddr, is_pc, budget) if is_pc else None
+        is_blank = described.rules.keys() <= {convention.pc_column}  # As at a function's entry.
+        if not is_pc or (decoder.tables_are_exact and not is_blank):
+            return None
+        step = self.by_epilogue(vaddr, True, _LEAF_INSTRUCTIONS if is_blank else _EPILOGUE_INSTRUCTIONS)
         if step is None or step.cfa_register != convention.sp:
             return None
         if described.cfa_register == step.cfa_register:

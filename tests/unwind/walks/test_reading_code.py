@@ -61,6 +61,23 @@ def test_epilogue_that_the_table_treats_as_the_body_is_read_from_the_code():
     assert (addresses(walk)[:2], walk.stack_pointers[:2]) == ([at(0, 10), at(0, 6)], [SP, SP])
 
 
+def test_pushes_that_a_blank_table_entry_leaves_out_are_read_from_the_code():
+    copy = "56 57 f3a4 5f 5e c3"  # push %esi; push %edi; rep movsb; pop %edi; pop %esi; ret
+    process = Process(program("i686", [Function("", copy, ""), Function("", "e800000000 90", None)]))
+    walk = process.walk(at(0, 2), [0, 0, at(1, 5)])
+    assert (addresses(walk), walk.stack_pointers) == ([at(0, 2), at(1, 5)], [SP, SP + 12])
+
+
+@pytest.mark.parametrize("arch", ["ppc64le", "ppc64"])
+def test_ppc64_function_without_a_table_is_stepped_from_its_start_and_its_body(arch):
+    prologue = "7c0802a6 f8010010 f821ffe1"  # mflr r0; std r0,16(r1); stdu r1,-32(r1)
+    epilogue = "38210020 e8010010 7c0803a6 4e800020"  # addi r1,r1,32; ld r0,16(r1); mtlr r0; blr
+    back = at(0, 16)
+    walk = undescribed(arch, f"{prologue} 4e800421 {epilogue}").walk(at(0), {48: back}, r65=back)  # bctrl
+    assert (addresses(walk), walk.stack_pointers) == ([at(0), back, back], [SP, SP, SP + 32])
+    assert all(site.from_code for site in walk.sites)
+
+
 def test_thumb_bit_is_dropped():
     process = undescribed("arm", "b510 4780 bd10")
     assert addresses(process.walk(at(0), r14=at(0, 5))) == [at(0), at(0, 4)]
@@ -103,13 +120,13 @@ def test_ppc64_call_stub_is_known_among_the_functions():
     assert stubs == [True] * 4 + [False] * 2
 
 
-@pytest.mark.parametrize("target", ["aarch64", "riscv64", "armhf", "mipsel", "mips64el"])
+@pytest.mark.parametrize("target", ["aarch64", "riscv64", "ppc64le", "armhf", "mipsel", "mips64el"])
 def test_code_gives_the_same_frame_as_the_compilers_table_after_every_call(data, target):
     path = data / f"recordings/{target}/sysroot/opt/workload/none/app"
     elf = load(path.read_bytes())
     convention, table = convention_of(of_elf(elf)), debug_frame(elf) or eh_frame(elf)
     listing = subprocess.check_output([needs.tool("objdump"), "-d", "--no-show-raw-insn", path], text=True)
-    calls = re.findall(r"\t(?:blr?|blx|jalr?|bal)\t.*\n +(\w+):", listing)
+    calls = re.findall(r"\t(?:blr?|blx|jalr?|bal)[\t ]+\S.*\n +(\w+):", listing)
     reader, same, different = CodeReader(ExecutableBytes(elf), convention), 0, []
     for vaddr in (int(after, 16) + 4 * target.startswith("mips") for after in calls):
         row, step = table.row_at(vaddr - 1), reader.by_epilogue(vaddr, False)
