@@ -42,6 +42,8 @@ class Isa:
         self.sp = sp
         self.fp = fp
         self.dwarf_fp = fp
+        self.frame_register = fp  # What frames of variable size are addressed from; never `sp`.
+        self.cfa_bias = 0  # The CFA is the stack pointer before the call plus this.
         self.link = link  # The register that a call leaves the return address in.
         self.alignment = 4
         self.padding = re.compile(b"\0*")

@@ -7,23 +7,19 @@ r1   the back chain: the caller's r1, which `stdu` stores as it makes the frame
 
 from typing import Final
 
-from unwind_audit.unwind.elf.words import big_word, little_word, signed
-from unwind_audit.unwind.tables.processor import BRANCH, CALL, INDIRECT, JUMP, RETURN, TRAP
+from unwind_audit.unwind.arch.ppc64.decoder import FP, SP, execute, is_call
+from unwind_audit.unwind.elf.words import big_word, little_word
 from unwind_audit.unwind.verdicts.function import Function
-from unwind_audit.unwind.verdicts.image import MILLICODE, NOWHERE, Image
+from unwind_audit.unwind.verdicts.image import MILLICODE, Image
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, Isa, any_run_of
-from unwind_audit.unwind.verdicts.machine import LOWEST_STACK, OTHER, Machine
+from unwind_audit.unwind.verdicts.machine import LOWEST_STACK, Machine
 
-_SP: Final = 1
 _LINK: Final = 32
-_ALWAYS: Final = 0x14  # Bits of a conditional branch's BO field.
-_READ_PC: Final = 0x429F0005  # bcl 20,31,.+4
 _JUMP: Final = 0x48000000
 _BCTR: Final = 0x4E800420
 _BLR: Final = 0x4E800020
 _MTCTR_R12: Final = 0x7D8903A6
 _STDU_R1: Final = 0xF821
-_TRAP: Final = 0x7FE00008
 _NOPS_BIG: Final = rb"\x60[\x00\x42]\x00\x00|\x7f\xe0\x00\x08"
 _NOPS_LITTLE: Final = rb"\x00\x00[\x00\x42]\x60|\x08\x00\xe0\x7f"
 # After a function: a zero word, then a version, a language and six bytes of flags.
@@ -41,18 +37,19 @@ _MILLICODE_WORDS: Final = [_LOAD_LINK, _SAVE_LINK, 0x7C0803A6]  # The last is mt
 
 class Ppc64(Isa):
     def __init__(self, image: Image) -> None:
-        super().__init__(image, [f"r{n}" for n in range(32)] + ["lr"], _SP, _SP, _LINK)
+        super().__init__(image, [f"r{n}" for n in range(32)] + ["lr", "held"], SP, SP, _LINK)
         self.big_endian = image.elf.big_endian
         self.padding = any_run_of((_NOPS_BIG if self.big_endian else _NOPS_LITTLE) + b"|" + _TRACEBACK)
         self.has_helpers = True
         self.abi_links = True
+        self.frame_register = FP
 
     def dwarf_name(self, register: int) -> str:
         return "lr" if register == 65 else f"r{register}"
 
     def call_state(self, machine: Machine) -> int:
         # Probes store a copy of r1 from another register. Go stores its return address here.
-        return KEEPS if machine.has_frame() and machine.at(machine.registers[_SP]) > LOWEST_STACK else BREAKS
+        return KEEPS if machine.has_frame() and machine.at(machine.registers[SP]) > LOWEST_STACK else BREAKS
 
     def is_entered(self, machine: Machine) -> bool:
         return machine.has_frame()
@@ -63,7 +60,7 @@ class Ppc64(Isa):
     def next_call(self, code: bytes, at: int, end: int) -> int:
         while at < end:
             word = self._word(code, at)
-            if _is_call(word):
+            if is_call(word):
                 return at
             if not word and self._is_traceback(code, at):
                 break
@@ -108,7 +105,7 @@ class Ppc64(Isa):
         code = self.image.read(start, 4 * _LONGEST_MILLICODE)
         for at in range(0, len(code) - 3, 4):
             word = self._word(code, at)
-            if word in (_MTCTR_R12, _BLR) or word >> 16 == _STDU_R1 or _is_call(word):
+            if word in (_MTCTR_R12, _BLR) or word >> 16 == _STDU_R1 or is_call(word):
                 return word == _MTCTR_R12 or self._is_millicode(start)
         return False
 
@@ -124,70 +121,13 @@ class Ppc64(Isa):
         return False
 
     def step(self, machine: Machine, code: bytes, at: int, vaddr: int) -> int:
-        word = self._word(code, at)
-        opcode = word >> 26
-        rt = word >> 21 & 31
-        ra = word >> 16 & 31
-        if opcode in (16, 18, 19):
-            _control(machine, word, vaddr)
-        elif opcode == 14:  # addi
-            machine.set(rt, machine.address(ra, signed(word, 16)) if ra else OTHER)
-        elif opcode == 62 and ra:  # std, stdu
-            _store(machine, rt, ra, machine.address(ra, signed(word & ~3, 16)), word & 3 == 1)
-        elif opcode == 58:  # ld
-            machine.set(rt, machine.at(machine.address(ra, signed(word & ~3, 16))) if ra else OTHER)
-        elif word in (0, _TRAP):
-            machine.flow = TRAP
-        elif opcode == 31:
-            _extended(machine, word >> 1 & 0x3FF, rt, ra, word >> 11 & 31)
-        elif opcode in (15, 32, 34, 40, 42):
-            machine.set(rt, OTHER)
-        elif opcode in (21, 28, 30):
-            machine.set(ra, OTHER)
-        return 8 if opcode == 1 else 4
+        return execute(machine, self._word(code, at), vaddr, _LINK)
 
 
 def _moves_saved_register(word: int) -> bool:
     if word >> 26 in (50, 54, 58, 62):  # lfd, stfd, ld or std, below r1 or r12
         return word >> 16 & 31 in (1, 12) and word >> 21 & 31 >= 14 and word & 0x8000 != 0
     return word >> 8 == 0x3980FF or word & 0xFC1FFEFF == 0x7C0C00CE  # li r12,-N; lvx or stvx at r12,r0
-
-
-def _is_call(word: int) -> bool:
-    if not word & 1 or word == _READ_PC:
-        return False
-    return word >> 26 in (16, 18) or (word >> 26 == 19 and word >> 1 & 0x1FF == 16)
-
-
-def _control(machine: Machine, word: int, vaddr: int) -> None:
-    opcode = word >> 26
-    always = opcode == 18 or word >> 21 & _ALWAYS == _ALWAYS
-    target = NOWHERE if opcode == 19 else vaddr + signed(word & ~3, 26 if opcode == 18 else 16)
-    if _is_call(word):
-        machine.go(CALL, target)
-    elif opcode != 19 and word != _READ_PC:
-        machine.go(JUMP if always else BRANCH, target)
-    elif opcode == 19 and always and word >> 1 & 0x1FF == 16:
-        machine.flow = INDIRECT if word & 0x400 else RETURN
-
-
-def _store(machine: Machine, source: int, base: int, address: int, update: bool) -> None:
-    value = machine.registers[source]
-    if update:
-        machine.set(base, address)
-        address = machine.registers[base]
-    machine.put(address, value)
-
-
-def _extended(machine: Machine, operation: int, rt: int, ra: int, rb: int) -> None:
-    if operation == 444:  # or, which is also mr
-        machine.set(ra, machine.registers[rt] if rt == rb else OTHER)
-    elif operation == 181:  # stdux
-        _store(machine, rt, ra, OTHER, True)
-    elif operation == 339:  # mfspr, of which mflr is number 8
-        machine.set(rt, machine.registers[_LINK] if ra == 8 and not rb else OTHER)
-    elif operation in (21, 40, 266):  # ldx, subf, add
-        machine.set(rt, OTHER)
 
 
 def isa(image: Image) -> Isa:

@@ -19,6 +19,7 @@ _FRAME_POINTER: Final = 11
 _LINK: Final = 14
 _SP: Final = 15
 _F0: Final = 16  # Leaves park general registers in floating-point ones.
+_DWARF_FLOATING: Final = bytes([0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15])
 _PACKED_CHAIN: Final = 152
 _ALWAYS: Final = 15
 _SIZES: Final = bytes([2, 4, 4, 6])  # By the top two bits.
@@ -39,6 +40,11 @@ class S390x(Isa):
         super().__init__(image, [f"{kind}{n}" for kind in "rf" for n in range(16)], _SP, _SP, _LINK)
         self.alignment = 2
         self.padding = _PADDING
+        self.frame_register = _FRAME_POINTER
+        self.cfa_bias = 160
+
+    def dwarf_name(self, register: int) -> str:
+        return f"f{_DWARF_FLOATING[register - _F0]}" if _F0 <= register < _F0 + 16 else f"r{register}"
 
     def call_state(self, machine: Machine) -> int:
         # Any stack address will do: after a probing loop we no longer know the frame's size. Go stores its
