@@ -4,7 +4,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Final
+from typing import Final, NamedTuple
 
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.unwind.elf.reader import Reader
@@ -13,6 +13,7 @@ from unwind_audit.unwind.elf.words import signed
 MAX_EXPRESSION_STEPS: Final = 256
 
 _DEREF: Final = 0x06
+_PLUS_UCONST: Final = 0x23
 _LIT0: Final = 0x30
 _BREG0: Final = 0x70
 _BREGX: Final = 0x92
@@ -49,6 +50,33 @@ def register_plus(register: int, offset: int, *, load: bool = False) -> bytes:
             number >>= 7
         code.append(number & 0x7F)
     return bytes(code) + bytes([_DEREF] if load else [])
+
+
+class RegisterSum(NamedTuple):
+    """A register plus `addend`; with `loads`, the word at the register plus `offset`, plus `addend`."""
+
+    register: int
+    offset: int
+    loads: bool
+    addend: int
+
+
+def as_register_sum(code: bytes) -> RegisterSum | None:
+    """Code that realigns its stack keeps the CFA so. None for an expression of any other form."""
+    if not code or not _BREG0 <= code[0] < _BREG0 + 32:
+        return None
+    reader = Reader("expression", code, 0, 8, False)
+    register = reader.byte() - _BREG0
+    offset = reader.sleb()
+    if reader.at == len(code):
+        return RegisterSum(register, 0, False, offset)
+    if reader.byte() != _DEREF:
+        return None
+    addend = 0
+    if reader.at < len(code) and code[reader.at] == _PLUS_UCONST:
+        reader.skip(1)
+        addend = reader.uleb()
+    return RegisterSum(register, offset, True, addend) if reader.at == len(code) else None
 
 
 class Evaluator:
@@ -122,7 +150,7 @@ class Evaluator:
             return reader.sleb() if opcode & 1 else reader.uleb()
         if opcode in (0x12, 0x14, 0x15):  # dup, over, pick
             return stack[-1 - (0 if opcode == 0x12 else 1 if opcode == 0x14 else reader.byte())]
-        if opcode == 0x23:  # plus_uconst
+        if opcode == _PLUS_UCONST:
             return stack.pop() + reader.uleb()
         if opcode in _UNARY:
             return _UNARY[opcode](signed(stack.pop(), self._bits))

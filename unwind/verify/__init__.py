@@ -1,0 +1,1 @@
+"""Checks call frame information against the code that it describes."""

@@ -1,0 +1,130 @@
+"""A place where a function's CFI is wrong, in words."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from unwind_audit.unwind.tables.cfi import Row
+from unwind_audit.unwind.tables.processor import BRANCH, CALL, JUMP
+from unwind_audit.unwind.tables.wording import cfa_text, row_text, rule_of, rule_text
+from unwind_audit.unwind.verdicts.isa import Isa
+from unwind_audit.unwind.verdicts.machine import CALLERS_FP, ENTRY_SP, RETURN_ADDRESS, Machine
+from unwind_audit.unwind.verify.claims import UNCHECKED, Claims
+from unwind_audit.unwind.verify.comparison import CFA, FRAME, RETURN, is_known, slot_of
+from unwind_audit.unwind.verify.follower import NONE, Stretch
+
+
+class Subject(StrEnum):
+    CFA = "cfa"
+    RETURN_ADDRESS = "return-address"
+    FRAME_REGISTER = "frame-register"
+
+
+class Reach(StrEnum):
+    """Where a mismatch holds, and so which samples it spoils. Worst first."""
+
+    CALL = "call"  # Every sample in the callee too.
+    LOOP = "loop"
+    BODY = "body"  # Over much of the function.
+    WINDOW = "window"  # For a few instructions, usually of a prologue or an epilogue.
+
+
+_SUBJECTS = {CFA: Subject.CFA, RETURN: Subject.RETURN_ADDRESS, FRAME: Subject.FRAME_REGISTER}
+_REACHES = {
+    Reach.CALL: "at the call at {where:#x}",
+    Reach.LOOP: "in the loop at {where:#x}",
+    Reach.BODY: "over much of the function",
+    Reach.WINDOW: "briefly",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Mismatch:
+    function: int  # The start of its FDE.
+    vaddr: int  # The first instruction whose row is wrong.
+    subject: Subject
+    reach: Reach
+    where: int  # The call, or an instruction of the loop; otherwise `vaddr`.
+    instructions: int  # How many have a wrong row.
+    after: int  # The instruction that leads to `vaddr`.
+    encoding: str  # Of that instruction: hexadecimal, in memory order.
+    effect: str  # Of that instruction; empty if it has none on the frame.
+    row: str  # The whole of the row at `vaddr`.
+    claim: str  # What the row says of the subject,
+    truth: str  # and what the code shows.
+
+    @property
+    def is_serious(self) -> bool:
+        return self.reach is not Reach.WINDOW
+
+    @property
+    def summary(self) -> str:
+        effect = f", which {self.effect}" if self.effect else ""
+        return (
+            f"after the instruction at {self.after:#x} ({self.encoding}){effect}, {self.truth}, but the row "
+            f"at {self.vaddr:#x} says that {self.claim}; it is wrong {self.reach_text}"
+        )
+
+    @property
+    def reach_text(self) -> str:
+        return _REACHES[self.reach].format(where=self.where)
+
+
+def describe(
+    isa: Isa, claims: Claims, row: Row, function: int, stretch: Stretch, reach: Reach, where: int
+) -> Mismatch:
+    """The function's code must be loaded."""
+    vaddr, machine = stretch.vaddrs[0], stretch.machine
+    frame = isa.names[isa.frame_register]
+    if stretch.fault == CFA:
+        claim = f"it is {cfa_text(row, isa.dwarf_name)}"
+        truth = _true_cfa(isa, claims, machine, claims.at(vaddr).base)
+    elif stretch.fault == RETURN:
+        claim = f"it {rule_text(row.rules.get(row.return_column), isa.dwarf_name)}"
+        truth = f"the return address {_true_place(isa, claims, machine, RETURN_ADDRESS)}"
+    else:
+        claim = f"it {rule_text(rule_of(row, isa.dwarf_name, frame), isa.dwarf_name)}"
+        truth = f"the caller's {frame} {_true_place(isa, claims, machine, CALLERS_FP)}"
+    after = vaddr if stretch.after == NONE else stretch.after
+    encoding, effect = _instruction(isa, after)
+    return Mismatch(
+        function,
+        vaddr,
+        _SUBJECTS[stretch.fault],
+        reach,
+        where,
+        len(stretch.vaddrs),
+        after,
+        encoding,
+        effect,
+        row_text(row, isa.dwarf_name, frame),
+        claim,
+        truth,
+    )
+
+
+def _true_cfa(isa: Isa, claims: Claims, machine: Machine, base: int) -> str:
+    for register in (base, isa.sp, isa.frame_register, *range(len(isa.names))):
+        if is_known(machine.registers[register]):
+            return f"the CFA is {isa.names[register]}{claims.cfa - machine.registers[register]:+}"
+    return f"the CFA is at no fixed distance from {isa.names[base]}"
+
+
+def _true_place(isa: Isa, claims: Claims, machine: Machine, value: int) -> str:
+    if (slot := slot_of(machine, value)) != UNCHECKED:
+        return f"is saved at CFA{slot - claims.cfa:+}"
+    return (
+        f"is in {isa.names[machine.registers.index(value)]}"
+        if value in machine.registers
+        else "is overwritten"
+    )
+
+
+def _instruction(isa: Isa, vaddr: int) -> tuple[str, str]:
+    machine, at = isa.entry(False), vaddr - isa.image.base
+    encoding = isa.image.code[at : at + isa.step(machine, isa.image.code, at, vaddr)].hex(" ")
+    sp, name = machine.registers[isa.sp], isa.names[isa.sp]
+    if sp == ENTRY_SP:
+        return encoding, {CALL: "is a call", BRANCH: "branches", JUMP: "jumps"}.get(machine.flow, "")
+    if not is_known(sp):
+        return encoding, f"moves {name}"
+    return encoding, f"{'lowers' if sp < ENTRY_SP else 'raises'} {name} by {abs(sp - ENTRY_SP)}"

@@ -1,0 +1,113 @@
+"""Verifies the FDEs of a file, all or one at a time, and weighs what is wrong with them."""
+
+# Hot: compiled by mypyc.
+
+from typing import Final
+
+from unwind_audit.unwind.elf.file import EM_ARM, Elf
+from unwind_audit.unwind.tables.cfi import FrameTable, debug_frame, eh_frame
+from unwind_audit.unwind.tables.cfi_program import Fde
+from unwind_audit.unwind.verdicts.crt import STUB_SECTIONS
+from unwind_audit.unwind.verdicts.image import Image
+from unwind_audit.unwind.verdicts.isa import Isa, isa_of
+from unwind_audit.unwind.verify.follower import NONE, Follower, Stretch
+from unwind_audit.unwind.verify.mismatch import Mismatch, Reach, describe
+
+MAX_VERIFIED_SIZE: Final = 4 << 20  # Of one function.
+# In instructions. No compiler's prologue or epilogue is as long as `_LONG`.
+_LONG: Final = 64
+_SHORT: Final = 8
+_BRIEF: Final = 4
+
+
+class Verification:
+    def __init__(self) -> None:
+        self.fdes = 0  # Without those of stubs, signal frames and the entry point.
+        self.followed = 0  # Of those, the ones whose instructions and rows we can all read.
+        self.windows = 0  # The ones that are wrong, but only briefly.
+        self.wrong: list[Fde] = []
+
+
+class Verifier:
+    def __init__(self, isa: Isa, tables: list[FrameTable]) -> None:
+        self._isa = isa
+        self._followers = [(table, Follower(isa, table, table.fdes()[0])) for table in tables if table.fdes()]
+
+    def verify_all(self) -> Verification:
+        result = Verification()
+        for table, follower in self._followers:
+            if table.is_debug_frame:
+                continue
+            for fde in table.fdes():
+                if not self._is_function(fde):
+                    continue
+                result.fdes += 1
+                if fde.end - fde.start > MAX_VERIFIED_SIZE:
+                    continue
+                follower.follow(fde)
+                if not follower.undecoded and not follower.claims.opaque:
+                    result.followed += 1
+                if any(_reach(follower, stretch)[0] is not Reach.WINDOW for stretch in follower.stretches):
+                    result.wrong.append(fde)
+                elif follower.stretches:
+                    result.windows += 1
+        return result
+
+    def mismatches(self, vaddr: int) -> list[Mismatch]:
+        """All those of the function that holds `vaddr`, worst first."""
+        found = self._mismatches(vaddr, False)
+        return sorted(found, key=lambda m: (list(Reach).index(m.reach), m.vaddr))
+
+    def mismatch_at(self, vaddr: int) -> Mismatch | None:
+        """What is wrong with the row of the instruction that holds `vaddr`."""
+        return next(iter(self._mismatches(vaddr, True)), None)
+
+    def _mismatches(self, vaddr: int, only_there: bool) -> list[Mismatch]:
+        for table, follower in self._followers:
+            fde = table.fde_at(vaddr)
+            if fde is None:
+                continue
+            if not self._is_function(fde) or fde.end - fde.start > MAX_VERIFIED_SIZE:
+                break
+            follower.follow(fde)
+            found = []
+            for stretch in follower.stretches:
+                if only_there and not any(
+                    0 <= vaddr - at < follower.flow.size_at(at) for at in stretch.vaddrs
+                ):
+                    continue
+                row = table.row_at(stretch.vaddrs[0])
+                if row is not None:
+                    reach, where = _reach(follower, stretch)
+                    found.append(describe(self._isa, follower.claims, row, fde.start, stretch, reach, where))
+            return found
+        return []
+
+    def _is_function(self, fde: Fde) -> bool:
+        """Linker stubs, signal trampolines and the entry point are not entered by a call."""
+        image = self._isa.image
+        region = image.region_at(fde.start)
+        if region is None or fde.end > region.end or region.name in STUB_SECTIONS:
+            return False
+        return not fde.cie.signal_frame and fde.start != image.elf.entry
+
+
+def _reach(follower: Follower, stretch: Stretch) -> tuple[Reach, int]:
+    first, count, flow = stretch.vaddrs[0], len(stretch.vaddrs), follower.flow
+    if stretch.call != NONE:
+        return Reach.CALL, stretch.call
+    for vaddr in stretch.backward_branches + ([first] if count >= _BRIEF else []):
+        if flow.is_in_loop(vaddr):
+            return Reach.LOOP, vaddr
+    if count >= _LONG or (count >= _SHORT and 2 * count >= flow.instruction_count()):
+        return Reach.BODY, first
+    return Reach.WINDOW, first
+
+
+def verifier_of(elf: Elf, debug: Elf | None = None) -> Verifier | None:
+    """None where we do not follow the architecture's code. 32-bit Arm has other tables than CFI."""
+    isa = isa_of(Image(elf))
+    if isa is None or elf.machine == EM_ARM:
+        return None
+    tables = (eh_frame(elf), debug_frame(elf) or (debug_frame(debug) if debug is not None else None))
+    return Verifier(isa, [table for table in tables if table is not None])
