@@ -25,7 +25,7 @@ class Reach(StrEnum):
     CALL = "call"  # Every sample in the callee too.
     LOOP = "loop"
     BODY = "body"  # Over much of the function.
-    WINDOW = "window"  # For a few instructions, usually of a prologue or an epilogue.
+    BRIEF = "brief"  # For a few instructions, usually of a prologue or an epilogue.
 
 
 _SUBJECTS = {CFA: Subject.CFA, RETURN: Subject.RETURN_ADDRESS, FRAME: Subject.FRAME_REGISTER}
@@ -33,7 +33,7 @@ _REACHES = {
     Reach.CALL: "at the call at {where:#x}",
     Reach.LOOP: "in the loop at {where:#x}",
     Reach.BODY: "over much of the function",
-    Reach.WINDOW: "briefly",
+    Reach.BRIEF: "briefly",
 }
 
 
@@ -54,7 +54,7 @@ class Mismatch:
 
     @property
     def is_serious(self) -> bool:
-        return self.reach is not Reach.WINDOW
+        return self.reach is not Reach.BRIEF
 
     @property
     def summary(self) -> str:

@@ -17,15 +17,15 @@ MAX_VERIFIED_SIZE: Final = 4 << 20  # Of one function.
 # In instructions. No compiler's prologue or epilogue is as long as `_LONG`.
 _LONG: Final = 64
 _SHORT: Final = 8
-_BRIEF: Final = 4
+_IN_A_LOOP: Final = 4
 
 
 class Verification:
     def __init__(self) -> None:
         self.fdes = 0  # Without those of stubs, signal frames and the entry point.
         self.followed = 0  # Of those, the ones whose instructions and rows we can all read.
-        self.windows = 0  # The ones that are wrong, but only briefly.
         self.wrong: list[Fde] = []
+        self.brief: list[Fde] = []  # Wrong too, but only for a few instructions.
 
 
 class Verifier:
@@ -47,10 +47,10 @@ class Verifier:
                 follower.follow(fde)
                 if not follower.undecoded and not follower.claims.opaque:
                     result.followed += 1
-                if any(_reach(follower, stretch)[0] is not Reach.WINDOW for stretch in follower.stretches):
+                if any(_reach(follower, stretch)[0] is not Reach.BRIEF for stretch in follower.stretches):
                     result.wrong.append(fde)
                 elif follower.stretches:
-                    result.windows += 1
+                    result.brief.append(fde)
         return result
 
     def mismatches(self, vaddr: int) -> list[Mismatch]:
@@ -96,12 +96,12 @@ def _reach(follower: Follower, stretch: Stretch) -> tuple[Reach, int]:
     first, count, flow = stretch.vaddrs[0], len(stretch.vaddrs), follower.flow
     if stretch.call != NONE:
         return Reach.CALL, stretch.call
-    for vaddr in stretch.backward_branches + ([first] if count >= _BRIEF else []):
+    for vaddr in stretch.backward_branches + ([first] if count >= _IN_A_LOOP else []):
         if flow.is_in_loop(vaddr):
             return Reach.LOOP, vaddr
     if count >= _LONG or (count >= _SHORT and 2 * count >= flow.instruction_count()):
         return Reach.BODY, first
-    return Reach.WINDOW, first
+    return Reach.BRIEF, first
 
 
 def verifier_of(elf: Elf, debug: Elf | None = None) -> Verifier | None:
