@@ -45,6 +45,7 @@ _KINDS = (Kind.ELF, Kind.STATIC_ARCHIVE, Kind.RPM, Kind.DEB, Kind.TAR)
     help="Show only functions with this verdict. Repeatable.",
 )
 @click.option("--evidence", is_flag=True, help="Show the evidence for every function listed.")
+@click.option("--verify-cfi", is_flag=True, help="Show where the unwind table contradicts the code.")
 @click.option(
     "--debug-file",
     type=click.Path(exists=True, dir_okay=False),
@@ -56,6 +57,7 @@ def command(
     functions: tuple[str, ...],
     verdicts: tuple[str, ...],
     evidence: bool,
+    verify_cfi: bool,
     debug_file: str | None,
     form: str,
 ) -> Status:
@@ -70,7 +72,7 @@ def command(
     """
     patterns = tuple(text for text in functions if not _ADDRESS.fullmatch(text))
     addresses = tuple(int(text, 16) for text in functions if _ADDRESS.fullmatch(text))
-    query = Query(patterns, addresses, verdicts, evidence or bool(functions))
+    query = Query(patterns, addresses, verdicts, evidence or bool(functions), verify_cfi)
     listing = Listing()
     documents: list[dict[str, Any]] = []
     shown = 0

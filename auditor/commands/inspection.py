@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from unwind_audit.auditor.commands.inspected_cfi import InspectedCfi
 from unwind_audit.auditor.inputs import triage
 from unwind_audit.auditor.inputs.archives import ar
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref
@@ -33,6 +34,7 @@ class Query:
     addresses: tuple[int, ...] = ()
     verdicts: tuple[str, ...] = ()
     evidence: bool = False
+    verify_cfi: bool = False
 
     def selects(self, function: Function, symbol: str) -> bool:
         if self.verdicts and function.verdict not in self.verdicts:
@@ -95,6 +97,7 @@ def _inspect_elf(
 ) -> InspectedFile:
     judgement = judge(elf, debug)
     symbols = read_symbols(elf, debug)
+    cfi = InspectedCfi(elf) if query.verify_cfi else None
     entries = []
     with DebugSections(debug if debug and debug.section(".debug_line") else elf) as sections:
         lines = LineFinder(sections)
@@ -103,7 +106,7 @@ def _inspect_elf(
             symbol = symbols.function_name(function.start)
             if query.selects(function, symbol):
                 evidence = finder.evidence(function) if finder else None
-                entries.append(_shown(function, symbol, evidence))
+                entries.append(_shown(function, symbol, evidence, cfi))
     tally = judgement.tally
     return InspectedFile(
         path=path,
@@ -117,10 +120,13 @@ def _inspect_elf(
             keeps=tally.keeps, skips=tally.skips, breaks=tally.breaks, leaf=tally.leaf, unknown=tally.unknown
         ),
         functions=entries,
+        cfi=cfi.counts if cfi else None,
     )
 
 
-def _shown(function: Function, symbol: str, evidence: Evidence | None) -> InspectedFunction:
+def _shown(
+    function: Function, symbol: str, evidence: Evidence | None, cfi: InspectedCfi | None
+) -> InspectedFunction:
     return InspectedFunction(
         start=function.start,
         size=function.size,
@@ -134,6 +140,7 @@ def _shown(function: Function, symbol: str, evidence: Evidence | None) -> Inspec
         reason=function.reason,
         parent=function.parent.start if function.parent else None,
         evidence=_shown_evidence(evidence) if evidence else None,
+        cfi_mismatches=cfi.mismatches(function.start) if cfi else None,
     )
 
 

@@ -19,14 +19,14 @@ _THIN = "a thin archive holds only the names of its objects"
 _LTO = "its objects hold LTO bytecode, which becomes machine code only when a program is linked"
 
 
-def static_facts(archive: Blob) -> tuple[str, CodeFacts] | None:
+def static_facts(archive: Blob, *, verify_cfi: bool = False) -> tuple[str, CodeFacts] | None:
     """The architecture, if a member tells, and the code. None if it holds nothing for Linux."""
     if archive.read(0, len(ar.THIN_MAGIC)) == ar.THIN_MAGIC:
         return "", CodeFacts(Tally(judged_percent=0), reason=_THIN)
     objects = _Objects(archive)
     if next(iter(objects), None) is None:
         return (objects.arch, CodeFacts(Tally(judged_percent=0), reason=_LTO)) if objects.bytecode else None
-    code = archive_code_facts(objects)
+    code = archive_code_facts(objects, verify_cfi=verify_cfi)
     code = replace(code, units=member_unit_facts(objects))
     if objects.bytecode:
         share = code.tally.judged_percent * objects.compiled / (objects.compiled + objects.bytecode)

@@ -29,6 +29,31 @@ class Evidence:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class CfiMismatch:
+    """docs/verifying-cfi.md gives the meaning of the values."""
+
+    vaddr: int  # The first instruction whose row is wrong.
+    subject: str
+    reach: str
+    instructions: int
+    row: str
+    summary: str
+
+    @property
+    def is_brief(self) -> bool:
+        return self.reach == "brief"
+
+
+@dataclass(frozen=True, slots=True)
+class CfiCounts:
+    verifiable: bool
+    fdes: int
+    followed: int
+    wrong: int
+    brief: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class InspectedFunction:
     start: int
     size: int
@@ -42,9 +67,10 @@ class InspectedFunction:
     reason: str
     parent: int | None  # The start of the function that it is a fragment of.
     evidence: Evidence | None
+    cfi_mismatches: tuple[CfiMismatch, ...] | None = None  # Worst first. None unless CFI was verified.
 
     def as_json(self) -> dict[str, Any]:
-        document = {
+        document: dict[str, Any] = {
             "start": self.start,
             "size": self.size,
             "name": self.name or None,
@@ -55,6 +81,8 @@ class InspectedFunction:
             "quirk": self.quirk or None,
             "reason": self.reason or None,
         }
+        if self.cfi_mismatches is not None:
+            document["cfi_mismatches"] = [asdict(mismatch) for mismatch in self.cfi_mismatches]
         return document | {"evidence": asdict(self.evidence)} if self.evidence else document
 
 
@@ -69,6 +97,7 @@ class InspectedFile:
     toolchain: str
     counts: Verdicts  # Of all its compiled functions, shown or not.
     functions: list[InspectedFunction]
+    cfi: CfiCounts | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -80,4 +109,4 @@ class InspectedFile:
             "reason": self.reason or None,
             "toolchain": self.toolchain or None,
             "functions": [function.as_json() for function in self.functions],
-        }
+        } | ({"cfi": asdict(self.cfi)} if self.cfi else {})

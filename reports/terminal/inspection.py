@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from unwind_audit.reports.model.inspection import Evidence, InspectedFile, InspectedFunction
+from unwind_audit.reports.model.inspection import CfiCounts, Evidence, InspectedFile, InspectedFunction
 from unwind_audit.text import counted, printable
 
 _INDENT = " " * 22  # To the column of verdicts.
@@ -24,6 +24,8 @@ def _lines(file: InspectedFile) -> Iterator[str]:
         f"  of {callers}, {counts.keeps:,} keep, {counts.skips:,} skip and "
         f"{counts.breaks:,} break the chain; {counts.leaf:,} make no call, {counts.unknown:,} are unknown"
     )
+    if file.cfi:
+        yield f"  {_cfi_line(file.cfi, file.arch)}"
     if file.functions:
         yield f"  {'START':>10} {'SIZE':>7}  {'VERDICT':<7}  FUNCTION"
     for function in file.functions:
@@ -33,7 +35,20 @@ def _lines(file: InspectedFile) -> Iterator[str]:
             yield from (_INDENT + line for line in _evidence_lines(function.evidence))
             if function.origin_reason:
                 yield f"{_INDENT}{function.origin}: {function.origin_reason}"
+        for mismatch in function.cfi_mismatches or ():
+            if function.evidence or not mismatch.is_brief:
+                yield f"{_INDENT}{'not counted' if mismatch.is_brief else 'cfi-wrong'}: {mismatch.summary}"
+                yield f"{_INDENT}CFI at {mismatch.vaddr:#x}: {mismatch.row}"
     yield ""
+
+
+def _cfi_line(cfi: CfiCounts, arch: str) -> str:
+    if not cfi.verifiable:
+        return f"CFI is not verified on {arch}"
+    return (
+        f"of {counted(cfi.fdes, 'FDE')}, {cfi.wrong:,} contradict the code, {cfi.brief:,} do so only "
+        f"for a few instructions, and {cfi.fdes - cfi.followed:,} could not be followed throughout"
+    )
 
 
 def _notes(function: InspectedFunction) -> str:

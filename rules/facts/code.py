@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from enum import StrEnum
 
+from unwind_audit.rules.facts.cfi import CfiFacts
 from unwind_audit.unwind.projection.functions import FunctionGroup
 from unwind_audit.unwind.verdicts.chain import Tally
 from unwind_audit.unwind.verdicts.function import Origin, Quirk, Verdict
@@ -117,3 +118,4 @@ class CodeFacts:
     leaves: Offenders = Offenders()  # Compiled leaves that take the frame register.
     go_runtime: Offenders = Offenders()  # The leaves of Go's runtime that do.
     has_rust: bool = False  # Whether or not that is its `toolchain`.
+    cfi: CfiFacts | None = None  # Only with --verify-cfi.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from unwind_audit.unwind.elf.dwarf.lines import LineFinder, SourceLine
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.elf.symbols import Symbols, demangled
-from unwind_audit.unwind.tables import cfi_program as cfi
-from unwind_audit.unwind.tables.cfi import RegisterRule, Row, debug_frame, eh_frame
+from unwind_audit.unwind.tables.cfi import debug_frame, eh_frame
 from unwind_audit.unwind.tables.processor import CALL, NEXT
+from unwind_audit.unwind.tables.wording import row_text
 from unwind_audit.unwind.verdicts.classifier import VERDICTS
 from unwind_audit.unwind.verdicts.function import Function, Quirk, Verdict
 from unwind_audit.unwind.verdicts.image import NOWHERE
@@ -69,9 +69,9 @@ class EvidenceFinder:
         site = function.call_site
         row = next((row for table in self._tables if (row := table.row_at(site))), None)
         steps = self._explain(isa, function, _path_to_call(isa, function))
-        row_text = _row_text(isa, row) if row else None
+        text = row_text(row, isa.dwarf_name, isa.names[isa.fp] if isa.sp != isa.fp else "") if row else None
         source = self._lines.line_at(site) if self._lines else None
-        return Evidence(_summary(isa, function), site, row_text, steps, source)
+        return Evidence(_summary(isa, function), site, text, steps, source)
 
     def _explain(self, isa: Isa, function: Function, path: list[int]) -> tuple[Instruction, ...]:
         machine = isa.entry(function.thumb)
@@ -170,26 +170,3 @@ def _summary(isa: Isa, function: Function) -> str:
     if isa.sp == isa.fp:
         return "it calls without a back chain, so the kernel's walk follows stale data"
     return f"it calls with {fp} taken for other data, so the kernel's walk ends or goes astray"
-
-
-def _row_text(isa: Isa, row: Row) -> str:
-    cfa = (
-        f"{isa.dwarf_name(row.cfa_register)}{row.cfa_offset:+}" if row.cfa_register >= 0 else "an expression"
-    )
-    parts = [f"CFA is {cfa}"]
-    if isa.sp != isa.fp:
-        fp = isa.names[isa.fp]
-        rule = next((rule for register, rule in row.rules.items() if isa.dwarf_name(register) == fp), None)
-        parts.append(f"{fp} {_rule_text(isa, rule)}")
-    parts.append(f"the return address {_rule_text(isa, row.rules.get(row.return_column))}")
-    return ", ".join(parts)
-
-
-def _rule_text(isa: Isa, rule: RegisterRule | None) -> str:
-    if rule is None or rule.kind == cfi.SAME_VALUE:
-        return "is not saved"
-    if rule.kind == cfi.OFFSET:
-        return f"is saved at CFA{rule.value:+}"
-    if rule.kind == cfi.REGISTER:
-        return f"is in {isa.dwarf_name(rule.value)}"
-    return "is undefined" if rule.kind == cfi.UNDEFINED else "is given by an expression"

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from unwind_audit.auditor.scan.code import tables
+from unwind_audit.auditor.scan.code.cfi import archive_cfi_facts, cfi_facts
 from unwind_audit.auditor.scan.code.faults import Faults
 from unwind_audit.auditor.scan.code.names import Namer
 from unwind_audit.auditor.scan.code.units import unit_facts
@@ -40,15 +41,22 @@ class _Room(NamedTuple):
 
 
 def code_facts(
-    elf: Elf, debug: Elf | None = None, dwz: Elf | None = None, *, by_name: bool = False
+    elf: Elf,
+    debug: Elf | None = None,
+    dwz: Elf | None = None,
+    *,
+    by_name: bool = False,
+    verify_cfi: bool = False,
 ) -> CodeFacts:
     """`debug` is the binary's debug file, and `dwz` the file in which that keeps shared DWARF."""
     with source_map(debug or elf, dwz) as sources:
         judgement = judge_with(elf, debug, sources)
         namer = Namer(elf, debug, sources)
         facts = _facts(elf, judgement, namer, _room_for(judgement, namer))
+        cfi = cfi_facts(elf, namer) if verify_cfi else None
     return replace(
         facts,
+        cfi=cfi,
         header=tables.table_header(elf),
         static=elf.type == ET_EXEC and not elf.segment(PT_DYNAMIC),
         debug_frame=bool(elf.section(".debug_frame") or (debug and debug.section(".debug_frame"))),
@@ -58,14 +66,17 @@ def code_facts(
     )
 
 
-def archive_code_facts(members: Iterable[tuple[str, Elf]]) -> CodeFacts:
+def archive_code_facts(members: Iterable[tuple[str, Elf]], *, verify_cfi: bool = False) -> CodeFacts:
     """A static archive counts as the one binary that all its members would make."""
-    parts, room = [], _Room()
+    parts, cfi, room = [], [], _Room()
     for name, elf in members:
         facts = _facts(elf, judge(elf), Namer(elf, member=name), room)
         parts.append(replace(facts, debug_frame=bool(elf.section(".debug_frame"))))
         room = room.after(facts)
-    return _sum([part for part in parts if part.code_size] or parts)
+        if verify_cfi:
+            cfi.append(cfi_facts(elf, Namer(elf, member=name)))
+    whole = _sum([part for part in parts if part.code_size] or parts)
+    return replace(whole, cfi=archive_cfi_facts(cfi)) if verify_cfi else whole
 
 
 def _room_for(judgement: Judgement, namer: Namer) -> _Room:
