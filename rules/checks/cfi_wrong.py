@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from unwind_audit.rules.causes.wording import listed, share
+from unwind_audit.rules.causes.wording import share
 from unwind_audit.rules.facts.cfi import CfiFacts
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import Answer, NotApplicable, NotChecked, Pass, Unknown, Violation, rule
-from unwind_audit.text import counted
+from unwind_audit.text import counted, listed
 
 _ID = "cfi-wrong"
 _FIX = (
