@@ -22,6 +22,7 @@ _VERSIONED = re.compile(r"[-_]\d[^/]*$")
 _DEBUG_FILE = re.compile(r"/\.debug/[^/.][^/]*$|/usr/lib/debug/.*\.debug$")
 _PACKAGE_MAGICS = {b"\xed\xab\xee\xdb": Kind.RPM, b"!<arch>\ndebian-binary": Kind.DEB}
 _LINKER_SCRIPT = re.compile(rb"\s*(/\*|(INPUT|GROUP|OUTPUT_FORMAT)\b)")
+_PAYLOAD_FORMAT = 1124  # A tag of an RPM's header.
 _HEADER_CHUNK = 1 << 14
 
 
@@ -89,7 +90,7 @@ def _is_delta(file: BinaryIO) -> bool:
     try:
         stream.skip(LEAD_SIZE, "the RPM lead")
         stream.skip(-Header(stream, "the signature header").size % 8, "the signature header")
-        return Header(stream, "the header").text("payloadformat") == "drpm"
+        return Header(stream, "the header").text(_PAYLOAD_FORMAT) == "drpm"
     except MalformedInput:
         return True
 
