@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.result import Build, Problem
-from unwind_audit.rules.config.arches import canonical_arch
+from unwind_audit.rules.config.arches import NO_ARCH, canonical_arch
 from unwind_audit.text import path_name
 
 _USER = re.compile(r"(?<=://)[^/?#\s]*@")
@@ -46,7 +46,7 @@ class Ref:
     kind: Kind
     root: str = ""  # The directory that was walked to find it.
     remote: bool = False
-    mirrors: tuple[str, ...] = ()  # Other URLs of the same file.
+    mirrors: tuple[str, ...] = ()  # Of its repository, if that has several. `location` is on the first.
     checksum: str = ""  # `ALGORITHM:HEX`
     size: int = 0
     name: str = ""
@@ -74,6 +74,11 @@ class Selection:
     packages: tuple[str, ...] = ()  # Globs, of the package's or its source package's name.
     all_builds: bool = False
     debug_repositories: bool = True  # Whether `fedora:` stands for those too.
+
+    @property
+    def machines(self) -> list[str]:
+        """Those of `arches` that have repositories, chroots and builders of their own."""
+        return [arch for arch in self.arches if canonical_arch(arch) != NO_ARCH]
 
     def wants_arch(self, arch: str) -> bool:
         return not self.arches or canonical_arch(arch) in map(canonical_arch, self.arches)

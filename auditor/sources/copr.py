@@ -1,25 +1,24 @@
 """Projects and builds of Copr, through its api_3."""
 
-import json
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
-from urllib.parse import unquote, urlencode
+from urllib.parse import unquote
 
-from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
-from unwind_audit.auditor.sources import urls, web
+from unwind_audit.auditor.inputs.refs import Listing, Selection
+from unwind_audit.auditor.sources import urls
 from unwind_audit.auditor.sources.choice import choose
-from unwind_audit.auditor.sources.replies import field, rpm_file_name
+from unwind_audit.auditor.sources.copr_api import Api
+from unwind_audit.auditor.sources.copr_builds import CoprBuild
+from unwind_audit.auditor.sources.replies import field
 from unwind_audit.auditor.sources.repository import Repository, packages
-from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput, UsageError
+from unwind_audit.errors import UnreadableInput, UsageError
 from unwind_audit.reports.model.result import Build
 
 FRONTEND_VARIABLE = "UNWIND_AUDIT_COPR_URL"
 FRONTEND = "https://copr.fedorainfracloud.org"
-PAGE = 1000
-MAX_PAGES = 1000
 
 _BUILD = re.compile(r"([0-9]{1,18})(?:/([\w.+-]+-[\w.+-]+-\w+))?")
 _PROJECT = re.compile(r"(@?[^/@]+)/([^/]+)(?:/([^/]+))?")
@@ -51,19 +50,19 @@ def list_copr_page(url: str, selection: Selection) -> Listing:
         raise UnreadableInput("this page of Copr is about no project or build")
     group, owner, project, package = match.groups()
     if package and not selection.packages:
-        selection = Selection(selection.arches, (package,), selection.all_builds)
+        selection = replace(selection, packages=(package,))
     return _Copr(frontend, selection).project(f"@{owner}" if group else owner, project, None)
 
 
 class _Copr:
     def __init__(self, frontend: str, selection: Selection) -> None:
-        self._frontend = frontend.rstrip("/")
+        self._api = Api(frontend)
         self._selection = selection
 
     def project(self, owner: str, directory: str, chroot: str | None) -> Listing:
         """`directory` is the project's name, or that of a side repository such as PROJECT:pr:7."""
         name, side, _ = directory.partition(":")
-        project = self._get("project/", ownername=owner, projectname=name)
+        project = self._api.get("project/", ownername=owner, projectname=name)
         repositories = field(project, "chroot_repos", dict)
         chroots = self._chroots(repositories, chroot)
         listing = Listing()
@@ -78,46 +77,24 @@ class _Copr:
         return listing
 
     def build(self, number: int, chroot: str | None) -> Listing:
-        build = self._get(f"build/{number}")
-        source = field(field(build, "source_package", dict, {}), "name", str, "")
-        results = {
-            field(item, "name", str): item for item in self._pages("build-chroot/list", build_id=number)
-        }
-        if not results:
-            raise UnreadableInput(f"the build has no packages: its state is {field(build, 'state', str)}")
+        build = CoprBuild(self._api, number)
         listing = Listing()
-        for each in self._chroots(results, chroot):
-            state = field(results[each], "state", str)
-            listing.builds.append(Build(package=source, chroot=each, state=state, build_id=number))
+        for each in self._chroots(build.chroots, chroot):
+            state = build.state(each)
+            listing.builds.append(Build(package=build.source, chroot=each, state=state, build_id=number))
+            if state == "skipped" or (build.is_branch(each) and not chroot):  # ExcludeArch skips one.
+                continue
             with listing.noting(f"copr:{number}/{each}"):
-                if state in _BUILT:
-                    listing.extend(choose(self._built(number, source, results[each]), self._selection))
-                elif state != "skipped":  # As by ExcludeArch.
+                if state not in _BUILT:
                     raise UnreadableInput(f"there are no packages to audit: the build's state is {state}")
+                listing.extend(choose(build.refs(each), self._selection))
         return listing
 
-    def _built(self, number: int, source: str, result: Any) -> Iterator[Ref]:
-        folder = urls.web_address(field(result, "result_url", str))
-        reply = self._get("build-chroot/built-packages", build_id=number, chrootname=result["name"])
-        if not (rpms := field(reply, "packages", list)):
-            raise UnreadableInput("Copr lists no packages for this build", "name its project instead")
-        for rpm in rpms:
-            # With Pulp the directory holds no RPM, but this address redirects to it.
-            yield Ref(
-                urls.below(folder, rpm_file_name(rpm)),
-                Kind.RPM,
-                remote=True,
-                name=rpm["name"],
-                arch=rpm["arch"],
-                source=source,
-                build=f"copr:{number}",
-                revision=f"copr {number} {result.get('ended_on')}",  # A finished build never changes.
-            )
-
     def _chroots(self, offered: Iterable[str], named: str | None) -> list[str]:
-        offered = sorted(offered)
-        arches = {"i386" if arch == "i686" else arch for arch in self._selection.arches} - {"noarch"}
-        chroots = [each for each in offered if not arches or each.rpartition("-")[2] in arches]
+        offered, arches = sorted(offered), self._selection.machines
+        chroots = [
+            each for each in offered if not arches or self._selection.wants_arch(each.rpartition("-")[2])
+        ]
         if named:
             chroots = [named] if named in offered else []
         if not chroots:
@@ -127,13 +104,13 @@ class _Copr:
 
     def _latest_builds(self, owner: str, name: str, directory: str, chroots: list[str]) -> list[Build]:
         side = {} if directory == name else {"project_dirname": directory}
-        monitor = self._get("monitor", ownername=owner, projectname=name, **side)
+        monitor = self._api.get("monitor", ownername=owner, projectname=name, **side)
         latest = {
             field(item, "name", str): field(item, "chroots", dict)
             for item in field(monitor, "packages", list)
         }
         if not side:  # The monitor leaves out a package that was never built.
-            for item in self._pages("package/list", ownername=owner, projectname=name):
+            for item in self._api.pages("package/list", ownername=owner, projectname=name):
                 latest.setdefault(field(item, "name", str), {})
         return [
             Build(
@@ -145,28 +122,6 @@ class _Copr:
             for package in sorted(filter(self._selection.wants_name, latest))
             for chroot in chroots
         ]
-
-    def _pages(self, path: str, **query: object) -> Iterator[Any]:
-        offset = 0
-        for _ in range(MAX_PAGES):
-            reply = self._get(path, **query, limit=PAGE, offset=offset, order="id", order_type="ASC")
-            items = field(reply, "items", list)
-            yield from items
-            offset += len(items)
-            # Replies give no total, but they repeat the limit that was applied.
-            if not items or len(items) < field(reply.get("meta"), "limit", int, PAGE):
-                return
-        raise LimitExceeded(f"{path} has more than {MAX_PAGES} pages")
-
-    def _get(self, path: str, **query: object) -> Any:
-        try:
-            return json.loads(web.call(f"{self._frontend}/api_3/{path}?{urlencode(query)}".rstrip("?")))
-        except (ValueError, RecursionError) as error:
-            raise MalformedInput(f"Copr's reply to {path} is not JSON") from error
-        except web.Refused as refusal:
-            with suppress(ValueError, RecursionError, MalformedInput):
-                refusal.message = f"Copr says: {field(json.loads(refusal.body), 'error', str)[:300]}"
-            raise
 
 
 def _repository_url(project: Any, url: str, side: str) -> str:

@@ -76,7 +76,7 @@ class Debuginfod:
         for server in self._servers:
             url = _url(server, build_id, "debuginfo")
             with failures.noting(server), suppress(web.NotFound):
-                size, revision = web.probe(url)
+                size, revision = web.probe(url, "GET")  # elfutils refuses HEAD.
                 return Listing([Ref(url, Kind.ELF, remote=True, size=size, revision=f"{revision} {size}")])
         return failures
 

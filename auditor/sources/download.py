@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from unwind_audit.auditor.inputs.refs import Ref
 from unwind_audit.auditor.sources import checksums, web
+from unwind_audit.auditor.sources.urls import on_mirrors
 from unwind_audit.errors import BadCopy, LimitExceeded, MalformedInput, UnreadableInput
 
 if TYPE_CHECKING:
@@ -39,7 +40,8 @@ class _Stream(io.RawIOBase):
 
     def __init__(self, ref: Ref) -> None:
         self._ref = ref
-        self._body: web.Body | None = None
+        self._urls = on_mirrors(ref.location, ref.mirrors)
+        self._reply: web.Reply | None = None
         self._position = 0
         self._repeated = 0  # Bytes that we have, which a server without ranges is about to send again.
         self._size = ref.size or None
@@ -94,11 +96,11 @@ class _Stream(io.RawIOBase):
 
     def _receive(self, size: int) -> bytes:
         while True:
-            body = self._body or self._connect()
+            reply = self._reply or self._connect()
             try:
-                while self._repeated and (data := body.read(min(self._repeated, _CHUNK))):
+                while self._repeated and (data := reply.read(min(self._repeated, _CHUNK))):
                     self._repeated -= len(data)
-                data = b"" if self._repeated else body.read(size)
+                data = b"" if self._repeated else reply.read(size)
             except web.BROKEN as error:
                 cause = web.describe(error)
             else:
@@ -119,37 +121,36 @@ class _Stream(io.RawIOBase):
             raise UnreadableInput(message, "run again to resume")
         web.pause(fruitless)
 
-    def _connect(self) -> web.Body:
-        urls = [self._ref.location, *self._ref.mirrors]
-        untried = [url for url in urls if url not in _bad_copies.get(self._ref.location, ())]
+    def _connect(self) -> web.Reply:
+        untried = [url for url in self._urls if url not in _bad_copies.get(self._ref.location, ())]
         headers = {"Range": f"bytes={self._position}-"} if self._position else None
-        url, response = web.request(untried or urls, headers=headers)
+        url, reply = web.request(untried or self._urls, headers=headers)
         self._senders.append(url)
-        self._body = web.Body(response)
-        partial = response.status_code == 206
-        if partial and not response.headers.get("Content-Range", "").startswith(f"bytes {self._position}-"):
+        self._reply = reply
+        partial = reply.status == 206
+        if partial and not reply.headers.get("Content-Range", "").startswith(f"bytes {self._position}-"):
             raise self._bad_copy("the server sent another part of it than was asked for")
         self._repeated = 0 if partial else self._position
-        revision = web.revision(response)
+        revision = reply.revision
         if self._position and not self._ref.checksum and self._revision not in ("", revision):
             raise self._bad_copy("it changed on the server during the download")
         self._revision = revision
-        if not partial and (size := web.length(response)) is not None:
+        if not partial and (size := reply.length) is not None:
             if self._size not in (None, size):
                 raise self._bad_copy(f"it has {size:,} bytes, but {self._size:,} were announced")
             self._size = size
-        return self._body
+        return self._reply
 
     def _hang_up(self) -> None:
-        if self._body:
-            self._body.response.close()
-            self._body = None
+        if self._reply:
+            self._reply.close()
+            self._reply = None
 
     def _bad_copy(self, message: str) -> UnreadableInput:
         tried = _bad_copies.setdefault(self._ref.location, [])
         tried.append(self._senders[0])
         web.blame(self._senders[0])
-        if len(tried) < min(MAX_COPIES, max(2, 1 + len(self._ref.mirrors))):
+        if len(tried) < min(MAX_COPIES, max(2, len(self._urls))):
             return BadCopy(message)
         del _bad_copies[self._ref.location]
         return UnreadableInput(message, "the server's copy is damaged, or newer than its metadata")

@@ -3,16 +3,18 @@
 import os
 import re
 import xmlrpc.client
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qs
 
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
 from unwind_audit.auditor.sources import urls, web
-from unwind_audit.auditor.sources.choice import choose
+from unwind_audit.auditor.sources.choice import SOURCE_ARCHES, choose
 from unwind_audit.auditor.sources.replies import field, rpm_file_name
 from unwind_audit.errors import MalformedInput, UnreadableInput, UsageError
+from unwind_audit.rules.config.arches import NO_ARCH
 
 HUB_VARIABLE = "UNWIND_AUDIT_KOJI_HUB"
 TOPURL_VARIABLE = "UNWIND_AUDIT_KOJI_TOPURL"
@@ -91,19 +93,33 @@ class _Koji:
         tasks = [task] if field(task, "method", str) == "buildArch" else self._list("getTaskChildren", number)
         if not (tasks := [each for each in tasks if field(each, "method", str) == "buildArch"]):
             raise UnreadableInput(f"the task has built no packages: its state is {_state(task)}")
-        listing = Listing()
+        wanted = [each for each in tasks if self._wants(each)]
+        listing = Listing(filtered=len(wanted) < len(tasks))
         refs: list[Ref] = []
-        for each in filter(self._wants, tasks):
+        for each in wanted:
             with listing.noting(f"koji-task:{field(each, 'id', int)}"):
                 refs += self._outputs(each, f"koji-task:{number}")
-        source = next((ref.name for ref in refs if ref.arch == "src"), "")  # Only one of the tasks keeps it.
+        source = _source_among(refs)
+        if not source and refs and self._selection.packages:
+            source = self._source([each for each in tasks if each not in wanted], wanted[0])
         listing.extend(choose((replace(ref, source=source) for ref in refs), self._selection))
         return listing
 
     def _wants(self, task: Any) -> bool:
         # The label is the architecture of the packages; `arch` is that of the builder.
         arch = field(task, "label", str, "") or field(task, "arch", str, "")
-        return not arch or self._selection.wants_arch(arch) or "noarch" in self._selection.arches
+        return not arch or self._selection.wants_arch(arch) or self._selection.wants_arch(NO_ARCH)
+
+    def _source(self, others: list[Any], task: Any) -> str:
+        """Only the first architecture's task keeps the source RPM, but each was given its path."""
+        for each in others:
+            with suppress(UnreadableInput):
+                if source := _source_among(self._outputs(each, "")):
+                    return source
+        path = next(iter(self._list("getTaskRequest", task["id"])), "")
+        if not (file := _RPM_FILE.fullmatch(str(path).rpartition("/")[2])):
+            raise UnreadableInput("Koji does not name its source package", "leave out --package")
+        return file[1]
 
     def _outputs(self, task: Any, build: str) -> Iterator[Ref]:
         number = task["id"]
@@ -150,3 +166,7 @@ class _Koji:
 
 def _state(task: Any) -> str:
     return _TASK_STATES.get(field(task, "state", int), "unknown")
+
+
+def _source_among(refs: Iterable[Ref]) -> str:
+    return next((ref.name for ref in refs if ref.arch in SOURCE_ARCHES), "")

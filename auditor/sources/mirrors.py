@@ -1,26 +1,23 @@
 """Repositories named indirectly: by a metalink, a mirror list, a `.repo` file or a Fedora release."""
 
-import configparser
 import os
 import re
 from collections.abc import Mapping
+from itertools import product
 from urllib.parse import unquote, urlencode
 
 from unwind_audit.auditor.inputs.refs import Listing, Ref, Selection, shown
-from unwind_audit.auditor.sources import checksums, urls, web
+from unwind_audit.auditor.sources import checksums, dnf, urls, web
 from unwind_audit.auditor.sources.choice import choose
-from unwind_audit.auditor.sources.opening import open_regular
 from unwind_audit.auditor.sources.records import Record, records
 from unwind_audit.auditor.sources.repository import REPOMD, Repository, packages
-from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput, UsageError
+from unwind_audit.auditor.system.typed_files import read_text, text_of
+from unwind_audit.errors import MalformedInput, UnreadableInput, UsageError
 
 FEDORA_VARIABLE = "UNWIND_AUDIT_FEDORA_MIRRORS"
 FEDORA_MIRRORS = "https://mirrors.fedoraproject.org"
-MAX_MIRRORS_TRIED = 10
 
 _FEDORA = re.compile(r"fedora:(rawhide|[0-9]+)(\+updates)?(?:/(\w+))?")
-_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
-_FALSE = ("0", "no", "false", "off")
 
 
 def list_metalink(location: str, selection: Selection) -> Listing:
@@ -33,7 +30,7 @@ def list_fedora(location: str, selection: Selection) -> Listing:
             f"{location} names no Fedora release", "try fedora:42/s390x or fedora:rawhide/x86_64"
         )
     release, updates, arch = match.groups()
-    if not (arches := [arch] if arch else _base_arches(selection)):
+    if not (arches := [arch] if arch else selection.machines):
         raise UsageError(f"{location} needs an architecture", f"add --arch, or write {location}/x86_64")
     names = (
         ["rawhide", "rawhide-debug"]
@@ -46,7 +43,8 @@ def list_fedora(location: str, selection: Selection) -> Listing:
     server = (os.environ.get(FEDORA_VARIABLE) or FEDORA_MIRRORS).rstrip("/")
     listing = Listing()
     offered: list[Ref] = []
-    for query in (urlencode({"repo": name, "arch": arch}) for arch in arches for name in names):
+    for arch, name in product(dict.fromkeys(map(dnf.base_arch, arches)), names):
+        query = urlencode({"repo": name, "arch": arch})
         with listing.noting(metalink := f"{server}/metalink?{query}"):
             offered += packages(_mirrored(metalink))
     listing.extend(choose(offered, selection))
@@ -58,10 +56,10 @@ def list_repo_file(location: str, selection: Selection) -> Listing:
     listing = Listing()
     offered: list[Ref] = []
     seen = set()
-    for name, section in _enabled_sections(location).items():
-        for arch in _base_arches(selection) or [""]:
+    for name, section in dnf.enabled_sections(_read(location)).items():
+        for arch in selection.machines or [""]:
             settings = {
-                key: _expand(section.get(key, ""), arch, location)
+                key: dnf.expanded(section.get(key, ""), arch, shown(location))
                 for key in ("metalink", "mirrorlist", "baseurl")
             }
             if (identity := tuple(settings.values())) not in seen:
@@ -72,27 +70,16 @@ def list_repo_file(location: str, selection: Selection) -> Listing:
     return listing
 
 
-def _base_arches(selection: Selection) -> list[str]:
-    return [arch for arch in selection.arches if arch != "noarch"]
-
-
-def _read(location: str) -> bytes:
-    if urls.is_url(location):
-        return web.call(location)
-    with open_regular(location) as file:
-        data = file.read(web.MAX_REPLY_BYTES + 1)
-    if len(data) > web.MAX_REPLY_BYTES:
-        raise LimitExceeded(f"it is longer than {web.MAX_REPLY_BYTES >> 20} MiB")
-    return data
+def _read(location: str) -> str:
+    return text_of(web.call(location)) if urls.is_url(location) else read_text(location)
 
 
 def _mirrored(location: str) -> Repository:
     """dnf takes either a metalink or a plain list of URLs under either name."""
-    data = _read(location)
-    if data.lstrip().startswith(b"<"):
-        return parse_metalink(data)
-    lines = map(str.strip, data.decode("utf-8", "replace").splitlines())
-    return Repository(tuple(filter(urls.is_url, lines))[:MAX_MIRRORS_TRIED])
+    text = _read(location).strip()
+    if text.startswith("<"):
+        return parse_metalink(text.encode())
+    return Repository(tuple(filter(urls.is_url, map(str.strip, text.splitlines()))))
 
 
 def parse_metalink(data: bytes) -> Repository:
@@ -106,7 +93,7 @@ def _bases(file: Record) -> tuple[str, ...]:
     links = [field for field in file.fields if field.name == "url" and urls.is_url(field.text.strip())]
     # Highest preference first. They are numbers, so a longer one is higher.
     links.sort(key=lambda link: (len(rank := link.attributes.get("preference", "")), rank), reverse=True)
-    return tuple(urls.without(link.text.strip(), REPOMD) for link in links[:MAX_MIRRORS_TRIED])
+    return tuple(urls.without(link.text.strip(), REPOMD) for link in links)
 
 
 def _strongest_checksums(file: Record) -> tuple[str, ...]:
@@ -117,31 +104,6 @@ def _strongest_checksums(file: Record) -> tuple[str, ...]:
         ]:
             return tuple(checksums.checksum(algorithm, digits) for digits in hashes)
     return ()
-
-
-def _enabled_sections(location: str) -> dict[str, Mapping[str, str]]:
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    try:
-        parser.read_string(_read(location).decode("utf-8", "replace"), "it")
-    except configparser.Error as error:
-        raise MalformedInput(f"not a .repo file: {error.message.splitlines()[0]}") from error
-    names = [name for name in parser.sections() if parser[name].get("enabled", "1").lower() not in _FALSE]
-    if not names:
-        raise UnreadableInput("it has no enabled repository")
-    return {name: parser[name] for name in names}
-
-
-def _expand(text: str, arch: str, location: str) -> str:
-    def value(match: re.Match[str]) -> str:
-        name = match[1] or match[2]
-        if name in ("arch", "basearch") and arch:
-            return "i386" if (name, arch) == ("basearch", "i686") else arch
-        if found := os.environ.get(f"DNF_VAR_{name}"):
-            return found
-        hint = "add --arch" if name in ("arch", "basearch") else f"set DNF_VAR_{name} in the environment"
-        raise UsageError(f"{shown(location)} uses ${name}, which has no value", hint)
-
-    return _VARIABLE.sub(value, text)
 
 
 def _repository(settings: Mapping[str, str], trusted: bool) -> Repository:
@@ -158,4 +120,4 @@ def _repository(settings: Mapping[str, str], trusted: bool) -> Repository:
     if trusted and bases[0].startswith("file://"):
         folder = unquote(urls.split(bases[0]).path)
         return Repository((folder,), remote=False, root=folder)
-    return Repository(tuple(filter(urls.is_url, bases))[:MAX_MIRRORS_TRIED] or (urls.web_address(bases[0]),))
+    return Repository(tuple(filter(urls.is_url, bases)) or (urls.web_address(bases[0]),))

@@ -19,7 +19,8 @@ REPOMD = "repodata/repomd.xml"
 
 MAX_PACKAGES = 1_000_000
 MAX_LISTING_CHARACTERS = 1 << 29
-MAX_MIRRORS = 5
+MAX_MIRRORS_TRIED = 100  # For repomd.xml.
+MAX_MIRRORS = 10  # For each package.
 _PACKAGE_FIELDS = frozenset({"name", "arch", "version", "checksum", "time", "size", "location", "sourcerpm"})
 
 
@@ -29,6 +30,12 @@ class Repository:
     remote: bool = True
     root: str = ""  # Of a local one: the directory that the user named, which its metadata may not leave.
     repomd_checksums: tuple[str, ...] = ()  # From a metalink: of one algorithm; any will do.
+
+    def mirrors_of(self, record: Record) -> tuple[str, ...]:
+        """The one tuple for all its files, but for those that have an address of their own."""
+        location = record.first("location").attributes
+        is_apart = "://" in location.get("href", "") or location.get("xml:base")
+        return self.bases if len(self.bases) > 1 and not is_apart else ()
 
 
 def packages(repository: Repository) -> list[Ref]:
@@ -55,7 +62,9 @@ def _find_primary(repository: Repository) -> tuple[Repository, Ref]:
             return repository, _primary_in(chunks_of(file), repository)
     from unwind_audit.auditor.sources import web
 
-    bases = {urls.below(base, REPOMD): base for base in repository.bases}
+    bases = {
+        urls.below(base, REPOMD): base for base in urls.hosts_first(repository.bases)[:MAX_MIRRORS_TRIED]
+    }
     fault = UnreadableInput("no mirror offers it over HTTP")
     while bases:
         url, data = web.call_any(list(bases))
@@ -76,12 +85,11 @@ def _check_repomd(data: bytes, listed: tuple[str, ...]) -> None:
 def _primary_in(repomd: Iterable[Piece], repository: Repository) -> Ref:
     for record in records(repomd, "repomd", "data", ("location", "checksum", "size")):
         if record.attributes.get("type") == "primary":
-            location, *mirrors = _locate(record, repository)
             return Ref(
-                location,
+                _locate(record, repository),
                 Kind.RPM,
                 remote=repository.remote,
-                mirrors=tuple(mirrors),
+                mirrors=repository.mirrors_of(record),
                 checksum=_checksum(record),
                 size=_number(record.first("size").text),
             )
@@ -99,7 +107,7 @@ def parse_primary(xml: Iterable[Piece], repository: Repository, primary: Ref | N
     for record in records(xml, "metadata", "package", _PACKAGE_FIELDS):
         ref = _package(record, repository, primary)
         listed.append((_number(record.first("time").attributes.get("build", "")), ref))
-        texts = (ref.location, *ref.mirrors, ref.checksum, ref.name, ref.arch, ref.version, ref.build)
+        texts = (ref.location, ref.checksum, ref.name, ref.arch, ref.version, ref.build)
         characters += sum(map(len, texts))
         if len(listed) > MAX_PACKAGES or characters > MAX_LISTING_CHARACTERS:
             raise LimitExceeded(f"it lists more than {MAX_PACKAGES:,} packages, or their worth of text")
@@ -107,38 +115,37 @@ def parse_primary(xml: Iterable[Piece], repository: Repository, primary: Ref | N
 
 
 def _package(record: Record, repository: Repository, primary: Ref | None) -> Ref:
-    location, *mirrors = _locate(record, repository)
     name, build = record.first("name").text, record.first("sourcerpm").text
     version = record.first("version").attributes
     epoch = "" if version.get("epoch", "0") in ("", "0") else version["epoch"] + ":"
     return Ref(
-        location,
+        _locate(record, repository),
         Kind.RPM,
         root=repository.root,
         remote=repository.remote,
-        mirrors=tuple(mirrors),
+        mirrors=repository.mirrors_of(record),
         checksum=_checksum(record),
         size=_number(record.first("size").attributes.get("package", "")),
         name=name,
         arch=sys.intern(record.first("arch").text),
-        version=f"{epoch}{version.get('ver', '')}-{version.get('rel', '')}",
-        source=build.rsplit("-", 2)[0] or name,
-        build=build,
+        version=sys.intern(f"{epoch}{version.get('ver', '')}-{version.get('rel', '')}"),
+        source=sys.intern(build.rsplit("-", 2)[0] or name),
+        build=sys.intern(build),
         listed_in=primary,
     )
 
 
-def _locate(record: Record, repository: Repository) -> list[str]:
+def _locate(record: Record, repository: Repository) -> str:
     attributes = record.first("location").attributes
     if not (href := attributes.get("href")):
         raise MalformedInput("an entry has no location")
     if not repository.remote:  # A directory is read where it lies, whatever `xml:base` says.
-        return [_local_path(href, repository)]
+        return _local_path(href, repository)
     if "://" in href:
-        return [urls.web_address(href)]
-    bases = [urls.web_address(attributes["xml:base"])] if attributes.get("xml:base") else repository.bases
+        return urls.web_address(href)
+    base = urls.web_address(attributes["xml:base"]) if attributes.get("xml:base") else repository.bases[0]
     try:
-        return [urls.below(base, href) for base in bases]
+        return urls.below(base, href)
     except ValueError as error:
         raise MalformedInput(f"the location {href[:200]!r} makes no valid URL") from error
 

@@ -1,6 +1,7 @@
 """Telling URLs from paths, and joining them."""
 
-from urllib.parse import SplitResult, quote, urljoin, urlsplit
+from collections.abc import Sequence
+from urllib.parse import SplitResult, quote, unquote, urljoin, urlsplit
 
 from unwind_audit.errors import MalformedInput
 
@@ -28,6 +29,20 @@ def below(base: str, path: str) -> str:
     directory, mark, query = base.partition("?")
     directory, path = directory.rstrip("/") + "/", quote(path.lstrip("/"), errors="replace")
     return (urljoin(directory, path) if "./" in path else directory + path) + mark + query
+
+
+def on_mirrors(url: str, bases: Sequence[str]) -> list[str]:
+    """`url`, which lies below the first of `bases`, and the same file below the others."""
+    address = url.partition("?")[0]
+    if not bases or not address.startswith(top := below(bases[0], "").partition("?")[0]):
+        return [url]
+    return [url, *(below(base, unquote(address.removeprefix(top))) for base in bases[1:])]
+
+
+def hosts_first(urls: Sequence[str]) -> list[str]:
+    """One address of each host, and then the others: a metalink lists a mirror once for each protocol."""
+    firsts = {url.split("/")[2]: url for url in reversed(urls)}
+    return sorted(dict.fromkeys(urls), key=lambda url: firsts[url.split("/")[2]] != url)
 
 
 def without(url: str, suffix: str) -> str:

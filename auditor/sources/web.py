@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -12,13 +12,17 @@ from urllib.parse import urlsplit
 import requests
 import urllib3
 
+from unwind_audit.auditor.sources import bot_filters
+from unwind_audit.auditor.sources.pacing import PacedAdapter
 from unwind_audit.auditor.system.environment import seconds
 from unwind_audit.errors import LimitExceeded, UnreadableInput
 from unwind_audit.release import VERSION
 
+USER_AGENT = f"unwind-audit/{VERSION}"
 TIMEOUT_VARIABLE = "UNWIND_AUDIT_HTTP_TIMEOUT"
 MAX_SILENCE_SECONDS = 30
-MAX_ROUNDS = 4  # Through all mirrors.
+MAX_ROUNDS = 4  # The first goes through all mirrors.
+MAX_MIRRORS_RETRIED = 5
 MAX_RETRY_AFTER_SECONDS = 120
 MAX_REDIRECTS = 10
 MAX_REPLY_BYTES = 64 << 20  # Of what is read whole: repomd.xml, a metalink, the answer of an API.
@@ -55,6 +59,39 @@ class _Server:
     rests_until: float = 0
 
 
+class Reply:
+    """A response whose body is read as it arrives."""
+
+    def __init__(self, response: requests.Response) -> None:
+        self.status, self.headers, self.close = response.status_code, response.headers, response.close
+        self._raw = response.raw
+        self._ahead = b""
+
+    def read(self, size: int) -> bytes:
+        data, self._ahead = self._ahead[:size], self._ahead[size:]
+        return data or self._raw.read1(size, decode_content=False) or b""
+
+    def start(self) -> bytes:
+        """The first bytes of the body, or much of a web page. They stay unread."""
+        data = self.read(_SMALL_BODY)
+        while bot_filters.is_page(data) and len(data) < _SMALL_BODY and (more := self.read(_SMALL_BODY)):
+            data += more
+        self._ahead = data
+        return data
+
+    @property
+    def length(self) -> int | None:
+        return _length(self.headers)
+
+    @property
+    def revision(self) -> str:
+        """What changes whenever the file does; empty if the server offers nothing of the kind."""
+        tag, modified = self.headers.get("ETag", ""), self.headers.get("Last-Modified", "")
+        if modified and modified == self.headers.get("Date"):  # It may change again within this second.
+            return ""
+        return f"{tag} {modified}".strip()
+
+
 _servers: dict[str, _Server] = {}
 _of_thread = threading.local()
 
@@ -77,8 +114,8 @@ def request(
     method: str = "GET",
     headers: Mapping[str, str] | None = None,
     body: bytes | None = None,
-) -> tuple[str, requests.Response]:
-    """The first of the equivalent `urls` to answer, and its response, unread. The caller closes that."""
+) -> tuple[str, Reply]:
+    """The first of the equivalent `urls` to answer, and its reply, unread. The caller closes that."""
     errors: dict[str, UnreadableInput] = {}
     hopeful = sorted(urls, key=lambda url: _server(url).faults)
     for round_ in range(MAX_ROUNDS):
@@ -89,7 +126,8 @@ def request(
                 return url, _send(url, method, headers, body)
             except UnreadableInput as error:
                 errors[url] = error
-        if not (hopeful := [url for url in hopeful if isinstance(errors[url], _Transient)]):
+        hopeful = [url for url in hopeful if isinstance(errors[url], _Transient)][:MAX_MIRRORS_RETRIED]
+        if not hopeful:
             break
     for url in hopeful:
         server = _server(url)
@@ -103,29 +141,16 @@ def request(
     raise worst
 
 
-def probe(url: str) -> tuple[int, str]:
+def probe(url: str, method: str = "HEAD") -> tuple[int, str]:
     """The size and the revision of a file, without its contents."""
     try:
-        _, response = request([url], "HEAD")
-    except NotFound:
-        raise
-    except Refused:  # Some servers take only GET, as does a link that was signed for it.
-        _, response = request([url])
-    with response:
-        return length(response) or 0, revision(response)
-
-
-def length(response: requests.Response) -> int | None:
-    text = response.headers.get("Content-Length", "")
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
-
-
-def revision(response: requests.Response) -> str:
-    """What changes whenever the file does; empty if the server offers nothing of the kind."""
-    tag, modified = response.headers.get("ETag", ""), response.headers.get("Last-Modified", "")
-    if modified and modified == response.headers.get("Date"):  # It may change again within this second.
-        return ""
-    return f"{tag} {modified}".strip()
+        _, reply = request([url], method)
+    except Refused as error:
+        if method == "GET" or isinstance(error, NotFound):
+            raise
+        return probe(url, "GET")  # Some servers take nothing else, nor does a link that was signed for it.
+    with closing(reply):
+        return reply.length or 0, reply.revision
 
 
 def call(url: str, body: bytes | None = None) -> bytes:
@@ -137,35 +162,16 @@ def call_any(urls: Sequence[str], body: bytes | None = None) -> tuple[str, bytes
     """As `call`, from the first of the equivalent `urls` to answer."""
     method, headers = ("GET", None) if body is None else ("POST", {"Content-Type": "text/xml"})
     for failures in range(1, MAX_ROUNDS + 1):
-        url, response = request(urls, method, headers, body)
-        with response:
+        url, reply = request(urls, method, headers, body)
+        with closing(reply):
             try:
-                return url, _whole(Body(response))
+                return url, _whole(reply)
             except BROKEN as error:
                 cause = describe(error)
         blame(url)
         if failures < MAX_ROUNDS:
             pause(failures)
     raise UnreadableInput(f"{cause} (tried {MAX_ROUNDS} times)")
-
-
-class Body:
-    """Reads a response as it arrives. One that only trickles counts as timed out."""
-
-    MIN_BYTES_PER_SECOND = 1024
-
-    def __init__(self, response: requests.Response) -> None:
-        self.response = response
-        self._credit = 2 * timeout()
-
-    def read(self, size: int) -> bytes:
-        started = time.monotonic()
-        data: bytes = self.response.raw.read1(size, decode_content=False)
-        self._credit += len(data) / self.MIN_BYTES_PER_SECOND - (time.monotonic() - started)
-        self._credit = min(self._credit, 2 * timeout())
-        if data and self._credit < 0:
-            raise TimeoutError
-        return data
 
 
 def describe(error: BaseException) -> str:
@@ -182,9 +188,14 @@ def describe(error: BaseException) -> str:
     return proxy + (str(reasons[-1]) if reasons else "the connection broke")
 
 
-def _whole(body: Body) -> bytes:
+def _length(headers: Mapping[str, str]) -> int | None:
+    text = headers.get("Content-Length", "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
+
+
+def _whole(reply: Reply) -> bytes:
     data = bytearray()
-    while piece := body.read(1 << 20):
+    while piece := reply.read(1 << 20):
         data += piece
         if len(data) > MAX_REPLY_BYTES:
             raise LimitExceeded(f"the reply is longer than {MAX_REPLY_BYTES >> 20} MiB")
@@ -205,7 +216,7 @@ def _wait(round_: int, errors: list[UnreadableInput]) -> None:
         pause(round_)
 
 
-def _send(url: str, method: str, headers: Mapping[str, str] | None, body: bytes | None) -> requests.Response:
+def _send(url: str, method: str, headers: Mapping[str, str] | None, body: bytes | None) -> Reply:
     server = _server(url)
     if time.monotonic() < server.rests_until:
         raise UnreadableInput("not tried, since its server keeps failing", "run again to resume")
@@ -222,34 +233,46 @@ def _send(url: str, method: str, headers: Mapping[str, str] | None, body: bytes 
     except BROKEN as error:
         server.faults += 1
         raise _Transient(describe(error)) from None
-    if response.status_code in (200, 206):
-        server.failures_in_a_row = 0
-        return response
-    with response:
+    reply = Reply(response)
+    try:
+        _check(reply)
+    except UnreadableInput:
         server.faults += 1
-        raise _refusal(response)
+        reply.close()
+        raise
+    server.failures_in_a_row = 0
+    return reply
 
 
-def _refusal(response: requests.Response) -> UnreadableInput:
-    status = response.status_code
+def _check(reply: Reply) -> None:
+    succeeded, start = reply.status in (200, 206), b""
+    if not succeeded or "html" in reply.headers.get("Content-Type", "html"):
+        try:
+            start = reply.start()
+        except BROKEN as error:
+            if succeeded:
+                raise _Transient(describe(error)) from None
+    bot_filters.check(reply.headers, start, USER_AGENT)
+    if not succeeded:
+        raise _refusal(reply, start)
+
+
+def _refusal(reply: Reply, body: bytes) -> UnreadableInput:
+    status = reply.status
     message = f"HTTP {status}"
     with suppress(ValueError):
         message += f" {HTTPStatus(status).phrase}"
     if status in _TRANSIENT:
         transient = _Transient(message)
         with suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
-            transient.retry_after = urllib3.Retry().parse_retry_after(
-                response.headers.get("Retry-After", "0")
-            )
+            transient.retry_after = urllib3.Retry().parse_retry_after(reply.headers.get("Retry-After", "0"))
         if transient.retry_after > MAX_RETRY_AFTER_SECONDS:
             return UnreadableInput(
                 f"{message}: come back in {transient.retry_after:.0f} s", "run again to resume"
             )
         return transient
     refused = (NotFound if status in _MISSING else Refused)(message)
-    refused.status = status
-    with suppress(*BROKEN):
-        refused.body = response.raw.read1(_SMALL_BODY, decode_content=False)
+    refused.status, refused.body = status, body
     return refused
 
 
@@ -257,7 +280,9 @@ def _session() -> requests.Session:
     if not hasattr(_of_thread, "session"):
         session = requests.Session()
         session.max_redirects = MAX_REDIRECTS
-        session.headers.update({"User-Agent": f"unwind-audit/{VERSION}", "Accept-Encoding": "identity"})
+        session.headers.update({"User-Agent": USER_AGENT, "Accept-Encoding": "identity"})
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, PacedAdapter())
         session.hooks["response"].append(_skip_redirect_body)
         _of_thread.session = session
     found: requests.Session = _of_thread.session
@@ -267,6 +292,6 @@ def _session() -> requests.Session:
 def _skip_redirect_body(response: requests.Response, **_: Any) -> None:
     # requests would read it into memory, however long it is.
     if response.is_redirect:
-        size = length(response)
+        size = _length(response.headers)
         if size is None or size > _SMALL_BODY or "Content-Encoding" in response.headers:
             response.raw.close()

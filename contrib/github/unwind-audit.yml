@@ -13,6 +13,7 @@ jobs:
   audit:
     runs-on: ubuntu-latest
     permissions:
+      actions: read # upload-sarif needs it in a private repository.
       contents: read
       security-events: write
     steps:

@@ -1,14 +1,16 @@
 """Copr and Koji, as stand-ins that answer as their sources do."""
 
 import json
+import shutil
 import xmlrpc.client
 
 import pytest
 
 from support.repos import entry, package, write_repodata
 from support.server import status
+from support.splitdebug import scan
 from unwind_audit.auditor.inputs.refs import Selection
-from unwind_audit.auditor.sources import copr
+from unwind_audit.auditor.sources import copr_api
 from unwind_audit.auditor.sources.resolve import resolve
 from unwind_audit.reports.model.result import Build
 
@@ -29,11 +31,24 @@ def rpm(name, arch):
     return {"name": name, "epoch": 3, "version": "1.0", "release": "1", "arch": arch}
 
 
+def build(number, version="1.0-1", directory="try"):
+    return {
+        "id": number,
+        "state": "succeeded",
+        "ownername": "@fp",
+        "projectname": "try",
+        "project_dirname": directory,
+        "source_package": {"name": "a", "version": version},
+        "chroots": [S390X, X86],
+    }
+
+
 @pytest.fixture
 def api(server, monkeypatch):
     """The replies of Copr by path. @fp/try has `a` built, `b` failed on s390x, and `c` never built."""
-    monkeypatch.setattr(copr, "PAGE", 2)
+    monkeypatch.setattr(copr_api, "PAGE", 2)
     results = f"{server.url}/results/@fp/try"
+    built = {(number, X86): [rpm("a", "x86_64"), rpm("a", "src")] for number in (6, 7)}
     replies = {
         "project/": {"chroot_repos": {c: f"{results}/{c}/" for c in (S390X, X86)}, "devel_mode": False},
         "monitor": {
@@ -43,18 +58,23 @@ def api(server, monkeypatch):
             ]
         },
         "package/list": [{"name": name} for name in "abc"],
-        "build/7": {"state": "succeeded", "source_package": {"name": "a"}},
+        "build/7": build(7),
+        "build/list": [build(6), build(7)],
         "build-chroot/list": [
             {"name": X86, "state": "succeeded", "result_url": f"{results}/{X86}/00000007-a/"},
             {"name": S390X, "state": "skipped", "result_url": None},
         ],
-        "build-chroot/built-packages": {"packages": [rpm("a", "x86_64"), rpm("a", "src")]},
+        "build-chroot/built-packages": lambda query: {
+            "packages": built.get((int(query["build_id"]), query["chrootname"]), [])
+        },
+        "built": built,
     }
 
     def answer(request):
         query, reply = request.query, replies[request.name.removeprefix("/api_3/")]
         if (query.get("ownername", "@fp"), query.get("projectname", "try")) != ("@fp", "try"):
             return request.reply(b'{"error": "Project does not exist."}', 404)
+        reply = reply(query) if callable(reply) else reply
         if isinstance(reply, list):
             offset, limit = int(query["offset"]), int(query["limit"])
             reply = {"items": reply[offset : offset + limit], "meta": {"limit": limit, "offset": offset}}
@@ -120,6 +140,52 @@ def test_a_copr_build_follows_pulp_to_another_host_and_is_downloaded_once(api, s
     assert pulp.downloads() == [name]
 
 
+@pytest.mark.parametrize(("storage", "chroot"), [("pulp", f"{X86}-devel"), ("backend", X86)])
+def test_a_build_in_devel_mode_is_read_where_its_storage_has_it(api, server, storage, chroot):
+    api["project/"].update(devel_mode=True, storage=storage)
+    assert paths(server, "copr:7") == [f"/results/@fp/try/{chroot}/00000007-a/a-1.0-1.x86_64.rpm"]
+
+
+@pytest.mark.parametrize(
+    ("later", "release", "replaced"),
+    [
+        (build(9), "1", True),
+        (build(9), "1.fp", False),
+        (build(9, version="1.0-2"), "2", False),
+        (build(9, directory="try:pr:1"), "1", False),
+    ],
+)
+def test_a_build_whose_files_pulp_has_replaced_is_a_problem(api, later, release, replaced):
+    api["project/"]["storage"] = "pulp"
+    api["build/list"].append(later)
+    api["built"][9, X86] = [rpm("a", "x86_64") | {"release": release}, rpm("a", "src")]
+    assert ["build 9 has replaced" in each.message for each in listing("copr:7").problems] == [
+        True
+    ] * replaced
+
+
+@pytest.mark.parametrize(("seconds_later", "status"), [(60, 0), (-60, 3)])
+def test_a_package_that_was_built_after_its_build_ended_is_another(
+    api, data, server, cli, seconds_later, status
+):
+    [real] = (data / "rpm-trees/after/x86_64/os").rglob("alpha-1.0-2.x86_64.rpm")
+    shutil.copy(real, f"www/results/@fp/try/{X86}/00000007-a/a-1.0-1.x86_64.rpm")
+    api["build-chroot/list"][0]["ended_on"] = scan(real).provenance.build_time + seconds_later
+    done = cli("copr:7", "--format", "text")
+    assert (done.status, "a later build" in done.words) == (status, bool(status))
+
+
+def test_the_chroot_that_branching_adds_is_left_out_unless_it_is_named(api, server):
+    branch = {**api["build-chroot/list"][0], "name": "fedora-43-x86_64", "state": "forked"}
+    api["build-chroot/list"].append(branch)
+    assert (
+        paths(server, "copr:7")
+        == paths(server, f"copr:7/{X86}")
+        == paths(server, "copr:7", arches=("amd64",))
+    )
+    assert "lists no packages" in listing("copr:7/fedora-43-x86_64").problems[0].message
+
+
 @pytest.mark.parametrize("state", ["failed", "running"])
 def test_a_chroot_of_a_named_build_that_gave_no_packages_never_passes(api, state):
     api["build-chroot/list"][1]["state"] = state
@@ -162,6 +228,7 @@ def hub(server):
         "getBuild": lambda name: build if name in (5, "a-1.0-1") else None,
         "listRPMs": lambda *, buildID: rpms if buildID == 5 else [],
         "getTaskInfo": tasks.get,
+        "getTaskRequest": lambda number: ["tasks/1/120001/a-1.0-1.src.rpm", 1, "x86_64", False, {}],
         "getTaskChildren": lambda number: children,
         "listTaskOutput": lambda number, *, all_volumes: outputs[number],
     }
@@ -200,6 +267,12 @@ def test_a_scratch_task_gives_the_packages_of_its_children(hub, server):
     assert (
         paths(server, "koji-task:120002") == paths(server, "koji-task:120000", arches=("s390x",)) == both[1:]
     )
+
+
+@pytest.mark.parametrize("task", [120000, 120003])
+def test_a_task_that_did_not_keep_the_source_rpm_is_still_chosen_by_its_source(hub, server, task):
+    [path] = paths(server, f"koji-task:{task}", arches=("x86_64",), packages=("a",))
+    assert path.endswith("a-libs-1.0-1.x86_64.rpm")
 
 
 def test_what_koji_did_not_finish_never_passes(hub):

@@ -1,21 +1,23 @@
+import json
 import os
-import socket
 import subprocess
-from contextlib import suppress
+import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
 from support import needs
 from support.elfwriter import load
 from support.jobs import until
+from support.network import private_network
 from support.repos import library, package
 from support.server import status
-from unwind_audit.auditor.sources import web
 from unwind_audit.auditor.sources.debuginfod import Debuginfod
 from unwind_audit.errors import UnreadableInput, UsageError
 
 TREE, PROFILED = "rpm-trees/after/s390x", "profiled/s390x-mixed"
+URL = "http://127.0.0.1:8002"  # In a network of its own.
 DATA = library("a")
 ID = load(DATA).build_id()
 
@@ -65,42 +67,44 @@ def test_the_environment_alone_reaches_no_server(server, cli, monkeypatch):
     cli(path)
     assert server.seen == []
     cli(path, "--debuginfod", server.url)
-    assert [seen.path for seen in server.seen] == [f"/buildid/{ID}/debuginfo"]
+    assert [(seen.method, seen.path) for seen in server.seen] == [("GET", f"/buildid/{ID}/debuginfo")]
 
 
 @pytest.fixture
 def real_server(data):
-    """elfutils' own server, for two labelled trees. It asks no other server."""
-    program = needs.tool("debuginfod")
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    can_bind = b"--listen-address" in subprocess.run([program, "--help"], capture_output=True).stdout
-    command = [program, f"--port={port}", "--database=index.sqlite", "-c1", "-Z.rpm=rpm2cpio"]
-    command += ["--listen-address=127.0.0.1"] * can_bind + [data / TREE, data / PROFILED]
-    url = f"http://127.0.0.1:{port}"
+    """elfutils' own server, for two labelled trees, and a way to run commands beside it.
 
-    def has_indexed():
-        web._servers.clear()
-        with suppress(UnreadableInput):
-            metrics = web.call(f"{url}/metrics").decode().splitlines()
-            done = ['thread_work_total{role="traverse"} 1', 'thread_work_pending{role="scan"} 0']
-            return all(line in metrics for line in [*done, 'thread_busy{role="scan"} 0'])
+    It listens on every interface, so it gets a network that has only loopback. It asks no other server.
+    """
+    command = [needs.tool("debuginfod"), f"--port={urlsplit(URL).port}", "--database=index.sqlite", "-c1"]
+    done = ['thread_work_total{role="traverse"} 1', 'thread_work_pending{role="scan"} 0']
+    with private_network() as inside:
 
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, env={**os.environ, "DEBUGINFOD_URLS": ""}, **quiet) as process:
-        try:
-            until(has_indexed)
-            yield url
-        finally:
-            process.kill()
+        def has_indexed():
+            fetch = f"import urllib.request as u; print(u.urlopen('{URL}/metrics').read().decode())"
+            metrics = subprocess.run([*inside, sys.executable, "-c", fetch], capture_output=True, text=True)
+            return {*done, 'thread_busy{role="scan"} 0'} <= set(metrics.stdout.splitlines())
+
+        def run(*arguments):
+            audit = [*inside, sys.executable, "-m", "unwind_audit", *arguments, "--format", "json"]
+            return json.loads(subprocess.run([*audit, "--debuginfod", URL], stdout=subprocess.PIPE).stdout)
+
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        trees = ["-Z.rpm=rpm2cpio", data / TREE, data / PROFILED]
+        with subprocess.Popen([*inside, *command, *trees], **quiet) as process:
+            try:
+                until(has_indexed)
+                assert os.readlink(f"/proc/{process.pid}/ns/net") != os.readlink("/proc/self/ns/net")
+                yield run
+            finally:
+                process.kill()
 
 
 @pytest.mark.system
 def test_a_real_server_supplies_debug_files_and_recorded_modules(data, real_server, cli):
     tree = data / TREE
     whole = cli(tree, "--format", "json").json
-    served = cli(tree / "os", "--debuginfod", real_server, "--format", "json").json
+    served = real_server(tree / "os")
 
     def findings(result):
         return [(f["rule"], f["path"], f["functions"]) for f in result["findings"]]
@@ -113,5 +117,5 @@ def test_a_real_server_supplies_debug_files_and_recorded_modules(data, real_serv
 
     [recording] = (data / PROFILED).rglob("perf.data*")
     [local] = cli("replay", recording, data / PROFILED, "--format", "json").json["recordings"]
-    [remote] = cli("replay", recording, "--debuginfod", real_server, "--format", "json").json["recordings"]
+    [remote] = real_server("replay", recording)["recordings"]
     assert remote["outcomes"] == local["outcomes"] and remote["blame"]

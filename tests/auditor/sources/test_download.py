@@ -15,6 +15,7 @@ from unwind_audit.auditor.inputs.refs import Kind, Ref, shown
 from unwind_audit.auditor.sources import download, web
 from unwind_audit.auditor.sources.opening import open_ref, with_failover
 from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput, UsageError
+from unwind_audit.release import VERSION
 
 DATA = random.Random(1).randbytes(600_000)
 CHECKSUM = "sha256:" + hashlib.sha256(DATA).hexdigest()
@@ -68,7 +69,7 @@ def test_a_fault_that_stays_is_named_after_a_few_tries(server, ref, fault, impat
 @pytest.mark.parametrize("fault", [status(404), status(503), hang_up, half(hang_up), corrupt])
 def test_another_mirror_takes_over(serve, server, ref, fault):
     server.routes["/a.rpm"] = fault
-    assert read(replace(ref, mirrors=(serve().url + "/a.rpm",))) == DATA
+    assert read(replace(ref, mirrors=(server.url, serve().url))) == DATA
     assert len(server.seen) == 1
 
 
@@ -115,6 +116,61 @@ def test_a_trickle_counts_as_a_stall(server, ref, impatient):
 
     server.faults["a.rpm"] = [trickle]
     assert read(ref) == DATA
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        b"HTTP/1.1 200 OK\r\nServer: ",
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1;",
+        b"HTTP/1.1 302 Found\r\nLocation: /a.rpm\r\nContent-Length: 9999\r\n\r\n",
+    ],
+    ids=["headers", "chunk", "redirect"],
+)
+def test_no_part_of_a_reply_may_trickle(server, ref, start, monkeypatch):
+    def trickle(request):
+        request.wfile.write(start)
+        while not request.server.closing.wait(0.02):
+            request.wfile.write(b"x")
+
+    monkeypatch.setenv("UNWIND_AUDIT_HTTP_TIMEOUT", "0.1")
+    monkeypatch.setattr(web, "MAX_ROUNDS", 1)
+    server.routes["/a.rpm"] = trickle
+    with pytest.raises(UnreadableInput, match="timed out"):
+        read(ref)
+
+
+CHALLENGE = b'<!doctype html><html><head><script id="anubis_challenge" type="application/json">{}</script>'
+
+
+@pytest.mark.parametrize(
+    ("answer", "name"),
+    [
+        (lambda request: request.reply(CHALLENGE, 200, {"Content-Type": "text/html"}), "Anubis"),
+        (lambda request: request.reply(CHALLENGE, 503), "Anubis"),
+        (status(403, cf_mitigated="challenge"), "Cloudflare"),
+    ],
+)
+def test_a_bot_filter_is_named_and_not_asked_again_under_another_name(server, ref, answer, name):
+    server.routes["/a.rpm"] = answer
+    for ask in (lambda: read(ref), lambda: web.call(ref.location, b"<methodCall/>")):
+        with pytest.raises(UnreadableInput, match=rf"a bot filter \({name}\) answered"):
+            ask()
+    assert [seen.headers["User-Agent"] for seen in server.seen] == [f"unwind-audit/{VERSION}"] * 2
+
+
+def test_another_web_page_arrives_whole(server):
+    page = b"<html>" + b"a" * 200_000
+    server.routes["/page"] = lambda request: request.reply(page, 200, {"Content-Type": "text/html"})
+    assert web.call(server.url + "/page") == page
+
+
+def test_closing_a_download_gives_up_its_rest(server, ref):
+    server.routes["/a.rpm"] = half(stall)
+    with open_ref(ref) as file:
+        assert file.read(10) == DATA[:10]
+        file.close()
+    assert len(server.seen) == 1
 
 
 def test_retry_after_is_honoured_up_to_a_limit(server, ref, monkeypatch):

@@ -8,7 +8,9 @@ from support import needs
 from support.repos import entry, metalink, package, write_repodata
 from support.server import corrupt, half, hang_up, status
 from unwind_audit.auditor.inputs.refs import Selection
+from unwind_audit.auditor.sources import dnf
 from unwind_audit.auditor.sources.resolve import resolve
+from unwind_audit.auditor.sources.urls import on_mirrors
 
 GOOD, BAD = "good-1.0-1.x86_64.rpm", "bad-1.0-1.x86_64.rpm"
 
@@ -231,3 +233,56 @@ def test_a_failing_mirror_is_asked_for_metadata_only_once(serve, server, repo):
     Path("x.repo").write_text(f"[x]\nbaseurl={failing.url},{server.url}")
     assert listed("x.repo") == [BAD, GOOD]
     assert len(failing.seen) == 1
+
+
+def test_an_updates_tree_has_its_debug_repository_by_url_as_in_a_directory(server):
+    write_repodata("www/x86_64", [entry("a-1-1.x86_64.rpm")])
+    write_repodata("www/x86_64/debug", [entry("a-debuginfo-1-1.x86_64.rpm")])
+    both = ["a-1-1.x86_64.rpm", "a-debuginfo-1-1.x86_64.rpm"]
+    assert listed(server.url + "/x86_64") == listed("www/x86_64") == both
+    assert listed(server.url, arches=("amd64",)) == both
+
+
+def test_every_mirror_is_tried_and_each_host_before_its_second_address(serve, server, repo):
+    stale = serve()
+    stale.routes = dict.fromkeys((f"/{n}/repodata/repomd.xml" for n in range(30)), status(404))
+    bases = [f"{stale.url}/{n}" for n in range(30)]
+    repomd = (repo / "repodata/repomd.xml").read_bytes()
+    Path("x.metalink").write_bytes(metalink(repomd, [*bases, server.url]))
+    assert (listed("x.metalink"), len(stale.seen)) == ([BAD, GOOD], 1)
+    Path("x.metalink").write_bytes(metalink(repomd, [*(f"{server.url}/{n}" for n in range(30)), server.url]))
+    assert listed("x.metalink") == [BAD, GOOD]
+
+
+def test_the_packages_of_a_repository_share_one_list_of_mirrors(serve, server, repo):
+    Path("x.repo").write_text(f"[x]\nbaseurl={server.url}/?token=1 {serve().url}")
+    first, second = resolve(["x.repo"], Selection()).refs
+    assert first.mirrors is second.mirrors
+    addresses = [f"{server.url}/Packages/{BAD}?token=1", f"{first.mirrors[1]}/Packages/{BAD}"]
+    assert on_mirrors(first.location, first.mirrors) == addresses
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_repo_file_and_a_mirror_list_are_read_as_other_typed_files_are(server, repo, encoding):
+    Path("www/list").write_bytes(f"{server.url}\r\n".encode(encoding))
+    text = f"[main]\r\n[x]\r\nname=caf\xe9\r\nmirrorlist={server.url}/list\r\n"
+    Path("www/x.repo").write_bytes(text.encode(encoding))
+    assert listed("www/x.repo") == listed(server.url + "/x.repo") == [BAD, GOOD]
+
+
+@pytest.mark.parametrize(
+    ("text", "release", "arch", "expanded"),
+    [
+        ("epel${releasever_minor:+-z}-$releasever", "10", "", "epel-10"),
+        ("epel${releasever_minor:+-z}-$releasever", "10.1", "", "epel-z-10.1"),
+        ("$releasever_major${releasever_minor:+.${releasever_minor}}", "9.4", "", "9.4"),
+        ("${stream:-${other:-$releasever}} ${releasever:-0}", "9", "", "9 9"),
+        ("$basearch $arch", "", "ARM64", "aarch64 aarch64"),
+        ("$basearch $arch", "", "armv7hl", "armhfp armv7hl"),
+        ("$basearch $arch", "", "i686", "i386 i686"),
+        ("$basearch", "", "x86_64_v2", "x86_64_v2"),
+    ],
+)
+def test_variables_are_expanded_as_dnf_does(monkeypatch, text, release, arch, expanded):
+    monkeypatch.setenv("DNF_VAR_releasever", release)
+    assert dnf.expanded(text, arch, "x.repo") == expanded
