@@ -13,7 +13,7 @@ from unwind_audit.auditor.cli.status import Status
 @click.command("replay")
 @click.argument("recording")
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
-@shared.with_options(shared.FORECAST, shared.MODULES, shared.WALKER, shared.ENGINE)
+@shared.with_options(shared.FORECAST, shared.CHOICE, shared.MODULES, shared.WALKER, shared.ENGINE)
 @output_options
 def command(recording: str, paths: tuple[str, ...], options: Options, output: Output) -> Status:
     """Show where a recording's stacks break, who is to blame, and which rebuild fixes most.

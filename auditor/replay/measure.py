@@ -1,16 +1,20 @@
 """Unwinds recordings against the audited packages."""
 
+import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 
 from unwind_audit.auditor.inputs.refs import Ref, shown
 from unwind_audit.auditor.replay.describe import describe
+from unwind_audit.auditor.replay.measured import measure
 from unwind_audit.auditor.replay.modules import ModuleFinder
 from unwind_audit.auditor.replay.options import ReplayOptions
+from unwind_audit.auditor.sources import checksums
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.facts.package import PackageFacts
-from unwind_audit.unwind.blame.totals import RecordingTotals, walk_samples
 from unwind_audit.unwind.projection.gather import PathGatherer
 from unwind_audit.unwind.projection.paths import CallPaths, merged
 
@@ -40,19 +44,25 @@ def measure_all(
     finder = module_finder(packages, refs, options)
     recordings, problems = [], []
     for location in dict.fromkeys(locations):
-        name = shown(location)
+        name, gatherer = shown(location), PathGatherer()
         try:
-            with finder.open(location, options) as recording:
-                locator, totals, gatherer = recording.locator(), RecordingTotals(), PathGatherer()
-                for chains in walk_samples(recording, locator, options.walker):
-                    judgement = totals.add(chains)
-                    if call_paths is not None:
-                        gatherer.add(chains, judgement)
+            with finder.open(location, options) as opened:
+                observe = None if call_paths is None else gatherer.add
+                measured = measure(opened, opened.locator(), options.walker, observe)
         except UnreadableInput as error:
             problems.append(Problem(input=name, message=error.message, hint=error.hint))
         else:
-            problems += [Problem(input=name, message=defect) for defect in recording.info.defects]
-            recordings.append(describe(name, recording.info, totals, locator, options))
+            problems += [Problem(input=name, message=defect) for defect in measured.info.defects]
+            recording = describe(name, measured, options.assume_rebuilt)
+            recordings.append(replace(recording, digest=_digest(measured.info.location)))
             if call_paths is not None:
                 call_paths[name] = merged([gatherer.paths()])
     return tuple(recordings), problems + list(finder.problems)
+
+
+def _digest(location: str) -> str:
+    """Only a regular file has one."""
+    if os.path.isfile(location):
+        with suppress(OSError), open(location, "rb") as file:
+            return checksums.of_file(file)
+    return ""

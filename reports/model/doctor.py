@@ -1,10 +1,9 @@
-"""One answer of `doctor`."""
+"""The answers of `doctor`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-_LISTED = 5
+from unwind_audit.reports.model.recording import Recording
 
 
 class Health(StrEnum):
@@ -21,6 +20,10 @@ class HealthCheck:
     fix: str = ""  # Empty only where the status is `ok`.
 
 
-def listed(names: Sequence[str], separator: str = ", ") -> str:
-    more = [f"and {len(names) - _LISTED:,} more"] if len(names) > _LISTED else []
-    return separator.join([*names[:_LISTED], *more])
+@dataclass(frozen=True, slots=True)
+class Checkup:
+    checks: list[HealthCheck]
+    recording: Recording | None = None  # As `replay` describes it, if one was examined.
+
+    def count(self, status: Health) -> int:
+        return sum(check.status is status for check in self.checks)

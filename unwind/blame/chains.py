@@ -5,21 +5,32 @@
 from typing import Final
 
 from unwind_audit.unwind.blame.compare import Comparison
-from unwind_audit.unwind.blame.infer import infer, infer_beyond
+from unwind_audit.unwind.blame.infer import Inference, infer
 from unwind_audit.unwind.blame.judgement import SampleJudgement, missing
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.blame.own_frames import own_frames, reaches_start
 from unwind_audit.unwind.perf.sample import Sample
+from unwind_audit.unwind.verdicts.function import Verdict
+from unwind_audit.unwind.walks.beyond_dump import Beyond, beyond_dump
 from unwind_audit.unwind.walks.reference import ReferenceWalk, reference_walk
 from unwind_audit.unwind.walks.sites import Locator, Site
 from unwind_audit.unwind.walks.stop import Stop
 from unwind_audit.unwind.walks.walker import Replay, Walker
 
-_WHY_THE_REFERENCE_ENDED: Final = {
-    Stop.OUTSIDE_CAPTURE: Obstacle.SHORT_DUMP,
+_BY_STOP: Final = {
+    Stop.OTHER_STACK: Obstacle.OTHER_STACK,
     Stop.MISSING_REGISTER: Obstacle.NO_REGISTER,
     Stop.DEPTH_LIMIT: Obstacle.DEPTH_LIMIT,
+    Stop.NO_MAPPING: Obstacle.WRONG_TABLE,
+    Stop.BAD_TABLE: Obstacle.WRONG_TABLE,
 }
+_BY_PLACE: Final = {
+    Beyond.END: Obstacle.SHORT_DUMP,
+    Beyond.RED_ZONE: Obstacle.RED_ZONE,
+    Beyond.UNCOPIED: Obstacle.UNCOPIED,
+    Beyond.OTHER_STACK: Obstacle.OTHER_STACK,
+}
+_UP_THE_STACK: Final = (Obstacle.SHORT_DUMP, Obstacle.UNCOPIED)
 
 
 class SampleStacks:
@@ -38,6 +49,7 @@ class SampleStacks:
         if sample.arch is not None and len(sample.registers) > 8:
             self.replay = None if walker is None else walker.replay(sample)
             self.reference = reference_walk(sample, locator)
+        self._cut = None if self.reference is None else self._why_cut(self.reference)
         self.basis = "none"  # Which chain is judged, and how.
         if walker is not None and self.recorded and (self.replay is None or not sample.dump_size):
             self.basis = "inferred"
@@ -56,12 +68,17 @@ class SampleStacks:
     def judge(self) -> SampleJudgement:
         if self.sample.arch is None:
             return SampleJudgement().inconclusive(Obstacle.UNKNOWN_ARCHITECTURE)
-        if self.walker is None:
-            return SampleJudgement().inconclusive(Obstacle.NO_WALKER)
         chain = self.kernel_chain()
-        if self.basis == "inferred":
+        if self.walker is None:
+            judgement = SampleJudgement().inconclusive(Obstacle.NO_WALKER)
+        elif self.basis == "inferred":
             return infer(self.sites(chain), self.walker, self._at_limit(chain))
-        return self._against_reference(self.walker, self.replay, chain if self.basis == "recorded" else None)
+        else:
+            recorded = chain if self.basis == "recorded" else None
+            judgement = self._against_reference(self.walker, self.replay, recorded)
+        if self._cut is not None and self.reference is not None and not self._is_in_clone(self.reference):
+            judgement.cut, judgement.cut_site = self._cut, self.reference.sites[len(self.reference.sites) - 1]
+        return judgement
 
     def judge_replay(self, walker: Walker) -> SampleJudgement:
         """The judgement had this variant of the walker made the chain."""
@@ -70,68 +87,106 @@ class SampleStacks:
     def _at_limit(self, chain: list[int]) -> bool:
         return len(chain) >= self.sample.max_user_entries
 
+    def _is_in_clone(self, reference: ReferenceWalk) -> bool:
+        """libc's `clone` has no CFI at its system call, on purpose: two threads return from it."""
+        sites = reference.sites
+        return (
+            self._cut is Obstacle.NO_TABLE
+            and self.sample.in_kernel
+            and len(sites) == 1
+            and sites[0].in_c_library
+        )
+
+    def _why_cut(self, reference: ReferenceWalk) -> Obstacle | None:
+        if not reference.sites or reference.stop is Stop.OUTERMOST or reaches_start(reference.sites):
+            return None
+        if reference.stop is Stop.OUTSIDE_CAPTURE:
+            return _BY_PLACE[beyond_dump(self.sample, reference.missed)]
+        last = reference.sites[len(reference.sites) - 1]
+        return missing(last) or _BY_STOP.get(reference.stop, Obstacle.NO_TABLE)
+
     def _against_reference(
         self, walker: Walker, replay: Replay | None, recorded: list[int] | None
     ) -> SampleJudgement:
-        reference = self.reference
+        reference, cut = self.reference, self._cut
         if replay is None or reference is None or not reference.sites:
             return SampleJudgement().inconclusive(Obstacle.NO_CHAIN)
         if not recorded and replay.stop is Stop.MISSING_REGISTER:
             return SampleJudgement().inconclusive(Obstacle.NO_REGISTER)
-        whole = reference.stop is Stop.OUTERMOST or reaches_start(reference.sites)
-        count = own_frames(reference.sites, whole)
+        count = own_frames(reference.sites, cut is None)
         if not count:
             return SampleJudgement().inconclusive(Obstacle.START_UP)
-        chain = [self.locator.clean(self.sample, address) for address in recorded or replay.chain]
+        chain = self.locator.cleaned(self.sample, recorded or replay.chain)
         comparison = Comparison(chain, reference, count, walker, replay.dump)
-        left_dump = not recorded and replay.stop is Stop.OUTSIDE_CAPTURE
+        judgement = comparison.judgement
+        judgement.has_false_frame = bool(walker.defect) and comparison.has_extra
+        unread: Obstacle | None = None  # Why the kernel's chain may be longer than our replay of it.
+        if not recorded and replay.stop is Stop.OUTSIDE_CAPTURE:
+            unread = _BY_PLACE[beyond_dump(self.sample, replay.missed)]
         too_deep = count > self.sample.max_user_entries or (self._at_limit(chain) and not comparison.derails)
-        if too_deep and not comparison.reaches:
-            comparison.judgement.note_obstacle(Obstacle.DEPTH_LIMIT)
-        if whole:
-            comparison.judgement.own_frames = count
-            if comparison.reaches:
-                comparison.judgement.own_entries = _position(chain, reference.sites[count - 1].address) + 1
-            return _whole(comparison, left_dump)
-        return self._partial(comparison, reference, chain, walker, left_dump)
+        if too_deep and not comparison.reaches and (cut is None or comparison.furthest < count - 2):
+            judgement.note_obstacle(Obstacle.DEPTH_LIMIT)
+        if cut is not None:
+            return self._partial(comparison, reference.sites[count - 1], cut, chain, walker, unread)
+        judgement.own_frames = count
+        if comparison.reaches:
+            judgement.own_entries = comparison.furthest_entry + 1
+        return _whole(comparison, reference.sites[comparison.furthest], unread)
 
     def _partial(
         self,
         comparison: Comparison,
-        reference: ReferenceWalk,
+        last: Site,
+        cut: Obstacle,
         chain: list[int],
         walker: Walker,
-        left_dump: bool,
+        unread: Obstacle | None,
     ) -> SampleJudgement:
-        """The reference ended early. A fault can still be proved, but soundness cannot."""
+        """The reference ends early, at `last`. The rest of the chain is judged by inference."""
         judgement = comparison.judgement
-        last = reference.sites[len(reference.sites) - 1]
-        cause = missing(last) or _WHY_THE_REFERENCE_ENDED.get(reference.stop, Obstacle.NO_TABLE)
-        beyond = chain[_position(chain, last.address) + 1 :] if comparison.reaches else []
-        sites = [self.locator.site(self.sample, address, False) for address in beyond]
-        breaks = infer_beyond(judgement, sites if last.is_pc else [last, *sites], walker)
-        if not judgement.blockers and judgement.obstacle is None:
-            return SampleJudgement().inconclusive(cause)
-        if last.module is None:  # Nothing is known of its flags, so no rebuild is known to help.
-            judgement.note_obstacle(cause)
-        judgement.note_doubt(cause)
-        ended = not left_dump and not comparison.reaches and len(chain) <= comparison.furthest + 1
-        judgement.outcome = Outcome.BROKEN if breaks or ended or comparison.derails else Outcome.GAPS
+        goes_on = comparison.reaches or not comparison.derails
+        rest = chain[comparison.furthest_entry + 1 :] if goes_on else []
+        sites = [last] + [self.locator.site(self.sample, address, False) for address in rest]
+        inference = Inference(judgement, sites, walker)
+        if inference.reaches:
+            judgement.inferred = True
+            judgement.own_entries = comparison.furthest_entry + inference.own_entries
+            return inference.settle_whole()
+        end = inference.last
+        is_wild = _is_wild(unread, cut, end)
+        broken = comparison.derails or is_wild
+        if goes_on and inference.own:
+            is_open = unread is not None and not is_wild
+            broken = (inference.breaks if is_open else inference.explain_end(self._at_limit(chain))) or broken
+        doubt = unread if unread is not None and (unread in _UP_THE_STACK or last.is_generated) else cut
+        if missing(end) is Obstacle.NO_MODULE:
+            doubt = Obstacle.NO_MODULE
+        elif is_wild and not judgement.has_fault:
+            inference.blame_the_end()
+        if not judgement.has_fault:
+            return judgement.inconclusive(Obstacle.UNEXPLAINED if doubt is Obstacle.GENERATED else doubt, end)
+        judgement.note_doubt(doubt)
+        broken = broken or (unread is None and not comparison.reaches and not rest)
+        judgement.outcome = Outcome.BROKEN if broken else Outcome.GAPS
         return judgement
 
 
-def _whole(comparison: Comparison, left_dump: bool) -> SampleJudgement:
+def _is_wild(unread: Obstacle | None, cut: Obstacle, end: Site) -> bool:
+    """Whether a replay left the dump because the frame register held no link at all in the frame `end`."""
+    if unread is None or unread in _UP_THE_STACK:
+        return False
+    if end.is_generated:
+        return True
+    keeps_no_frame = end.verdict is Verdict.LEAF or end.verdict is Verdict.SKIPS
+    return keeps_no_frame and unread is Obstacle.OTHER_STACK and cut is not Obstacle.OTHER_STACK
+
+
+def _whole(comparison: Comparison, furthest: Site, unread: Obstacle | None) -> SampleJudgement:
     judgement = comparison.settle()
     if judgement.outcome is Outcome.BROKEN:
-        by_design = comparison.outermost_lost_by_design()
-        if by_design is not None:
-            judgement.note_obstacle(by_design)
-        elif not judgement.blockers and judgement.obstacle is None:
-            if left_dump:
-                return SampleJudgement().inconclusive(Obstacle.SHORT_DUMP)
-            judgement.note_obstacle(Obstacle.UNEXPLAINED)
+        comparison.note_outermost_lost_by_design()
+        if not judgement.has_fault:
+            if unread is not None:
+                return SampleJudgement().inconclusive(unread, furthest)
+            judgement.note_obstacle(Obstacle.UNEXPLAINED, furthest)
     return judgement
-
-
-def _position(chain: list[int], address: int) -> int:
-    return chain.index(address) if address in chain else 0

@@ -22,7 +22,7 @@ lookup derails the walk, main is never reached, and the outcome is `broken`.
 
 from typing import Final
 
-from unwind_audit.unwind.blame.judgement import SampleJudgement, beyond_flags, lacks, verdict_of
+from unwind_audit.unwind.blame.judgement import SampleJudgement, beyond_flags, lacks
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.verdicts.function import Verdict
 from unwind_audit.unwind.walks.reference import ReferenceWalk
@@ -44,6 +44,8 @@ class Comparison:
         self.judgement = SampleJudgement()
         self.derails = False  # A frame sends the walker astray for good.
         self.furthest = 0  # The outermost compared frame that the chain has.
+        self.furthest_entry = 0  # Its position in the chain.
+        self.has_extra = False  # The chain's second entry is no frame of the reference.
         self._sites = reference.sites
         self._frame_pointers = reference.frame_pointers
         self._count = count
@@ -52,7 +54,7 @@ class Comparison:
         self._is_lost: list[bool] = []
         self.equal = _starts_with(chain, reference.sites, count)
         if self.equal:
-            self.furthest = count - 1
+            self.furthest = self.furthest_entry = count - 1
             return
         self._find_lost(chain)
         if self.judgement.lost:
@@ -77,16 +79,13 @@ class Comparison:
             )
         return judgement
 
-    def outermost_lost_by_design(self) -> Obstacle | None:
-        """The kind of frame that hides the outermost one whatever the flags, if one does."""
-        if self.reaches:
-            return None
+    def note_outermost_lost_by_design(self) -> None:
+        """Notes the frame that hides the outermost one whatever the flags, if one does."""
         below = self._sites[self._count - 2]
         if below.is_signal_trampoline:
-            return Obstacle.SIGNAL
-        if below.is_pc and not lacks(below) and self._link(self._count - 2) == _FRAMELESS:
-            return Obstacle.LEAF
-        return None
+            self.judgement.note_obstacle(Obstacle.SIGNAL, below)
+        elif below.is_pc and not lacks(below) and self._link(self._count - 2) == _FRAMELESS:
+            self.judgement.note_obstacle(Obstacle.LEAF, below)
 
     def _find_lost(self, chain: list[int]) -> None:
         self._is_lost = [True] * self._count
@@ -94,6 +93,10 @@ class Comparison:
         for entry in range(1, len(chain)):
             if last or entry == 1 or chain[entry] != chain[entry - 1]:  # Garbage often repeats to the limit.
                 last = self._claim(chain[entry], last)
+                if last > self.furthest:
+                    self.furthest, self.furthest_entry = last, entry
+                if entry == 1:
+                    self.has_extra = not last
         self.judgement.lost = [index for index in range(1, self._count) if self._is_lost[index]]
 
     def _claim(self, address: int, after: int) -> int:
@@ -108,7 +111,6 @@ class Comparison:
                 index -= frames
             if self._sites[index].address == address and self._is_lost[index]:
                 self._is_lost[index] = False
-                self.furthest = max(self.furthest, index)
                 return index
         return 0
 
@@ -127,7 +129,7 @@ class Comparison:
             self._examine_trampoline(index)
         elif site.is_pc:
             self._examine_interrupted(index, site)
-        elif verdict_of(site) is not Verdict.KEEPS:
+        elif site.verdict is not Verdict.KEEPS:
             self._examine_caller(index, site)
 
     def _examine_trampoline(self, index: int) -> None:
@@ -137,24 +139,22 @@ class Comparison:
         if self.derails:
             self.judgement.note_doubt(Obstacle.SIGNAL)
         else:
-            self._stop_for_good(Obstacle.SIGNAL)
+            self._stop_for_good(Obstacle.SIGNAL, self._sites[index])
 
     def _examine_interrupted(self, index: int, site: Site) -> None:
         """A frame that can be anywhere in its function: the sampled one, or one that a signal stopped."""
         link = self._link(index)
         if link == _LINKED:
             return
-        verdict = verdict_of(site)
+        verdict = site.verdict
         cause = beyond_flags(site, self._walker)
-        derails = self.furthest <= index + 1 and (
-            link == _DERAILS or (link == _UNKNOWN and verdict is Verdict.BREAKS)
-        )
+        derails = self.furthest <= index + 1 and (link == _DERAILS or verdict is Verdict.BREAKS)
         unflagged_leaf = verdict is not Verdict.KEEPS and not site.is_stub and not site.is_flagged
         if cause is None and (lacks(site) or (derails and unflagged_leaf)):
             self.judgement.block(site)
             self.derails = self.derails or derails
         elif derails and not self.reaches:
-            self._stop_for_good(Obstacle.LEAF if cause is None else cause)
+            self._stop_for_good(Obstacle.LEAF if cause is None else cause, site)
         else:
             self.judgement.note_inexact(Obstacle.LEAF)
         if self._walker.may_stop_in_leaves and verdict is Verdict.LEAF and unflagged_leaf:
@@ -171,12 +171,12 @@ class Comparison:
         if cause is None:
             self.judgement.block(site)
         elif loses:
-            self.judgement.note_obstacle(cause)
-        if link == _DERAILS or (link == _UNKNOWN and verdict_of(site) is Verdict.BREAKS):
+            self.judgement.note_obstacle(cause, site)
+        if link == _DERAILS or (link == _UNKNOWN and site.verdict is Verdict.BREAKS):
             self.derails = self.derails or self.furthest <= index
 
-    def _stop_for_good(self, cause: Obstacle) -> None:
-        self.judgement.note_obstacle(cause)
+    def _stop_for_good(self, cause: Obstacle, site: Site) -> None:
+        self.judgement.note_obstacle(cause, site)
         self.derails = True
 
 

@@ -5,65 +5,66 @@
 from typing import Final
 
 from unwind_audit.unwind.blame.chains import SampleStacks
+from unwind_audit.unwind.blame.frames import FrameNumbers
 from unwind_audit.unwind.blame.judgement import SampleJudgement
-from unwind_audit.unwind.verdicts.function import Function
-from unwind_audit.unwind.walks.sites import Site
 
 MAX_DISTINCT_STACKS: Final = 20_000
 
-# Frame numbers of the kernel's chain and of the reference, innermost first.
-Key = tuple[tuple[int, ...], ...]
-
 
 class MergedStack:
-    def __init__(self, key: Key, lost: list[int]) -> None:
-        self.key = key
+    """The chains are frame numbers, innermost first."""
+
+    def __init__(self, kernel: tuple[int, ...], reference: tuple[int, ...], lost: list[int]) -> None:
+        self.kernel = kernel
+        self.reference = reference
         self.lost = lost  # Positions in the reference.
         self.samples = 0
+        self.weight = 0
 
 
 class Stacks:
-    def __init__(self) -> None:
-        self._stacks: dict[Key, MergedStack] = {}
-        self.frames: list[Site] = []  # A site of each frame number.
-        self._numbers: dict[Function | str, int] = {}
+    """Equally heavy stacks keep the order in which they were first met."""
 
-    def add(self, chains: SampleStacks, judgement: SampleJudgement) -> None:
-        chain = chains.kernel_chain()
+    def __init__(self) -> None:
+        self._stacks: dict[tuple[tuple[int, ...], tuple[int, ...]], MergedStack] = {}
+
+    def add_sample(self, chains: SampleStacks, judgement: SampleJudgement, frames: FrameNumbers) -> None:
         walked = [] if chains.reference is None or chains.basis == "inferred" else chains.reference.sites
-        if judgement.own_frames:
-            walked = walked[: judgement.own_frames]
-        if judgement.own_entries:
-            chain = chain[: judgement.own_entries]
-        key = (self._kernel_numbers(chains.sites(chain)), self._frame_numbers(walked))
+        reference = [frames.number(walked[index]) for index in range(judgement.own_frames or len(walked))]
+        kernel = _kernel_numbers(chains, judgement.own_entries, frames)
+        self.add(tuple(kernel), tuple(reference), judgement.lost, 1, chains.sample.period)
+
+    def add(
+        self, kernel: tuple[int, ...], reference: tuple[int, ...], lost: list[int], samples: int, weight: int
+    ) -> None:
+        key = (kernel, reference)
         stack = self._stacks.get(key)
         if stack is None:
-            if len(self._stacks) == MAX_DISTINCT_STACKS:
-                self._stacks = {kept.key: kept for kept in self.most_common()[: MAX_DISTINCT_STACKS // 2]}
-            stack = self._stacks[key] = MergedStack(key, judgement.lost)
-        stack.samples += 1
+            stack = self._stacks[key] = MergedStack(kernel, reference, lost)
+        stack.samples += samples
+        stack.weight += weight
 
-    def most_common(self) -> list[MergedStack]:
-        return sorted(self._stacks.values(), key=lambda stack: -stack.samples)
+    def trim(self) -> None:
+        """Forgets the lightest stacks, if there are too many."""
+        if len(self._stacks) > MAX_DISTINCT_STACKS:
+            kept = self.heaviest()[: MAX_DISTINCT_STACKS // 2]
+            self._stacks = {(stack.kernel, stack.reference): stack for stack in kept}
 
-    def _kernel_numbers(self, sites: list[Site]) -> tuple[int, ...]:
-        """A run of garbage, which can be as long as the kernel's limit, becomes one frame."""
-        kept = [
-            s
-            for i, s in enumerate(sites)
-            if s.mapping is not None or not i or sites[i - 1].mapping is not None
-        ]
-        return self._frame_numbers(kept)
+    def in_order_met(self) -> list[MergedStack]:
+        return list(self._stacks.values())
 
-    def _frame_numbers(self, sites: list[Site]) -> tuple[int, ...]:
-        return tuple([self._number(site) for site in sites])
+    def heaviest(self) -> list[MergedStack]:
+        return sorted(self._stacks.values(), key=lambda stack: -stack.weight)
 
-    def _number(self, site: Site) -> int:
-        function = site.function
-        mapping = site.mapping
-        key = function if function is not None else "" if mapping is None else mapping.path
-        number = self._numbers.get(key)
-        if number is None:
-            number = self._numbers[key] = len(self.frames)
-            self.frames.append(site)
-        return number
+
+def _kernel_numbers(chains: SampleStacks, own_entries: int, frames: FrameNumbers) -> list[int]:
+    """A run of garbage, which can be as long as the kernel's limit, becomes one frame."""
+    chain = chains.kernel_chain()
+    numbers: list[int] = []
+    in_garbage = False
+    for index in range(min(own_entries or len(chain), len(chain))):
+        site = chains.locator.site(chains.sample, chain[index], index == 0)
+        if site.mapping is not None or not in_garbage:
+            numbers.append(frames.number(site))
+        in_garbage = site.mapping is None
+    return numbers

@@ -1,11 +1,12 @@
-"""Judges a kernel chain that has no reference, by the verdicts of the functions that it passes through.
+"""Judges a kernel chain, or the part of it that the reference did not reach, by the verdicts of its frames.
 
 This is inference. A function that the chain skipped cannot be seen, and neither can anything past a break.
+Generated code has no verdict: it keeps the chain if the chain goes on to start-up code, and breaks it if not.
 """
 
 # Hot: compiled by mypyc.
 
-from unwind_audit.unwind.blame.judgement import SampleJudgement, beyond_flags, lacks, missing, verdict_of
+from unwind_audit.unwind.blame.judgement import SampleJudgement, beyond_flags, lacks
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.blame.own_frames import is_main, own_frames
 from unwind_audit.unwind.verdicts.function import Verdict
@@ -13,54 +14,105 @@ from unwind_audit.unwind.walks.sites import Site
 from unwind_audit.unwind.walks.walker import Walker
 
 
-def infer(chain: list[Site], walker: Walker, cut_by_limit: bool) -> SampleJudgement:
-    judgement = SampleJudgement()
-    entries = len(chain)
-    chain = _without_noise(chain, walker)
-    end = _end_of_trust(chain, walker)
-    reaches = end > 0 and (chain[end - 1].is_startup or is_main(chain[end - 1]))
-    own = own_frames(chain[:end], reaches)
-    if not own:
-        return judgement.inconclusive(Obstacle.START_UP if reaches else Obstacle.NO_MODULE)
-    # The outermost frame's own record leads only to start-up frames.
-    blame_lacking(judgement, chain[: own - 1 if reaches else own], walker)
-    if not reaches:
-        return _cut_short(judgement, chain[:own], walker, cut_by_limit)
-    judgement.own_entries = own + entries - len(chain)
-    if judgement.blockers or judgement.obstacle is not None:
-        judgement.outcome = Outcome.GAPS
+class Inference:
+    """Of `chain`, which may begin at any frame. It adds to the faults that `judgement` has."""
+
+    def __init__(self, judgement: SampleJudgement, chain: list[Site], walker: Walker) -> None:
+        self._judgement = judgement
+        self._walker = walker
+        kept = _without_noise(chain, walker)
+        end = _end_of_trust(kept, walker)
+        self.reaches = end > 0 and (kept[end - 1].is_startup or is_main(kept[end - 1]))
+        self.own = kept[: own_frames(kept[:end], self.reaches)]  # The frames that can be believed.
+        self.own_entries = len(self.own) + len(chain) - len(kept)
+        self.last = self.own[len(self.own) - 1] if self.own else chain[0]
+        self._is_all_believed = end == len(kept)
+        # The outermost frame's own record leads only to start-up frames.
+        for index in range(len(self.own) - self.reaches):
+            self._examine(self.own[index])
+
+    def settle_whole(self) -> SampleJudgement:
+        """The outcome of a chain that reaches start-up code."""
+        judgement = self._judgement
+        if judgement.has_fault:
+            judgement.outcome = Outcome.GAPS
+            return judgement
+        for site in self.own:
+            if site.is_generated:
+                judgement.note_inexact(Obstacle.GENERATED)
+            elif site.module is None:
+                return judgement.inconclusive(Obstacle.NO_MODULE, site)
+            elif site.is_signal_trampoline:
+                judgement.note_inexact(Obstacle.SIGNAL)
+        if len(self.own) > 1 and self.own[0].is_pc and self.own[0].verdict is not Verdict.KEEPS:
+            judgement.note_inexact(Obstacle.LEAF)
+        if self._walker.second_entry_is_guess:
+            judgement.note_inexact(Obstacle.WALKER)
+        judgement.outcome = Outcome.EXACT if judgement.inexact_because is None else Outcome.NEAR
         return judgement
-    for site in chain[:own]:
-        if cause := missing(site):
-            return judgement.inconclusive(cause)
-        if site.is_signal_trampoline:
-            judgement.note_inexact(Obstacle.SIGNAL)
-    if own > 1 and verdict_of(chain[0]) is not Verdict.KEEPS:
-        judgement.note_inexact(Obstacle.LEAF)
-    if walker.second_entry_is_guess:
-        judgement.note_inexact(Obstacle.WALKER)
-    judgement.outcome = Outcome.EXACT if judgement.inexact_because is None else Outcome.NEAR
+
+    def explain_end(self, at_limit: bool) -> bool:
+        """Notes why a chain that the kernel ended stops short of start-up code. False if nothing shows it."""
+        last = self.last
+        if self.breaks:
+            return True
+        if at_limit and self._is_all_believed:
+            self._judgement.note_obstacle(Obstacle.DEPTH_LIMIT)
+        elif last.is_signal_trampoline:
+            self._judgement.note_obstacle(Obstacle.SIGNAL, last)
+        elif last.is_generated:
+            self._judgement.note_obstacle(Obstacle.GENERATED, last)
+        else:
+            return False
+        return True
+
+    @property
+    def breaks(self) -> bool:
+        """Whether the last frame that can be believed is known to end the walk."""
+        return self.last.verdict is Verdict.BREAKS and not self.last.is_signal_trampoline
+
+    def blame_the_end(self) -> None:
+        """A chain that ends at once was ended by the sampled leaf, or by the caller that the leaf hides."""
+        walker, leaf = self._walker, self.own[0] if self.own else self.last
+        at_once = leaf.is_pc and len(self.own) <= (2 if walker.second_entry_is_guess else 1)
+        if at_once and not leaf.is_flagged and beyond_flags(leaf, walker) is None:
+            self._judgement.block(leaf)
+        else:
+            cause = Obstacle.LEAF if at_once and walker.may_stop_in_leaves else Obstacle.UNEXPLAINED
+            self._judgement.note_obstacle(cause, self.last)
+
+    def _examine(self, site: Site) -> None:
+        if lacks(site) and not site.is_signal_trampoline:
+            cause = beyond_flags(site, self._walker)
+            if cause is None:
+                self._judgement.block(site)
+            else:
+                self._judgement.note_obstacle(cause, site)
+
+
+def infer(chain: list[Site], walker: Walker, at_limit: bool) -> SampleJudgement:
+    """The judgement of a whole chain that has no reference."""
+    judgement = SampleJudgement()
+    judgement.inferred = True
+    inference = Inference(judgement, chain, walker)
+    if not inference.own:
+        return judgement.inconclusive(Obstacle.START_UP if inference.reaches else Obstacle.NO_MODULE)
+    judgement.has_false_frame = bool(walker.defect) and _has_false_frame(chain)
+    if inference.reaches:
+        judgement.own_entries = inference.own_entries
+        return inference.settle_whole()
+    judgement.outcome = Outcome.BROKEN
+    judgement.note_doubt(Obstacle.UNSEEN)
+    if not inference.explain_end(at_limit) and not judgement.has_fault:
+        if inference.last.module is None:
+            return judgement.inconclusive(Obstacle.NO_MODULE, inference.last)
+        inference.blame_the_end()
     return judgement
 
 
-def infer_beyond(judgement: SampleJudgement, chain: list[Site], walker: Walker) -> bool:
-    """Adds the faults in the part of a chain that the reference did not reach. True if the chain breaks."""
-    end = _end_of_trust(chain, walker)
-    if end and (chain[end - 1].is_startup or is_main(chain[end - 1])):
-        blame_lacking(judgement, chain[: max(own_frames(chain[:end], True) - 1, 0)], walker)
-        return False
-    blame_lacking(judgement, chain[:end], walker)
-    return end > 0 and verdict_of(chain[end - 1]) is Verdict.BREAKS
-
-
-def blame_lacking(judgement: SampleJudgement, sites: list[Site], walker: Walker) -> None:
-    for site in sites:
-        if lacks(site) and not site.is_signal_trampoline:
-            cause = beyond_flags(site, walker)
-            if cause is None:
-                judgement.block(site)
-            else:
-                judgement.note_obstacle(cause)
+def _has_false_frame(chain: list[Site]) -> bool:
+    """A function with a frame finds a stale address in its slot. For a leaf, it may happen to be right."""
+    return len(chain) > 1 and (chain[0].verdict is Verdict.KEEPS or chain[1].mapping is None)
 
 
 def _without_noise(chain: list[Site], walker: Walker) -> list[Site]:
@@ -71,9 +123,13 @@ def _without_noise(chain: list[Site], walker: Walker) -> list[Site]:
     for index in range(1, len(chain)):
         site = chain[index]
         guessed = index <= 2 or chain[index - 1].is_signal_trampoline
-        if not (guessed and site.mapping is None) and not (index == 1 and site.function is chain[0].function):
+        if not (guessed and site.mapping is None) and not (index == 1 and _is_within(site, chain[0])):
             kept.append(site)
     return kept
+
+
+def _is_within(site: Site, sampled: Site) -> bool:
+    return sampled.is_pc and site.function is sampled.function and site.mapping is sampled.mapping
 
 
 def _end_of_trust(chain: list[Site], walker: Walker) -> int:
@@ -83,7 +139,7 @@ def _end_of_trust(chain: list[Site], walker: Walker) -> int:
         if site.mapping is None:
             return first_break or index
         if site.is_startup or is_main(site):
-            # A verdict is that of the worst call, so a chain may get through. A stale back chain does too.
+            # A register that was reused may hold a record by chance. A stale back chain often does.
             return first_break if first_break and walker.follows_stale_links else index + 1
         if not first_break and _ends_chain(chain, index, walker):
             first_break = index + 1
@@ -92,42 +148,9 @@ def _end_of_trust(chain: list[Site], walker: Walker) -> int:
 
 def _ends_chain(chain: list[Site], index: int, walker: Walker) -> bool:
     site = chain[index]
-    if verdict_of(site) is not Verdict.BREAKS:
+    if site.verdict is not Verdict.BREAKS:
         return False
     if index + 1 == len(chain) or chain[index + 1].mapping is None:
         return True
     # A sampled function may not have built its frame yet, and hand-written code may never.
     return index > 0 and beyond_flags(site, walker) is None and not site.is_signal_trampoline
-
-
-def _cut_short(
-    judgement: SampleJudgement, chain: list[Site], walker: Walker, cut_by_limit: bool
-) -> SampleJudgement:
-    last = chain[len(chain) - 1]
-    judgement.outcome = Outcome.BROKEN
-    judgement.note_doubt(Obstacle.UNSEEN)
-    if verdict_of(last) is Verdict.BREAKS and not last.is_signal_trampoline:
-        return judgement
-    if cut_by_limit:
-        judgement.note_obstacle(Obstacle.DEPTH_LIMIT)
-    elif last.is_signal_trampoline:
-        judgement.note_obstacle(Obstacle.SIGNAL)
-    elif cause := missing(last):
-        if not judgement.blockers:
-            return judgement.inconclusive(cause)
-        judgement.note_obstacle(cause)
-    elif not judgement.blockers:
-        _blame_sampled_leaf(judgement, chain, walker)
-    return judgement
-
-
-def _blame_sampled_leaf(judgement: SampleJudgement, chain: list[Site], walker: Walker) -> None:
-    """A chain that ends at once was ended by the sampled leaf, or by the caller that the leaf hides."""
-    leaf = chain[0]
-    at_once = len(chain) <= (2 if walker.second_entry_is_guess else 1)
-    if at_once and not leaf.is_flagged and beyond_flags(leaf, walker) is None:
-        judgement.block(leaf)
-    else:
-        judgement.note_obstacle(
-            Obstacle.LEAF if at_once and walker.may_stop_in_leaves else Obstacle.UNEXPLAINED
-        )

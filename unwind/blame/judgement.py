@@ -13,20 +13,35 @@ class SampleJudgement:
         self.outcome = Outcome.EXACT
         self.blockers: list[Site] = []  # Code that loses frames and that a rebuild would repair.
         self.obstacle: Obstacle | None = None  # The sample is not sound, and no rebuild would make it so.
+        self.obstacle_site: Site | None = None  # The frame where it was met, if it is one frame's doing.
         self.doubt: Obstacle | None = None  # Rebuilding the blockers may not be enough.
         self.inexact_because: Obstacle | None = None  # Why a sound sample is not exact.
+        self.cut: Obstacle | None = None  # Why the reference is not the whole stack.
+        self.cut_site: Site | None = None  # Its last frame, if so.
+        self.inferred = False  # Frames that the reference lacks were judged by their verdicts.
+        self.has_false_frame = False  # A defect of the walker put a frame in the chain.
         self.lost: list[int] = []  # Positions in the reference that the kernel's chain lacks.
         self.own_frames = 0  # How much of the reference lies inside start-up code, where that is known.
         self.own_entries = 0  # The same for the kernel's chain.
 
-    def inconclusive(self, cause: Obstacle) -> "SampleJudgement":
+    @property
+    def is_sound(self) -> bool:
+        return self.outcome is Outcome.EXACT or self.outcome is Outcome.NEAR
+
+    @property
+    def has_fault(self) -> bool:
+        return bool(self.blockers) or self.obstacle is not None
+
+    def inconclusive(self, cause: Obstacle, site: Site | None = None) -> "SampleJudgement":
         self.outcome = Outcome.INCONCLUSIVE
         self.obstacle = cause
+        self.obstacle_site = site
         return self
 
-    def note_obstacle(self, cause: Obstacle) -> None:
+    def note_obstacle(self, cause: Obstacle, site: Site | None = None) -> None:
         if self.obstacle is None:
             self.obstacle = cause
+            self.obstacle_site = site
 
     def note_doubt(self, cause: Obstacle) -> None:
         if self.doubt is None:
@@ -38,18 +53,19 @@ class SampleJudgement:
 
     def block(self, site: Site) -> None:
         self.blockers.append(site)
-        if site.is_flagged:  # Then this function escapes the flag for a reason of its own.
+        function = site.function
+        # In a binary that has the flag, this function escapes it for a reason of its own.
+        if site.is_flagged or (function is not None and function.origin is Origin.UNDETERMINED):
             self.note_doubt(Obstacle.ASSEMBLY)
 
 
-def verdict_of(site: Site) -> Verdict:
-    function = site.function
-    return Verdict.UNKNOWN if function is None else function.verdict
-
-
 def lacks(site: Site) -> bool:
+    """Whether this frame loses its caller by a fault of its function, and not as any prologue does."""
+    verdict = site.verdict
+    if verdict is not Verdict.SKIPS:
+        return verdict is Verdict.BREAKS
     function = site.function
-    return function is not None and function.lacks
+    return not site.is_pc or (function is not None and function.is_counted)
 
 
 def missing(site: Site) -> Obstacle | None:
@@ -66,6 +82,6 @@ def beyond_flags(site: Site, walker: Walker) -> Obstacle | None:
     if site.in_vdso:
         return Obstacle.VDSO
     function = site.function
-    if not walker.needs_flags or (function is not None and function.origin is not Origin.COMPILED):
+    if not walker.needs_flags or (function is not None and not function.is_counted):
         return Obstacle.ASSEMBLY
     return None

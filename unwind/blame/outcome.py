@@ -3,6 +3,7 @@
 # Hot: compiled by mypyc.
 
 from enum import StrEnum
+from typing import Final
 
 
 class Outcome(StrEnum):
@@ -28,13 +29,30 @@ class Obstacle(StrEnum):
     # Only for `inconclusive`.
     START_UP = "start-up"
     SHORT_DUMP = "short-dump"
+    RED_ZONE = "red-zone"
+    OTHER_STACK = "other-stack"
+    UNCOPIED = "uncopied-stack"
     NO_CHAIN = "no-chain"
     NO_REGISTER = "no-register"
     NO_MODULE = "no-module"
     NO_TABLE = "no-table"
+    WRONG_TABLE = "wrong-table"
     NO_WALKER = "no-walker"
     UNKNOWN_ARCHITECTURE = "unknown-architecture"
 
+
+# A sample that is inconclusive for one of these may well be sound: the recording does not show it.
+MAY_BE_SOUND: Final = frozenset(
+    (
+        Obstacle.SHORT_DUMP,
+        Obstacle.RED_ZONE,
+        Obstacle.OTHER_STACK,
+        Obstacle.UNCOPIED,
+        Obstacle.NO_MODULE,
+        Obstacle.NO_TABLE,
+        Obstacle.WRONG_TABLE,
+    )
+)
 
 TITLES = {
     Obstacle.LEAF: "leaves, prologues and stubs",
@@ -48,10 +66,14 @@ TITLES = {
     Obstacle.UNSEEN: "frames past a break, which only stack dumps show",
     Obstacle.START_UP: "process or thread start-up",
     Obstacle.SHORT_DUMP: "stack dumps that are too short",
+    Obstacle.RED_ZONE: "data below the stack pointer, which no dump holds",
+    Obstacle.OTHER_STACK: "frames on another stack, which no dump holds",
+    Obstacle.UNCOPIED: "stack pages that the kernel could not copy",
     Obstacle.NO_CHAIN: "no user call chain or registers recorded",
     Obstacle.NO_REGISTER: "registers that were not recorded",
     Obstacle.NO_MODULE: "binaries that were not found",
     Obstacle.NO_TABLE: "code without a usable unwind table",
+    Obstacle.WRONG_TABLE: "unwind tables that lead astray",
     Obstacle.NO_WALKER: "no user-stack walker in this kernel",
     Obstacle.UNKNOWN_ARCHITECTURE: "an unknown architecture",
 }

@@ -3,13 +3,17 @@
 # Hot: compiled by mypyc.
 
 from collections.abc import Iterator
+from enum import Enum
 
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.blame.chains import SampleStacks
 from unwind_audit.unwind.blame.counts import OutcomeCounts
 from unwind_audit.unwind.blame.flames import Stacks
+from unwind_audit.unwind.blame.frames import FrameNumbers
 from unwind_audit.unwind.blame.judgement import SampleJudgement
+from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.perf.recording import SampleSource
+from unwind_audit.unwind.perf.sample import LARGEST_DUMP
 from unwind_audit.unwind.walks.kernel import walker_for, walkers_of
 from unwind_audit.unwind.walks.reference import sframe_walk
 from unwind_audit.unwind.walks.sites import Locator
@@ -33,46 +37,92 @@ def walk_samples(recording: SampleSource, locator: Locator, variant: str | None)
         )
 
 
+class Mark(Enum):
+    """What can be said of a sample, beside its outcome."""
+
+    DUMP = 1
+    EMPTY_DUMP = 2
+    BEYOND_ANY_DUMP = 3  # Its reference needs more than the largest dump holds.
+    REPLAY_EQUAL = 4  # To the recorded chain.
+    REPLAY_PREFIX = 5
+    REPLAY_DIFFERENT = 6
+    SFRAME_COMPARED = 7
+    SFRAME_PRESENT = 8  # In the sampled module.
+    SFRAME_WHOLE = 9
+
+
+class Extremes:
+    def __init__(self) -> None:
+        self._least = -1
+        self._greatest = -1
+
+    def add(self, value: int) -> None:
+        if value > self._greatest:
+            self._greatest = value
+        if value < self._least or self._least < 0:
+            self._least = value
+
+    def ends(self) -> set[int]:
+        return {self._least, self._greatest} - {-1}
+
+
 class RecordingTotals:
     def __init__(self) -> None:
-        self.counts = OutcomeCounts()
+        self.frames = FrameNumbers()
+        self.counts = OutcomeCounts(self.frames)
         self.stacks = Stacks()
-        self.by_walker: dict[str, OutcomeCounts] = {}  # Replays, where the architecture has several variants.
+        self.by_walker: dict[tuple[str, Outcome], int] = {}  # Replays, where there are several variants.
         self.arches: dict[str, int] = {}
         self.bases: dict[str, int] = {}
         self.walkers: dict[Walker, int] = {}
-        self.equal = 0  # The replay against the recorded chain.
-        self.prefix = 0
-        self.different = 0
-        self.sframe_whole = 0
-        self.sframe_compared = 0
-        self.saw_sframe = False
+        self.marks: dict[Mark, int] = {}
+        self.periods = Extremes()
+        self.dump_sizes = Extremes()
+        self.depth_limits = Extremes()
         self._variants: dict[str, list[Walker]] = {}
 
     def add(self, chains: SampleStacks) -> SampleJudgement:
-        judgement = chains.judge()
-        self.counts.add(judgement)
-        self.stacks.add(chains, judgement)
+        sample, judgement = chains.sample, chains.judge()
+        self.counts.add(judgement, sample.period)
+        self.stacks.add_sample(chains, judgement, self.frames)
+        self.periods.add(sample.period)
+        self.depth_limits.add(sample.max_user_entries)
         self.bases[chains.basis] = self.bases.get(chains.basis, 0) + 1
         if chains.walker is not None:
             self.walkers[chains.walker] = self.walkers.get(chains.walker, 0) + 1
-        arch = chains.sample.arch
+        arch = sample.arch
         if arch is not None:
-            self.arches[arch.name] = self.arches.get(arch.name, 0) + 1
-            self._replay_variants(chains, arch)
+            name = arch.name
+            self.arches[name] = self.arches.get(name, 0) + 1
+            self._replay_variants(chains, arch, name)
+        if sample.dump_size or sample.stack:
+            self._note_dump(chains, judgement)
         self._check_agreement(chains)
         self._forecast_sframe(chains, judgement)
         return judgement
 
-    def _replay_variants(self, chains: SampleStacks, arch: Architecture) -> None:
-        variants = self._variants.get(arch.name)
+    def _mark(self, mark: Mark) -> None:
+        self.marks[mark] = self.marks.get(mark, 0) + 1
+
+    def _note_dump(self, chains: SampleStacks, judgement: SampleJudgement) -> None:
+        self.dump_sizes.add(chains.sample.dump_size)
+        self._mark(Mark.DUMP)
+        reference = chains.reference
+        if not chains.sample.stack:
+            self._mark(Mark.EMPTY_DUMP)
+        elif (
+            judgement.cut is Obstacle.SHORT_DUMP and reference is not None and reference.missed > LARGEST_DUMP
+        ):
+            self._mark(Mark.BEYOND_ANY_DUMP)
+
+    def _replay_variants(self, chains: SampleStacks, arch: Architecture, name: str) -> None:
+        variants = self._variants.get(name)
         if variants is None:
-            variants = self._variants[arch.name] = walkers_of(arch)
+            variants = self._variants[name] = walkers_of(arch)
         if len(variants) > 1:
             for walker in variants:
-                if walker.name not in self.by_walker:
-                    self.by_walker[walker.name] = OutcomeCounts()
-                self.by_walker[walker.name].add(chains.judge_replay(walker))
+                key = (walker.name, chains.judge_replay(walker).outcome)
+                self.by_walker[key] = self.by_walker.get(key, 0) + 1
 
     def _check_agreement(self, chains: SampleStacks) -> None:
         replay = chains.replay
@@ -81,20 +131,20 @@ class RecordingTotals:
             return
         cut = replay.stop is Stop.OUTSIDE_CAPTURE or replay.stop is Stop.MISSING_REGISTER
         if replay.chain == recorded:
-            self.equal += 1
+            self._mark(Mark.REPLAY_EQUAL)
         elif cut and replay.chain == recorded[: len(replay.chain)]:
-            self.prefix += 1
+            self._mark(Mark.REPLAY_PREFIX)
         else:
-            self.different += 1
+            self._mark(Mark.REPLAY_DIFFERENT)
 
     def _forecast_sframe(self, chains: SampleStacks, judgement: SampleJudgement) -> None:
         reference = chains.reference
         if reference is None or not judgement.own_frames:
             return
-        self.sframe_compared += 1
+        self._mark(Mark.SFRAME_COMPARED)
         module = reference.sites[0].module
         if module is not None and ".sframe" in module.tables:
-            self.saw_sframe = True
+            self._mark(Mark.SFRAME_PRESENT)
             own = reference.sites[: judgement.own_frames]
             if sframe_walk(chains.sample, chains.locator).sites[: len(own)] == own:
-                self.sframe_whole += 1
+                self._mark(Mark.SFRAME_WHOLE)

@@ -12,6 +12,7 @@ from unwind_audit.unwind.tables.cfi import RegisterRule
 from unwind_audit.unwind.tables.step import Step
 from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk, Verdict
+from unwind_audit.unwind.verdicts.toolchain import Toolchain
 from unwind_audit.unwind.walks.address_info import AddressInfo
 from unwind_audit.unwind.walks.stop import Stop
 
@@ -62,6 +63,7 @@ class ModuleEntry:
     has_local_names: bool
     has_debug_file: bool
     damage: str = ""
+    toolchain: Toolchain = Toolchain.C
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,7 @@ class LabelEntry:
     vaddr: int
     name: str = ""
     is_startup: bool = False
+    cfi_fault: str = ""
 
 
 @dataclass(frozen=True)
@@ -168,11 +171,15 @@ class PlaceEntry:
     is_stub: bool = False
     doubtful: bool = False
     follows_call: bool = True
+    verdict: Verdict | None = None  # Where it is not that of its function.
 
     @classmethod
-    def of(cls, module: int, vaddr: int, kind: str, place: AddressInfo) -> Self:
+    def of(
+        cls, module: int, vaddr: int, kind: str, place: AddressInfo, verdict: Verdict | None = None
+    ) -> Self:
         step = StepEntry.of(place.step) if place.step else None
-        return cls(module, vaddr, kind, step, place.stop, place.is_stub, place.doubtful, place.follows_call)
+        traits = (place.is_stub, place.doubtful, place.follows_call)
+        return cls(module, vaddr, kind, step, place.stop, *traits, verdict)
 
     def restore(self) -> AddressInfo:
         place = AddressInfo(_shared_step(self.step) if self.step else None, self.stop)

@@ -24,7 +24,8 @@ from unwind_audit.unwind.corpus.samples import decode_event, decode_sample
 from unwind_audit.unwind.perf.recording import RecordingInfo
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
 from unwind_audit.unwind.verdicts.chain import Chain
-from unwind_audit.unwind.verdicts.function import Function
+from unwind_audit.unwind.verdicts.function import Function, Verdict
+from unwind_audit.unwind.verdicts.toolchain import Toolchain
 from unwind_audit.unwind.walks.address_info import AddressInfo
 from unwind_audit.unwind.walks.module import Load, MappedFile, Module, ModuleIdentity
 
@@ -43,12 +44,17 @@ class PackedModule(Module):
         self.damage = entry.damage
         self.labels: dict[int, LabelEntry] = {}
         self.places: dict[tuple[int, str], AddressInfo] = {}
+        self.verdicts: dict[tuple[int, str], Verdict] = {}
         self._functions: dict[int, Function] = {}
         self._starts: list[int] = []
 
     @cached_property
     def chain(self) -> Chain:
         return self._stored.chain
+
+    @cached_property
+    def toolchain(self) -> Toolchain:
+        return self._stored.toolchain
 
     @cached_property
     def tables(self) -> tuple[str, ...]:
@@ -68,10 +74,24 @@ class PackedModule(Module):
             self._functions[entry.start] = entry.restore(parent)
             insort(self._starts, entry.start)
 
+    def add_place(self, entry: PlaceEntry) -> None:
+        self.places[entry.vaddr, entry.kind] = entry.restore()
+        if entry.verdict is not None:
+            self.verdicts[entry.vaddr, entry.kind] = entry.verdict
+
     def function_at(self, vaddr: int) -> Function | None:
         index = bisect_right(self._starts, vaddr) - 1
         function = self._functions[self._starts[index]] if index >= 0 else None
         return function if function and vaddr < function.end else None
+
+    def verdict_at(self, vaddr: int, is_pc: bool) -> Verdict:
+        function = self.function_at(vaddr if is_pc else vaddr - 1)
+        return self.verdicts.get(
+            (vaddr, place_kind(is_pc)), function.verdict if function else Verdict.UNKNOWN
+        )
+
+    def cfi_fault_at(self, vaddr: int) -> str:
+        return self.labels[vaddr].cfi_fault if vaddr in self.labels else ""
 
     def name_at(self, vaddr: int) -> str:
         return self.labels[vaddr].name if vaddr in self.labels else ""
@@ -158,7 +178,7 @@ class Corpus:
             self._names[named_code.pid, named_code.address] = named_code.name
         elif kind == RecordKind.PLACE:
             place = decode(payload, PlaceEntry)
-            self._module(place.module).places[place.vaddr, place.kind] = place.restore()
+            self._module(place.module).add_place(place)
         elif kind == RecordKind.SPACE:
             self._held_by_spaces += len(payload)
             self._take_space(decode(payload, SpaceEntry))

@@ -22,6 +22,7 @@ from unwind_audit.unwind.walks.kernel import walkers_of
 from unwind_audit.unwind.walks.module import FindModule, MappedFile, Module
 from unwind_audit.unwind.walks.reference import reference_walk, sframe_walk
 from unwind_audit.unwind.walks.sites import Locator, Site
+from unwind_audit.unwind.walks.stop import Stop
 
 _REMEMBERED_PROCESSES: Final = 4096
 
@@ -110,7 +111,9 @@ class _Modules:
     def provide_for(self, sample: Sample) -> None:
         """Makes every chain that a replay can make. The locator reports each address that it resolves."""
         locator = self._locator
-        reference_walk(sample, locator)
+        reference = reference_walk(sample, locator)
+        if reference.stop is Stop.BAD_TABLE:
+            self._write_cfi_fault(reference.sites[-1])
         replays = [walker.replay(sample) for walker in (walkers_of(sample.arch) if sample.arch else ())]
         for chain in ([sample.ip], sample.user_chain or [], *(replay.chain for replay in replays if replay)):
             for index, address in enumerate(chain):
@@ -135,13 +138,25 @@ class _Modules:
         kind = place_kind(site.is_pc)
         if not self._is_new(number, site.vaddr, kind):
             return
-        self._records.add(RecordKind.PLACE, encode(PlaceEntry.of(number, site.vaddr, kind, site.place)))
+        verdict = site.verdict if site.function and site.verdict is not site.function.verdict else None
+        entry = PlaceEntry.of(number, site.vaddr, kind, site.place, verdict)
+        self._records.add(RecordKind.PLACE, encode(entry))
         if ".sframe" in module.tables and self._is_new(number, site.inside, "sframe"):
             place = module.sframe_info_at(site.inside)
             self._records.add(RecordKind.PLACE, encode(PlaceEntry.of(number, site.inside, "sframe", place)))
         self._write_label(number, module, site.inside)
         if site.function:
             self._write_function(number, module, site.function)
+
+    def _write_cfi_fault(self, site: Site) -> None:
+        """As a second label for the address, which replaces the first."""
+        module, mapping = site.module, site.mapping
+        if module is None or mapping is None or not site.cfi_fault:
+            return
+        number = self._numbers[MappedFile(mapping.path, mapping.build_id)]
+        if self._is_new(number, site.inside, "fault"):
+            label = LabelEntry(number, site.inside, site.name, module.is_startup(site.inside), site.cfi_fault)
+            self._records.add(RecordKind.LABEL, encode(label))
 
     def _write_function(self, number: int, module: Module, function: Function) -> None:
         if self._is_new(number, function.start, "function"):
@@ -179,4 +194,5 @@ def _module_entry(file: MappedFile, module: Module) -> ModuleEntry:
         has_local_names=module.has_local_names,
         has_debug_file=module.has_debug_file,
         damage=module.damage,
+        toolchain=module.toolchain,
     )

@@ -17,6 +17,7 @@ _GO_1_2: Final = 0xFB
 _GO_1_16: Final = 0xFA
 _GO_1_18: Final = 0xF0
 _GO_1_20: Final = 0xF1
+_FLAGS_AT: Final = {_GO_1_2: 0, _GO_1_16: 33, _GO_1_18: 33, _GO_1_20: 37}
 _MODULE_TEXT: Final = 22  # The word of runtime.moduledata that holds the address of the code.
 _NAME: Final = 512  # Bytes of a name that are kept: those of generic functions spell out whole types.
 _WINDOW: Final = 1 << 20
@@ -28,9 +29,10 @@ _RUNTIME: Final = re.compile(
 
 
 class GoFunction:
-    def __init__(self, start: int, end: int, names: bytes, name_offset: int) -> None:
+    def __init__(self, start: int, end: int, record: int, names: bytes, name_offset: int) -> None:
         self.start = start
         self.end = end
+        self.record = record  # The address of its fields, from the offset of its name on.
         self._names = names
         self._name_offset = name_offset
 
@@ -46,11 +48,26 @@ class GoFunction:
         return match is not None and match.lastindex == 1
 
 
+class GoTable:
+    def __init__(
+        self, functions: list[GoFunction], values: int, instruction_unit: int, flags_at: int
+    ) -> None:
+        self.functions = functions  # In address order.
+        self.values = values  # The address that the offsets of the tables by pc count from.
+        self.instruction_unit = instruction_unit  # In bytes.
+        self.flags_at = flags_at  # In a function's record; 0 if it has none.
+
+
 def go_functions(elf: Elf) -> list[GoFunction]:
     """In address order; none if the file is not Go's."""
+    table = go_table(elf)
+    return [] if table is None else table.functions
+
+
+def go_table(elf: Elf) -> GoTable | None:
     vaddr = _find_table(elf) if elf.type != ET_REL else None
     if vaddr is None:
-        return []
+        return None
     try:
         return _read_table(elf, vaddr)
     except struct.error as error:
@@ -73,22 +90,23 @@ def _find_table(elf: Elf) -> int | None:
     return None
 
 
-def _read_table(elf: Elf, vaddr: int) -> list[GoFunction]:
+def _read_table(elf: Elf, vaddr: int) -> GoTable | None:
     word = "Q" if elf.word_size == 8 else "I"
-    magic, count, _, *fields = struct.unpack(
-        f"{elf.order}I4x8{word}", elf.read_vaddr(vaddr, 8 + 8 * elf.word_size)
+    magic, unit, count, _, *fields = struct.unpack(
+        f"{elf.order}I2xBx8{word}", elf.read_vaddr(vaddr, 8 + 8 * elf.word_size)
     )
     version = magic ^ 0xFFFFFF00
     if version in (_GO_1_18, _GO_1_20):
         entry, text, names, names_end, table = "I", _text_start(elf, vaddr), fields[1], fields[2], fields[5]
-        records = table
+        records, values_at = table, fields[4]
     elif version == _GO_1_16:
         entry, text, names, names_end, table = word, 0, fields[0], fields[1], fields[4]
-        records = table
+        records, values_at = table, fields[3]
     elif version == _GO_1_2:
         entry, text, names, names_end, table, records = word, 0, 0, elf.blob.size, 8 + elf.word_size, 0
+        values_at = 0
     else:  # A later Go, or an obfuscator: the code is still judged, as any code without a table is.
-        return []
+        return None
     if count > MAX_GO_FUNCTIONS:
         raise LimitExceeded(f".gopclntab has {count:,} functions; the limit is {MAX_GO_FUNCTIONS:,}")
     layout = f"{elf.order}{2 * count + 1}{entry}"  # Pairs of start and record, then the end.
@@ -96,7 +114,8 @@ def _read_table(elf: Elf, vaddr: int) -> list[GoFunction]:
     strings = elf.read_vaddr(vaddr + names, min(max(0, names_end - names), MAX_STRING_TABLE))
     # A function's record has its start, then the offset of its name.
     fields_size = min(max(values[1::2], default=0) + 4, MAX_STRING_TABLE)
-    name_fields = elf.read_vaddr(vaddr + records + struct.calcsize(entry), fields_size)
+    first_record = vaddr + records + struct.calcsize(entry)
+    name_fields = elf.read_vaddr(first_record, fields_size)
     reader = Reader(".gopclntab", name_fields, 0, elf.word_size, elf.big_endian)
     functions: list[GoFunction] = []
     for index in range(0, 2 * count, 2):
@@ -105,8 +124,9 @@ def _read_table(elf: Elf, vaddr: int) -> list[GoFunction]:
         if end < start:
             raise MalformedInput(".gopclntab is not in address order")
         reader.at = values[index + 1]
-        functions.append(GoFunction(text + start, text + end, strings, reader.unsigned(4)))
-    return functions
+        record = first_record + reader.at
+        functions.append(GoFunction(text + start, text + end, record, strings, reader.unsigned(4)))
+    return GoTable(functions, vaddr + values_at, unit, _FLAGS_AT[version])
 
 
 def _text_start(elf: Elf, vaddr: int) -> int:

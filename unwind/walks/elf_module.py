@@ -9,10 +9,13 @@ from unwind_audit.errors import Error
 from unwind_audit.unwind.architecture import of_elf
 from unwind_audit.unwind.elf.file import PT_LOAD, Elf
 from unwind_audit.unwind.elf.symbols import Symbol, Symbols, read_symbols
+from unwind_audit.unwind.tables.step import outermost_step
 from unwind_audit.unwind.verdicts.chain import Chain, Thresholds, chain_of
-from unwind_audit.unwind.verdicts.function import Function
+from unwind_audit.unwind.verdicts.function import Function, Verdict
 from unwind_audit.unwind.verdicts.judge import Judgement, judge
+from unwind_audit.unwind.verdicts.toolchain import Toolchain
 from unwind_audit.unwind.walks.address_info import AddressInfo
+from unwind_audit.unwind.walks.go_info import GoInfo
 from unwind_audit.unwind.walks.module import Load, Module, ModuleIdentity
 from unwind_audit.unwind.walks.startup import StartupFrames
 from unwind_audit.unwind.walks.stop import Stop
@@ -37,20 +40,33 @@ class ElfModule(Module):
         return chain_of(self._judgement.tally, Thresholds()) if self._judgement else Chain.UNKNOWN
 
     @cached_property
+    def toolchain(self) -> Toolchain:
+        return self._judgement.toolchain if self._judgement else Toolchain.C
+
+    @cached_property
     def tables(self) -> tuple[str, ...]:
-        return self._guarded(self._unwind_info.table_names) or ()
+        own = (".gopclntab",) if self._go and self._go.has_table else ()
+        return (self._guarded(self._unwind_info.table_names) or ()) + own
 
     @cached_property
     def has_local_names(self) -> bool:
         files = [self._elf, self._debug] if self._debug else [self._elf]
-        return any(file.section(name) for file in files for name in (".symtab", ".gnu_debugdata"))
+        has_symbols = any(file.section(name) for file in files for name in (".symtab", ".gnu_debugdata"))
+        return has_symbols or ".gopclntab" in self.tables
 
     def function_at(self, vaddr: int) -> Function | None:
         return self._judgement.function_at(vaddr) if self._judgement else None
 
+    def verdict_at(self, vaddr: int, is_pc: bool) -> Verdict:
+        judgement = self._judgement
+        return (judgement and self._guarded(lambda: judgement.verdict_at(vaddr, is_pc))) or Verdict.UNKNOWN
+
+    def cfi_fault_at(self, vaddr: int) -> str:
+        return ""
+
     def name_at(self, vaddr: int) -> str:
         symbol = self._symbol_at(vaddr)
-        return (symbol and self._guarded(lambda: symbol.name)) or ""
+        return self._fiber_exit(vaddr + 1) or (symbol and self._guarded(lambda: symbol.name)) or ""
 
     def is_startup(self, vaddr: int) -> bool:
         return bool(self._guarded(lambda: self._startup and self._startup.holds(vaddr)))
@@ -60,9 +76,7 @@ class ElfModule(Module):
         if place is None:
             if len(self._places) >= MAX_CACHED_PLACES:
                 self._places.clear()
-            place = self._guarded(lambda: self._unwind_info.info_at(vaddr, is_pc)) or AddressInfo(
-                None, Stop.BAD_TABLE
-            )
+            place = self._guarded(lambda: self._find_info(vaddr, is_pc)) or AddressInfo(None, Stop.BAD_TABLE)
             self._places[vaddr, is_pc] = place
         return place
 
@@ -71,12 +85,24 @@ class ElfModule(Module):
             None, Stop.BAD_TABLE
         )
 
+    def _find_info(self, vaddr: int, is_pc: bool) -> AddressInfo:
+        if not is_pc and self._fiber_exit(vaddr):
+            return AddressInfo(outermost_step())
+        return (self._go and self._go.info_at(vaddr, is_pc)) or self._unwind_info.info_at(vaddr, is_pc)
+
+    def _fiber_exit(self, vaddr: int) -> str:
+        return self._guarded(lambda: self._startup and self._startup.fiber_exit(vaddr)) or ""
+
     def _symbol_at(self, vaddr: int) -> Symbol | None:
         return self._symbols.symbol_at(vaddr) if self._symbols else None
 
     @cached_property
     def _unwind_info(self) -> UnwindInfo:
         return UnwindInfo(self._elf, self._debug, self.identity.path, self._symbol_at)
+
+    @cached_property
+    def _go(self) -> GoInfo | None:
+        return self._guarded(lambda: GoInfo(self._elf))
 
     @cached_property
     def _judgement(self) -> Judgement | None:
@@ -88,7 +114,8 @@ class ElfModule(Module):
 
     @cached_property
     def _startup(self) -> StartupFrames | None:
-        return StartupFrames(os.path.basename(self.identity.path), self._symbols) if self._symbols else None
+        name = os.path.basename(self.identity.path)
+        return None if self._symbols is None else StartupFrames(self._elf, name, self._symbols)
 
     def _guarded(self, read: Callable[[], _T]) -> _T | None:
         try:

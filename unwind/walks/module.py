@@ -10,7 +10,8 @@ from typing import NamedTuple
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.perf.sample import Mapping
 from unwind_audit.unwind.verdicts.chain import Chain
-from unwind_audit.unwind.verdicts.function import Function
+from unwind_audit.unwind.verdicts.function import Function, Verdict
+from unwind_audit.unwind.verdicts.toolchain import Toolchain
 from unwind_audit.unwind.walks.address_info import AddressInfo
 
 _NO_FILE = re.compile(r"\[(?!vdso)|//anon|/(anon_hugepage|dev/zero|SYSV|memfd:)|/tmp/perf-\d+\.map|$")
@@ -85,8 +86,12 @@ class Module(ABC):
 
     @cached_property
     @abstractmethod
+    def toolchain(self) -> Toolchain: ...
+
+    @cached_property
+    @abstractmethod
     def tables(self) -> tuple[str, ...]:
-        """Those of .eh_frame, .debug_frame, .ARM.exidx and .sframe that describe any of its functions."""
+        """Those of .eh_frame, .debug_frame, .ARM.exidx, .sframe and .gopclntab that describe any function."""
 
     @cached_property
     @abstractmethod
@@ -95,6 +100,14 @@ class Module(ABC):
 
     @abstractmethod
     def function_at(self, vaddr: int) -> Function | None: ...
+
+    @abstractmethod
+    def verdict_at(self, vaddr: int, is_pc: bool) -> Verdict:
+        """Of one place in a function that is at fault: the call that returns there, or the state at a pc."""
+
+    @abstractmethod
+    def cfi_fault_at(self, vaddr: int) -> str:
+        """How the CFI of this instruction disagrees with the code; empty if it does not."""
 
     @abstractmethod
     def name_at(self, vaddr: int) -> str:

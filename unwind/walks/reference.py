@@ -7,12 +7,14 @@ from typing import Final
 from unwind_audit.unwind.elf.words import word_at
 from unwind_audit.unwind.perf.sample import Sample
 from unwind_audit.unwind.walks.address_info import AddressInfo
+from unwind_audit.unwind.walks.beyond_dump import Beyond, beyond_dump
 from unwind_audit.unwind.walks.registers import NOT_CAPTURED, NOT_RECORDED, Layout, Registers
 from unwind_audit.unwind.walks.sites import Locator, Site
 from unwind_audit.unwind.walks.stop import Stop
 
 MAX_FRAMES: Final = 8192  # The largest dump, filled with the smallest frames.
 _MAX_EMPTY_FRAMES: Final = 8
+_SUSPECT_FRAMES: Final = 3
 
 
 class ReferenceWalk:
@@ -21,6 +23,7 @@ class ReferenceWalk:
     def __init__(self) -> None:
         self.sites: list[Site] = []
         self.stop = Stop.MISSING_REGISTER
+        self.missed = 0  # From sp to the memory that the dump lacks, if that ended the walk.
         self.frame_pointers: list[int] = []  # The register that the kernel follows; -1 if unknown.
         self.unwinder: Unwinder | None = None
 
@@ -31,7 +34,11 @@ class ReferenceWalk:
 
 
 def reference_walk(sample: Sample, locator: Locator) -> ReferenceWalk:
-    return _walk(sample, locator, False)
+    walk = _walk(sample, locator, False)
+    ran_out = walk.stop is Stop.OUTSIDE_CAPTURE and beyond_dump(sample, walk.missed) is Beyond.END
+    if walk.stop is not Stop.OUTERMOST and not ran_out:
+        _end_at_wrong_cfi(walk)
+    return walk
 
 
 def sframe_walk(sample: Sample, locator: Locator) -> ReferenceWalk:
@@ -49,9 +56,19 @@ def _walk(sample: Sample, locator: Locator, by_sframe: bool) -> ReferenceWalk:
     if pc >= 0:
         unwinder = walk.unwinder = Unwinder(sample, locator, layout, by_sframe)
         walk.stop = unwinder.run(pc)
+        walk.missed = unwinder.missed
         walk.sites = unwinder.sites
         walk.frame_pointers = unwinder.frame_pointers
     return walk
+
+
+def _end_at_wrong_cfi(walk: ReferenceWalk) -> None:
+    """A wrong row may lead to a stale return address or frame pointer, and only then nowhere."""
+    for index in range(max(len(walk.sites) - _SUSPECT_FRAMES, 0), len(walk.sites)):
+        if walk.sites[index].cfi_fault:
+            del walk.sites[index + 1 :], walk.frame_pointers[index + 1 :]
+            walk.stop = Stop.BAD_TABLE
+            return
 
 
 class Unwinder:
@@ -60,6 +77,7 @@ class Unwinder:
     def __init__(self, sample: Sample, locator: Locator, layout: Layout, by_sframe: bool) -> None:
         self.sites: list[Site] = []
         self.frame_pointers: list[int] = []
+        self.missed = 0
         self._sample = sample
         self._locator = locator
         self._layout = layout
@@ -105,6 +123,7 @@ class Unwinder:
             if sp <= self._sp or at < 0:
                 break
             if at > last_word:
+                self.missed = at
                 return False
             caller = site.caller_at(word_at(stack, at, size, big_endian), self._locator, self._sample)
             if caller.mapping is None:
@@ -136,6 +155,7 @@ class Unwinder:
         address = registers.unwind(step, site.address)
         sp = registers.get(self._layout.sp)
         if address < 0 or sp < 0:
+            self.missed = registers.missed
             return _stop_for(address if address < 0 else sp)
         if address == 0 and self._may_end_in_zero(site, place):
             return Stop.OUTERMOST

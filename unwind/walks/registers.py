@@ -124,6 +124,7 @@ class Registers:
 
     def __init__(self, sample: Sample, layout: Layout) -> None:
         self.depth = 0
+        self.missed = 0  # From the dump's start to the last address that it did not hold.
         self._layout = layout
         self._values = layout.all_recorded(sample)
         self._stack = sample.stack
@@ -136,6 +137,7 @@ class Registers:
     def load(self, address: int, size: int) -> int:
         at = address - self._base
         if at < 0 or at + size > len(self._stack):
+            self.missed = at
             return NOT_CAPTURED
         if size == self._layout.word_size:
             return word_at(self._stack, at, size, self._layout.big_endian)

@@ -10,11 +10,12 @@ from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.perf.recording import NameCode
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
 from unwind_audit.unwind.verdicts.chain import Chain
-from unwind_audit.unwind.verdicts.function import Function
+from unwind_audit.unwind.verdicts.function import Function, Verdict
 from unwind_audit.unwind.walks.address_info import AddressInfo
 from unwind_audit.unwind.walks.convention import convention_of
 from unwind_audit.unwind.walks.module import FindModule, MappedFile, Module, is_generated
 from unwind_audit.unwind.walks.registers import Layout, Shortcut
+from unwind_audit.unwind.walks.runtimes import Runtime, runtime_of
 from unwind_audit.unwind.walks.stop import Stop
 
 MAX_CACHED_SITES: Final = 200_000
@@ -39,6 +40,8 @@ class Site:
         self.in_vdso = False
         self.in_c_library = mapping is not None and mapping.path.rpartition("/")[2].startswith(_C_LIBRARY)
         self.from_code = False  # Its frame is stepped over by reading code.
+        self.runtime: Runtime | None = None  # What generated its code, if no file holds that.
+        self.frame_number = -1  # Left to whoever numbers the functions of a recording.
         self.place = _NOWHERE if mapping is None else _NO_MODULE
         self.shortcut = _NO_SHORTCUT
         self._sframe_shortcut: Shortcut | None = None
@@ -49,6 +52,8 @@ class Site:
         self._other_caller_address = 0
         self._judged = False
         self._flagged = False
+        self._verdict = Verdict.UNKNOWN
+        self._cfi_fault: str | None = None
         self._name: str | None = None
         self._startup: bool | None = None
 
@@ -70,11 +75,34 @@ class Site:
             self._judge()
         return self._flagged
 
+    @property
+    def verdict(self) -> Verdict:
+        """Of the call that is on the stack, or of the state at a pc: a function's own is its worst call's."""
+        if not self._judged:
+            self._judge()
+        return self._verdict
+
     def _judge(self) -> None:
         self._judged = True
-        if self.module is not None:
-            self._function = self.module.function_at(self.inside)
-            self._flagged = self.module.chain is Chain.ON
+        module = self.module
+        if module is None:
+            return
+        function = self._function = module.function_at(self.inside)
+        self._flagged = module.chain is Chain.ON
+        if function is not None:
+            self._verdict = function.verdict
+            if function.at_fault and not self.is_signal_trampoline:
+                here = module.verdict_at(self.vaddr, self.is_pc)
+                if function.lacks or here is Verdict.BREAKS:
+                    self._verdict = here
+
+    @property
+    def cfi_fault(self) -> str:
+        """How the CFI here disagrees with the code, if it does. Costly: ask only where a walk went astray."""
+        if self._cfi_fault is None:
+            module = self.module
+            self._cfi_fault = "" if module is None or self.from_code else module.cfi_fault_at(self.inside)
+        return self._cfi_fault
 
     @property
     def name(self) -> str:
@@ -95,7 +123,7 @@ class Site:
     @property
     def is_generated(self) -> bool:
         """In memory that no file backs, as the code of a JIT compiler is."""
-        return self.mapping is not None and is_generated(self.mapping.path)
+        return self.runtime is not None
 
     def caller_at(self, address: int, locator: "Locator", sample: Sample) -> "Site":
         """The site of a return address found in this frame. Few frames have many, so two are remembered."""
@@ -152,6 +180,7 @@ class Locator:
         self._name_code = name_code
         self._layouts: dict[str, Layout | None] = {}
         self._tables: dict[AddressSpace, SiteTable] = {}
+        self._runtimes: dict[int, Runtime] = {}  # By pid.
         self._count = 0
         self._sample: Sample | None = None
         self._table = SiteTable(None, None)
@@ -186,6 +215,12 @@ class Locator:
                 return address & (1 << width) - 1
         return address & (1 << widths[0]) - 1
 
+    def cleaned(self, sample: Sample, chain: list[int]) -> list[int]:
+        layout = self.table(sample).layout
+        if layout is None or not (layout.address_bits or layout.mode_bit):
+            return chain
+        return [self.clean(sample, address) for address in chain]
+
     def module(self, mapping: Mapping) -> Module | None:
         file = MappedFile(mapping.path, mapping.build_id)
         if file not in self.modules:
@@ -201,6 +236,7 @@ class Locator:
         # Only between samples, so that the chains of one sample share their sites.
         if self._count > MAX_CACHED_SITES or len(self._tables) > MAX_CACHED_SPACES:
             self._tables.clear()
+            self._runtimes.clear()
             self._count = 0
         table = self._tables.get(sample.space)
         if table is None or table.arch is not sample.arch:
@@ -231,6 +267,13 @@ class Locator:
                     site.settle(module, vaddr, layout)
                     return site
             site.shortcut = Shortcut(site.place, None)
-            if self._name_code is not None and site.is_generated:
-                site._name = self._name_code(sample.pid, address if is_pc else address - 1)
+            if is_generated(mapping.path):
+                site.runtime = self._runtime(sample)
+                if self._name_code is not None:
+                    site._name = self._name_code(sample.pid, address if is_pc else address - 1)
         return site
+
+    def _runtime(self, sample: Sample) -> Runtime:
+        if sample.pid not in self._runtimes:
+            self._runtimes[sample.pid] = runtime_of(sample.space)
+        return self._runtimes[sample.pid]

@@ -41,6 +41,7 @@ class Replay:
         self.dump = dump
         self.chain = [pc]
         self.stop = Stop.END_OF_CHAIN
+        self.missed = 0  # From sp to the memory that the dump lacks, if that ended the walk.
         self._limit = limit
 
     def word(self, address: int) -> int:
@@ -48,6 +49,7 @@ class Replay:
         value = self.dump.word(address)
         if value == UNREADABLE and LOWEST_ADDRESS <= address < _HIGHEST_ADDRESS:
             self.stop = Stop.OUTSIDE_CAPTURE
+            self.missed = address - self.dump.sp
         return value
 
     def has_room(self) -> bool:

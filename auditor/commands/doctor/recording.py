@@ -1,4 +1,4 @@
-"""Runs the checks of a recording."""
+"""Runs the checks of a recording. What they say of its stacks is `replay`'s advice, from the same pass."""
 
 from collections.abc import Sequence
 
@@ -7,43 +7,94 @@ from unwind_audit.auditor.commands.doctor.counts import SampleCounts
 from unwind_audit.auditor.commands.doctor.host import own_config
 from unwind_audit.auditor.commands.doctor.kernel import config_check
 from unwind_audit.auditor.commands.doctor.modules import ModuleChecks
+from unwind_audit.auditor.replay.advice.evidence import MOST, SERIOUS
+from unwind_audit.auditor.replay.describe import describe
 from unwind_audit.auditor.replay.host import ran_this_kernel
-from unwind_audit.auditor.replay.modules import ModuleFinder
+from unwind_audit.auditor.replay.measured import Measured, measure
+from unwind_audit.auditor.replay.modules import OpenRecording
 from unwind_audit.errors import Error
-from unwind_audit.reports.model.doctor import Health, HealthCheck
+from unwind_audit.reports.model.doctor import Checkup, Health, HealthCheck
+from unwind_audit.reports.model.recording import Advice, Recording
 from unwind_audit.rules.facts.package import KernelFacts
-from unwind_audit.unwind.perf.recording import RecordingInfo, SampleSource
-from unwind_audit.unwind.walks.sites import Locator
+from unwind_audit.text import counted, listed
+from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
+from unwind_audit.unwind.blame.totals import Mark
+from unwind_audit.unwind.perf.recording import RecordingInfo
+
+# They cost a stack only its outermost frames.
+_MILD = (Obstacle.DEPTH_LIMIT, Obstacle.SHORT_DUMP, Obstacle.LEAF)
 
 
-def recording_checks(
-    recording: SampleSource, finder: ModuleFinder, given: KernelFacts | None, packaged: Sequence[KernelFacts]
-) -> list[HealthCheck]:
+def recording_checkup(
+    name: str, opened: OpenRecording, given: KernelFacts | None, packaged: Sequence[KernelFacts]
+) -> Checkup:
     """`given` is the config that the user named; `packaged` are those among the inputs."""
-    info, find_module = recording.info, finder.for_recording(recording)
-    counts = SampleCounts(Locator(find_module))
-    for sample in recording.samples():
-        counts.add(sample)
-    checks = [samples.file_check(info, counts)]
+    info, locator, counts = opened.info, opened.locator(), SampleCounts()
+    measured = measure(opened, locator, None, counts.add)
+    recording = describe(name, measured).weighed()
+    checks = [samples.file_check(info, counts), *samples.choice_checks(measured.choice_notes)]
     if counts.samples:
         checks += [
             samples.call_graph_check(counts),
             samples.registers_check(counts),
-            samples.stack_dump_check(counts),
+            samples.stack_dump_check(measured.tally),
             samples.lost_records_check(info),
             samples.mappings_check(counts),
-            *ModuleChecks(counts, find_module).all(),
+            *ModuleChecks(counts, locator, opened.find_module).all(),
+            _frame_pointers(recording),
         ]
-    checks.append(
-        samples.recorded_walker_check(info, counts, info.kernel_release or (given.release if given else ""))
-    )
+    release = info.kernel_release or (given.release if given else "")
+    checks.append(samples.recorded_walker_check(info, counts, measured.arch, release))
     if kernel := given or _config_of(info, packaged):
         checks.append(config_check(kernel))
-    return checks
+    return Checkup([_advised(check, recording, measured) for check in checks], recording)
 
 
-def unreadable(name: str, error: Error) -> HealthCheck:
-    return HealthCheck("file", Health.FAIL, f"{name}: {error.message}", error.hint or samples.RECORD_AGAIN)
+def unreadable(name: str, error: Error) -> Checkup:
+    check = HealthCheck("file", Health.FAIL, f"{name}: {error.message}", error.hint or samples.RECORD_AGAIN)
+    return Checkup([check])
+
+
+def _frame_pointers(recording: Recording) -> HealthCheck:
+    """As it stands if there is no advice."""
+    culprits = [f"{blame.name} ({counted(blame.samples, 'sample')})" for blame in recording.blame]
+    message = f"few samples lose frames for want of a flag: {listed(culprits)}"
+    return HealthCheck(
+        "frame-pointers",
+        Health.OK,
+        message if culprits else "no sample is known to lose a frame for want of a flag",
+    )
+
+
+def _advised(check: HealthCheck, recording: Recording, measured: Measured) -> HealthCheck:
+    """The check with the advice that belongs to it."""
+    parts = [
+        HealthCheck(check.id, _health(advice, recording, measured), _continued(advice.message), advice.fix)
+        for advice in recording.advice
+        if advice.check == check.id
+    ]
+    if not parts or check.status is not Health.OK:
+        parts.append(check)
+    status = max((part.status for part in parts), key=list(Health).index)
+    fix = " ".join(dict.fromkeys(part.fix for part in parts))
+    return HealthCheck(check.id, status, "; ".join(part.message for part in parts), fix)
+
+
+def _health(advice: Advice, recording: Recording, measured: Measured) -> Health:
+    """The main reason fails, where the recording holds a whole stack for less than half of its samples."""
+    figures = measured.tally.weighted
+    if advice.cause == Obstacle.NO_MODULE:
+        spoilt = figures.unsound[Obstacle.NO_MODULE] > SERIOUS * figures.total
+    elif measured.tally.marks[Mark.DUMP]:
+        spoilt = figures.cuts.total() - figures.sound_cuts.total() > MOST * figures.total
+    else:
+        spoilt = figures.outcomes[Outcome.BROKEN] > MOST * figures.total
+    is_main = advice is recording.advice[0] or advice.cause == Obstacle.NO_MODULE
+    return Health.FAIL if spoilt and is_main and advice.cause not in _MILD else Health.WARN
+
+
+def _continued(sentence: str) -> str:
+    return sentence[:1].lower() + sentence[1:].removesuffix(".")
 
 
 def _config_of(info: RecordingInfo, packaged: Sequence[KernelFacts]) -> KernelFacts | None:

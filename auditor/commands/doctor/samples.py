@@ -4,19 +4,17 @@ from dataclasses import replace
 
 from unwind_audit.auditor.commands.doctor.counts import SampleCounts, share
 from unwind_audit.auditor.commands.doctor.kernel import walker_check
+from unwind_audit.auditor.replay.advice.evidence import MOST, NOTICEABLE
+from unwind_audit.auditor.replay.tally import Tally
 from unwind_audit.reports.model.doctor import Health, HealthCheck
 from unwind_audit.rules.causes.kernel import Support, user_walker
 from unwind_audit.text import counted
 from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.blame.outcome import Obstacle
+from unwind_audit.unwind.blame.totals import Mark
 from unwind_audit.unwind.perf.recording import RecordingInfo
 from unwind_audit.unwind.walks.convention import convention_of
-from unwind_audit.unwind.walks.stop import Stop
 
-# Shares of the samples.
-NOTICEABLE = 0.05
-SERIOUS = 0.2
-MOST = 0.5
-LARGEST_DUMP = 65528  # A record's size is a u16.
 RECORD_AGAIN = "record with `perf record --call-graph dwarf`, or with `unwind-audit record -- COMMAND`"
 
 
@@ -38,6 +36,10 @@ def file_check(info: RecordingInfo, counts: SampleCounts) -> HealthCheck:
     )
 
 
+def choice_checks(notes: list[str]) -> list[HealthCheck]:
+    return [HealthCheck("events", Health.OK, " ".join(notes))] if notes else []
+
+
 def call_graph_check(counts: SampleCounts) -> HealthCheck:
     def check(status: Health, message: str, fix: str = "") -> HealthCheck:
         return HealthCheck("call-graph", status, message, fix)
@@ -47,14 +49,6 @@ def call_graph_check(counts: SampleCounts) -> HealthCheck:
             return check(Health.FAIL, "no call graphs were recorded", RECORD_AGAIN)
         fix = f"leave out --all-kernel, --kernel-callchains and `:k`, and {RECORD_AGAIN}"
         return check(Health.FAIL, "the call graphs have kernel frames only", fix)
-    if not counts.dumps and counts.flat_chains > MOST * counts.user_chains:
-        message = f"{share(counts.flat_chains, counts.user_chains, 'chains')} end after one or two frames"
-        return check(Health.FAIL, f"{message}, and there are no stack dumps", RECORD_AGAIN)
-    if counts.cut_chains > NOTICEABLE * counts.user_chains:
-        message = f"{share(counts.cut_chains, counts.user_chains, 'chains')} were cut at the limit on entries"
-        return check(
-            Health.WARN, message, "run `sudo sysctl kernel.perf_event_max_stack=1024`, and record again"
-        )
     kinds = (("the kernel's user chain", counts.user_chains), ("registers and a stack dump", counts.dumps))
     return check(Health.OK, "; ".join(f"{share(n, counts.samples)} have {what}" for what, n in kinds if n))
 
@@ -65,7 +59,7 @@ def registers_check(counts: SampleCounts) -> HealthCheck:
         return HealthCheck("registers", Health.OK, "none are needed, since there are no stack dumps")
     if lacking := sorted({name for arch, mask in counts.masks for name in _lacking(arch, mask)}):
         return HealthCheck("registers", Health.FAIL, f"the samples lack the {' and the '.join(lacking)}", fix)
-    if (stopped := counts.stops[Stop.MISSING_REGISTER]) > NOTICEABLE * counts.dumps:
+    if (stopped := counts.lacking_register) > NOTICEABLE * counts.dumps:
         message = f"{share(stopped, counts.dumps, 'walks')} need a register that was not recorded"
         return HealthCheck("registers", Health.WARN, message, fix)
     return HealthCheck("registers", Health.OK, "the registers that unwinding needs were recorded")
@@ -84,32 +78,17 @@ def _lacking(arch: Architecture, mask: int) -> list[str]:
     return [name for name, index in needed.items() if index is not None and not mask >> index & 1]
 
 
-def stack_dump_check(counts: SampleCounts) -> HealthCheck:
-    def check(status: Health, message: str, fix: str = "") -> HealthCheck:
-        return HealthCheck("stack-dump", status, message, fix)
-
-    if not counts.dumps:
-        return check(
-            Health.OK, "none were recorded, so there is no reference to hold the kernel's chains against"
+def stack_dump_check(tally: Tally) -> HealthCheck:
+    """As it stands if there is no advice."""
+    dumps, empty = tally.marks[Mark.DUMP], tally.marks[Mark.EMPTY_DUMP]
+    short = sum(count for spot, count in tally.counted.cuts.items() if spot.cause is Obstacle.SHORT_DUMP)
+    message = "none were recorded, so there is no reference to hold the kernel's chains against"
+    if dumps:
+        message = (
+            f"of {counted(dumps, 'dump')} of up to {max(tally.dump_sizes):,} bytes, "
+            f"{empty:,} are empty and {short:,} end before the stack does"
         )
-    if counts.empty_dumps == counts.dumps:
-        message = f"the kernel marked all {counts.dumps:,} dumps as empty (dyn_size is 0)"
-        return check(
-            Health.FAIL, message, "some old MIPS kernels miscount: try --trust-stack-size, or a newer kernel"
-        )
-    message = (
-        f"of {counted(counts.dumps, 'dump')} of up to {counts.dump_size:,} bytes, "
-        f"{counts.empty_dumps:,} are empty and {counts.short_dumps:,} end before the stack does"
-    )
-    if counts.empty_dumps + counts.short_dumps <= SERIOUS * counts.dumps:
-        return check(Health.OK, message)
-    if counts.empty_dumps > counts.short_dumps:
-        fix = "dumps fail while the kernel starts a program or faults a page in: use `-e cpu-clock:u`"
-    elif counts.dump_size >= LARGEST_DUMP - 1024:  # The sample's other fields take their share.
-        fix = "no dump can be larger: build with frame pointers, and record with `perf record -g`"
-    else:
-        fix = f"record with `--call-graph dwarf,{min(max(4 * counts.dump_size, 8192), LARGEST_DUMP)}`"
-    return check(Health.WARN, message, fix)
+    return HealthCheck("stack-dump", Health.OK, message)
 
 
 def lost_records_check(info: RecordingInfo) -> HealthCheck:
@@ -133,8 +112,9 @@ def mappings_check(counts: SampleCounts) -> HealthCheck:
     )
 
 
-def recorded_walker_check(info: RecordingInfo, counts: SampleCounts, release: str) -> HealthCheck:
-    machine = counts.arches.most_common(1)[0][0].name if counts.arches else info.machine
+def recorded_walker_check(
+    info: RecordingInfo, counts: SampleCounts, machine: str, release: str
+) -> HealthCheck:
     if counts.unknown_arch > MOST * counts.samples:
         message = (
             f"unwind-audit cannot walk the stacks of these tasks on {info.machine or 'an unnamed machine'}"

@@ -83,7 +83,7 @@ def test_short_dumps_warn_only_over_a_fifth(doctor):
     made.sample("main", "work", dump=8)
     assert doctor(*made.write()) == (0, {})
     made.sample("main", "work", dump=8)
-    assert "dwarf,8192" in only(doctor(*made.write()), "stack-dump", "warn")
+    assert "dwarf,65528" in only(doctor(*made.write()), "stack-dump", "warn")
 
 
 def test_every_dump_marked_empty_can_be_trusted_on_request(doctor):
@@ -135,7 +135,9 @@ def test_generated_code_is_no_missing_module(doctor):
     made = process()
     made.perf.mmap(0x1000, 0x2000, "//anon")
     made.perf.sample(0x1000, registers={8: 0x1000, 7: 0x8000}, stack=bytes(512))
-    assert "JIT" in only(doctor(*made.write()), "unwind-tables", "warn")
+    faults = doctor(*made.write())[1]
+    assert set(faults) == {"frame-pointers", "debug-files"}
+    assert "JIT" in faults["frame-pointers"]["fix"]
 
 
 def test_library_without_frame_pointers(doctor):
@@ -208,4 +210,6 @@ def test_real_recordings(doctor, data, name, id):
 def test_flat_chains_without_dumps_fail(doctor):
     made = Process("x86_64", app=["main"], libwork=["work"], plain=True)
     made.sample("main", "work", count=3, chain=["work"])
-    assert "3 of 3 chains end after one or two frames" in only(doctor(*made.write()), "call-graph", "fail")
+    assert "3 of 3 samples, the kernel's chain ends in `work`" in only(
+        doctor(*made.write()), "call-graph", "fail"
+    )

@@ -27,7 +27,7 @@ def test_outcomes_blame_and_plan(cli, recording):
         ("liba", 60, 20),
         ("libb", 40, 0),
     ]
-    assert found["plan"] == [{"rebuild": ["liba", "libb"], "sound_low": 75, "sound_high": 75}]
+    assert found["plan"] == [{"rebuild": ["liba", "libb"], "sound_low": 75, "sound_high": 77}]
     assert [(share["cause"], share["samples"]) for share in found["ceiling"]["unsound"]] == [
         ("short-dump", 2)
     ]
@@ -38,7 +38,7 @@ def test_assume_rebuilt_estimates_just_that_set(cli, recording):
         "replay", *recording, "--assume-rebuilt", "liba", "--assume-rebuilt", "typo", "--format", "json"
     )
     (found,) = done.json["recordings"]
-    assert found["plan"] == [{"rebuild": ["liba", "typo"], "sound_low": 35, "sound_high": 35}]
+    assert found["plan"] == [{"rebuild": ["liba", "typo"], "sound_low": 35, "sound_high": 37}]
     assert any("typo" in note for note in found["notes"])
 
 

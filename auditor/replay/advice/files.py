@@ -1,0 +1,95 @@
+"""Advice on binaries that are missing, and on unwind tables that are missing or wrong."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from unwind_audit.auditor.replay.advice.evidence import Evidence, by_code
+from unwind_audit.auditor.replay.code import Code
+from unwind_audit.auditor.replay.search import Miss, Why
+from unwind_audit.auditor.replay.tally import Spot, commonest, ranked
+from unwind_audit.reports.model.recording import Advice
+from unwind_audit.rules.causes import catalogue
+from unwind_audit.text import listed
+from unwind_audit.unwind.blame.outcome import Obstacle
+from unwind_audit.unwind.verdicts.toolchain import Toolchain
+
+_FIND_THEM = (
+    "the recorded machine's packages as PATH, or a copy of its files or its `perf archive` as --sysroot "
+    "(the vDSO as vdso.so at the top), or ask its distribution's server with --debuginfod URL."
+)
+_BEFORE_THAT = {
+    Why.OTHER_BUILD: "Only the very build that ran will do, so record again, or give",
+    Why.UNPROVED: "Record with `perf record --buildid-all`, or give",
+}
+_ASK_FOR_TABLES = {
+    Toolchain.RUST: "Build with `-C force-unwind-tables=yes` in RUSTFLAGS.",
+    Toolchain.GO: "Build its C with `-fasynchronous-unwind-tables` in CGO_CFLAGS.",
+    Toolchain.GHC: "Build with `ghc -g`, which writes .debug_frame, and keep the debug file.",
+    Toolchain.FREE_PASCAL: "Build with `-gw`, which writes .debug_frame, and keep the debug file.",
+    Toolchain.OCAML: "Build with an OCaml whose assembler takes .cfi directives.",
+}
+
+
+def of_files(evidence: Evidence) -> Iterator[Advice]:
+    yield from _missing(evidence)
+    yield from _tables(evidence, Obstacle.NO_TABLE)
+    yield from _tables(evidence, Obstacle.WRONG_TABLE)
+
+
+def how_to_find(miss: Miss | None, is_corpus: bool) -> str:
+    """`miss` is that of the module that matters most."""
+    if is_corpus:
+        return "Pack the recording again, with its packages as PATH or with --sysroot."
+    return f"{_BEFORE_THAT.get(miss.why, 'Give') if miss else 'Give'} {_FIND_THEM}"
+
+
+def how_to_get_tables(toolchain: Toolchain) -> str:
+    return _ASK_FOR_TABLES.get(toolchain, "Build with `-fasynchronous-unwind-tables`.")
+
+
+def _missing(evidence: Evidence) -> Iterator[Advice]:
+    cause = Obstacle.NO_MODULE
+    paths: Counter[str] = Counter()
+    for spot, amount in (evidence.cuts(cause) | evidence.obstacles(cause)).items():
+        paths[spot.code.path] += amount
+    del paths[""]  # No mapping at all.
+    amount = min(paths.total(), max(evidence.cuts(cause).total(), evidence.obstacles(cause).total()))
+    if evidence.exceeds(amount):
+        miss = {file.path: miss for file, miss in evidence.tally.misses.items()}.get(commonest(paths) or "")
+        names = listed([path for path, _ in ranked(paths)])
+        what = f"the stack leads into a binary that was not found: {names}"
+        yield evidence.advice("modules", cause, amount, what, how_to_find(miss, evidence.measured.is_corpus))
+
+
+def _tables(evidence: Evidence, cause: Obstacle) -> Iterator[Advice]:
+    cuts = evidence.cuts(cause)
+    if not evidence.exceeds(cuts.total()):
+        return
+    worst = ranked(cuts)[0][0]
+    names = evidence.named(by_code(cuts))
+    if cause is Obstacle.NO_TABLE:
+        what = f"unwinding the stack dump ends in {names}, where no table leads on"
+        fix = _add_tables(worst.code)
+    else:
+        what, fix = f"unwinding the stack dump goes astray in {names}{_fault(worst)}", _mend_tables(worst)
+    if evidence.chain_gets_past(cuts):
+        fix += " Or record with `perf record -g`: the kernel's chain is sound there."
+    yield evidence.advice("unwind-tables", cause, cuts.total(), what, fix)
+
+
+def _add_tables(code: Code) -> str:
+    if code.toolchain is Toolchain.GO and code.cause != catalogue.CGO.id:
+        return "No option describes assembly that moves Go's stack pointer. Go's pprof shows these stacks."
+    if code.cause == catalogue.ASSEMBLY.id:
+        return "Give the assembly .cfi directives."
+    return f"{how_to_get_tables(code.toolchain)} Assembly needs .cfi directives instead."
+
+
+def _fault(spot: Spot) -> str:
+    return f": {spot.cfi_fault.rstrip('.')}" if spot.cfi_fault else ""
+
+
+def _mend_tables(spot: Spot) -> str:
+    if spot.cfi_fault:
+        return f"Correct its .cfi directives: see `unwind-audit inspect --verify-cfi {spot.code.path}`."
+    return "Check its CFI. The first frame of a coroutine needs `.cfi_undefined` for its return address."

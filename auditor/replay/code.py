@@ -1,0 +1,75 @@
+"""The code at a site, as plain data: its name, whose it is, and what the audit would say of it."""
+
+from typing import NamedTuple
+
+from unwind_audit.rules.causes.functions import cause_of
+from unwind_audit.unwind.elf.symbols import demangled
+from unwind_audit.unwind.verdicts.function import Verdict
+from unwind_audit.unwind.verdicts.toolchain import Toolchain
+from unwind_audit.unwind.walks.runtimes import Runtime
+from unwind_audit.unwind.walks.sites import Site
+
+
+class Code(NamedTuple):
+    name: str = ""  # As `frame_name` gives it, but not yet demangled.
+    path: str = ""  # Of its mapping.
+    start: int = -1  # Of its function, which tells two of one name apart.
+    source: str = ""  # The name to blame.
+    verdict: Verdict = Verdict.UNKNOWN  # Of its function.
+    cause: str = ""  # The id of the audit's cause, were its function at fault.
+    toolchain: Toolchain = Toolchain.C
+    arch: str = ""
+    has_table: bool = False
+    runtime: Runtime | None = None
+
+    @property
+    def is_named(self) -> bool:
+        return not self.name.startswith("[") and bool(self.name)
+
+    @property
+    def module(self) -> str:
+        return _base_name(self.path)
+
+    @property
+    def label(self) -> str:
+        return self.name if self.runtime is not None else demangled(self.name)
+
+
+def code_at(site: Site) -> Code:
+    module, function = site.module, site.function
+    code = Code(_raw_name(site), site.mapping.path if site.mapping else "", runtime=site.runtime)
+    if module is None:
+        return code
+    arch = module.arch
+    code = code._replace(
+        source=module.identity.source, toolchain=module.toolchain, arch=arch.name if arch else ""
+    )
+    if function is None or arch is None:
+        return code
+    cause = cause_of(function, arch, module.toolchain, module.chain)
+    has_table = function.in_table or ".debug_frame" in module.tables
+    return code._replace(start=function.start, verdict=function.verdict, cause=cause.id, has_table=has_table)
+
+
+def frame_name(site: Site) -> str:
+    return _raw_name(site) if site.is_generated else demangled(_raw_name(site))
+
+
+def module_name(site: Site) -> str:
+    return _base_name(site.mapping.path) if site.mapping else ""
+
+
+def _raw_name(site: Site) -> str:
+    if name := site.name:
+        return name
+    if site.module is None:
+        return "[generated code]" if site.is_generated else "[unknown]"
+    if site.is_stub:
+        return "[plt]"
+    if site.is_signal_trampoline:
+        return "[signal]"
+    return f"[{module_name(site)}+{site.function.start:#x}]" if site.function else f"[{module_name(site)}]"
+
+
+def _base_name(path: str) -> str:
+    return path.rpartition("/")[2].strip("[]")
