@@ -54,6 +54,7 @@ class Convention:
     mode_bit: int = 0  # Set in return addresses to choose an instruction set.
     trampolines: tuple[Trampoline, ...] = ()
     thread_exits: tuple[bytes, ...] = ()  # The exit system call, as `clone` makes it after the thread.
+    fiber_exit: bytes = b""  # A regular expression for glibc's `__start_context`, which has no exported name.
     decoder: Decoder | None = None
     is_stub: Callable[[ExecutableBytes, int], bool] | None = (
         None  # For linker stubs that lie among the functions.

@@ -31,6 +31,7 @@ def convention(arch: Architecture) -> Convention:
         mode_bit=1,
         trampolines=tuple(trampolines),
         thread_exits=tuple(a + b for a, b in _system_calls(arch, _EXIT)),
+        fiber_exit=rb"\x04\x00\xb0\xe1...\x1a...\xea",  # movs r0, r4; bne; b
         decoder=Decoder(_execute, _follows_call, frozenset(range(4, 12)), _thumb_bit, _opens_frame),
     )
 

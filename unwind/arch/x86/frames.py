@@ -31,6 +31,7 @@ def _x86_64() -> Convention:
         pc_column=16,
         pops_silently=True,
         trampolines=(Trampoline(bytes.fromhex("48c7c00f000000 0f05"), {0: step, 7: step}),),  # rt_sigreturn
+        fiber_exit=rb"(\xf3\x0f\x1e\xfa)?\x48\x89\xdc(\x48\x8b\x3c\x24|\x5f)\x48\x85\xff",  # mov %rbx,%rsp
         decoder=_decoder(Epilogue(8, (0, 2, 1, 3, 7, 6, 4, 5, *range(8, 16)), 16), 3, 6, 12, 13, 14, 15),
         stub_step=partial(_stub_step, sp=7, pc=16, word_size=8),
     )
