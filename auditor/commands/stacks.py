@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Literal
 
-from unwind_audit.auditor.replay.describe import frame_name
+from unwind_audit.auditor.replay.code import frame_name
 from unwind_audit.reports.model.stacks import ExportedSample, ListedSample, StackFrame, Task, Walk
 from unwind_audit.unwind.blame.best_chain import BestChains
 from unwind_audit.unwind.blame.chains import SampleStacks

@@ -71,5 +71,4 @@ def _believable(sites: list[Site]) -> list[Site]:
 
 
 def _breaks(site: Site) -> bool:
-    function = site.function
-    return function is not None and (function.verdict is Verdict.BREAKS or function.takes_register)
+    return site.verdict is Verdict.BREAKS
