@@ -5,7 +5,7 @@
 from typing import Final
 
 from unwind_audit.unwind.blame.chains import SampleStacks
-from unwind_audit.unwind.blame.judgement import SampleJudgement, verdict_of
+from unwind_audit.unwind.blame.judgement import SampleJudgement
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.blame.own_frames import own_frames, reaches_start
 from unwind_audit.unwind.projection.paths import NO_MODULE, CallPath, CallPaths, Frame, PathModule, Role
@@ -94,7 +94,7 @@ def _start(site: Site) -> int:
 def _own_sites(chains: SampleStacks, judgement: SampleJudgement) -> tuple[list[Site], bool]:
     """The frames that can be believed, and whether they are the whole stack."""
     reference = chains.reference
-    if reference is not None and chains.basis != "inferred":
+    if reference is not None and not judgement.inferred:
         whole = reference.stop is Stop.OUTERMOST or reaches_start(reference.sites)
         return reference.sites[: own_frames(reference.sites, whole)], whole
     chain = chains.sites(chains.kernel_chain())
@@ -105,7 +105,7 @@ def _own_sites(chains: SampleStacks, judgement: SampleJudgement) -> tuple[list[S
         if site.mapping is None:
             break
         sites.append(site)
-        if verdict_of(site) is Verdict.BREAKS:
+        if site.verdict is Verdict.BREAKS:
             break
     # The C library's frames at the outer end may be start-up code, whose records do not matter.
     return sites[: max(own_frames(sites, True), 1)], False
