@@ -54,7 +54,7 @@ def attach(result: Result, collected: Collected, options: Options) -> Result:
     shareable = replace(
         collected,
         inputs=tuple(map(shown, collected.inputs)),
-        refs={name: _without_secrets(replace(ref, copies="")) for name, ref in collected.refs.items()},
+        refs={name: _without_secrets(ref) for name, ref in collected.refs.items()},
     )
     deciding = replace(
         options,
@@ -94,5 +94,5 @@ def detach(result: Result) -> Part:
 
 
 def _without_secrets(ref: Ref) -> Ref:
-    ref = replace(ref, listed_in=None)
+    ref = replace(ref, listed_in=None, copies="")
     return replace(ref, location=ref.shown, mirrors=tuple(map(shown, ref.mirrors))) if ref.remote else ref

@@ -23,7 +23,8 @@ from unwind_audit.errors import Error
 
 MAX_JOB_SECONDS = 900  # And as much again for each JOB_BYTES_PER_PERIOD that the job reads.
 JOB_BYTES_PER_PERIOD = 50 << 20
-MAX_DOWNLOADS = 8  # At once: public mirrors ban clients that open many connections.
+MAX_DOWNLOADS = 8  # At once.
+MAX_DOWNLOADS_FROM_MIRRORS = 3  # As dnf has it: public mirrors ban clients that open many connections.
 TIMEOUT_VARIABLE = "UNWIND_AUDIT_JOB_TIMEOUT"
 _TICK = 0.5
 _MESSAGE_SECONDS = 60
@@ -114,7 +115,8 @@ class Pool:
         busy = [worker for worker in self._workers if worker.tasks]
         if len(busy) == self._size:
             return None
-        if batch[0].remote and sum(worker.tasks[0].remote for worker in busy) >= MAX_DOWNLOADS:
+        most = MAX_DOWNLOADS_FROM_MIRRORS if batch[0].job.refs[0].mirrors else MAX_DOWNLOADS
+        if batch[0].remote and sum(worker.tasks[0].remote for worker in busy) >= most:
             return None
         return next((worker for worker in self._workers if not worker.tasks), None) or self._hire()
 

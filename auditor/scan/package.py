@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 
-from unwind_audit.auditor.inputs import triage
+from unwind_audit.auditor.inputs import stowaways, triage
 from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS
 from unwind_audit.auditor.inputs.archives.member import File, HardLink, SymbolicLink, release
 from unwind_audit.auditor.inputs.paths import installed_at
@@ -13,8 +13,6 @@ from unwind_audit.auditor.scan.reading import Digest, archive_of, blob_of, file_
 from unwind_audit.errors import MalformedInput, UnreadableInput
 from unwind_audit.rules.facts.package import PackageFacts, PackageKind
 from unwind_audit.text import path_name
-
-_PACKAGE_SUFFIXES = (".rpm", ".deb", ".ddeb", ".tar", ".tar.gz", ".tar.xz", ".tar.zst")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,32 +40,23 @@ class ScanJob:
 
 
 def _scan_archive(ref: Ref, digest: Digest) -> PackageFacts:
-    nested = ""
     with archive_of(ref, digest) as archive:
         contents = Contents(archive.facts)
         for member in archive.members:
             if isinstance(member, File):
-                _scan_member(member, contents)
-                if ref.kind is Kind.TAR and (
-                    member.path.endswith(_PACKAGE_SUFFIXES) or "/blobs/" in member.path
-                ):
-                    nested = member.path
+                _scan_member(member, contents, in_tar=ref.kind is Kind.TAR)
             elif isinstance(member, HardLink):
                 contents.add_hard_link(member.path, member.same_as)
             elif isinstance(member, SymbolicLink):
                 contents.add_symbolic_link(contents.installed(member.path) or member.path, member.target)
-    facts = contents.facts()
-    if nested and not facts.binaries and not facts.debug_files:
-        raise UnreadableInput(
-            f"it holds no binary but other archives, such as {nested}, and those are not opened",
-            "unpack it and audit what it holds; for a container image, export its root file system",
-        )
-    return facts
+    return contents.facts()
 
 
-def _scan_member(member: File, contents: Contents) -> None:
+def _scan_member(member: File, contents: Contents, in_tar: bool) -> None:
     kind = triage.kind_of(member.path, member.head(triage.HEAD_SIZE))
     if kind is None:
+        if in_tar and (error := stowaways.in_member(member, bool(contents.installed(member.path)))):
+            contents.add_problem(member.path, error)
         return
     with member.lend() as blob:  # An error here is the archive's, and ends the scan.
         try:

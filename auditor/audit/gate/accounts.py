@@ -49,6 +49,7 @@ def unmeasured(
 def waiver(entry: WaiverEntry, findings: int, today: datetime.date) -> Waiver:
     return Waiver(
         package=", ".join(entry.packages),
+        source=", ".join(entry.sources) or None,
         rule=", ".join(entry.rules),
         reason=entry.reason,
         status="expired" if entry.expired(today) else "used" if findings else "unused",

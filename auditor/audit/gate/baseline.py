@@ -9,7 +9,7 @@ from unwind_audit.auditor.store.saved_results import load_result
 from unwind_audit.auditor.store.shelf import Shelf
 from unwind_audit.errors import Error, UsageError
 from unwind_audit.reports.model.result import Finding, Result
-from unwind_audit.rules.config.policy import canonical_arch
+from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.rules.evaluate import UNKNOWN_CAUSE
 from unwind_audit.versions import unversioned
 

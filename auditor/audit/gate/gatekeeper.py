@@ -43,6 +43,7 @@ def load_gatekeeper(policy: str, waivers: Sequence[str], baseline: str | None, f
     gate = Gate(
         policy=loaded.name,
         description=loaded.description,
+        warnings=loaded.warnings,
         fail_on=cast(FailOn, fold(fail_on)),
         baseline=None if baseline is None else path_name(baseline),
     )

@@ -8,7 +8,7 @@ from unwind_audit.auditor.commands.diff.pairing import ComparedFile
 from unwind_audit.reports.content.overview import CHAIN_RULES
 from unwind_audit.reports.model.diff import Detail, Kind
 from unwind_audit.reports.model.result import Binary, Finding, Result
-from unwind_audit.rules.config.policy import canonical_arch
+from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.rules.evaluate import UNKNOWN_CAUSE
 
 _RANK = {"off": 0, "partial": 1, "on": 2}

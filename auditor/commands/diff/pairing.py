@@ -11,7 +11,7 @@ from unwind_audit.auditor.audit.gate.baseline import LOOSE_KINDS
 from unwind_audit.auditor.inputs.refs import Selection
 from unwind_audit.auditor.store.shelf import Shelf
 from unwind_audit.reports.model.result import Binary, Finding, Package, Result
-from unwind_audit.rules.config.policy import canonical_arch
+from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.versions import unversioned
 
 Item = TypeVar("Item")

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from support import needs
-from support.rpmwriter import COMPRESSORS, HardLink, deb_bytes, rpm_bytes, tar_bytes, write_tree
+from support.rpmwriter import COMPRESSORS, HardLink, deb_bytes, tar_bytes, write_tree
 from support.splitdebug import binary, fedora_split, fired, id_of, scan
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.package import ScanJob
-from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput
+from unwind_audit.errors import LimitExceeded, MalformedInput
 
 HELLO = binary(id_of("hello"))
 FILES = {"/usr/bin/hello": HELLO, "/usr/bin/hi": HardLink("/usr/bin/hello")}
@@ -99,11 +99,6 @@ def test_damage_in_the_middle_of_a_tar_is_not_taken_for_its_end():
 def test_huge_tar_header_is_refused():
     with pytest.raises(LimitExceeded, match="header"):
         scan_bytes(tar_bytes({"/" + "n" * (2 << 20): b"x"}, "zstd"), Kind.TAR)
-
-
-def test_tar_of_only_packages_is_no_silent_pass():
-    with pytest.raises(UnreadableInput, match=r"other archives, such as /out/p\.rpm"):
-        scan_bytes(tar_bytes({"/out/p.rpm": rpm_bytes("p", FILES)}), Kind.TAR)
 
 
 def test_root_file_system_may_sit_in_a_directory_of_the_tar():
