@@ -10,6 +10,7 @@ from typing import Any
 
 from unwind_audit.auditor.audit import pipeline, shards
 from unwind_audit.auditor.audit.collected import Collected
+from unwind_audit.auditor.audit.scanning import Scanner
 from unwind_audit.auditor.audit.shards import Part
 from unwind_audit.auditor.engine import Engine
 from unwind_audit.auditor.inputs.refs import shown
@@ -46,8 +47,9 @@ def merge(paths: Sequence[str], overrides: Mapping[str, Any]) -> Result:
     collected.problems += problems + _missing(parts, first.count)
     homes = {input: index for index, part in parts.items() for input in part.collected.refs}
     with Engine(options.jobs, options.use_cache) as engine:
-        pipeline.second_look(engine, collected, (b for b in collected.joiner if _was_apart(b, homes)))
-    return pipeline.conclude(collected, options, gatekeeper)
+        scanner = Scanner(engine, collected, options)
+        parted = (binary for binary in collected.joiner if _was_apart(binary, homes))
+        return pipeline.conclude(collected, options, gatekeeper, lambda: scanner.second_look(parted))
 
 
 def _absorb(collected: Collected, part: Part) -> None:

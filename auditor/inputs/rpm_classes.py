@@ -2,7 +2,7 @@
 
 rpmfcClassify(), in rpm's build/rpmfc.cc, asks libmagic about each file. A v4 header keeps the answer if it
 has one of some thirty phrases, "ELF 64-bit" and "current ar archive" among them, and else an empty class. A
-v6 header keeps the MIME type. Neither is kept when the spec turns the dependency generator off.
+v6 header keeps the MIME type. Old releases keep none if the spec turns the dependency generator off.
 """
 
 import re

@@ -66,7 +66,7 @@ def elf_members(ref: Ref) -> Iterator[tuple[str, Blob]]:
         finally:
             release(whole)
         return
-    with archive_of(ref) as archive:
+    with archive_of(ref, code_only=True) as archive:
         for member in archive.members:
             if isinstance(member, File) and not triage.is_bare_metal_place(member.path):
                 kind = triage.kind_of(member.path, member.head(triage.HEAD_SIZE))

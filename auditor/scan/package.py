@@ -40,7 +40,7 @@ class ScanJob:
 
 
 def _scan_archive(ref: Ref, digest: Digest) -> PackageFacts:
-    with archive_of(ref, digest) as archive:
+    with archive_of(ref, digest, code_only=True) as archive:
         contents = Contents(archive.facts)
         for member in archive.members:
             if isinstance(member, File):

@@ -5,13 +5,14 @@ import os
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from urllib.parse import unquote, urlsplit
 
 from unwind_audit.auditor.inputs.archives.formats import open_archive
 from unwind_audit.auditor.inputs.archives.member import MAX_MEMBER_SIZE, SPILL_ABOVE, Archive
 from unwind_audit.auditor.inputs.archives.stream import Piece, Stream, chunks_of, watched
-from unwind_audit.auditor.inputs.refs import Ref
+from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.sources.opening import open_ref
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.text import path_name
@@ -30,22 +31,36 @@ class Digest:
 
     def __init__(self, ref: Ref) -> None:
         self._known = ref.checksum if ref.checksum.startswith(_SHA256) else ""
-        self._hash = hashlib.sha256()
+        self._hash = None if self._known else hashlib.sha256()
 
     def update(self, piece: Piece) -> None:
-        if not self._known:
+        if self._hash:
             self._hash.update(piece)
 
+    def give_up(self) -> None:
+        """The rest of the file will not be read."""
+        self._hash = None
+
     def __str__(self) -> str:
-        return self._known or _SHA256 + self._hash.hexdigest()
+        return self._known or (_SHA256 + self._hash.hexdigest() if self._hash else "")
 
 
 @contextmanager
-def archive_of(ref: Ref, *digests: Digest) -> Iterator[Archive]:
+def archive_of(ref: Ref, digest: Digest | None = None, *, code_only: bool = False) -> Iterator[Archive]:
+    """With `code_only`, a package that its header clears has no members."""
     with open_ref(ref) as file:
-        stream = Stream(watched(chunks_of(file), *(digest.update for digest in digests)))
-        yield open_archive(ref.kind, stream, file_name(ref))
-        stream.drain()
+        stream = Stream(watched(chunks_of(file), *([digest.update] if digest else [])))
+        archive = open_archive(ref.kind, stream, file_name(ref))
+        if code_only and ref.kind is Kind.RPM:
+            from unwind_audit.auditor.scan.clearing import clear  # Brings in rpmfile.
+
+            if clear(archive, ref, file.close):
+                archive = Archive(replace(archive.facts, cleared_by_header=True), iter(()))
+        yield archive
+        if not file.closed:
+            stream.drain()
+        elif digest:
+            digest.give_up()
 
 
 def blob_of(ref: Ref, *digests: Digest) -> Blob:

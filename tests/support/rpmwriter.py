@@ -94,8 +94,7 @@ def rpm_bytes(
         **_file_tags(rows, long=format == 6),
     }
     if classify:
-        tags[1141] = (INT32, [data.startswith(b"\x7fELF") for _, _, data, _ in rows])
-        tags[1142] = (STRINGS, ["ASCII text", "ELF 64-bit"][: 1 + any(tags[1141][1])])
+        tags |= _classes(rows, format)
     if arch == "src":
         tags[1106] = (INT32, [1])
     else:
@@ -117,6 +116,13 @@ def rpm_bytes(
         ">4sBxHH66sHH16x", b"\xed\xab\xee\xdb", 3 + (format == 6), arch == "src", 1, label, 1, 5
     )
     return b"".join((lead, signature, bytes(-len(signature) % 8), header, stored))
+
+
+def _classes(rows, format):
+    indexes = [data.startswith(b"\x7fELF") for _, _, data, _ in rows]
+    names = ["text/plain", "application/x-sharedlib"] if format == 6 else ["ASCII text", "ELF 64-bit"]
+    first = 5115 if format == 6 else 1141
+    return {first: (INT32, indexes), first + 1: (STRINGS, names[: 1 + any(indexes)])}
 
 
 def _signature(header, stored, expanded_size, format):

@@ -1,6 +1,7 @@
 """RPM packages, v3 to v6."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from unwind_audit.auditor.inputs.archives import cpio, rpm_checks
 from unwind_audit.auditor.inputs.archives.compression import decompressed
@@ -16,12 +17,31 @@ _NOISE = (b"rpmlib(", b"debuginfo(", b"config(")
 _PROVENANCE_KEPT = 256  # Characters of each text.
 
 
+@dataclass(slots=True)
+class RpmArchive(Archive):
+    header: Header
+    signature: Header
+    stream: Stream  # At the start of the payload, until the first member is asked for.
+
+    @property
+    def size(self) -> int | None:
+        """Of the whole file, as the headers give it."""
+        payload = rpm_checks.payload_size(self.header, self.signature)
+        return None if payload is None else self.stream.position + payload
+
+    def verify_packed(self) -> None:
+        """Proves the payload without unpacking it, in place of reading the members."""
+        check = rpm_checks.PayloadCheck(self.header, self.signature)
+        check.finish(sum(map(len, check.watch(self.stream.rest()))), None)
+
+
 def open_rpm(stream: Stream) -> Archive:
     """Reads and checks the headers. A source package has the architecture `src`, and yields no member."""
     is_source, signature, header = read_headers(stream)
     if is_source:
         return Archive(_facts(header, SOURCE_ARCH), iter(()))
-    return Archive(_facts(header, header.text("arch")), _members(stream, header, signature))
+    members = _members(stream, header, signature)
+    return RpmArchive(_facts(header, header.text("arch")), members, header, signature, stream)
 
 
 def read_headers(stream: Stream) -> tuple[bool, Header, Header]:

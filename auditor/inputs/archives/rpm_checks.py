@@ -134,12 +134,21 @@ def check_header(header: Header, signature: Header) -> None:
             raise damaged(f"the header does not match its {algorithm} digest")
 
 
+def has_header_digest(signature: Header) -> bool:
+    """Without one, only the MD5 of header and payload together shows a damaged header."""
+    return any(tag in signature for tag in _HEADER_DIGESTS)
+
+
+def payload_size(header: Header, signature: Header) -> int | None:
+    total = signature.number(Signed.LONG_SIZE) or signature.number(Signed.SIZE)
+    return header.number("payloadsize") if total is None else total - header.size
+
+
 class PayloadCheck:
     """Watches the payload go by, and then compares it with every size and digest that it was promised."""
 
     def __init__(self, header: Header, signature: Header) -> None:
-        total = signature.number(Signed.LONG_SIZE) or signature.number(Signed.SIZE)
-        self._size = header.number("payloadsize") if total is None else total - header.size
+        self._size = payload_size(header, signature)
         self._expanded_size = (
             header.number("payloadsizealt")
             or signature.number(Signed.LONG_EXPANDED_SIZE)
@@ -161,14 +170,14 @@ class PayloadCheck:
     def watch(self, chunks: Iterable[Piece]) -> Iterator[Piece]:
         return watched(chunks, *(found.update for found, _ in self._digests))
 
-    def finish(self, size: int, expanded_size: int) -> None:
+    def finish(self, size: int, expanded_size: int | None) -> None:
         if self._size is not None and size != self._size:
             raise damaged(f"the payload has {size:,} bytes, not the {self._size:,} that were written")
         for found, promised in self._digests:
             if found.hexdigest() != promised:
                 raise damaged(f"the payload does not match its {found.name} digest")
         # Some packaging tools count only the files' bytes here, so as with the lead's name, a bit off counts.
-        if self._expanded_size is not None and (expanded_size ^ self._expanded_size).bit_count() == 1:
+        if self._expanded_size and expanded_size and (expanded_size ^ self._expanded_size).bit_count() == 1:
             raise damaged(f"the payload expands to {expanded_size:,} bytes, not {self._expanded_size:,}")
 
 

@@ -89,3 +89,19 @@ def test_a_provider_that_is_required_by_name_wins():
 
 def test_an_architecture_without_a_walker_has_no_reach():
     assert reach_of(binary("/usr/bin/a", Tally(has_walker=False), "libc.so.6", arch="mips")).programs == ()
+
+
+def test_among_other_copies_the_public_one_wins_then_that_of_the_same_build_then_the_nearest():
+    def loaded(*owners):
+        user = binary("/opt/a/run", ON, "libz.so.1", owner=package("user", source="s", version="1"))
+        copies = [binary(path, OFF, owner=package(name, **fields)) for name, path, fields in owners]
+        return reach_of(user, *copies).libraries[0].package
+
+    owners = [
+        ("public", "/usr/lib64/z/libz.so.1", {"provides": ("libz.so.1()(64bit)",)}),
+        ("sibling", "/opt/b/c/libz.so.1", {"source": "s", "version": "1"}),
+        ("beside", "/opt/a/libz.so.1", {}),
+        ("shallow", "/lib/libz.so.1", {}),
+        ("deep", "/opt/d/e/libz.so.1", {}),
+    ]
+    assert [loaded(*owners[skip:]) for skip in range(5)] == [name for name, _, _ in owners]

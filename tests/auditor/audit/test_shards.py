@@ -111,7 +111,33 @@ def test_shards_that_all_found_nothing_do_not_pass(split, cli):
     assert cli("merge", *split(2, "empty")).status == 3
 
 
+RELEASED = needs.ROOT / "tests/released/shard-v1.json"
+
+
 def test_a_shard_of_the_first_release_still_opens(cli):
-    sample = needs.ROOT / "tests/released/shard-v1.json"
-    done = cli("report", sample, "--format", "json")
-    assert (done.json["shard"]["count"], done.json["packages"][0]["name"]) == (1, "sample")
+    done = cli("report", RELEASED, "--format", "json")
+    assert done.json["shard"] == json.loads(RELEASED.read_text())["shard"]
+    assert done.json["packages"][0]["name"] == "sample"
+
+
+def test_a_shard_of_the_first_release_merges_whole_without_its_packages(cli):
+    def gist(result):
+        binaries = [
+            (p["name"], p["digest"], b["path"], b["chain"]) for p in result["packages"] for b in p["binaries"]
+        ]
+        return binaries, [(f["id"], f["rule"], f["functions"], f["fails"]) for f in result["findings"]]
+
+    done = cli("merge", RELEASED, "--format", "json")
+    assert (done.status, done.json["problems"]) == (1, [])
+    assert gist(done.json) == gist(json.loads(RELEASED.read_text()))
+
+
+@pytest.mark.parametrize("packages", [None, 7, [7], [{"name": "no kind"}]])
+def test_a_shard_with_damaged_facts_never_passes(split, cli, packages):
+    package("repo", "a")
+    paths = split(2, "repo", "--fail-on", "never")
+    result = json.loads(Path("2.json").read_text())
+    result["shard"]["state"]["collected"]["packages"] = packages
+    Path("2.json").write_text(json.dumps(result))
+    done = cli("merge", *paths, "--format", "json")
+    assert (done.status, done.json["problems"][0]["input"]) == (3, "2.json")
