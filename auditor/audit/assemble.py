@@ -84,7 +84,11 @@ def run(command: str, inputs: Sequence[str], options: Options) -> Run:
         "--walker": [options.walker] if options.walker else [],
         "--shard": ["{}/{}".format(*options.shard)] if options.shard else [],
     }
-    switches = {"--all-builds": options.selection.all_builds, "--trust-stack-size": options.trust_stack_size}
+    switches = {
+        "--all-builds": options.selection.all_builds,
+        "--trust-stack-size": options.trust_stack_size,
+        "--verify-cfi": options.verify_cfi,
+    }
     words = ["unwind-audit", command, *inputs]
     words += [word for flag, values in repeated.items() for value in values for word in (flag, value)]
     words += [flag for flag, given in switches.items() if given]

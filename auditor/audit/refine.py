@@ -43,11 +43,12 @@ class RefineJob:
 
     refs: tuple[Ref, ...]
     looks: tuple[Look, ...]
+    verify_cfi: bool
     gives = Refinement
 
     @property
     def purpose(self) -> str:
-        return "refine " + json.dumps(self.looks)
+        return f"refine {self.verify_cfi} {json.dumps(self.looks)}"
 
     def run(self) -> Refinement:
         from unwind_audit.auditor.scan.code.facts import code_facts
@@ -56,7 +57,8 @@ class RefineJob:
         problems: list[Problem] = []
         for ((index, path), (_, debug_path), *_), blobs in self._extracted(problems):
             try:
-                codes[index][path] = code_facts(*map(Elf, blobs), by_name=is_on_call_paths(path))
+                by_name = is_on_call_paths(path)
+                codes[index][path] = code_facts(*map(Elf, blobs), by_name=by_name, verify_cfi=self.verify_cfi)
             except UnreadableInput as error:
                 message = f"{path}, read with {debug_path}: {error}"
                 problems.append(Problem(input=self.refs[index].shown, message=message))
@@ -86,7 +88,9 @@ class RefineJob:
                     held.pop(member, None)
 
 
-def refinements(binaries: Iterable[JoinedBinary], refs: Mapping[str, Ref]) -> list[RefineJob]:
+def refinements(
+    binaries: Iterable[JoinedBinary], refs: Mapping[str, Ref], verify_cfi: bool = False
+) -> list[RefineJob]:
     """The jobs for the binaries that need a second look. `refs` is by `PackageFacts.input`."""
     wanted = []
     for binary in binaries:
@@ -97,7 +101,7 @@ def refinements(binaries: Iterable[JoinedBinary], refs: Mapping[str, Ref]) -> li
                 if match.dwz and match.dwz_package and match.dwz_package.input in refs:
                     look.append((match.dwz_package.input, match.dwz.path))
                 wanted.append(tuple(look))
-    return [_job(group, refs) for group in _sharing_no_package(wanted, refs)]
+    return [_job(group, refs, verify_cfi) for group in _sharing_no_package(wanted, refs)]
 
 
 def refined(package: PackageFacts, codes: Mapping[str, CodeFacts]) -> PackageFacts:
@@ -125,12 +129,12 @@ def _sharing_no_package(looks: Sequence[_Wanted], refs: Mapping[str, Ref]) -> It
     return groups.values()
 
 
-def _job(wanted: Sequence[_Wanted], refs: Mapping[str, Ref]) -> RefineJob:
+def _job(wanted: Sequence[_Wanted], refs: Mapping[str, Ref], verify_cfi: bool) -> RefineJob:
     indexes: dict[str, int] = {}
     looks = [
         tuple((indexes.setdefault(input, len(indexes)), path) for input, path in look) for look in wanted
     ]
-    return RefineJob(tuple(refs[input] for input in indexes), tuple(looks))
+    return RefineJob(tuple(refs[input] for input in indexes), tuple(looks), verify_cfi)
 
 
 def _needs_second_look(binary: JoinedBinary) -> bool:
@@ -138,7 +142,12 @@ def _needs_second_look(binary: JoinedBinary) -> bool:
     if not code.code_size:
         return False
     chain = chain_of(code.tally, Thresholds())  # Not the policy's: facts must serve any policy.
-    if chain is Chain.UNKNOWN or code.gaps.count or code.assembly.count:
+    if (
+        chain is Chain.UNKNOWN
+        or code.gaps.count
+        or code.assembly.count
+        or (code.cfi and code.cfi.wrong_count)
+    ):
         return True
     if code.covered_percent is not None and code.covered_percent < _WELL_COVERED_PERCENT:
         return True

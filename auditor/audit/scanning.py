@@ -39,7 +39,7 @@ class Scanner:
     def second_look(self, binaries: Iterable[JoinedBinary]) -> None:
         """Judges again those of `binaries` of which their debug file can tell more."""
         collected = self._collected
-        jobs = refinements(binaries, collected.refs)
+        jobs = refinements(binaries, collected.refs, self._options.verify_cfi)
         for job, refinement in self._run(jobs, "Reading debug files"):
             collected.problems += refinement.problems
             for index, codes in refinement.codes.items():
@@ -49,7 +49,8 @@ class Scanner:
         collected = self._collected
         collected.problems += listing.problems
         collected.recordings += [ref for ref in listing.refs if ref.kind is Kind.RECORDING]
-        jobs = [ScanJob(ref) for ref in listing.refs if ref.kind is not Kind.RECORDING]
+        verify_cfi = self._options.verify_cfi
+        jobs = [ScanJob(ref, verify_cfi) for ref in listing.refs if ref.kind is not Kind.RECORDING]
         for job, facts in self._run(jobs, title):
             ref = job.refs[0]
             collected.problems += [Problem(input=ref.shown, message=text) for text in facts.problems]

@@ -35,8 +35,9 @@ MAX_KERNEL_CONFIG = 4 << 20
 
 
 class Contents:
-    def __init__(self, package: PackageFacts) -> None:
+    def __init__(self, package: PackageFacts, verify_cfi: bool = False) -> None:
         self._package = package
+        self._verify_cfi = verify_cfi
         # By path: in a tar archive, a later member replaces an earlier one of the same name.
         self._files: dict[str, BinaryFacts | DebugFileFacts | KernelFacts | SkippedFile] = {}
         self._links: list[DebugSymlink] = []
@@ -88,7 +89,7 @@ class Contents:
         )
 
     def _static_archive(self, blob: Blob, path: str, installed: str) -> BinaryFacts | SkippedFile:
-        found = static_facts(blob)
+        found = static_facts(blob, verify_cfi=self._verify_cfi)
         if found is None:
             return SkippedFile(path, "an archive without code for Linux")
         arch = found[0] or self._package.arch or "unknown"
@@ -109,7 +110,7 @@ class Contents:
             return self._debug_file(elf, path, installed)
         if is_firmware(elf, installed, self._package.arch, bool(mode & 0o111)):
             return SkippedFile(path, "firmware")
-        return _binary(elf, path, installed, mode)
+        return _binary(elf, path, installed, mode, self._verify_cfi)
 
     def _debug_file(self, elf: Elf, path: str, installed: str) -> DebugFileFacts:
         try:
@@ -133,7 +134,7 @@ class Contents:
         )
 
 
-def _binary(elf: Elf, path: str, installed: str, mode: int) -> BinaryFacts:
+def _binary(elf: Elf, path: str, installed: str, mode: int, verify_cfi: bool) -> BinaryFacts:
     dynamic = read_dynamic(elf)
     sections = debug.debug_sections(elf)
     return BinaryFacts(
@@ -141,7 +142,7 @@ def _binary(elf: Elf, path: str, installed: str, mode: int) -> BinaryFacts:
         BinaryKind.PROGRAM if dynamic.is_program else BinaryKind.LIBRARY,
         machine_name(elf),
         elf.build_id(),
-        code_facts(elf, by_name=is_on_call_paths(path, dynamic.soname)),
+        code_facts(elf, by_name=is_on_call_paths(path, dynamic.soname), verify_cfi=verify_cfi),
         units=unit_facts(elf) if sections.has_dwarf else None,
         soname=dynamic.soname,
         needed=tuple(map(sys.intern, dynamic.needed)),

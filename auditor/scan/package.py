@@ -18,6 +18,7 @@ from unwind_audit.text import path_name
 @dataclass(frozen=True, slots=True)
 class ScanJob:
     ref: Ref
+    verify_cfi: bool = False
     gives = PackageFacts
 
     @property
@@ -26,22 +27,21 @@ class ScanJob:
 
     @property
     def purpose(self) -> str:
-        if self.ref.kind in ARCHIVE_KINDS:
-            return "scan"
-        return f"scan {_mode(self.ref):o} {_installed(self.ref)}"
+        place = "" if self.ref.kind in ARCHIVE_KINDS else f"{_mode(self.ref):o} {_installed(self.ref)}"
+        return f"scan {self.verify_cfi} {place}"
 
     def run(self) -> PackageFacts:
         ref = self.ref
         if ref.kind is Kind.LINK:
             return _scan_link(ref)
         digest = Digest(ref)
-        facts = _scan_archive(ref, digest) if ref.kind in ARCHIVE_KINDS else _scan_file(ref, digest)
-        return replace(facts, input=ref.shown, digest=str(digest))
+        scan = _scan_archive if ref.kind in ARCHIVE_KINDS else _scan_file
+        return replace(scan(ref, digest, self.verify_cfi), input=ref.shown, digest=str(digest))
 
 
-def _scan_archive(ref: Ref, digest: Digest) -> PackageFacts:
+def _scan_archive(ref: Ref, digest: Digest, verify_cfi: bool) -> PackageFacts:
     with archive_of(ref, digest, code_only=True) as archive:
-        contents = Contents(archive.facts)
+        contents = Contents(archive.facts, verify_cfi)
         for member in archive.members:
             if isinstance(member, File):
                 _scan_member(member, contents, in_tar=ref.kind is Kind.TAR)
@@ -65,8 +65,8 @@ def _scan_member(member: File, contents: Contents, in_tar: bool) -> None:
             contents.add_problem(member.path, error)
 
 
-def _scan_file(ref: Ref, digest: Digest) -> PackageFacts:
-    contents = _loose(ref)
+def _scan_file(ref: Ref, digest: Digest, verify_cfi: bool) -> PackageFacts:
+    contents = Contents(_loose(ref), verify_cfi)
     blob = blob_of(ref, digest)
     try:
         contents.add_file(ref.kind, blob, ref.shown, _installed(ref), _mode(ref))
@@ -80,16 +80,14 @@ def _scan_link(ref: Ref) -> PackageFacts:
         target = os.readlink(ref.location)
     except OSError as error:
         raise UnreadableInput(error.strerror or str(error)) from error
-    contents = _loose(ref)
+    contents = Contents(_loose(ref))
     contents.add_symbolic_link(_installed(ref) or path_name(os.path.abspath(ref.location)), path_name(target))
     return contents.facts()
 
 
-def _loose(ref: Ref) -> Contents:
+def _loose(ref: Ref) -> PackageFacts:
     name = file_name(ref)
-    return Contents(
-        PackageFacts(PackageKind.FILE, name, "", source=name, input=ref.shown, root=path_name(ref.root))
-    )
+    return PackageFacts(PackageKind.FILE, name, "", source=name, input=ref.shown, root=path_name(ref.root))
 
 
 def _installed(ref: Ref) -> str:

@@ -125,7 +125,7 @@ def test_a_shard_of_the_first_release_merges_whole_without_its_packages(cli):
         binaries = [
             (p["name"], p["digest"], b["path"], b["chain"]) for p in result["packages"] for b in p["binaries"]
         ]
-        return binaries, [(f["id"], f["rule"], f["functions"], f["fails"]) for f in result["findings"]]
+        return binaries, [(f["id"], f["rule"], f["function_count"], f["fails"]) for f in result["findings"]]
 
     done = cli("merge", RELEASED, "--format", "json")
     assert (done.status, done.json["problems"]) == (1, [])
