@@ -83,7 +83,7 @@ def _of_recording(recording: Recording) -> Iterator[Row]:
     place["emulated"] = int(recording.emulated)
     figures = asdict(recording.outcomes) | _picked(recording, ("instructions", "false_frames"))
     yield {"record": "recording", **place, **figures, "message": wording.emulation(recording)}
-    for blame in recording.blame:
+    for blame in () if recording.other_builds else recording.blame:
         yield {"record": "blame", **place, "source": blame.name, "samples": blame.samples}
     for added, estimate in wording.steps(recording.plan):
         bounds = _bounds(estimate, wording.expected(estimate, recording.samples), recording.samples)

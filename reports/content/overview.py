@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from unwind_audit.reports.content import projections, sources
+from unwind_audit.reports.content import sources
 from unwind_audit.reports.content.survey import SkippedFiles, Survey
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Build, Result, Run, Unchecked, Waiver
@@ -47,8 +47,9 @@ def is_replay(result: Result) -> bool:
 
 def unrelated(result: Result, recording: Recording) -> str:
     """A warning, if the recording stands in an audit of packages of which it shows nothing."""
-    if projections.is_carried_over(result, recording):
-        return "This recording is of other builds. Its projection tells of the audited ones."
+    if recording.other_builds:
+        modules = listed(recording.other_builds, 3)
+        return f"This was recorded with other builds of {modules}. Its projection tells of the audited ones."
     if is_replay(result) or any(module.package for module in recording.modules):
         return ""
     recorded = {module.build_id for module in recording.modules if module.build_id}

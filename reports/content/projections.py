@@ -95,9 +95,9 @@ def _shares(sound: Projection | Estimate | SoundRange, projection: Projection) -
     return sound.sound_low / samples, sound.sound_high / samples
 
 
-def is_carried_over(result: Result, recording: Recording) -> bool:
-    """The recording is of other builds, so its own blame is no advice for these."""
-    return any(each.name == recording.path and not each.bundled for each in result.projections)
+def own_recordings(result: Result) -> list[Recording]:
+    """Those of the audited builds. The blame of any other is no advice for them, but its projection's is."""
+    return [each for each in result.recordings if not each.other_builds]
 
 
 def name(projection: Projection) -> str:

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from unwind_audit.reports.content import distribution
 from unwind_audit.reports.content.notes import Notes
-from unwind_audit.reports.content.projections import Study
+from unwind_audit.reports.content.projections import Study, own_recordings
 from unwind_audit.reports.content.sources import STANDINGS, Fault, Source, Standing, faults_of, standing
 from unwind_audit.reports.model.result import Finding, Package, Result
 from unwind_audit.reports.model.work import MissingDefault, Work
@@ -58,7 +58,7 @@ class Survey:
     def sources(self) -> list[Source]:
         """Those that have code, findings or blame. First come those whose repair matters most."""
         result = self.result
-        studies: list[Study] = [*result.recordings, *result.projections]
+        studies: list[Study] = [*own_recordings(result), *result.projections]
         for study in studies:
             for blame in study.blame:
                 self._named(blame.name).blamed += blame.samples

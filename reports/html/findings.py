@@ -82,7 +82,7 @@ class Filters:
 def _blame_by_source(result: Result) -> dict[str, list[Sequence[Cell]]]:
     rows = defaultdict[str, list[Sequence[Cell]]](list)
     studies: list[tuple[projections.Study, str, str]] = [
-        *((each, wording.title(each), wording.kind(each)) for each in result.recordings),
+        *((each, wording.title(each), wording.kind(each)) for each in projections.own_recordings(result)),
         *((each, f"{projections.name(each)} ({each.arch})", "projected") for each in result.projections),
     ]
     for study, title, kind in studies:

@@ -11,8 +11,7 @@ from unwind_audit.reports.model.result import Result
 
 class FlameChoice:
     def __init__(self, result: Result) -> None:
-        recordings = (each for each in result.recordings if not projections.is_carried_over(result, each))
-        self.recordings = [each for each in recordings if each.flames.stacks]
+        self.recordings = [each for each in projections.own_recordings(result) if each.flames.stacks]
         outlooks = projections.outlooks(result)
         # Only this projection is unfolded, and only where nothing was measured.
         self.first = outlooks[0].most_telling if outlooks and not self.recordings else None

@@ -58,7 +58,7 @@ def _report(survey: Survey, links: Mapping[str, str]) -> str:
     """All but the findings, for which it holds a slot."""
     result = survey.result
     is_audit = not overview.is_replay(result)
-    own = [each for each in result.recordings if not projections.is_carried_over(result, each)]
+    own = projections.own_recordings(result)
     return page(
         "report.html",
         _title(result),

@@ -70,12 +70,12 @@ def _description(survey: Survey) -> Iterator[Block]:
 
 
 def _benefit(result: Result) -> Iterator[Block]:
-    if len(result.recordings) > 1:
-        yield stack_tables.workloads(result.recordings)
-    for recording in result.recordings[:MAX_RECORDINGS]:
-        if not projections.is_carried_over(result, recording):
-            yield Heading(3, wording.title(recording))
-            yield from _effect(recording)
+    recordings = projections.own_recordings(result)
+    if len(recordings) > 1:
+        yield stack_tables.workloads(recordings)
+    for recording in recordings[:MAX_RECORDINGS]:
+        yield Heading(3, wording.title(recording))
+        yield from _effect(recording)
     for outlook in projections.outlooks(result):
         yield from _outlook(outlook)
     if not result.recordings:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from unwind_audit.reports.content import illustrations, overview, projections, wording
+from unwind_audit.reports.content import illustrations, overview, wording
 from unwind_audit.reports.content.figures import brief, clipped, percent
 from unwind_audit.reports.model.recording import Advice, Recording, Share
 from unwind_audit.reports.model.result import Result
@@ -20,7 +20,7 @@ _NAME_LENGTH = 60
 def draw_briefly(screen: Screen, result: Result) -> None:
     for recording in result.recordings[:_RECORDINGS]:
         _headline(screen, recording)
-        if not projections.is_carried_over(result, recording):
+        if not recording.other_builds:
             _main_points(screen, recording)
         screen.row("warning", overview.unrelated(result, recording))
     screen.gap()

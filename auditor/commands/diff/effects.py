@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from unwind_audit.auditor.commands.diff.pairing import paired, relative
 from unwind_audit.auditor.inputs.refs import Selection
+from unwind_audit.reports.content.projections import own_recordings
 from unwind_audit.reports.model.diff import Effect, ProjectedEffect, Sizes
 from unwind_audit.reports.model.recording import Estimate, Flames, Recording
 from unwind_audit.reports.model.result import Binary, Result
@@ -81,11 +82,10 @@ def _paired_recordings(
     """By workload or file name, or as the only ones of their architecture."""
 
     def named(side: Result) -> list[tuple[str, Recording]]:
-        carried = {each.name for each in side.projections if not each.bundled}  # They are of other builds.
         return [
             (each.workload or relative(each.path, side.run.inputs), each)
-            for each in side.recordings
-            if selection.wants_arch(each.arch) and each.path not in carried
+            for each in own_recordings(side)
+            if selection.wants_arch(each.arch)
         ]
 
     def alone(item: tuple[str, Recording]) -> Hashable:

@@ -2,99 +2,35 @@
 
 import base64
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
-from selenium import webdriver
-from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
-from selenium.webdriver.support.wait import WebDriverWait
 
-from support import needs
-from support.results import binary, finding, full_result, large_result, package, renamed, result, save
-from unwind_audit.reports.formats import render
+from support.results import (
+    binary,
+    finding,
+    full_result,
+    large_result,
+    package,
+    recording,
+    renamed,
+    result,
+    save,
+)
+from unwind_audit.reports.model.recording import Estimate
 from unwind_audit.reports.model.result import Check
 
 pytestmark = pytest.mark.system
 
-ARGUMENTS = (
-    "--headless=new",
-    "--no-sandbox",
-    "--disable-gpu",
-    "--disable-dev-shm-usage",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
-    "--window-size=1280,900",
-)
-
-
-@pytest.fixture(scope="module")
-def driver():
-    options = webdriver.ChromeOptions()
-    options.binary_location = needs.tool("chromium")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    for argument in ARGUMENTS:
-        options.add_argument(argument)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("no_proxy", "localhost,127.0.0.1")  # Where chromedriver listens.
-        with webdriver.Chrome(options, webdriver.ChromeService(needs.tool("chromedriver"))) as chromium:
-            yield chromium
-
-
-class Browser:
-    def __init__(self, driver):
-        self.driver = driver
-
-    def show(self, result, fragment=""):
-        Path("report.html").write_text(render(result, "html"))
-        self.open("report.html", fragment)
-
-    def open(self, path, fragment=""):
-        self.driver.get(Path(path).absolute().as_uri() + fragment)
-
-    def one(self, selector):
-        return self.driver.find_element(By.CSS_SELECTOR, selector)
-
-    def texts(self, selector):
-        """Of the elements that a reader can see."""
-        visible = "[...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility())"
-        script = f"return {visible}.map(e => e.textContent)"
-        return self.driver.execute_script(script, selector)
-
-    def sources(self):
-        return self.texts(".source .name b")
-
-    def box(self, graph, title):
-        titled = f"*[*[local-name()='title' and starts-with(., '{title}')]]"
-        xpath = f"(//figure)[{graph}]//{titled}/*[local-name()='rect']"
-        return self.driver.find_element(By.XPATH, xpath)
-
-    def click(self, element):
-        self.driver.execute_script("arguments[0].scrollIntoView({block: 'center'})", element)
-        webdriver.ActionChains(self.driver, duration=0).click(element).perform()
-
-    def emulate(self, command, **parameters):
-        self.driver.execute_cdp_cmd(f"Emulation.{command}", parameters)
-
-
-@pytest.fixture
-def browser(driver):
-    browser = Browser(driver)
-    yield browser
-    browser.emulate("setScriptExecutionDisabled", value=False)
-    browser.emulate("setEmulatedMedia", media="", features=[])
-    browser.emulate("clearDeviceMetricsOverride")
-    assert driver.get_log("browser") == []  # No script error, and nothing that the CSP refused.
-
 
 def test_sources_sort(browser):
     browser.show(full_result())
-    assert browser.sources() == ["libmid", "zip", "legacy", "tool"]
+    assert browser.sources() == ["libmid", "zip", "legacy", "glibc", "tool"]
     browser.click(browser.one("[data-key=name] button"))
-    assert browser.sources() == ["legacy", "libmid", "tool", "zip"]
+    assert browser.sources() == ["glibc", "legacy", "libmid", "tool", "zip"]
     browser.click(browser.one("[data-key=name] button"))
-    assert browser.sources() == ["zip", "tool", "libmid", "legacy"]
+    assert browser.sources() == ["zip", "tool", "libmid", "legacy", "glibc"]
     browser.click(browser.one("[data-key=blamed] button"))
     assert browser.sources()[0] == "libmid"
 
@@ -113,7 +49,7 @@ def test_sources_filter_and_search(browser):
     Select(browser.one("[name=standing]")).select_by_visible_text("waived")
     assert browser.sources() == ["legacy"]
     Select(browser.one("[name=arch]")).select_by_visible_text("x86_64")
-    assert (browser.sources(), browser.one(".sources output").text) == ([], "0 of 4 shown")
+    assert (browser.sources(), browser.one(".sources output").text) == ([], "0 of 5 shown")
     browser.click(browser.one(".matrix a[data-rule=backchain]"))
     assert browser.sources() == ["libmid", "legacy"]
     browser.one(".sources input").send_keys("LIBMID.so hash")
@@ -133,32 +69,106 @@ def test_link_opens_its_package_even_if_filtered_out(browser):
     assert "/usr/bin/zip" in browser.texts(".path")
     browser.one(".sources input").send_keys("legacy")
     browser.click(browser.one("#outcomes a[href='#src-libmid']"))
-    WebDriverWait(browser.driver, 20, 0.05).until(
-        lambda _: "/usr/lib64/libmid.so.1" in browser.texts(".path")
-    )
+    browser.wait(lambda: "/usr/lib64/libmid.so.1" in browser.texts(".path"))
     browser.click(browser.one("#src-libmid h4 a"))
-    WebDriverWait(browser.driver, 20, 0.05).until(lambda _: "Use -mbackchain." in browser.texts(".rule p"))
+    browser.wait(lambda: "Use -mbackchain." in browser.texts(".rule p"))
 
 
-def test_flame_graphs_zoom_together_at_one_scale(browser):
-    browser.show(full_result())
-    whole = browser.box(2, "all samples").rect["width"]
-    browser.click(browser.box(2, "parse"))  # 531 samples, of which the kernel has 330 in one place.
-    assert browser.box(2, "parse").rect["width"] == pytest.approx(whole, abs=1)
-    assert browser.box(1, "hash").rect["width"] == pytest.approx(browser.box(2, "hash").rect["width"], abs=1)
-    assert browser.texts("figcaption span")[0] == "330 in parse in libmid.so.1, 531 samples across"
-    browser.click(browser.one(".flames button"))
-    assert browser.box(2, "parse").rect["width"] == pytest.approx(whole * 531 / 943, abs=1)
+def two_architectures():
+    packages = [package("tool", binary(chain="off"), arch=arch) for arch in ("s390x", "x86_64")]
+    findings = [
+        finding(),
+        finding(path="/usr/bin/other", functions=("needle",)),
+        finding(path="/usr/bin/tool64", rule="cfi-gap", severity="warning", fails=False, arch="x86_64"),
+    ]
+    return result([*packages, package("clean", binary("/usr/bin/haystack"))], findings)
 
 
-def test_flame_graphs_zoom_by_keyboard_and_search(browser):
+def test_filters_reach_the_badge_the_count_and_the_findings(browser):
+    browser.show(two_architectures())
+    Select(browser.one("[name=arch]")).select_by_visible_text("x86_64")
+    assert browser.texts("#src-tool > summary :is(.faint, .badge, .num)")[:3] == ["cfi-gap", "!warning", "1"]
+    assert browser.texts(".path") == ["/usr/bin/tool64"]
+    Select(browser.one("[name=arch]")).select_by_index(0)
+    assert browser.texts("#src-tool > summary :is(.badge, .num)")[:2] == ["✕fails", "3"]
+
+
+def test_back_applies_the_values_that_the_controls_show(browser):
     browser.show(full_result())
     browser.one(".flames input").send_keys("serve")
-    assert "412 in what the kernel saw, 943 in" in browser.one(".flames output").get_property("value")
-    webdriver.ActionChains(browser.driver).send_keys(Keys.TAB, Keys.TAB, Keys.ENTER).perform()
-    assert browser.texts("figcaption span")[0].startswith("742 in main")
-    webdriver.ActionChains(browser.driver).send_keys(Keys.ESCAPE).perform()
-    assert browser.texts("figcaption span") == ["943 samples across"] * 2
+    browser.one(".sources input").send_keys("usr")
+    Select(browser.one("[name=standing]")).select_by_visible_text("waived")
+    browser.driver.get("about:blank")
+    browser.driver.back()
+    browser.wait(lambda: browser.sources() == ["legacy"])
+    assert browser.one(".sources input").get_property("value") == "usr" and browser.texts(".box.match")
+
+
+def test_search_unfolds_what_it_finds(browser):
+    browser.show(two_architectures())
+    browser.one(".sources input").send_keys("needle")
+    assert browser.texts(".path") == ["/usr/bin/other"]
+    browser.one(".sources input").send_keys(Keys.BACKSPACE * 6, "haystack")
+    assert browser.texts(".source td code") == ["/usr/bin/haystack"]
+
+
+def test_search_puts_the_very_name_first(browser):
+    packages = [package(name, binary()) for name in ("systemd", "libtar", "tar", "tarantool")]
+    browser.show(result(packages, [finding("systemd", functions=("start_unit",))]))
+    browser.one(".sources input").send_keys("tar")
+    assert browser.sources() == ["tar", "tarantool", "libtar", "systemd"]
+    browser.one(".sources input").send_keys(Keys.BACKSPACE * 3)
+    assert browser.sources()[0] == "systemd"
+
+
+def test_no_match_and_an_unknown_link_say_so(browser):
+    browser.show(full_result(), "#src-nonesuch")
+    assert "no source package “nonesuch”" in browser.texts(".no-match")[0]
+    browser.one(".sources input").send_keys("nonesuch")
+    assert browser.texts(".no-match")[0].startswith("No package matches")
+
+
+@pytest.mark.parametrize("scripted", [True, False])
+def test_package_reached_by_a_link_can_be_folded(browser, scripted):
+    browser.emulate("setScriptExecutionDisabled", value=not scripted)
+    browser.show(full_result(), "#src-zip")
+    assert "/usr/bin/zip" in browser.texts(".path")
+    browser.click(browser.one("#src-zip summary"))
+    assert "/usr/bin/zip" not in browser.texts(".path")
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_labels_stay_on_one_line(browser, width):
+    browser.resize(width)
+    browser.show(full_result(), "#src-libmid")
+    script = """return [...document.querySelectorAll("#src-libmid dt")].map((label) => {
+        const range = document.createRange();
+        range.selectNodeContents(label);
+        return range.getClientRects().length;
+    })"""
+    assert browser.driver.execute_script(script) == [1, 1]
+
+
+def test_phone_cuts_off_no_label_result_or_caption(browser):
+    plan = tuple(
+        Estimate(rebuild=("w" + "x" * 40, "python3.14")[:n], sound_low=998, sound_high=998) for n in (1, 2)
+    )
+    browser.resize(390)
+    browser.show(result([package("tool", binary())], recordings=(recording(plan=plan),)))
+    browser.one(".flames input").send_keys("parse", Keys.ENTER)
+    browser.press(Keys.ENTER)
+    script = """
+        const edges = (element) => element.getBoundingClientRect();
+        const texts = [...document.querySelectorAll(".flames output, .readout, figcaption span")];
+        const isCut = (text) => text.scrollWidth > text.clientWidth || edges(text).right > 390;
+        const chart = edges(document.querySelector(".ranges"));
+        const rows = [...document.querySelectorAll(".ranges > svg")];
+        function collides(row) {
+            const [label, figure] = [...row.querySelectorAll("text")].map(edges);
+            return label.left < chart.left - 1 || label.right > figure.left || figure.right > chart.right;
+        }
+        return [texts.filter(isCut).length, rows.filter(collides).length, rows.length];"""
+    assert browser.driver.execute_script(script) == [0, 0, 4]
 
 
 def test_report_reads_without_javascript(browser):
@@ -182,7 +192,7 @@ def test_dark_mode_changes_the_page_and_the_charts(browser):
 
 
 def test_phone_needs_no_sideways_scrolling(browser):
-    browser.emulate("setDeviceMetricsOverride", width=360, height=740, deviceScaleFactor=1, mobile=True)
+    browser.resize(360)
     browser.show(renamed(full_result(), "long" * 40))
     assert browser.driver.execute_script("return document.documentElement.scrollWidth") == 360
 
@@ -195,15 +205,18 @@ def test_print_shows_what_is_folded_and_no_controls(browser):
 
 
 def test_index_finds_and_forwards_to_any_package(browser, cli):
-    odd = package("libstdc++-devel", binary(), source="gcc c++")
+    odd = package("libstdc++-devel", binary(), source="zz c++")
     large = large_result(900)
     cli("report", save(replace(large, packages=(*large.packages, odd)), "in.json"), "--html-dir", "site")
     browser.open("site/index.html")
-    browser.one(".directory input").send_keys("libstdc")
-    browser.click(browser.one(".directory a"))
-    WebDriverWait(browser.driver, 20, 0.05).until(lambda _: browser.texts("[open] .name b") == ["gcc c++"])
+    assert len(browser.texts("#findings input")) == 1 and browser.texts(".elsewhere a") == []
+    browser.one("#findings input").send_keys("pkg0089")
+    assert len(browser.sources() + browser.texts(".elsewhere a")) == 10
+    browser.one("#findings input").send_keys(Keys.BACKSPACE * 7, "libstdc")
+    browser.click(browser.one(".elsewhere .found a"))
+    browser.wait(lambda: browser.texts("[open] .name b") == ["zz c++"])
     browser.open("site/index.html", "#src-pkg00899")
-    WebDriverWait(browser.driver, 20, 0.05).until(lambda _: browser.texts("[open] .name b") == ["pkg00899"])
+    browser.wait(lambda: browser.texts("[open] .name b") == ["pkg00899"])
     assert "/packages-" in browser.driver.current_url
 
 
@@ -215,3 +228,5 @@ def test_diff_page_searches(browser, cli):
     browser.open("diff.html")
     browser.one(".row-filter").send_keys("regressed")
     assert browser.texts("#packages td:first-child") == ["b"]
+    browser.one(".row-filter").send_keys("x")
+    assert browser.texts("#packages output") == ["No match"]
