@@ -7,7 +7,7 @@ from typing import Any
 from unwind_audit.reports.content.figures import percent, percent_range
 from unwind_audit.text import listed
 
-_NAMES = 20
+_NAMES = 8
 
 
 class Code(str):

@@ -1,10 +1,10 @@
 """One cause, said once: a distribution whose default flags lack the one that keeps the chain."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
-from unwind_audit.reports.content.notes import GAP_RULE
 from unwind_audit.reports.content.sources import CHAIN_RULES, Source
 from unwind_audit.reports.model.result import Finding, Package, Result
 from unwind_audit.reports.model.work import MissingDefault, Unrepaired
@@ -56,16 +56,6 @@ def fix(default: MissingDefault) -> str:
     return _FIXES[default.kind].format(flags=default.flags, arch=default.arch)
 
 
-def retold(finding: Finding, kind: str, defaults: Iterable[MissingDefault]) -> Finding:
-    """A rule sees one binary. Only the whole tree shows that the cause is the distribution's."""
-    for default in defaults:
-        if (kind, finding.arch) == (default.kind, default.arch) and _was_never_asked(finding):
-            symptom = finding.message.rpartition(": ")[0] or finding.message
-            message = f"{symptom}: the distribution does not ask for the flag"
-            return replace(finding, cause=CAUSE, message=message, fix=fix(default))
-    return finding
-
-
 class CauseTally:
     """Which source packages have which cause, on each architecture."""
 
@@ -74,7 +64,8 @@ class CauseTally:
         self._code_arches = defaultdict[_Port, Counter[str]](Counter)
         self._keeping = defaultdict[_Port, set[str]](set)
         self._unasked = defaultdict[_Port, set[str]](set)
-        self._unasked_findings = Counter[_Port]()
+        self._explained = defaultdict[_Port, Counter[str]](Counter)  # Findings that the default would cure.
+        self._assembly = defaultdict[_Port, dict[str, tuple[int, str]]](dict)  # The most in one file.
         # The index of a finding, by source package.
         self._causes = defaultdict[tuple[_Port, str], dict[str, int]](dict)
 
@@ -84,29 +75,46 @@ class CauseTally:
             self._code_arches[port][binary.arch or package.arch] += 1
             if binary.chain == "on":
                 self._keeping[port].add(source.name)
+            if binary.assembly:
+                found = (binary.assembly, binary.path)
+                self._assembly[port][source.name] = max(found, self._assembly[port].get(source.name, found))
 
     def add_finding(self, source: Source, index: int, finding: Finding) -> None:
         port = (source.kind, finding.arch)
         if _was_never_asked(finding):
             self._unasked[port].add(source.name)
-            self._unasked_findings[port] += 1
-        if finding.rule in CHAIN_RULES or (finding.rule, finding.cause) == (GAP_RULE, "assembly"):
+        if _was_never_asked(finding) or _records_no_flag(finding):
+            self._explained[port][source.name] += 1
+        if finding.rule in CHAIN_RULES:
             self._causes[port, finding.cause].setdefault(source.name, index)
 
-    def missing_defaults(self) -> list[MissingDefault]:
-        return [
-            MissingDefault(
+    def retold(self, source: Source, finding: Finding) -> Finding:
+        """A rule sees one binary. Only the whole tree shows that the cause is the distribution's."""
+        port = (source.kind, finding.arch)
+        default = self.missing_defaults.get(port)
+        if default and _was_never_asked(finding):
+            symptom = finding.message.rpartition(": ")[0] or finding.message
+            message = f"{symptom}: the distribution does not ask for the flag"
+            return replace(finding, cause=CAUSE, message=message, fix=fix(default))
+        if default and _records_no_flag(finding) and source.name in self._unasked[port]:
+            return replace(finding, cause=CAUSE, fix=fix(default))
+        return finding
+
+    @cached_property
+    def missing_defaults(self) -> dict[_Port, MissingDefault]:
+        return {
+            port: MissingDefault(
                 kind=port[0],
                 arch=port[1],
                 flags=self._flags(port),
                 unasked=len(self._unasked[port]),
                 asked=self._asked(port),
-                findings=self._unasked_findings[port],
+                findings=sum(self._explained[port][name] for name in self._unasked[port]),
                 unrepaired=tuple(sorted(self._unrepaired(port), key=lambda each: (each.why, each.source))),
             )
             for port in sorted(self._unasked)
             if self._lacks_default(port)
-        ]
+        }
 
     def _asked(self, port: _Port) -> int:
         offered = self._keeping[port].union(self._causes.get((port, "flags-ignored"), ()))
@@ -126,8 +134,13 @@ class CauseTally:
         return next(given, "-mbackchain" if port[1] == "s390x" else "-fno-omit-frame-pointer")
 
     def _unrepaired(self, port: _Port) -> Iterator[Unrepaired]:
+        assembly = {name: path for name, (_, path) in self._assembly[port].items()}
+        for name, index in self._causes.get((port, "assembly"), {}).items():
+            assembly[name] = self._result.findings[index].path
+        for name, path in assembly.items():
+            yield Unrepaired(source=name, why="assembly", path=path)
         for (other, cause), examples in self._causes.items():
-            if other == port and cause not in _NEVER_ASKED | _UNCLEAR:
+            if other == port and cause not in {"assembly", *_NEVER_ASKED, *_UNCLEAR}:
                 for name, index in examples.items():
                     finding = self._result.findings[index]
                     yield Unrepaired(source=name, why=_obstacle(finding), path=finding.path)
@@ -141,8 +154,13 @@ def _was_never_asked(finding: Finding) -> bool:
     return finding.rule in CHAIN_RULES and finding.cause in _NEVER_ASKED
 
 
+def _records_no_flag(finding: Finding) -> bool:
+    """As opposed to an option that cancels it."""
+    return finding.rule == "build-flags" and " compiled without " in finding.message
+
+
 def _obstacle(finding: Finding) -> str:
     if language := _OTHER_TOOLCHAINS.get(finding.cause):
         return f"another toolchain ({language})"
-    known = {"assembly": "assembly", "other-toolchain": "another toolchain", **_DEAF}
+    known = {"other-toolchain": "another toolchain", **_DEAF}
     return known.get(finding.cause) or finding.message.rpartition(": ")[2]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from unwind_audit.reports.content.figures import percent_range
-from unwind_audit.reports.content.wording import steps
+from unwind_audit.reports.content.wording import steps, worth_naming
 from unwind_audit.reports.model.projection import JointPlan, Projection, SoundRange
 from unwind_audit.reports.model.recording import Estimate, Recording
 from unwind_audit.reports.model.result import Result
@@ -15,8 +15,6 @@ Study = Recording | Projection  # Either has samples, blame, a plan and flames.
 
 LEAD = "Call paths of other builds, combined with the verdicts of these. No code was run."
 JOINT_LEAD = "One order of rebuilds for all workloads, which weigh the same."
-
-_WORTH_NAMING = 0.9  # Of the gain of a whole plan. Its last steps often add a sample or two.
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +51,7 @@ class Outlook:
     @property
     def main_stages(self) -> list[Stage]:
         """Those that bring nearly all of the gain."""
-        gains = [sum(stage.mean) - sum(self.stages[0].mean) for stage in self.stages]
-        enough = next(index for index, gain in enumerate(gains) if gain >= _WORTH_NAMING * max(gains))
-        return self.stages[1 : enough + 1]
+        return self.stages[1 : 1 + worth_naming([fmean(stage.mean) for stage in self.stages[1:]])]
 
     @property
     def main_rebuilds(self) -> list[str]:

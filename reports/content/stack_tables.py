@@ -117,25 +117,26 @@ def plan(recording: Recording) -> Table:
 def workloads(recordings: Sequence[Recording]) -> Table:
     def row(each: Recording) -> Sequence[Cell]:
         return (
-            wording.title(each),
-            wording.kind(each),
+            wording.name(each) if is_one_setting else wording.title(each),
+            wording.kind(each) + (", emulated" if each.emulated else ""),
             Figure(wording.sound_share(each), each.outcomes.sound / (each.samples or 1)),
             each.samples,
-            SourceNames(*(blame.name for blame in each.blame[:3])),
-            after_the_plan(each),
+            *after_the_plan(each),
         )
 
-    head = ("Workload", "Figures", "Sound", "Samples", "Worst culprits", "Estimated after the plan")
-    return Table(head, recordings, row)
+    is_one_setting = len(set(map(wording.setting, recordings))) == 1
+    return Table(("Workload", "Figures", "Sound", "Samples", "Rebuild", "Estimated then"), recordings, row)
 
 
-def after_the_plan(study: Study) -> Figure:
+def after_the_plan(study: Study) -> tuple[SourceNames, Figure]:
+    """What is worth rebuilding, and the share of sound stacks to expect."""
     if not study.plan:
-        return Figure("", 0)
-    last = study.plan[-1]
+        return SourceNames(), Figure("", 0)
     if isinstance(study, Projection):
-        return share_range(last.sound_low, last.sound_high, study.samples)
-    return share_range(*wording.expected(last, study.samples), study.samples)
+        own = projections.outlook([study])
+        return SourceNames(*own.main_rebuilds), share_range(*own.main_stages[-1].mean, 1)
+    goal = wording.goal(study)
+    return SourceNames(*goal.rebuild), share_range(*wording.expected(goal, study.samples), study.samples)
 
 
 def beyond_flags(study: Study) -> str:
@@ -148,12 +149,10 @@ def beyond_flags(study: Study) -> str:
 
 def projected(outlook: Outlook) -> Table:
     def row(each: Projection) -> Sequence[Cell]:
-        own = projections.outlook([each])
         return (
             projections.name(each),
             share_range(each.sound_low, each.sound_high, each.samples),
-            SourceNames(*own.main_rebuilds),
-            share_range(*own.main_stages[-1].mean, 1) if own.main_stages else Figure("", 0),
+            *after_the_plan(each),
             Code(listed(each.absent, 3)),
         )
 

@@ -11,7 +11,15 @@ from functools import cached_property
 from unwind_audit.reports.content import distribution
 from unwind_audit.reports.content.notes import Notes
 from unwind_audit.reports.content.projections import Study, own_recordings
-from unwind_audit.reports.content.sources import STANDINGS, Fault, Source, Standing, faults_of, standing
+from unwind_audit.reports.content.sources import (
+    NEEDS_WORK,
+    STANDINGS,
+    Fault,
+    Source,
+    Standing,
+    faults_of,
+    standing,
+)
 from unwind_audit.reports.model.result import Finding, Package, Result
 from unwind_audit.reports.model.work import MissingDefault, Work
 from unwind_audit.text import counted
@@ -50,9 +58,9 @@ class Survey:
     def binaries(self) -> int:
         return sum(counts.total() for counts in self.chains.values())
 
-    @cached_property
+    @property
     def missing_defaults(self) -> list[MissingDefault]:
-        return self._causes.missing_defaults()
+        return list(self._causes.missing_defaults.values())
 
     @cached_property
     def sources(self) -> list[Source]:
@@ -81,18 +89,28 @@ class Survey:
         return map(self.retold, self.result.findings)
 
     def retold(self, finding: Finding) -> Finding:
-        kind = self._sources[finding.source or finding.package].kind
-        return distribution.retold(finding, kind, self.missing_defaults)
+        return self._causes.retold(self._sources[finding.source or finding.package], finding)
 
     def own_faults(self, source: Source) -> list[Fault]:
         """Those that are the package's to repair, and not the distribution's."""
         return [fault for fault in self.faults_of(source) if fault.first.cause != distribution.CAUSE]
 
-    def work(self) -> Iterator[Work]:
+    def needing_work(self) -> list[Source]:
+        """The worst first, by the faults that are their own."""
+        ranks = {}
         for source in self.sources:
-            if source.standing not in ("waived", "clean"):
-                faults = (each for each in self.own_faults(source) if each.standing not in ("note", "waived"))
-                yield from (fault.as_work(source) for fault in faults)
+            own = source.standing
+            if own in NEEDS_WORK and self.missing_defaults:
+                own = next((fault.standing for fault in self.own_faults(source)), "clean")
+            if own in NEEDS_WORK:
+                ranks[source] = STANDINGS.index(own)
+        return sorted(ranks, key=ranks.__getitem__)
+
+    def work(self) -> Iterator[Work]:
+        """With what a baseline knows, which is no less to do."""
+        for source in dict.fromkeys([*self.needing_work(), *self.sources]):
+            faults = (each for each in self.own_faults(source) if each.standing not in ("note", "waived"))
+            yield from (fault.as_work(source) for fault in faults)
 
     def owners(self, sources: Collection[Source], adjective: str = "") -> str:
         """`3 source packages`. A loose file stands as its own."""

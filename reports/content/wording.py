@@ -1,6 +1,6 @@
 """What every format says about a recording. Each figure names its kind and its denominator."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from unwind_audit.reports.content.figures import count_range, percent, percent_range
@@ -34,6 +34,7 @@ PLAN_LEAD = (
 
 EMULATED = "Recorded in an emulated guest, so shares are of instructions, not of time."
 
+_NEGLIGIBLE = 0.02
 _FIRST_S390X_WALKER = "s390x-6.7"
 
 
@@ -127,13 +128,24 @@ def steps(plan: Iterable[Step]) -> list[tuple[list[str], Step]]:
     return found
 
 
+def worth_naming(shares: Sequence[float]) -> int:
+    """How many steps of a plan bring nearly all of its gain. The last often add a sample or two."""
+    return next((n for n, share in enumerate(shares, 1) if max(shares) - share < _NEGLIGIBLE), 0)
+
+
+def goal(recording: Recording) -> Estimate:
+    """The last step worth naming, of a recording that has a plan."""
+    shares = [(step.sound_low + step.sound_high) / 2 / (recording.samples or 1) for step in recording.plan]
+    return recording.plan[worth_naming(shares) - 1]
+
+
 def promise(recording: Recording) -> str:
-    """The whole plan in one sentence."""
-    last = recording.plan[-1]
+    """The plan in one sentence."""
+    last = goal(recording)
     low, high = (percent(count, recording.samples) for count in expected(last, recording.samples))
-    goal = f"about {low}" if low == high else f"between {low} and {high}"
+    then = f"about {low}" if low == high else f"between {low} and {high}"
     return (
-        f"Rebuild {listed(last.rebuild)}, and sound stacks go from {sound_share(recording)} to {goal}, "
+        f"Rebuild {listed(last.rebuild)}, and sound stacks go from {sound_share(recording)} to {then}, "
         "sampling error included."
     )
 

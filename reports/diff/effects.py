@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from unwind_audit.reports.content import projections, stack_tables, wording
-from unwind_audit.reports.content.cells import Cell, Figure, SourceNames, Table, share_range
+from unwind_audit.reports.content.cells import Cell, Figure, Table, share_range
 from unwind_audit.reports.content.figures import percent
 from unwind_audit.reports.content.projections import Study
 from unwind_audit.reports.diff.content import growth
@@ -166,12 +166,11 @@ def remaining(diff: Diff) -> Table:
 
     def row(item: tuple[str, Study]) -> Sequence[Cell]:
         title, study = item
-        culprits = SourceNames(*(blame.name for blame in study.blame[:5]))
-        return title, culprits, stack_tables.after_the_plan(study), stack_tables.beyond_flags(study)
+        return title, *stack_tables.after_the_plan(study), stack_tables.beyond_flags(study)
 
     items: list[tuple[str, Study]] = [(name(each), each.new) for each in diff.effects]
     items += [
         (f"{projections.name(each.new)} on {each.arch}, projected", each.new) for each in diff.projections
     ]
-    head = ("Workload", "Culprits left", "Estimated with those rebuilt", "What no rebuild repairs")
+    head = ("Workload", "Rebuild next", "Estimated then", "What no rebuild repairs")
     return Table(head, [item for item in items if item[1].blame or stack_tables.beyond_flags(item[1])], row)

@@ -1,16 +1,16 @@
 """Recordings on a terminal: briefly after an audit, in full for `replay`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from unwind_audit.reports.content import illustrations, overview, wording
+from unwind_audit.reports.content import illustrations, overview, stack_tables, wording
 from unwind_audit.reports.content.figures import brief, clipped, percent
 from unwind_audit.reports.model.recording import Advice, Recording, Share
 from unwind_audit.reports.model.result import Result
 from unwind_audit.reports.terminal.screen import Screen
 from unwind_audit.text import counted, listed, printable
 
-_RECORDINGS = 4
-_LINES = 12  # For further recordings, at one each.
+_RECORDINGS = 3  # Of more, each gets one line.
+_LINES = 20
 _ADVICE = 2
 _BRIEF = 3
 _FULL = 8
@@ -18,15 +18,39 @@ _NAME_LENGTH = 60
 
 
 def draw_briefly(screen: Screen, result: Result) -> None:
-    for recording in result.recordings[:_RECORDINGS]:
+    if len(result.recordings) > _RECORDINGS:
+        _draw_table(screen, result)
+        return
+    for recording in result.recordings:
         _headline(screen, recording)
         if not recording.other_builds:
             _main_points(screen, recording)
         screen.row("warning", overview.unrelated(result, recording))
-    screen.gap()
-    for other in result.recordings[_RECORDINGS : _RECORDINGS + _LINES]:
-        screen.row(wording.kind(other), f"{wording.title(other)}: {wording.soundness(other)}")
-    screen.row("and", listed(list(map(wording.name, result.recordings[_RECORDINGS + _LINES :]))))
+
+
+def _draw_table(screen: Screen, result: Result) -> None:
+    recordings = result.recordings
+    screen.heading(f"Sound stacks on {'; '.join(dict.fromkeys(map(wording.setting, recordings)))}")
+    for recording in recordings[:_LINES]:
+        share = f"{wording.sound_share(recording)} of {counted(recording.samples, 'sample')}"
+        arch = f" ({recording.arch})" if recording.arch != recordings[0].arch else ""
+        rebuild, then = stack_tables.after_the_plan(recording)
+        plan = f"; estimated {then.text} after rebuilding {listed(rebuild.names, 3)}" if rebuild else ""
+        screen.row(wording.kind(recording), f"{wording.name(recording)}{arch}: {share}{plan}")
+    screen.row("and", listed(list(map(wording.name, recordings[_LINES:]))))
+    screen.row("emulated", wording.EMULATED if any(each.emulated for each in recordings) else "")
+    screen.row("basis", "Estimates include the sampling error." if any(r.plan for r in recordings) else "")
+    screen.rows("warning", _once_each(recordings, lambda each: [overview.unrelated(result, each)]), _FULL)
+    screen.rows("note", _once_each(recordings, lambda each: each.notes), _FULL)
+
+
+def _once_each(recordings: Sequence[Recording], sentences: Callable[[Recording], Sequence[str]]) -> list[str]:
+    """Each sentence, with the recordings that it is about."""
+    names: dict[str, list[str]] = {}
+    for recording in recordings:
+        for sentence in filter(None, sentences(recording)):
+            names.setdefault(sentence, []).append(wording.name(recording))
+    return [f"{sentence} ({listed(about, 3)})" for sentence, about in names.items()]
 
 
 def draw_in_full(screen: Screen, recording: Recording) -> None:

@@ -4,7 +4,7 @@ from heapq import nlargest
 from itertools import groupby
 
 from unwind_audit.reports.content import distribution, headline, illustrations, overview, wording
-from unwind_audit.reports.content.sources import CHAIN_RULES, NEEDS_WORK, Fault, Source
+from unwind_audit.reports.content.sources import CHAIN_RULES, NEEDS_WORK, Fault
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.model.result import Result
 from unwind_audit.reports.model.work import MissingDefault
@@ -92,29 +92,19 @@ def _problems(screen: Screen, result: Result) -> None:
 
 def _findings(screen: Screen, survey: Survey) -> None:
     fixes: dict[str, str] = {}  # Those already printed, and for whom.
-    drawn = 0
-    others: list[Source] = []
-    for source in survey.sources:
-        if source.standing not in NEEDS_WORK or not (faults := _open_faults(survey, source)):
-            continue
-        if (drawn := drawn + 1) > _SOURCES:
-            others.append(source)
-            continue
+    sources = survey.needing_work()
+    for source in sources[:_SOURCES]:
         screen.heading(source.name)
-        shown, rest = _foremost(faults)
+        shown, rest = _foremost([each for each in survey.own_faults(source) if each.standing in NEEDS_WORK])
         for fault in shown:
             _fault(screen, fault)
             earlier = fixes.setdefault(fault.first.fix, source.name)
             screen.row("fix", fault.first.fix if earlier == source.name else f"As for {earlier}.")
         screen.row("also", _mention(rest))
-    if others:
+    if others := sources[_SOURCES:]:
         screen.gap()
         names = listed([source.name for source in others], 10)
         screen.row("and", f"{survey.owners(others, 'more')}: {names}")
-
-
-def _open_faults(survey: Survey, source: Source) -> list[Fault]:
-    return [fault for fault in survey.own_faults(source) if fault.standing in NEEDS_WORK]
 
 
 def _foremost(faults: list[Fault]) -> tuple[list[Fault], list[Fault]]:

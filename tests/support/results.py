@@ -1,8 +1,10 @@
 """Hand-built Results."""
 
 import dataclasses
+import html
 from pathlib import Path
 
+from unwind_audit.reports.formats import render
 from unwind_audit.reports.model import projection as p
 from unwind_audit.reports.model import recording as e
 from unwind_audit.reports.model import result as r
@@ -249,6 +251,11 @@ def large_result(count):
         package(name, binary(f"/usr/bin/{name}", "on" if i % 3 else "off")) for i, name in enumerate(names)
     ]
     return result(packages, [finding(name, f"/usr/bin/{name}") for name in names[::3]])
+
+
+def said(result, format="text"):
+    """The words of a format, without its line breaks and its escapes."""
+    return " ".join(html.unescape(render(result, format)).replace("\\", "").split())
 
 
 def save(result, path):

@@ -2,17 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from support.results import binary, demo, finding, full_result, large_result, package, recording, result
+from support.results import binary, demo, finding, full_result, large_result, package, recording, result, said
 from unwind_audit.reports.charts.flames import graphs
 from unwind_audit.reports.content.figures import brief, percent
 from unwind_audit.reports.formats import render
 from unwind_audit.reports.model.recording import Ceiling, Outcomes, Share, Stack
 from unwind_audit.reports.model.result import Gate, Problem
 from unwind_audit.text import listed
-
-
-def words(result):
-    return " ".join(render(result, "text").split())
 
 
 @pytest.mark.parametrize(
@@ -42,7 +38,7 @@ def test_long_lists_are_cut_with_a_count():
 
 
 def test_summary_has_every_part_of_a_result():
-    text = words(full_result())
+    text = said(full_result())
     assert text.startswith(
         "INCOMPLETE Not everything was audited: 1 problem. 1 finding in 1 source package fails"
     )
@@ -66,7 +62,7 @@ def test_summary_has_every_part_of_a_result():
 
 
 def test_without_recordings_it_says_how_to_measure():
-    text = words(result([package("tool", binary())], illustrations=(recording(label="mixed"),)))
+    text = said(result([package("tool", binary())], illustrations=(recording(label="mixed"),)))
     assert "was not measured" in text and "unwind-audit record" in text
     assert "41%" not in text
 
@@ -79,19 +75,19 @@ def test_summary_stays_short_for_thousands_of_packages():
 
 def test_package_that_spoils_most_samples_comes_first():
     findings = [finding("aardvark"), finding("aardvark", "/usr/bin/b"), finding("libmid")]
-    text = words(result([], findings, recordings=(recording(),)))
+    text = said(result([], findings, recordings=(recording(),)))
     assert text.index("libmid") < text.index("aardvark")
 
 
 def test_findings_known_from_the_baseline_are_only_counted():
     known = finding("old", baseline="known", fails=False)
-    text = words(result([], [known], gate=Gate(baseline="base.json")))
+    text = said(result([], [known], gate=Gate(baseline="base.json")))
     assert text.startswith("PASSED No new finding fails") and "1 known from the baseline" in text
     assert "/usr/bin/tool" not in text
 
 
 def test_replay_gives_the_fuller_view_and_no_verdict():
-    text = words(result(recordings=(recording(),), checks=()))
+    text = said(result(recordings=(recording(),), checks=()))
     assert "PASSED" not in text
     for part in (
         "parse in libmid.so.1: breaks",
@@ -113,20 +109,20 @@ def test_inferred_figures_say_so(format):
 
 def test_samples_that_could_not_be_judged_are_not_0_percent_sound():
     unjudged = replace(recording(), outcomes=Outcomes(inconclusive=1000), blame=(), plan=())
-    text = words(result(recordings=(unjudged,)))
+    text = said(result(recordings=(unjudged,)))
     assert "none of 1,000 samples could be judged" in text and "The dump ran out" in text
     assert "(0%)" not in text
 
 
 def test_repeated_fix_and_the_same_fault_elsewhere_are_only_mentioned():
     elsewhere = finding("a", rule="frame-pointer", arch="x86_64", fix="Another flag.")
-    text = words(result([], [finding("a"), elsewhere, finding("b")]))
+    text = said(result([], [finding("a"), elsewhere, finding("b")]))
     assert text.count("Append to") == 1 and "fix As for a." in text
     assert "also frame-pointer (x86_64)" in text and "Another flag" not in text
 
 
 def test_loose_files_are_not_called_source_packages():
-    assert "1 finding in 1 file fails" in words(result([package("tool", binary(), kind="file")], [finding()]))
+    assert "1 finding in 1 file fails" in said(result([package("tool", binary(), kind="file")], [finding()]))
 
 
 @pytest.mark.parametrize(
@@ -149,19 +145,19 @@ def test_long_names_keep_their_class_and_function(name, short):
 
 
 def test_figures_of_a_grouped_finding_are_given_for_one_file():
-    text = words(result([], [finding(), finding(arch="ppc64", extent=50, message="20 of 40")]))
+    text = said(result([], [finding(), finding(arch="ppc64", extent=50, message="20 of 40")]))
     assert "backchain: /usr/bin/tool (s390x) 40 of 40" in text
     assert "likewise /usr/bin/tool (ppc64)" in text
 
 
 def test_incomplete_replay_says_so_first():
     problems = (Problem(input="cut.rpm", message="cut short"),)
-    assert words(result(recordings=(recording(),), checks=(), problems=problems)).startswith("INCOMPLETE")
+    assert said(result(recordings=(recording(),), checks=(), problems=problems)).startswith("INCOMPLETE")
 
 
 def test_inference_names_no_sole_cause():
     inferred = result(recordings=(recording(basis="inferred"),), checks=())
-    assert "alone in" not in words(inferred)
+    assert "alone in" not in said(inferred)
     assert "Measured outcomes" not in render(inferred, "html")
 
 
@@ -197,3 +193,9 @@ def test_one_deep_sample_does_not_set_the_height_of_a_flame_graph():
     drawn = graphs(recording(flames=replace(usual, stacks=(*usual.stacks, deep))))
     assert drawn.height < 2 * graphs(recording()).height
     assert "The narrowest and deepest frames are left out." in drawn.remarks
+
+
+def test_many_workloads_get_a_line_each_and_share_their_notes():
+    text = said(result(recordings=tuple(recording(workload=name, emulated=True) for name in "abcde")))
+    assert "measured e: 41% of 1,000 samples; estimated 85% to 92% after rebuilding libmid and glibc" in text
+    assert text.count("12 records were lost") == text.count("not of time") == 1
