@@ -62,6 +62,7 @@ class Binary:
     covered_percent: float | None = None  # Of the code, by unwind tables.
     code_size: int = 0
     table_size: int = 0
+    assembly: int = 0  # Functions in assembly that break the chain. `functions` leaves them out.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
