@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from unwind_audit.rules.causes.wording import share
+from unwind_audit.rules.causes.wording import NAMES_IN_A_MESSAGE, share
 from unwind_audit.rules.facts.cfi import CfiFacts
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
@@ -46,7 +46,7 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     labels = tuple(function.label for function in cfi.wrong)
     return Violation(
         f"the unwind table is wrong in {share(cfi.wrong_count, cfi.fdes, 'function')} "
-        f"({listed(labels, cfi.wrong_count)})",
+        f"({listed(labels, NAMES_IN_A_MESSAGE, cfi.wrong_count)})",
         _FIX,
         evidence=tuple(_evidence(cfi)),
         functions=labels,
