@@ -128,12 +128,12 @@ class RowCursor:
         reader.end = self.fde.program_end
         self.start = self.end
         while self.end == self.start and reader.at < reader.end:
-            self._execute(reader, reader.byte())
+            self.execute(reader, reader.byte())
         if self.end == self.start or self.end > self.fde.end:
             self.end = self.fde.end
         self._at = reader.at
 
-    def _execute(self, reader: Reader, opcode: int) -> None:
+    def execute(self, reader: Reader, opcode: int) -> None:
         cie = self.fde.cie
         if opcode >= 0xC0:  # restore
             self._restore(opcode & 0x3F)

@@ -18,7 +18,7 @@ from unwind_audit.unwind.tables.cfi_program import (
 )
 from unwind_audit.unwind.tables.expression import as_register_sum
 from unwind_audit.unwind.verdicts.isa import NO_REGISTER, Isa
-from unwind_audit.unwind.verdicts.machine import ENTRY_SP
+from unwind_audit.unwind.verdicts.machine import ENTRY_SP, LOWEST_STACK, Machine
 
 # A place is a register's number, an address on the stack, or UNCHECKED.
 UNCHECKED: Final = -1
@@ -37,6 +37,16 @@ class Claim:
         self.offset = 0
         self.return_place = UNCHECKED
         self.frame_place = UNCHECKED  # Of the caller's frame register.
+
+    def cfa_source(self, machine: Machine) -> int:
+        """What the machine has where the row wants `value`."""
+        if self.loads:
+            return machine.at(machine.address(self.base, self.offset))
+        return machine.registers[self.base]
+
+    def is_frameless(self, sp: int) -> bool:
+        """Whether the CFA is as at a function's entry."""
+        return self.base == sp and self.value == ENTRY_SP and not self.loads
 
     def has_cfa_of(self, other: "Claim") -> bool:
         return self.base == other.base and self.value == other.value and self.offset == other.offset
@@ -91,6 +101,8 @@ class Claims:
         else:
             claim.return_place = self._place(row.return_rule, self._register(row.fde.cie.return_column))
             claim.frame_place = self._place(row.fp_rule, self._isa.frame_register)
+            if claim.frame_place == claim.return_place < LOWEST_STACK:  # The register has that job instead.
+                claim.frame_place = UNCHECKED
         return claim
 
     def _place(self, rule: int, own_register: int) -> int:

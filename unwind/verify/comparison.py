@@ -4,7 +4,7 @@
 
 from typing import Final
 
-from unwind_audit.unwind.verdicts.isa import NO_REGISTER, Isa
+from unwind_audit.unwind.verdicts.isa import Isa
 from unwind_audit.unwind.verdicts.machine import (
     CALLERS_FP,
     ENTRY_SP,
@@ -27,6 +27,10 @@ def is_known(value: int) -> bool:
     return LOWEST_STACK < value < ENTRY_SP + LOWEST_STACK
 
 
+def knows_cfa(machine: Machine) -> bool:
+    return any(map(is_known, machine.registers)) or any(map(is_known, machine.slots.values()))
+
+
 def slot_of(machine: Machine, value: int) -> int:
     """A slot at a known distance from the CFA that holds the value; UNCHECKED if there is none."""
     for address, held in machine.slots.items():
@@ -39,23 +43,27 @@ class Comparison:
     """For one function at a time."""
 
     def __init__(self, isa: Isa) -> None:
+        self.from_entry = True  # The paths began at an entry, and not in a state taken from some row.
         self.saw_all_saves = True  # False once a register may have been saved out of our sight.
         self._isa = isa
+        self._at_entry = isa.entry(False)
+        self._at_entry.set(isa.frame_register, CALLERS_FP)
         # A slot that was seen to hold its value is believed from then on. We do not know every pointer, so
         # a store that seems to overwrite it more probably went elsewhere.
         self._return_slot = self._frame_slot = UNCHECKED
+        self._believes_slots = False
 
-    def restart(self) -> None:
-        self.saw_all_saves = True
+    def restart(self, from_entry: bool) -> None:
+        self.from_entry = self.saw_all_saves = from_entry
         self._return_slot = self._frame_slot = UNCHECKED
+        self._believes_slots = False
+
+    def at_entry(self) -> Machine:
+        return self._at_entry.copy()
 
     def machine_for(self, claim: Claim) -> Machine:
         """The state that the row describes. Of what it leaves open, the most favourable."""
-        isa = self._isa
-        machine = Machine([OTHER] * len(isa.names), {}, isa.sp, isa.fp)
-        machine.registers[isa.frame_register] = CALLERS_FP
-        if isa.link != NO_REGISTER:
-            machine.registers[isa.link] = RETURN_ADDRESS
+        isa, machine = self._isa, self.at_entry()
         if claim.base != isa.sp or claim.loads:
             machine.clobber(isa.sp)
         _put(machine, claim.return_place, RETURN_ADDRESS)
@@ -67,8 +75,11 @@ class Comparison:
     def fault(self, claim: Claim, machine: Machine) -> int:
         if claim.base == UNCHECKED:
             return NOTHING
-        if _cfa_source(machine, claim) != claim.value:
-            return CFA
+        source = claim.cfa_source(machine)
+        if source != claim.value:
+            if self.from_entry or is_known(source):
+                return CFA
+            _put_cfa(machine, claim)
         place = claim.return_place
         if place != self._return_slot and place != UNCHECKED:
             if not self._holds(machine, place, RETURN_ADDRESS):
@@ -89,12 +100,14 @@ class Comparison:
         if claim.base == UNCHECKED:
             return
         if not claim.has_cfa_of(before):
-            source = _cfa_source(machine, claim)
+            source = claim.cfa_source(machine)
             lost = not is_known(source) and (source != CALLERS_FP or not self.saw_all_saves)
             # While the CFA was elsewhere, a loop or a callee may have moved the stack pointer unseen.
             back_on_sp = claim.base == machine.sp and before.base != machine.sp
             if lost or back_on_sp or before.base == UNCHECKED:
                 _put_cfa(machine, claim)
+            if lost and claim.base != machine.sp:  # `longjmp` describes the context that it goes to.
+                self._believes_slots = True
         if claim.return_place != before.return_place:
             _restore(machine, claim.return_place, RETURN_ADDRESS)
         if claim.frame_place != before.frame_place:
@@ -103,16 +116,10 @@ class Comparison:
     def _holds(self, machine: Machine, place: int, value: int) -> bool:
         if place < LOWEST_STACK:
             return machine.registers[place] == value
-        if machine.at(place) == value:
+        if machine.at(place) == value or self._believes_slots:
             return True
         may_be_unseen = machine.moves > 1 or not self.saw_all_saves
         return may_be_unseen and slot_of(machine, value) == UNCHECKED
-
-
-def _cfa_source(machine: Machine, claim: Claim) -> int:
-    if claim.loads:
-        return machine.at(machine.address(claim.base, claim.offset))
-    return machine.registers[claim.base]
 
 
 def _put_cfa(machine: Machine, claim: Claim) -> None:

@@ -4,26 +4,44 @@
 
 from typing import Final
 
+from unwind_audit.unwind.verdicts.isa import Isa
+
 # An instruction's mark: its size, and these bits.
 SIZE: Final = 0x0F
 GOES_ON: Final = 0x10
 SEEN_RIGHT: Final = 0x20  # By a path whose state agreed with its row.
 SEEN_WRONG: Final = 0x40
 
-_MAX_SEARCHED: Final = 200_000  # Instructions, in all the searches of one function.
+_MAX_SEARCHED: Final = 500_000  # Instructions, in all the searches for loops in one function.
+_MAX_PADDING: Final = 128
 
 
 class Flow:
-    def __init__(self, start: int, end: int) -> None:
-        self.start = start
+    """For one function at a time."""
+
+    def __init__(self, isa: Isa) -> None:
+        self.start = self.end = 0
+        self.marks: list[int] = []  # By offset from `start`.
+        self._isa = isa
+        self._targets: dict[int, int] = {}  # By the address of the branch.
+        self._searched = 0
+
+    def restart(self, start: int, end: int) -> None:
+        self.start, self.end = start, end
         self.marks = [0] * (end - start)
-        self._sources: list[int] = []
-        self._targets: list[int] = []
+        self._targets = {}
         self._searched = 0
 
     def add_branch(self, source: int, target: int) -> None:
-        self._sources.append(source)
-        self._targets.append(target)
+        self._targets[source] = target
+
+    def end_at(self, vaddr: int) -> None:
+        """Control does not get past this instruction after all."""
+        self.marks[vaddr - self.start] &= ~GOES_ON
+
+    def forget(self, first: int, last: int) -> None:
+        for vaddr in range(first, last + 1):
+            self.marks[vaddr - self.start] = 0
 
     def size_at(self, vaddr: int) -> int:
         return self.marks[vaddr - self.start] & SIZE
@@ -31,22 +49,43 @@ class Flow:
     def instruction_count(self) -> int:
         return len(self.marks) - self.marks.count(0)
 
-    def is_in_loop(self, vaddr: int) -> bool:
-        branches = dict(zip(self._sources, self._targets, strict=True))
-        if not any(target <= vaddr <= source for source, target in branches.items()):
+    def next_unseen(self, vaddr: int) -> int:
+        """Where the next instruction begins that has not been followed, and is not padding."""
+        while vaddr < self.end:
+            after = vaddr + self.size_at(vaddr)
+            if after == vaddr:
+                after = self._isa.skip_padding(vaddr, self.end)
+                if after == vaddr:
+                    break
+            vaddr = after
+        return vaddr
+
+    def runs_straight(self, first: int, last: int, most: int) -> bool:
+        """Whether at most so many instructions, and then padding, lie from `first` to `last` inclusive."""
+        if not first <= last <= first + SIZE * most + _MAX_PADDING:
             return False
-        waiting = [vaddr]
+        end = min(last + self.size_at(last), self.end)
+        for _ in range(most):
+            first += self.size_at(first)
+            if first >= end:
+                return True
+        return self._isa.skip_padding(first, end) == end
+
+    def is_in_loop(self, vaddr: int, longest: int) -> bool:
+        """Whether control can come back to this instruction within so many."""
         seen: set[int] = set()
-        while waiting and self._searched < _MAX_SEARCHED:
-            at = waiting.pop()
-            if at in seen:
-                if at == vaddr:
-                    return True
-            elif at - self.start < len(self.marks):
-                self._searched += 1
-                seen.add(at)
-                if at in branches:
-                    waiting.append(branches[at])
-                if self.marks[at - self.start] & GOES_ON:
-                    waiting.append(at + self.size_at(at))
+        front = [vaddr]
+        for _ in range(longest):
+            reached = [after for at in front for after in self._successors(at) if after not in seen]
+            self._searched += len(reached)
+            if vaddr in reached or not reached or self._searched > _MAX_SEARCHED:
+                return vaddr in reached
+            front = list(set(reached))
+            seen.update(front)
         return False
+
+    def _successors(self, vaddr: int) -> list[int]:
+        found = [self._targets[vaddr]] if vaddr in self._targets else []
+        if self.marks[vaddr - self.start] & GOES_ON and vaddr + self.size_at(vaddr) < self.end:
+            found.append(vaddr + self.size_at(vaddr))
+        return found

@@ -6,35 +6,17 @@ from typing import Final
 
 from unwind_audit.unwind.tables.cfi import FrameTable
 from unwind_audit.unwind.tables.cfi_program import Fde
-from unwind_audit.unwind.tables.processor import BRANCH, CALL, INVALID, JUMP, NEXT
+from unwind_audit.unwind.tables.processor import BRANCH, CALL, INVALID, JUMP, NEXT, RETURN
 from unwind_audit.unwind.verdicts.isa import NO_REGISTER, Isa
-from unwind_audit.unwind.verdicts.machine import Machine
+from unwind_audit.unwind.verdicts.machine import ENTRY_SP, Machine
 from unwind_audit.unwind.verify.claims import Claim, Claims
 from unwind_audit.unwind.verify.comparison import NOTHING, Comparison
 from unwind_audit.unwind.verify.flow import GOES_ON, SEEN_RIGHT, SEEN_WRONG, Flow
+from unwind_audit.unwind.verify.paths import NONE, Path, Stretch
+from unwind_audit.unwind.verify.second_thoughts import SecondThoughts
 
-NONE: Final = -1  # As an instruction's address.
-_PROBING_LOOP: Final = 48  # Bytes.
-
-
-class Stretch:
-    """Instructions that follow one another, and whose rows are wrong about the same thing."""
-
-    def __init__(self, fault: int, after: int, machine: Machine) -> None:
-        self.fault = fault
-        self.after = after  # The instruction before the first.
-        self.machine = machine  # At the first.
-        self.vaddrs: list[int] = []
-        self.call = NONE
-        self.backward_branches: list[int] = []
-
-
-class _Path:
-    def __init__(self, vaddr: int, after: int, machine: Machine, stretch: Stretch | None) -> None:
-        self.vaddr = vaddr
-        self.after = after
-        self.machine = machine
-        self.stretch = stretch
+_PROBING_LOOP: Final = 48  # Bytes of code.
+_PROBING_STEP: Final = 1024  # Bytes of stack, at the least.
 
 
 class Follower:
@@ -46,66 +28,73 @@ class Follower:
 
     def __init__(self, isa: Isa, table: FrameTable, fde: Fde) -> None:
         self.claims = Claims(isa, table, fde)
-        self.flow = Flow(0, 0)
+        self.flow = Flow(isa)
         self.stretches: list[Stretch] = []
         self.undecoded = False
         self._isa = isa
         self._comparison = Comparison(isa)
-        self._paths: list[_Path] = []
-        self._start = self._end = 0
+        self._thoughts = SecondThoughts(isa, self.claims, self._comparison, self.flow)
+        self._branches: list[Path] = []
+        self._after_calls: list[Path] = []
+        self._returns_with_frame = False
 
     def follow(self, fde: Fde) -> None:
         isa = self._isa
         isa.image.load(fde.start, fde.end)
         self.claims.read(fde)
-        self._comparison.restart()
-        self._start, self._end = fde.start, fde.end
-        self.flow = Flow(fde.start, fde.end)
-        self.stretches = []
-        self._comparison.saw_all_saves = self.claims.at(fde.start).value == isa.entry(False).registers[isa.sp]
-        self.undecoded = not self._explore(fde.start)
-        self._comparison.saw_all_saves = False
-        vaddr = fde.start
-        while vaddr < fde.end:
-            size = self.flow.size_at(vaddr)
-            if size:
-                vaddr += size
-                continue
-            after = isa.skip_padding(vaddr, fde.end)
-            if after > vaddr:
-                vaddr = after
-                continue
-            known = len(self.stretches)
-            if not self._explore(vaddr):  # So it is data.
-                del self.stretches[known:]
-            vaddr += self.flow.size_at(vaddr) or isa.alignment
+        # GCC begins a cold fragment with a nop that has the row of an entry, if a landing pad comes first.
+        first = isa.skip_padding(fde.start, fde.end)
+        claim = self.claims.at(first)
+        self._follow_from(fde, first, self._comparison.machine_for(claim), claim.is_frameless(isa.sp))
+        if self._returns_with_frame and not claim.is_frameless(isa.sp):  # So the first row was wrong.
+            self._follow_from(fde, first, self._comparison.at_entry(), True)
 
-    def _explore(self, vaddr: int) -> bool:
-        """Says whether all that it met were instructions."""
-        decoded = self._run(_Path(vaddr, NONE, self._comparison.machine_for(self.claims.at(vaddr)), None))
-        while self._paths:
-            decoded = self._run(self._paths.pop()) and decoded
+    def _follow_from(self, fde: Fde, first: int, machine: Machine, is_entry: bool) -> None:
+        flow, comparison = self.flow, self._comparison
+        flow.restart(fde.start, fde.end)
+        comparison.restart(is_entry)
+        self.stretches = []
+        self._returns_with_frame = False
+        self.undecoded = not self._explore(Path(first, machine, NONE if is_entry else first))
+        returns_with_frame = self._returns_with_frame
+        comparison.from_entry = comparison.saw_all_saves = False
+        vaddr = flow.next_unseen(first)
+        while vaddr < fde.end:
+            known = len(self.stretches)
+            if not self._explore(Path(vaddr, comparison.machine_for(self.claims.at(vaddr)), vaddr)):
+                del self.stretches[known:]  # It was data.
+            vaddr = flow.next_unseen(vaddr + (flow.size_at(vaddr) or self._isa.alignment))
+        self._returns_with_frame = returns_with_frame
+
+    def _explore(self, path: Path) -> bool:
+        """Says whether all that it met were instructions. A call may never return, so branches go first."""
+        decoded = self._run(path)
+        while self._branches or self._after_calls:
+            decoded = self._run((self._branches or self._after_calls).pop()) and decoded
         return decoded
 
-    def _run(self, path: _Path) -> bool:
+    def _run(self, path: Path) -> bool:
         isa, comparison = self._isa, self._comparison
-        code, base, marks = isa.image.code, isa.image.base, self.flow.marks
+        code, base = isa.image.code, isa.image.base
+        marks, start, end = self.flow.marks, self.flow.start, self.flow.end
         vaddr, machine = path.vaddr, path.machine
-        claim = self.claims.at(vaddr)
-        returned = NONE  # Where the last call returns to.
-        moved = NONE  # The last instruction that moved the stack pointer.
-        while vaddr < self._end:
+        claim = self.claims.at(path.after if path.after == path.call != NONE else vaddr)
+        while vaddr < end:
             if vaddr >= claim.end:
                 before, claim = claim, self.claims.at(vaddr)
-                if returned != NONE and self._never_returned(returned, vaddr, before, claim, machine):
-                    marks[path.after - self._start] &= ~GOES_ON
-                    break
                 comparison.enter_row(claim, before, machine)
             fault = comparison.fault(claim, machine)
             seen = SEEN_RIGHT if fault == NOTHING else SEEN_WRONG
-            mark = marks[vaddr - self._start]
-            if mark & seen:
-                break
+            mark = marks[vaddr - start]
+            if mark or fault != NOTHING:
+                if mark & seen:
+                    break
+                path.vaddr = vaddr
+                if self._thoughts.is_dead_end(path, mark != 0):
+                    break
+                if fault != NOTHING and path.stretch is None and self._thoughts.mend(path, claim):
+                    self._branches.append(path)
+                    break
             if fault == NOTHING:
                 path.stretch = None
             else:
@@ -114,70 +103,65 @@ class Follower:
             machine.flow = NEXT
             size = isa.step(machine, code, vaddr - base, vaddr)
             if machine.registers[machine.sp] != sp:
-                moved = vaddr
+                path.moves += 1
+                if machine.registers[machine.sp] <= sp - _PROBING_STEP:
+                    path.probe = vaddr
             path.after = vaddr
             flow = machine.flow
-            goes_on = flow <= BRANCH
-            marks[vaddr - self._start] = mark | seen | size | (GOES_ON if goes_on else 0)
-            if flow == CALL:
-                self._call(path, claim, size)
-                returned = vaddr + size
-            elif flow in (BRANCH, JUMP):
-                self._branch(path, size, moved)
-            if not goes_on:
-                return flow != INVALID
+            marks[vaddr - start] = mark | seen | size | (GOES_ON if flow <= BRANCH else 0)
+            if flow == NEXT:
+                pass
+            elif flow == CALL:
+                if self._call(path, claim, size):
+                    break
+            elif flow == BRANCH:
+                self._branch(path, claim, size)
+            else:
+                return self._leave(path, claim, size)
             vaddr += size
         return True
 
-    def _note(self, path: _Path, fault: int, vaddr: int) -> None:
+    def _note(self, path: Path, fault: int, vaddr: int) -> None:
         stretch = path.stretch
         if stretch is None or stretch.fault != fault:
             stretch = path.stretch = Stretch(fault, path.after, path.machine.copy())
             self.stretches.append(stretch)
         stretch.vaddrs.append(vaddr)
 
-    def _never_returned(
-        self, returned: int, vaddr: int, before: Claim, claim: Claim, machine: Machine
-    ) -> bool:
-        """Whether the row at `vaddr` is that of other code, which merely lies after a call.
-
-        One instruction may come between, as ppc64's reload of r2 does. A callee that pops its own arguments
-        looks the same, and the code after it starts from its own row too.
-        """
-        comparison = self._comparison
-        if comparison.fault(claim, machine) == NOTHING or comparison.fault(before, machine) != NOTHING:
-            return False
-        if returned < vaddr:
-            returned += self.flow.size_at(returned)
-        return returned == vaddr or self._isa.skip_padding(returned, vaddr) == vaddr
-
-    def _call(self, path: _Path, claim: Claim, size: int) -> None:
+    def _call(self, path: Path, claim: Claim, size: int) -> bool:
+        """False for a call of a helper that is only a piece of this function."""
         isa, machine, vaddr = self._isa, path.machine, path.after
-        target = isa.image.target(vaddr, size, machine.target)
-        if isa.is_no_call(machine, target):
+        if isa.is_no_call(machine, isa.image.target(vaddr, size, machine.target)):
             self._comparison.saw_all_saves = False
-            return
+            return False
         if isa.link != NO_REGISTER:
             machine.clobber(isa.link)
             if path.stretch is None and (fault := self._comparison.fault(claim, machine)) != NOTHING:
                 self._note(path, fault, vaddr)
         if path.stretch is not None and path.stretch.call == NONE:
             path.stretch.call = vaddr
+        path.vaddr, path.call, path.moves = vaddr + size, vaddr, 0
+        self._after_calls.append(path)
+        return True
 
-    def _branch(self, path: _Path, size: int, moved: int) -> None:
+    def _leave(self, path: Path, claim: Claim, size: int) -> bool:
+        machine = path.machine
+        if machine.flow == JUMP:
+            self._branch(path, claim, size)
+        elif machine.flow == RETURN and path.stretch is None and claim.base == machine.sp and not claim.loads:
+            self._returns_with_frame = self._returns_with_frame or claim.value != ENTRY_SP
+        return machine.flow != INVALID
+
+    def _branch(self, path: Path, claim: Claim, size: int) -> None:
         machine, vaddr = path.machine, path.after
         target = self._isa.image.target(vaddr, size, machine.target)
-        if not self._start <= target < self._end:
+        if not self.flow.start <= target < self.flow.end:
+            return
+        if vaddr - _PROBING_LOOP <= target <= path.probe <= vaddr:  # Part of a prologue, or of alloca.
+            if claim.base != machine.sp:
+                machine.clobber(machine.sp)
             return
         self.flow.add_branch(vaddr, target)
         if target <= vaddr and path.stretch is not None:
             path.stretch.backward_branches.append(vaddr)
-        self._paths.append(
-            _Path(target, vaddr, machine.copy() if machine.flow == BRANCH else machine, path.stretch)
-        )
-        if (
-            machine.flow == BRANCH
-            and vaddr - _PROBING_LOOP <= target <= moved
-            and self.claims.at(vaddr).base != machine.sp
-        ):
-            machine.clobber(machine.sp)
+        self._branches.append(path.branching_to(target))

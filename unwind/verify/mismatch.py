@@ -10,7 +10,7 @@ from unwind_audit.unwind.verdicts.isa import Isa
 from unwind_audit.unwind.verdicts.machine import CALLERS_FP, ENTRY_SP, RETURN_ADDRESS, Machine
 from unwind_audit.unwind.verify.claims import UNCHECKED, Claims
 from unwind_audit.unwind.verify.comparison import CFA, FRAME, RETURN, is_known, slot_of
-from unwind_audit.unwind.verify.follower import NONE, Stretch
+from unwind_audit.unwind.verify.paths import NONE, Stretch
 
 
 class Subject(StrEnum):

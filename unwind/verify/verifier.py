@@ -10,14 +10,16 @@ from unwind_audit.unwind.tables.cfi_program import Fde
 from unwind_audit.unwind.verdicts.crt import STUB_SECTIONS
 from unwind_audit.unwind.verdicts.image import Image
 from unwind_audit.unwind.verdicts.isa import Isa, isa_of
-from unwind_audit.unwind.verify.follower import NONE, Follower, Stretch
+from unwind_audit.unwind.verify.comparison import knows_cfa
+from unwind_audit.unwind.verify.follower import Follower
 from unwind_audit.unwind.verify.mismatch import Mismatch, Reach, describe
+from unwind_audit.unwind.verify.paths import NONE, Stretch
 
 MAX_VERIFIED_SIZE: Final = 4 << 20  # Of one function.
 # In instructions. No compiler's prologue or epilogue is as long as `_LONG`.
 _LONG: Final = 64
 _SHORT: Final = 8
-_IN_A_LOOP: Final = 4
+_LOOP_PER_INSTRUCTION: Final = 4  # So a quarter of a loop must be wrong.
 
 
 class Verification:
@@ -39,7 +41,7 @@ class Verifier:
             if table.is_debug_frame:
                 continue
             for fde in table.fdes():
-                if not self._is_function(fde):
+                if not self.is_function(fde):
                     continue
                 result.fdes += 1
                 if fde.end - fde.start > MAX_VERIFIED_SIZE:
@@ -67,7 +69,7 @@ class Verifier:
             fde = table.fde_at(vaddr)
             if fde is None:
                 continue
-            if not self._is_function(fde) or fde.end - fde.start > MAX_VERIFIED_SIZE:
+            if not self.is_function(fde) or fde.end - fde.start > MAX_VERIFIED_SIZE:
                 break
             follower.follow(fde)
             found = []
@@ -83,7 +85,7 @@ class Verifier:
             return found
         return []
 
-    def _is_function(self, fde: Fde) -> bool:
+    def is_function(self, fde: Fde) -> bool:
         """Linker stubs, signal trampolines and the entry point are not entered by a call."""
         image = self._isa.image
         region = image.region_at(fde.start)
@@ -96,10 +98,13 @@ def _reach(follower: Follower, stretch: Stretch) -> tuple[Reach, int]:
     first, count, flow = stretch.vaddrs[0], len(stretch.vaddrs), follower.flow
     if stretch.call != NONE:
         return Reach.CALL, stretch.call
-    for vaddr in stretch.backward_branches + ([first] if count >= _IN_A_LOOP else []):
-        if flow.is_in_loop(vaddr):
-            return Reach.LOOP, vaddr
-    if count >= _LONG or (count >= _SHORT and 2 * count >= flow.instruction_count()):
+    if count > 1:
+        for vaddr in [*stretch.backward_branches, first]:
+            if flow.is_in_loop(vaddr, _LOOP_PER_INSTRUCTION * count):
+                return Reach.LOOP, vaddr
+    # Code that lets go of its frame for good is switching to another context, as `longjmp` does.
+    is_much = count >= _SHORT and 2 * count >= flow.instruction_count() and knows_cfa(stretch.machine)
+    if is_much or count >= _LONG:
         return Reach.BODY, first
     return Reach.BRIEF, first
 
