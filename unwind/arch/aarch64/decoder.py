@@ -12,6 +12,7 @@ FP: Final = 29
 LR: Final = 30
 SP: Final = 31
 _ZERO: Final = 31  # What the same number means in most instructions.
+_VECTORS_IN_LIST: Final = bytes([4, 0, 4, 0, 3, 0, 3, 1, 2, 0, 2, 0, 0, 0, 0, 0])
 _POST_INDEXED: Final = 1  # Of the addressing modes, 3 is pre-indexed, and the even ones leave the base alone.
 
 
@@ -99,6 +100,8 @@ def _load_or_store(machine: Processor, word: int) -> None:
             offset = _write_back(machine, base, signed(word >> 12, 9), word >> 10 & 3)
         if general and not is_prefetch:
             _access(machine, first, base, offset, whole, bool(word & 3 << 22))
+    elif word & 0xBFBF0000 == 0x0C9F0000:  # ld1, st1 and their kin, post-indexed by the size of their list
+        machine.add(base, base, _VECTORS_IN_LIST[word >> 12 & 15] * (16 if word & 1 << 30 else 8))
     elif general and (form == 3 or word & 1 << 22) and first != _ZERO:  # Literal and exclusive loads.
         machine.clobber(first)
 
