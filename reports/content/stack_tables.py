@@ -140,11 +140,11 @@ def after_the_plan(study: Study) -> tuple[SourceNames, Figure]:
 
 
 def beyond_flags(study: Study) -> str:
-    """`assembly (12%) and JIT code (3%)`."""
+    """`assembly (12%); JIT code (3%)`."""
     causes = (
         study.unsound if isinstance(study, Projection) else study.ceiling.unsound if study.ceiling else ()
     )
-    return listed([f"{each.title} ({percent(each.samples, study.samples)})" for each in causes], 3)
+    return "; ".join(f"{each.title} ({percent(each.samples, study.samples)})" for each in causes[:3])
 
 
 def projected(outlook: Outlook) -> Table:

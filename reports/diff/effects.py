@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from unwind_audit.reports.content import projections, stack_tables, wording
 from unwind_audit.reports.content.cells import Cell, Figure, Table, share_range
@@ -23,8 +24,12 @@ TABLE_LEAD = (
     "includes the sampling error. Code size is of the rebuilt binaries that a workload runs through."
 )
 _INSTRUCTIONS_LEAD = (
-    "Emulated figures come from a guest, so their shares are of instructions, not of time. Its counts are of "
-    "instructions too, and say nothing of cycles or cache misses."
+    "Emulated figures are measured in a guest, so their shares are of instructions, not of time. Its counts "
+    "are of instructions too, and say nothing of cycles or cache misses."
+)
+_HEAD = (
+    *("Workload", "Architecture", "Figures"),
+    *("Sound before", "Forecast", "Sound after", "Instructions", "Code size"),
 )
 _BLANK = Figure("", 0)
 
@@ -42,7 +47,7 @@ def cautions(diff: Diff) -> list[str]:
 
 def caveats(diff: Diff) -> Iterator[str]:
     """What the kinds of figure in the table mean."""
-    if any(each.old.emulated or each.new.emulated for each in diff.effects):
+    if any(map(is_emulated, diff.effects)):
         yield _INSTRUCTIONS_LEAD
     if diff.projections:
         origin = projections.origin([each.new for each in diff.projections])
@@ -53,12 +58,23 @@ def kind(effect: Effect) -> str:
     return "inferred" if "inferred" in (effect.old.basis, effect.new.basis) else "measured"
 
 
+def is_emulated(effect: Effect) -> bool:
+    return effect.old.emulated or effect.new.emulated
+
+
 def name(effect: Effect) -> str:
     """`python on s390x, emulated`."""
-    workload = effect.new.workload or listed(list(dict.fromkeys((effect.old.path, effect.new.path))))
-    return f"{workload} on {effect.arch}" + (
-        ", emulated" if effect.old.emulated or effect.new.emulated else ""
-    )
+    return f"{_workload(effect)} on {effect.arch}" + (", emulated" if is_emulated(effect) else "")
+
+
+def _workload(effect: Effect) -> str:
+    """Its name, or else the end that the two recordings' paths share."""
+    old, new = (each.path.split("/") for each in (effect.old, effect.new))
+    shared = [
+        part
+        for part, _ in takewhile(lambda pair: pair[0] == pair[1], zip(old[::-1], new[::-1], strict=False))
+    ]
+    return effect.new.workload or "/".join(shared[::-1]) or f"{old[-1]} and {new[-1]}"
 
 
 def soundness(recording: Recording) -> str:
@@ -100,11 +116,17 @@ def instructions(effect: Effect) -> Figure:
 
 
 def cost(effect: Effect) -> str:
-    if not (change := instructions(effect).text):
-        return ""
-    return (
-        f"Instructions changed by {change}, from {effect.old.instructions:,} to {effect.new.instructions:,}."
-    )
+    sentences = []
+    if change := instructions(effect).text:
+        counts = f"from {effect.old.instructions:,} to {effect.new.instructions:,}"
+        sentences.append(f"Instructions changed by {change}, {counts}.")
+    if size := _size(effect).text:
+        sentences.append(f"The rebuilt code that it runs through changed in size by {size}.")
+    return " ".join(sentences)
+
+
+def _size(effect: Effect) -> Figure:
+    return growth(effect.sizes.old_code, effect.sizes.new_code) if effect.sizes.old_code else _BLANK
 
 
 def overall_cost(diff: Diff) -> str:
@@ -131,34 +153,28 @@ def sides(effect: Effect) -> dict[str, dict[str, int]]:
 
 
 def workloads(diff: Diff) -> Table:
-    """One table across workloads, without the columns that none of them fills."""
-    head = ("Workload", "Figures", "Sound before", "Forecast", "Sound after", "Instructions", "Code size")
+    """One table across workloads, without the columns that none of them needs."""
     rows = [*map(_measured_row, diff.effects), *map(_projected_row, diff.projections)]
-    filled = [column for column in range(len(head)) if any(row[column] is not _BLANK for row in rows)]
-    return Table(tuple(head[column] for column in filled), rows, lambda row: [row[each] for each in filled])
+    columns = [each for each in range(len(_HEAD)) if any(row[each] is not _BLANK for row in rows)]
+    if len({row[1] for row in rows}) == 1:
+        columns.remove(1)
+    return Table(tuple(_HEAD[each] for each in columns), rows, lambda row: [row[each] for each in columns])
 
 
 def _measured_row(effect: Effect) -> Sequence[Cell]:
-    old, new, sizes = effect.old, effect.new, effect.sizes
+    old, new = effect.old, effect.new
     before, after = (
         Figure(soundness(each), each.outcomes.sound / (each.samples or 1)) for each in (old, new)
     )
     expected = effect.forecast and share_range(*wording.expected(effect.forecast, old.samples), old.samples)
-    size = growth(sizes.old_code, sizes.new_code) if sizes.old_code else _BLANK
-    return name(effect), kind(effect), before, expected or _BLANK, after, instructions(effect), size
+    mark = "emulated" if is_emulated(effect) else kind(effect)
+    figures = (before, expected or _BLANK, after, instructions(effect), _size(effect))
+    return _workload(effect), effect.arch, mark, *figures
 
 
 def _projected_row(effect: ProjectedEffect) -> Sequence[Cell]:
     before, after = (share_range(p.sound_low, p.sound_high, p.samples) for p in (effect.old, effect.new))
-    return (
-        f"{projections.name(effect.new)} on {effect.arch}",
-        "projected",
-        before,
-        _BLANK,
-        after,
-        _BLANK,
-        _BLANK,
-    )
+    return projections.name(effect.new), effect.arch, "projected", before, _BLANK, after, _BLANK, _BLANK
 
 
 def remaining(diff: Diff) -> Table:
@@ -172,5 +188,5 @@ def remaining(diff: Diff) -> Table:
     items += [
         (f"{projections.name(each.new)} on {each.arch}, projected", each.new) for each in diff.projections
     ]
-    head = ("Workload", "Rebuild next", "Estimated then", "What no rebuild repairs")
+    head = ("Workload", "Rebuild next", "Estimated then", "What may remain after any rebuild")
     return Table(head, [item for item in items if item[1].blame or stack_tables.beyond_flags(item[1])], row)

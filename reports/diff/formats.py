@@ -61,7 +61,7 @@ def _csv(diff: Diff) -> Iterable[str]:
 def _effect_row(effect: Effect) -> spreadsheet.Row:
     old, new = effect.old, effect.new
     low, high = wording.expected(effect.forecast, old.samples) if effect.forecast else (None, None)
-    is_emulated = old.emulated or new.emulated
+    is_emulated = effects.is_emulated(effect)
     return asdict(effect.sizes) | {
         "arch": effect.arch,
         "change": "effect",

@@ -29,7 +29,8 @@ def blocks(diff: Diff) -> Iterator[Block]:
 
 def _summary(diff: Diff) -> Iterator[Block]:
     state, sentence = content.verdict(diff)
-    yield Paragraph(sentence, f"{state.capitalize()}.")
+    if state != "passed":  # Else the gain comes first.
+        yield Paragraph(sentence, f"{state.capitalize()}.")
     yield from passages.cautions(effects.cautions(diff))
     for effect in diff.effects[:MAX_RECORDINGS]:
         yield Paragraph(effects.gain(effect), f"{effects.kind(effect).capitalize()}.")
@@ -37,7 +38,7 @@ def _summary(diff: Diff) -> Iterator[Block]:
         yield from (Paragraph(effects.projected_gain(each), "Projected.") for each in diff.projections)
     yield Paragraph(Prose(_cost(diff)), "Cost.")
     yield Paragraph(content.remains(diff), "What remains.")
-    yield Bullets(diff.notes)
+    yield Bullets([sentence, *diff.notes] if state == "passed" else diff.notes)
 
 
 def _cost(diff: Diff) -> str:

@@ -6,10 +6,11 @@ from unwind_audit.reports.content.cells import Table, plain
 from unwind_audit.reports.diff import content, effects
 from unwind_audit.reports.model.diff import KINDS, Change, Diff, Kind
 from unwind_audit.reports.terminal.screen import Screen
-from unwind_audit.text import counted
+from unwind_audit.text import listed
 
 _REGRESSIONS = 40
 _OTHERS = 10
+_TOLD = 3  # Of more workloads, the table alone tells.
 
 
 def draw(screen: Screen, diff: Diff) -> None:
@@ -32,29 +33,30 @@ def draw(screen: Screen, diff: Diff) -> None:
 
 
 def _stacks(screen: Screen, diff: Diff) -> None:
-    for effect in diff.effects[:_OTHERS]:
+    for effect in diff.effects if len(diff.effects) <= _TOLD else ():
         screen.gap()
         screen.row(effects.kind(effect), effects.gain(effect))
         screen.row("estimated", effects.forecast(effect))
         screen.row("cost", effects.cost(effect))
-    _table(screen, "workloads", effects.workloads(diff))
+    if len(diff.effects) > 1 or diff.projections:
+        _table(screen, "workloads", effects.workloads(diff))
     screen.gap()
     screen.rows("basis", list(effects.caveats(diff)), _OTHERS)
     screen.row("effect", "" if diff.effects else effects.NOT_MEASURED)
 
 
 def _packages(screen: Screen, kind: Kind, changes: list[Change]) -> None:
-    """A row for each package, on all its architectures. Those with nothing to tell come last."""
+    """A row for each package, on all its architectures. Those with nothing to tell share the last."""
     by_name: dict[str, list[Change]] = {}
-    for change in sorted(changes, key=lambda change: not change.details):
+    for change in changes:
         by_name.setdefault(change.package, []).append(change)
-    limit = _REGRESSIONS if kind == "regressed" else _OTHERS
+    telling = (name for name, builds in by_name.items() if any(each.details for each in builds))
     screen.gap()
-    for name, builds in islice(by_name.items(), limit):
+    for name in list(islice(telling, _REGRESSIONS if kind == "regressed" else _OTHERS)):
+        builds = by_name.pop(name)
         screen.row(kind, f"{name} ({', '.join(sorted(each.arch for each in builds))})")
         screen.row("", content.what_changed(detail for each in builds for detail in each.details))
-    if len(by_name) > limit:
-        screen.row(kind, counted(len(by_name) - limit, "more package"))
+    screen.row(kind, listed(list(by_name), _OTHERS))
 
 
 def _table(screen: Screen, label: str, table: Table) -> None:

@@ -46,9 +46,12 @@ def render(request):
     def rendered(name, format):
         new = renamed(full_result(), name)
         if request.param == "result":
-            return formats.render_with_charts(new, format, "stem")
-        old = renamed(result([package("tool", binary())], recordings=full_result().recordings), name)
-        return diff_formats.render_with_charts(compare(old, new, (name, name), Selection()), format, "stem")
+            pieces, charts = formats.pieces_with_charts(new, format, "stem")
+        else:
+            old = renamed(result([package("tool", binary())], recordings=full_result().recordings), name)
+            diff = compare(old, new, (name, name), Selection())
+            pieces, charts = diff_formats.pieces_with_charts(diff, format, "stem")
+        return "".join(pieces), charts
 
     return rendered
 

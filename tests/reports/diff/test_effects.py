@@ -91,10 +91,11 @@ def test_proposal_has_every_section_and_one_table_across_workloads():
     text = "".join(formats.pieces_with_charts(diff(before, after[::-1]), "markdown", None)[0])
     sections = dict(re.findall("^## (.*?)\n(.*?)(?=^## |\\Z)", text, re.M | re.S))
     assert list(sections)[:4] == ["Summary", "Detailed Description", "Benefit to Fedora", "Scope"]
-    figures = "measured | 41% (412 of 1,000) | 75% to 84% | 79% (790 of 1,000) | \\+4.11% | \\+2.0% |"
-    assert re.findall(
-        rf"^\| (\w+) on s390x, emulated \| {re.escape(figures)}", sections["Benefit to Fedora"], re.M
-    ) == ["perl", "git"]
+    figures = "emulated | 41% (412 of 1,000) | 75% to 84% | 79% (790 of 1,000) | \\+4.11% | \\+2.0% |"
+    assert re.findall(rf"^\| (\w+) \| {re.escape(figures)}", sections["Benefit to Fedora"], re.M) == [
+        "perl",
+        "git",
+    ]
     assert "| glibc | fails |" in sections["Scope"] and "| libmid | fails |" not in text
 
 
@@ -126,5 +127,10 @@ def test_without_recordings_the_projections_are_compared(format):
     old = side((), projections=(projection(),))
     new = side(("libmid",), projections=(projection(sound_low=500, sound_high=600),))
     text = said(compare(old, new, ("a", "b"), Selection()), format)
-    assert re.search("journalctl --verify on s390x.{,60}projected.{,60}0% to 3%.{,60}50% to 60%", text)
+    assert re.search("journalctl --verify.{,60}projected.{,60}0% to 3%.{,60}50% to 60%", text)
     assert "was not measured" in text
+
+
+def test_recordings_without_a_workload_go_by_the_end_of_their_paths():
+    before, after = ((recording(f"{each}/nightly/perf.data"),) for each in ("before", "after"))
+    assert "In nightly/perf.data on s390x," in said(diff(before, after), "text")
