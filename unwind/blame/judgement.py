@@ -4,6 +4,7 @@
 
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.verdicts.function import Origin, Verdict
+from unwind_audit.unwind.verdicts.toolchain import Toolchain
 from unwind_audit.unwind.walks.sites import Site
 from unwind_audit.unwind.walks.walker import Walker
 
@@ -81,7 +82,10 @@ def beyond_flags(site: Site, walker: Walker) -> Obstacle | None:
         return missing(site)
     if site.in_vdso:
         return Obstacle.VDSO
-    function = site.function
-    if not walker.needs_flags or (function is not None and not function.is_counted):
+    function, toolchain = site.function, site.module.toolchain
+    if not walker.needs_flags:
         return Obstacle.ASSEMBLY
-    return None
+    if function is None:
+        return None
+    has_no_switch = toolchain is Toolchain.GHC or (toolchain is Toolchain.GO and not walker.arch.go_keeps)
+    return Obstacle.ASSEMBLY if not function.is_counted or (has_no_switch and not function.in_table) else None

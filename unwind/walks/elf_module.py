@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import cached_property
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from unwind_audit.errors import Error
 from unwind_audit.unwind.architecture import of_elf
@@ -20,6 +20,9 @@ from unwind_audit.unwind.walks.module import Load, Module, ModuleIdentity
 from unwind_audit.unwind.walks.startup import StartupFrames
 from unwind_audit.unwind.walks.stop import Stop
 from unwind_audit.unwind.walks.unwind_info import UnwindInfo
+
+if TYPE_CHECKING:
+    from unwind_audit.unwind.verify.verifier import Verifier
 
 MAX_CACHED_PLACES = 100_000
 _T = TypeVar("_T")
@@ -62,10 +65,19 @@ class ElfModule(Module):
         return (judgement and self._guarded(lambda: judgement.verdict_at(vaddr, is_pc))) or Verdict.UNKNOWN
 
     def cfi_fault_at(self, vaddr: int) -> str:
-        return ""
+        verifier = self._verifier
+        mismatch = verifier and self._guarded(lambda: verifier.mismatch_at(vaddr))
+        return mismatch.summary if mismatch else ""
 
     def name_at(self, vaddr: int) -> str:
         symbol = self._symbol_at(vaddr)
+        if (
+            symbol
+            and not symbol.size
+            and (function := self.function_at(vaddr))
+            and function.start > symbol.start
+        ):
+            symbol = None  # Without a size, it does not name its neighbours.
         return self._fiber_exit(vaddr + 1) or (symbol and self._guarded(lambda: symbol.name)) or ""
 
     def is_startup(self, vaddr: int) -> bool:
@@ -99,6 +111,12 @@ class ElfModule(Module):
     @cached_property
     def _unwind_info(self) -> UnwindInfo:
         return UnwindInfo(self._elf, self._debug, self.identity.path, self._symbol_at)
+
+    @cached_property
+    def _verifier(self) -> "Verifier | None":
+        from unwind_audit.unwind.verify.verifier import verifier_of  # Most recordings never need it.
+
+        return self._guarded(lambda: verifier_of(self._elf, self._debug))
 
     @cached_property
     def _go(self) -> GoInfo | None:
