@@ -1,5 +1,7 @@
 """`unwind-audit replay RECORDING [PATH...]`"""
 
+from dataclasses import replace
+
 import click
 
 from unwind_audit.auditor.audit import pipeline
@@ -21,4 +23,5 @@ def command(recording: str, paths: tuple[str, ...], options: Options, output: Ou
     RECORDING is a perf.data file or directory, a corpus, or - for standard input. Its binaries are taken
     by build-id from the packages in PATH, from --sysroot, from perf's cache or from this host.
     """
+    options = replace(options, digests=output not in (Output(), Output("text")))
     return emit(pipeline.replay(recording, paths, options, terminal_progress()), output, default_report=None)

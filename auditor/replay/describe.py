@@ -162,7 +162,7 @@ def _flames(measured: Measured) -> effect.Flames:
                 )
         return tuple(numbers[number] for number in reversed(chain))
 
-    tally, heaviest = measured.tally, measured.stacks.heaviest()
+    tally, heaviest = measured.tally, measured.stacks
     weights = _apportioned((stack.weight for stack in heaviest), tally.scaled)
     kept, room = [], MAX_FLAME_FRAMES
     for stack, weight in zip(heaviest, weights, strict=True):

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from unwind_audit.auditor.inputs.refs import Ref, shown
 from unwind_audit.auditor.replay.describe import describe
-from unwind_audit.auditor.replay.measured import measure
+from unwind_audit.auditor.replay.measured import Measured, one_pass
 from unwind_audit.auditor.replay.modules import ModuleFinder
 from unwind_audit.auditor.replay.options import ReplayOptions
+from unwind_audit.auditor.replay.workers import passes_of_workers, workers_for
 from unwind_audit.auditor.sources import checksums
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.recording import Recording
@@ -39,25 +40,31 @@ def measure_all(
 ) -> tuple[tuple[Recording, ...], list[Problem]]:
     """Each recording on its own. A damaged one is a problem, and is measured as far as it can be read.
 
-    `call_paths`, if given, receives those of each recording under its name.
+    `call_paths`, if given, receives those of each recording under its name. One process gathers them.
     """
     finder = module_finder(packages, refs, options)
     recordings, problems = [], []
     for location in dict.fromkeys(locations):
         name, gatherer = shown(location), PathGatherer()
         try:
-            with finder.open(location, options) as opened:
-                observe = None if call_paths is None else gatherer.add
-                measured = measure(opened, opened.locator(), options.walker, observe)
+            workers = workers_for(location, refs, options) if call_paths is None else 1
+            if workers > 1:
+                passes, unfound = passes_of_workers(location, workers, packages, refs, options)
+                problems += unfound
+            else:
+                with finder.open(location, options) as opened:
+                    observe = None if call_paths is None else gatherer.add
+                    passes = [one_pass(opened, opened.locator(), options.walker, observe)]
         except UnreadableInput as error:
             problems.append(Problem(input=name, message=error.message, hint=error.hint))
         else:
+            measured = Measured(passes)
             problems += [Problem(input=name, message=defect) for defect in measured.info.defects]
-            recording = describe(name, measured, options.assume_rebuilt)
-            recordings.append(replace(recording, digest=_digest(measured.info.location)))
+            digest = _digest(measured.info.location) if options.digests else ""
+            recordings.append(replace(describe(name, measured, options.assume_rebuilt), digest=digest))
             if call_paths is not None:
                 call_paths[name] = merged([gatherer.paths()])
-    return tuple(recordings), problems + list(finder.problems)
+    return tuple(recordings), list(dict.fromkeys(problems + finder.problems))
 
 
 def _digest(location: str) -> str:

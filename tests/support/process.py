@@ -13,7 +13,7 @@ from pathlib import Path
 
 from support import elfwriter
 from support.elfwriter import TEXT, Function
-from support.perfwriter import BASIC, CALLCHAIN, REGS_USER, STACK_USER, Attr, PerfWriter
+from support.perfwriter import BASIC, CALLCHAIN, PERIOD, REGS_USER, STACK_USER, Attr, PerfWriter
 
 STACK_TOP = 0x3FFFFFF0000
 STALE = 0x2468  # What an unwritten word of the stack holds.
@@ -33,6 +33,11 @@ KINDS = {
         "breaks": ("55 31ed ffd0 5d c3", "41 0e10 8602 45 0e08", 5),
         "leaf": ("90 c3", "", 0),
         "clobbers": ("55 31ed 90 5d c3", "41 0e10 8602 44 0e08", 3),
+        # It keeps at this call. Another path calls without a frame, and no table describes either.
+        "mostly-keeps": ("4885f6 7408 55 4889e5 ffd6 5d c3 50 ffd0 58 c3", None, 11),
+        "red-zone-leaf": ("48896424f8 90 c3", "45 0f05 7778 06 2308", 5),  # CFA = *(rsp - 8) + 8
+        "miscounts": ("55 4889e5 53 ffd0 5b 5d c3", "41 0e10 8602", 7),  # Its CFI misses the second push.
+        "fiber-exit": ("4889dc 488b3c24 4885ff f4", "", 0),
     },
     "s390x": {
         "entry": ("0de1 0707", "070e", 2),
@@ -49,7 +54,7 @@ class Process:
         self.arch = arch
         self.big_endian = arch == "s390x"
         mask = (1 << 34) - 1 if arch == "s390x" else 0xFF0FFF
-        attr = Attr(BASIC | CALLCHAIN | (0 if plain else REGS_USER | STACK_USER), mask)
+        attr = Attr(BASIC | PERIOD | CALLCHAIN | (0 if plain else REGS_USER | STACK_USER), mask)
         self.perf = PerfWriter(attr, machine=arch, release=release, big_endian=self.big_endian)
         self.files = {}
         self.kinds = {}
@@ -71,19 +76,28 @@ class Process:
         offset = elfwriter.load(data).section(".text").offset
         self.perf.mmap(base, base + 0x1000, f"/{library}", offset=offset, build_id=build_id)
 
+    def generate(self, function, runtime=""):
+        """A function in anonymous memory. `runtime` is a file that the process has mapped."""
+        name, _, kind = function.partition(":")
+        self.kinds[name], self.starts[name] = kind or "keeps", 0x7000_0000
+        self.perf.mmap(0x7000_0000, 0x7000_1000, "//anon")
+        if runtime:
+            self.perf.mmap(0x7100_0000, 0x7100_1000, f"/usr/lib/{runtime}")
+
     def address(self, name):
         return self.starts[name] + KINDS[self.arch][self.kinds[name]][2]
 
-    def sample(self, *calls, count=1, dump=None, chain=None):
+    def sample(self, *calls, count=1, dump=None, chain=None, root="_start", **fields):
         """`calls` is outermost first. `dump` cuts the stack dump short; `chain` is what the kernel wrote."""
         memory = {}
         act = self._act_s390x if self.arch == "s390x" else self._act_x86_64
-        sp, registers = act(["_start", *calls], memory)
+        sp, registers = act([root, *calls], memory)
         order = "big" if self.big_endian else "little"
         stack = b"".join(memory.get(at, STALE).to_bytes(8, order) for at in range(sp, STACK_TOP + 160, 8))
         chain = chain and [self.address(entry) if isinstance(entry, str) else entry for entry in chain]
         for _ in range(count):
-            self.perf.sample(self.address(calls[-1]), chain=chain, registers=registers, stack=stack[:dump])
+            pc = self.address(calls[-1])
+            self.perf.sample(pc, chain=chain, registers=registers, stack=stack[:dump], **fields)
 
     def _act_x86_64(self, calls, memory):
         sp, bp = STACK_TOP, 0
@@ -91,10 +105,11 @@ class Process:
             sp -= 8
             memory[sp] = self.address(caller)
             kind = self.kinds[callee]
-            if kind != "leaf":
+            if not kind.endswith("leaf"):
                 sp -= 8
                 memory[sp] = STALE if kind == "skips" else bp
-                bp = {"keeps": sp, "skips": bp}.get(kind, 0)
+                bp = {"breaks": 0, "clobbers": 0, "skips": bp}.get(kind, sp)
+                sp -= 8 * (kind == "miscounts")
         return sp, {6: bp, 7: sp, 8: self.address(calls[-1])}
 
     def _act_s390x(self, calls, memory):

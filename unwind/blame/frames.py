@@ -4,13 +4,15 @@
 
 from unwind_audit.unwind.walks.sites import Site
 
+FrameKey = tuple[object, ...]
+
 
 class FrameNumbers:
     """One for each locator: the numbers are kept in its sites."""
 
     def __init__(self) -> None:
         self.sites: list[Site] = []  # One of each number.
-        self._numbers: dict[tuple[object, ...], int] = {}
+        self._numbers: dict[FrameKey, int] = {}
 
     def number(self, site: Site) -> int:
         if site.frame_number < 0:
@@ -20,7 +22,7 @@ class FrameNumbers:
         return site.frame_number
 
 
-def frame_key(site: Site) -> tuple[object, ...]:
+def frame_key(site: Site) -> FrameKey:
     """Equal for the sites of one function, in whichever process they were met."""
     mapping, function = site.mapping, site.function
     if mapping is None:

@@ -2,8 +2,9 @@
 
 # Hot: compiled by mypyc.
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
+from typing import Final
 
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.blame.chains import SampleStacks
@@ -13,28 +14,49 @@ from unwind_audit.unwind.blame.frames import FrameNumbers
 from unwind_audit.unwind.blame.judgement import SampleJudgement
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.perf.recording import SampleSource
-from unwind_audit.unwind.perf.sample import LARGEST_DUMP
+from unwind_audit.unwind.perf.sample import LARGEST_DUMP, Sample
 from unwind_audit.unwind.walks.kernel import walker_for, walkers_of
 from unwind_audit.unwind.walks.reference import sframe_walk
 from unwind_audit.unwind.walks.sites import Locator
 from unwind_audit.unwind.walks.stop import Stop
 from unwind_audit.unwind.walks.walker import Walker
 
+# Batches of samples are dealt to lanes in turn. Whatever depends on the order of samples stays within a lane,
+# so workers may share the lanes out in any way.
+LANES: Final = 24
+BATCH: Final = 1024
+
+Observer = Callable[[SampleStacks, SampleJudgement], None]
+
+
+class _Walks:
+    """`variant` overrides the walker that the recording's kernel release suggests."""
+
+    def __init__(self, recording: SampleSource, locator: Locator, variant: str | None) -> None:
+        self._recording = recording
+        self._locator = locator
+        self._variant = variant
+        self._arch: Architecture | None = None
+        self._walker: Walker | None = None
+
+    def of(self, sample: Sample) -> SampleStacks:
+        arch = sample.arch
+        if arch is not self._arch:
+            release = self._recording.info.kernel_release
+            self._arch, self._walker = (
+                arch,
+                None if arch is None else walker_for(arch, release, self._variant),
+            )
+        walker = self._walker
+        if walker is None and arch is not None and sample.user_chain and len(sample.user_chain) > 1:
+            walker = walker_for(arch)  # An old release that walks all the same: its vendor backported that.
+        return SampleStacks(
+            sample, self._locator, walker, walker is not None and walker.name == self._variant
+        )
+
 
 def walk_samples(recording: SampleSource, locator: Locator, variant: str | None) -> Iterator[SampleStacks]:
-    """`variant` overrides the walker that the recording's kernel release suggests."""
-    arch: Architecture | None = None
-    walker: Walker | None = None
-    for sample in recording.samples():
-        if sample.arch is not arch:
-            arch = sample.arch
-            walker = None if arch is None else walker_for(arch, recording.info.kernel_release, variant)
-        chosen = walker
-        if chosen is None and arch is not None and sample.user_chain and len(sample.user_chain) > 1:
-            chosen = walker_for(arch)  # An old release that walks all the same: its vendor backported that.
-        yield SampleStacks(
-            sample, locator, chosen, prefer_replay=chosen is not None and chosen.name == variant
-        )
+    return map(_Walks(recording, locator, variant).of, recording.samples())
 
 
 class Mark(Enum):
@@ -67,10 +89,11 @@ class Extremes:
 
 
 class RecordingTotals:
-    def __init__(self) -> None:
+    def __init__(self, lanes: Iterable[int]) -> None:
+        """The samples of other lanes are passed over."""
         self.frames = FrameNumbers()
         self.counts = OutcomeCounts(self.frames)
-        self.stacks = Stacks()
+        self.lanes = {lane: Stacks() for lane in lanes}
         self.by_walker: dict[tuple[str, Outcome], int] = {}  # Replays, where there are several variants.
         self.arches: dict[str, int] = {}
         self.bases: dict[str, int] = {}
@@ -81,10 +104,23 @@ class RecordingTotals:
         self.depth_limits = Extremes()
         self._variants: dict[str, list[Walker]] = {}
 
-    def add(self, chains: SampleStacks) -> SampleJudgement:
-        sample, judgement = chains.sample, chains.judge()
+    def add_all(
+        self, recording: SampleSource, locator: Locator, variant: str | None, observe: Observer | None
+    ) -> None:
+        walks = _Walks(recording, locator, variant)
+        for number, sample in enumerate(recording.samples()):
+            stacks = self.lanes.get(number // BATCH % LANES)
+            if stacks is not None:
+                chains = walks.of(sample)
+                judgement = chains.judge()
+                stacks.add_sample(chains, judgement, self.frames)
+                self._add(chains, judgement)
+                if observe is not None:
+                    observe(chains, judgement)
+
+    def _add(self, chains: SampleStacks, judgement: SampleJudgement) -> None:
+        sample = chains.sample
         self.counts.add(judgement, sample.period)
-        self.stacks.add_sample(chains, judgement, self.frames)
         self.periods.add(sample.period)
         self.depth_limits.add(sample.max_user_entries)
         self.bases[chains.basis] = self.bases.get(chains.basis, 0) + 1
@@ -99,7 +135,6 @@ class RecordingTotals:
             self._note_dump(chains, judgement)
         self._check_agreement(chains)
         self._forecast_sframe(chains, judgement)
-        return judgement
 
     def _mark(self, mark: Mark) -> None:
         self.marks[mark] = self.marks.get(mark, 0) + 1

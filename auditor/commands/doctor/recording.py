@@ -10,7 +10,7 @@ from unwind_audit.auditor.commands.doctor.modules import ModuleChecks
 from unwind_audit.auditor.replay.advice.evidence import MOST, SERIOUS
 from unwind_audit.auditor.replay.describe import describe
 from unwind_audit.auditor.replay.host import ran_this_kernel
-from unwind_audit.auditor.replay.measured import Measured, measure
+from unwind_audit.auditor.replay.measured import Measured, one_pass
 from unwind_audit.auditor.replay.modules import OpenRecording
 from unwind_audit.errors import Error
 from unwind_audit.reports.model.doctor import Checkup, Health, HealthCheck
@@ -30,7 +30,7 @@ def recording_checkup(
 ) -> Checkup:
     """`given` is the config that the user named; `packaged` are those among the inputs."""
     info, locator, counts = opened.info, opened.locator(), SampleCounts()
-    measured = measure(opened, locator, None, counts.add)
+    measured = Measured([one_pass(opened, locator, None, counts.add)])
     recording = describe(name, measured).weighed()
     checks = [samples.file_check(info, counts), *samples.choice_checks(measured.choice_notes)]
     if counts.samples:

@@ -1,10 +1,13 @@
 """`replay` and `stacks` as users run them."""
 
+import hashlib
 from pathlib import Path
 
 import pytest
 
 from support.process import Process
+from unwind_audit.auditor.engine import engine
+from unwind_audit.auditor.replay import measure, workers
 
 
 @pytest.fixture
@@ -92,7 +95,7 @@ def test_s390x_samples_are_shown_under_each_walker(cli):
         "s390x-6.10": 1,
         "s390x-6.19": 1,
     }
-    assert not found["blame"]
+    assert (found["blame"], found["false_frames"]) == ([], 1)
     assert any("No rebuild cures" in note for note in found["notes"])
 
 
@@ -100,3 +103,46 @@ def test_unknown_walker_is_a_usage_error(cli, recording):
     done = cli("replay", *recording, "--walker", "s390x-5")
     assert done.status == 2
     assert "s390x-6.10" in done.err
+
+
+def replayed(cli, *arguments):
+    (found,) = cli("replay", *arguments, "--format", "json").json["recordings"]
+    return found
+
+
+def test_recording_has_the_digest_of_its_file(cli, recording):
+    expected = hashlib.sha256(Path("perf.data").read_bytes()).hexdigest()
+    assert replayed(cli, *recording)["digest"] == f"sha256:{expected}"
+
+
+def test_periods_that_differ_weigh_the_samples_beside_the_plain_counts(cli):
+    process = Process("x86_64", app=["main", "run", "work"], liba=["a:skips"])
+    process.sample("main", "run", "work", count=90, period=1)
+    process.sample("main", "run", "a", "work", count=10, period=81)
+    found = replayed(cli, *process.write())
+    weighted = found["weighted"]
+    assert (found["outcomes"]["gaps"], found["blame"][0]["samples"]) == (10, 10)
+    assert (weighted["outcomes"]["gaps"], weighted["blame"][0]["samples"]) == (90, 90)
+    assert weighted["plan"] == [{"rebuild": ["liba"], "sound_low": 100, "sound_high": 100}]
+    assert [(stack["samples"], stack["weighted"]) for stack in found["flames"]["stacks"]] == [
+        (90, 10),
+        (10, 90),
+    ]
+    assert "10 of 100 samples (10%) have sound stacks" in cli("replay", *process.write()).words
+
+
+def test_equal_periods_need_no_weights(cli, recording):
+    assert not replayed(cli, *recording).get("weighted")
+
+
+def test_result_is_the_same_for_any_number_of_workers(cli, monkeypatch):
+    process = Process("x86_64", app=["main", "run", "work"], liba=["a:skips"], libb=["b:breaks"])
+    process.generate("script")
+    for period, middle in enumerate(("a", "b", "script"), 1):  # Each worker meets them in another order.
+        process.sample("main", "run", middle, "work", count=800, period=period)
+    arguments = process.write()
+    alone = replayed(cli, *arguments, "-j1")
+    monkeypatch.setattr(workers, "SAMPLES_PER_WORKER", 10)
+    monkeypatch.setattr(engine, "INLINE_BYTES", 0)
+    monkeypatch.setattr(measure, "one_pass", None)
+    assert replayed(cli, *arguments, "-j2") == alone

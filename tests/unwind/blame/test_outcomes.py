@@ -10,7 +10,15 @@ from support.process import Process
 def x86_64(**options):
     return Process(
         "x86_64",
-        app=["main", "run", "work", "spin:leaf"],
+        app=[
+            "main",
+            "run",
+            "work",
+            "spin:leaf",
+            "stub:mostly-keeps",
+            "rounds:red-zone-leaf",
+            "off:miscounts",
+        ],
         libskip=["skip:skips"],
         libbreak=["smash:breaks", "crowded:clobbers"],
         **options,
@@ -60,6 +68,58 @@ def test_short_dump_proves_nothing_about_sound_code(judge):
     process = x86_64()
     process.sample("main", "run", "run", "run", "work", dump=32)
     assert judge(process) == ("inconclusive", [], "short-dump")
+
+
+def test_dump_that_the_kernel_could_not_fill_is_not_too_short(judge):
+    process = x86_64()
+    process.sample("main", "run", "run", "run", "work", dump=32, dump_size=8192)
+    assert judge(process) == ("inconclusive", [], "uncopied-stack")
+
+
+@pytest.mark.parametrize(
+    ("chain", "expected"),
+    [
+        ("work run run run main _start", ("exact", [], None)),
+        ("work run run skip main _start", ("gaps", ["libskip"], None)),
+        ("work run run smash", ("broken", ["libbreak"], None)),
+        ("work " + "run " * 126, ("broken", [], "depth-limit")),
+    ],
+)
+def test_recorded_chain_is_judged_beyond_the_end_of_the_dump(judge, chain, expected):
+    process = x86_64()
+    process.sample("main", "run", "run", "run", "work", dump=32, chain=chain.split())
+    assert judge(process) == expected
+
+
+@pytest.mark.parametrize(
+    ("calls", "expected"),
+    [("main run rounds", ("near", [], "leaf")), ("main run off work", ("exact", [], None))],
+)
+def test_chain_can_be_sound_where_the_tables_fail(judge, calls, expected):
+    process = x86_64()
+    process.sample(*calls.split())
+    assert judge(process) == expected
+
+
+@pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "chain", "expected"),
+    [
+        ("keeps", "work script stub main _start", ("near", [], "jit")),
+        ("breaks", "work script", ("broken", [], "jit")),
+    ],
+)
+def test_chain_through_generated_code_is_told_from_one_that_ends_there(judge, plain, kind, chain, expected):
+    process = x86_64(plain=plain)
+    process.generate(f"script:{kind}")
+    process.sample("main", "stub", "script", "work", chain=chain.split() if plain else None)
+    assert judge(process) == expected
+
+
+def test_fiber_is_whole_at_its_own_function(judge):
+    process = Process("x86_64", app=["main", "fiber", "work"], **{"libc.so.6": [":fiber-exit"]})
+    process.sample("fiber", "work", root="")
+    assert judge(process) == ("exact", [], None)
 
 
 def test_passing_a_breaking_function_is_a_fault_even_where_the_dump_ends(judge):
