@@ -28,5 +28,4 @@ class Options(ReplayOptions):
     base: tuple[str, ...] = ()  # Inputs that lend packages, and are not audited.
     kernel: str | None = None
     # How to run. These never change the result.
-    jobs: int | None = None
     scheduler: str | None = None
