@@ -6,36 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from support import needs
+from support.building import RUSTUP_HOME, compile_object, link, run
 from support.rpmwriter import write_rpm
 
-# Read before the tests get an empty home: rustc may be rustup's proxy.
-RUSTUP_HOME = os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup"))
 FLAG = "-fno-omit-frame-pointer"
 CODE_RULES = {"frame-pointer", "backchain", "chain-gap", "eh-frame", "eh-frame-hdr", "cfi-gap", "build-flags"}
-
-
-def run(command, **environment):
-    tool, *arguments = command.split()
-    subprocess.run([needs.tool(tool), *arguments], check=True, env=os.environ | environment)
 
 
 def rustc_version():
     text = subprocess.check_output(["rustc", "-V"], text=True, env=os.environ | {"RUSTUP_HOME": RUSTUP_HOME})
     return tuple(map(int, text.split()[1].split(".")[:2]))
-
-
-def compile_object(name, count, options, compiler="gcc", head=""):
-    """`name`.o, with `count` functions that make calls."""
-    body = "".join(f"int {name}_{n}(int x) {{ return ext(x) * ext(x + {n}); }}\n" for n in range(count))
-    Path(f"{name}.c").write_text(f"{head}\nint ext(int);\n{body}")
-    run(f"{compiler} -O2 -g -fPIC -fasynchronous-unwind-tables {options} -c {name}.c")
-    return f"{name}.o"
-
-
-def link(*inputs, compiler="gcc"):
-    run(f"{compiler} -shared -Wl,--build-id -o libx.so {' '.join(inputs)}")
-    return "libx.so"
 
 
 def split(path, arch="x86_64", optflags=f"-O2 -g {FLAG}"):
