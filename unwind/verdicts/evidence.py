@@ -64,6 +64,9 @@ class EvidenceFinder:
 
     def evidence(self, function: Function) -> Evidence:
         isa = self._isa
+        if isa is not None and function.takes_register:
+            taking = _traced(isa, function, [(function.start, isa.entry(function.thumb))]).taking
+            return Evidence(_summary(isa, function), instructions=self._explain(isa, function, _path(taking)))
         if isa is None or function.verdict in (Verdict.LEAF, Verdict.UNKNOWN):
             return Evidence(function.reason or "it makes no call")
         site = function.call_site
@@ -82,7 +85,7 @@ class EvidenceFinder:
             machine.flow = NEXT
             size = isa.step(machine, code, at, vaddr)
             target = isa.image.target(vaddr, size, machine.target)
-            if vaddr == path[-1]:
+            if vaddr == function.call_site:
                 effect = self._call_text(target)
             else:
                 if machine.flow == CALL and not isa.is_no_call(machine, target) and isa.link != NO_REGISTER:
@@ -117,12 +120,16 @@ def _path_to_call(isa: Isa, function: Function) -> list[int]:
     track = _traced(isa, root, [(root.start, isa.entry(root.thumb))])
     if function.parent:
         track = _traced(isa, function, track.exits)
-    trail: Trail | None = (track.trails or {}).get((function.call_site, VERDICTS.index(function.verdict)))
+    trail = (track.trails or {}).get((function.call_site, VERDICTS.index(function.verdict)))
+    return _path(trail) or [function.call_site]
+
+
+def _path(trail: Trail | None) -> list[int]:
     path = []
     while trail:
         path.append(trail.vaddr)
         trail = trail.before
-    return path[::-1] or [function.call_site]
+    return path[::-1]
 
 
 def _effects(isa: Isa, before: Machine, after: Machine) -> list[str]:
@@ -163,6 +170,9 @@ def _summary(isa: Isa, function: Function) -> str:
     if function.verdict is Verdict.KEEPS:
         link = "the back chain is in place" if isa.sp == isa.fp else f"{fp} points at a frame record"
         return f"{link} at every call"
+    if function.takes_register:
+        fault = "makes a frame without a back chain" if isa.sp == isa.fp else f"takes {fp} for other data"
+        return f"it makes no call but {fault}, so the kernel's walk ends in samples inside it"
     if function.quirk:
         return _QUIRKS[function.quirk]
     if function.verdict is Verdict.SKIPS:

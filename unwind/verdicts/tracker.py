@@ -77,6 +77,7 @@ class Track:
         # and again at the last byte of each call.
         self.trails: dict[tuple[int, int], Trail | None] | None = None
         self.states: dict[int, int] | None = None
+        self.taking: Trail | None = None  # With `trails`: the path by which a leaf takes the frame register.
 
         self.call_state = NO_CALL
         self.call_site = 0
@@ -200,7 +201,7 @@ class Track:
             if self.states is not None:
                 self.states[vaddr] = max(self.states.get(vaddr, NO_CALL), isa.standing(machine))
             if self.call_state == NO_CALL and kind != _SEEN_WITH_CALLERS_FP and self.depth != FIRST_CALLS:
-                self._watch_leaf(isa.standing(machine))
+                self._watch_leaf(machine)
             machine.flow = NEXT
             size = isa.step(machine, code, vaddr - base, vaddr)
             if not seen:
@@ -213,8 +214,11 @@ class Track:
                 return
             vaddr += size
 
-    def _watch_leaf(self, standing: int) -> None:
+    def _watch_leaf(self, machine: Machine) -> None:
+        standing = self.isa.standing(machine)
         if standing == BREAKS and not self._guessing:
+            if not self._broken and machine.trail is not None:
+                self.taking = machine.trail.before
             self._broken += 1
         elif standing == KEEPS and not self.linked:
             self.linked = True

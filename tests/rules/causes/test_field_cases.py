@@ -176,6 +176,9 @@ def test_c_code_in_a_go_program_takes_its_flags_from_cgo(audit, tmp_path):
     chain, found = audit("x")
     assert (chain, found["frame-pointer"]["cause"]) == ("partial", "cgo")
     assert "eh-frame" not in found
+    flags = found["frame-pointer"]["fix"].split("`")[1]
+    run("go build x.go", CGO_ENABLED="1", CGO_CFLAGS=flags, GOCACHE=str(tmp_path / "go"), GOFLAGS="")
+    assert audit("x")[0] == "on"
 
 
 @pytest.mark.system

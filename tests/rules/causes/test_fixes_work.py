@@ -40,10 +40,8 @@ cd {folder}
 """
 RULES = """\
 {lines}
-DPKG_EXPORT_BUILDFLAGS = 1
-include /usr/share/dpkg/buildflags.mk
 build:
-\t{command}
+\teval "$$(dpkg-buildflags --export=sh)"; {command}
 """
 
 
@@ -118,9 +116,7 @@ def test_the_offered_lines_repair_their_architecture_and_leave_others_alone(
 
 def test_on_aarch64_only_removing_the_option_helps(finding_of):
     Path("x.c").write_text(callers_in_c("f", 9))
-    command = (
-        "aarch64-linux-gnu-gcc -O2 -fPIC -shared -s -fno-omit-frame-pointer -fomit-frame-pointer x.c -o x"
-    )
+    command = "aarch64-linux-gnu-gcc -O2 -fPIC -shared -s -fomit-frame-pointer x.c -o x"
     run(command)
     finding = finding_of("deb")
     assert finding["cause"] == "flag-cancelled"
@@ -133,7 +129,7 @@ def test_on_aarch64_only_removing_the_option_helps(finding_of):
     "compiler",
     [
         "gcc -fno-omit-frame-pointer -momit-leaf-frame-pointer",
-        "clang --target=aarch64-linux-gnu -fuse-ld=lld",
+        "clang --target=aarch64-linux -fuse-ld=lld",
     ],
 )
 def test_a_compiled_leaf_gives_the_register_back(finding_of, compiler):
@@ -166,3 +162,31 @@ def test_rust_takes_its_flags_from_rustflags(finding_of, build):
     assert finding["cause"] == "rust"
     build(command, arch, finding["fix"])
     assert finding_of(kind) is None
+
+
+def test_ldc_has_a_switch_of_its_own(finding_of):
+    functions = "".join(f"int f{n}(int x) {{ return ext(x) * ext(x + {n}); }}\n" for n in range(9))
+    Path("x.d").write_text(f"extern(C) int ext(int);\n{functions}")
+    command = "ldc2 -O2 -shared -link-defaultlib-shared -L-s x.d -of=x"
+    run(command)
+    finding = finding_of()
+    assert finding["cause"] == "other-toolchain"
+    run(f"{command} {quoted(finding['fix'])[0]}")
+    assert finding_of() is None
+
+
+def test_a_makefile_that_assigns_cflags_is_made_to_add_to_them(cli):
+    Path("x.c").write_text(callers_in_c("f", 9))
+    Path("Makefile").write_text("CFLAGS = -O2\nx: x.c\n\tgcc $(CFLAGS) -fPIC -shared x.c -o x\n")
+    optflags = "-O2 -fno-omit-frame-pointer"
+
+    def findings():
+        run("make -sB", CFLAGS=optflags)
+        package = write_rpm(".", "x", {"/usr/bin/x": Path("x").read_bytes()}, optflags=optflags)
+        found = cli(package, "--format", "json", "--no-cache").json["findings"]
+        return [finding for finding in found if finding["rule"] in CHAIN_RULES]
+
+    (finding,) = findings()
+    assert finding["cause"] == "flags-ignored"
+    Path("Makefile").write_text(Path("Makefile").read_text().replace(*quoted(finding["fix"])[1:3]))
+    assert findings() == []

@@ -61,7 +61,9 @@ _PADDING: Final = any_run_of(
     rb"|\xeb.(?=\x90{8}|\x8d\xb4\x26|\x2e\x8d|\x66\x66\x2e)"
 )
 # What may come before the call of __fentry__: endbr, and the nops of -fpatchable-function-entry.
-_BEFORE_FENTRY: Final = re.compile(_PADDING.pattern + rb"(?:\xf3\x0f\x1e.)?" + _PADDING.pattern, re.DOTALL)
+_BEFORE_FENTRY: Final = any_run_of(
+    rb"\xf3\x0f\x1e.|\x66*\x2e?(?:\x90|\x0f\x1f(?:\x00|\x40.|\x44..|\x80....|\x84.....))"
+)
 _LONGEST_PATCH: Final = 64
 # The sizes that -fsplit-stack passes in r10 and r11 or on the stack, then `call __morestack; ret`.
 _MORESTACK: Final = re.compile(

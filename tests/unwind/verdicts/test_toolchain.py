@@ -1,0 +1,30 @@
+"""The marks that compilers leave in stripped files."""
+
+import pytest
+
+from support.elfwriter import ALLOC, Section, keeping, load, program
+from unwind_audit.unwind.elf.file import ET_EXEC
+from unwind_audit.unwind.verdicts.toolchain import toolchains_of
+
+PANICS = b"library/core/src/fmt.rslibrary/std/src/io.rs\0"
+
+
+def rodata(data):
+    return [Section(".rodata", data, 0x9000, ALLOC), Section(".gcc_except_table", b"\xff")]
+
+
+@pytest.mark.parametrize(
+    ("sections", "expected"),
+    [
+        ([Section(".fpcdata", b"FPC 3.2.2")], ("free-pascal",)),
+        ([Section("__minfo", bytes(8))], ("ldc",)),
+        ([Section(".dynstr", b"\0libgfortran.so.5\0", type=3)], ("gfortran",)),
+        (rodata(b"GHCRTS\0stg_ap_v_ret\0"), ("ghc",)),
+        (rodata(b"GHCRTS\0"), ("",)),  # A C program that starts Haskell programs.
+        (rodata(PANICS + b"zstd.c\0"), ("rust",)),
+        (rodata(PANICS + b"base/a.cc\0base/b.cc\0net/c.cc\0"), ("", "rust")),
+    ],
+)
+def test_toolchain_is_known_by_its_marks(sections, expected):
+    elf = load(program("x86_64", [keeping("x86_64")], sections=sections, type=ET_EXEC))
+    assert toolchains_of(elf, None) == expected
