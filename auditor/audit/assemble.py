@@ -82,6 +82,8 @@ def run(command: str, inputs: Sequence[str], options: Options) -> Run:
         "--sysroot": options.sysroots,
         "--assume-rebuilt": options.assume_rebuilt,
         "--walker": [options.walker] if options.walker else [],
+        "--event": [options.event] if options.event else [],
+        "--process": options.processes,
         "--shard": ["{}/{}".format(*options.shard)] if options.shard else [],
     }
     switches = {
