@@ -12,11 +12,10 @@ from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.facts.package import BinaryKind, PackageFacts, PackageKind
 from unwind_audit.unwind.elf.blob import Blob, BytesBlob
-from unwind_audit.unwind.elf.spill import spilled
+from unwind_audit.unwind.elf.spill import Spool
 from unwind_audit.unwind.walks.module import ModuleIdentity
 
-MAX_HELD_BYTES = 96 << 20  # Then large files wait on disk.
-_SMALL = 1 << 20
+MAX_HELD_BYTES = 96 << 20  # Then files wait on disk.
 _NOT_PACKAGES = (PackageKind.FILE, PackageKind.TAR)  # Their files are blamed by name.
 
 
@@ -36,7 +35,7 @@ class Packaged:
         self._under = lru_cache(maxsize=1 << 12)(self._members.under)
         self._refs = refs
         self._extracted: dict[tuple[str, str], Blob] = {}
-        self._held = 0
+        self._spool = Spool(MAX_HELD_BYTES)
         self._failed: set[str] = set()
         for package in packages:
             self._add(package)
@@ -103,12 +102,11 @@ class Packaged:
         return self._extracted.get(_key(member))
 
     def _stored(self, blob: Blob, path: str) -> Blob:
-        if not isinstance(blob, BytesBlob):
-            return blob
-        if blob.size > _SMALL and self._held + blob.size > MAX_HELD_BYTES:
-            return spilled([blob.read(0, blob.size)], path)
-        self._held += blob.size
-        return blob
+        return (
+            self._spool.add([blob.read(0, blob.size)], blob.size, path)
+            if isinstance(blob, BytesBlob)
+            else blob
+        )
 
 
 def _key(member: Member) -> tuple[str, str]:

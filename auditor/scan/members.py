@@ -4,22 +4,20 @@ from collections.abc import Iterable, Iterator
 
 from unwind_audit.auditor.inputs import triage
 from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS
-from unwind_audit.auditor.inputs.archives.member import SPILL_ABOVE, File, HardLink, release
+from unwind_audit.auditor.inputs.archives.member import SPILL_ABOVE, File, HardLink
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.copies import keep_copy, nearest
 from unwind_audit.auditor.scan.reading import archive_of, blob_of
 from unwind_audit.auditor.sources.opening import with_failover
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.unwind.elf.blob import Blob
-
-_SMALL = 1 << 20  # Never worth a file descriptor.
+from unwind_audit.unwind.elf.spill import Spool
 
 
 def extract(ref: Ref, paths: Iterable[str], *, is_last_use: bool = False) -> dict[str, Blob]:
     """Each of `paths`, spelt as in the facts. The package is read to its end, so its digests are proved.
 
-    Large files stay open until their blobs are dropped or given to `release`. A remote package is kept for
-    the rest of the run, unless this `is_last_use`.
+    A remote package is kept for the rest of the run, unless this `is_last_use`.
     """
     wanted = set(paths)
     if not wanted:
@@ -39,18 +37,13 @@ def extract(ref: Ref, paths: Iterable[str], *, is_last_use: bool = False) -> dic
 
 
 def _pass(ref: Ref, wanted: set[str]) -> tuple[dict[str, Blob], dict[str, str]]:
-    found: dict[str, Blob] = {}
-    links, held = {}, 0
+    found, links, spool = {}, {}, Spool(SPILL_ABOVE)
     with archive_of(ref) as archive:
         for member in archive.members:
             if isinstance(member, HardLink) and member.path in wanted:
                 links[member.path] = member.same_as
             elif isinstance(member, File) and not wanted.isdisjoint((member.path, *member.links)):
-                if member.size > _SMALL and held + member.size > SPILL_ABOVE:
-                    found[member.path] = member.spill()
-                else:
-                    found[member.path] = member.load()
-                    held += member.size
+                found[member.path] = spool.add(member.pieces(), member.size, member.path)
     return found, links
 
 
@@ -60,11 +53,7 @@ def elf_members(ref: Ref) -> Iterator[tuple[str, Blob]]:
     A blob is good until the next is asked for. A damaged package may raise only after the last.
     """
     if ref.kind not in ARCHIVE_KINDS:
-        whole = blob_of(ref)
-        try:
-            yield ref.shown, whole
-        finally:
-            release(whole)
+        yield ref.shown, blob_of(ref)
         return
     with archive_of(ref, code_only=True) as archive:
         for member in archive.members:

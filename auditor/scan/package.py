@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from unwind_audit.auditor.inputs import stowaways, triage
 from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS
-from unwind_audit.auditor.inputs.archives.member import File, HardLink, SymbolicLink, release
+from unwind_audit.auditor.inputs.archives.member import File, HardLink, SymbolicLink
 from unwind_audit.auditor.inputs.paths import installed_at
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.contents import Contents
@@ -67,11 +67,7 @@ def _scan_member(member: File, contents: Contents, in_tar: bool) -> None:
 
 def _scan_file(ref: Ref, digest: Digest, verify_cfi: bool) -> PackageFacts:
     contents = Contents(_loose(ref), verify_cfi)
-    blob = blob_of(ref, digest)
-    try:
-        contents.add_file(ref.kind, blob, ref.shown, _installed(ref), _mode(ref))
-    finally:
-        release(blob)
+    contents.add_file(ref.kind, blob_of(ref, digest), ref.shown, _installed(ref), _mode(ref))
     return contents.facts()
 
 

@@ -20,6 +20,7 @@ from unwind_audit.unwind.elf.blob import Blob, BytesBlob, FileBlob
 from unwind_audit.unwind.elf.spill import spilled
 
 _SHA256 = "sha256:"
+_READ_IN_PLACE_ABOVE = 4 << 20  # A smaller local file is not worth a descriptor.
 
 
 def file_name(ref: Ref) -> str:
@@ -64,18 +65,18 @@ def archive_of(ref: Ref, digest: Digest | None = None, *, code_only: bool = Fals
 
 
 def blob_of(ref: Ref, *digests: Digest) -> Blob:
-    """The whole of a loose file. `release` closes it, if it is large."""
+    """The whole of a loose file."""
     with open_ref(ref) as file:
         chunks = _bounded(watched(chunks_of(file), *(digest.update for digest in digests)))
-        if not ref.remote and os.fstat(file.fileno()).st_size > SPILL_ABOVE:
+        if not ref.remote and os.fstat(file.fileno()).st_size > _READ_IN_PLACE_ABOVE:
             if digests:
                 Stream(chunks).drain()
-            return FileBlob(open(os.dup(file.fileno()), "rb"))
+            return FileBlob(open(os.dup(file.fileno()), "rb")).owning()
         held, size = [], 0
         for chunk in chunks:
             held.append(chunk)
             if (size := size + len(chunk)) > SPILL_ABOVE:
-                return spilled(chain(held, chunks), "the file")
+                return spilled(chain(held, chunks), "the file").owning()
         return BytesBlob(b"".join(held))
 
 

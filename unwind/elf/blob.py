@@ -1,8 +1,9 @@
 """Random access to the bytes of a file, whether it is held in memory or too large for that."""
 
 import os
+import weakref
 from mmap import mmap
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 from unwind_audit.errors import MalformedInput, UnreadableInput
 
@@ -37,6 +38,11 @@ class FileBlob(Blob):
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
         self.size = os.fstat(file.fileno()).st_size
+
+    def owning(self) -> Self:
+        """Closes the file when the blob is dropped."""
+        weakref.finalize(self, self.file.close)
+        return self
 
     def _read(self, offset: int, size: int) -> bytes:
         try:

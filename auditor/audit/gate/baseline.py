@@ -1,6 +1,6 @@
 """Tells the findings that an earlier result already had from those that are new or worse."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 from posixpath import normpath
 from typing import Literal, NamedTuple
@@ -104,16 +104,17 @@ def load_baseline(path: str) -> Result:
     return result
 
 
-def _moves(before: Sequence[str], now: Sequence[str]) -> list[tuple[PurePosixPath, PurePosixPath]]:
+def _moves(before: Sequence[str], now: Sequence[str]) -> dict[PurePosixPath, PurePosixPath]:
     """Inputs that took each other's place on the command line."""
-    old, new = ([*map(PurePosixPath, inputs)] for inputs in (before, now))
+    old, new = (dict.fromkeys(map(PurePosixPath, inputs)) for inputs in (before, now))
     gone, arrived = [path for path in old if path not in new], [path for path in new if path not in old]
-    return list(zip(gone, arrived, strict=True)) if len(gone) == len(arrived) else []
+    return dict(zip(gone, arrived, strict=True)) if len(gone) == len(arrived) else {}
 
 
-def _moved(path: str, moves: Sequence[tuple[PurePosixPath, PurePosixPath]]) -> str:
+def _moved(path: str, moves: Mapping[PurePosixPath, PurePosixPath]) -> str:
     pure = PurePosixPath(path)
-    return next((str(new / pure.relative_to(old)) for old, new in moves if pure.is_relative_to(old)), path)
+    old = next((each for each in (pure, *pure.parents) if each in moves), None)
+    return path if old is None else str(moves[old] / pure.relative_to(old))
 
 
 def _badness(mark: _Mark) -> tuple[bool, float, File]:

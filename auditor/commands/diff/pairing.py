@@ -3,8 +3,9 @@
 import posixpath
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
 from typing import NamedTuple, TypeVar
 
 from unwind_audit.auditor.audit.gate.baseline import LOOSE_KINDS
@@ -100,15 +101,15 @@ def paired_files(
     )
 
 
-def relative(path: str, inputs: Sequence[str]) -> str:
+def relative(path: str, inputs: Iterable[str]) -> str:
     """`path` below the input that holds it; its last part if it is an input itself."""
-    path = posixpath.normpath(path)
-    for given in map(posixpath.normpath, inputs):
-        if path.startswith(f"{given}/"):
-            return path[len(given) + 1 :]
-        if given == "." and not path.startswith("/"):
-            return path
-    return posixpath.basename(path)
+    return _below(path, set(map(posixpath.normpath, inputs)))
+
+
+def _below(path: str, roots: Container[str]) -> str:
+    pure = PurePosixPath(posixpath.normpath(path))
+    root = next((each for each in reversed(pure.parents) if str(each) in roots), None)
+    return pure.name if root is None else str(pure.relative_to(root))
 
 
 def _badness(file: ComparedFile) -> tuple[int, str]:
@@ -127,7 +128,7 @@ class _Side:
     """A result's packages and findings, by name and architecture."""
 
     def __init__(self, result: Result, selection: Selection) -> None:
-        self._result = result
+        self._roots = set(map(posixpath.normpath, result.run.inputs))
         self._findings, self._packages = Shelf[Finding](), Shelf[Package]()
         for finding in result.findings:
             brief = replace(finding, message="", fix="", evidence=(), functions=())
@@ -146,17 +147,16 @@ class _Side:
 
     def load(self, key: tuple[str, str]) -> ComparedPackage:
         unit = ComparedPackage(key, self._packages.under(*key))
-        unit.files = [_file(self._result, p, each.path, each) for p in unit.packages for each in p.binaries]
+        unit.files = [self._file(p, each.path, each) for p in unit.packages for each in p.binaries]
         files = {file.path: file for file in unit.files}
         for name in dict.fromkeys(package.name for package in unit.packages):
             for finding in self._findings.under(name, key[1]):
                 if finding.path not in files:
-                    files[finding.path] = _file(self._result, unit.packages[0], finding.path, None)
+                    files[finding.path] = self._file(unit.packages[0], finding.path, None)
                     unit.files.append(files[finding.path])
                 files[finding.path].findings.append(finding)
         return unit
 
-
-def _file(result: Result, package: Package, path: str, binary: Binary | None) -> ComparedFile:
-    place = relative(path, result.run.inputs) if package.kind == "file" else path
-    return ComparedFile(path, place, canonical_arch((binary and binary.arch) or package.arch), binary)
+    def _file(self, package: Package, path: str, binary: Binary | None) -> ComparedFile:
+        place = _below(path, self._roots) if package.kind == "file" else path
+        return ComparedFile(path, place, canonical_arch((binary and binary.arch) or package.arch), binary)

@@ -6,17 +6,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from unwind_audit.auditor.inputs.archives import buffer
-from unwind_audit.auditor.inputs.archives.stream import Stream
+from unwind_audit.auditor.inputs.archives.stream import Piece, Stream
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.rules.facts.package import PackageFacts
 from unwind_audit.text import decode_name
-from unwind_audit.unwind.elf.blob import Blob, BytesBlob, FileBlob
+from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.elf.spill import spilled
 
 MAX_MEMBERS = 2_000_000
 MAX_NAME = 4096
 MAX_MEMBER_SIZE = 16 << 30  # Of one that we must hold, in memory or in a temporary file.
-SPILL_ABOVE = 48 << 20
+SPILL_ABOVE = 48 << 20  # Of the files that are held beyond their turn in the stream.
 
 
 @dataclass(slots=True)
@@ -32,26 +32,21 @@ class File:
     def head(self, size: int) -> bytes:
         return self.stream.peek(min(size, self.size))
 
-    def load(self) -> Blob:
-        """The contents: in memory, or if large in a file without a name, which `release` closes."""
-        if self.size <= SPILL_ABOVE:
-            return BytesBlob(self.stream.read(self.size, self.path))
-        return self.spill()
+    def pieces(self) -> Iterator[Piece]:
+        """The contents, for a caller that will hold them."""
+        if self.size > MAX_MEMBER_SIZE:
+            raise LimitExceeded(f"{self.path} has {self.size:,} bytes; the limit is {MAX_MEMBER_SIZE:,}")
+        return self.stream.pieces(self.size, self.path)
 
     @contextmanager
     def lend(self) -> Iterator[Blob]:
-        """The contents until the block ends, which costs less than `load`."""
+        """The contents until the block ends: in memory, or if large in a file without a name."""
         if self.size <= buffer.SIZE:
-            with buffer.buffered(self.stream.pieces(self.size, self.path)) as held:
+            with buffer.buffered(self.pieces()) as held:
                 yield held
         else:
-            with (large := self.spill()).file:
+            with (large := spilled(self.pieces(), self.path)).file:
                 yield large
-
-    def spill(self) -> FileBlob:
-        if self.size > MAX_MEMBER_SIZE:
-            raise LimitExceeded(f"{self.path} has {self.size:,} bytes; the limit is {MAX_MEMBER_SIZE:,}")
-        return spilled(self.stream.pieces(self.size, self.path), self.path)
 
 
 @dataclass(slots=True)
@@ -98,8 +93,3 @@ def installed_path(name: bytes) -> str:
 def check_member_count(count: int) -> None:
     if count > MAX_MEMBERS:
         raise LimitExceeded(f"the archive has more members than the limit of {MAX_MEMBERS:,}")
-
-
-def release(blob: Blob) -> None:
-    if isinstance(blob, FileBlob):
-        blob.file.close()

@@ -18,7 +18,6 @@ from unwind_audit.auditor.scan import contents
 from unwind_audit.auditor.scan.members import elf_members, extract
 from unwind_audit.auditor.scan.package import ScanJob
 from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput
-from unwind_audit.unwind.elf.blob import FileBlob
 
 HELLO = binary(id_of("hello"))
 FILES = {
@@ -32,7 +31,7 @@ FILES = {
 
 def read_whole(data, chunk=1 << 17):
     archive = open_rpm(Stream(data[at : at + chunk] for at in range(0, len(data), chunk)))
-    return {m.path: m.load().read(0, m.size) for m in archive.members if isinstance(m, member.File)}
+    return {m.path: b"".join(m.pieces()) for m in archive.members if isinstance(m, member.File)}
 
 
 def is_refused(data):
@@ -80,7 +79,7 @@ def test_header_gives_identity_flags_and_dependencies(tmp_path):
 
 def test_hard_links_are_judged_once(tmp_path, monkeypatch):
     judged, judge = [], contents.code_facts
-    monkeypatch.setattr(contents, "code_facts", lambda elf: judged.append(elf) or judge(elf))
+    monkeypatch.setattr(contents, "code_facts", lambda elf, **_: judged.append(elf) or judge(elf))
     assert len(scan(write_rpm(tmp_path, "hello", FILES)).binaries) == 2
     assert len(judged) == 1
 
@@ -150,20 +149,25 @@ def test_bomb_is_refused(monkeypatch, declared):
 
 @pytest.mark.parametrize("limit", ["MAX_MEMBERS", "MAX_NAME", "MAX_MEMBER_SIZE"])
 def test_limits_on_members(monkeypatch, limit):
-    monkeypatch.setattr(member, "SPILL_ABOVE", 1)
     monkeypatch.setattr(member, limit, 2)
     with pytest.raises(LimitExceeded, match="limit"):
         read_whole(rpm_bytes("p", FILES))
 
 
-def test_large_member_spills_to_a_file_without_a_name(tmp_path, monkeypatch):
-    monkeypatch.setattr(member, "SPILL_ABOVE", 100)
-    ref = Ref(str(write_rpm(tmp_path, "p", FILES)), Kind.RPM)
-    blob = extract(ref, ["/usr/bin/hi"])["/usr/bin/hi"]
-    assert isinstance(blob, FileBlob)
-    assert blob.read(0, blob.size) == HELLO
-    assert str(Path(f"/proc/self/fd/{blob.file.fileno()}").readlink()).endswith("(deleted)")
-    member.release(blob)
+def test_members_beyond_the_memory_for_them_share_one_file_without_a_name(tmp_path, monkeypatch):
+    monkeypatch.setattr("unwind_audit.auditor.scan.members.SPILL_ABOVE", 100)
+    files = {"/a": HELLO, "/b": HELLO[::-1]}
+    first, second = extract(Ref(str(write_rpm(tmp_path, "p", files)), Kind.RPM), files).values()
+    assert [blob.read(0, blob.size) for blob in (first, second)] == list(files.values())
+    assert first.whole is second.whole
+    assert str(Path(f"/proc/self/fd/{first.whole.file.fileno()}").readlink()).endswith("(deleted)")
+
+
+def test_a_lent_member_cannot_be_read_once_the_buffer_is_another_s():
+    with member.File("/a", 0o644, 3, Stream([b"a", b"bcd"])).lend() as blob:
+        assert blob.read(0, 3) == b"abc"
+    with pytest.raises(MalformedInput):
+        blob.read(0, 1)
 
 
 def test_full_disk_is_named(tmp_path, monkeypatch):
