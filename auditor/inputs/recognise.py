@@ -92,7 +92,7 @@ def _is_delta(file: BinaryIO) -> bool:
         stream.skip(-Header(stream, "the signature header").size % 8, "the signature header")
         return Header(stream, "the header").text(_PAYLOAD_FORMAT) == "drpm"
     except MalformedInput:
-        return True
+        return False
 
 
 def identified(ref: Ref, file: BinaryIO) -> Ref:

@@ -23,10 +23,9 @@ MAX_DEPTH = 8  # A compressed tar archive takes two.
 _PACKAGE = re.compile(
     rb"\xed\xab\xee\xdb[\3\4]\0\0\0.{88}\x8e\xad\xe8|!<arch>\ndebian-binary/? +\d", re.DOTALL
 )
-_PROGRAM = re.compile(rb"\x7fELF[\1\2][\1\2]\x01.{2}\0{7}(?:[\2\3]\0|\0[\2\3])", re.DOTALL)
 _LONGEST_SIGNATURE = 128
 # By offset. These store files as they are: cpio, ext2 to ext4, and ISO 9660.
-_PLAIN_IMAGES = ((0, (b"07070", b"\xc7\x71")), (1080, (b"\x53\xef\1\0",)), (32769, (b"CD001",)))
+_IMAGES = ((0, (b"070701", b"070702", b"070707")), (1080, (b"\x53\xef\1\0",)), (32769, (b"CD001",)))
 _HEAD_SIZE = 32774
 # 7-Zip, RAR, SquashFS, LZ4, lzip and lzop.
 _SEALED = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"hsqs", b"\x04\x22\x4d\x18", b"LZIP\1", b"\x89LZO\0")
@@ -85,10 +84,14 @@ class _Search:
             yield from self._compressed(stream, path, depth)
         elif head.startswith(b"PK\3\4"):
             found = self._zip(stream, path, depth, file)
-            yield from _only_packages(found) if name.endswith(_JAVA_SUFFIXES) else found
-        elif head.startswith(_SEALED) or any(head.startswith(magics, at) for at, magics in _PLAIN_IMAGES):
-            found = iter([Found(Content.SEALED, path)]) if head.startswith(_SEALED) else _image(stream, path)
-            yield from _only_packages(found) if _BOOT_MEDIA.search(name) else found
+            is_java = name.endswith(_JAVA_SUFFIXES)
+            yield from (each for each in found if not is_java or each.content is Content.PACKAGE)
+        elif (is_image := any(head.startswith(magics, at) for at, magics in _IMAGES)) and _shows_a_package(
+            stream
+        ):
+            yield Found(Content.PACKAGE, path)
+        elif (is_image or head.startswith(_SEALED)) and not _BOOT_MEDIA.search(name):
+            yield Found(Content.SEALED, path)
         elif TAR_SUFFIX.search(name):  # Older than POSIX, or damaged.
             yield from self._tar(stream, path, depth)
         elif name.endswith(_SOURCE_SUFFIXES):
@@ -142,18 +145,11 @@ def stream_of(member: File) -> Stream:
     return Stream(member.stream.pieces(member.size, member.path))
 
 
-def _image(stream: Stream, path: str) -> Iterator[Found]:
+def _shows_a_package(image: Stream) -> bool:
     """Searches the bytes, which needs no reader for each file system."""
-    data, has_binary = b"", False
-    for piece in stream.rest():
+    data = b""
+    for piece in image.rest():
         data = data[-_LONGEST_SIGNATURE:] + piece
         if _PACKAGE.search(data):
-            yield Found(Content.PACKAGE, path)
-            return
-        has_binary = has_binary or bool(_PROGRAM.search(data))
-    if has_binary:
-        yield Found(Content.BINARY, path)
-
-
-def _only_packages(found: Iterator[Found]) -> Iterator[Found]:
-    return (each for each in found if each.content is Content.PACKAGE)
+            return True
+    return False

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from unwind_audit.rules.config.arches import canonical_arch as canonical_arch
-from unwind_audit.rules.config.arches import checked_arch
+from unwind_audit.rules.config.arches import canonical_arch, checked_arch
 from unwind_audit.rules.config.document import Document, Value
 from unwind_audit.rules.registry import all_rules
 from unwind_audit.rules.requirements import DebugLayout, Requirements, Severity
