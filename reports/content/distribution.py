@@ -46,10 +46,14 @@ def title(default: MissingDefault) -> str:
 
 
 def evidence(default: MissingDefault) -> str:
-    sources = counted(default.unasked + default.asked, "source package")
-    which = f"{default.unasked:,} of {sources}" if default.asked else f"All {sources}"
     how = "were never offered" if default.kind == "rpm" else "were compiled without"
-    return f"{which} {how} `{default.flags}`: one cause of {counted(default.findings, 'finding')}."
+    others = (
+        f"only {default.asked:,} {'has' if default.asked == 1 else 'have'}" if default.asked else "none has"
+    )
+    return (
+        f"{counted(default.unasked, 'source package')} {how} `{default.flags}`, and {others} it. "
+        f"That is the one cause of {counted(default.findings, 'finding')}."
+    )
 
 
 def fix(default: MissingDefault) -> str:

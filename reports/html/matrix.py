@@ -28,14 +28,15 @@ class Matrix:
             for arch in self.arches
         ]
         self.remarkable: list[Row] = []
+        self.unchecked: list[Row] = []  # No binary fails them, but not all were looked at.
         self.quiet: list[Row] = []
         titles = {rule.id: rule.title for rule in result.rules}
         for rule, checks in grid.items():
             has_failures = any(check and check.failed for check in checks)
             row = Row(rule, titles.get(rule), checks[: budget.ARCHITECTURES], has_failures)
-            (self.quiet if _is_quiet(rule, checks) else self.remarkable).append(row)
-
-
-def _is_quiet(rule: str, checks: list[Check | None]) -> bool:
-    remarkable = (check.failed or check.not_checked or check.severity == "off" for check in checks if check)
-    return rule not in CHAIN_RULES and not any(remarkable)
+            if has_failures or rule in CHAIN_RULES:
+                self.remarkable.append(row)
+            elif any(check and (check.not_checked or check.severity == "off") for check in checks):
+                self.unchecked.append(row)
+            else:
+                self.quiet.append(row)

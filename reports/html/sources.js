@@ -4,19 +4,39 @@
 const STANDINGS = ["fails", "error", "warning", "note", "known", "waived", "unaudited", "clean"];
 const SIGNS = { fails: "✕", error: "✕", warning: "!", unaudited: "?", clean: "✓" };
 const MOST_ELSEWHERE = 300;
+const MOST_MARKS = 2000;
+const MOST_MARKED_ENTRIES = 50;
+
+// Without the labels that every entry has.
+function* textNodes(element) {
+  const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+  while (walker.nextNode()) {
+    if (!walker.currentNode.parentElement.closest("thead, dt, .fold > summary, .permalink")) yield walker.currentNode;
+  }
+}
 
 // In lower case, with a space between the texts of any two elements.
 const searchable = new WeakMap();
 function textOf(element) {
   if (!searchable.has(element)) {
-    const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
-    const parts = [];
-    while (walker.nextNode()) {
-      if (!walker.currentNode.parentElement.closest("thead, .fold > summary, .permalink")) parts.push(walker.currentNode.data);
-    }
-    searchable.set(element, parts.join(" ").toLowerCase());
+    searchable.set(element, [...textNodes(element)].map((node) => node.data).join(" ").toLowerCase());
   }
   return searchable.get(element);
+}
+
+// Marks where the words stand, in browsers that can do so without changing the page.
+function highlight(elements, words) {
+  const ranges = [];
+  for (const element of words.length ? elements : []) {
+    for (const node of textNodes(element)) {
+      for (const word of words) {
+        const start = node.data.toLowerCase().indexOf(word);
+        const [startOffset, endOffset] = [start, Math.min(start + word.length, node.length)];
+        if (start >= 0) ranges.push(new StaticRange({ startContainer: node, startOffset, endContainer: node, endOffset }));
+      }
+    }
+  }
+  CSS.highlights?.set("found", new Highlight(...ranges.slice(0, MOST_MARKS)));
 }
 
 // A tag is a standing, a rule, an architecture and, on an entry, the number of such findings.
@@ -142,6 +162,7 @@ function setUpSources(root) {
     }
     rank(words);
     const shown = all(":scope > :not([hidden])", list);
+    highlight(shown.slice(0, MOST_MARKED_ENTRIES), words);
     const closest = shown.length && words.length ? closeness(shown[0].dataset.name, words) : Infinity;
     if (closest === 0 || (shown.length === 1 && entries.length > 1)) open(shown[0]);
     const others = elsewhere ? matchElsewhere(elsewhere, wanted, words) : { count: 0 };
