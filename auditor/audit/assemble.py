@@ -57,6 +57,7 @@ def _binary(facts: BinaryFacts, gatekeeper: Gatekeeper) -> Binary:
         covered_percent=code.covered_percent,
         code_size=code.code_size,
         table_size=code.table_size,
+        assembly=code.assembly.count,
     )
 
 

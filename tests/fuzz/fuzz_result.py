@@ -10,7 +10,7 @@ with atheris.instrument_imports(include=["unwind_audit"]):
     from unwind_audit.auditor.inputs.refs import Selection
     from unwind_audit.auditor.store.saved_results import load_result
     from unwind_audit.errors import MalformedInput
-    from unwind_audit.reports.formats import FORMATS, render_with_charts
+    from unwind_audit.reports.formats import FORMATS, pieces_with_charts
 
 
 def one_input(data: bytes) -> None:
@@ -21,7 +21,7 @@ def one_input(data: bytes) -> None:
     except MalformedInput:
         return
     for format in FORMATS:
-        render_with_charts(result, format, "fuzz")
+        "".join(pieces_with_charts(result, format, "fuzz")[0])
     compare(result, result, ("old", "new"), Selection())
 
 

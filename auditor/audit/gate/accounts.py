@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Callable, Iterator, Sequence
 
-from unwind_audit.reports.content.overview import CHAIN_RULES
+from unwind_audit.reports.content.sources import CHAIN_RULES
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Check, RuleText, Unchecked, Waiver
 from unwind_audit.rules.checks import sound_stacks

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from unwind_audit.auditor.audit.gate.baseline import WORSE_POINTS
 from unwind_audit.auditor.commands.diff.pairing import ComparedFile
-from unwind_audit.reports.content.overview import CHAIN_RULES
+from unwind_audit.reports.content.sources import CHAIN_RULES
 from unwind_audit.reports.model.diff import Detail, Kind
 from unwind_audit.reports.model.result import Binary, Finding, Result
 from unwind_audit.rules.config.arches import canonical_arch

@@ -16,7 +16,7 @@ from unwind_audit.auditor.inputs.refs import Selection
 from unwind_audit.auditor.store import json_stream
 from unwind_audit.auditor.store.saved_results import load_result
 from unwind_audit.errors import LimitExceeded, MalformedInput
-from unwind_audit.reports.formats import FORMATS, render_with_charts
+from unwind_audit.reports.formats import FORMATS, pieces_with_charts
 from unwind_audit.reports.model.codec import from_plain, to_json
 
 SCHEMA = files("unwind_audit.reports.model").joinpath("result.schema.json").read_text()
@@ -47,7 +47,7 @@ def test_result_survives_saving(cli, name):
 def test_result_of_the_first_release_still_opens_and_renders():
     result = load_result(ROOT / "tests/released/result-v1.json")
     assert result.recordings[0].blame[0].name == "libmid"
-    assert all(render_with_charts(result, format, "v1")[0] for format in FORMATS)
+    assert all("".join(pieces_with_charts(result, format, "v1")[0]) for format in FORMATS)
 
 
 def test_unknown_keys_are_ignored():
@@ -116,5 +116,5 @@ def test_edited_result_is_refused_or_renders(place, value):
     except MalformedInput:
         return
     for format in FORMATS:
-        assert render_with_charts(result, format, "edited")[0].encode()
+        assert "".join(pieces_with_charts(result, format, "edited")[0]).encode()
     assert not compare(result, result, ("a", "b"), Selection()).regressed
