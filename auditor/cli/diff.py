@@ -49,7 +49,7 @@ def command(old: str, new: str, options: Options, format: str | None, files: tup
         terminal.draw(screen, diff)
         writer.show(screen)
     elif format:
-        print_document(formats.render_with_charts(diff, format, None)[0])
+        print_document(formats.pieces_with_charts(diff, format, None)[0])
     if writer.failed or not diff.complete:
         return Status.INCOMPLETE
     return Status.FAILED if diff.regressed else Status.PASSED
