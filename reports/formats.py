@@ -76,8 +76,3 @@ def pieces_with_charts(result: Result, format: str, stem: str | None) -> tuple[I
     from unwind_audit.reports.proposal import markup, proposal
 
     return markup.write(proposal.blocks(result), format, stem)
-
-
-def render_with_charts(result: Result, format: str, stem: str) -> tuple[str, dict[str, str]]:
-    text, charts = pieces_with_charts(result, format, stem)
-    return "".join(text), charts

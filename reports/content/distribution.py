@@ -47,9 +47,7 @@ def title(default: MissingDefault) -> str:
 
 def evidence(default: MissingDefault) -> str:
     how = "were never offered" if default.kind == "rpm" else "were compiled without"
-    others = (
-        f"only {default.asked:,} {'has' if default.asked == 1 else 'have'}" if default.asked else "none has"
-    )
+    others = f"only {counted(default.asked, 'has', 'have')}" if default.asked else "none has"
     return (
         f"{counted(default.unasked, 'source package')} {how} `{default.flags}`, and {others} it. "
         f"That is the one cause of {counted(default.findings, 'finding')}."

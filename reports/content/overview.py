@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from unwind_audit.reports.content import sources
 from unwind_audit.reports.content.survey import SkippedFiles, Survey
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Build, Result, Run, Unchecked, Waiver
 from unwind_audit.text import counted, listed
 
-CHAIN_RULES = sources.CHAIN_RULES
 CHAINS = ("on", "partial", "off", "unknown", "not-applicable")
 
 NOT_MEASURED = "The effect on real stacks was not measured: no recording was among the inputs."

@@ -29,11 +29,6 @@ def pieces_with_charts(diff: Diff, format: str, stem: str | None) -> tuple[Itera
     return {"text": _text, "json": _json, "html": _html, "csv": _csv}[format](diff), {}
 
 
-def render_with_charts(diff: Diff, format: str, stem: str | None) -> tuple[str, dict[str, str]]:
-    text, charts = pieces_with_charts(diff, format, stem)
-    return "".join(text), charts
-
-
 def _text(diff: Diff) -> Iterable[str]:
     screen = Screen()
     terminal.draw(screen, diff)

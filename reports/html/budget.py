@@ -11,7 +11,6 @@ FILE = 5_000_000
 SPARE = 200_000  # For the filters, and for the note of what was left out.
 PAGE = 400_000  # Of --html-dir.
 SOURCE_ROOMS = (FILE, 300_000, 60_000)  # For one source package: the most that lets all of them fit.
-LEAST_FINDING = 300
 MATRIX = 200_000
 OUTCOMES = 350_000
 FLAMES = 1_400_000

@@ -98,11 +98,12 @@ def _worst(survey: Survey, sources: Sequence[Source], room: int) -> list[Entry]:
     lister = SourceList(survey)
     opened = sources[0] if sources and (sources[0].standing == "fails" or len(sources) == 1) else None
     culprits_first = sorted(sources, key=lambda source: not source.blamed)  # The plan links to them.
-    may_fit = budget.LEAST_FINDING * (len(survey.result.findings) + len(sources)) < room
-    for each in budget.SOURCE_ROOMS if may_fit else budget.SOURCE_ROOMS[-1:]:
+    entries: dict[Source, Entry] = {}
+    for each in budget.SOURCE_ROOMS:
+        small = {source: entry for source, entry in entries.items() if len(entry.markup) < each // 2}
         entries, left = {}, room
         for source in culprits_first:
-            entry = lister.entry(source, each, source is opened)
+            entry = small.get(source) or lister.entry(source, each, source is opened)
             if (left := left - budget.size_of(entry.markup)) < 0:
                 break
             entries[source] = entry

@@ -57,8 +57,8 @@ class _Tally:
 
     def add(self, change: Change, old_chains: Counter[str], new_chains: Counter[str]) -> None:
         self.kinds[change.change] += 1
-        self.old_chains += old_chains
-        self.new_chains += new_chains
+        self.old_chains.update(old_chains)
+        self.new_chains.update(new_chains)
         self.sizes += change.sizes
 
     def total(self, arch: str) -> Total:
