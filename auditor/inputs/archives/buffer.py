@@ -2,7 +2,7 @@
 
 import mmap
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from unwind_audit.auditor.inputs.archives.stream import Piece
 from unwind_audit.unwind.elf.blob import BytesBlob
@@ -19,6 +19,8 @@ def buffered(pieces: Iterable[Piece]) -> Iterator[BytesBlob]:
         memory = _idle.pop()
     except IndexError:
         memory = mmap.mmap(-1, SIZE, flags=mmap.MAP_PRIVATE)
+        with suppress(OSError):  # A kernel without transparent huge pages.
+            memory.madvise(mmap.MADV_HUGEPAGE)
     blob = BytesBlob(memory, 0)
     try:
         memory.seek(0)
