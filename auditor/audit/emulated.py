@@ -1,25 +1,25 @@
 """Recordings that are made in guests: for `--run` and `--workload`, and for `record --in`."""
 
 import shutil
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from unwind_audit.auditor.audit.collected import Collected
-from unwind_audit.auditor.audit.lending import lend, problems_of
+from unwind_audit.auditor.audit.lending import Lent, lend, problems_of
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.engine import Progress
 from unwind_audit.auditor.inputs.refs import Listing, shown
-from unwind_audit.auditor.record.guest import layers
-from unwind_audit.auditor.record.guest.boot import Recorded, Sampling
-from unwind_audit.auditor.record.guest.contents import Absent
-from unwind_audit.auditor.record.guest.guests import GuestOptions, Guests, guests_of
+from unwind_audit.auditor.record.guest import guests, layers
+from unwind_audit.auditor.record.guest.boot import Sampling
+from unwind_audit.auditor.record.guest.guests import GuestOptions, Session
 from unwind_audit.auditor.record.guest.workload import Workload
-from unwind_audit.auditor.record.packing import Packed, pack
+from unwind_audit.auditor.record.packing import NothingToPack, Packed, pack
 from unwind_audit.auditor.replay.measure import measure_all, module_finder
 from unwind_audit.auditor.system.files import replacing
-from unwind_audit.errors import UnreadableInput, UsageError
+from unwind_audit.errors import UsageError
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Problem
 
@@ -29,17 +29,22 @@ def measure_in_guests(
 ) -> None:
     """Each workload on each architecture of the tree. Adds the recordings and problems to `collected`."""
     arches = layers.with_guests(binary.arch for package in collected.packages for binary in package.binaries)
-    recordings: list[Recording] = []
     trouble = Listing()
     if not (arches := arches or layers.arches_of(layers.listed(options.base, None))):
         trouble.complain("guest", "no input has code for a guest to run", "name the packages with --base")
     for arch in arches:
         with trouble.noting(f"{arch} guest"):
-            measured = _measure(arch, workloads, collected, options, progress, trouble)
-            recordings += (
-                [replace(r, path=f"{r.path} ({arch})") for r in measured] if arches[1:] else measured
-            )
-    collected.emulated += recordings
+            tree = layers.listed(collected.inputs, arch, collected.refs)
+            base = layers.listed(options.base, arch) or layers.default_base(tree, arch)
+            trouble.problems += problems_of(base)
+            session = guests.record(workloads, tree + base, arch, _guest_options(options, progress))
+            unaudited = (ref for name, ref in session.mapped.items() if name not in collected.refs)
+            lent = lend(unaudited, (), options, progress)
+            recordings, problems = _replay(session, lent, collected, options)
+            collected.emulated += [
+                replace(r, path=f"{r.path} ({arch})") if arches[1:] else r for r in recordings
+            ]
+            trouble.problems += session.problems + lent.problems + problems
     collected.problems += trouble.problems
 
 
@@ -51,81 +56,46 @@ def record_in(
     perf_data: Path | None,
     options: Options,
     progress: Progress | None,
-) -> tuple[Packed, list[Problem]]:
-    """Writes a corpus, and a copy of perf's own file if `perf_data` says where."""
+) -> tuple[Packed | None, list[Problem]]:
+    """Writes a corpus, unless a problem prevents it, and a copy of perf's file if `perf_data` says where."""
     listed = layers.listed(inputs, None)
-    problems = problems_of(listed)
     arches = layers.arches_of(listed)
-    if problems:
-        raise UnreadableInput(f"{problems[0].input}: {problems[0].message}", problems[0].hint)
+    if not arches and (problems := problems_of(listed)):
+        return None, problems
     if len(arches) != 1:
-        raise UsageError(
-            f"the first --in with code must have one architecture, not {' and '.join(arches) or 'none'}"
-        )
+        found = " and ".join(arches) or "none"
+        raise UsageError(f"the first --in with code must have one architecture, and it has {found}")
     listed += layers.default_base(listed, arches[0])
-    with guests_of(listed, arches[0], _guest_options(options, progress, sampling)) as guests:
-        recorded = guests.record([workload])[workload]
-        if isinstance(recorded, UnreadableInput):
-            raise recorded
-        if perf_data:
-            with replacing(perf_data, 0o600) as copy, open(recorded.perf_data, "rb") as file:
-                shutil.copyfileobj(file, copy)
-        lent = lend(guests.lenders(recorded).values(), listed, options, progress)
-        finder = module_finder(lent.packages, lent.refs, _replay_options(options, [recorded]))
-        packed = pack(str(recorded.perf_data), corpus, finder)
-        return packed, [*problems_of(listed), *guests.problems, *lent.problems, *finder.problems]
-
-
-def _measure(
-    arch: str,
-    workloads: Sequence[Workload],
-    collected: Collected,
-    options: Options,
-    progress: Progress | None,
-    trouble: Listing,
-) -> list[Recording]:
-    tree = layers.listed(collected.inputs, arch)
-    base = layers.listed(options.base, arch) or layers.default_base(tree, arch)
-    trouble.problems += problems_of(base)
-    with guests_of([*tree, *base], arch, _guest_options(options, progress, Sampling())) as guests:
-        try:
-            outcomes = guests.record(workloads)
-        finally:
-            trouble.problems += guests.problems
-        left_out = {w.name: o.message for w, o in outcomes.items() if w.optional and isinstance(o, Absent)}
-        for workload, outcome in outcomes.items():
-            is_excused = workload.name in left_out and len(left_out) < len(outcomes)
-            if isinstance(outcome, UnreadableInput) and not is_excused:
-                trouble.complain(f"{workload.name} ({arch} guest)", outcome.message, outcome.hint)
-        done = [outcome for outcome in outcomes.values() if isinstance(outcome, Recorded)]
-        recordings = _replay(done, guests, collected, options, progress, trouble)
-    if left_out and recordings:
-        note = f"Workloads left out: {'; '.join(f'{name}, as {why}' for name, why in left_out.items())}."
-        recordings[0] = replace(recordings[0], notes=(*recordings[0].notes, note))
-    return recordings
+    session = guests.record(
+        [workload], listed, arches[0], replace(_guest_options(options, progress), sampling=sampling)
+    )
+    problems = problems_of(listed) + session.problems
+    if not session.recorded:
+        return None, problems
+    source = session.recorded[0].perf_data
+    if perf_data:
+        with replacing(perf_data, 0o600) as copy, open(source, "rb") as file:
+            shutil.copyfileobj(file, copy)
+    lent = lend(session.mapped.values(), listed, options, progress)
+    finder = module_finder(lent.packages, lent.refs, _replay_options(options, session))
+    try:
+        return pack(str(source), corpus, finder), problems + lent.problems + finder.problems
+    except NothingToPack as error:
+        raise NothingToPack("the command ended before any sample was taken", error.hint) from error
 
 
 def _replay(
-    done: Sequence[Recorded],
-    guests: Guests,
-    collected: Collected,
-    options: Options,
-    progress: Progress | None,
-    trouble: Listing,
-) -> list[Recording]:
-    mapped = {name: ref for recorded in done for name, ref in guests.lenders(recorded).items()}
-    unaudited = (ref for name, ref in mapped.items() if name not in collected.refs)
-    lent = lend(unaudited, guests.layers, options, progress)
-    names = {shown(str(recorded.perf_data)): recorded.workload.name for recorded in done}
-    measured, unread = measure_all(
-        [str(recorded.perf_data) for recorded in done],
+    session: Session, lent: Lent, collected: Collected, options: Options
+) -> tuple[list[Recording], list[Problem]]:
+    by_file = {shown(str(recorded.perf_data)): recorded.workload.name for recorded in session.recorded}
+    measured, problems = measure_all(
+        [str(recorded.perf_data) for recorded in session.recorded],
         chain(collected.packages, lent.packages),
-        collected.refs | mapped | lent.refs,
-        _replay_options(options, done),
+        ChainMap(collected.refs, lent.refs),
+        _replay_options(options, session),
     )
-    trouble.problems += [replace(p, input=names.get(p.input, p.input)) for p in lent.problems + unread]
-    by_file = {recording.path: recording for recording in measured}
-    return [
+    by_path = {recording.path: recording for recording in measured}
+    recordings = [
         replace(
             recording,
             path=r.workload.name,
@@ -133,22 +103,23 @@ def _replay(
             workload=r.workload.name,
             instructions=r.instructions,
         )
-        for r in done
-        if (recording := by_file.get(shown(str(r.perf_data))))
+        for r in session.recorded
+        if (recording := by_path.get(shown(str(r.perf_data))))
     ]
+    if session.left_out and recordings:
+        causes = "; ".join(f"{name}, as {why}" for name, why in session.left_out.items())
+        recordings[0] = replace(recordings[0], notes=(*recordings[0].notes, f"Workloads left out: {causes}."))
+    return recordings, [replace(p, input=by_file.get(p.input, p.input)) for p in problems]
 
 
-def _guest_options(options: Options, progress: Progress | None, sampling: Sampling) -> GuestOptions:
+def _guest_options(options: Options, progress: Progress | None) -> GuestOptions:
+    announce = progress.announce if progress else None
     return GuestOptions(
-        kernel=options.kernel,
-        sampling=sampling,
-        use_cache=options.use_cache,
-        jobs=options.jobs,
-        announce=progress.announce if progress else None,
+        kernel=options.kernel, use_cache=options.use_cache, jobs=options.jobs, announce=announce
     )
 
 
-def _replay_options(options: Options, done: Sequence[Recorded]) -> Options:
-    """The guests of one run have one kernel, and so one vDSO."""
-    vdso = [str(recorded.folder) for recorded in done[:1]]
+def _replay_options(options: Options, session: Session) -> Options:
+    """The guests of a session have one kernel, and so one vDSO."""
+    vdso = [str(recorded.folder) for recorded in session.recorded[:1]]
     return replace(options, sysroots=(*vdso, *options.sysroots), search_host=False)

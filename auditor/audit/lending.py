@@ -1,17 +1,24 @@
 """Packages that lend their binaries to a replay, and are not audited."""
 
+import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from unwind_audit.auditor.audit.gate import scope
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.engine import Engine, Progress
 from unwind_audit.auditor.engine.job import Job
-from unwind_audit.auditor.inputs.refs import Ref, is_debug_package
-from unwind_audit.auditor.record.guest.layers import Layer
+from unwind_audit.auditor.inputs.refs import Listing, Ref, is_debug_package
+from unwind_audit.auditor.record.guest.cache import Cache
+from unwind_audit.auditor.record.guest.catalogue import Catalogue
+from unwind_audit.auditor.record.guest.layers import Layer, listed
+from unwind_audit.auditor.replay.mapped import mapped_paths
 from unwind_audit.auditor.scan.inventory import InventoryJob
 from unwind_audit.auditor.scan.package import ScanJob
+from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.result import Problem
+from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.rules.facts.package import PackageFacts
 
 
@@ -41,6 +48,31 @@ def lend(refs: Iterable[Ref], layers: Sequence[Layer], options: Options, progres
             lent.packages.append(replace(outcome, input=ref.shown))
             lent.refs[ref.shown] = ref
     return lent
+
+
+def lend_base(recordings: Iterable[str], options: Options, progress: Progress | None) -> Lent:
+    """The packages of `--base` that hold what these recordings had mapped."""
+    paths: dict[str, list[str]] = {}
+    for location in filter(_can_be_read_twice, recordings):
+        with suppress(UnreadableInput):  # The replay will say so.
+            machine, mapped = mapped_paths(location)
+            paths.setdefault(canonical_arch(machine), []).extend(mapped)
+    refs: list[Ref] = []
+    lenders: list[Layer] = []
+    trouble = Listing()
+    for arch, mapped in paths.items():
+        with trouble.noting("--base"):
+            catalogue = Catalogue(listed(options.base, arch), arch, Cache(options.use_cache))
+            refs += [ref for path in mapped for ref in catalogue.candidates(path)]
+            lenders += catalogue.layers
+            trouble.problems += catalogue.problems
+    lent = lend(dict.fromkeys(refs), lenders, options, progress)
+    lent.problems += problems_of(lenders) + trouble.problems
+    return lent
+
+
+def _can_be_read_twice(location: str) -> bool:
+    return os.path.isfile(location) or os.path.isdir(location)
 
 
 def problems_of(layers: Sequence[Layer]) -> list[Problem]:

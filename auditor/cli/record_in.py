@@ -9,6 +9,7 @@ from click.core import ParameterSource
 
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.cli import options as shared
+from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.pack import report
 from unwind_audit.auditor.cli.progress import terminal_progress
 from unwind_audit.auditor.cli.status import Status
@@ -54,7 +55,11 @@ def record_in_guest(
     perf_data = output.with_name(f"{output.stem}.perf.data") if keep_perf_data else None
     sampling = Sampling(period, plan.dump_size)
     packed, problems = record_in(inputs, job, sampling, output, perf_data, options, terminal_progress())
-    return report(job.name, output, packed, problems)
+    if packed:
+        return report(job.name, output, packed, problems)
+    for problem in problems:
+        complain(f"{problem.input}: {problem.message}", problem.hint)
+    return Status.INCOMPLETE
 
 
 def _workload(command: Sequence[str], name: str | None) -> Workload:

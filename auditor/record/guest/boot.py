@@ -77,13 +77,13 @@ class Boot:
 
     def record(self, cache: Cache, on_step: Callable[[str], None], stop: threading.Event) -> Recorded:
         """From the cache, if the same bytes were booted before."""
-        digest = hashlib.sha256(ascii(qemu.arguments(self.machine)).encode() + self.image.digest())
+        command = [self.machine.emulator, *qemu.arguments(self.machine)]
+        digest = hashlib.sha256(ascii(command).encode() + self.image.digest())
         digest.update(self.kernel)
         folder = cache.boot_folder(digest.hexdigest())
         with suppress(OSError, ValueError):
             if (folder / _PERF_DATA).is_file():
                 return Recorded(self.workload, self.image, folder, int((folder / _COUNT).read_bytes()))
-        qemu.check_installed(self.machine)
         with ExitStack() as stack:
             kernel, initramfs = stack.enter_context(TemporaryFile()), stack.enter_context(TemporaryFile())
             kernel.write(self.kernel)

@@ -9,15 +9,18 @@ from pathlib import Path
 
 from unwind_audit import cache_folder
 from unwind_audit.auditor.inputs.refs import Ref
+from unwind_audit.auditor.scan.copies import CopyFolder, keep_copy, nearest
 from unwind_audit.auditor.sources.opening import open_ref, with_failover
 from unwind_audit.auditor.system.files import replacing
 
 
 class Cache:
-    """`scratch` lasts for one run, and stands in where the cache is off or cannot be written."""
+    """Where the cache is off or cannot be written, a folder stands in that lasts as long as this object."""
 
-    def __init__(self, scratch: Path, enabled: bool) -> None:
-        self.scratch = self._folder = scratch
+    def __init__(self, enabled: bool) -> None:
+        self._scratch = CopyFolder()
+        self._folder = Path(self._scratch.path)
+        self._folder.mkdir(0o700)
         if enabled:
             with suppress(OSError):
                 folder = cache_folder.directory() / cache_folder.GUESTS
@@ -32,6 +35,9 @@ class Cache:
         """The same file on this host, downloaded unless it is here."""
         if not ref.remote:
             return ref
+        if ref.copies:  # It is audited, so other stages may need it too.
+            keep_copy(ref)
+            return nearest(ref)
         path = self._place(ref)
         if not path.exists():
             with_failover(lambda: _download(ref, path))
@@ -40,7 +46,7 @@ class Cache:
     def _place(self, ref: Ref) -> Path:
         proved = ref.checksum.startswith(("sha256:", "sha512:"))
         identity = ref.checksum if proved else f"{ref.location} {ref.checksum} {ref.revision}"
-        folder = self._folder if ref.checksum or ref.revision else self.scratch
+        folder = self._folder if ref.checksum or ref.revision else Path(self._scratch.path)
         return folder / "downloads" / hashlib.sha256(ascii(identity).encode()).hexdigest()
 
 

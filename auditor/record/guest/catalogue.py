@@ -1,5 +1,7 @@
 """All that the inputs offer for one architecture, and which package holds what."""
 
+import os
+import posixpath
 import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -7,6 +9,7 @@ from typing import TYPE_CHECKING
 from unwind_audit.auditor.inputs.paths import merged
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, is_debug_package
 from unwind_audit.auditor.record.guest.cache import Cache
+from unwind_audit.auditor.record.guest.layers import Layer
 from unwind_audit.auditor.record.guest.offers import PACKAGE_KINDS, Offer, described, members, roots_and_files
 from unwind_audit.auditor.sources.versions import version_key
 
@@ -19,13 +22,14 @@ _LINK_PACKAGE_SIZE = 1 << 20  # python3-minimal, gcc and their like hold little 
 class Catalogue:
     """A package hides those of its name in later inputs. One that cannot be read is among `problems`."""
 
-    def __init__(self, inputs: Sequence[tuple[str, Listing]], arch: str, cache: Cache) -> None:
+    def __init__(self, layers: Sequence[Layer], arch: str, cache: Cache) -> None:
+        self.layers = layers
         self.whole: list[Offer] = []  # Root file systems and loose files.
         self.packages: list[Offer] = []
         self._cache = cache
         self._trouble = Listing()
         self.problems = self._trouble.problems
-        for rank, (location, listing) in enumerate(inputs):
+        for rank, (location, listing) in enumerate(layers):
             self.whole += roots_and_files(location, listing.refs, rank)
             hidden = {offer.name for offer in self.packages}
             self.packages += [o for o in self._packages(listing.refs, arch, rank) if o.name not in hidden]
@@ -49,6 +53,19 @@ class Catalogue:
         return best(
             declared + self._matching(rf"/usr/lib(64|/[^/\n]+-linux-\w+)?/{re.escape(soname)}(\.[\d.]+)?")
         )
+
+    def candidates(self, path: str) -> list[Ref]:
+        """What may hold a file that a process had mapped. Repositories know libz.so.1.3 only as libz.so.1."""
+        soname = re.sub(r"(\.so\.\d+)\.[\d.]+$", r"\1", posixpath.basename(path))
+        offers = [*self.whole, self.holder([path]) or self.library(soname)]
+        return [ref for offer in offers if offer for ref in self.files_of(offer, path)]
+
+    def files_of(self, offer: Offer, path: str) -> list[Ref]:
+        """What a replay must read for this file of the offer: in a directory, only the files of its name."""
+        if not os.path.isdir(offer.ref.location):
+            return [offer.ref]
+        name, listing = f"/{posixpath.basename(path)}", self.layers[offer.rank][1]
+        return [ref for ref in listing.refs if ref.kind is Kind.ELF and ref.location.endswith(name)]
 
     def learn_links(self) -> bool:
         """Whether it knows more now. The header of a .deb lists no link, and need not list any file."""

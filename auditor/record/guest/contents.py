@@ -40,22 +40,37 @@ class Absent(UnreadableInput):
     """No input has a program or package that the workload names."""
 
 
+def check_tools(catalogue: Catalogue, unpacker: Unpacker) -> None:
+    """Raises unless the inputs can make a guest that runs nothing."""
+    _with_tools(catalogue, unpacker, []).complete()
+
+
 def image_for(workload: Workload, catalogue: Catalogue, unpacker: Unpacker, own: Sequence[Node]) -> Image:
-    contents = _Contents(catalogue, unpacker, own)
-    for name, packages in _TOOLS.items():
-        if not contents.want_program(name):
-            raise UnreadableInput(
-                f"the guest needs {name}, and no input has it", f"add {packages}, or use --base"
-            )
-    absent = [name for name in workload.programs if not contents.want_program(name)]
-    absent += [
-        f"the package {name}" for name in workload.packages if not contents.want(catalogue.named(name))
-    ]
-    if absent:
-        raise Absent(f"no input has {', '.join(absent)}", _ADD_IT)
+    contents = _with_tools(catalogue, unpacker, own)
+    unfound = [name for name in workload.programs if not contents.want_program(name)]
+    _check_present([name for name in unfound if not name.startswith("/")])
+    _check_present([f"the package {n}" for n in workload.packages if not contents.want(catalogue.named(n))])
     for name in named_in(f"{workload.setup}\n{workload.command}"):
         contents.want_program(name)
-    return contents.complete()
+    image = contents.complete()
+    _check_present([path for path in unfound if not image.file(path)])  # Repositories list few paths.
+    return image
+
+
+def _with_tools(catalogue: Catalogue, unpacker: Unpacker, own: Sequence[Node]) -> "_Contents":
+    contents = _Contents(catalogue, unpacker, own)
+    if absent := [name for name in _TOOLS if not contents.want_program(name)]:
+        packages = ", ".join(dict.fromkeys(_TOOLS[name] for name in absent))
+        raise UnreadableInput(
+            f"the guest needs {', '.join(absent)}, which no input has",
+            f"add these packages to the inputs, or name a repository that has them with --base: {packages}",
+        )
+    return contents
+
+
+def _check_present(absent: Sequence[str]) -> None:
+    if absent:
+        raise Absent(f"no input has {', '.join(absent)}", _ADD_IT)
 
 
 class _Contents:

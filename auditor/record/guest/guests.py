@@ -1,28 +1,28 @@
 """Records workloads in guests that are made of the same inputs, one boot for each."""
 
 import os
-import posixpath
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from functools import partial
+from tempfile import TemporaryFile
 
-from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref
+from unwind_audit.auditor.inputs.refs import Listing, Ref
+from unwind_audit.auditor.record.guest import qemu
 from unwind_audit.auditor.record.guest.boot import Boot, Recorded, Sampling, own_files
 from unwind_audit.auditor.record.guest.cache import Cache
 from unwind_audit.auditor.record.guest.catalogue import Catalogue
-from unwind_audit.auditor.record.guest.contents import image_for
+from unwind_audit.auditor.record.guest.contents import Absent, check_tools, image_for
 from unwind_audit.auditor.record.guest.kernels import given_kernel, kernel_among
+from unwind_audit.auditor.record.guest.layers import Layer
 from unwind_audit.auditor.record.guest.machines import machine_for
 from unwind_audit.auditor.record.guest.unpacker import Unpacker
 from unwind_audit.auditor.record.guest.workload import Workload
-from unwind_audit.auditor.replay.opening import open_recording
+from unwind_audit.auditor.replay.mapped import mapped_paths
 from unwind_audit.auditor.system.threads import in_threads
 from unwind_audit.errors import OutputError, UnreadableInput
-
-Outcome = Recorded | UnreadableInput
+from unwind_audit.reports.model.result import Problem
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,81 +34,111 @@ class GuestOptions:
     announce: Callable[[str], None] | None = None
 
 
+@dataclass(slots=True)
+class Session:
+    """What the guests of one architecture recorded. Its files may last no longer than it does."""
+
+    cache: Cache
+    recorded: list[Recorded] = field(default_factory=list)
+    mapped: dict[str, Ref] = field(default_factory=dict)  # Local copies of what ran, by `Ref.shown`.
+    left_out: dict[str, str] = field(default_factory=dict)  # Why, for each optional workload that cannot run.
+    problems: list[Problem] = field(default_factory=list)
+
+
+def record(
+    workloads: Sequence[Workload], layers: Sequence[Layer], arch: str, options: GuestOptions
+) -> Session:
+    """Earlier layers win. What stops one workload, or all, is among the problems."""
+    with _needing_room(), TemporaryFile() as spool:
+        cache = Cache(options.use_cache)
+        return _Guests(layers, arch, options, cache, Unpacker(spool, cache)).record(workloads)
+
+
 @contextmanager
-def guests_of(inputs: Sequence[tuple[str, Listing]], arch: str, options: GuestOptions) -> Iterator["Guests"]:
-    """Earlier inputs win. What the guests record is good until the block ends."""
+def _needing_room() -> Iterator[None]:
     try:
-        with TemporaryDirectory(prefix="unwind-audit-") as scratch, TemporaryFile() as spool:
-            cache = Cache(Path(scratch), options.use_cache)
-            yield Guests(inputs, arch, options, cache, Unpacker(spool, cache))
+        yield
     except (OSError, OutputError) as error:
         hint = "a guest needs room for its packages in $TMPDIR and in the cache"
         raise UnreadableInput(f"cannot make the guest: {error}", hint) from error
 
 
-class Guests:
+class _Guests:
     def __init__(
-        self,
-        inputs: Sequence[tuple[str, Listing]],
-        arch: str,
-        options: GuestOptions,
-        cache: Cache,
-        unpacker: Unpacker,
+        self, layers: Sequence[Layer], arch: str, options: GuestOptions, cache: Cache, unpacker: Unpacker
     ) -> None:
-        self.layers, self._arch, self._options = inputs, arch, options
-        self._cache, self._unpacker = cache, unpacker
+        self._arch, self._options, self._cache, self._unpacker = arch, options, cache, unpacker
         self._machine = machine_for(arch)
-        self._catalogue = Catalogue(inputs, arch, cache)
-        self.problems = self._catalogue.problems
+        self._announce(None, "choosing and unpacking its packages")
+        self._catalogue = Catalogue(layers, arch, cache)
+        self._trouble = Listing()
 
-    def record(self, workloads: Sequence[Workload]) -> dict[Workload, Outcome]:
-        """Raises for what no workload can do without, such as a kernel."""
-        self._announce("", "choosing and unpacking its packages")
-        options, catalogue = self._options, self._catalogue
-        if options.kernel:
-            kernel = given_kernel(options.kernel, self._arch, self._cache)
-        else:
-            kernel = kernel_among(catalogue, self._cache)
-        image_for(Workload(name="", command=""), catalogue, self._unpacker, [])
-        outcomes: dict[Workload, Outcome] = {}
+    def record(self, workloads: Sequence[Workload]) -> Session:
+        session = Session(self._cache)
+        if kernel := self._checked_kernel():
+            session.recorded = self._run(self._boots(workloads, kernel, session.left_out))
+        for recorded in session.recorded:
+            with self._trouble.noting(self._name(recorded.workload)):
+                session.mapped |= self._mapped(recorded)
+        session.problems = self._catalogue.problems + self._trouble.problems
+        return session
+
+    def _checked_kernel(self) -> bytes | None:
+        """None if something is missing that every guest needs. Each such thing is then a problem."""
+        name, given = self._name(None), self._options.kernel
+        with self._trouble.noting(name):
+            qemu.program(self._machine)
+        with self._trouble.noting(name):
+            kernel = (
+                given_kernel(given, self._arch, self._cache)
+                if given
+                else kernel_among(self._catalogue, self._cache)
+            )
+        with self._trouble.noting(name):
+            check_tools(self._catalogue, self._unpacker)
+        return None if self._trouble.problems else kernel
+
+    def _boots(self, workloads: Sequence[Workload], kernel: bytes, left_out: dict[str, str]) -> list[Boot]:
         boots = []
         for workload in workloads:
-            own = own_files(workload, options.sampling, catalogue.is_mixed)
+            own = own_files(workload, self._options.sampling, self._catalogue.is_mixed)
             try:
-                boots.append(
-                    Boot(workload, self._machine, kernel, image_for(workload, catalogue, self._unpacker, own))
-                )
+                image = image_for(workload, self._catalogue, self._unpacker, own)
+                boots.append(Boot(workload, self._machine, kernel, image))
             except UnreadableInput as error:
-                outcomes[workload] = error
+                if workload.optional and isinstance(error, Absent):
+                    left_out[workload.name] = error.message
+                else:
+                    self._trouble.complain(self._name(workload), error.message, error.hint)
+        if len(left_out) == len(workloads):
+            causes = "; ".join(left_out.values())
+            self._trouble.complain(self._name(None), f"no shipped workload can run: {causes}", "add --base")
+        return boots
+
+    def _run(self, boots: Sequence[Boot]) -> list[Recorded]:
         stop = threading.Event()
+
+        def run(boot: Boot) -> Recorded | None:
+            with self._trouble.noting(self._name(boot.workload)):
+                return boot.record(self._cache, partial(self._announce, boot.workload), stop)
+            return None
+
         try:
-            count = options.jobs or len(os.sched_getaffinity(0))
-            for boot, outcome in in_threads(lambda boot: self._boot(boot, stop), boots, count):
-                outcomes[boot.workload] = outcome
+            ended = dict(in_threads(run, boots, self._options.jobs or len(os.sched_getaffinity(0))))
         finally:
             stop.set()
-        return {workload: outcomes[workload] for workload in workloads}
+        return [recorded for boot in boots if (recorded := ended[boot])]
 
-    def lenders(self, recorded: Recorded) -> dict[str, Ref]:
-        """The packages and files that the workload had mapped, on this host, by the names of their inputs."""
-        with open_recording(recorded.perf_data) as recording:
-            spaces = {id(sample.space): sample.space for sample in recording.samples()}
-        paths = {mapping.path for space in spaces.values() for mapping in space.mappings}
-        refs: list[Ref] = []
-        for node in filter(None, map(recorded.image.file, sorted(paths))):
-            if node.offer and os.path.isdir(node.offer.ref.location):
-                name, listing = f"/{posixpath.basename(node.path)}", self.layers[node.offer.rank][1]
-                refs += [ref for ref in listing.refs if ref.kind is Kind.ELF and ref.location.endswith(name)]
-            elif node.offer:
-                refs.append(node.offer.ref)
+    def _mapped(self, recorded: Recorded) -> dict[str, Ref]:
+        nodes = filter(None, map(recorded.image.file, mapped_paths(str(recorded.perf_data))[1]))
+        refs = (
+            ref for node in nodes if node.offer for ref in self._catalogue.files_of(node.offer, node.path)
+        )
         return {ref.shown: self._cache.local(ref) for ref in refs}
 
-    def _boot(self, boot: Boot, stop: threading.Event) -> Outcome:
-        try:
-            return boot.record(self._cache, lambda step: self._announce(boot.workload.name, step), stop)
-        except UnreadableInput as error:
-            return error
+    def _name(self, workload: Workload | None) -> str:
+        return f"{workload.name} ({self._arch} guest)" if workload else f"{self._arch} guest"
 
-    def _announce(self, workload: str, step: str) -> None:
+    def _announce(self, workload: Workload | None, step: str) -> None:
         if self._options.announce:
-            self._options.announce(": ".join(filter(None, (f"{self._arch} guest", workload[:40], step))))
+            self._options.announce(f"{self._name(workload)}: {step}")

@@ -6,12 +6,13 @@ import struct
 from collections.abc import Iterable
 
 from unwind_audit.auditor.inputs.archives.compression import decompressed
+from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS
 from unwind_audit.auditor.inputs.archives.member import File
 from unwind_audit.auditor.inputs.archives.stream import Stream, chunks_of
 from unwind_audit.auditor.inputs.refs import Selection, shown
 from unwind_audit.auditor.record.guest.cache import Cache
 from unwind_audit.auditor.record.guest.catalogue import Catalogue
-from unwind_audit.auditor.record.guest.offers import PACKAGE_KINDS, Offer, described, members
+from unwind_audit.auditor.record.guest.offers import Offer, described, members
 from unwind_audit.auditor.sources.opening import open_regular
 from unwind_audit.auditor.sources.resolve import resolve
 from unwind_audit.auditor.sources.versions import version_key
@@ -21,7 +22,7 @@ MAX_KERNEL_BYTES = 512 << 20
 _IMAGE = re.compile(
     r"/(boot/(vmlinu[xz]|Image|bzImage)(-.*)?|lib/modules/[^/\n]+/vmlinu[xz](\.unsigned)?)$", re.M
 )
-_LIKELY_NAME = re.compile(r"kernel.*-core|linux-(image|binary).*")
+_LIKELY_NAME = re.compile(r"kernel(?!.*-modules).*-core|linux-(image|binary).*")
 _SPECIAL_NAME = re.compile(r"-(debug|zfcpdump|rt|16k|64k|uki)\b")
 _ZBOOT = struct.Struct("<2s2x4sII")  # "MZ", "zimg", and the offset and size of the compressed image.
 
@@ -43,7 +44,7 @@ def given_kernel(location: str, arch: str, cache: Cache) -> bytes:
     """An image, or any input that holds one."""
     try:
         listing = resolve([location], Selection((arch, "noarch"), debug_repositories=False))
-        is_package = any(ref.kind in (*PACKAGE_KINDS, "tar") for ref in listing.refs)
+        is_package = any(ref.kind in ARCHIVE_KINDS for ref in listing.refs)
         if os.path.isfile(location) and not is_package and not location.endswith((".rpm", ".deb")):
             with open_regular(location) as file:
                 return _unwrapped(_bounded(chunks_of(file)))

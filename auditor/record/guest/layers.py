@@ -1,7 +1,7 @@
 """Lists the inputs of a guest, and tells their architecture and their default base."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
@@ -16,10 +16,16 @@ Layer = tuple[str, Listing]  # An input, and its files.
 _FEDORA_CHROOT = re.compile(r"fedora-(\d+|rawhide)-(\w+)")
 
 
-def listed(inputs: Iterable[str], arch: str | None) -> list[Layer]:
-    """Whatever `--package` says: a program needs its libraries, audited or not."""
+def listed(inputs: Iterable[str], arch: str | None, audited: Mapping[str, Ref] | None = None) -> list[Layer]:
+    """Whatever `--package` says: a program needs its libraries, audited or not.
+
+    The `audited` refs, by `Ref.shown`, stand for their files, since they know where the run keeps copies.
+    """
     selection = Selection((arch, "noarch") if arch else (), debug_repositories=False)
-    return [(location, resolve([location], selection)) for location in dict.fromkeys(inputs)]
+    layers = [(location, resolve([location], selection)) for location in dict.fromkeys(inputs)]
+    for _, listing in layers:
+        listing.refs = [(audited or {}).get(ref.shown, ref) for ref in listing.refs]
+    return layers
 
 
 def with_guests(arches: Iterable[str]) -> list[str]:

@@ -21,6 +21,7 @@ from unwind_audit.auditor.record.guest.relations import (
     in_rpm_order,
     rpm_relations,
 )
+from unwind_audit.auditor.scan.copies import nearest
 from unwind_audit.auditor.scan.dynamic import read_dynamic
 from unwind_audit.auditor.scan.reading import archive_of, file_name
 from unwind_audit.auditor.sources.opening import open_ref, open_regular
@@ -81,7 +82,7 @@ class _Enough(Exception):
 
 def described(ref: Ref, rank: int) -> Offer:
     """A package, as its header describes it."""
-    with suppress(_Enough), open_ref(ref) as file:
+    with suppress(_Enough), open_ref(nearest(ref)) as file:
         offer = (_rpm if ref.kind is Kind.RPM else _deb)(Stream(chunks_of(file, 1 << 14)), ref, rank)
         raise _Enough
     return offer

@@ -30,16 +30,17 @@ _KERNEL_OPTIONS = "quiet panic=-1 cryptomgr.notests nokaslr norandmaps"
 
 
 def arguments(machine: Machine) -> list[str]:
-    words = f"{machine.emulator} {machine.options} {_ISOLATED} {_REPEATABLE}".split()
+    words = f"{machine.options} {_ISOLATED} {_REPEATABLE}".split()
     return [*words, "-append", f"console={machine.console} {_KERNEL_OPTIONS}"]
 
 
-def check_installed(machine: Machine) -> None:
-    if not shutil.which(machine.emulator):
+def program(machine: Machine) -> str:
+    if not (path := shutil.which(machine.emulator)):
         raise UnreadableInput(
             f"QEMU is not installed: there is no {machine.emulator} on PATH",
             f"install {machine.fedora_package} (Fedora) or {machine.debian_package} (Debian)",
         )
+    return path
 
 
 def run(
@@ -69,7 +70,7 @@ def run(
 
 
 def _start(machine: Machine, kernel: BinaryIO, initramfs: BinaryIO) -> "subprocess.Popen[bytes]":
-    command = arguments(machine)
+    command = [program(machine), *arguments(machine)]
     for option, file in (("-kernel", kernel), ("-initrd", initramfs)):
         file.flush()
         os.fchmod(file.fileno(), 0o444)
