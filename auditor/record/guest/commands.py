@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 _HERE_DOCUMENT = re.compile(r"""<<-?\s*['"]?(\w+)['"]?([^\n]*\n).*?^\s*\1$""", re.DOTALL | re.MULTILINE)
 _SUBSTITUTION = re.compile(r"(?:\$\((?!\()|`)\s*([\w./+-]+)")
+_NO_COMMANDS = re.compile(r"^\s*#.*|\$\(\(.*?\)\)", re.MULTILINE)  # Comments and arithmetic.
 _NAME = re.compile(r"[\w./+-]+")
 _ASSIGNMENT = re.compile(r"\w+=")
 _OPERATORS = "();<>|&\n"
@@ -13,16 +14,14 @@ _KEYWORDS = frozenset({"!", "{", "if", "then", "elif", "else", "while", "until",
 _WRAPPERS = frozenset(
     {"command", "env", "exec", "nice", "nohup", "setsid", "stdbuf", "time", "timeout", "xargs"}
 )
-_BUILT_IN = frozenset(
-    {"cd", "command", "echo", "exec", "false", "kill", "printf", "read", "test", "true", "wait"}
-)
+_BUILT_IN = re.compile(r"case|cd|command|done|echo|esac|exec|false|fi|for|kill|printf|read|test|true|wait")
 
 
 def named_in(script: str) -> list[str]:
     """The words that stand where a command does, and absolute paths. Not all of them need exist."""
-    script = _HERE_DOCUMENT.sub(r"\2", script)
+    script = _NO_COMMANDS.sub("", _HERE_DOCUMENT.sub(r"\2", script))
     names = [*_commands_and_paths(script), *_SUBSTITUTION.findall(script)]
-    return [name for name in dict.fromkeys(names) if _NAME.fullmatch(name) and name not in _BUILT_IN]
+    return [name for name in dict.fromkeys(names) if _NAME.fullmatch(name) and not _BUILT_IN.fullmatch(name)]
 
 
 def _commands_and_paths(script: str) -> Iterator[str]:

@@ -81,7 +81,7 @@ def _start(machine: Machine, kernel: BinaryIO, initramfs: BinaryIO) -> "subproce
         "stdout": subprocess.PIPE,
         "stderr": subprocess.STDOUT,
         "pass_fds": (kernel.fileno(), initramfs.fileno()),
-        "start_new_session": True,
+        "process_group": 0,  # Ctrl-C is for us.
         "preexec_fn": lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),  # Even if we are killed.
     }
     if os.geteuid() == 0:

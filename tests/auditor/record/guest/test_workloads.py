@@ -1,0 +1,71 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import needs
+from unwind_audit.auditor.record.guest.commands import named_in
+from unwind_audit.auditor.record.guest.workload import Workload, chosen, shipped
+
+
+def test_a_workload_file_of_version_1_keeps_its_meaning():
+    Path("bench.toml").write_text("""version = 1
+description = "Serve"
+programs = "app"
+packages = ["python3-numpy"]
+setup = "touch x"
+command = "app x"
+""")
+    fields = {
+        "description": "Serve",
+        "programs": ("app",),
+        "packages": ("python3-numpy",),
+        "setup": "touch x",
+    }
+    assert chosen([], ["bench.toml"]) == [Workload(name="bench", command="app x", **fields)]
+
+
+def test_a_shipped_command_gets_its_set_up():
+    (workload,) = chosen(["journalctl  --verify"], [])
+    assert (workload.name, workload.setup) == ("journalctl  --verify", shipped()["journalctl"].setup)
+
+
+def test_shipped_workloads_are_valid_shell_and_list_the_program_that_they_measure():
+    assert len(shipped()) >= 8
+    for workload in shipped().values():
+        subprocess.run([needs.tool("sh"), "-n", "-c", f"{workload.setup}\n{workload.command}"], check=True)
+        assert named_in(workload.command) == [workload.programs[0]]
+
+
+@pytest.mark.parametrize(
+    "arguments, words",
+    [
+        (("--workload", "sqlit"), "did you mean `sqlite`?"),
+        (("--workload", "gone.toml"), "cannot read the workload gone.toml"),
+        (("--workload", "typo.toml"), "typo.toml:2: unknown key `set-up`"),
+        (("--workload", "idle.toml"), "has no `command`"),
+        (("--run", " "), "the command for the guest is empty"),
+        (("--run", "app", "--shard", "1/2"), "a shard cannot boot a guest"),
+        (("--kernel", "vmlinuz"), "add --run or --workload"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_read(cli, arguments, words):
+    Path("typo.toml").write_text('command = "app"\nset-up = "x"\n')
+    Path("idle.toml").write_text('programs = ["app"]')
+    done = cli("no-such-tree", *arguments)
+    assert done.status == 2 and words in done.err
+
+
+@pytest.mark.parametrize(
+    "script, names",
+    [
+        ("A=1 app --in file | zstd -3 >/dev/null 2>&1 && sync", ["app", "zstd", "/dev/null", "sync"]),
+        ("python3 -c 'import this; print(1)'", ["python3"]),
+        ("timeout 5 env -i B=2 app\nbash -c 'git log'", ["timeout", "env", "app", "bash", "git"]),
+        ('for n in $(seq 3); do echo "$(date)" $((n + 1)); done', ["seq", "date"]),
+        ("cat >x <<'END'\nimport os\nEND\n# It's next; look\nlua x", ["cat", "lua"]),
+        ("(cd x; make); wc /usr/share/dict/words 'open", ["make", "wc", "/usr/share/dict/words"]),
+    ],
+)
+def test_programs_are_found_where_commands_stand(script, names):
+    assert named_in(script) == names
