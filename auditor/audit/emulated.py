@@ -1,14 +1,12 @@
 """Recordings that are made in guests: for `--run` and `--workload`, and for `record --in`."""
 
 import shutil
-from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 from unwind_audit.auditor.audit.collected import Collected
-from unwind_audit.auditor.audit.lending import Lent, lend, problems_of
+from unwind_audit.auditor.audit.lending import Lent, lend, measure_lent, problems_of
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.engine import Progress
 from unwind_audit.auditor.inputs.refs import Listing, shown
@@ -17,7 +15,7 @@ from unwind_audit.auditor.record.guest.boot import Sampling
 from unwind_audit.auditor.record.guest.guests import GuestOptions, Session
 from unwind_audit.auditor.record.guest.workload import Workload
 from unwind_audit.auditor.record.packing import NothingToPack, Packed, pack
-from unwind_audit.auditor.replay.measure import measure_all, module_finder
+from unwind_audit.auditor.replay.measure import module_finder
 from unwind_audit.auditor.system.files import replacing
 from unwind_audit.errors import UsageError
 from unwind_audit.reports.model.recording import Recording
@@ -44,7 +42,7 @@ def measure_in_guests(
             collected.emulated += [
                 replace(r, path=f"{r.path} ({arch})") if arches[1:] else r for r in recordings
             ]
-            trouble.problems += session.problems + lent.problems + problems
+            trouble.problems += session.problems + problems
     collected.problems += trouble.problems
 
 
@@ -88,12 +86,8 @@ def _replay(
     session: Session, lent: Lent, collected: Collected, options: Options
 ) -> tuple[list[Recording], list[Problem]]:
     by_file = {shown(str(recorded.perf_data)): recorded.workload.name for recorded in session.recorded}
-    measured, problems = measure_all(
-        [str(recorded.perf_data) for recorded in session.recorded],
-        chain(collected.packages, lent.packages),
-        ChainMap(collected.refs, lent.refs),
-        _replay_options(options, session),
-    )
+    files = [str(recorded.perf_data) for recorded in session.recorded]
+    measured, problems = measure_lent(files, collected, lent, _replay_options(options, session))
     by_path = {recording.path: recording for recording in measured}
     recordings = [
         replace(

@@ -1,10 +1,13 @@
 """Packages that lend their binaries to a replay, and are not audited."""
 
 import os
+from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
+from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.gate import scope
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.engine import Engine, Progress
@@ -14,12 +17,15 @@ from unwind_audit.auditor.record.guest.cache import Cache
 from unwind_audit.auditor.record.guest.catalogue import Catalogue
 from unwind_audit.auditor.record.guest.layers import Layer, listed
 from unwind_audit.auditor.replay.mapped import mapped_paths
+from unwind_audit.auditor.replay.measure import measure_all
 from unwind_audit.auditor.scan.inventory import InventoryJob
 from unwind_audit.auditor.scan.package import ScanJob
 from unwind_audit.errors import UnreadableInput
+from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.rules.facts.package import PackageFacts
+from unwind_audit.unwind.projection.paths import CallPaths
 
 
 @dataclass(slots=True)
@@ -50,7 +56,19 @@ def lend(refs: Iterable[Ref], layers: Sequence[Layer], options: Options, progres
     return lent
 
 
-def lend_base(recordings: Iterable[str], options: Options, progress: Progress | None) -> Lent:
+def measure_lent(
+    locations: Iterable[str],
+    collected: Collected,
+    lent: Lent,
+    options: Options,
+    call_paths: dict[str, CallPaths] | None = None,
+) -> tuple[tuple[Recording, ...], list[Problem]]:
+    packages, refs = chain(collected.packages, lent.packages), ChainMap(collected.refs, lent.refs)
+    recordings, problems = measure_all(locations, packages, refs, options, call_paths)
+    return recordings, lent.problems + problems
+
+
+def lend_base(recordings: Iterable[str], options: Options) -> Lent:
     """The packages of `--base` that hold what these recordings had mapped."""
     paths: dict[str, list[str]] = {}
     for location in filter(_can_be_read_twice, recordings):
@@ -66,7 +84,7 @@ def lend_base(recordings: Iterable[str], options: Options, progress: Progress | 
             refs += [ref for path in mapped for ref in catalogue.candidates(path)]
             lenders += catalogue.layers
             trouble.problems += catalogue.problems
-    lent = lend(dict.fromkeys(refs), lenders, options, progress)
+    lent = lend(dict.fromkeys(refs), lenders, options, None)
     lent.problems += problems_of(lenders) + trouble.problems
     return lent
 
