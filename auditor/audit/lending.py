@@ -16,6 +16,7 @@ from unwind_audit.auditor.inputs.refs import Listing, Ref, is_debug_package
 from unwind_audit.auditor.record.guest.cache import Cache
 from unwind_audit.auditor.record.guest.catalogue import Catalogue
 from unwind_audit.auditor.record.guest.layers import Layer, listed
+from unwind_audit.auditor.record.guest.offers import is_root
 from unwind_audit.auditor.replay.mapped import mapped_paths
 from unwind_audit.auditor.replay.measure import measure_all
 from unwind_audit.auditor.scan.inventory import InventoryJob
@@ -95,5 +96,5 @@ def _can_be_read_twice(location: str) -> bool:
 
 def problems_of(layers: Sequence[Layer]) -> list[Problem]:
     """What cannot be read, and the inputs that have nothing to lend."""
-    named = [each for _, listing in layers for each in listing.named]
+    named = [each for location, listing in layers if not is_root(location) for each in listing.named]
     return [problem for _, listing in layers for problem in listing.problems] + scope.unused_lenders(named)

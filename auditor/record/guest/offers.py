@@ -60,10 +60,14 @@ def is_bulky(path: str) -> bool:
     return bool(_BULKY.match(path))
 
 
+def is_root(location: str) -> bool:
+    return os.path.isdir(os.path.join(location, "usr"))
+
+
 def roots_and_files(location: str, refs: Sequence[Ref], rank: int) -> list[Offer]:
     """What an input has besides packages. A guest takes each of these whole."""
     inside = os.path.join(os.path.abspath(location), "")
-    roots = [inside.rstrip("/") or "/"] if os.path.isdir(f"{inside}usr") else []
+    roots = [inside.rstrip("/") or "/"] if is_root(location) else []
     files = [ref for ref in refs if ref.kind is Kind.TAR]
     for ref in refs:
         if ref.kind is Kind.ELF and not any(os.path.abspath(ref.location).startswith(f"{r}/") for r in roots):
