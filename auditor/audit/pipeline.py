@@ -125,6 +125,10 @@ def _measure(
 ) -> tuple[tuple[Recording, ...], list[Problem]]:
     if not locations:
         return (), []
+    if options.base:
+        from unwind_audit.auditor.audit.lending import lend_base, measure_lent
+
+        return measure_lent(locations, collected, lend_base(locations, options), options, call_paths)
     from unwind_audit.auditor.replay.measure import measure_all  # The unwinder is slow to import.
 
     return measure_all(locations, collected.packages, collected.refs, options, call_paths)
