@@ -18,10 +18,11 @@ ALL_REPAIRED = "No package is known that this change would leave unrepaired."
 _NEVER_ASKED = {"opted-out", "flag-missing", "frame-pointer-only", "not-apcs", "thumb"}
 # Where no build has the flag, these may be chance: some functions need a frame anyway.
 _UNCLEAR = {"escaped-object", "undetermined", "unknown"}
-# On an architecture that has the flags, these show a build that they do not reach.
+# These show a build that the flags do not reach.
 _DEAF = {
     "flags-ignored": "ignores the flags",
     "flag-missing": "ignores the flags",
+    "flag-cancelled": "overrides the flags",
     "opted-out": "turns the flag off",
     "escaped-object": "builds some objects without the flags",
 }
@@ -68,8 +69,8 @@ class CauseTally:
         self._unasked = defaultdict[_Port, set[str]](set)
         self._explained = defaultdict[_Port, Counter[str]](Counter)  # Findings that the default would cure.
         self._assembly = defaultdict[_Port, dict[str, tuple[int, str]]](dict)  # The most in one file.
-        # The index of a finding, by source package.
-        self._causes = defaultdict[tuple[_Port, str], dict[str, int]](dict)
+        # The index of a finding, by cause and source package.
+        self._causes = defaultdict[_Port, dict[str, dict[str, int]]](dict)
 
     def add_package(self, source: Source, package: Package) -> None:
         port = (package.kind, package.arch)
@@ -88,7 +89,7 @@ class CauseTally:
         if _was_never_asked(finding) or _records_no_flag(finding):
             self._explained[port][source.name] += 1
         if finding.rule in CHAIN_RULES:
-            self._causes[port, finding.cause].setdefault(source.name, index)
+            self._causes[port].setdefault(finding.cause, {}).setdefault(source.name, index)
 
     def retold(self, source: Source, finding: Finding) -> Finding:
         """A rule sees one binary. Only the whole tree shows that the cause is the distribution's."""
@@ -112,14 +113,14 @@ class CauseTally:
                 unasked=len(self._unasked[port]),
                 asked=self._asked(port),
                 findings=sum(self._explained[port][name] for name in self._unasked[port]),
-                unrepaired=tuple(sorted(self._unrepaired(port), key=lambda each: (each.why, each.source))),
+                unrepaired=tuple(self._unrepaired(port)),
             )
             for port in sorted(self._unasked)
             if self._lacks_default(port)
         }
 
     def _asked(self, port: _Port) -> int:
-        offered = self._keeping[port].union(self._causes.get((port, "flags-ignored"), ()))
+        offered = self._keeping[port].union(self._causes[port].get("flags-ignored", ()))
         return len(offered.difference(self._unasked.get(port, ())))
 
     def _lacks_default(self, port: _Port) -> bool:
@@ -135,21 +136,35 @@ class CauseTally:
         # Results of the first release do not name the flags.
         return next(given, "-mbackchain" if port[1] == "s390x" else "-fno-omit-frame-pointer")
 
-    def _unrepaired(self, port: _Port) -> Iterator[Unrepaired]:
-        assembly = {name: path for name, (_, path) in self._assembly[port].items()}
-        for name, index in self._causes.get((port, "assembly"), {}).items():
-            assembly[name] = self._result.findings[index].path
-        for name, path in assembly.items():
+    def _unrepaired(self, port: _Port) -> list[Unrepaired]:
+        found = {(each.why, each.source): each for each in (*self._beyond_flags(port), *self._deaf(port))}
+        return [found[key] for key in sorted(found)]
+
+    def _beyond_flags(self, port: _Port) -> Iterator[Unrepaired]:
+        for name, (_, path) in self._assembly[port].items():
             yield Unrepaired(source=name, why="assembly", path=path)
-        for (other, cause), examples in self._causes.items():
-            if other == port and cause not in {"assembly", *_NEVER_ASKED, *_UNCLEAR}:
-                for name, index in examples.items():
-                    finding = self._result.findings[index]
-                    yield Unrepaired(source=name, why=_obstacle(finding), path=finding.path)
-            elif other != port and cause in _DEAF and self._has_default(other):
-                for name in examples.keys() & self._unasked[port]:
-                    path = self._result.findings[examples[name]].path
-                    yield Unrepaired(source=name, why=f"{_DEAF[cause]} on {other[1]}", path=path)
+        for cause in self._causes[port].keys() - _NEVER_ASKED - _UNCLEAR:
+            for name, finding in self._examples(port, cause):
+                yield Unrepaired(source=name, why=_obstacle(finding), path=finding.path)
+
+    def _deaf(self, port: _Port) -> Iterator[Unrepaired]:
+        """Builds that the flags do not reach on an architecture which has them."""
+        flags = self._flags(port)
+        for other in [each for each in self._causes if each != port and self._has_default(each)]:
+            for cause, words in _DEAF.items():
+                for name, finding in self._examples(other, cause):
+                    if name in self._unasked[port] and _would_recur(finding, flags):
+                        yield Unrepaired(source=name, why=f"{words} on {other[1]}", path=finding.path)
+
+    def _examples(self, port: _Port, cause: str) -> Iterator[tuple[str, Finding]]:
+        indices = self._causes[port].get(cause, {})
+        return ((name, self._result.findings[index]) for name, index in indices.items())
+
+
+def _would_recur(finding: Finding, flags: str) -> bool:
+    """`-fomit-frame-pointer` does not cancel a back chain, unless it stands in the place of all the flags."""
+    was_offered = any(line.startswith("OPTFLAGS has") for line in finding.evidence)
+    return finding.cause != "flag-cancelled" or was_offered or "frame-pointer" in flags
 
 
 def _was_never_asked(finding: Finding) -> bool:
@@ -164,5 +179,5 @@ def _records_no_flag(finding: Finding) -> bool:
 def _obstacle(finding: Finding) -> str:
     if language := _OTHER_TOOLCHAINS.get(finding.cause):
         return f"another toolchain ({language})"
-    known = {"other-toolchain": "another toolchain", **_DEAF}
+    known = {"assembly": "assembly", "other-toolchain": "another toolchain", **_DEAF}
     return known.get(finding.cause) or finding.message.rpartition(": ")[2]

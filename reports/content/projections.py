@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from unwind_audit.reports.content.figures import percent_range
-from unwind_audit.reports.content.wording import steps, worth_naming
+from unwind_audit.reports.content.wording import near_the_best, steps
 from unwind_audit.reports.model.projection import JointPlan, Projection, SoundRange
 from unwind_audit.reports.model.recording import Estimate, Recording
 from unwind_audit.reports.model.result import Result
@@ -14,7 +14,7 @@ from unwind_audit.text import counted, listed
 Study = Recording | Projection  # Either has samples, blame, a plan and flames.
 
 LEAD = "Call paths of other builds, combined with the verdicts of these. No code was run."
-JOINT_LEAD = "One order of rebuilds for all workloads, which weigh the same."
+NO_PLAN = "No rebuild of these packages is projected to gain as much as 2 points."
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +51,7 @@ class Outlook:
     @property
     def main_stages(self) -> list[Stage]:
         """Those that bring nearly all of the gain."""
-        return self.stages[1 : 1 + worth_naming([fmean(stage.mean) for stage in self.stages[1:]])]
+        return self.stages[1 : 1 + near_the_best([fmean(stage.mean) for stage in self.stages])]
 
     @property
     def main_rebuilds(self) -> list[str]:

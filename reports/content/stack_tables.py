@@ -130,13 +130,12 @@ def workloads(recordings: Sequence[Recording]) -> Table:
 
 def after_the_plan(study: Study) -> tuple[SourceNames, Figure]:
     """What is worth rebuilding, and the share of sound stacks to expect."""
-    if not study.plan:
-        return SourceNames(), Figure("", 0)
-    if isinstance(study, Projection):
-        own = projections.outlook([study])
+    if isinstance(study, Recording) and study.plan:
+        goal = wording.goal(study)
+        return SourceNames(*goal.rebuild), share_range(*wording.expected(goal, study.samples), study.samples)
+    if isinstance(study, Projection) and (own := projections.outlook([study])).main_stages:
         return SourceNames(*own.main_rebuilds), share_range(*own.main_stages[-1].mean, 1)
-    goal = wording.goal(study)
-    return SourceNames(*goal.rebuild), share_range(*wording.expected(goal, study.samples), study.samples)
+    return SourceNames(), Figure("", 0)
 
 
 def beyond_flags(study: Study) -> str:

@@ -104,6 +104,15 @@ def false_frames(recordings: Iterable[Recording]) -> str:
     )
 
 
+def walkers_remark(recording: Recording) -> str:
+    """For the table of the same samples under each walker."""
+    if any(each.walker == _FIRST_S390X_WALKER for each in recording.walkers):
+        return (
+            f"Under {_FIRST_S390X_WALKER}, many stacks that count as sound hold an extra frame that is stale."
+        )
+    return ""
+
+
 def forecast(estimate: Estimate | Ceiling, samples: int) -> str:
     """`870 to 905 of 1,000 (84% to 93% with sampling error)`."""
     counts = count_range(estimate.sound_low, estimate.sound_high)
@@ -128,15 +137,15 @@ def steps(plan: Iterable[Step]) -> list[tuple[list[str], Step]]:
     return found
 
 
-def worth_naming(shares: Sequence[float]) -> int:
-    """How many steps of a plan bring nearly all of its gain. The last often add a sample or two."""
-    return next((n for n, share in enumerate(shares, 1) if max(shares) - share < _NEGLIGIBLE), 0)
+def near_the_best(shares: Sequence[float]) -> int:
+    """The index of the first share that is nearly the best. A plan's last steps often add a sample or two."""
+    return next(index for index, share in enumerate(shares) if max(shares) - share < _NEGLIGIBLE)
 
 
 def goal(recording: Recording) -> Estimate:
     """The last step worth naming, of a recording that has a plan."""
     shares = [(step.sound_low + step.sound_high) / 2 / (recording.samples or 1) for step in recording.plan]
-    return recording.plan[worth_naming(shares) - 1]
+    return recording.plan[near_the_best(shares)]
 
 
 def promise(recording: Recording) -> str:

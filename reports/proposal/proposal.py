@@ -93,6 +93,8 @@ def _outlook(outlook: Outlook) -> Iterator[Block]:
         yield Paragraph(f"{projections.promise(outlook)} {wording.PLAN_LEAD}", "Estimated.")
         yield outlook_chart(outlook)
         yield stack_tables.joint_plan(outlook)
+    else:
+        yield Paragraph(projections.NO_PLAN)
 
 
 def _effect(recording: Recording) -> Iterator[Block]:

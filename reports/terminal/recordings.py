@@ -146,6 +146,7 @@ def _walkers(screen: Screen, recording: Recording) -> None:
             counts = (f"{count:,}" for count in wording.counts(variant.outcomes).values())
             rows.append((variant.walker, percent(variant.outcomes.sound, recording.samples), *counts))
         screen.table("replayed", rows, "<>>>>>>")
+        screen.row("", wording.walkers_remark(recording))
 
 
 def _caveats(screen: Screen, recording: Recording) -> None:

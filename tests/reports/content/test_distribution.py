@@ -93,3 +93,12 @@ def test_recorded_options_without_the_flag_have_the_same_cause_and_own_faults_co
     survey = Survey(tree(*many(9, "opted-out"), build("zig", "other-toolchain"), findings=others))
     assert [source.name for source in survey.needing_work()] == ["zig", "opted-out1"]
     assert survey.missing_defaults[0].findings == 10
+
+
+@pytest.mark.parametrize(
+    ("evidence", "listed"), [(("OPTFLAGS has -fno-omit-frame-pointer",), True), ((), False)]
+)
+def test_omitted_frame_pointer_tells_of_the_back_chain_only_if_flags_were_offered(evidence, listed):
+    cancelled = finding("opted-out0", arch="aarch64", cause="flag-cancelled", evidence=evidence)
+    [default] = Survey(tree(*many(3, "opted-out"), findings=[cancelled])).missing_defaults
+    assert [each.why for each in default.unrepaired] == ["overrides the flags on aarch64"] * listed

@@ -6,6 +6,7 @@ import pytest
 from support.results import binary, package, projection, recording, result, said
 from unwind_audit.reports.formats import render
 from unwind_audit.reports.model.projection import JointPlan, JointStep, SoundRange
+from unwind_audit.reports.model.recording import Estimate
 
 
 def audit(*projections, **fields):
@@ -69,3 +70,9 @@ def test_csv_keeps_projections_apart_from_recordings():
     rows = csv.DictReader(io.StringIO(render(audit(projection()), "csv")))
     found = [(row["record"], row["source"], row["share_high"]) for row in rows if row["workload"]]
     assert found[0] == ("projection", "", "3.0") and ("projected-estimate", "glibc", "96.0") in found
+
+
+def test_rebuild_that_gains_next_to_nothing_is_not_asked_for():
+    plan = (Estimate(rebuild=("glibc",), sound_low=881, sound_high=955),)
+    sound = audit(projection(sound_low=880, sound_high=950, plan=plan))
+    assert "rebuild" not in said(sound) and "as much as 2 points" in said(sound, "html")
