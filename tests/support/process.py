@@ -32,7 +32,12 @@ KINDS = {
         "skips": (*_builds("x86_64", False), 3),
         "breaks": ("55 31ed ffd0 5d c3", "41 0e10 8602 45 0e08", 5),
         "leaf": ("90 c3", "", 0),
-        "clobbers": ("55 31ed 90 5d c3", "41 0e10 8602 44 0e08", 3),
+        # A compiler takes rbp only once the scratch registers are in use.
+        "clobbers": (
+            "55 31ed 31c0 31c9 31d2 31f6 31ff 4531c0 4531c9 4531d2 4531db 5d c3",
+            "41 0e10 8602 59 0e08",
+            3,
+        ),
         # It keeps at this call. Another path calls without a frame, and no table describes either.
         "mostly-keeps": ("4885f6 7408 55 4889e5 ffd6 5d c3 50 ffd0 58 c3", None, 11),
         "red-zone-leaf": ("48896424f8 90 c3", "45 0f05 7778 06 2308", 5),  # CFA = *(rsp - 8) + 8

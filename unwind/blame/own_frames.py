@@ -12,9 +12,15 @@ def is_main(site: Site) -> bool:
 def own_frames(sites: list[Site], whole: bool) -> int:
     """How many frames are left without the entry stub and the C library's frames outside `main`."""
     count = len(sites)
-    while whole and count and (sites[count - 1].is_startup or sites[count - 1].in_c_library):
+    while whole and count and (sites[count - 1].is_startup or _leads_to_start(sites, count - 1)):
         count -= 1
     return count
+
+
+def _leads_to_start(sites: list[Site], index: int) -> bool:
+    """A stripped static program has no name for `__libc_start_main`, but its callee gives it away."""
+    site = sites[index]
+    return site.in_c_library or (index > 1 and not site.name and sites[index - 1].is_startup)
 
 
 def reaches_start(sites: list[Site]) -> bool:

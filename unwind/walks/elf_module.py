@@ -133,7 +133,8 @@ class ElfModule(Module):
     @cached_property
     def _startup(self) -> StartupFrames | None:
         name = os.path.basename(self.identity.path)
-        return None if self._symbols is None else StartupFrames(self._elf, name, self._symbols)
+        symbols = self._symbols
+        return None if symbols is None else StartupFrames(self._elf, name, symbols, self.function_at)
 
     def _guarded(self, read: Callable[[], _T]) -> _T | None:
         try:

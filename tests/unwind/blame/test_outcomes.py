@@ -10,15 +10,8 @@ from support.process import Process
 def x86_64(**options):
     return Process(
         "x86_64",
-        app=[
-            "main",
-            "run",
-            "work",
-            "spin:leaf",
-            "stub:mostly-keeps",
-            "rounds:red-zone-leaf",
-            "off:miscounts",
-        ],
+        app=["main", "run", "work", "spin:leaf"],
+        libodd=["stub:mostly-keeps", "rounds:red-zone-leaf", "off:miscounts"],
         libskip=["skip:skips"],
         libbreak=["smash:breaks", "crowded:clobbers"],
         **options,
@@ -117,7 +110,7 @@ def test_chain_through_generated_code_is_told_from_one_that_ends_there(judge, pl
 
 
 def test_fiber_is_whole_at_its_own_function(judge):
-    process = Process("x86_64", app=["main", "fiber", "work"], **{"libc.so.6": [":fiber-exit"]})
+    process = Process("x86_64", app=["main", "fiber", "work"], **{"libc.so.6": ["other", ":fiber-exit"]})
     process.sample("fiber", "work", root="")
     assert judge(process) == ("exact", [], None)
 
