@@ -55,6 +55,9 @@ class Convention:
     trampolines: tuple[Trampoline, ...] = ()
     thread_exits: tuple[bytes, ...] = ()  # The exit system call, as `clone` makes it after the thread.
     fiber_exit: bytes = b""  # A regular expression for glibc's `__start_context`, which has no exported name.
+    # And one for what marks the C library's callers of `main` and of a thread's function: the system call
+    # that ends a thread, or else a call through a register with nothing but a last call after it.
+    startup_code: bytes = b""
     decoder: Decoder | None = None
     is_stub: Callable[[ExecutableBytes, int], bool] | None = (
         None  # For linker stubs that lie among the functions.

@@ -24,6 +24,7 @@ def convention(arch: Architecture) -> Convention:
         address_bits=(48, 52, 47, 42, 39, 36),
         trampolines=(Trampoline(words(arch, 0xD2801168, _SVC), {0: step, 4: step}),),  # mov x8, #139
         fiber_exit=rb"(..\x03\xd5)?\xe0\x03\x13\xaa...\xb5...[\x14-\x17]",  # mov x0, x19; cbnz; b
+        startup_code=rb"\xa8\x0b\x80\xd2(....){0,4}\x01\0\0\xd4|..\x3f\xd6...[\x94-\x97]\Z",
         decoder=Decoder(_execute, _follows_call, frozenset(range(19, 30))),
     )
 

@@ -1,5 +1,7 @@
 """Registers, linker stubs and the reading of code on ppc64. The vDSO describes the signal frame itself."""
 
+import re
+
 from unwind_audit.unwind.arch.ppc64.decoder import FP, SCV, SP, execute, is_call
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.walks.convention import Convention, Decoder, words
@@ -22,6 +24,7 @@ def convention(arch: Architecture) -> Convention:
         return_column=_LR,
         thread_exits=(words(arch, 0x38000001, _SC), words(arch, 0x38000001, SCV)),  # li r0,1
         decoder=Decoder(_execute, _follows_call, frozenset(range(14, 32)), tables_are_exact=True),
+        startup_code=rb"(....){0,8}".join(re.escape(words(arch, word)) for word in (0x38000001, _SC)),
         is_stub=_is_stub,
     )
 

@@ -23,6 +23,7 @@ def convention(arch: Architecture) -> Convention:
         trampolines=(Trampoline(words(arch, 0x08B00893, _ECALL), {0: step, 4: step}),),  # li a7, 139
         thread_exits=(words(arch, 0x05D00893, _ECALL),),  # li a7, 93
         fiber_exit=rb"\x4a\x85\x63.\x09\x00\xef...\x6f",  # mv a0, s2; beqz s2; jal; j
+        startup_code=rb"\x93\x08\xd0\x05(..){0,8}\x73\0\0\0",
         decoder=Decoder(_execute, _follows_call, frozenset((8, 9, *range(18, 28)))),
     )
 

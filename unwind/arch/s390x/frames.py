@@ -17,6 +17,7 @@ def convention(arch: Architecture) -> Convention:
         return_column=14,
         cfa_bias=160,
         trampolines=(_trampoline(119, at=176), _trampoline(173, at=336)),  # sigreturn, rt_sigreturn
+        startup_code=rb"\xa7\x29\0\0\x0a\x01",  # lghi %r2,0; svc 1
     )
 
 

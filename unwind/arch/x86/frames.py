@@ -32,6 +32,7 @@ def _x86_64() -> Convention:
         pops_silently=True,
         trampolines=(Trampoline(bytes.fromhex("48c7c00f000000 0f05"), {0: step, 7: step}),),  # rt_sigreturn
         fiber_exit=rb"(\xf3\x0f\x1e\xfa)?\x48\x89\xdc(\x48\x8b\x3c\x24|\x5f)\x48\x85\xff",  # mov %rbx,%rsp
+        startup_code=rb"[\xb8-\xbf]\x3c\0\0\0.{0,24}\x0f\x05\xeb|\xff[\xd0-\xd7]\x89\xc7\xe8....\Z",
         decoder=_decoder(Epilogue(8, (0, 2, 1, 3, 7, 6, 4, 5, *range(8, 16)), 16), 3, 6, 12, 13, 14, 15),
         stub_step=partial(_stub_step, sp=7, pc=16, word_size=8),
     )
@@ -56,6 +57,7 @@ def _i686() -> Convention:
             Trampoline(bytes.fromhex("58 b877000000 cd80"), {0: step(4), 1: step(0), 6: step(0)}),
             Trampoline(bytes.fromhex("b8ad000000 cd80"), {0: step(160), 5: step(160)}),  # rt_sigreturn
         ),
+        startup_code=rb"[\xb8-\xbf]\x01\0\0\0.{0,24}(\xcd\x80|\x65\xff\x15\x10\0\0\0)\xeb",
         decoder=_decoder(Epilogue(4, tuple(range(8)), 8), 3, 5, 6, 7),
         stub_step=partial(_stub_step, sp=4, pc=8, word_size=4),
     )
