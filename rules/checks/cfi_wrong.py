@@ -6,6 +6,7 @@ from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import Answer, NotApplicable, NotChecked, Pass, Unknown, Violation, rule
 from unwind_audit.text import counted, listed
+from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 _ID = "cfi-wrong"
 _FIX = (
@@ -14,6 +15,10 @@ _FIX = (
     "and `.cfi_restore_state` around an early return. If a compiler made the function, look for inline "
     "assembly in it, or else report it to the compiler's maintainers. "
     "`unwind-audit inspect --verify-cfi FILE -f FUNCTION` shows every mismatch."
+)
+_OCAML_FIX = (
+    "OCaml's compiler writes such rows itself, and no flag repairs them. Report it to OCaml's maintainers, "
+    "with an example from this finding, and waive the finding until a release mends it."
 )
 
 
@@ -32,8 +37,8 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     register with `.cfi_rel_offset`. Around an early return, put `.cfi_remember_state` and
     `.cfi_restore_state`. No compiler flag helps.
     """
-    cfi = binary.facts.code.cfi
-    if not binary.facts.code.code_size:
+    code, cfi = binary.facts.code, binary.facts.code.cfi
+    if not code.code_size:
         return NotApplicable()
     if cfi is None:  # A policy that names the rule counts on it.
         return NotChecked("it needs --verify-cfi") if _ID in requirements.severities else NotApplicable()
@@ -47,7 +52,7 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     return Violation(
         f"the unwind table is wrong in {share(cfi.wrong_count, cfi.fdes, 'function')} "
         f"({listed(labels, NAMES_IN_A_MESSAGE, cfi.wrong_count)})",
-        _FIX,
+        _OCAML_FIX if code.toolchain is Toolchain.OCAML else _FIX,
         evidence=tuple(_evidence(cfi)),
         functions=labels,
         function_count=cfi.wrong_count,

@@ -52,11 +52,13 @@ class Comparison:
         # a store that seems to overwrite it more probably went elsewhere.
         self._return_slot = self._frame_slot = UNCHECKED
         self._believes_slots = False
+        self._believed_shift = 0  # How far `believe` last moved the stack pointer.
 
     def restart(self, from_entry: bool) -> None:
         self.from_entry = self.saw_all_saves = from_entry
         self._return_slot = self._frame_slot = UNCHECKED
         self._believes_slots = False
+        self._believed_shift = 0
 
     def at_entry(self) -> Machine:
         return self._at_entry.copy()
@@ -77,7 +79,7 @@ class Comparison:
             return NOTHING
         source = claim.cfa_source(machine)
         if source != claim.value:
-            if self.from_entry or is_known(source):
+            if source - claim.value != self._believed_shift and (self.from_entry or is_known(source)):
                 return CFA
             _put_cfa(machine, claim)
         place = claim.return_place
@@ -104,14 +106,22 @@ class Comparison:
             lost = not is_known(source) and (source != CALLERS_FP or not self.saw_all_saves)
             # While the CFA was elsewhere, a loop or a callee may have moved the stack pointer unseen.
             back_on_sp = claim.base == machine.sp and before.base != machine.sp
-            if lost or back_on_sp or before.base == UNCHECKED:
+            if lost or before.base == UNCHECKED:
                 _put_cfa(machine, claim)
+            elif back_on_sp and not claim.loads:
+                self.believe(claim, machine)
             if lost and claim.base != machine.sp:  # `longjmp` describes the context that it goes to.
                 self._believes_slots = True
         if claim.return_place != before.return_place:
             _restore(machine, claim.return_place, RETURN_ADDRESS)
         if claim.frame_place != before.frame_place:
             _restore(machine, claim.frame_place, CALLERS_FP)
+
+    def believe(self, claim: Claim, machine: Machine) -> None:
+        """Puts the stack pointer where the row has it. The row may be late, so another can undo that."""
+        if machine.registers[machine.sp] != claim.value:
+            self._believed_shift = claim.value - machine.registers[machine.sp]
+            machine.set(machine.sp, claim.value)
 
     def _holds(self, machine: Machine, place: int, value: int) -> bool:
         if place < LOWEST_STACK:

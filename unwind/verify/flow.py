@@ -22,6 +22,7 @@ class Flow:
     def __init__(self, isa: Isa) -> None:
         self.start = self.end = 0
         self.marks: list[int] = []  # By offset from `start`.
+        self.loose_ends: list[int] = []  # Where the paths have stopped.
         self._isa = isa
         self._targets: dict[int, int] = {}  # By the address of the branch.
         self._searched = 0
@@ -29,6 +30,7 @@ class Flow:
     def restart(self, start: int, end: int) -> None:
         self.start, self.end = start, end
         self.marks = [0] * (end - start)
+        self.loose_ends = []
         self._targets = {}
         self._searched = 0
 
@@ -49,16 +51,15 @@ class Flow:
     def instruction_count(self) -> int:
         return len(self.marks) - self.marks.count(0)
 
-    def next_unseen(self, vaddr: int) -> int:
-        """Where the next instruction begins that has not been followed, and is not padding."""
-        while vaddr < self.end:
-            after = vaddr + self.size_at(vaddr)
-            if after == vaddr:
-                after = self._isa.skip_padding(vaddr, self.end)
-                if after == vaddr:
-                    break
-            vaddr = after
-        return vaddr
+    def next_unseen(self) -> int:
+        """An instruction that has not been followed, though the one before has; `end` if there is none."""
+        while self.loose_ends:
+            vaddr = self.loose_ends.pop()
+            if vaddr < self.end and not self.size_at(vaddr):
+                vaddr = self._isa.skip_padding(vaddr, self.end)
+                if vaddr < self.end and not self.size_at(vaddr):
+                    return vaddr
+        return self.end
 
     def runs_straight(self, first: int, last: int, most: int) -> bool:
         """Whether at most so many instructions, and then padding, lie from `first` to `last` inclusive."""

@@ -8,7 +8,7 @@ from unwind_audit.unwind.tables.cfi import FrameTable
 from unwind_audit.unwind.tables.cfi_program import Fde
 from unwind_audit.unwind.tables.processor import BRANCH, CALL, INVALID, JUMP, NEXT, RETURN
 from unwind_audit.unwind.verdicts.isa import NO_REGISTER, Isa
-from unwind_audit.unwind.verdicts.machine import ENTRY_SP, Machine
+from unwind_audit.unwind.verdicts.machine import Machine
 from unwind_audit.unwind.verify.claims import Claim, Claims
 from unwind_audit.unwind.verify.comparison import NOTHING, Comparison
 from unwind_audit.unwind.verify.flow import GOES_ON, SEEN_RIGHT, SEEN_WRONG, Flow
@@ -36,7 +36,7 @@ class Follower:
         self._thoughts = SecondThoughts(isa, self.claims, self._comparison, self.flow)
         self._branches: list[Path] = []
         self._after_calls: list[Path] = []
-        self._returns_with_frame = False
+        self._returning_row: Claim | None = None  # Of the first return that agreed with its row.
 
     def follow(self, fde: Fde) -> None:
         isa = self._isa
@@ -46,7 +46,8 @@ class Follower:
         first = isa.skip_padding(fde.start, fde.end)
         claim = self.claims.at(first)
         self._follow_from(fde, first, self._comparison.machine_for(claim), claim.is_frameless(isa.sp))
-        if self._returns_with_frame and not claim.is_frameless(isa.sp):  # So the first row was wrong.
+        # A return with the stack as at the start shows that the start was an entry, whatever its row says.
+        if self._returning_row and self._returning_row.has_cfa_of(claim) and not claim.is_frameless(isa.sp):
             self._follow_from(fde, first, self._comparison.at_entry(), True)
 
     def _follow_from(self, fde: Fde, first: int, machine: Machine, is_entry: bool) -> None:
@@ -54,17 +55,14 @@ class Follower:
         flow.restart(fde.start, fde.end)
         comparison.restart(is_entry)
         self.stretches = []
-        self._returns_with_frame = False
-        self.undecoded = not self._explore(Path(first, machine, NONE if is_entry else first))
-        returns_with_frame = self._returns_with_frame
+        self._returning_row = None
+        path = Path(first, self.claims.at(first), machine, NONE if is_entry else first)
+        self.undecoded = not self._explore(path)
         comparison.from_entry = comparison.saw_all_saves = False
-        vaddr = flow.next_unseen(first)
-        while vaddr < fde.end:
-            known = len(self.stretches)
-            if not self._explore(Path(vaddr, comparison.machine_for(self.claims.at(vaddr)), vaddr)):
+        while (vaddr := flow.next_unseen()) < fde.end:
+            claim, known = self.claims.at(vaddr), len(self.stretches)
+            if not self._explore(Path(vaddr, claim, comparison.machine_for(claim), vaddr)):
                 del self.stretches[known:]  # It was data.
-            vaddr = flow.next_unseen(vaddr + (flow.size_at(vaddr) or self._isa.alignment))
-        self._returns_with_frame = returns_with_frame
 
     def _explore(self, path: Path) -> bool:
         """Says whether all that it met were instructions. A call may never return, so branches go first."""
@@ -77,8 +75,7 @@ class Follower:
         isa, comparison = self._isa, self._comparison
         code, base = isa.image.code, isa.image.base
         marks, start, end = self.flow.marks, self.flow.start, self.flow.end
-        vaddr, machine = path.vaddr, path.machine
-        claim = self.claims.at(path.after if path.after == path.call != NONE else vaddr)
+        vaddr, claim, machine = path.vaddr, path.claim, path.machine
         while vaddr < end:
             if vaddr >= claim.end:
                 before, claim = claim, self.claims.at(vaddr)
@@ -89,8 +86,9 @@ class Follower:
             if mark or fault != NOTHING:
                 if mark & seen:
                     break
-                path.vaddr = vaddr
+                path.vaddr, path.claim = vaddr, claim
                 if self._thoughts.is_dead_end(path, mark != 0):
+                    self.flow.loose_ends.append(vaddr)
                     break
                 if fault != NOTHING and path.stretch is None and self._thoughts.mend(path, claim):
                     self._branches.append(path)
@@ -102,9 +100,9 @@ class Follower:
             sp = machine.registers[machine.sp]
             machine.flow = NEXT
             size = isa.step(machine, code, vaddr - base, vaddr)
-            if machine.registers[machine.sp] != sp:
+            if (lowered := sp - machine.registers[machine.sp]) != 0:
                 path.moves += 1
-                if machine.registers[machine.sp] <= sp - _PROBING_STEP:
+                if lowered >= _PROBING_STEP:
                     path.probe = vaddr
             path.after = vaddr
             flow = machine.flow
@@ -140,7 +138,7 @@ class Follower:
                 self._note(path, fault, vaddr)
         if path.stretch is not None and path.stretch.call == NONE:
             path.stretch.call = vaddr
-        path.vaddr, path.call, path.moves = vaddr + size, vaddr, 0
+        path.vaddr, path.claim, path.call, path.moves = vaddr + size, claim, vaddr, 0
         self._after_calls.append(path)
         return True
 
@@ -148,8 +146,9 @@ class Follower:
         machine = path.machine
         if machine.flow == JUMP:
             self._branch(path, claim, size)
-        elif machine.flow == RETURN and path.stretch is None and claim.base == machine.sp and not claim.loads:
-            self._returns_with_frame = self._returns_with_frame or claim.value != ENTRY_SP
+        elif machine.flow == RETURN and path.stretch is None and claim.base == machine.sp:
+            self._returning_row = self._returning_row or claim
+        self.flow.loose_ends.append(path.after + size)
         return machine.flow != INVALID
 
     def _branch(self, path: Path, claim: Claim, size: int) -> None:
@@ -164,4 +163,8 @@ class Follower:
         self.flow.add_branch(vaddr, target)
         if target <= vaddr and path.stretch is not None:
             path.stretch.backward_branches.append(vaddr)
-        self._branches.append(path.branching_to(target))
+        if not claim.start <= target < claim.end:
+            claim = self.claims.at(target)
+        is_seen = self.flow.marks[target - self.flow.start] & SEEN_RIGHT
+        if not is_seen or self._comparison.fault(claim, machine) != NOTHING:
+            self._branches.append(path.branching_to(target, claim))

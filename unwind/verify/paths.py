@@ -5,6 +5,7 @@
 from typing import Final
 
 from unwind_audit.unwind.verdicts.machine import Machine
+from unwind_audit.unwind.verify.claims import Claim
 
 NONE: Final = -1  # As an instruction's address.
 
@@ -22,8 +23,9 @@ class Stretch:
 
 
 class Path:
-    def __init__(self, vaddr: int, machine: Machine, guess: int) -> None:
+    def __init__(self, vaddr: int, claim: Claim, machine: Machine, guess: int) -> None:
         self.vaddr = vaddr  # Where it goes on.
+        self.claim = claim  # The row there; after a call, that of the call.
         self.machine = machine
         self.guess = guess  # Where it began, if its state was only taken from the row there.
         self.after = NONE  # Its last instruction.
@@ -32,7 +34,7 @@ class Path:
         self.probe = NONE  # Its last instruction that lowered the stack pointer by a great deal.
         self.stretch: Stretch | None = None
 
-    def branching_to(self, target: int) -> "Path":
-        other = Path(target, self.machine.copy(), self.guess)
+    def branching_to(self, target: int, claim: Claim) -> "Path":
+        other = Path(target, claim, self.machine.copy(), self.guess)
         other.after, other.call, other.moves, other.stretch = self.after, self.call, self.moves, self.stretch
         return other

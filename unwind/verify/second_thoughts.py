@@ -16,6 +16,8 @@ _AFTER_LAST_CALL: Final = 1  # ppc64 reloads r2, even if the callee never return
 _DEAD_CODE: Final = 2  # A barrier against speculation after a return; a jump over padding.
 _LONGEST_PROLOGUE: Final = 32
 
+_MOST_POPPED: Final = 256  # Bytes.
+
 
 class SecondThoughts:
     def __init__(self, isa: Isa, claims: Claims, comparison: Comparison, flow: Flow) -> None:
@@ -36,12 +38,11 @@ class SecondThoughts:
             is_near = flow.runs_straight(path.call, path.after, 1 + _AFTER_LAST_CALL)
         else:
             is_near = path.guess != NONE and flow.runs_straight(path.guess, path.after, _DEAD_CODE)
-        if not is_near:
+        # A linker makes a nop of the call of a weak function that is absent.
+        if not is_near and (is_taken or not flow.runs_straight(path.after, path.after, 0)):
             return False
-        if (
-            path.stretch is None
-            and self._comparison.fault(self._claims.at(path.after), path.machine) != NOTHING
-        ):
+        before = self._claims.at(path.after)
+        if path.stretch is None and self._comparison.fault(before, path.machine) != NOTHING:
             return False
         flow.end_at(path.after)
         return True
@@ -51,13 +52,13 @@ class SecondThoughts:
         return self._callee_popped(path, claim) or self._began_with_prologue(path)
 
     def _callee_popped(self, path: Path, claim: Claim) -> bool:
-        """On i686 a function that returns a structure pops its address. LLVM's rows take that in late."""
+        """On i686 a callee may pop arguments, such as the address of its result. LLVM's rows say so late."""
         machine = path.machine
         if self._isa.word != 4 or path.call == NONE or path.moves > 1 or claim.base != machine.sp:
             return False
-        if claim.loads or claim.value != machine.registers[machine.sp] + 4:
+        if claim.loads or not 0 < claim.value - machine.registers[machine.sp] <= _MOST_POPPED:
             return False
-        machine.set(machine.sp, claim.value)
+        self._comparison.believe(claim, machine)
         path.moves = 2
         return True
 
@@ -76,7 +77,7 @@ class SecondThoughts:
                 return False
             if claim.cfa_source(machine) == claim.value:
                 self._flow.forget(start, path.after)
-                path.vaddr, path.machine = start, self._comparison.at_entry()
+                path.vaddr, path.claim, path.machine = start, claim, self._comparison.at_entry()
                 path.guess = path.after = NONE
                 return True
         return False

@@ -16,9 +16,9 @@ from unwind_audit.unwind.verify.mismatch import Mismatch, Reach, describe
 from unwind_audit.unwind.verify.paths import NONE, Stretch
 
 MAX_VERIFIED_SIZE: Final = 4 << 20  # Of one function.
-# In instructions. No compiler's prologue or epilogue is as long as `_LONG`.
-_LONG: Final = 64
-_SHORT: Final = 8
+# A mismatch holds over much of a function with so many instructions,
+_SHORT: Final = 8  # if they are half of it,
+_LONG: Final = 64  # or a quarter.
 _LOOP_PER_INSTRUCTION: Final = 4  # So a quarter of a loop must be wrong.
 
 
@@ -102,9 +102,9 @@ def _reach(follower: Follower, stretch: Stretch) -> tuple[Reach, int]:
         for vaddr in [*stretch.backward_branches, first]:
             if flow.is_in_loop(vaddr, _LOOP_PER_INSTRUCTION * count):
                 return Reach.LOOP, vaddr
+    is_much = count >= _SHORT and (4 if count >= _LONG else 2) * count >= flow.instruction_count()
     # Code that lets go of its frame for good is switching to another context, as `longjmp` does.
-    is_much = count >= _SHORT and 2 * count >= flow.instruction_count() and knows_cfa(stretch.machine)
-    if is_much or count >= _LONG:
+    if is_much and knows_cfa(stretch.machine):
         return Reach.BODY, first
     return Reach.BRIEF, first
 

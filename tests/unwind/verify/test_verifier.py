@@ -49,6 +49,10 @@ EVERYWHERE = {
     "cold_landing_pad": (f"nop; {{grown}}; {LOOP}; {{shrink}}; {{shrunk}}; {{leave}}", None),
     "one_row_for_all": (f"{{grown}}; {{grow}}; {LOOP}; {{shrink}}; {{leave}}", "cfa brief"),
     "case_of_a_switch": (f"{{leave}}; {{work}}; {{grow}}; {LOOP}; {{shrink}}; {{leave}}", "cfa loop"),
+    "call_made_a_nop": (
+        f"{{branch}} 1f; .cfi_remember_state; {OPEN}; {{work}}; nop; .cfi_restore_state; {LOOP}; {{leave}}",
+        None,
+    ),
     "dead_code": (
         f"{OPEN}; {{branch}} 1f; .cfi_remember_state; {CLOSE}; {{work}}; .cfi_restore_state; {LOOP}; {CLOSE}",
         None,
@@ -95,6 +99,14 @@ ONLY = {
     },
     "i686": {
         "callee_pops": (f"{OPEN}; {{call}}; sub $4,%esp; {{call}}; {CLOSE}", None),
+        "late_row_after_call": (
+            f"{OPEN}; {{call}}; sub $4,%esp; {{work}}; .cfi_adjust_cfa_offset 4; {LOOP}; ud2",
+            None,
+        ),
+        "resolver_drops_its_arguments": (
+            ".cfi_adjust_cfa_offset 8; push %eax; .cfi_adjust_cfa_offset 4; {call}; ret $8",
+            None,
+        ),
         "own_address": (
             f"call 2f; 2: .cfi_adjust_cfa_offset 4; pop %ebx; .cfi_adjust_cfa_offset -4; {LOOP}; ret",
             None,
