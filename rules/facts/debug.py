@@ -46,6 +46,7 @@ class DebugFileFacts:
     crc: int = 0
     dwz: DwzLink | None = None
     is_dwz: bool = False
+    has_code: bool = False  # An unstripped copy of a binary, which only its name or place makes a debug file.
 
 
 @dataclass(frozen=True, slots=True)

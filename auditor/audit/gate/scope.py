@@ -12,7 +12,8 @@ from fnmatch import fnmatchcase
 from unwind_audit.auditor.inputs.refs import Named, Ref, Selection, is_debug_package
 from unwind_audit.reports.model.result import Package, Problem, Result
 from unwind_audit.rules.config.arches import canonical_arch
-from unwind_audit.rules.facts.package import PackageFacts
+from unwind_audit.rules.facts.debug import DebugFileFacts
+from unwind_audit.rules.facts.package import PackageFacts, PackageKind
 
 _NOTHING = "no package or ELF binary was found"
 _ONLY_DEBUG_FILES = "only debug files were found, and not their binaries"
@@ -31,27 +32,30 @@ def unchecked(
 
     Unless the run is `complete` so far, what a filter wants may be in a file that could not be read.
     """
-    inputs, filters, problems = _Inputs(named), _Filters(selection), []
+    inputs, filters = _Inputs(named), _Filters(selection)
+    problems: list[Problem] = []
+    copies: list[DebugFileFacts] = []
     for package in packages:
         ref = refs.get(package.input)
         inputs.add(package, ref.inputs if ref else ())
         if _is_audited(package):
             filters.add(package)
-        if ref and _is_a_later_build(package, ref):
-            message = "it was built after the named build had ended, so a later build has taken its place"
-            hint = "Copr keeps one file for each version; raise the release, or save each result in time"
-            problems.append(Problem(input=ref.shown, message=message, hint=hint))
+        if ref:
+            problems += _later_build(package, ref)
+            copies += _unstripped_copies(package, ref)
     unmatched = [*filters.unmatched()] if complete and any(each.offered for each in named) else []
     # A filter that matches nothing empties every input: name the cause alone.
     problems += [*unmatched, *inputs.empty(filtered=not unmatched or inputs.audited)]
-    if complete and not problems and not inputs.audited and not _are_recordings(named):
-        everything = ", ".join(each.location for each in named) or "the inputs"
-        problems.append(Problem(input=everything, message=_NOTHING, hint=_CHECK_THE_PATH))
+    if complete:
+        problems += [*inputs.unread(), *_without_an_original(copies, packages)]
+        if not problems and not inputs.audited and not _are_recordings(named):
+            everything = ", ".join(each.location for each in named) or "the inputs"
+            problems.append(Problem(input=everything, message=_NOTHING, hint=_CHECK_THE_PATH))
     return problems
 
 
 def unused_lenders(named: Sequence[Named]) -> list[Problem]:
-    """For inputs that only lend their files, as to a replay."""
+    """The inputs that hold nothing at all: as much as a replay asks of them, or one shard can tell."""
     empty = (each for each in _by_glob(named) if not any(named[i].offered or named[i].failed for i in each))
     return [_problem(named[index], _NOTHING, _CHECK_THE_PATH) for each in empty for index in each]
 
@@ -87,9 +91,30 @@ def _is_debug_only(package: PackageFacts) -> bool:
     return bool(package.debug_files) or (package.is_packaged and is_debug_package(package.name))
 
 
-def _is_a_later_build(package: PackageFacts, ref: Ref) -> bool:
+def _later_build(package: PackageFacts, ref: Ref) -> Iterator[Problem]:
     built = package.provenance and package.provenance.build_time
-    return bool(ref.built_by and built and built > ref.built_by)
+    if ref.built_by and built and built > ref.built_by:
+        message = "it was built after the named build had ended, so a later build has taken its place"
+        hint = "give a rebuild another release, or save a build's result before it is rebuilt"
+        yield Problem(input=ref.shown, message=message, hint=hint)
+
+
+def _unstripped_copies(package: PackageFacts, ref: Ref) -> list[DebugFileFacts]:
+    if package.kind is not PackageKind.FILE or ref.remote:
+        return []
+    return [file for file in package.debug_files if file.has_code and "/usr/lib/debug/" not in file.installed]
+
+
+def _without_an_original(copies: Sequence[DebugFileFacts], packages: Iterable[PackageFacts]) -> list[Problem]:
+    """A program that is only named like a debug file, as `app.debug` is, would pass unjudged."""
+    orphans = {copy.build_id for copy in copies}
+    for package in packages if orphans else ():
+        orphans.difference_update(binary.build_id for binary in package.binaries)
+    message = "it has code, but its name makes it a debug file, and no audited binary has its build-id"
+    hint = "rename it to have it audited, or add the binary that it is a copy of"
+    return [
+        Problem(input=copy.path, message=message, hint=hint) for copy in copies if copy.build_id in orphans
+    ]
 
 
 def _are_recordings(named: Sequence[Named]) -> bool:
@@ -140,6 +165,12 @@ class _Inputs:
                 elif len(lacking) == len(group) and filtered:
                     hint = "leave this input out, or widen the filters"
                     yield _problem(named, "--arch and --package select nothing of it", hint)
+
+    def unread(self) -> Iterator[Problem]:
+        """The last net: whatever the reason, a file that was listed must have been read."""
+        for index, named in enumerate(self._named):
+            if (lost := named.files - self._read[index]) > 0:
+                yield _problem(named, f"{lost:,} of its {named.files:,} files were not read", "")
 
     def _is_accounted_for(self, index: int) -> bool:
         named = self._named[index]
