@@ -60,9 +60,9 @@ def _absorb(collected: Collected, part: Part) -> None:
 
 
 def _was_apart(binary: JoinedBinary, homes: Mapping[str, int]) -> bool:
-    """From its debug file. Any other has had its second look, if the release that scanned it wanted one."""
-    holder = binary.debug.package
-    return holder is not None and homes.get(holder.input) != homes.get(binary.package.input)
+    """From its debug files. Any other has had its second look, if the release that scanned it wanted one."""
+    holders = filter(None, (binary.debug.package, binary.debug.dwz_package))
+    return any(homes.get(holder.input) != homes.get(binary.package.input) for holder in holders)
 
 
 def _check_fit(part: Part, others: Mapping[int, Part]) -> None:
