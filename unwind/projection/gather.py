@@ -5,7 +5,7 @@
 from typing import Final
 
 from unwind_audit.unwind.blame.chains import SampleStacks
-from unwind_audit.unwind.blame.judgement import SampleJudgement
+from unwind_audit.unwind.blame.judgement import SampleJudgement, lacks
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.blame.own_frames import own_frames, reaches_start
 from unwind_audit.unwind.projection.paths import NO_MODULE, CallPath, CallPaths, Frame, PathModule, Role
@@ -49,7 +49,7 @@ class PathGatherer:
             # A run of equal callers, as of a recursion or of functions without names, is one frame.
             if len(numbers) < 3 or number != numbers[-1] or number != numbers[-2]:
                 numbers.append(number)
-        obstacle, doubt = _reservations(judgement, whole, chains.basis == "inferred")
+        obstacle, doubt = _reservations(judgement, whole)
         if whole and not sites:
             obstacle = Obstacle.START_UP
         key = (tuple(numbers), whole, obstacle, doubt)
@@ -111,16 +111,14 @@ def _own_sites(chains: SampleStacks, judgement: SampleJudgement) -> tuple[list[S
     return sites[: max(own_frames(sites, True), 1)], False
 
 
-def _reservations(
-    judgement: SampleJudgement, whole: bool, inferred: bool
-) -> tuple[Obstacle | None, Obstacle | None]:
+def _reservations(judgement: SampleJudgement, whole: bool) -> tuple[Obstacle | None, Obstacle | None]:
     """The path's obstacle and doubt. Assembly is left to the frames, as another build may repair it."""
     obstacle = judgement.obstacle
     if obstacle is Obstacle.START_UP:
         return obstacle, None
     if obstacle in _LASTING and judgement.outcome is not Outcome.INCONCLUSIVE:
         return obstacle, None
-    if inferred and (judgement.blockers or not whole):
+    if judgement.inferred and (judgement.blockers or not whole):
         return None, Obstacle.UNSEEN
     for cause in (obstacle, judgement.doubt):
         if cause is not None and cause is not Obstacle.ASSEMBLY and cause is not Obstacle.NO_WALKER:
@@ -138,8 +136,10 @@ def _role(site: Site, judgement: SampleJudgement) -> Role:
         return Role.ASSEMBLY if function.at_fault and judgement.obstacle is Obstacle.ASSEMBLY else Role.INERT
     if not function.at_fault:
         return Role.LEAF if function.verdict is Verdict.LEAF else Role.KEEPS
-    if site.is_flagged:  # A verdict is that of the worst call, and this may be another.
+    if site.is_flagged:
         return Role.SUSPECT if site in judgement.blockers else Role.INERT
+    if not lacks(site):  # A function's verdict is that of its worst call, and this is another.
+        return Role.KEEPS if function.lacks else Role.LEAF
     if function.origin is Origin.UNDETERMINED:
         return Role.SUSPECT
     return Role.LACKS if function.lacks else Role.TAKES

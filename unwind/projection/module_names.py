@@ -42,6 +42,11 @@ def library_stem(program: str) -> str:
     return f"lib{stem(program)}.so"
 
 
+def entry_point(name: str) -> str | None:
+    """The function of a Python extension that an interpreter exports too, where it has that built in."""
+    return f"PyInit_{name.partition('.')[0]}" if _PYTHON_TAG.search(name) else None
+
+
 def other_generation(one: str, other: str) -> bool:
     """Whether names of one stem differ in their major version, as python2.7 and python3.13 do."""
     first, second = (_DOTTED_VERSION.search(_RELEASE.sub("", n.partition(".so")[0])) for n in (one, other))

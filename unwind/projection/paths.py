@@ -107,30 +107,34 @@ def ported(paths: CallPaths, stops_in_leaves: bool) -> CallPaths:
 
 
 def merged(parts: Sequence[CallPaths]) -> CallPaths:
-    """In an order that does not depend on how the samples were split."""
+    """With only what the paths refer to, in an order that does not depend on how the samples were split."""
     files: dict[tuple[str, str], PathModule] = {}
     for module in (module for part in parts for module in part.modules):
         known = files.setdefault(module.key, module)
         files[module.key] = replace(known, low=min(known.low, module.low), high=max(known.high, module.high))
-    modules = {key: number for number, key in enumerate(sorted(files))}
-    renumbered = [
-        [
-            f if f.module == NO_MODULE else f._replace(module=modules[p.modules[f.module].key])
-            for f in p.frames
-        ]
-        for p in parts
-    ]
-    frames = {frame: number for number, frame in enumerate(sorted(set().union(*renumbered)))}
+    spelt = [_spelt_out(part) for part in parts]
+    distinct = sorted({frame for own in spelt for frame in own.values()})
+    numbers = {frame: number for number, frame in enumerate(distinct)}
+    modules = {
+        key: number for number, key in enumerate(sorted({key for key, _, _ in distinct} & files.keys()))
+    }
     weights: Counter[CallPath] = Counter()
-    for part, own in zip(parts, renumbered, strict=True):
+    for part, own in zip(parts, spelt, strict=True):
         for path, weight in part.weights.items():
-            weights[path._replace(frames=tuple(frames[own[number]] for number in path.frames))] += weight
+            weights[path._replace(frames=tuple(numbers[own[frame]] for frame in path.frames))] += weight
     heaviest = sorted(
         weights, key=lambda p: (-weights[p], p.frames, p.whole, p.obstacle or "", p.doubt or "")
     )
     return CallPaths(
         sum(part.samples for part in parts),
         tuple(files[key] for key in modules),
-        tuple(frames),
+        tuple(Frame(modules.get(key, NO_MODULE), name, role) for key, name, role in distinct),
         {path: weights[path] for path in heaviest},
     )
+
+
+def _spelt_out(paths: CallPaths) -> dict[int, tuple[tuple[str, str], str, Role]]:
+    """The frames in use, each with its module's key in place of a number."""
+    keys = {NO_MODULE: ("", "")} | {number: module.key for number, module in enumerate(paths.modules)}
+    used = {number: paths.frames[number] for path in paths.weights for number in path.frames}
+    return {number: (keys[frame.module], frame.name, frame.role) for number, frame in used.items()}

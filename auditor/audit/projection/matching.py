@@ -13,6 +13,7 @@ from unwind_audit.auditor.audit.projection.tree import Candidate, Tree
 from unwind_audit.rules.facts.package import BinaryKind
 from unwind_audit.unwind.projection.functions import FunctionGroup
 from unwind_audit.unwind.projection.module_names import (
+    entry_point,
     is_public,
     library_stem,
     other_generation,
@@ -132,6 +133,8 @@ class Matcher:
 
     def _has_taken_in(self, number: int, candidate: Candidate) -> bool:
         """Whether a binary of another name defines a real part of the module's functions."""
+        if entry := entry_point(self._modules[number].name):
+            return any(entry in group.names for group in self._functions(candidate))
         return 4 * self._defined(number, candidate) > len(self._names[number])
 
     def _fits(self, number: int, candidate: Candidate) -> bool:

@@ -1,14 +1,10 @@
 """Which audited binaries stand for the recorded modules. A wrong match must never raise a figure."""
 
-import hashlib
-import struct
 from dataclasses import replace
 
 import pytest
 
-from support import elfwriter
-from support.call_paths import call_paths
-from support.elfwriter import ALLOC, Section
+from support.call_paths import binary, call_paths
 from support.rpmwriter import write_rpm
 from unwind_audit.auditor.audit import pipeline
 from unwind_audit.auditor.audit.options import Options
@@ -18,20 +14,6 @@ from unwind_audit.reports.model.recording import Outcomes, Recording
 SAMPLES = 100_000  # So many that the sampling error rounds away.
 SOUND, BROKEN, OPEN = (100, 100), (0, 0), (0, 100)
 DEBIAN = "/usr/lib/s390x-linux-gnu"
-
-
-def binary(flagged, names, *, soname=None, needs=(), stripped=False, arch="s390x"):
-    strings, entries = b"\0", [5, 0x30000]
-    for tag, name in [*((1, name) for name in needs), *([(14, soname)] if soname else [])]:
-        entries += [tag, len(strings)]
-        strings += name.encode() + b"\0"
-    entries += [0, 0] if soname else [0x6FFFFFFB, 0x08000000, 0, 0]
-    table = struct.pack(f"{'>' if arch == 's390x' else '<'}{len(entries)}Q", *entries)
-    sections = [Section(".names", strings, 0x30000, ALLOC), Section(".dynamic", table, 0x40000, ALLOC, 6)]
-    functions = [(elfwriter.keeping if flagged else elfwriter.lacking)(arch, name) for name in names.split()]
-    build_id = hashlib.sha256(repr((flagged, names, soname, needs)).encode()).hexdigest()[:40]
-    symbols = None if stripped else ".symtab"
-    return elfwriter.program(arch, functions, sections=sections, build_id=build_id, symbols=symbols)
 
 
 def projected(stack, packages, **options):
@@ -137,6 +119,13 @@ def test_a_library_that_the_program_has_built_in_is_judged_there(flagged, expect
     program = {"/usr/bin/python3.14": binary(flagged, f"main {INTERPRETER}")}
     packages = {"python3": program, "unused": libpython(not flagged)}
     assert percent(projected(f"/usr/bin/python3.13:main {in_library}", packages)) == expected
+
+
+@pytest.mark.parametrize(("built_in", "expected"), [("PyInit__json", SOUND), ("PyInit_math", OPEN)])
+def test_an_extension_module_is_found_in_the_interpreter_that_has_it_built_in(built_in, expected):
+    stack = f"{IN_PROGRAM} /usr/lib/python3.11/lib-dynload/_json.cpython-311-s390x-linux-gnu.so:"
+    program = {"/usr/bin/python3.14": binary(True, f"main {INTERPRETER} {built_in}")}
+    assert percent(projected(stack, {"python3": program})) == expected
 
 
 def test_python_2_does_not_stand_for_python_3():
