@@ -157,7 +157,9 @@ class Registers:
         for column, rule in step.rules.items():
             if rule.kind != SAME_VALUE and (rule.kind != UNDEFINED or column != layout.sp):
                 caller[column] = self._recover(column, rule, cfa)
-        if caller[layout.sp] == NOT_RECORDED:  # s390x leaves park it in a floating-point register.
+        # s390x leaves park it in a floating-point register, of which a sample can hold a stale copy.
+        parked = layout.follows_sp and layout.sp in step.rules and step.rules[layout.sp].kind == REGISTER
+        if parked or caller[layout.sp] == NOT_RECORDED:
             caller[layout.sp] = max(cfa - layout.cfa_bias, 0)
         address = caller.get(step.return_column, NOT_RECORDED)
         if step.return_column == layout.pc_column and step.return_column not in step.rules:

@@ -160,6 +160,13 @@ def test_s390x_cfa_lies_160_bytes_above_the_callers_stack_pointer():
     assert walk.frame_pointers == walk.stack_pointers
 
 
+def test_s390x_stack_pointer_is_not_taken_from_a_stale_floating_point_register():
+    parks_r15 = Function("leaf", "07fe", "090f10 0ec802")  # In f0, and makes a frame of 168 bytes.
+    process = Process(program("s390x", [parks_r15, lacking("s390x")]))
+    walk = process.walk(at(0), r14=at(1, 12), r16=SP + 4096)
+    assert walk.stack_pointers == [SP, SP + 168]
+
+
 @pytest.mark.parametrize("signature", [0x35 << 48, 0x1235 << 39])
 def test_signed_return_address_is_stripped_whatever_the_address_width(signature):
     process = Process(
