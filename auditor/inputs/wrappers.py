@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import count
@@ -30,6 +30,7 @@ _HEAD_SIZE = 32774
 # 7-Zip, RAR, SquashFS, LZ4, lzip and lzop.
 _SEALED = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"hsqs", b"\x04\x22\x4d\x18", b"LZIP\1", b"\x89LZO\0")
 _CODEC_SUFFIX = re.compile(r"\.(gz|xz|zst|bz2|lzma)$")
+_ARCHIVE_NAME = re.compile(r"\.(tar|t[gxb]z2?|tzst|rpm|[du]?deb|cpio)\b[^/]*$")
 _SOURCE_SUFFIXES = (".c", ".h", ".cc", ".cpp", ".go", ".rs", ".py")
 _JAVA_SUFFIXES = (".jar", ".war")  # They carry a library for every system there is.
 # What an installer boots from lies beside the packages of a distribution's tree.
@@ -65,6 +66,10 @@ def _starts_as_tar(head: bytes) -> bool:
     return head[257:262] == b"ustar"
 
 
+def _is_image(head: bytes) -> bool:
+    return any(head.startswith(magics, offset) for offset, magics in _IMAGES)
+
+
 class _Search:
     def __init__(self, name: str) -> None:
         self._name = name
@@ -86,11 +91,9 @@ class _Search:
             found = self._zip(stream, path, depth, file)
             is_java = name.endswith(_JAVA_SUFFIXES)
             yield from (each for each in found if not is_java or each.content is Content.PACKAGE)
-        elif (is_image := any(head.startswith(magics, at) for at, magics in _IMAGES)) and _shows_a_package(
-            stream
-        ):
+        elif _is_image(head) and _shows_a_package(stream):
             yield Found(Content.PACKAGE, path)
-        elif (is_image or head.startswith(_SEALED)) and not _BOOT_MEDIA.search(name):
+        elif (_is_image(head) or head.startswith(_SEALED)) and not _BOOT_MEDIA.search(name):
             yield Found(Content.SEALED, path)
         elif TAR_SUFFIX.search(name):  # Older than POSIX, or damaged.
             yield from self._tar(stream, path, depth)
@@ -102,15 +105,17 @@ class _Search:
         try:
             plain.peek(_HEAD_SIZE)
         except MalformedInput:
-            if re.search(r"\.(tar|t[gxb]z2?|tzst|rpm|[du]?deb|cpio)\b", path or self._name):
+            if _ARCHIVE_NAME.search(path or self._name):
                 raise
             return  # Such as a log that is still being written.
         yield from self.inside(plain, path, depth + 1)
 
     def _member(self, stream: Stream, path: str, depth: int) -> Iterator[Found]:
         check_member_count(next(self._members))
-        with suppress(MalformedInput):  # Damage to what holds it shows when that is read on.
+        try:
             yield from self.inside(stream, path, depth + 1)
+        except MalformedInput:
+            yield Found(Content.SEALED, path)
 
     def _tar(self, stream: Stream, path: str, depth: int) -> Iterator[Found]:
         for member in open_archive(Kind.TAR, stream, "").members:

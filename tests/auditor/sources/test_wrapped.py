@@ -73,6 +73,7 @@ def test_sources_boot_media_and_installed_data_are_passed_over(path, data):
         ("a.zip", zip_bytes({"/a.rpm": RPM})[:-30], "damaged"),
         ("a.tar.gz", b"<html>404" * 99, "damaged"),
         ("a.rpm.gz", WRAPPERS["gzip"]("", RPM)[:40], "cut short"),
+        ("b.tar", tar_bytes({"/a.zip": zip_bytes({"/a.rpm": RPM})[:-30]}), "cannot be looked into (a.zip)"),
         ("A.RPM", b"<html>404", "does not start as a package does"),
         ("tests.tar", tar_bytes({"/tests/a.rpm": RPM}), "a package"),
     ],
