@@ -1,4 +1,7 @@
-"""A tree with a failing binary never exits 0, unless a waiver, a baseline, a policy or a filter says why."""
+"""A tree with a failing binary never exits 0, unless a waiver, a baseline, a policy or a filter says why.
+
+Set UNWIND_AUDIT_TEST_TREES for a longer search.
+"""
 
 import contextlib
 import os

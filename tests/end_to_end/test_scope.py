@@ -9,6 +9,7 @@ from support.gating import written
 from support.process import Process
 from support.repos import library, package
 from support.rpmwriter import deb_bytes, tar_bytes, write_rpm, write_tree
+from support.splitdebug import binary, dwarf, id_of
 
 
 @pytest.fixture(autouse=True)
@@ -80,9 +81,28 @@ def test_settings_shards_and_the_api_are_held_to_the_same(cli):
     assert cli("x86_64", "--config", written('package = ["a", "b"]')).status == 3
     assert [each.input for each in unwind_audit.audit(["x86_64", "failed"]).problems] == ["failed"]
     for index in (1, 2):
-        assert cli("x86_64", "failed", "--shard", f"{index}/2", "-o", f"{index}.json").status != 3
-    merged = cli("merge", "1.json", "2.json", "--format", "json").json
-    assert [problem["input"] for problem in merged["problems"]] == ["failed"]
+        assert cli("x86_64", "failed", "--shard", f"{index}/2", "-o", f"{index}.json").status == 3
+        assert (
+            cli("x86_64", "--arch", "amd64,s390x", "--shard", f"{index}/2", "-o", f"arch{index}.json").status
+            != 3
+        )
+    for prefix, named in (("", "failed"), ("arch", "--arch s390x")):
+        merged = cli("merge", f"{prefix}1.json", f"{prefix}2.json", "--format", "json").json
+        assert [problem["input"] for problem in merged["problems"]] == [named]
+
+
+def test_a_program_that_is_named_like_a_debug_file_needs_its_original(cli):
+    write_tree("build", {"/a": library("a"), "/b.debug": binary(id_of("b"), sections=dwarf())})
+    [problem] = cli("build", "--format", "json").json["problems"]
+    assert problem["input"] == "build/b.debug"
+    write_tree("build", {"/b": binary(id_of("b"))})
+    assert cli("build", "--format", "json").json["complete"]
+
+
+def test_two_files_whose_names_are_shown_alike_do_not_hide_each_other(cli):
+    for bad, good in (("/\udcff", "/\\xff"), ("/\\xff", "/\udcff")):
+        write_tree("odd", {bad: library("bad", good=False), good: library("good")})
+        assert cli("odd", "--format", "text").status != 0
 
 
 def test_a_replay_names_an_input_that_lends_nothing(cli):
