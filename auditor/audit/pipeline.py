@@ -79,7 +79,9 @@ def conclude(
     second_look()  # After the recordings, so that it finds the copies of the packages that they fetched.
     problems += collected.problems
     projected = Projected(recordings)
-    if not options.shard:
+    if options.shard:
+        problems += scope.unused_lenders(collected.named)
+    else:
         projected = project(
             collected.packages, collected.refs, recordings, call_paths, options.assume_rebuilt
         )

@@ -29,7 +29,7 @@ from unwind_audit.rules.facts.package import (
 from unwind_audit.text import decode_name
 from unwind_audit.unwind.architecture import machine_name
 from unwind_audit.unwind.elf.blob import Blob
-from unwind_audit.unwind.elf.file import ET_REL, Elf
+from unwind_audit.unwind.elf.file import ET_REL, SHF_EXECINSTR, Elf
 
 MAX_KERNEL_CONFIG = 4 << 20
 
@@ -131,6 +131,7 @@ class Contents:
             crc=0 if is_dwz else debug.crc(elf.blob),
             dwz=debug.dwz_link(elf),
             is_dwz=is_dwz,
+            has_code=any(each.flags & SHF_EXECINSTR and each.has_contents for each in elf.sections),
         )
 
 
