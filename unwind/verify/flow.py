@@ -56,7 +56,9 @@ class Flow:
         while self.loose_ends:
             vaddr = self.loose_ends.pop()
             if vaddr < self.end and not self.size_at(vaddr):
-                vaddr = self._isa.skip_padding(vaddr, self.end)
+                after = self._isa.skip_padding(vaddr, self.end)
+                while vaddr < after and not self.size_at(vaddr):  # An x86 opcode can be zero too.
+                    vaddr += 1
                 if vaddr < self.end and not self.size_at(vaddr):
                     return vaddr
         return self.end

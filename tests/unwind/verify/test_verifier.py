@@ -95,6 +95,8 @@ ONLY = {
             None,
         ),
         "longjmp": (".cfi_def_cfa rdi,0; .cfi_offset rip,56; .rept 10; {work}; .endr; jmp *56(%rdi)", None),
+        "pop_into_memory": (f"push %rax; .cfi_def_cfa_offset 16; pop (%rdi); {{shrunk}}; {LOOP}; ret", None),
+        "zero_opcode": ("jmp 2f; nop; 1: .byte 0, 0x5e, 4; 2: {work}; {work}; {branch} 1b; ret", None),
         "outermost": (".cfi_undefined rip; {grow}; {call}; hlt", None),
     },
     "i686": {
@@ -105,6 +107,10 @@ ONLY = {
         ),
         "resolver_drops_its_arguments": (
             ".cfi_adjust_cfa_offset 8; push %eax; .cfi_adjust_cfa_offset 4; {call}; ret $8",
+            None,
+        ),
+        "all_registers": (
+            f"pusha; {{grown}}; .cfi_offset ebp,-28; {{use_frame}}; {LOOP}; popa; {{shrunk}}; ret",
             None,
         ),
         "own_address": (
