@@ -24,6 +24,7 @@ def rules(row):
 
 @pytest.mark.parametrize("debug_frame", [False, True])
 def test_rows_follow_the_prologue(debug_frame):
+    # advance 1; def_cfa_offset 16; offset rbp; advance 3; def_cfa_register rbp
     frames = table("41 0e10 8602 43 0d06", debug_frame=debug_frame)
     rows = [frames.row_at(TEXT + n) for n in (0, 3, 4)]
     assert [(r.start - TEXT, r.end - TEXT, r.cfa_register, r.cfa_offset) for r in rows] == [
@@ -37,6 +38,7 @@ def test_rows_follow_the_prologue(debug_frame):
 
 
 def test_restore_state_brings_back_the_cfa_and_the_rules():
+    # def_cfa_offset 32; offset rbx; advance; remember; def_cfa_offset 8; restore rbx; advance; restore_state
     frames = table("0e20 8302 41 0a 0e08 c3 41 0b")
     assert (frames.row_at(TEXT + 1).cfa_offset, 3 in frames.row_at(TEXT + 1).rules) == (8, False)
     assert (frames.row_at(TEXT + 2).cfa_offset, 3 in frames.row_at(TEXT + 2).rules) == (32, True)
@@ -45,18 +47,18 @@ def test_restore_state_brings_back_the_cfa_and_the_rules():
 @pytest.mark.parametrize(
     ("instructions", "expected"),
     [
-        ("050302", (kinds.OFFSET, -16)),
-        ("11037e", (kinds.OFFSET, 16)),
-        ("2f0302", (kinds.OFFSET, 16)),
-        ("140302", (kinds.VAL_OFFSET, -16)),
-        ("15037f", (kinds.VAL_OFFSET, 8)),
-        ("0703", (kinds.UNDEFINED, 0)),
-        ("0803", (kinds.SAME_VALUE, 0)),
-        ("090305", (kinds.REGISTER, 5)),
-        ("1003027600", (kinds.EXPRESSION, b"\x76\0")),
-        ("1603027600", (kinds.VAL_EXPRESSION, b"\x76\0")),
-        ("2e10 2d 2c 2b017f 8302", (kinds.OFFSET, -16)),
-        ("8302 0603", None),
+        ("050302", (kinds.OFFSET, -16)),  # offset_extended
+        ("11037e", (kinds.OFFSET, 16)),  # offset_extended_sf
+        ("2f0302", (kinds.OFFSET, 16)),  # GNU_negative_offset_extended
+        ("140302", (kinds.VAL_OFFSET, -16)),  # val_offset
+        ("15037f", (kinds.VAL_OFFSET, 8)),  # val_offset_sf
+        ("0703", (kinds.UNDEFINED, 0)),  # undefined
+        ("0803", (kinds.SAME_VALUE, 0)),  # same_value
+        ("090305", (kinds.REGISTER, 5)),  # register
+        ("1003027600", (kinds.EXPRESSION, b"\x76\0")),  # expression
+        ("1603027600", (kinds.VAL_EXPRESSION, b"\x76\0")),  # val_expression
+        ("2e10 2d 2c 2b017f 8302", (kinds.OFFSET, -16)),  # GNU_args_size, three of AArch64; offset
+        ("8302 0603", None),  # offset; restore_extended
     ],
 )
 def test_register_rules(instructions, expected):
@@ -64,6 +66,7 @@ def test_register_rules(instructions, expected):
 
 
 def test_signed_and_computed_cfa():
+    # def_cfa_sf; advance_loc1; def_cfa_offset_sf; advance_loc2; def_cfa_expression
     frames = table("12067e 0201 137c 030100 0f027708", augmentation="zRS")
     assert [frames.row_at(TEXT + n).cfa_offset for n in (0, 1)] == [16, 32]
     last = frames.row_at(TEXT + 2)

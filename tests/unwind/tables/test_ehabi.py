@@ -32,11 +32,11 @@ def slots(step):
 @pytest.mark.parametrize(
     ("code", "base", "size", "saved"),
     [
-        ("b0", 13, 0, {}),
-        ("02 a9", 13, 24, {4: 12, 5: 16, 14: 20}),
-        ("97 41 8408", 7, 0, {7: -8, 14: -4}),
+        ("b0", 13, 0, {}),  # finish
+        ("02 a9", 13, 24, {4: 12, 5: 16, 14: 20}),  # vsp += 12; pop {r4, r5, r14}
+        ("97 41 8408", 7, 0, {7: -8, 14: -4}),  # vsp = r7; vsp -= 8; pop {r7, r14}
         ("b28101 b108 8800", 13, 0x410, {14: 0x40C}),  # A popped pc is the return address.
-        ("c981 b301 d0 b8 a8", 13, 64, {4: 56, 14: 60}),
+        ("c981 b301 d0 b8 a8", 13, 64, {4: 56, 14: 60}),  # Four kinds of vpop; pop {r4, r14}
         ("9b 42 8680", 11, -12, {11: -12, 13: -8, 14: -4}),  # An APCS frame: sp is popped.
     ],
 )
