@@ -205,8 +205,16 @@ class X86(Isa):
             self._push(machine, OTHER)
         elif opcode == 0xFF and modrm & 0x38 == 0x30:
             self._push(machine, machine.at(_address(machine, code, at, rex)))
-        elif opcode == 0x9D:
+        elif opcode == 0x9D or (opcode == 0x8F and modrm < 0xC0):  # popf, pop into memory
             self._pop(machine)
+        elif opcode == 0x60:  # pusha
+            for value in machine.registers[:8]:
+                self._push(machine, value)
+        elif opcode == 0x61:  # popa
+            for register in range(7, -1, -1):
+                value = self._pop(machine)
+                if register != _SP:
+                    machine.set(register, value)
         elif opcode == 0xC8:  # enter
             self._push(machine, machine.registers[_FP])
             machine.add(_FP, _SP, 0)
