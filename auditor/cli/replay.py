@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import click
 
-from unwind_audit.auditor.audit import pipeline
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.cli import options as shared
 from unwind_audit.auditor.cli.output import Output, emit, output_options
 from unwind_audit.auditor.cli.progress import terminal_progress
 from unwind_audit.auditor.cli.status import Status
+from unwind_audit.auditor.commands.replay import replay
 
 
 @click.command("replay")
@@ -24,4 +24,4 @@ def command(recording: str, paths: tuple[str, ...], options: Options, output: Ou
     by build-id from the packages in PATH, from --sysroot, from perf's cache or from this host.
     """
     options = replace(options, digests=output not in (Output(), Output("text")))
-    return emit(pipeline.replay(recording, paths, options, terminal_progress()), output, default_report=None)
+    return emit(replay(recording, paths, options, terminal_progress()), output, default_report=None)

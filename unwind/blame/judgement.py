@@ -4,7 +4,6 @@
 
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.verdicts.function import Origin, Verdict
-from unwind_audit.unwind.verdicts.toolchain import Toolchain
 from unwind_audit.unwind.walks.sites import Site
 from unwind_audit.unwind.walks.walker import Walker
 
@@ -54,9 +53,8 @@ class SampleJudgement:
 
     def block(self, site: Site) -> None:
         self.blockers.append(site)
-        function = site.function
         # In a binary that has the flag, this function escapes it for a reason of its own.
-        if site.is_flagged or (function is not None and function.origin is Origin.UNDETERMINED):
+        if site.is_flagged or site.origin is Origin.UNDETERMINED:
             self.note_doubt(Obstacle.ASSEMBLY)
 
 
@@ -65,8 +63,7 @@ def lacks(site: Site) -> bool:
     verdict = site.verdict
     if verdict is not Verdict.SKIPS:
         return verdict is Verdict.BREAKS
-    function = site.function
-    return not site.is_pc or (function is not None and function.is_counted)
+    return not site.is_pc or _is_compiled(site)
 
 
 def missing(site: Site) -> Obstacle | None:
@@ -82,10 +79,10 @@ def beyond_flags(site: Site, walker: Walker) -> Obstacle | None:
         return missing(site)
     if site.in_vdso:
         return Obstacle.VDSO
-    function, toolchain = site.function, site.module.toolchain
-    if not walker.needs_flags:
-        return Obstacle.ASSEMBLY
-    if function is None:
-        return None
-    has_no_switch = toolchain is Toolchain.GHC or (toolchain is Toolchain.GO and not walker.arch.go_keeps)
-    return Obstacle.ASSEMBLY if not function.is_counted or (has_no_switch and not function.in_table) else None
+    return None if walker.needs_flags and _is_compiled(site) else Obstacle.ASSEMBLY
+
+
+def _is_compiled(site: Site) -> bool:
+    """As far as is known."""
+    origin = site.origin
+    return origin is Origin.COMPILED or origin is Origin.UNDETERMINED

@@ -69,6 +69,13 @@ class Module(ABC):
     def is_vdso(self) -> bool:
         return self.identity.path.startswith("[vdso")
 
+    @cached_property
+    def takes_flags(self) -> bool:
+        """Whether its compiler keeps frames, or has an option to."""
+        if self.toolchain is Toolchain.GO:
+            return self.arch is None or self.arch.go_keeps
+        return self.toolchain is not Toolchain.GHC
+
     def runs_on(self, arch: Architecture | None) -> bool:
         return arch is None or self.arch is None or self.arch.machine == arch.machine
 

@@ -10,7 +10,7 @@ from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.perf.recording import NameCode
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
 from unwind_audit.unwind.verdicts.chain import Chain
-from unwind_audit.unwind.verdicts.function import Function, Verdict
+from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.walks.address_info import AddressInfo
 from unwind_audit.unwind.walks.convention import convention_of
 from unwind_audit.unwind.walks.module import FindModule, MappedFile, Module, is_generated
@@ -53,6 +53,7 @@ class Site:
         self._judged = False
         self._flagged = False
         self._verdict = Verdict.UNKNOWN
+        self._origin = Origin.COMPILED
         self._cfi_fault: str | None = None
         self._name: str | None = None
         self._startup: bool | None = None
@@ -82,6 +83,13 @@ class Site:
             self._judge()
         return self._verdict
 
+    @property
+    def origin(self) -> Origin:
+        """Its function's. Code whose compiler has no option for frames counts as the toolchain's own."""
+        if not self._judged:
+            self._judge()
+        return self._origin
+
     def _judge(self) -> None:
         self._judged = True
         module = self.module
@@ -91,6 +99,7 @@ class Site:
         self._flagged = module.chain is Chain.ON
         if function is not None:
             self._verdict = function.verdict
+            self._origin = function.origin if function.in_table or module.takes_flags else Origin.TOOLCHAIN
             if function.at_fault and not self.is_signal_trampoline:
                 here = module.verdict_at(self.vaddr, self.is_pc)
                 if function.lacks or here is Verdict.BREAKS:
