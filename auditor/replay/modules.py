@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 from unwind_audit.auditor.inputs.refs import Ref
 from unwind_audit.auditor.replay.choice import SampleChoice
@@ -16,14 +16,15 @@ from unwind_audit.auditor.replay.packaged import Packaged
 from unwind_audit.auditor.replay.search import ModuleSearch
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.facts.package import PackageFacts
-from unwind_audit.unwind.corpus.reader import Corpus
 from unwind_audit.unwind.perf import sample
+from unwind_audit.unwind.perf.perfdata import PerfFiles, PerfPipe
 from unwind_audit.unwind.perf.recording import NameCode, SampleSource
 from unwind_audit.unwind.walks.module import FindModule, Module
 from unwind_audit.unwind.walks.sites import Locator
 
 if TYPE_CHECKING:
     from unwind_audit.auditor.sources.debuginfod import Debuginfod
+    from unwind_audit.unwind.corpus.reader import Corpus  # Slow to import, and perf.data does without.
 
 
 class OpenRecording(SampleChoice):
@@ -68,16 +69,20 @@ class ModuleFinder:
         self, location: str, options: ReplayOptions, every_event: bool = False
     ) -> Iterator[OpenRecording]:
         with open_recording(location, options.trust_stack_size) as source:
-            names = source.name_code if isinstance(source, Corpus) else CodeNames(source.info, self._sources)
+            names = source.name_code if _is_corpus(source) else CodeNames(source.info, self._sources)
             yield OpenRecording(source, self.for_recording(source), names, options, every_event)
 
     def for_recording(self, recording: SampleSource) -> FindModule:
-        if isinstance(recording, Corpus):
+        if _is_corpus(recording):
             return partial(self._from_corpus, recording)
         return ModuleSearch(self._sources, recording.info)
 
-    def _from_corpus(self, corpus: Corpus, mapping: sample.Mapping) -> Module | None:
+    def _from_corpus(self, corpus: "Corpus", mapping: sample.Mapping) -> Module | None:
         module = corpus.find_module(mapping)
         if module is not None:
             module.identity = self._sources.packaged.credited(module.identity)
         return module
+
+
+def _is_corpus(source: SampleSource) -> "TypeGuard[Corpus]":
+    return not isinstance(source, PerfFiles | PerfPipe)
