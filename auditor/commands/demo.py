@@ -7,6 +7,7 @@ from pathlib import Path
 from unwind_audit.auditor.audit import pipeline
 from unwind_audit.auditor.audit.illustrations import DATA
 from unwind_audit.auditor.audit.options import Options
+from unwind_audit.auditor.commands.replay import replay
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Result
 
@@ -27,7 +28,7 @@ def bundled_arches() -> list[str]:
 def replay_corpora(arch: str) -> Iterator[Recording]:
     for variant, label in LABELS.items():
         path = corpus_path(arch, variant)
-        for recording in pipeline.replay(str(path), (), Options()).recordings:
+        for recording in replay(str(path), (), Options()).recordings:
             yield replace(recording, path=path.name, label=label)
 
 
