@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
-from unwind_audit.auditor.audit.gate import Gatekeeper
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.inputs.refs import shown
 from unwind_audit.release import VERSION
@@ -22,12 +22,15 @@ from unwind_audit.reports.model.result import (
 from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts
 from unwind_audit.unwind.verdicts.chain import chain_of
 
+if TYPE_CHECKING:
+    from unwind_audit.auditor.audit.gate import Gatekeeper  # A replay needs no gate, which is slow to import.
 
-def chain(binary: BinaryFacts, gatekeeper: Gatekeeper) -> Chain:
+
+def chain(binary: BinaryFacts, gatekeeper: "Gatekeeper") -> Chain:
     return chain_of(binary.code.tally, gatekeeper.requirements(binary.arch).thresholds).value
 
 
-def package(facts: PackageFacts, gatekeeper: Gatekeeper) -> Package:
+def package(facts: PackageFacts, gatekeeper: "Gatekeeper") -> Package:
     return Package(
         name=facts.name,
         arch=facts.arch,
@@ -43,7 +46,7 @@ def package(facts: PackageFacts, gatekeeper: Gatekeeper) -> Package:
     )
 
 
-def _binary(facts: BinaryFacts, gatekeeper: Gatekeeper) -> Binary:
+def _binary(facts: BinaryFacts, gatekeeper: "Gatekeeper") -> Binary:
     code, tally = facts.code, facts.code.tally
     return Binary(
         path=facts.path,

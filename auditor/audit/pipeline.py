@@ -4,7 +4,7 @@ inputs -> refs -> scan -> facts                                                 
 recordings -> second look with debug files -> projections -> rules and gate -> Result  (conclude)
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from unwind_audit.auditor.audit import assemble, shards
@@ -12,14 +12,14 @@ from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.gate import Gatekeeper, Judge, load_gatekeeper, scope
 from unwind_audit.auditor.audit.guest_options import workloads_of
 from unwind_audit.auditor.audit.illustrations import illustrations_for
+from unwind_audit.auditor.audit.measuring import measure_recordings
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.audit.projection.stage import Projected, project
 from unwind_audit.auditor.audit.reach import Loader
 from unwind_audit.auditor.audit.scanning import Scanner
 from unwind_audit.auditor.engine import Engine, Progress
 from unwind_audit.auditor.store.shelf import Shelf
-from unwind_audit.reports.model.recording import Recording
-from unwind_audit.reports.model.result import Package, Problem, Result
+from unwind_audit.reports.model.result import Package, Result
 from unwind_audit.unwind.projection.paths import CallPaths
 
 
@@ -38,22 +38,6 @@ def audit(inputs: Sequence[str], options: Options, progress: Progress | None = N
     if options.shard:
         return shards.attach(result, collected, options)
     return result
-
-
-def replay(
-    recording: str, inputs: Sequence[str], options: Options, progress: Progress | None = None
-) -> Result:
-    """Judges one recording. The packages only lend their binaries: no rule runs."""
-    collected = collect(inputs, options, progress)
-    recordings, problems = _measure([recording], collected, options)
-    problems += scope.unused_lenders(collected.named)
-    return Result(
-        passed=not problems and not collected.problems,
-        complete=not problems and not collected.problems,
-        run=assemble.run("replay", [recording, *inputs], options),
-        problems=assemble.in_order(collected.problems + problems),
-        recordings=recordings,
-    )
 
 
 def gatekeeper_for(options: Options) -> Gatekeeper:
@@ -75,7 +59,7 @@ def conclude(
     # A shard holds only some of the modules, so its recordings wait for `merge`.
     locations = [] if options.shard else [*(ref.location for ref in collected.recordings), *options.samples]
     call_paths: dict[str, CallPaths] = {}
-    recordings, problems = _measure(locations, collected, options, call_paths)
+    recordings, problems = measure_recordings(locations, collected, options, call_paths)
     second_look()  # After the recordings, so that it finds the copies of the packages that they fetched.
     problems += collected.problems
     projected = Projected(recordings)
@@ -117,20 +101,3 @@ def conclude(
         reach=loader.reach(),
         builds=tuple(collected.builds),
     )
-
-
-def _measure(
-    locations: Iterable[str],
-    collected: Collected,
-    options: Options,
-    call_paths: dict[str, CallPaths] | None = None,
-) -> tuple[tuple[Recording, ...], list[Problem]]:
-    if not locations:
-        return (), []
-    if options.base:
-        from unwind_audit.auditor.audit.lending import lend_base, measure_lent
-
-        return measure_lent(locations, collected, lend_base(locations, options), options, call_paths)
-    from unwind_audit.auditor.replay.measure import measure_all  # The unwinder is slow to import.
-
-    return measure_all(locations, collected.packages, collected.refs, options, call_paths)
