@@ -57,7 +57,7 @@ def _i686() -> Convention:
             Trampoline(bytes.fromhex("58 b877000000 cd80"), {0: step(4), 1: step(0), 6: step(0)}),
             Trampoline(bytes.fromhex("b8ad000000 cd80"), {0: step(160), 5: step(160)}),  # rt_sigreturn
         ),
-        startup_code=rb"[\xb8-\xbf]\x01\0\0\0.{0,24}(\xcd\x80|\x65\xff\x15\x10\0\0\0)\xeb",
+        startup_code=rb"[\xb8-\xbf]\x01\0\0\0.{0,24}(\xcd\x80|\x65\xff\x15\x10\0\0\0)\xeb[\xe0-\xff]",
         decoder=_decoder(Epilogue(4, tuple(range(8)), 8), 3, 5, 6, 7),
         stub_step=partial(_stub_step, sp=4, pc=8, word_size=4),
     )
