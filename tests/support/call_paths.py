@@ -12,15 +12,16 @@ from support import elfwriter
 from support.elfwriter import ALLOC, Section
 from unwind_audit.unwind.blame.outcome import Obstacle
 from unwind_audit.unwind.projection.paths import CallPath, CallPaths, Frame, PathModule, Role
+from unwind_audit.unwind.verdicts.chain import Chain
 
 
-def call_paths(stacks, *, flagged=False, size=0):
-    """`flagged` and `size` hold for every module."""
+def call_paths(stacks, *, chain=Chain.OFF, size=0):
+    """`chain` and `size` hold for every module."""
     modules, frames, weights = {}, {}, {}
 
     def number(text):
         path, name, *role = text.split(":")
-        usual = Role.KEEPS if flagged else Role.LACKS
+        usual = Role.LACKS if chain is Chain.OFF else Role.KEEPS
         frame = Frame(modules.setdefault(path, len(modules)), name, Role(role[0]) if role else usual)
         return frames.setdefault(frame, len(frames))
 
@@ -28,7 +29,7 @@ def call_paths(stacks, *, flagged=False, size=0):
         numbers = tuple(map(number, reversed(stack.removeprefix("...").split())))
         whole = not stack.startswith("...")
         weights[CallPath(numbers, whole, doubt=None if whole else Obstacle.SHORT_DUMP)] = samples
-    recorded = tuple(PathModule(path, "0" * 40, flagged, high=size) for path in modules)
+    recorded = tuple(PathModule(path, "0" * 40, chain, high=size) for path in modules)
     return CallPaths(sum(stacks.values()), recorded, tuple(frames), weights)
 
 

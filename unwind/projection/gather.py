@@ -9,6 +9,7 @@ from unwind_audit.unwind.blame.judgement import SampleJudgement, lacks
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.blame.own_frames import own_frames, reaches_start
 from unwind_audit.unwind.projection.paths import NO_MODULE, CallPath, CallPaths, Frame, PathModule, Role
+from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.walks.module import MappedFile
 from unwind_audit.unwind.walks.sites import Site
@@ -29,7 +30,7 @@ class _Span:
         self.number = number
         self.path = file.path.removesuffix(" (deleted)")
         self.build_id = file.build_id if site.module is None else site.module.identity.build_id
-        self.flagged = None if site.module is None else site.is_flagged
+        self.chain = Chain.UNKNOWN if site.module is None else site.module.chain
         self.low = self.high = _start(site)
 
 
@@ -59,7 +60,7 @@ class PathGatherer:
         self._samples += 1
 
     def paths(self) -> CallPaths:
-        modules = [PathModule(s.path, s.build_id, s.flagged, s.low, s.high) for s in self._spans.values()]
+        modules = [PathModule(s.path, s.build_id, s.chain, s.low, s.high) for s in self._spans.values()]
         weights = {CallPath(*key): weight for key, weight in self._weights.items()}
         return CallPaths(self._samples, tuple(modules), tuple(self._frames), weights)
 

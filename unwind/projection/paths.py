@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from unwind_audit.unwind.blame.outcome import Obstacle
+from unwind_audit.unwind.verdicts.chain import Chain
 
 NO_MODULE = -1
 
@@ -48,7 +49,7 @@ class CallPath(NamedTuple):
 class PathModule:
     path: str  # As it was mapped.
     build_id: str | None = None
-    flagged: bool | None = None  # It kept the chain as a whole. None if that is not known.
+    chain: Chain = Chain.UNKNOWN
     low: int = 0  # The lowest and highest of its functions' addresses: it has at least that much code.
     high: int = 0
 
@@ -100,7 +101,7 @@ def ported(paths: CallPaths, stops_in_leaves: bool) -> CallPaths:
         weights[path] += weight
     return CallPaths(
         paths.samples,
-        tuple(replace(module, build_id=None, flagged=None) for module in paths.modules),
+        tuple(replace(module, build_id=None, chain=Chain.UNKNOWN) for module in paths.modules),
         tuple(frame._replace(role=_PORTED.get(frame.role, frame.role)) for frame in paths.frames),
         weights,
     )

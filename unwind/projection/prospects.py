@@ -125,25 +125,30 @@ class Build:
             return self._blocks(self._usual_loss, doubtful=True)
         if self.same_build and role is not Role.UNKNOWN:
             return self._blocks(self._usual_loss) if role in (Role.LACKS, Role.TAKES) else SOUND
-        if self.chain is Chain.OFF:
-            return self._without_flag(role, sampled)
-        if self.chain is Chain.PARTIAL:
-            return SOUND if self._is_idle_leaf(role) else self._may_block
-        common = 100 * faulty >= _RARE_PERCENT * self._rest.total()
-        return Prospect(doubt=Doubt.UNNAMED) if common and not self._is_idle_leaf(role) else SOUND
-
-    def _without_flag(self, role: Role, sampled: bool) -> Prospect:
-        if self._is_idle_leaf(role):
-            return SOUND
-        may_be_leaf = role is Role.LEAF or (role is Role.UNKNOWN and sampled)
-        needs_its_frame = role is Role.KEEPS and self.recorded.flagged is False  # As for alloca.
+        if role is Role.LEAF:
+            return self._of_any_leaf()
+        if self.chain is Chain.PARTIAL and role is not Role.KEEPS:
+            return self._may_block
+        if self.chain is not Chain.OFF:
+            return self._by_rarity(faulty)
+        may_be_leaf = role is Role.UNKNOWN and sampled
+        needs_its_frame = role is Role.KEEPS and self.recorded.chain is Chain.OFF  # As for alloca.
         if may_be_leaf or needs_its_frame:
             return self._may_block
         return self._blocks(Loss.REST if role is Role.TAKES else self._usual_loss)
 
-    def _is_idle_leaf(self, role: Role) -> bool:
-        """It left the frame register alone although it was free to take it."""
-        return role is Role.LEAF and self.recorded.flagged is False
+    def _of_any_leaf(self) -> Prospect:
+        takers = sum(count for kind, count in self._rest.items() if kind.takes_register)
+        if not takers or self.recorded.chain is Chain.OFF:  # It was free to take the register, and did not.
+            return SOUND
+        return self._may_block if self.chain is Chain.OFF else self._by_rarity(takers)
+
+    def _by_rarity(self, faulty: int) -> Prospect:
+        """Where the recorded build was `partial` too, its paths show which frames meet the faults."""
+        rare = 100 * faulty < _RARE_PERCENT * self._rest.total()
+        if self.chain is Chain.PARTIAL:
+            return SOUND if rare and self.recorded.chain is Chain.PARTIAL else self._may_block
+        return SOUND if rare else Prospect(doubt=Doubt.UNNAMED)
 
     def _blocks(self, loss: Loss, doubtful: bool = False) -> Prospect:
         source = frozenset([self.source])

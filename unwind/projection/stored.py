@@ -6,6 +6,7 @@ from dataclasses import astuple
 
 from unwind_audit.unwind.blame.outcome import Obstacle
 from unwind_audit.unwind.projection.paths import CallPath, CallPaths, Frame, PathModule, Role
+from unwind_audit.unwind.verdicts.chain import Chain
 
 
 def dumped(paths: CallPaths) -> bytes:
@@ -22,7 +23,7 @@ def loaded(data: bytes) -> CallPaths:
     document = json.loads(gzip.decompress(data))
     return CallPaths(
         document["samples"],
-        tuple(PathModule(*fields) for fields in document["modules"]),
+        tuple(PathModule(path, id, Chain(chain), *span) for path, id, chain, *span in document["modules"]),
         tuple(Frame(module, name, Role(role)) for module, name, role in document["frames"]),
         {
             CallPath(tuple(frames), whole, obstacle and Obstacle(obstacle), doubt and Obstacle(doubt)): weight

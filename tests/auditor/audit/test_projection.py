@@ -10,6 +10,7 @@ from unwind_audit.auditor.audit import pipeline
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.audit.projection.stage import project
 from unwind_audit.reports.model.recording import Outcomes, Recording
+from unwind_audit.unwind.verdicts.chain import Chain
 
 SAMPLES = 100_000  # So many that the sampling error rounds away.
 SOUND, BROKEN, OPEN = (100, 100), (0, 0), (0, 100)
@@ -44,7 +45,9 @@ THROUGH_ZLIB = f"/usr/bin/app:main {DEBIAN}/libz.so.1.2.13:deflate"
 )
 def test_a_library_is_found_in_another_layout_for_better_and_for_worse(flagged, expected, culprits):
     library = {"/usr/lib64/libz.so.1.3.1.zlib-ng": binary(flagged, "deflate", soname="libz.so.1")}
-    found = projected(THROUGH_ZLIB, {"app": APP, "zlib-ng": library}, flagged=not flagged)
+    found = projected(
+        THROUGH_ZLIB, {"app": APP, "zlib-ng": library}, chain=Chain.OFF if flagged else Chain.ON
+    )
     assert (percent(found), blamed(found), found.absent) == (expected, culprits, ())
 
 

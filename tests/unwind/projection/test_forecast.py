@@ -1,5 +1,7 @@
 """What a build's verdicts make of call paths."""
 
+import pytest
+
 from support.call_paths import call_paths
 from unwind_audit.unwind.blame.outcome import Obstacle
 from unwind_audit.unwind.projection.forecast import Forecast, joint_order
@@ -12,7 +14,7 @@ from unwind_audit.unwind.verdicts.function import Origin, Verdict
 KEEPS, SKIPS, BREAKS, LEAF = map(FunctionKind, (Verdict.KEEPS, Verdict.SKIPS, Verdict.BREAKS, Verdict.LEAF))
 TAKES = FunctionKind(Verdict.LEAF, takes_register=True)
 ASSEMBLY = FunctionKind(Verdict.BREAKS, Origin.ASSEMBLY)
-ON, OFF = (Chain.ON, {KEEPS: 500}), (Chain.OFF, {BREAKS: 500})
+ON, OFF = (Chain.ON, {KEEPS: 500}), (Chain.OFF, {BREAKS: 500, TAKES: 50})
 
 
 def forecast(paths, **builds):
@@ -40,7 +42,7 @@ def test_a_path_is_sound_only_when_all_its_modules_are_rebuilt():
 
 
 def test_an_absent_module_widens_the_range_and_is_not_blamed():
-    found = forecast(call_paths({"app:main a:f": 60, "app:main b:g": 40}, flagged=True), app=ON, a=ON)
+    found = forecast(call_paths({"app:main a:f": 60, "app:main b:g": 40}, chain=Chain.ON), app=ON, a=ON)
     assert found.sound() == (60, 100)
     assert (found.blamed, found.uncertain) == ({}, {Doubt.ABSENT: 40})
 
@@ -57,7 +59,7 @@ def test_names_tell_the_unflagged_part_of_a_binary_from_the_rest():
 
 
 def test_a_leaf_is_sound_without_the_flag_unless_it_takes_the_register():
-    paths = call_paths({"app:main app:run a:idle:leaf": 7, "app:main app:run a:busy:leaf": 3}, flagged=True)
+    paths = call_paths({"app:main app:run a:idle:leaf": 7, "app:main app:run a:busy:leaf": 3}, chain=Chain.ON)
     named = (Chain.OFF, {BREAKS: 9, LEAF: ("idle",), TAKES: ("busy",)})
     assert forecast(paths, app=ON, a=named).sound() == (7, 7)
     assert forecast(paths, app=ON, a=OFF).sound() == (0, 10)
@@ -78,9 +80,15 @@ def test_assembly_that_a_later_build_repaired_is_sound():
 
 
 def test_a_nameless_function_may_be_one_that_escapes_the_flag():
-    paths = call_paths({"app:main a:": 10}, flagged=True)
+    paths = call_paths({"app:main a:": 10}, chain=Chain.ON)
     assert forecast(paths, app=ON, a=(Chain.ON, {KEEPS: 30, BREAKS: 1})).sound() == (0, 10)
     assert forecast(paths, app=ON, a=(Chain.ON, {KEEPS: 3000, BREAKS: 1})).sound() == (10, 10)
+
+
+@pytest.mark.parametrize(("recorded", "expected"), [(Chain.PARTIAL, (9, 10)), (Chain.ON, (0, 10))])
+def test_a_few_faults_cast_doubt_on_every_frame_only_if_they_are_new(recorded, expected):
+    paths = call_paths({"app:main a:": 9, "app:main a::lacks": 1}, chain=recorded)
+    assert forecast(paths, app=ON, a=(Chain.PARTIAL, {KEEPS: 2194, SKIPS: 22})).sound() == expected
 
 
 def test_code_that_could_not_be_judged_is_never_sure_to_be_sound():
