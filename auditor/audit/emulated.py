@@ -11,7 +11,7 @@ from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.engine import Progress
 from unwind_audit.auditor.inputs.refs import Listing, shown
 from unwind_audit.auditor.record.guest import guests, layers
-from unwind_audit.auditor.record.guest.boot import Sampling
+from unwind_audit.auditor.record.guest.boot import Recorded, Sampling
 from unwind_audit.auditor.record.guest.guests import GuestOptions, Session
 from unwind_audit.auditor.record.guest.workload import Workload
 from unwind_audit.auditor.record.packing import NothingToPack, Packed, pack
@@ -28,7 +28,7 @@ def measure_in_guests(
     """Each workload on each architecture of the tree. Adds the recordings and problems to `collected`."""
     arches = layers.with_guests(binary.arch for package in collected.packages for binary in package.binaries)
     trouble = Listing()
-    if not (arches := arches or layers.arches_of(layers.listed(options.base, None))):
+    if not (arches := arches or layers.listed_with_arches(options.base)[1]):
         trouble.complain("guest", "no input has code for a guest to run", "name the packages with --base")
     for arch in arches:
         with trouble.noting(f"{arch} guest"):
@@ -37,7 +37,7 @@ def measure_in_guests(
             trouble.problems += problems_of(base)
             session = guests.record(workloads, tree + base, arch, _guest_options(options, progress))
             unaudited = (ref for name, ref in session.mapped.items() if name not in collected.refs)
-            lent = lend(unaudited, (), options, progress)
+            lent = lend(unaudited, tree + base, options, progress)
             recordings, problems = _replay(session, lent, collected, options)
             collected.emulated += [
                 replace(r, path=f"{r.path} ({arch})") if arches[1:] else r for r in recordings
@@ -56,8 +56,7 @@ def record_in(
     progress: Progress | None,
 ) -> tuple[Packed | None, list[Problem]]:
     """Writes a corpus, unless a problem prevents it, and a copy of perf's file if `perf_data` says where."""
-    listed = layers.listed(inputs, None)
-    arches = layers.arches_of(listed)
+    listed, arches = layers.listed_with_arches(inputs)
     if not arches and (problems := problems_of(listed)):
         return None, problems
     if len(arches) != 1:
@@ -85,25 +84,27 @@ def record_in(
 def _replay(
     session: Session, lent: Lent, collected: Collected, options: Options
 ) -> tuple[list[Recording], list[Problem]]:
-    by_file = {shown(str(recorded.perf_data)): recorded.workload.name for recorded in session.recorded}
+    by_file = {shown(str(recorded.perf_data)): recorded for recorded in session.recorded}
     files = [str(recorded.perf_data) for recorded in session.recorded]
     measured, problems = measure_lent(files, collected, lent, _replay_options(options, session))
-    by_path = {recording.path: recording for recording in measured}
-    recordings = [
-        replace(
-            recording,
-            path=r.workload.name,
-            emulated=True,
-            workload=r.workload.name,
-            instructions=r.instructions,
-        )
-        for r in session.recorded
-        if (recording := by_path.get(shown(str(r.perf_data))))
-    ]
+    recordings = [_labelled(recording, by_file[recording.path], collected) for recording in measured]
     if session.left_out and recordings:
         causes = "; ".join(f"{name}, as {why}" for name, why in session.left_out.items())
         recordings[0] = replace(recordings[0], notes=(*recordings[0].notes, f"Workloads left out: {causes}."))
-    return recordings, [replace(p, input=by_file.get(p.input, p.input)) for p in problems]
+    names = {file: recorded.workload.name for file, recorded in by_file.items()}
+    return recordings, [
+        replace(problem, input=names.get(problem.input, problem.input)) for problem in problems
+    ]
+
+
+def _labelled(recording: Recording, recorded: Recorded, collected: Collected) -> Recording:
+    name, notes = recorded.workload.name, recording.notes
+    build_ids = filter(None, (module.build_id for module in recording.modules))
+    if not any(any(collected.packages.with_build_id(build_id)) for build_id in build_ids):
+        notes += ("No stack passed through an audited binary, so this measures the base alone.",)
+    return replace(
+        recording, path=name, emulated=True, workload=name, instructions=recorded.instructions, notes=notes
+    )
 
 
 def _guest_options(options: Options, progress: Progress | None) -> GuestOptions:

@@ -5,7 +5,7 @@ import stat
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -22,11 +22,9 @@ from unwind_audit.unwind.perf.sample import LARGEST_DUMP
 SAMPLES = 2000  # About so many, which puts a share within 2.2 points 19 times out of 20.
 _PERF_DATA, _VDSO, _COUNT = "perf.data", "vdso.so", "instructions"
 _FOLDERS = ("/dev", "/guest/work", "/proc", "/root", "/run", "/sys", "/tmp", "/var/tmp")
-# What install scripts would have written.
-_SYSTEM_FILES = {
+_ACCOUNTS = {
     "/etc/passwd": "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
     "/etc/group": "root:x:0:\nnobody:x:65534:\n",
-    "/etc/machine-id": "0123456789abcdef0123456789abcdef\n",
 }
 
 
@@ -55,7 +53,8 @@ def own_files(workload: Workload, sampling: Sampling, is_mixed: bool) -> list[No
     )
     if is_mixed:  # One distribution's loader does not look where another keeps its libraries.
         settings += "export LD_LIBRARY_PATH=/usr/local/lib:/usr/lib64\n"
-    files = _SYSTEM_FILES | {
+    files = _ACCOUNTS | {
+        "/etc/machine-id": "0123456789abcdef0123456789abcdef\n",
         "/init": Path(__file__).with_name("init.sh").read_text(),
         "/guest/settings": settings,
         "/guest/empty": "",
@@ -64,7 +63,10 @@ def own_files(workload: Workload, sampling: Sampling, is_mixed: bool) -> list[No
     }
     return [
         *(small_node(path, stat.S_IFDIR | 0o777) for path in _FOLDERS),
-        *(small_node(path, stat.S_IFREG | 0o755, text) for path, text in files.items()),
+        *(
+            replace(small_node(path, stat.S_IFREG | 0o755, text), is_default=path in _ACCOUNTS)
+            for path, text in files.items()
+        ),
     ]
 
 

@@ -14,7 +14,10 @@ _KEYWORDS = frozenset({"!", "{", "if", "then", "elif", "else", "while", "until",
 _WRAPPERS = frozenset(
     {"command", "env", "exec", "nice", "nohup", "setsid", "stdbuf", "time", "timeout", "xargs"}
 )
-_BUILT_IN = re.compile(r"case|cd|command|done|echo|esac|exec|false|fi|for|kill|printf|read|test|true|wait")
+_BUILT_IN = re.compile(
+    r"\.|break|case|cd|command|continue|done|echo|esac|eval|exec|exit|export|false|fi|for|kill|local|printf"
+    r"|read|return|set|shift|test|trap|true|ulimit|umask|unset|wait"
+)
 
 
 def named_in(script: str) -> list[str]:

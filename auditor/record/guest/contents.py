@@ -120,11 +120,9 @@ class _Contents:
             self._programs.append(name)
         return found
 
-    def _want_best(self, present: Node | None, search: Callable[[], Offer | None]) -> bool:
+    def _want_best(self, present: Node | None, search: Callable[[bool], Offer | None]) -> bool:
         """Takes the package that `search` finds, unless the file is here from an input as early."""
-        offer = search()
-        if not offer and not present and self._catalogue.learn_links():
-            offer = search()
+        offer = search(not present)
         if offer and (not present or offer.rank < present.rank):
             self.want(offer)
         return bool(offer or present)

@@ -12,6 +12,7 @@ from unwind_audit.auditor.inputs.archives.stream import Stream, chunks_of
 from unwind_audit.auditor.inputs.refs import Selection, shown
 from unwind_audit.auditor.record.guest.cache import Cache
 from unwind_audit.auditor.record.guest.catalogue import Catalogue
+from unwind_audit.auditor.record.guest.machines import machine_for
 from unwind_audit.auditor.record.guest.offers import Offer, described, members
 from unwind_audit.auditor.sources.opening import open_regular
 from unwind_audit.auditor.sources.resolve import resolve
@@ -46,13 +47,24 @@ def given_kernel(location: str, arch: str, cache: Cache) -> bytes:
         listing = resolve([location], Selection((arch, "noarch"), debug_repositories=False))
         is_package = any(ref.kind in ARCHIVE_KINDS for ref in listing.refs)
         if os.path.isfile(location) and not is_package and not location.endswith((".rpm", ".deb")):
-            with open_regular(location) as file:
-                return _unwrapped(_bounded(chunks_of(file)))
+            return _image_file(location, arch)
         if listing.problems and not listing.refs:
             raise UnreadableInput(listing.problems[0].message, listing.problems[0].hint)
         return kernel_among(Catalogue([(location, listing)], arch, cache), cache)
     except UnreadableInput as error:
         raise UnreadableInput(f"--kernel {shown(location)}: {error.message}", error.hint) from error
+
+
+def _image_file(path: str, arch: str) -> bytes:
+    """QEMU would run any bytes, and some machines then spin in silence."""
+    with open_regular(path) as file:
+        image = _unwrapped(_bounded(chunks_of(file)))
+    offset, magic = machine_for(arch).kernel_magic
+    if not image.startswith(magic, offset):
+        raise UnreadableInput(
+            f"not a Linux kernel for {arch}", "name a vmlinuz file, or the package that has one"
+        )
+    return image
 
 
 def _may_hold_image(offer: Offer) -> bool:

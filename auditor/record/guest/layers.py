@@ -9,6 +9,7 @@ from unwind_audit.auditor.record.guest.machines import MACHINES
 from unwind_audit.auditor.scan.members import elf_members
 from unwind_audit.auditor.sources.resolve import resolve
 from unwind_audit.errors import UnreadableInput
+from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.unwind.architecture import machine_name
 from unwind_audit.unwind.elf.file import Elf
 
@@ -34,13 +35,19 @@ def with_guests(arches: Iterable[str]) -> list[str]:
     return [arch for arch in named if arch in MACHINES] or named
 
 
-def arches_of(layers: Iterable[Layer]) -> list[str]:
-    """Of the first input that has any."""
-    for _, listing in layers:
-        loose = next((ref for ref in listing.refs if ref.kind in (Kind.ELF, Kind.TAR)), None)
-        if arches := with_guests(ref.arch for ref in listing.refs) or (loose and _first_machine(loose)):
-            return arches
-    return []
+def listed_with_arches(inputs: Iterable[str]) -> tuple[list[Layer], list[str]]:
+    """The first input that has code gives the architectures, and the later ones are listed for that."""
+    layers: list[Layer] = []
+    arches: list[str] = []
+    for location in dict.fromkeys(inputs):
+        layers += listed([location], arches[0] if arches else None)
+        arches = arches or _arches_of(layers[-1][1].refs)
+    return layers, arches
+
+
+def _arches_of(refs: Sequence[Ref]) -> list[str]:
+    loose = (ref for ref in refs if ref.kind in (Kind.ELF, Kind.TAR))
+    return with_guests(canonical_arch(ref.arch) for ref in refs) or next(map(_first_machine, loose), [])
 
 
 def _first_machine(ref: Ref) -> list[str]:

@@ -1,6 +1,7 @@
 """Unpacks offers into one file without a name, so that no member's name becomes a path on this host."""
 
 import hashlib
+import math
 import os
 import re
 import stat
@@ -29,10 +30,11 @@ class Node:
     data: Blob
     digest: bytes
     offer: Offer | None = None  # None for our own.
+    is_default: bool = False  # Of our own: any input's file replaces it.
 
     @property
-    def rank(self) -> int:
-        return self.offer.rank if self.offer else -1
+    def rank(self) -> float:
+        return self.offer.rank if self.offer else math.inf if self.is_default else -1
 
     @property
     def target(self) -> str:

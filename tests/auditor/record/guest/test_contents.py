@@ -84,6 +84,7 @@ def test_an_rpm_gets_its_libraries_and_interpreter_from_debian_packages(held):
 def test_a_root_file_system_is_taken_whole_but_loses_to_the_tree(held, form):
     files = {path: item for package in SYSTEM.values() for path, item in package.items()}
     files |= {"/usr/bin/app": linked_to("libz.so.1"), "/usr/lib64/libz.so.1": b"stock", "/etc/empty": b""}
+    files["/etc/group"] = b"theirs"
     if form == "directory":
         base = write_tree("root", files)
     else:
@@ -92,6 +93,7 @@ def test_a_root_file_system_is_taken_whole_but_loses_to_the_tree(held, form):
     rpm("tree", "zlib", {"/usr/lib64/libz.so.1": b"rebuilt"}, requires=["glibc"])
     found = held("tree", base)
     assert (found["/usr/lib64/libz.so.1"], found["/etc/empty"]) == (b"rebuilt", None)
+    assert found["/etc/group"] == b"theirs" and found["/etc/passwd"].startswith(b"root:")
 
 
 def test_busybox_stands_in_for_the_shell_and_the_tools(held):
@@ -150,11 +152,12 @@ def test_the_kernel_is_the_newest_ordinary_one(held, qemu):
 
 @pytest.mark.parametrize("form", ["image", "gzip", "zboot", "package"])
 def test_a_given_kernel_is_unwrapped(held, qemu, form):
-    packed = gzip.compress(b"given")
+    image = bytes(0x10008) + b"S390EP"
+    packed = gzip.compress(image)
     zboot = b"MZ\0\0zimg" + struct.pack("<II", 64, len(packed)) + bytes(48) + packed + b"signature"
     if form == "package":
         deb("kernel", "linux", {"/boot/vmlinuz-7": zboot})
     else:
-        Path("kernel").write_bytes({"image": b"given", "gzip": packed, "zboot": zboot}[form])
+        Path("kernel").write_bytes({"image": image, "gzip": packed, "zboot": zboot}[form])
     held(write_system("base"), options=("--kernel", "kernel"))
-    assert qemu.kernel == b"given"
+    assert qemu.kernel == image

@@ -116,6 +116,18 @@ def test_a_library_that_no_package_declares_or_has_is_named(cli, qemu, tree):
     assert "/usr/bin/lua needs libm.so.6, which no input has" in problem_of(cli, tree, "--run", "lua")
 
 
+def test_a_kernel_of_another_architecture_is_refused(cli, qemu, tree):
+    Path("Image").write_bytes(bytes(0x38) + b"ARM\x64")
+    problem = problem_of(cli, tree, "--run", "app", "--kernel", "Image")
+    assert "--kernel Image: not a Linux kernel for s390x" in problem
+
+
+def test_a_note_says_when_only_the_base_ran(cli, qemu, tree):
+    deb("other", "idle", {"/usr/bin/idle": linked_to()})
+    result = cli("other", "--base", *tree, "--run", "app", "--format", "json").json
+    assert "No stack passed through an audited binary" in result["recordings"][0]["notes"][-1]
+
+
 def test_a_tree_too_large_is_refused(cli, qemu, tree, monkeypatch):
     monkeypatch.setattr(unpacker, "MAX_IMAGE_BYTES", 1 << 20)
     deb("base", "big", {"/usr/bin/big": bytes(1 << 20)})
