@@ -163,8 +163,9 @@ class CauseTally:
 
 def _would_recur(finding: Finding, flags: str) -> bool:
     """`-fomit-frame-pointer` does not cancel a back chain, unless it stands in the place of all the flags."""
-    was_offered = any(line.startswith("OPTFLAGS has") for line in finding.evidence)
-    return finding.cause != "flag-cancelled" or was_offered or "frame-pointer" in flags
+    was_offered = finding.cause == "flags-ignored" or any("OPTFLAGS has" in each for each in finding.evidence)
+    omits = finding.cause == "flag-cancelled" or finding.arch == "aarch64"  # Which keeps frames unasked.
+    return not omits or was_offered or "frame-pointer" in flags
 
 
 def _was_never_asked(finding: Finding) -> bool:

@@ -1,9 +1,12 @@
 import pytest
 
 from support.results import binary, finding, package, result, said
+from unwind_audit.reports.content import distribution
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.formats import FORMATS
 from unwind_audit.reports.model.result import Check
+from unwind_audit.rules.causes.catalogue import CAUSES
+from unwind_audit.rules.evaluate import UNKNOWN_CAUSE
 
 CHECKS = (Check(rule="backchain", arch="s390x", severity="error", failed=1, flags="-mbackchain"),)
 OPTED_OUT = {"message": "40 of 40 lack a usable back chain: the spec opted out", "fix": "Remove `%undefine`."}
@@ -102,3 +105,13 @@ def test_omitted_frame_pointer_tells_of_the_back_chain_only_if_flags_were_offere
     cancelled = finding("opted-out0", arch="aarch64", cause="flag-cancelled", evidence=evidence)
     [default] = Survey(tree(*many(3, "opted-out"), findings=[cancelled])).missing_defaults
     assert [each.why for each in default.unrepaired] == ["overrides the flags on aarch64"] * listed
+
+
+def test_causes_are_named_as_the_rules_name_them():
+    named = {
+        *distribution._NEVER_ASKED,
+        *distribution._UNCLEAR,
+        *distribution._DEAF,
+        *distribution._OTHER_TOOLCHAINS,
+    }
+    assert named <= {*CAUSES, UNKNOWN_CAUSE}
