@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from unwind_audit.reports.charts.canvas import Chart, across
 from unwind_audit.reports.charts.elements import Markup, el
-from unwind_audit.reports.content import projections, wording
+from unwind_audit.reports.content import wording
 from unwind_audit.reports.content.figures import clipped, percent_range
 from unwind_audit.reports.content.projections import Outlook
 from unwind_audit.reports.model.recording import Ceiling, Estimate, Recording
@@ -44,14 +44,6 @@ def outlook_chart(outlook: Outlook) -> Chart:
     rows = [Row("as built", "projected", *outlook.stages[0].mean)]
     rows += _steps([(stage.added, stage.mean) for stage in outlook.stages[1:]])
     return _chart("outlook", f"Sound stacks on {outlook.arch}, for {outlook.subject}", rows)
-
-
-def workloads_chart(outlook: Outlook) -> Chart:
-    rows = [
-        Row(projections.name(projection), "projected", *shares)
-        for projection, shares in zip(outlook.projections, outlook.stages[0].shares, strict=True)
-    ]
-    return _chart("workloads", f"Sound stacks on {outlook.arch}, as built", rows)
 
 
 def _steps(steps: list[tuple[list[str], tuple[float, float]]]) -> list[Row]:

@@ -45,6 +45,8 @@ class Figure:
 
 Cell = str | int | Figure
 
+BLANK = Figure("", 0)
+
 
 @dataclass(frozen=True, slots=True)
 class Table:
@@ -60,6 +62,11 @@ class Table:
     def numeric(self) -> list[bool]:
         """For each column, whether it holds numbers."""
         return [not isinstance(cell, str) for cell in self.row(self.items[0])]
+
+
+def without_empty_columns(head: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
+    columns = [each for each in range(len(head)) if any(plain(row[each]) for row in rows)]
+    return Table(tuple(head[each] for each in columns), rows, lambda row: [row[each] for each in columns])
 
 
 def plain(cell: Cell) -> str:

@@ -16,8 +16,8 @@ ALL_REPAIRED = "No package is known that this change would leave unrepaired."
 
 # Causes, as rules/causes/catalogue.py names them. The default flags cure these.
 _NEVER_ASKED = {"opted-out", "flag-missing", "frame-pointer-only", "not-apcs", "thumb"}
-# Where no build has the flag, these may be chance: some functions need a frame anyway.
-_UNCLEAR = {"escaped-object", "undetermined", "unknown"}
+# These too, where no build has the flag: the functions that keep a frame need it anyway, as for alloca.
+_UNCLEAR = {"escaped-object", "undetermined"}
 # These show a build that the flags do not reach.
 _DEAF = {
     "flags-ignored": "ignores the flags",
@@ -86,7 +86,7 @@ class CauseTally:
         port = (source.kind, finding.arch)
         if _was_never_asked(finding):
             self._unasked[port].add(source.name)
-        if _was_never_asked(finding) or _records_no_flag(finding):
+        if _may_be_unasked(finding):
             self._explained[port][source.name] += 1
         if finding.rule in CHAIN_RULES:
             self._causes[port].setdefault(finding.cause, {}).setdefault(source.name, index)
@@ -95,13 +95,12 @@ class CauseTally:
         """A rule sees one binary. Only the whole tree shows that the cause is the distribution's."""
         port = (source.kind, finding.arch)
         default = self.missing_defaults.get(port)
-        if default and _was_never_asked(finding):
-            symptom = finding.message.rpartition(": ")[0] or finding.message
-            message = f"{symptom}: the distribution does not ask for the flag"
-            return replace(finding, cause=CAUSE, message=message, fix=fix(default))
-        if default and _records_no_flag(finding) and source.name in self._unasked[port]:
-            return replace(finding, cause=CAUSE, fix=fix(default))
-        return finding
+        if not (default and _may_be_unasked(finding)) or self._was_asked(port, source.name):
+            return finding
+        message = finding.message
+        if finding.rule in CHAIN_RULES:
+            message = f"{message.rpartition(': ')[0] or message}: the distribution does not ask for the flag"
+        return replace(finding, cause=CAUSE, message=message, fix=fix(default))
 
     @cached_property
     def missing_defaults(self) -> dict[_Port, MissingDefault]:
@@ -112,23 +111,29 @@ class CauseTally:
                 flags=self._flags(port),
                 unasked=len(self._unasked[port]),
                 asked=self._asked(port),
-                findings=sum(self._explained[port][name] for name in self._unasked[port]),
+                findings=sum(
+                    n for name, n in self._explained[port].items() if not self._was_asked(port, name)
+                ),
                 unrepaired=tuple(self._unrepaired(port)),
             )
             for port in sorted(self._unasked)
             if self._lacks_default(port)
         }
 
+    def _was_asked(self, port: _Port, source: str) -> bool:
+        has_flag = source in self._keeping[port] or source in self._causes[port].get("flags-ignored", ())
+        return has_flag and source not in self._unasked[port]
+
     def _asked(self, port: _Port) -> int:
-        offered = self._keeping[port].union(self._causes[port].get("flags-ignored", ()))
-        return len(offered.difference(self._unasked.get(port, ())))
+        sources = self._keeping[port].union(self._causes[port].get("flags-ignored", ()))
+        return sum(self._was_asked(port, source) for source in sources)
 
     def _lacks_default(self, port: _Port) -> bool:
         fewest = _FEWEST_SOURCES.get(port[0])
         return bool(fewest and len(self._unasked[port]) >= max(fewest, _MAJORITY * self._asked(port)))
 
     def _has_default(self, port: _Port) -> bool:
-        return self._asked(port) >= len(self._unasked.get(port, ()))
+        return self._asked(port) >= len(self._unasked[port])
 
     def _flags(self, port: _Port) -> str:
         arches = [arch for arch, _ in self._code_arches[port].most_common(1)]
@@ -143,7 +148,7 @@ class CauseTally:
     def _beyond_flags(self, port: _Port) -> Iterator[Unrepaired]:
         for name, (_, path) in self._assembly[port].items():
             yield Unrepaired(source=name, why="assembly", path=path)
-        for cause in self._causes[port].keys() - _NEVER_ASKED - _UNCLEAR:
+        for cause in self._causes[port].keys() - _NEVER_ASKED - _UNCLEAR - {"unknown"}:
             for name, finding in self._examples(port, cause):
                 yield Unrepaired(source=name, why=_obstacle(finding), path=finding.path)
 
@@ -172,9 +177,10 @@ def _was_never_asked(finding: Finding) -> bool:
     return finding.rule in CHAIN_RULES and finding.cause in _NEVER_ASKED
 
 
-def _records_no_flag(finding: Finding) -> bool:
-    """As opposed to an option that cancels it."""
-    return finding.rule == "build-flags" and " compiled without " in finding.message
+def _may_be_unasked(finding: Finding) -> bool:
+    if finding.rule in CHAIN_RULES:
+        return finding.cause in _NEVER_ASKED or finding.cause in _UNCLEAR
+    return finding.rule == "build-flags" and " compiled without " in finding.message  # Not: cancelled.
 
 
 def _obstacle(finding: Finding) -> str:

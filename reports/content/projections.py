@@ -16,6 +16,8 @@ Study = Recording | Projection  # Either has samples, blame, a plan and flames.
 LEAD = "Call paths of other builds, combined with the verdicts of these. No code was run."
 NO_PLAN = "No rebuild of these packages is projected to gain as much as 2 points."
 
+_WIDE = 0.1
+
 
 @dataclass(frozen=True, slots=True)
 class Stage:
@@ -109,9 +111,15 @@ def claim(projection: Projection) -> str:
     parts = [f"{name(projection)}: {sound_share(projection)} sound"]
     if rebuild := outlook([projection]).main_rebuilds:
         parts.append(f"rebuild {listed(rebuild, 3)}")
+    return "; ".join(filter(None, (*parts, doubt(projection))))
+
+
+def doubt(projection: Projection) -> str:
+    """The main reason for a wide range. Modules that the tree lacks are always named."""
     if projection.absent:
-        parts.append(f"the tree lacks {listed(projection.absent, 2)}")
-    return "; ".join(parts)
+        return f"the tree lacks {listed(projection.absent, 2)}"
+    low, high = _shares(projection, projection)
+    return f"in doubt: {projection.uncertain[0].title}" if projection.uncertain and high - low > _WIDE else ""
 
 
 def today(outlook: Outlook) -> str:

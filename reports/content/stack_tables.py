@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from unwind_audit.reports.content import projections, wording
 from unwind_audit.reports.content.cells import (
+    BLANK,
     Cell,
     Code,
     Figure,
@@ -12,12 +13,12 @@ from unwind_audit.reports.content.cells import (
     Table,
     share,
     share_range,
+    without_empty_columns,
 )
 from unwind_audit.reports.content.figures import brief, clipped, count_range, percent
 from unwind_audit.reports.content.projections import Outlook, Study
 from unwind_audit.reports.model.projection import Projection
 from unwind_audit.reports.model.recording import Blame, Recording, Share
-from unwind_audit.text import listed
 
 _NAME_LENGTH = 80
 
@@ -135,7 +136,7 @@ def after_the_plan(study: Study) -> tuple[SourceNames, Figure]:
         return SourceNames(*goal.rebuild), share_range(*wording.expected(goal, study.samples), study.samples)
     if isinstance(study, Projection) and (own := projections.outlook([study])).main_stages:
         return SourceNames(*own.main_rebuilds), share_range(*own.main_stages[-1].mean, 1)
-    return SourceNames(), Figure("", 0)
+    return SourceNames(), BLANK
 
 
 def beyond_flags(study: Study) -> str:
@@ -152,11 +153,11 @@ def projected(outlook: Outlook) -> Table:
             projections.name(each),
             share_range(each.sound_low, each.sound_high, each.samples),
             *after_the_plan(each),
-            Code(listed(each.absent, 3)),
+            projections.doubt(each),
         )
 
-    head = ("Workload", "Projected sound", "Rebuild", "Estimated then", "Not in the tree")
-    return Table(head, outlook.projections, row)
+    head = ("Workload", "Projected sound", "Rebuild", "Estimated then", "Why the range is wide")
+    return without_empty_columns(head, list(map(row, outlook.projections)))
 
 
 def joint_plan(outlook: Outlook) -> Table:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from unwind_audit.reports.content import overview
-from unwind_audit.reports.content.cells import Cell, Code, Figure, StatusWord, Table
+from unwind_audit.reports.content.cells import BLANK, Cell, Code, Figure, StatusWord, Table
 from unwind_audit.reports.content.figures import size
 from unwind_audit.reports.model.diff import KINDS, Detail, Diff, Sizes, Total
 from unwind_audit.text import counted, listed
@@ -114,7 +114,7 @@ def changes(diff: Diff, with_unchanged: bool) -> Table:
             StatusWord(each.change),
             " to ".join(dict.fromkeys(filter(None, (each.old_version, each.new_version)))),
             what_changed(each.details),
-            growth(each.sizes.old_code, each.sizes.new_code) if each.sizes.old_code else Figure("", 0),
+            growth(each.sizes.old_code, each.sizes.new_code) if each.sizes.old_code else BLANK,
         ),
     )
 

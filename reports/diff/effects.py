@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from unwind_audit.reports.content import projections, stack_tables, wording
-from unwind_audit.reports.content.cells import Cell, Figure, Table, share_range
+from unwind_audit.reports.content.cells import BLANK, Cell, Figure, Table, share_range, without_empty_columns
 from unwind_audit.reports.content.figures import percent
 from unwind_audit.reports.content.projections import Study
 from unwind_audit.reports.diff.content import growth
@@ -31,7 +31,6 @@ _HEAD = (
     *("Workload", "Architecture", "Figures"),
     *("Sound before", "Forecast", "Sound after", "Instructions", "Code size"),
 )
-_BLANK = Figure("", 0)
 
 
 def weighed(diff: Diff) -> Diff:
@@ -110,7 +109,7 @@ def forecast(effect: Effect) -> str:
 def instructions(effect: Effect) -> Figure:
     old, new = effect.old.instructions, effect.new.instructions
     if not old or new is None:
-        return _BLANK
+        return BLANK
     change = 100 * (new - old) / old
     return Figure("0%" if old == new else f"{change:+.2f}%", change)
 
@@ -126,7 +125,7 @@ def cost(effect: Effect) -> str:
 
 
 def _size(effect: Effect) -> Figure:
-    return growth(effect.sizes.old_code, effect.sizes.new_code) if effect.sizes.old_code else _BLANK
+    return growth(effect.sizes.old_code, effect.sizes.new_code) if effect.sizes.old_code else BLANK
 
 
 def overall_cost(diff: Diff) -> str:
@@ -155,10 +154,9 @@ def sides(effect: Effect) -> dict[str, dict[str, int]]:
 def workloads(diff: Diff) -> Table:
     """One table across workloads, without the columns that none of them needs."""
     rows = [*map(_measured_row, diff.effects), *map(_projected_row, diff.projections)]
-    columns = [each for each in range(len(_HEAD)) if any(row[each] is not _BLANK for row in rows)]
     if len({row[1] for row in rows}) == 1:
-        columns.remove(1)
-    return Table(tuple(_HEAD[each] for each in columns), rows, lambda row: [row[each] for each in columns])
+        rows = [(name, "", *figures) for name, _, *figures in rows]
+    return without_empty_columns(_HEAD, rows)
 
 
 def _measured_row(effect: Effect) -> Sequence[Cell]:
@@ -168,13 +166,13 @@ def _measured_row(effect: Effect) -> Sequence[Cell]:
     )
     expected = effect.forecast and share_range(*wording.expected(effect.forecast, old.samples), old.samples)
     mark = "emulated" if is_emulated(effect) else kind(effect)
-    figures = (before, expected or _BLANK, after, instructions(effect), _size(effect))
+    figures = (before, expected or BLANK, after, instructions(effect), _size(effect))
     return _workload(effect), effect.arch, mark, *figures
 
 
 def _projected_row(effect: ProjectedEffect) -> Sequence[Cell]:
     before, after = (share_range(p.sound_low, p.sound_high, p.samples) for p in (effect.old, effect.new))
-    return projections.name(effect.new), effect.arch, "projected", before, _BLANK, after, _BLANK, _BLANK
+    return projections.name(effect.new), effect.arch, "projected", before, BLANK, after, BLANK, BLANK
 
 
 def remaining(diff: Diff) -> Table:

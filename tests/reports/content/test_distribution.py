@@ -6,7 +6,6 @@ from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.formats import FORMATS
 from unwind_audit.reports.model.result import Check
 from unwind_audit.rules.causes.catalogue import CAUSES
-from unwind_audit.rules.evaluate import UNKNOWN_CAUSE
 
 CHECKS = (Check(rule="backchain", arch="s390x", severity="error", failed=1, flags="-mbackchain"),)
 OPTED_OUT = {"message": "40 of 40 lack a usable back chain: the spec opted out", "fix": "Remove `%undefine`."}
@@ -114,4 +113,9 @@ def test_causes_are_named_as_the_rules_name_them():
         *distribution._DEAF,
         *distribution._OTHER_TOOLCHAINS,
     }
-    assert named <= {*CAUSES, UNKNOWN_CAUSE}
+    assert named <= CAUSES.keys()
+
+
+def test_frames_that_a_build_has_by_chance_do_not_make_it_a_case_of_its_own():
+    mixed = [build("chance", "escaped-object"), build("flagged", ""), build("flagged", "escaped-object")]
+    assert [each.name for each in Survey(tree(*many(9, "opted-out"), *mixed)).needing_work()] == ["flagged"]
