@@ -38,10 +38,8 @@ def commands(tree: str) -> Iterator[tuple[str, list[str]]]:
     """Each may use what those before it wrote. Only the first scans."""
     yield "audit", [tree, "-o", "result.json", "-o", "report.html"]
     yield "audit again, with a baseline", [tree, "--baseline", "result.json", "--html-dir", "pages"]
-    yield (
-        "report",
-        ["report", "result.json", *(f"-oreport.{each}" for each in ("html", "sarif", "csv", "xml", "md"))],
-    )
+    reports = [f"-oreport.{suffix}" for suffix in ("html", "sarif", "csv", "xml", "md")]
+    yield "report", ["report", "result.json", *reports]
     yield "diff", ["diff", "result.json", "result.json", "-o", "diff.html"]
     shards = [f"shard-{index}.json.gz" for index in range(1, SHARDS + 1)]
     for index, shard in enumerate(shards, 1):
@@ -86,7 +84,8 @@ def main() -> None:
             for name, large in many.items():
                 small = few[name]
                 growth = (large.peak_mb - small.peak_mb) * 1024 / (counts[1] - counts[0])
-                under(f"{name}, memory for each binary", growth, MAX_KB_A_BINARY, "kB")
+                if kind != "one-package":  # A package is in memory as a whole.
+                    under(f"{name}, memory for each binary", growth, MAX_KB_A_BINARY, "kB")
                 under(f"{name}, memory", large.peak_mb, MAX_MB, "MB")
                 at_most(f"{name}, time", large.cpu, small.cpu, MAX_TIME_RATIO)
 
