@@ -30,17 +30,6 @@ def naming(offenders: Offenders) -> str:
     return f" ({first_names(names, offenders.count)})" if names else ""
 
 
-def table_advice(arch: str, gaps: Offenders) -> str:
-    """How to give table entries to functions that have none."""
-    arm = arch == "arm"
-    directives = "`.fnstart` and `.fnend`" if arm else "`.cfi_startproc` and `.cfi_endproc`"
-    by_hand = f"put {directives} around each function, and describe its frame between them"
-    if gaps.first and all(gap.origin is Origin.ASSEMBLY for gap in gaps.first):
-        return f"This is assembly, so no flag helps: {by_hand}."
-    tables = "unwind-tables" if arm else "asynchronous-unwind-tables"
-    return f"Compile with `-f{tables}`, and no `-fno-{tables}` after it. In assembly, {by_hand}."
-
-
 def places(offenders: Offenders) -> Iterator[str]:
     """A line for each source file that is known."""
     by_source: dict[str, list[str]] = {}

@@ -2,10 +2,14 @@ from unwind_audit.rules.causes.debug_files import has_own_code
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
+from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 _SHORTEST = 8  # Bytes: what lld's `--build-id=fast` writes.
 _LINKER_FIX = "Link with `-Wl,--build-id`, and check that no linker script discards `.note.gnu.build-id`."
-_GO_FIX = "Build with `-ldflags=-B=gobuildid`; Go 1.24 and later do so by default."
+_FIXES = {
+    Toolchain.GO: "Build with `-ldflags=-B=gobuildid`; Go 1.24 and later do so by default.",
+    Toolchain.FREE_PASCAL: "Give Free Pascal `-k--build-id`, which it hands to the linker.",
+}
 
 
 @rule("build-id", JoinedBinary, title="The binary has no usable build-id", severity=Severity.ERROR)
@@ -23,7 +27,7 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
         return Pass()
     if not has_own_code(binary):
         return NotApplicable()
-    fix = _GO_FIX if binary.facts.code.toolchain == "go" else _LINKER_FIX
+    fix = _FIXES.get(binary.facts.code.toolchain, _LINKER_FIX)
     if build_id:
         return Violation(f"its build-id, {build_id}, cannot tell one build from another", fix)
     return Violation("it has no GNU build-id, so a profiler can find it only by its path", fix)

@@ -1,6 +1,7 @@
 import math
 
-from unwind_audit.rules.causes.wording import naming, places, table_advice
+from unwind_audit.rules.causes.tables import is_built_with_tables, table_advice
+from unwind_audit.rules.causes.wording import naming, places
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
@@ -19,7 +20,7 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     The rule measures how much of the code the table covers, because start-up code leaves a small
     `.eh_frame` even in a binary that was built without tables. CFI in `.debug_frame` does not count: it
     is not loaded with the code, and many profilers ignore it. Go code has a table of its own and
-    is not counted.
+    is not counted. Nor is assembly, or code that calls as little compiled code: `cfi-gap` reports that.
 
     Fix: compile with `-fasynchronous-unwind-tables` (`-funwind-tables` on 32-bit Arm), which is not GCC's
     default on Arm, MIPS and older RISC-V. Remove `-fno-asynchronous-unwind-tables` and
@@ -29,7 +30,7 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     code = binary.facts.code
     if code.covered_percent is None:
         return NotApplicable()
-    if code.covered_percent >= requirements.table_coverage_percent:
+    if is_built_with_tables(code, requirements.table_coverage_percent):
         return Pass()
     table = arch.unwind_section if (arch := named(binary.facts.arch)) else ".eh_frame"
     if code.covered_percent:
@@ -41,11 +42,10 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     if code.debug_frame:
         message += "; its CFI is in .debug_frame, which many profilers ignore"
     gaps = code.gaps
-    stripped = "" if code.covered_percent else f" Do not strip `{table}`, or discard it in a linker script."
     found = [f"no entry for {counted(gaps.count, 'function')}{naming(gaps)}"] if gaps.count else []
     return Violation(
         message,
-        table_advice(binary.facts.arch, gaps) + stripped,
+        table_advice(binary.facts),
         evidence=(*found, *places(gaps)),
         functions=gaps.labels,
         function_count=gaps.count,

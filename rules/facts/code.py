@@ -117,5 +117,6 @@ class CodeFacts:
     units: UnitFacts | None = None  # Of an archive's members, or of that debug file read with its dwz file.
     leaves: Offenders = Offenders()  # Compiled leaves that take the frame register.
     go_runtime: Offenders = Offenders()  # The leaves of Go's runtime that do.
+    inward_size: int = 0  # Of the code without a table entry: what is, or behaves like, assembly.
     has_rust: bool = False  # Whether or not that is its `toolchain`.
     cfi: CfiFacts | None = None  # Only with --verify-cfi.

@@ -29,7 +29,7 @@ class Carver:
         self.classifier = classifier
         self.isa = classifier.isa
         self.entries: set[int] = set()  # Addresses that are called, or that a table or symbol names.
-        self.callees: dict[int, list[int]] = {}  # By the start of each function that lacks.
+        self.callees: dict[int, list[int]] = {}  # By the start of each function that calls.
         self._effort = 0
         self._found: list[Function] = []  # In the range that is being carved.
         self._before: Function | None = None  # The last believed function, if the next piece may be its own.
@@ -147,7 +147,7 @@ class Carver:
         only_jumps = track.call_state == NO_CALL and not track.returns and track.framed_end == track.start
         is_stub = only_jumps and function.size <= _LONGEST_STUB  # As the linker's stubs and veneers are.
         if is_stub:
-            function.origin = Origin.TOOLCHAIN
+            function.origin, function.origin_reason, function.quirk = Origin.TOOLCHAIN, "", Quirk.NONE
         self._dispatches = track.dispatch is not None
         self._before = function if not is_stub and (self._dispatches or track.call_state != NO_CALL) else None
         self._after_data = False
@@ -163,7 +163,7 @@ class Carver:
 
     def _learn(self, function: Function, track: Track) -> None:
         self.entries.update(track.callees)
-        if function.lacks:
+        if track.callees:
             self.callees[function.start] = track.callees
         for target, machine in track.exits:
             if machine.has_frame() and track.entered:

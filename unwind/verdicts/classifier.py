@@ -6,7 +6,7 @@ from bisect import bisect_left
 from typing import Final
 
 from unwind_audit.unwind.tables.cfi import FrameTable
-from unwind_audit.unwind.tables.cfi_program import UNDEFINED, Fde, RowCursor
+from unwind_audit.unwind.tables.cfi_program import OFFSET, UNDEFINED, Fde, RowCursor, rule_kind
 from unwind_audit.unwind.tables.processor import BRANCH, CALL, NEXT
 from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk, Verdict
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, NO_CALL, NO_REGISTER, SHORT_FUNCTION, UNSURE, Isa
@@ -101,13 +101,19 @@ class FunctionClassifier:
         """A landing pad cannot be at offset 0, so GCC may put a nop ahead of a cold fragment's first CFI."""
         row.restart(fde)
         row.next_row()
-        if not row.is_initial():
+        if not self._is_as_at_entry(row):
             return True
         is_short = row.end < fde.end and row.end - row.start <= _NOP_SIZE
         if not is_short or self.isa.skip_padding(row.start, row.end) != row.end:
             return False
         row.next_row()
-        return not row.is_initial()
+        return not self._is_as_at_entry(row)
+
+    def _is_as_at_entry(self, row: RowCursor) -> bool:
+        """An assembler may move the first rules of a fragment into a CIE of its own."""
+        isa = self.isa
+        offset = isa.cfa_bias + (isa.word if isa.link == NO_REGISTER else 0)
+        return row.is_initial() and row.cfa_offset == offset and rule_kind(row.fp_rule) != OFFSET
 
     def by_prologue(self, function: Function) -> None:
         """For Go, whose toolchain links the frame of every function that has one. The code must be loaded."""

@@ -9,7 +9,6 @@ from unwind_audit.unwind.verdicts.isa import Isa
 
 _PADDING_OF_ANY_MACHINE: Final = 32  # Where we cannot read the code, a shorter hole is taken for padding.
 _USUAL_PADDING: Final = 64
-_PADDINGS_KEPT: Final = 1024
 
 
 class Holes:
@@ -23,7 +22,7 @@ class Holes:
         self._index = -1
         self._at = 0
         self._end = 0
-        self._paddings: set[bytes] = set()
+        self._paddings = [b""] * (_USUAL_PADDING + 1)  # The last that was met, by size.
 
     def claim(self, start: int, end: int) -> int:
         """Takes and loads the range, as far as its hole goes. Returns the size taken: 0 outside the holes."""
@@ -65,11 +64,11 @@ class Holes:
             return end - start < _PADDING_OF_ANY_MACHINE
         if end - start > _USUAL_PADDING:
             return self._isa.first_instruction(start, end) == end
-        data = self._image.read(start, end - start)
-        if data in self._paddings:
+        known = self._paddings[end - start]
+        if len(known) and self._image.has_loaded(start, known):
             return True
+        data = self._image.read(start, end - start)
         if self._isa.padding.fullmatch(data) is None:
             return False
-        if len(self._paddings) < _PADDINGS_KEPT:
-            self._paddings.add(data)
+        self._paddings[end - start] = data
         return True

@@ -21,7 +21,9 @@ _MILLICODE_NAMES: Final = (
     "_restvr",
     "__x86.get_pc",
 )
-_WINDOW: Final = 1 << 18
+# Bytes read ahead: few for a look here or there, and twice as many each time that the next are asked for.
+_FIRST_WINDOW: Final = 1 << 11
+_LARGEST_WINDOW: Final = 1 << 17
 _SLACK: Final = bytes(48)  # After a window, so that decoding its last bytes needs no check of bounds.
 _R_RISCV_BRANCHES: Final = (16, 17, 18, 19, 44, 45)
 
@@ -46,6 +48,7 @@ class Image:
         self.base = 0
         self.ignored_callees: set[int] = set()
         self._loaded_end = 0
+        self._window = _FIRST_WINDOW
         self._starts = [region.start for region in self.regions]
         self._shifts: dict[int, int] = {}  # By the address of a relocation: how far it moves a target,
         self._targets: dict[int, int] = {}  # or the target itself.
@@ -59,10 +62,23 @@ class Image:
     def load(self, start: int, end: int) -> None:
         if self.base <= start and end <= self._loaded_end:
             return
-        data = self.read(start, max(end - start, _WINDOW))
-        self.code = data + _SLACK
+        goes_on = self.base <= start <= self._loaded_end + self._window
+        self._window = min(2 * self._window, _LARGEST_WINDOW) if goes_on else _FIRST_WINDOW
+        size = end - start + self._window
+        data = self.read(start, size + len(_SLACK))
+        self.code = data if len(data) == size + len(_SLACK) else data + _SLACK
         self.base = start
-        self._loaded_end = start + len(data)
+        self._loaded_end = start + min(size, len(data))
+
+    def has_loaded(self, vaddr: int, data: bytes) -> bool:
+        """Whether these bytes are at that address, and in the window. It makes no object."""
+        if vaddr < self.base or vaddr + len(data) > self._loaded_end:
+            return False
+        code, at = self.code, vaddr - self.base
+        index = len(data)
+        while index and code[at + index - 1] == data[index - 1]:
+            index -= 1
+        return not index
 
     def read(self, vaddr: int, size: int) -> bytes:
         """Fewer bytes at the end of a region, none outside all of them. The window stays where it is."""

@@ -35,6 +35,7 @@ class Judgement:
         self.code_size = 0
         self.covered_bytes = 0  # By .eh_frame or .ARM.exidx.
         self.go_size = 0  # By .gopclntab.
+        self.inward_size = 0  # Of the rest, what is assembly or calls as little compiled code.
         self.gaps: list[Function] = []  # Functions that none of these tables describes.
         self._starts: list[int] = []
         self._call_states: CallStates | None = None
@@ -86,6 +87,7 @@ def judge_with(elf: Elf, debug: Elf | None, sources: SourceMap | None) -> Judgem
         else:
             origins = Origins(isa, finder.functions, finder.callees, sources)
             origins.decide(arch is not None and arch.go_keeps, finder.classifier.framed_leaves)
+            judgement.inward_size = origins.inward_size
     _measure(judgement)
     has_walker = arch is None or arch.chain_kind is not ChainKind.NONE
     main_crate_lacks = judgement.toolchain is Toolchain.RUST and _main_crate_lacks(

@@ -43,6 +43,7 @@ class Origins:
         self._sources = sources
         self._starts: list[int] = []
         self._is_object = isa.image.elf.type == ET_REL  # So all of it comes from one source file.
+        self.inward_size = 0  # Of the code without a table entry that is, or behaves like, assembly.
         self._in_table = 0
         self._aligned = 0
 
@@ -71,7 +72,7 @@ class Origins:
                 elif function.origin is Origin.COMPILED:
                     leaves.append(function)
         if self._in_table or self._is_object:
-            for each in [*blocks, block]:
+            for each in [*blocks, block] if block else blocks:
                 self._by_block(each)
         if balance > 0 and framed_leaves > len(leaves):
             for function in leaves:
@@ -87,34 +88,38 @@ class Origins:
             self._assign(function, Origin.ASSEMBLY, function.origin_reason)
 
     def _by_block(self, block: list[Function]) -> None:
-        suspects = [f for f in block if f.origin is Origin.COMPILED and f.at_fault]
-        if not suspects:
-            return
         start, end = block[0].start, block[len(block) - 1].end
-        callers = sum([1 for function in block if function.lacks])
-        outward = sum([1 for function in suspects if self._calls_compiled_code(function)])
-        is_mostly_outward = 100 * outward > _OBJECT_PERCENT * callers
-        if is_mostly_outward and outward >= _OBJECT_CALLERS:
-            return
-        inward = [function for function in suspects if self._calls_only(function, start, end)]
-        reason = ""
-        if not is_mostly_outward and any(f.origin_reason or f.origin is Origin.ASSEMBLY for f in block):
-            reason = _AMONG_ASSEMBLY
-        elif len(inward) == len(suspects) and self._is_packed_apart(suspects):
-            reason = _PACKED_APART
-        for function in inward if reason else []:
-            self._assign(function, Origin.ASSEMBLY, reason)
-        for function in suspects if self._in_table else []:
-            self._assign(function, Origin.UNDETERMINED, _NO_ENTRY)
+        callers = [function for function in block if function.start in self._callees]
+        allowed = _OBJECT_PERCENT * len(callers) // 100
+        outward = len([f for f in callers if f.origin is Origin.COMPILED and self._calls_compiled_code(f)])
+        strays = len([function for function in callers if not self._calls_only(function, start, end)])
+        has_assembly = outward <= allowed and any(f.origin_reason for f in block)
+        if outward <= allowed or outward < _OBJECT_CALLERS:
+            suspects = [f for f in block if f.origin is Origin.COMPILED and f.at_fault]
+            if has_assembly or (not strays and self._is_packed_apart(suspects)):
+                for function in suspects:
+                    if self._calls_only(function, start, end):
+                        self._assign(
+                            function, Origin.ASSEMBLY, _AMONG_ASSEMBLY if has_assembly else _PACKED_APART
+                        )
+            for function in suspects if self._in_table else []:
+                self._assign(function, Origin.UNDETERMINED, _NO_ENTRY)
+        is_inward = has_assembly or strays <= allowed
+        for function in block:
+            if function.origin is Origin.ASSEMBLY or (is_inward and not self._is_described(function)):
+                self.inward_size += function.size
 
     def _assign(self, function: Function, origin: Origin, reason: str) -> None:
         """Unless that is settled already, or DWARF says that a compiler made it."""
         if function.origin is not Origin.COMPILED:
             return
-        if self._sources is not None and self._sources.unit_at(function.start) is not None:
+        if self._is_described(function):
             function.origin_reason = ""
         else:
             function.origin, function.origin_reason = origin, reason
+
+    def _is_described(self, function: Function) -> bool:
+        return self._sources is not None and self._sources.unit_at(function.start) is not None
 
     def _calls_only(self, function: Function, start: int, end: int) -> bool:
         return all(start <= target < end for target in self._callees.get(function.start, []))
@@ -125,6 +130,8 @@ class Origins:
         for target in self._callees.get(function.start, []):
             region = self._isa.image.region_at(target)
             if region is None:
+                if self._is_object:  # Then another file defines it.
+                    return True
                 continue
             callee = self._functions[max(0, bisect_right(self._starts, target) - 1)]
             if region.name in STUB_SECTIONS or (callee.in_table and callee.is_counted):

@@ -212,6 +212,12 @@ def test_a_table_that_covers_little_fails_once(audit):
     assert "cfi-gap" not in found
 
 
+def test_assembly_without_entries_is_a_gap_however_much_there_is(audit):
+    found = audit(program(X86, [keeping(X86), *[Function("fast_copy", "4889f8 f3a4 c3", None)] * 9]))
+    assert "eh-frame" not in found
+    assert found["cfi-gap"]["fix"].startswith("This seems to be assembly")
+
+
 def test_cfi_in_debug_frame_does_not_count_and_is_pointed_out(audit):
     found = audit(library(9, 0, table=".debug_frame"))
     assert ".debug_frame" in found["eh-frame"]["message"]

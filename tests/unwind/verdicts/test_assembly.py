@@ -85,3 +85,12 @@ def test_symbol_without_a_size_names_only_the_function_at_its_address(cli):
     run("gcc -shared -nostdlib -s x.s -o x.so")
     (file,) = cli("inspect", "x.so", "--format", "json").json["files"]
     assert [function["name"] for function in file["functions"]] == ["first", None]
+
+
+def test_fragment_whose_frame_is_in_its_cie_is_no_assembly():
+    # An assembler gives the rules that hold at a function's first instruction to its CIE.
+    rules = ".cfi_startproc; .cfi_def_cfa_offset 64; .cfi_offset rbp,-16"
+    Path("x.s").write_text(f"{rules}; lea 8(%rsp),%r13; mov 8(%rbp),%rdi; call *%rdi; .cfi_endproc\n")
+    run("gcc -shared -nostdlib x.s -o x.so")
+    (function,) = judge(load(Path("x.so").read_bytes())).functions
+    assert (function.verdict, function.origin) == ("breaks", "compiled")

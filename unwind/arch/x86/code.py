@@ -89,7 +89,7 @@ class X86(Isa):
         self.has_helpers = not wide
         self.dwarf_fp = 6 if wide else 5
         self._fp_in_record = packed(OFFSET, -2 * self.word)
-        self.spare = 1 << 10 | 1 << 11 if wide else 1 << 6 | 1 << 7  # r10 and r11; esi and edi
+        self.spare = 1 << 3 | (3 << 10 if wide else 3 << 6)  # rbx, r10 and r11; ebx, esi and edi
         self._uses_fentry: bool | None = None
 
     def dwarf_name(self, register: int) -> str:
@@ -105,15 +105,17 @@ class X86(Isa):
         code, first, at = self.image.code, start - self.image.base, site - self.image.base
         if code[at + 5] == 0xC3 and _MORESTACK.search(code, max(first, at - 12), at + 6) is not None:
             return 5
-        if at - first > _LONGEST_PATCH or not (
-            at == first or code[first] == 0xF3 or self.may_be_padding(code, first)
-        ):
+        if at > first and (at - first > _LONGEST_PATCH or not self._is_only_nops(code, first, at)):
             return 0
         if self._uses_fentry is None:
             self._uses_fentry = _names(self.image.elf, b"__fentry__")
-        if not self._uses_fentry or _BEFORE_FENTRY.fullmatch(code, first, at) is None:
-            return 0
-        return decode(code, at, self.wide) & LENGTH
+        return decode(code, at, self.wide) & LENGTH if self._uses_fentry else 0
+
+    def _is_only_nops(self, code: bytes, at: int, end: int) -> bool:
+        first = at + 4 if code[at] == 0xF3 else at
+        return (first == end or code[first] in (0x0F, 0x2E, 0x66, 0x90)) and bool(
+            _BEFORE_FENTRY.fullmatch(code, at, end)
+        )
 
     def may_take_register(self, code: bytes, at: int, end: int, has_record: bool) -> bool:
         enough = 2 if has_record else 1
@@ -133,7 +135,7 @@ class X86(Isa):
 
     def is_runtime(self, functions: list[Function], index: int) -> bool:
         function = functions[index]
-        if function.size > 24:
+        if function.size not in (4, 11, 20, 24):  # Those of the patterns.
             return False
         code = self.image.read(function.start, function.size)
         if _CLANG_CALL_TERMINATE.fullmatch(code):  # In C, this is `f(); abort();` without the flag.
