@@ -18,11 +18,12 @@ from unwind_audit.unwind.elf.blob import BytesBlob
 from unwind_audit.unwind.elf.file import MAGIC, Elf
 from unwind_audit.unwind.tables.cfi import FrameTable, eh_frame
 from unwind_audit.unwind.tables.cfi_program import Fde
+from unwind_audit.unwind.tables.processor import CALL
 from unwind_audit.unwind.verdicts.image import Image
 from unwind_audit.unwind.verdicts.isa import Isa, isa_of
 from unwind_audit.unwind.verify.verifier import Verifier, verifier_of
 
-_DEF_CFA, _DEF_CFA_REGISTER, _DEF_CFA_OFFSET, _RESTORE_STATE, _OFFSET, _OFFSET_SF = 12, 13, 14, 11, 0x80, 0x11
+_DEF_CFA, _DEF_CFA_OFFSET, _RESTORE_STATE, _OFFSET, _OFFSET_SF = 12, 14, 11, 0x80, 0x11
 
 
 def files(paths: list[Path]) -> Iterator[Elf]:
@@ -37,14 +38,14 @@ def faults(program: bytes, at: int, columns: tuple[int, int], word: int) -> list
     opcode, operand = program[at], program[at + 1 : at + 3].ljust(2, b"\x80")
     if opcode == _RESTORE_STATE:
         return [bytes(1)]
-    if opcode == _DEF_CFA_REGISTER:
-        return [bytes(2)]
     if opcode == _DEF_CFA_OFFSET:
         return [bytes(2 if operand[0] < 0x80 else 3), bytes([opcode, operand[0] ^ 2 * word])]
     if opcode - _OFFSET in columns and operand[0] < 0x80:
         return [bytes(2), bytes([opcode, operand[0] ^ 1])]
-    if opcode in (_DEF_CFA, _OFFSET_SF) and operand[1] < 0x80:
-        return [bytes(3), bytes([opcode, operand[0], operand[1] ^ (2 * word if opcode == _DEF_CFA else 1)])]
+    if opcode == _OFFSET_SF and operand[0] in columns and operand[1] < 0x80:
+        return [bytes(3), bytes([opcode, operand[0], operand[1] ^ 1])]
+    if opcode == _DEF_CFA and operand[1] < 0x80:  # Without it, a row that stays on sp can still be right.
+        return [bytes([opcode, operand[0], operand[1] ^ 2 * word])]
     return []
 
 
@@ -65,6 +66,16 @@ def instruction_offsets(table: FrameTable, fde: Fde) -> Iterator[int]:
         cursor.execute(reader, reader.byte())
 
 
+def has_call(isa: Isa, vaddr: int, end: int) -> bool:
+    """i686's reading of its own address is none."""
+    while vaddr < end:
+        machine = isa.entry(False)
+        vaddr += isa.step(machine, isa.image.code, vaddr - isa.image.base, vaddr)
+        if machine.flow == CALL and not isa.is_no_call(machine, machine.target):
+            return True
+    return False
+
+
 def plant(elf: Elf, isa: Isa, table: FrameTable, sound: list[Fde], counts: Counter[str]) -> None:
     frame = next(n for n in range(32) if isa.dwarf_name(n) == isa.names[isa.frame_register])
     data, chance = bytearray(table.data), random.Random(0)
@@ -81,8 +92,7 @@ def plant(elf: Elf, isa: Isa, table: FrameTable, sound: list[Fde], counts: Count
         before = rows(table, fde, frame)
         spans = [span for span, row in rows(changed, fde, frame).items() if before.get(span) != row]
         isa.image.load(fde.start, fde.end)
-        code, base = isa.image.code, isa.image.base
-        at_call = any(isa.next_call(code, start - base, end - base) >= 0 for start, end in spans)
+        at_call = any(has_call(isa, start, end) for start, end in spans)
         counts["planted"] += bool(spans)
         counts["noticed"] += bool(spans) and (fde.start in wrong or fde.start in brief)
         counts["planted at a call"] += at_call

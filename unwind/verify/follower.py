@@ -8,9 +8,9 @@ from unwind_audit.unwind.tables.cfi import FrameTable
 from unwind_audit.unwind.tables.cfi_program import Fde
 from unwind_audit.unwind.tables.processor import BRANCH, CALL, INVALID, JUMP, NEXT, RETURN
 from unwind_audit.unwind.verdicts.isa import NO_REGISTER, Isa
-from unwind_audit.unwind.verdicts.machine import Machine
-from unwind_audit.unwind.verify.claims import Claim, Claims
-from unwind_audit.unwind.verify.comparison import NOTHING, Comparison
+from unwind_audit.unwind.verdicts.machine import LOWEST_STACK, RETURN_ADDRESS, Machine
+from unwind_audit.unwind.verify.claims import UNCHECKED, Claim, Claims
+from unwind_audit.unwind.verify.comparison import NOTHING, Comparison, slot_of
 from unwind_audit.unwind.verify.flow import GOES_ON, SEEN_RIGHT, SEEN_WRONG, Flow
 from unwind_audit.unwind.verify.paths import NONE, Path, Stretch
 from unwind_audit.unwind.verify.second_thoughts import SecondThoughts
@@ -134,6 +134,10 @@ class Follower:
             return False
         if isa.link != NO_REGISTER:
             machine.clobber(isa.link)
+            # Code that has put its return address on the stack does not count on a register to keep it.
+            in_register = UNCHECKED < claim.return_place < LOWEST_STACK
+            if in_register and slot_of(machine, RETURN_ADDRESS) != UNCHECKED:
+                machine.clobber(claim.return_place)
             if path.stretch is None and (fault := self._comparison.fault(claim, machine)) != NOTHING:
                 self._note(path, fault, vaddr)
         if path.stretch is not None and path.stretch.call == NONE:

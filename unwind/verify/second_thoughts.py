@@ -13,7 +13,6 @@ from unwind_audit.unwind.verify.paths import NONE, Path
 
 # In instructions.
 _AFTER_LAST_CALL: Final = 1  # ppc64 reloads r2, even if the callee never returns.
-_DEAD_CODE: Final = 2  # A barrier against speculation after a return; a jump over padding.
 _LONGEST_PROLOGUE: Final = 32
 
 _MOST_POPPED: Final = 256  # Bytes.
@@ -27,25 +26,33 @@ class SecondThoughts:
         self._flow = flow
 
     def is_dead_end(self, path: Path, is_taken: bool) -> bool:
-        """Whether it has run into other code, just after a call that never returns or from dead code.
+        """Whether it has run into other code, from dead code or after a call that never returns.
 
-        It has if another path, in another state, has taken the next instruction, or if only the row changes.
+        `is_taken` if another path, in another state, has followed the next instruction.
         """
-        if path.after == NONE or (path.stretch is not None and not is_taken):
+        if path.after == NONE:
             return False
-        flow = self._flow
-        if path.call != NONE:
-            is_near = flow.runs_straight(path.call, path.after, 1 + _AFTER_LAST_CALL)
-        else:
-            is_near = path.guess != NONE and flow.runs_straight(path.guess, path.after, _DEAD_CODE)
-        # A linker makes a nop of the call of a weak function that is absent.
-        if not is_near and (is_taken or not flow.runs_straight(path.after, path.after, 0)):
+        if path.stretch is not None:
+            is_dead = is_taken and self._has_just_called(path)
+        else:  # Only the row has changed.
+            is_dead = self._comparison.fault(self._claims.at(path.after), path.machine) == NOTHING and (
+                self._has_just_called(path) or self._may_be_dead(path)
+            )
+        if is_dead:
+            self._flow.end_at(path.after)
+        return is_dead
+
+    def _has_just_called(self, path: Path) -> bool:
+        return path.call != NONE and self._flow.runs_straight(path.call, path.after, 1 + _AFTER_LAST_CALL)
+
+    def _may_be_dead(self, path: Path) -> bool:
+        if self._flow.runs_straight(path.after, path.after, 0):
+            return True  # A nop. A linker makes one of the call of a weak function that is absent.
+        if path.guess == NONE or path.call != NONE or path.moves:
             return False
-        before = self._claims.at(path.after)
-        if path.stretch is None and self._comparison.fault(before, path.machine) != NOTHING:
-            return False
-        flow.end_at(path.after)
-        return True
+        # The table of a switch on ppc64, or a barrier against speculation; else a jump over padding.
+        falls_out = path.vaddr == self._claims.at(path.guess).end
+        return falls_out or self._flow.runs_straight(path.guess, path.after, 1)
 
     def mend(self, path: Path, claim: Claim) -> bool:
         """Changes the path's state, and perhaps its place, if there is a better explanation."""

@@ -125,6 +125,17 @@ ONLY = {
         ),
         "large_frame": (f"mov x12,8208; sub sp,sp,x12; .cfi_def_cfa_offset 8208; {LOOP}; brk 0", None),
     },
+    "powerpc64le": {
+        "still_said_to_be_in_r0": (
+            "mflr 0; .cfi_register lr,0; std 0,16(1); {grow}; {grown}; {call}; trap",
+            "return-address call",
+        ),
+        "table_of_a_switch": (
+            "{branch} 1f; {grow}; .cfi_remember_state; {grown}; bctr; .long 12,16,-4; .cfi_restore_state; "
+            f"{LOOP}; blr",
+            None,
+        ),
+    },
     "s390x": {
         "parked": (
             f"ldgr %f2,%r14; .cfi_register %r14,%f2; lghi %r14,0; {LOOP}; lgdr %r14,%f2; br %r14",
