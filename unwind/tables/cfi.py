@@ -86,8 +86,9 @@ class FrameTable:
 
     def row_at(self, vaddr: int) -> Row | None:
         fde = self.fde_at(vaddr)
-        if fde is None:
-            return None
+        return None if fde is None else self.row_in(fde, vaddr)
+
+    def row_in(self, fde: Fde, vaddr: int) -> Row:
         cursor = self.cursor(fde)
         cursor.seek(vaddr)
         return Row(cursor)

@@ -31,6 +31,7 @@ class Claim:
     def __init__(self, start: int, end: int) -> None:
         self.start = start
         self.end = end
+        self.following: Claim | None = None
         self.base = UNCHECKED  # The register that the CFA is reckoned from.
         self.value = 0  # What `base` must hold, or with `loads`, the word at `base + offset`.
         self.loads = False
@@ -55,13 +56,13 @@ class Claim:
 class Claims:
     """The rows of one FDE at a time."""
 
-    def __init__(self, isa: Isa, table: FrameTable, fde: Fde) -> None:
+    def __init__(self, isa: Isa, table: FrameTable) -> None:
         self.cfa = ENTRY_SP + isa.cfa_bias + (isa.word if isa.link == NO_REGISTER else 0)
         self.opaque = False  # Some row has a CFA that we cannot follow.
         self._isa = isa
         names = [isa.dwarf_name(number) for number in range(_DWARF_REGISTERS)]
         self._registers = [isa.names.index(name) if name in isa.names else UNCHECKED for name in names]
-        self._cursor = table.cursor(fde, self._registers.index(isa.frame_register))
+        self._cursor = table.cursor(table.fdes()[0], self._registers.index(isa.frame_register))
         self._rows: list[Claim] = []
 
     def read(self, fde: Fde) -> None:
@@ -69,9 +70,14 @@ class Claims:
         cursor.restart(fde)
         self.opaque = False
         self._rows = []
+        last: Claim | None = None
         while cursor.end < fde.end:
             cursor.next_row()
-            self._rows.append(self._claim(cursor))
+            claim = self._claim(cursor)
+            self._rows.append(claim)
+            if last is not None:
+                last.following = claim
+            last = claim
 
     def at(self, vaddr: int) -> Claim:
         rows = self._rows

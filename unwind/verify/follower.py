@@ -26,8 +26,10 @@ class Follower:
     Code that no branch leads to, such as the cases of a switch and landing pads, starts from its own row.
     """
 
-    def __init__(self, isa: Isa, table: FrameTable, fde: Fde) -> None:
-        self.claims = Claims(isa, table, fde)
+    def __init__(self, isa: Isa, table: FrameTable) -> None:
+        self.table = table
+        self.fde = table.fdes()[0]  # The last that was followed.
+        self.claims = Claims(isa, table)
         self.flow = Flow(isa)
         self.stretches: list[Stretch] = []
         self.undecoded = False
@@ -40,6 +42,7 @@ class Follower:
 
     def follow(self, fde: Fde) -> None:
         isa = self._isa
+        self.fde = fde
         isa.image.load(fde.start, fde.end)
         self.claims.read(fde)
         # GCC begins a cold fragment with a nop that has the row of an entry, if a landing pad comes first.
@@ -78,7 +81,9 @@ class Follower:
         vaddr, claim, machine = path.vaddr, path.claim, path.machine
         while vaddr < end:
             if vaddr >= claim.end:
-                before, claim = claim, self.claims.at(vaddr)
+                before = claim
+                while vaddr >= claim.end and claim.following is not None:
+                    claim = claim.following
                 comparison.enter_row(claim, before, machine)
             fault = comparison.fault(claim, machine)
             seen = SEEN_RIGHT if fault == NOTHING else SEEN_WRONG

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from unwind_audit.unwind.tables.cfi import Row
 from unwind_audit.unwind.tables.processor import BRANCH, CALL, JUMP
 from unwind_audit.unwind.tables.wording import cfa_text, row_text, rule_of, rule_text
 from unwind_audit.unwind.verdicts.isa import Isa
 from unwind_audit.unwind.verdicts.machine import CALLERS_FP, ENTRY_SP, RETURN_ADDRESS, Machine
 from unwind_audit.unwind.verify.claims import UNCHECKED, Claims
 from unwind_audit.unwind.verify.comparison import CFA, FRAME, RETURN, is_known, slot_of
+from unwind_audit.unwind.verify.follower import Follower
 from unwind_audit.unwind.verify.paths import NONE, Stretch
 
 
@@ -69,11 +69,10 @@ class Mismatch:
         return _REACHES[self.reach].format(where=self.where)
 
 
-def describe(
-    isa: Isa, claims: Claims, row: Row, function: int, stretch: Stretch, reach: Reach, where: int
-) -> Mismatch:
-    """The function's code must be loaded."""
-    vaddr, machine = stretch.vaddrs[0], stretch.machine
+def describe(isa: Isa, follower: Follower, stretch: Stretch, reach: Reach, where: int) -> Mismatch:
+    """For a stretch of the function that `follower` followed last."""
+    vaddr, machine, claims = stretch.vaddrs[0], stretch.machine, follower.claims
+    row = follower.table.row_in(follower.fde, vaddr)
     frame = isa.names[isa.frame_register]
     if stretch.fault == CFA:
         claim = f"it is {cfa_text(row, isa.dwarf_name)}"
@@ -87,7 +86,7 @@ def describe(
     after = vaddr if stretch.after == NONE else stretch.after
     encoding, effect = _instruction(isa, after)
     return Mismatch(
-        function,
+        follower.fde.start,
         vaddr,
         _SUBJECTS[stretch.fault],
         reach,

@@ -16,6 +16,7 @@ from unwind_audit.unwind.verify.mismatch import Mismatch, Reach, describe
 from unwind_audit.unwind.verify.paths import NONE, Stretch
 
 MAX_VERIFIED_SIZE: Final = 4 << 20  # Of one function.
+MAX_DESCRIBED: Final = 20  # Mismatches of one function.
 # A mismatch holds over much of a function with so many instructions,
 _SHORT: Final = 8  # if they are half of it,
 _LONG: Final = 64  # or a quarter.
@@ -33,57 +34,34 @@ class Verification:
 class Verifier:
     def __init__(self, isa: Isa, tables: list[FrameTable]) -> None:
         self._isa = isa
-        self._followers = [(table, Follower(isa, table, table.fdes()[0])) for table in tables if table.fdes()]
+        self._tables = tables
 
     def verify_all(self) -> Verification:
+        """The FDEs of .eh_frame."""
         result = Verification()
-        for table, follower in self._followers:
-            if table.is_debug_frame:
-                continue
-            for fde in table.fdes():
-                if not self.is_function(fde):
-                    continue
-                result.fdes += 1
-                if fde.end - fde.start > MAX_VERIFIED_SIZE:
-                    continue
-                follower.follow(fde)
-                if not follower.undecoded and not follower.claims.opaque:
-                    result.followed += 1
-                if any(_reach(follower, stretch)[0] is not Reach.BRIEF for stretch in follower.stretches):
-                    result.wrong.append(fde)
-                elif follower.stretches:
-                    result.brief.append(fde)
+        for table in self._tables:
+            if not table.is_debug_frame and table.fdes():
+                self._verify_table(table, result)
         return result
 
     def mismatches(self, vaddr: int) -> list[Mismatch]:
-        """All those of the function that holds `vaddr`, worst first."""
-        found = self._mismatches(vaddr, False)
-        return sorted(found, key=lambda m: (list(Reach).index(m.reach), m.vaddr))
+        """Those of the function that holds `vaddr`, worst first. A capped list."""
+        follower = self._followed(vaddr)
+        if follower is None:
+            return []
+        weighed = [(_reach(follower, stretch), stretch) for stretch in follower.stretches]
+        weighed.sort(key=lambda each: (list(Reach).index(each[0][0]), each[1].vaddrs[0]))
+        return [describe(self._isa, follower, stretch, *reach) for reach, stretch in weighed[:MAX_DESCRIBED]]
 
     def mismatch_at(self, vaddr: int) -> Mismatch | None:
         """What is wrong with the row of the instruction that holds `vaddr`."""
-        return next(iter(self._mismatches(vaddr, True)), None)
-
-    def _mismatches(self, vaddr: int, only_there: bool) -> list[Mismatch]:
-        for table, follower in self._followers:
-            fde = table.fde_at(vaddr)
-            if fde is None:
-                continue
-            if not self.is_function(fde) or fde.end - fde.start > MAX_VERIFIED_SIZE:
-                break
-            follower.follow(fde)
-            found = []
-            for stretch in follower.stretches:
-                if only_there and not any(
-                    0 <= vaddr - at < follower.flow.size_at(at) for at in stretch.vaddrs
-                ):
-                    continue
-                row = table.row_at(stretch.vaddrs[0])
-                if row is not None:
-                    reach, where = _reach(follower, stretch)
-                    found.append(describe(self._isa, follower.claims, row, fde.start, stretch, reach, where))
-            return found
-        return []
+        follower = self._followed(vaddr)
+        if follower is None:
+            return None
+        for stretch in follower.stretches:
+            if any(at <= vaddr < at + follower.flow.size_at(at) for at in stretch.vaddrs):
+                return describe(self._isa, follower, stretch, *_reach(follower, stretch))
+        return None
 
     def is_function(self, fde: Fde) -> bool:
         """Linker stubs, signal trampolines and the entry point are not entered by a call."""
@@ -92,6 +70,32 @@ class Verifier:
         if region is None or fde.end > region.end or region.name in STUB_SECTIONS:
             return False
         return not fde.cie.signal_frame and fde.start != image.elf.entry
+
+    def _verify_table(self, table: FrameTable, result: Verification) -> None:
+        follower, end = Follower(self._isa, table), 0
+        for fde in table.fdes():
+            if not self.is_function(fde):
+                continue
+            result.fdes += 1
+            if fde.start < end or fde.end - fde.start > MAX_VERIFIED_SIZE:  # No byte is followed twice.
+                continue
+            end = fde.end
+            follower.follow(fde)
+            if not follower.undecoded and not follower.claims.opaque:
+                result.followed += 1
+            if any(_reach(follower, stretch)[0] is not Reach.BRIEF for stretch in follower.stretches):
+                result.wrong.append(fde)
+            elif follower.stretches:
+                result.brief.append(fde)
+
+    def _followed(self, vaddr: int) -> Follower | None:
+        for table in self._tables:
+            fde = table.fde_at(vaddr)
+            if fde is not None and self.is_function(fde) and fde.end - fde.start <= MAX_VERIFIED_SIZE:
+                follower = Follower(self._isa, table)
+                follower.follow(fde)
+                return follower
+        return None
 
 
 def _reach(follower: Follower, stretch: Stretch) -> tuple[Reach, int]:

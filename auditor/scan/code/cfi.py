@@ -19,13 +19,11 @@ def cfi_facts(elf: Elf, namer: Namer) -> CfiFacts:
         return CfiFacts(verifiable=False)
     found = verifier.verify_all()
     named = namer.offenders([Function(fde.start, fde.end - fde.start, True) for fde in found.wrong], _NAMED)
-    wrong = tuple(
-        WrongCfi(
-            each.label, each.source, verifier.mismatches(each.start)[0].summary if n < _EXPLAINED else ""
-        )
-        for n, each in enumerate(named.first)
-    )
-    return CfiFacts(True, found.fdes, found.followed, len(found.brief), named.count, wrong)
+    wrong = []
+    for n, offender in enumerate(named.first):
+        mismatches = verifier.mismatches(offender.start) if n < _EXPLAINED else []
+        wrong.append(WrongCfi(offender.label, offender.source, mismatches[0].summary if mismatches else ""))
+    return CfiFacts(True, found.fdes, found.followed, len(found.brief), named.count, tuple(wrong))
 
 
 def archive_cfi_facts(members: Sequence[CfiFacts]) -> CfiFacts:
