@@ -9,6 +9,7 @@ from unwind_audit.unwind.blame.plan import rebuild_order
 from unwind_audit.unwind.projection.paths import NO_MODULE, CallPath, CallPaths, Role
 from unwind_audit.unwind.projection.prospects import SOUND, Build, Doubt, Loss, Prospect, prospect_among
 
+_WORTHWHILE = 0.01  # Less than this, from all rebuilds together, is within the sampling error.
 _EQUAL_WEIGHT = 1_000_000  # What each forecast weighs in a joint plan.
 
 
@@ -39,8 +40,10 @@ class Forecast:
         return low, high
 
     def gains(self) -> Counter[frozenset[str]]:
-        """What each set of rebuilds adds to both ends of the range."""
-        return self._sure + self._possible
+        """What each set of rebuilds adds to the two ends of the range. Empty if no rebuild is worth it."""
+        gains = self._sure + self._possible
+        del gains[frozenset()]
+        return gains if gains.total() >= _WORTHWHILE * self.paths.total else Counter()
 
     def kernel_chain(self, path: CallPath) -> list[int]:
         """Positions in the path of the frames that the kernel would report. Only sure losses are left out."""

@@ -26,6 +26,10 @@ def stem(name: str) -> str:
     return f"{bare}.so" if library else bare
 
 
+def is_library(name: str) -> bool:
+    return stem(name).endswith(".so")
+
+
 def stems_of(path: str, soname: str | None) -> set[str]:
     """Those under which a binary can be found."""
     return {stem(name) for name in (path.rpartition("/")[2], soname) if name}
@@ -34,7 +38,7 @@ def stems_of(path: str, soname: str | None) -> set[str]:
 def stems_for(names: Iterable[str]) -> set[str]:
     """Those of all the binaries that may hold the code of modules with these names."""
     own = set(map(stem, names))
-    return own | {library_stem(name) for name in own if not name.endswith(".so")}
+    return own | {library_stem(name) for name in own if not is_library(name)}
 
 
 def library_stem(program: str) -> str:

@@ -117,7 +117,7 @@ class Build:
     def _of_any_function(self, role: Role, sampled: bool) -> Prospect:
         """The function has no name here or there, so the rest of the binary must speak for it."""
         faulty = sum(count for kind, count in self._rest.items() if kind.at_fault)
-        if not faulty:
+        if not faulty and self.chain is not Chain.OFF:
             return SOUND
         if role is Role.ASSEMBLY or (role is Role.SUSPECT and not self.needs_flags):
             return Prospect(obstacle=Obstacle.ASSEMBLY, loss=self._usual_loss)
@@ -154,9 +154,12 @@ class Build:
         source = frozenset([self.source])
         return Prospect(source, source, doubt=Obstacle.ASSEMBLY if doubtful else None, loss=loss)
 
-    @property
+    @cached_property
     def _may_block(self) -> Prospect:
-        return Prospect(suspects=frozenset([self.source]))
+        """A rebuild settles that only if some of the faults are a compiler's."""
+        if any(group.kind.at_fault and group.kind.origin is Origin.COMPILED for group in self.groups):
+            return Prospect(suspects=frozenset([self.source]))
+        return Prospect(doubt=Obstacle.ASSEMBLY)
 
     @cached_property
     def _rest(self) -> Counter[FunctionKind]:

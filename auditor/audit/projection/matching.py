@@ -10,10 +10,10 @@ from functools import cache
 from typing import NamedTuple
 
 from unwind_audit.auditor.audit.projection.tree import Candidate, Tree
-from unwind_audit.rules.facts.package import BinaryKind
 from unwind_audit.unwind.projection.functions import FunctionGroup
 from unwind_audit.unwind.projection.module_names import (
     entry_point,
+    is_library,
     is_public,
     library_stem,
     other_generation,
@@ -69,7 +69,7 @@ class Matcher:
         module = self._modules[number]
         if same := [candidate for candidate in self._namesakes(number) if is_same_build(module, candidate)]:
             return Match(same[:1])
-        match = self._library(number) if stem(module.name).endswith(".so") else self._program(number)
+        match = self._library(number) if is_library(module.name) else self._program(number)
         return match if match.homes else Match([], proven=False, absent=module.name)
 
     def _program(self, number: int) -> Match:
@@ -95,10 +95,10 @@ class Matcher:
 
     def _library(self, number: int) -> Match:
         """The other way round: the programs that called a library may now have its code built in."""
-        callers = [c for other in sorted(self._beside[number]) for c in self._namesakes(other)]
-        programs = [
-            c for c in callers if c.facts.kind is BinaryKind.PROGRAM and self._has_taken_in(number, c)
-        ]
+        beside = sorted(self._beside[number])
+        hosts = [c for n in beside if not is_library(self._modules[n].name) for c in self._program(n).homes]
+        callers = hosts + [candidate for other in beside for candidate in self._namesakes(other)]
+        programs = [host for host in dict.fromkeys(hosts) if self._has_taken_in(number, host)]
         own = stem(self._modules[number].name)
         needed = {name for caller in callers for name in caller.facts.needed if stem(name) == own}
         libraries = self._namesakes(number)

@@ -131,6 +131,15 @@ def test_an_extension_module_is_found_in_the_interpreter_that_has_it_built_in(bu
     assert percent(projected(stack, {"python3": program})) == expected
 
 
+def test_an_extension_module_is_found_in_the_library_that_holds_the_interpreter():
+    stack = f"{IN_PROGRAM} /usr/lib/python3.11/lib-dynload/_json.cpython-311-s390x-linux-gnu.so:"
+    files = {
+        "/usr/bin/python3.14": binary(True, "main", needs=[LIBPYTHON]),
+        f"/usr/lib64/{LIBPYTHON}": binary(True, f"{INTERPRETER} PyInit__json", soname=LIBPYTHON),
+    }
+    assert percent(projected(stack, {"python3": files})) == SOUND
+
+
 def test_python_2_does_not_stand_for_python_3():
     assert projected(IN_PROGRAM, {"python2": {"/usr/bin/python2.7": binary(True, INTERPRETER)}}) is None
 

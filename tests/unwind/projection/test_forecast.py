@@ -91,6 +91,17 @@ def test_a_few_faults_cast_doubt_on_every_frame_only_if_they_are_new(recorded, e
     assert forecast(paths, app=ON, a=(Chain.PARTIAL, {KEEPS: 2194, SKIPS: 22})).sound() == expected
 
 
+def test_no_rebuild_is_advised_for_what_may_all_be_assembly():
+    maybe = FunctionKind(Verdict.BREAKS, Origin.UNDETERMINED)
+    found = forecast(call_paths({"app:main a:": 10}), app=ON, a=(Chain.PARTIAL, {KEEPS: 90, maybe: 10}))
+    assert (found.sound("a"), joint_order([found])) == ((0, 10), [])
+
+
+def test_no_rebuild_is_advised_for_a_stray_sample():
+    found = forecast(call_paths({"app:main app:run": 1999, "app:main a:f": 1}), app=ON, a=OFF)
+    assert (found.sound(), joint_order([found])) == ((1999, 1999), [])
+
+
 def test_code_that_could_not_be_judged_is_never_sure_to_be_sound():
     assert forecast(call_paths({"app:main a:f": 10}), app=ON, a=(Chain.UNKNOWN, {})).sound() == (0, 10)
 
