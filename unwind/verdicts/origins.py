@@ -1,9 +1,4 @@
-"""Decides which of the functions at fault are assembly, where DWARF does not say so.
-
-Compilers give every function a table entry, so a *block* of neighbours without one is assembly or
-an object that was built without tables. Such an object must still fail, so the lack alone decides
-nothing. What tells them apart is that compiled code calls other compiled code and assembly seldom does.
-"""
+"""Decides which of the functions at fault are assembly, or may be, where DWARF does not say."""
 
 # Hot: compiled by mypyc.
 
@@ -12,6 +7,7 @@ from typing import Final
 
 from unwind_audit.unwind.elf.dwarf.sources import SourceMap
 from unwind_audit.unwind.elf.file import ET_REL
+from unwind_audit.unwind.verdicts.blocks import Block
 from unwind_audit.unwind.verdicts.crt import STUB_SECTIONS
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.isa import Isa
@@ -26,8 +22,6 @@ _PACKED_APART: Final = (
 _NO_ENTRY: Final = "it has no unwind table entry, though its file has others"
 _OTHER_LEAVES_KEEP: Final = "the other leaves of its file keep the frame register"
 
-_OBJECT_CALLERS: Final = 3  # That call compiled code: so many make a block an object,
-_OBJECT_PERCENT: Final = 25  # if they are this share of its callers.
 _ALIGNMENT: Final = 16
 
 
@@ -87,26 +81,21 @@ class Origins:
         elif function.origin_reason:
             self._assign(function, Origin.ASSEMBLY, function.origin_reason)
 
-    def _by_block(self, block: list[Function]) -> None:
-        start, end = block[0].start, block[len(block) - 1].end
-        callers = [function for function in block if function.start in self._callees]
-        allowed = _OBJECT_PERCENT * len(callers) // 100
-        outward = len([f for f in callers if f.origin is Origin.COMPILED and self._calls_compiled_code(f)])
-        strays = len([function for function in callers if not self._calls_only(function, start, end)])
-        has_assembly = outward <= allowed and any(f.origin_reason for f in block)
-        if outward <= allowed or outward < _OBJECT_CALLERS:
-            suspects = [f for f in block if f.origin is Origin.COMPILED and f.at_fault]
-            if has_assembly or (not strays and self._is_packed_apart(suspects)):
-                for function in suspects:
-                    if self._calls_only(function, start, end):
-                        self._assign(
-                            function, Origin.ASSEMBLY, _AMONG_ASSEMBLY if has_assembly else _PACKED_APART
-                        )
-            for function in suspects if self._in_table else []:
+    def _by_block(self, functions: list[Function]) -> None:
+        block = Block(functions, self._callees, self._is_compiled)
+        suspects = (
+            [] if block.is_object else [f for f in functions if f.origin is Origin.COMPILED and f.at_fault]
+        )
+        is_apart = block.is_closed and self._is_packed_apart(suspects)
+        for function in suspects:
+            if block.has_assembly and block.keeps_within(function):
+                self._assign(function, Origin.ASSEMBLY, _AMONG_ASSEMBLY)
+            elif is_apart:
+                self._assign(function, Origin.ASSEMBLY, _PACKED_APART)
+            elif self._in_table:
                 self._assign(function, Origin.UNDETERMINED, _NO_ENTRY)
-        is_inward = has_assembly or strays <= allowed
-        for function in block:
-            if function.origin is Origin.ASSEMBLY or (is_inward and not self._is_described(function)):
+        for function in functions:
+            if function.origin is Origin.ASSEMBLY or (block.is_inward and not self._is_described(function)):
                 self.inward_size += function.size
 
     def _assign(self, function: Function, origin: Origin, reason: str) -> None:
@@ -121,22 +110,15 @@ class Origins:
     def _is_described(self, function: Function) -> bool:
         return self._sources is not None and self._sources.unit_at(function.start) is not None
 
-    def _calls_only(self, function: Function, start: int, end: int) -> bool:
-        return all(start <= target < end for target in self._callees.get(function.start, []))
-
-    def _calls_compiled_code(self, function: Function) -> bool:
+    def _is_compiled(self, target: int) -> bool:
+        """Of the target of a call: it has a table entry, or lies in another file."""
+        region = self._isa.image.region_at(target)
+        if region is None:
+            return self._is_object
         if not self._starts:
             self._starts = [each.start for each in self._functions]
-        for target in self._callees.get(function.start, []):
-            region = self._isa.image.region_at(target)
-            if region is None:
-                if self._is_object:  # Then another file defines it.
-                    return True
-                continue
-            callee = self._functions[max(0, bisect_right(self._starts, target) - 1)]
-            if region.name in STUB_SECTIONS or (callee.in_table and callee.is_counted):
-                return True
-        return False
+        callee = self._functions[max(0, bisect_right(self._starts, target) - 1)]
+        return region.name in STUB_SECTIONS or (callee.in_table and callee.is_counted)
 
     def _is_packed_apart(self, suspects: list[Function]) -> bool:
         aligned = sum([1 for function in suspects if function.start % _ALIGNMENT == 0])

@@ -5,6 +5,7 @@
 from typing import Final
 
 from unwind_audit.unwind.tables.processor import BRANCH, CALL, INDIRECT, INVALID, JUMP, NEXT, RETURN, TABLE
+from unwind_audit.unwind.verdicts.boundary import NEAR, is_next_function
 from unwind_audit.unwind.verdicts.function import Quirk
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, NO_CALL, NO_REGISTER, SKIPS, Isa
 from unwind_audit.unwind.verdicts.machine import (
@@ -32,9 +33,7 @@ _SEEN_WITH_CALLERS_FP: Final = 0x20
 _SEEN_WITH_RETURN_ADDRESS: Final = 0x40
 _SEEN_WITH_STACK_ADDRESS: Final = 0x80
 _FIRST_MARKS: Final = 512
-_NEAR: Final = 256  # Without a frame, a jump further than this is taken for a tail call.
 _EPILOGUE: Final = 12  # Instructions, in which a lost stack pointer may hide what the frame pointer is.
-_LOOKAHEAD: Final = 256  # Instructions: to the end of a prologue, or of a leaf.
 
 
 def _seen_with(fp: int) -> int:
@@ -161,7 +160,7 @@ class Track:
                 if (
                     self.depth == OPEN_ENDED
                     and machine.target > self._furthest
-                    and self._is_next_function(machine.target, machine)
+                    and is_next_function(self.isa, machine, self.start, self.end, self.entries)
                 ):
                     continue
             else:
@@ -279,7 +278,7 @@ class Track:
         inside = self.start <= target < self.end
         if inside and self.entries is not None and target > self._furthest:
             inside = target not in self.entries and (
-                machine.has_frame() or machine.flow != JUMP or target < vaddr + _NEAR
+                machine.has_frame() or machine.flow != JUMP or target < vaddr + NEAR
             )
         if inside:
             self._furthest = max(self._furthest, target)
@@ -319,30 +318,4 @@ class Track:
                 self._calling = machine.copy()
             machine.target = vaddr + size
             self._after_calls.append(machine)
-        return False
-
-    def _is_next_function(self, vaddr: int, caller: Machine) -> bool:
-        """Whether the code after a call makes sense as a function's beginning, so that it never returns."""
-        isa = self.isa
-        start = isa.skip_padding(vaddr, self.end) if vaddr < self.end else self.end
-        if start >= self.end or (self.entries is not None and start in self.entries):
-            return True
-        machine = isa.entry(caller.thumb)
-        at = start
-        for _ in range(_LOOKAHEAD):
-            machine.flow = NEXT
-            at += isa.step(machine, isa.image.code, at - isa.image.base, at)
-            sp = machine.registers[machine.sp]
-            if ENTRY_SP < sp < ENTRY_SP + LOWEST_STACK or at > self.end:
-                return False
-            if isa.call_state(machine) == KEEPS or (isa.link != NO_REGISTER and sp < ENTRY_SP):
-                return True
-            if machine.flow == CALL and not isa.is_no_call(machine, machine.target):
-                return isa.is_entered(machine)
-            if machine.flow > BRANCH:
-                stays = machine.flow == JUMP and start == vaddr and self.start < machine.target < at + _NEAR
-                if stays and at <= machine.target < self.end:
-                    at = machine.target
-                    continue
-                return not stays and sp == ENTRY_SP and caller.has_frame()
         return False

@@ -79,6 +79,12 @@ def test_object_without_flag_or_tables_cannot_hide(options, beside_assembly):
     assert (judgement.tally.lacking, chain_of(judgement.tally, Thresholds())) == (8, "partial")
 
 
+def test_object_that_calls_out_only_through_a_helper_cannot_hide_beside_assembly():
+    helper = "int puts(const char *); __attribute__((noinline)) static int ext(int x) { return puts(0) + x; }"
+    hidden = compile_object("hash", 8, "-g0 -fno-asynchronous-unwind-tables", head=helper)
+    assert judged_library(assembled(""), hidden).tally.lacking == 9
+
+
 def test_symbol_without_a_size_names_only_the_function_at_its_address(cli):
     source = ".globl first; first: ret\n.cfi_startproc; push %rax; call *%rdi; pop %rax; ret; .cfi_endproc\n"
     Path("x.s").write_text(source)

@@ -11,6 +11,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Final
 
+from unwind_audit.unwind.arch.x86.code_hooks import calls_morestack, comes_first, imports_fentry
 from unwind_audit.unwind.arch.x86.code_length import HIGH_REG, HIGH_RM, LENGTH, MAP_0F, UNDECODED, decode
 from unwind_audit.unwind.arch.x86.code_scans import (
     fp_writes,
@@ -20,8 +21,6 @@ from unwind_audit.unwind.arch.x86.code_scans import (
     writes_any,
     written,
 )
-from unwind_audit.unwind.elf.file import MAX_STRING_TABLE, Elf
-from unwind_audit.unwind.elf.relocations import symbol_rows
 from unwind_audit.unwind.elf.words import little_word, signed
 from unwind_audit.unwind.tables.cfi_program import (
     EXPRESSION,
@@ -60,15 +59,6 @@ _PADDING: Final = any_run_of(
     rb"|\x2e?\x8d(?:\x76\x00|\x74\x26\x00|[\xb6\xbf]\x00{4}|[\xb4\xbc][\x26\x27]\x00{4})|\x89\xf6"
     rb"|\xeb.(?=\x90{8}|\x8d\xb4\x26|\x2e\x8d|\x66\x66\x2e)"
 )
-# What may come before the call of __fentry__: endbr, and the nops of -fpatchable-function-entry.
-_BEFORE_FENTRY: Final = any_run_of(
-    rb"\xf3\x0f\x1e.|\x66*\x2e?(?:\x90|\x0f\x1f(?:\x00|\x40.|\x44..|\x80....|\x84.....))"
-)
-_LONGEST_PATCH: Final = 64
-# The sizes that -fsplit-stack passes in r10 and r11 or on the stack, then `call __morestack; ret`.
-_MORESTACK: Final = re.compile(
-    rb"(?:\x41\xba....(?:\x45\x31\xdb|\x41\xbb....)|(?:\x6a.|\x68....){2})\xe8....\xc3\Z", re.DOTALL
-)
 _CPUID: Final = b"\x0f\xa2"
 _PC_THUNK: Final = re.compile(rb"\x8b[\x04\x0c\x14\x1c\x2c\x34\x3c]\x24\xc3")  # mov (%esp),REG; ret
 # A pc thunk, and glibc's __stack_chk_fail_local for i686.
@@ -103,19 +93,13 @@ class X86(Isa):
 
     def prologue_call_size(self, start: int, site: int) -> int:
         code, first, at = self.image.code, start - self.image.base, site - self.image.base
-        if code[at + 5] == 0xC3 and _MORESTACK.search(code, max(first, at - 12), at + 6) is not None:
+        if calls_morestack(code, first, at):
             return 5
-        if at > first and (at - first > _LONGEST_PATCH or not self._is_only_nops(code, first, at)):
+        if not comes_first(code, first, at):
             return 0
         if self._uses_fentry is None:
-            self._uses_fentry = _names(self.image.elf, b"__fentry__")
+            self._uses_fentry = imports_fentry(self.image.elf)
         return decode(code, at, self.wide) & LENGTH if self._uses_fentry else 0
-
-    def _is_only_nops(self, code: bytes, at: int, end: int) -> bool:
-        first = at + 4 if code[at] == 0xF3 else at
-        return (first == end or code[first] in (0x0F, 0x2E, 0x66, 0x90)) and bool(
-            _BEFORE_FENTRY.fullmatch(code, at, end)
-        )
 
     def may_take_register(self, code: bytes, at: int, end: int, has_record: bool) -> bool:
         enough = 2 if has_record else 1
@@ -261,16 +245,6 @@ class X86(Isa):
             machine.flow = RETURN
         elif opcode in (0xCC, 0xF4, 0x10B, 0x1B9):  # int3, hlt, ud2, ud1
             machine.flow = TRAP
-
-
-def _names(elf: Elf, name: bytes) -> bool:
-    """Whether the file calls this function by name. The C library, which defines it, does not."""
-    is_dynamic = elf.section(".dynsym") is not None
-    names, table = map(elf.section, (".dynstr", ".dynsym") if is_dynamic else (".strtab", ".symtab"))
-    if names is None or table is None:
-        return False
-    offset = elf.contents(names, MAX_STRING_TABLE).find(name + b"\0")
-    return offset >= 0 and any(row[0] == offset and not row[2] for row in symbol_rows(elf, table))
 
 
 def _move_word(machine: Machine, code: bytes, at: i64, opcode: i64, rex: i64) -> bool:
