@@ -21,6 +21,8 @@ CFA: Final = 1
 RETURN: Final = 2
 FRAME: Final = 3
 
+PROBING_STEP: Final = 1024  # Bytes of stack, at the least.
+
 
 def is_known(value: int) -> bool:
     """Whether it is a stack address at a known distance from the CFA."""
@@ -97,21 +99,14 @@ class Comparison:
                 self._frame_slot = place
         return NOTHING
 
-    def enter_row(self, claim: Claim, before: Claim, machine: Machine) -> None:
+    def enter_row(self, claim: Claim, before: Claim, machine: Machine, has_called: bool) -> None:
         """Where a row announces a change, it is believed about values that we lost track of."""
         if claim.base == UNCHECKED:
             return
-        if not claim.has_cfa_of(before):
-            source = claim.cfa_source(machine)
-            lost = not is_known(source) and (source != CALLERS_FP or not self.saw_all_saves)
-            # While the CFA was elsewhere, a loop or a callee may have moved the stack pointer unseen.
-            back_on_sp = claim.base == machine.sp and before.base != machine.sp
-            if lost or before.base == UNCHECKED:
-                _put_cfa(machine, claim)
-            elif back_on_sp and not claim.loads:
-                self.believe(claim, machine)
-            if lost and claim.base != machine.sp:  # `longjmp` describes the context that it goes to.
-                self._believes_slots = True
+        if before.base == UNCHECKED:
+            _put_cfa(machine, claim)
+        elif not claim.has_cfa_of(before):
+            self._enter_cfa(claim, before, machine, has_called)
         if claim.return_place != before.return_place:
             _restore(machine, claim.return_place, RETURN_ADDRESS)
         if claim.frame_place != before.frame_place:
@@ -122,6 +117,19 @@ class Comparison:
         if machine.registers[machine.sp] != claim.value:
             self._believed_shift = claim.value - machine.registers[machine.sp]
             machine.set(machine.sp, claim.value)
+
+    def _enter_cfa(self, claim: Claim, before: Claim, machine: Machine, has_called: bool) -> None:
+        source = claim.cfa_source(machine)
+        if is_known(source):
+            # While the CFA was elsewhere, a callee or a probing loop may have moved the stack pointer unseen.
+            is_back = claim.base == machine.sp and before.base != machine.sp and not claim.loads
+            if is_back and (has_called or source - claim.value >= PROBING_STEP):
+                self.believe(claim, machine)
+        elif claim.base != machine.sp and claim.return_place != before.return_place and source == OTHER:
+            self._believes_slots = True  # `longjmp` describes the context that it goes to.
+            _put_cfa(machine, claim)
+        elif machine.written >> claim.base & 1 or claim.loads or not self.saw_all_saves:
+            _put_cfa(machine, claim)
 
     def _holds(self, machine: Machine, place: int, value: int) -> bool:
         if place < LOWEST_STACK:

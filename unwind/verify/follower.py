@@ -10,13 +10,12 @@ from unwind_audit.unwind.tables.processor import BRANCH, CALL, INVALID, JUMP, NE
 from unwind_audit.unwind.verdicts.isa import NO_REGISTER, Isa
 from unwind_audit.unwind.verdicts.machine import LOWEST_STACK, RETURN_ADDRESS, Machine
 from unwind_audit.unwind.verify.claims import UNCHECKED, Claim, Claims
-from unwind_audit.unwind.verify.comparison import NOTHING, Comparison, slot_of
+from unwind_audit.unwind.verify.comparison import NOTHING, PROBING_STEP, Comparison, slot_of
 from unwind_audit.unwind.verify.flow import GOES_ON, SEEN_RIGHT, SEEN_WRONG, Flow
 from unwind_audit.unwind.verify.paths import NONE, Path, Stretch
 from unwind_audit.unwind.verify.second_thoughts import SecondThoughts
 
 _PROBING_LOOP: Final = 48  # Bytes of code.
-_PROBING_STEP: Final = 1024  # Bytes of stack, at the least.
 
 
 class Follower:
@@ -84,7 +83,7 @@ class Follower:
                 before = claim
                 while vaddr >= claim.end and claim.following is not None:
                     claim = claim.following
-                comparison.enter_row(claim, before, machine)
+                comparison.enter_row(claim, before, machine, path.call != NONE)
             fault = comparison.fault(claim, machine)
             seen = SEEN_RIGHT if fault == NOTHING else SEEN_WRONG
             mark = marks[vaddr - start]
@@ -107,19 +106,16 @@ class Follower:
             size = isa.step(machine, code, vaddr - base, vaddr)
             if (lowered := sp - machine.registers[machine.sp]) != 0:
                 path.moves += 1
-                if lowered >= _PROBING_STEP:
+                if lowered >= PROBING_STEP:
                     path.probe = vaddr
             path.after = vaddr
             flow = machine.flow
             marks[vaddr - start] = mark | seen | size | (GOES_ON if flow <= BRANCH else 0)
-            if flow == NEXT:
-                pass
-            elif flow == CALL:
-                if self._call(path, claim, size):
-                    break
-            elif flow == BRANCH:
+            if flow == CALL and self._call(path, claim, size):
+                break
+            if flow == BRANCH:
                 self._branch(path, claim, size)
-            else:
+            elif flow > BRANCH:
                 return self._leave(path, claim, size)
             vaddr += size
         return True

@@ -37,4 +37,5 @@ class Path:
     def branching_to(self, target: int, claim: Claim) -> "Path":
         other = Path(target, claim, self.machine.copy(), self.guess)
         other.after, other.call, other.moves, other.stretch = self.after, self.call, self.moves, self.stretch
+        other.machine.written = self.machine.written
         return other

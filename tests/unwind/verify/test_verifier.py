@@ -94,9 +94,17 @@ ONLY = {
             ".cfi_def_cfa_offset 8; ret",
             None,
         ),
-        "longjmp": (".cfi_def_cfa rdi,0; .cfi_offset rip,56; .rept 10; {work}; .endr; jmp *56(%rdi)", None),
+        "longjmp": (
+            "{work}; .cfi_def_cfa rdi,0; .cfi_offset rip,56; .rept 10; {work}; .endr; jmp *56(%rdi)",
+            None,
+        ),
         "pop_into_memory": (f"push %rax; .cfi_def_cfa_offset 16; pop (%rdi); {{shrunk}}; {LOOP}; ret", None),
         "zero_opcode": ("jmp 2f; nop; 1: .byte 0, 0x5e, 4; 2: {work}; {work}; {branch} 1b; ret", None),
+        "base_never_set": ("mov %rsp,%rax; .cfi_def_cfa_register rbx; {call}; ret", "cfa call"),
+        "back_on_rsp_wrongly": (
+            f"mov %rsp,%rax; .cfi_def_cfa_register rax; {{grow}}; .cfi_def_cfa rsp,16; {LOOP}; ud2",
+            "cfa loop",
+        ),
         "outermost": (".cfi_undefined rip; {grow}; {call}; hlt", None),
     },
     "i686": {
