@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 from unwind_audit.reports.charts.elements import Markup, asset, el
+from unwind_audit.reports.content.figures import clipped
 
 _MARGIN = 16
 _TITLE_HEIGHT = 30
+_TITLE_LENGTH = 120
+_TITLE_CHARACTER = 9  # Its width.
 
 # So that no fill is told from another by colour alone. Each is drawn on a 6 by 6 tile.
 _PATTERNS = {
@@ -51,14 +54,16 @@ def across(part: float, whole: float) -> str:
 
 
 def svg_file(chart: Chart) -> str:
-    width, height = chart.width + 2 * _MARGIN, chart.height + _TITLE_HEIGHT + 2 * _MARGIN
+    heading = clipped(chart.title, _TITLE_LENGTH)
+    width = max(chart.width, _TITLE_CHARACTER * len(heading)) + 2 * _MARGIN
+    height = chart.height + _TITLE_HEIGHT + 2 * _MARGIN
     drawing = el(
         "svg.chart",
         el("title", chart.title),
         el("style", asset("charts/charts.css")),
         patterns(),
         el("rect.paper", width=width, height=height),
-        el("text.heading", chart.title, x=_MARGIN, y=_MARGIN + 14),
+        el("text.heading", heading, x=_MARGIN, y=_MARGIN + 14),
         el(
             "svg", chart.drawing, x=_MARGIN, y=_MARGIN + _TITLE_HEIGHT, width=chart.width, height=chart.height
         ),

@@ -11,7 +11,7 @@ from unwind_audit.reports.content.projections import Outlook
 from unwind_audit.reports.model.recording import Ceiling, Estimate, Recording
 from unwind_audit.text import counted
 
-_STEPS = 7
+_STEPS = 10
 _WIDTH = 560
 _PITCH = 42
 _BAR_TOP, _BAR_HEIGHT = 19, 13

@@ -166,8 +166,9 @@ function setUpSources(root) {
     const closest = shown.length && words.length ? closeness(shown[0].dataset.name, words) : Infinity;
     if (closest === 0 || (shown.length === 1 && entries.length > 1)) open(shown[0]);
     const others = elsewhere ? matchElsewhere(elsewhere, wanted, words) : { count: 0 };
-    root.classList.toggle("elsewhere-first", others.closest < closest);
-    const more = others.count ? `, and ${number(others.count)} on other pages` : "";
+    root.classList.toggle("elsewhere-first", words.length > 0 && others.closest < closest);
+    const cut = others.count > MOST_ELSEWHERE ? ` (${MOST_ELSEWHERE} listed)` : "";
+    const more = others.count ? `, and ${number(others.count)} on other pages${cut}` : "";
     root.querySelector("output").value = `${number(shown.length)} of ${number(entries.length)} shown${more}`;
     say(shown.length || others.count ? "" : "No package matches. Try fewer words, or fewer filters.");
   }

@@ -82,7 +82,7 @@ def test_long_plan_is_drawn_to_its_last_step():
         row.text for row in ElementTree.fromstring(plan_chart(recording(plan=plan)).drawing).iter("title")
     ]
     assert rows[0] == "as built: 41% (measured)"
-    assert rows[-2] == "+ 24 packages: 50% to 66% (estimated)"
+    assert rows[-2] == "+ 21 packages: 50% to 66% (estimated)"
 
 
 def test_single_file_is_capped_and_says_what_it_left_out():

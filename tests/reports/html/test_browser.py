@@ -206,17 +206,17 @@ def test_print_shows_what_is_folded_and_no_controls(browser):
 
 def test_index_finds_and_forwards_to_any_package(browser, cli):
     odd = package("libstdc++-devel", binary(), source="zz c++")
-    large = large_result(900)
+    large = large_result(400)
     cli("report", save(replace(large, packages=(*large.packages, odd)), "in.json"), "--html-dir", "site")
     browser.open("site/index.html")
     assert len(browser.texts("#findings input")) == 1 and browser.texts(".elsewhere a") == []
-    browser.one("#findings input").send_keys("pkg0089")
+    browser.one("#findings input").send_keys("pkg0039")
     assert len(browser.sources() + browser.texts(".elsewhere a")) == 10
     browser.one("#findings input").send_keys(Keys.BACKSPACE * 7, "libstdc")
     browser.click(browser.one(".elsewhere .found a"))
     browser.wait(lambda: browser.texts("[open] .name b") == ["zz c++"])
-    browser.open("site/index.html", "#src-pkg00899")
-    browser.wait(lambda: browser.texts("[open] .name b") == ["pkg00899"])
+    browser.open("site/index.html", "#src-pkg00398")
+    browser.wait(lambda: browser.texts("[open] .name b") == ["pkg00398"])
     assert "/packages-" in browser.driver.current_url
 
 

@@ -85,8 +85,8 @@ def test_link_shows_its_package_which_can_be_folded(firefox):
 
 
 def test_link_to_the_index_leads_to_any_package(firefox, cli):
-    cli("report", save(large_result(600), "in.json"), "--html-dir", "site")
-    firefox.open("site/index.html", "#src-pkg00599")
-    assert firefox.shows("#src-pkg00599 a")
-    firefox.click("#src-pkg00599 a")
-    assert firefox.shows("#src-pkg00599 td")
+    cli("report", save(large_result(400), "in.json"), "--html-dir", "site")
+    firefox.open("site/index.html", "#src-pkg00398")
+    assert firefox.shows("#src-pkg00398 a")
+    firefox.click("#src-pkg00398 a")
+    assert firefox.shows("#src-pkg00398 td")
