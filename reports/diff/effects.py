@@ -106,6 +106,11 @@ def forecast(effect: Effect) -> str:
     )
 
 
+def notes(effect: Effect) -> list[str]:
+    """What a reader must know to trust either recording."""
+    return list(dict.fromkeys(effect.old.notes + effect.new.notes))
+
+
 def instructions(effect: Effect) -> Figure:
     old, new = effect.old.instructions, effect.new.instructions
     if not old or new is None:

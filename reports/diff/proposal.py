@@ -74,6 +74,7 @@ def _effect(effect: Effect) -> Iterator[Block]:
     yield Paragraph(f"{effects.gain(effect)} {effects.cost(effect)}", f"{kind.capitalize()}.")
     if forecast := effects.forecast(effect):
         yield Paragraph(forecast, "Estimated.")
+    yield Bullets(list(map(Prose, effects.notes(effect))))
     yield comparison_chart(f"Sound stacks in {name} ({kind})", effects.sides(effect))
     if effect.old.flames.stacks and effect.new.flames.stacks:
         yield before_and_after_chart(effect.old, effect.new)

@@ -29,7 +29,8 @@ def draw(screen: Screen, diff: Diff) -> None:
     _stacks(screen, diff)
     screen.gap()
     screen.row("remains", content.remains(diff) if diff.changes else "")
-    screen.rows("note", diff.notes, _OTHERS)
+    of_recordings = dict.fromkeys(note for effect in diff.effects for note in effects.notes(effect))
+    screen.rows("note", [*diff.notes, *of_recordings], _OTHERS)
 
 
 def _stacks(screen: Screen, diff: Diff) -> None:

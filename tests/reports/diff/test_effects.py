@@ -76,6 +76,7 @@ def test_gain_forecast_cost_and_remainder_stand_together(format):
         "+2.0%",
         "of instructions, not of time",
         "1 binary still lacks the chain",
+        "12 records were lost",
     ):
         assert part in text
     assert "slow" not in text.lower()
