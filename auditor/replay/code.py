@@ -20,6 +20,7 @@ class Code(NamedTuple):
     toolchain: Toolchain = Toolchain.C
     arch: str = ""
     has_table: bool = False
+    is_harmless_leaf: bool = False  # It leaves the frame register as its caller had it.
     runtime: Runtime | None = None
 
     @property
@@ -47,8 +48,13 @@ def code_at(site: Site) -> Code:
     if function is None or arch is None:
         return code
     cause = cause_of(function, arch, module.toolchain, module.chain)
-    has_table = function.in_table or ".debug_frame" in module.tables
-    return code._replace(start=function.start, verdict=function.verdict, cause=cause.id, has_table=has_table)
+    return code._replace(
+        start=function.start,
+        verdict=function.verdict,
+        cause=cause.id,
+        has_table=function.in_table or ".debug_frame" in module.tables,
+        is_harmless_leaf=function.verdict is Verdict.LEAF and not function.takes_register,
+    )
 
 
 def frame_name(site: Site) -> str:

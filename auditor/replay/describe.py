@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -151,16 +152,14 @@ def _sframe(marks: Counter[Mark]) -> effect.SframeForecast | None:
 
 def _flames(measured: Measured) -> effect.Flames:
     frames: dict[effect.Frame, int] = {}
-    numbers: dict[int, int] = {}
+
+    @cache
+    def renumbered(number: int) -> int:
+        code = measured.frames[number]
+        return frames.setdefault(effect.Frame(name=code.label, module=code.module), len(frames))
 
     def outermost_first(chain: tuple[int, ...]) -> tuple[int, ...]:
-        for number in chain:
-            if number not in numbers:
-                code = measured.frames[number]
-                numbers[number] = frames.setdefault(
-                    effect.Frame(name=code.label, module=code.module), len(frames)
-                )
-        return tuple(numbers[number] for number in reversed(chain))
+        return tuple(map(renumbered, reversed(chain)))
 
     tally, heaviest = measured.tally, measured.stacks
     weights = _apportioned((stack.weight for stack in heaviest), tally.scaled)
@@ -174,7 +173,7 @@ def _flames(measured: Measured) -> effect.Flames:
                     samples=stack.samples,
                     kernel=outermost_first(stack.kernel),
                     reference=outermost_first(stack.reference),
-                    lost=tuple(len(stack.reference) - 1 - index for index in reversed(stack.lost)),
+                    lost=tuple([len(stack.reference) - 1 - index for index in reversed(stack.lost)]),
                     weighted=weight if tally.periods_differ else None,
                 )
             )

@@ -15,7 +15,7 @@ _LABELS = {Health.OK: "ok", Health.WARN: "warning", Health.FAIL: "FAILED"}
 def draw(screen: Screen, checkup: Checkup) -> None:
     for check in checkup.checks:
         screen.row(_LABELS[check.status], f"{check.id}: {check.message}")
-        screen.row("fix", check.fix)
+        screen.row("fix", _sentence(check.fix))
     if (recording := checkup.recording) and recording.samples:
         screen.gap()
         screen.row(wording.kind(recording), wording.soundness(recording))
@@ -26,3 +26,8 @@ def draw(screen: Screen, checkup: Checkup) -> None:
 def as_json(checkup: Checkup) -> str:
     document = {"schema_version": SCHEMA_VERSION, "checks": [asdict(check) for check in checkup.checks]}
     return json.dumps(document, indent=1) + "\n"
+
+
+def _sentence(text: str) -> str:
+    """Some fixes are also the hints of errors, which are clauses."""
+    return text and f"{text[0].upper()}{text[1:].removesuffix('.')}."

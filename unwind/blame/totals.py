@@ -3,7 +3,7 @@
 # Hot: compiled by mypyc.
 
 from collections.abc import Callable, Iterable, Iterator
-from enum import Enum
+from enum import IntEnum
 from typing import Final
 
 from unwind_audit.unwind.architecture import Architecture
@@ -59,7 +59,7 @@ def walk_samples(recording: SampleSource, locator: Locator, variant: str | None)
     return map(_Walks(recording, locator, variant).of, recording.samples())
 
 
-class Mark(Enum):
+class Mark(IntEnum):
     """What can be said of a sample, beside its outcome."""
 
     DUMP = 1

@@ -26,10 +26,10 @@ class GoFrames:
     def __init__(self, elf: Elf, table: GoTable) -> None:
         self._elf = elf
         self._table = table
-        self.starts = [function.start for function in table.functions]
+        self._starts = [function.start for function in table.functions]
 
     def function_at(self, vaddr: int) -> GoFunction | None:
-        index = bisect_right(self.starts, vaddr) - 1
+        index = bisect_right(self._starts, vaddr) - 1
         functions = self._table.functions
         return functions[index] if index >= 0 and vaddr < functions[index].end else None
 

@@ -9,7 +9,7 @@ sp - 4 KiB          the red zone, which code may use without moving sp
 
 # Hot: compiled by mypyc.
 
-from enum import Enum
+from enum import IntEnum
 from typing import Final
 
 from unwind_audit.errors import Error
@@ -24,7 +24,7 @@ _LARGEST_FRAME: Final = 1 << 20
 _ANY_ADDRESS: Final = 1 << 28
 
 
-class Beyond(Enum):
+class Beyond(IntEnum):
     END = 1
     RED_ZONE = 2
     UNCOPIED = 3

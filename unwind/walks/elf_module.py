@@ -15,7 +15,7 @@ from unwind_audit.unwind.verdicts.function import Function, Verdict
 from unwind_audit.unwind.verdicts.judge import Judgement, judge
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 from unwind_audit.unwind.walks.address_info import AddressInfo
-from unwind_audit.unwind.walks.go_info import GoInfo
+from unwind_audit.unwind.walks.go_info import GoInfo, go_info
 from unwind_audit.unwind.walks.module import Load, Module, ModuleIdentity
 from unwind_audit.unwind.walks.startup import StartupFrames
 from unwind_audit.unwind.walks.stop import Stop
@@ -37,6 +37,8 @@ class ElfModule(Module):
         self._elf = elf
         self._debug = debug
         self._places: dict[tuple[int, bool], AddressInfo] = {}
+        self._names: dict[int, str] = {}  # By the start of their symbol.
+        self._fiber_exits: dict[int, str] = {}  # Names, by where the call would be if there had been one.
 
     @cached_property
     def chain(self) -> Chain:
@@ -48,7 +50,7 @@ class ElfModule(Module):
 
     @cached_property
     def tables(self) -> tuple[str, ...]:
-        own = (".gopclntab",) if self._go and self._go.has_table else ()
+        own = (".gopclntab",) if self._go else ()
         return (self._guarded(self._unwind_info.table_names) or ()) + own
 
     @cached_property
@@ -71,14 +73,13 @@ class ElfModule(Module):
 
     def name_at(self, vaddr: int) -> str:
         symbol = self._symbol_at(vaddr)
-        if (
-            symbol
-            and not symbol.size
-            and (function := self.function_at(vaddr))
-            and function.start > symbol.start
-        ):
-            symbol = None  # Without a size, it does not name its neighbours.
-        return self._fiber_exit(vaddr + 1) or (symbol and self._guarded(lambda: symbol.name)) or ""
+        if symbol is None or vaddr in self._fiber_exits:
+            return self._fiber_exits.get(vaddr, "")
+        if not symbol.size and (function := self.function_at(vaddr)) and function.start > symbol.start:
+            return ""  # Without a size, it does not name its neighbours.
+        if symbol.start not in self._names:
+            self._names[symbol.start] = self._guarded(lambda: symbol.name) or ""
+        return self._names[symbol.start]
 
     def is_startup(self, vaddr: int) -> bool:
         return bool(self._guarded(lambda: self._startup and self._startup.holds(vaddr)))
@@ -98,15 +99,14 @@ class ElfModule(Module):
         )
 
     def _find_info(self, vaddr: int, is_pc: bool) -> AddressInfo:
-        if not is_pc and self._fiber_exit(vaddr):
+        if not is_pc and self._startup and (name := self._startup.fiber_exit(vaddr)):
+            self._fiber_exits[vaddr - 1] = name
             return AddressInfo(outermost_step())
         return (self._go and self._go.info_at(vaddr, is_pc)) or self._unwind_info.info_at(vaddr, is_pc)
 
-    def _fiber_exit(self, vaddr: int) -> str:
-        return self._guarded(lambda: self._startup and self._startup.fiber_exit(vaddr)) or ""
-
     def _symbol_at(self, vaddr: int) -> Symbol | None:
-        return self._symbols.symbol_at(vaddr) if self._symbols else None
+        symbols = self._symbols
+        return None if symbols is None else symbols.symbol_at(vaddr)
 
     @cached_property
     def _unwind_info(self) -> UnwindInfo:
@@ -120,7 +120,7 @@ class ElfModule(Module):
 
     @cached_property
     def _go(self) -> GoInfo | None:
-        return self._guarded(lambda: GoInfo(self._elf))
+        return self._guarded(lambda: go_info(self._elf))
 
     @cached_property
     def _judgement(self) -> Judgement | None:

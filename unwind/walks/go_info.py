@@ -2,13 +2,13 @@
 
 import re
 
-from unwind_audit.unwind.architecture import of_elf
+from unwind_audit.unwind.architecture import Architecture, of_elf
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.elf.gopclntab import go_table
 from unwind_audit.unwind.tables.gopcsp import GoFrames, go_step
 from unwind_audit.unwind.tables.step import outermost_step
 from unwind_audit.unwind.walks.address_info import AddressInfo
-from unwind_audit.unwind.walks.convention import convention_of
+from unwind_audit.unwind.walks.convention import Convention, convention_of
 from unwind_audit.unwind.walks.stop import Stop
 
 # What goroutines and threads begin with, and what the scheduler's stack begins anew with.
@@ -17,21 +17,22 @@ _ROOT = re.compile(GO_ROOTS)
 _SIGNALS = re.compile(r"runtime\.(sigreturn|sigtramp|cgoSigtramp)")  # They follow the kernel's and C's rules.
 
 
-class GoInfo:
-    def __init__(self, elf: Elf) -> None:
-        table = go_table(elf)
-        self._arch = of_elf(elf)
-        self._frames = GoFrames(elf, table) if table else None
+def go_info(elf: Elf) -> "GoInfo | None":
+    """None for a file that is not Go's, or whose architecture we cannot walk."""
+    table, arch = go_table(elf), of_elf(elf)
+    convention = convention_of(arch) if table and arch else None
+    return GoInfo(GoFrames(elf, table), arch, convention) if table and arch and convention else None
 
-    @property
-    def has_table(self) -> bool:
-        return self._frames is not None
+
+class GoInfo:
+    def __init__(self, frames: GoFrames, arch: Architecture, convention: Convention) -> None:
+        self._frames = frames
+        self._arch = arch
+        self._convention = convention
 
     def info_at(self, vaddr: int, is_pc: bool) -> AddressInfo | None:
         """None where other tables, or the code, have to tell."""
-        frames, arch, inside = self._frames, self._arch, vaddr if is_pc else vaddr - 1
-        if frames is None or arch is None or (convention := convention_of(arch)) is None:
-            return None
+        frames, convention, inside = self._frames, self._convention, vaddr if is_pc else vaddr - 1
         function = frames.function_at(inside)
         if function is None or _SIGNALS.match(function.name):
             return None
@@ -43,4 +44,4 @@ class GoInfo:
         if size is None:
             return None
         sp, fp, column, bias = convention.sp, convention.fp, convention.return_column, convention.cfa_bias
-        return AddressInfo(go_step(arch, size, sp=sp, fp=fp, return_column=column, cfa_bias=bias))
+        return AddressInfo(go_step(self._arch, size, sp=sp, fp=fp, return_column=column, cfa_bias=bias))

@@ -96,11 +96,14 @@ class Site:
         if module is None:
             return
         function = self._function = module.function_at(self.inside)
-        self._flagged = module.chain is Chain.ON
+        chain = module.chain
+        self._flagged = chain is Chain.ON
         if function is not None:
             self._verdict = function.verdict
             self._origin = function.origin if function.in_table or module.takes_flags else Origin.TOOLCHAIN
-            if function.at_fault and not self.is_signal_trampoline:
+            # Without the flag, a compiler makes one kind of frame for the whole function.
+            is_uniform = function.lacks and function.origin is Origin.COMPILED and chain is Chain.OFF
+            if function.at_fault and not is_uniform and not self.is_signal_trampoline:
                 here = module.verdict_at(self.vaddr, self.is_pc)
                 if function.lacks or here is Verdict.BREAKS:
                     self._verdict = here

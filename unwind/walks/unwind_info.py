@@ -1,10 +1,11 @@
 """Chooses, for an address of an ELF file, among its tables and what its code shows."""
 
+# Hot: compiled by mypyc.
+
 import os
 import re
 from collections.abc import Callable
-from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Final, Generic, TypeVar
 
 from unwind_audit.errors import Error, MalformedInput
 from unwind_audit.unwind.architecture import of_elf
@@ -20,12 +21,12 @@ from unwind_audit.unwind.walks.reading import CodeReader
 from unwind_audit.unwind.walks.stop import Stop
 from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes
 
-_STUB_SECTIONS = (".plt", ".plt.got", ".plt.sec", ".iplt", ".glink", ".MIPS.stubs")
-_START_NAMES = ("_start", "__start", "_dl_start_user")
-_DYNAMIC_LINKER = re.compile(r"ld(64)?[-.]")
-_START_SIZE = 256  # No entry stub is longer, the dynamic linker's included.
-_EXIT_REACH = 20  # From the thread function's return to the end of the exit system call.
-_LONGEST_TRAMPOLINE = 16
+_STUB_SECTIONS: Final = (".plt", ".plt.got", ".plt.sec", ".iplt", ".glink", ".MIPS.stubs")
+_START_NAMES: Final = ("_start", "__start", "_dl_start_user")
+_DYNAMIC_LINKER: Final = re.compile(r"ld(64)?[-.]")
+_START_SIZE: Final = 256  # No entry stub is longer, the dynamic linker's included.
+_EXIT_REACH: Final = 20  # From the thread function's return to the end of the exit system call.
+_LONGEST_TRAMPOLINE: Final = 16
 _T = TypeVar("_T")
 
 
@@ -34,18 +35,18 @@ class _Once(Generic[_T]):
 
     def __init__(self, read: Callable[[], _T]) -> None:
         self._read = read
+        self._table: list[_T] = []  # Once it has been read.
+        self._damage = ""
 
-    @cached_property
-    def _outcome(self) -> _T | Error:
-        try:
-            return self._read()
-        except Error as error:
-            return error
-
-    def __call__(self) -> _T:
-        if isinstance(self._outcome, Error):
-            raise MalformedInput(self._outcome.message)
-        return self._outcome
+    def get(self) -> _T:
+        if not self._table and not self._damage:
+            try:
+                self._table.append(self._read())
+            except Error as error:
+                self._damage = error.message
+        if not self._table:
+            raise MalformedInput(self._damage)
+        return self._table[0]
 
 
 def _indexed(table: FrameTable | None) -> FrameTable | None:
@@ -61,21 +62,22 @@ class UnwindInfo:
         self._file_name = os.path.basename(path)
         self._symbol_at = symbol_at
         self._convention = convention_of(arch) if arch else None
+        self._entry = elf.entry & ~self._convention.mode_bit if self._convention else elf.entry
         self._code = ExecutableBytes(elf)
         self._steps = StepPool()
         self._stubs = [section for name in _STUB_SECTIONS if (section := elf.section(name))]
-        self._cfi = (
+        self._cfi = [
             _Once(lambda: _indexed(eh_frame(elf))),
             _Once(lambda: _indexed(debug_frame(elf) or (debug_frame(debug) if debug else None))),
-        )
+        ]
         self._exidx = _Once(lambda: exidx(elf))
         self._sframe = _Once(lambda: sframe(elf))
 
     def table_names(self) -> tuple[str, ...]:
         """The linker and the start-up files bring a few entries of their own, which do not count."""
-        starts = {t.name: [fde.start for fde in t.fdes()] for read in self._cfi if (t := read())}
-        starts |= {t.name: t.starts for t in (self._exidx(), self._sframe()) if t}
-        return tuple(name for name in starts if not all(map(self._is_linked_in, starts[name])))
+        starts = [(table.name, [fde.start for fde in table.fdes()]) for table in self._frame_tables()]
+        starts += [(other.name, other.starts) for other in (self._exidx.get(), self._sframe.get()) if other]
+        return tuple([name for name, vaddrs in starts if not all(map(self._is_linked_in, vaddrs))])
 
     def info_at(self, vaddr: int, is_pc: bool) -> AddressInfo:
         convention = self._convention
@@ -94,12 +96,16 @@ class UnwindInfo:
         return place
 
     def sframe_info_at(self, vaddr: int) -> AddressInfo:
-        table = self._sframe()
+        table = self._sframe.get()
         return AddressInfo(table.step_at(vaddr) if table else None)
 
+    def _frame_tables(self) -> list[FrameTable]:
+        tables = [cfi.get() for cfi in self._cfi]
+        return [table for table in tables if table is not None]
+
     def _cfi_step(self, vaddr: int) -> Step | None:
-        for read in self._cfi:
-            if (table := read()) and (row := table.row_at(vaddr)):
+        for cfi in self._cfi:
+            if (table := cfi.get()) and (row := table.row_at(vaddr)):
                 return self._steps.step_of(row)
         return None
 
@@ -123,7 +129,7 @@ class UnwindInfo:
         if self._ends_thread(convention, vaddr, is_pc):
             return AddressInfo(outermost_step())
         # EHABI describes only the body of a function, which is where calls are made.
-        table = self._exidx()
+        table = self._exidx.get()
         by_table = table.step_at(inside) if table else None
         step = (not is_pc and by_table) or reader.by_epilogue(vaddr, is_pc)
         if not step and self._is_start(inside):
@@ -166,15 +172,12 @@ class UnwindInfo:
             return False
         if symbol := self._symbol_at(vaddr):
             return symbol.name in _START_NAMES
-        if any((t := read()) and (fde := t.fde_at(vaddr)) and fde.start > entry for read in self._cfi):
-            return False
+        for table in self._frame_tables():
+            if (fde := table.fde_at(vaddr)) and fde.start > entry:
+                return False
         # Old linkers give a library the start of its code as an entry point.
         is_program = self._elf.segment(PT_INTERP) is not None and ".so" not in self._file_name
         return is_program or self._elf.type == ET_EXEC or bool(_DYNAMIC_LINKER.match(self._file_name))
-
-    @cached_property
-    def _entry(self) -> int:
-        return self._elf.entry & ~self._convention.mode_bit if self._convention else self._elf.entry
 
     def _is_linked_in(self, vaddr: int) -> bool:
         return vaddr == self._entry or self._stub_section(vaddr) is not None

@@ -60,7 +60,7 @@ def _flags(evidence: Evidence) -> Iterator[Advice]:
     for rank, (amount, cause, toolchain, codes) in enumerate(sorted(amounts, key=lambda each: -each[0])):
         if not rank or evidence.exceeds(amount):
             title = "it may be assembly" if cause is catalogue.UNDETERMINED else cause.title
-            what = f"the kernel's chain loses frames in {evidence.named(codes)}: {title}"
+            what = f"the kernel's chain loses frames in {evidence.named(codes, culprits=True)}: {title}"
             lead_on = sum(amount for code, amount in codes.items() if code.has_table) > MOST * codes.total()
             fixes = (_fix(cause, toolchain, codes), evidence.dumps_instead(lead_on))
             yield evidence.advice("frame-pointers", cause.id, amount, what, *fixes)
@@ -76,7 +76,7 @@ def _assembly(evidence: Evidence) -> Iterator[Advice]:
         if codes.total() > MOST * spots.total() or evidence.exceeds(codes.total()):
             own = Counter({spot: amount for spot, amount in spots.items() if spot.code in codes})
             what = f"the kernel's chain loses frames in {evidence.named(codes)}: {cause.title}"
-            fixes = (_fix(cause, toolchain, codes), _way_round(evidence, own))
+            fixes = (_fix(cause, toolchain, codes), _portable(codes), _way_round(evidence, own))
             yield evidence.advice("frame-pointers", cause.id, codes.total(), what, *fixes)
 
 
@@ -104,6 +104,11 @@ def _by_cause(amounts: Mapping[Code, int]) -> dict[tuple[Cause, Toolchain], Coun
 def _fix(cause: Cause, toolchain: Toolchain, codes: Counter[Code]) -> str:
     arch = named((commonest(codes) or Code()).arch)
     return cause.fix_for(arch, toolchain) if arch else "Run `unwind-audit inspect` on the file to see why."
+
+
+def _portable(codes: Counter[Code]) -> str:
+    is_openssl = (commonest(codes) or Code()).module.startswith("libcrypto.so")
+    return "OpenSSL builds its C version, which is slower, after `./Configure no-asm`." if is_openssl else ""
 
 
 def _way_round(evidence: Evidence, spots: Counter[Spot]) -> str:

@@ -55,11 +55,15 @@ class Evidence:
         fix = " ".join(dict.fromkeys(filter(None, fixes)))
         return Advice(check=check, cause=str(cause), samples=samples, message=message, fix=fix)
 
-    def named(self, amounts: Mapping[Code, int]) -> str:
-        """The worst few functions, and any others that matter."""
+    def named(self, amounts: Mapping[Code, int], culprits: bool = False) -> str:
+        """The worst few functions. Among `culprits`, a harmless leaf stands for the caller that it hides."""
         worst = ranked(amounts)
         notable = [code for code, amount in worst[1:_NAMED] if amount > NOTICEABLE * worst[0][1]]
-        return listed([_name(code) for code in (worst[0][0], *notable)], _NAMED, len(worst))
+        names = [
+            ("the caller of " if culprits and code.is_harmless_leaf else "") + _name(code)
+            for code in (worst[0][0], *notable)
+        ]
+        return listed(names, _NAMED, len(worst))
 
 
 def by_code(spots: Mapping[Spot, int]) -> Counter[Code]:

@@ -11,7 +11,7 @@ from support.elfwriter import load
 from unwind_audit.unwind.elf.gopclntab import go_functions
 from unwind_audit.unwind.tables.cfi import debug_frame
 from unwind_audit.unwind.tables.cfi_program import OFFSET
-from unwind_audit.unwind.walks.go_info import GoInfo
+from unwind_audit.unwind.walks.go_info import go_info
 from unwind_audit.unwind.walks.stop import Stop
 
 pytestmark = pytest.mark.system
@@ -33,7 +33,7 @@ def return_slot(step):
 @pytest.mark.parametrize(("arch", "bias"), [("amd64", 0), ("arm64", 0), ("s390x", 160)])
 def test_steps_agree_with_dwarf(arch, bias):
     elf = built(arch)
-    info, dwarf, functions = GoInfo(elf), debug_frame(elf), go_functions(elf)
+    info, dwarf, functions = go_info(elf), debug_frame(elf), go_functions(elf)
     compared = 0
     for function in functions[::5]:
         for vaddr in range(function.start, function.end, 28):

@@ -45,5 +45,7 @@ def test_roots_are_found_without_their_names(target, fiber_exit, offset):
     found = {name for name, start in starts.items() if module.is_startup(start)}
     assert found >= CALLERS
     assert {name for name in found - CALLERS if not re.search("clone|thread_start", name)} == set()
-    exits = {name for name, start in starts.items() if module.name_at(start + offset - 1)}
-    assert exits == {fiber_exit} - {""}
+    if fiber_exit:
+        address = starts[fiber_exit] + offset
+        assert module.info_at(address, False).step.is_outermost
+        assert module.name_at(address - 1) == "__start_context"
