@@ -6,7 +6,7 @@ from unwind_audit.rules.causes import catalogue
 from unwind_audit.rules.causes.catalogue import Cause
 from unwind_audit.rules.causes.chains import lacking_message
 from unwind_audit.rules.causes.functions import leaf_cause
-from unwind_audit.rules.causes.wording import naming, origin_evidence, places
+from unwind_audit.rules.causes.wording import first_names, naming, origin_evidence, places
 from unwind_audit.rules.facts.code import Offenders
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.rule import Violation
@@ -34,7 +34,9 @@ def _violation(binary: JoinedBinary, arch: Architecture, functions: Offenders, c
     which = counted(functions.count, "leaf function" if only_leaves else "function") + naming(functions)
     evidence = [*places(functions), *origin_evidence(binary, functions)]
     if leaves:
-        evidence.insert(0, "the kernel's walk ends in every sample that is taken inside such a leaf")
+        among = "it" if len(leaves) == 1 else "them"
+        named = among if only_leaves else f"the leaves among them: {first_names(leaves, len(leaves))}"
+        evidence.insert(0, f"the kernel's walk ends in every sample inside {named}")
     return Violation(
         _leaf_message(arch, functions.count, which, cause)
         if only_leaves

@@ -33,6 +33,7 @@ _BY_DYNAMIC_NAME = (
 _GHC_RUNTIME = (b"GHCRTS", b"stg_ap_v_ret")
 _RUST_PANICS = b"library/core/src/"
 _C_SOURCES = (b".c\0", b".cc\0", b".cpp\0")
+_CODE_OF_A_RUST_FILE = 32 << 10  # At most, on average. Real programs have 5 to 15 kB for each name.
 _WINDOW = 1 << 20
 _OVERLAP = 64  # More than the longest mark.
 
@@ -68,10 +69,12 @@ def _has_rust(elf: Elf, debug: Elf | None) -> bool:
 
 def _is_mostly_c(elf: Elf) -> bool:
     """Assertions and panics name their source files, so the names are a sample of the program's files."""
-    lead = 0
+    c = rust = 0
     for window in _windows(elf, ".rodata"):
-        lead += sum(map(window.count, _C_SOURCES)) - window.count(b".rs")
-    return lead > 0
+        c += sum(map(window.count, _C_SOURCES))
+        rust += window.count(b".rs")
+    text = elf.section(".text")
+    return c > rust or (c > 0 and text is not None and text.size > _CODE_OF_A_RUST_FILE * rust)
 
 
 def _holds(elf: Elf, section: str, mark: bytes) -> bool:

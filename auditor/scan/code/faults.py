@@ -12,18 +12,20 @@ class Faults:
         self.sound: list[Function] = []  # Callers that count towards the chain, like `lacking`.
         self.lacking: list[Function] = []
         self.leaves: list[Function] = []  # That take the frame register, and are not known to be assembly.
-        self.assembly: list[Function] = []  # That lacks, or takes the frame register.
+        self.assembly: list[Function] = []  # At fault. Leaves come first: they are the hot loops.
         self.go_runtime: list[Function] = []  # Its leaves that take the frame register.
         self.lacking_in_table = 0
         self.quirks: dict[Quirk, int] = {}  # Of `lacking`.
+        assembly_callers: list[Function] = []
         for function in functions:
             if function.is_counted:
                 self._add_counted(function)
             elif function.origin is Origin.ASSEMBLY:
                 if function.at_fault:
-                    self.assembly.append(function)
+                    (self.assembly if function.takes_register else assembly_callers).append(function)
             elif function.is_go and function.takes_register:
                 self.go_runtime.append(function)
+        self.assembly.extend(assembly_callers)
 
     def _add_counted(self, function: Function) -> None:
         if function.lacks:

@@ -281,3 +281,23 @@ def test_a_deb_needs_minidebuginfo_only_if_the_policy_says_so(cli, tmp_path):
     (finding,) = cli("zip.deb", "--format", "json", "--policy", "policy.toml").json["findings"]
     assert finding["rule"] == "minidebuginfo"
     assert "%" not in finding["fix"]
+
+
+def test_each_kind_of_leaf_that_takes_the_register_has_a_finding_with_its_cause(cli, tmp_path):
+    by_hand = Function("sha512", "53 55 4889fd 4889e8 5d 5b c3", "41 0e10 8302 41 0e18 8603")
+    compiled = Function("mix", "55 4989f3 4889fd 4889e8 5d c3", "41 0e10 8602")
+    (tmp_path / "x.so").write_bytes(program(X86, [*[keeping(X86)] * 9, by_hand, compiled], build_id="ab" * 9))
+    (tmp_path / "policy.toml").write_text('version = 1\n[rules]\nchain-gap = "error"\n')
+    command = "x.so", "--format", "json", "--policy", "policy.toml"
+    first = cli(*command)
+    found = {f["cause"]: f["functions"] for f in first.json["findings"] if f["rule"] == "chain-gap"}
+    assert (first.status, found) == (1, {"assembly": ["sha512"], "leaf-omitted": ["mix"]})
+    (tmp_path / "old.json").write_text(first.out)
+    assert cli(*command, "--baseline", "old.json").status == 0
+
+
+def test_a_c_program_that_holds_some_rust_is_told_about_cflags_first(audit):
+    strings = Section(".rodata", b"base/a.cc\0net/b.cc\0library/core/src/fmt.rs", 0x9000, 2)
+    finding = audit(library(0, 9, sections=[strings, Section(".gcc_except_table", b"\xff")]))["frame-pointer"]
+    assert finding["cause"] == "flag-missing"
+    assert finding["fix"].index("CFLAGS") < finding["fix"].index("RUSTFLAGS")
