@@ -5,8 +5,11 @@ needs no function boundaries, and is as right in a prologue or an epilogue as in
 function that never returns do we follow the code from its start instead.
 """
 
+# Hot: compiled by mypyc.
+
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import Final
 
@@ -69,7 +72,7 @@ class CodeReader:
         if decoder is None or decoder.opens_frame is None:
             return None
         before = range(vaddr - 2, max(vaddr - MAX_PROLOGUE_DISTANCE, 0), -2)
-        for start in islice((at for at in before if decoder.opens_frame(self._code, at)), _PROLOGUES_TRIED):
+        for start in islice(filter(partial(decoder.opens_frame, self._code), before), _PROLOGUES_TRIED):
             step = self.by_prologue(start, vaddr, is_pc)
             if step and step.return_column in step.rules:
                 return step

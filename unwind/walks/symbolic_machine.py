@@ -9,7 +9,7 @@ from unwind_audit.unwind.tables.processor import BRANCH, CALL, INDIRECT, JUMP, N
 from unwind_audit.unwind.tables.symbolic import SymbolicFrame
 
 _PAGE: Final = 4096
-_CACHED_PAGES: Final = 64
+_CACHED_PAGES: Final = 1024
 
 
 class ExecutableBytes:

@@ -3,17 +3,23 @@
 Compilers describe all their code on x86, so this is no full decoder: a path ends at any other instruction.
 """
 
+# Hot: compiled by mypyc.
+
+from typing import Final
+
 from unwind_audit.unwind.elf.words import signed
 from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes, SymbolicMachine
 
-ENDBR = b"\xf3\x0f\x1e"
-_LONGEST_INSTRUCTION = 15
-_LONGEST_CALL = 7
-_HARMLESS = (0x90, 0xA4, 0xA5, 0xAA, 0xAB, 0xFC)  # nop, movs, stos, cld
-_COMPARISONS = (0x38, 0x39, 0x3A, 0x3B, 0x84, 0x85)
-_ARITHMETIC = (0x01, 0x09, 0x21, 0x29, 0x31, 0x89)  # Into r/m; with bit 1 set, into the register.
-_IMMEDIATE_SIZES = {0x81: 4, 0x83: 1, 0xC1: 1, 0xD1: 0}
-_ADD, _SUB, _CMP = 0, 5, 7
+ENDBR: Final = b"\xf3\x0f\x1e"
+_LONGEST_INSTRUCTION: Final = 15
+_LONGEST_CALL: Final = 7
+_HARMLESS: Final = (0x90, 0xA4, 0xA5, 0xAA, 0xAB, 0xFC)  # nop, movs, stos, cld
+_COMPARISONS: Final = (0x38, 0x39, 0x3A, 0x3B, 0x84, 0x85)
+_ARITHMETIC: Final = (0x01, 0x09, 0x21, 0x29, 0x31, 0x89)  # Into r/m; with bit 1 set, into the register.
+_IMMEDIATE_SIZES: Final = {0x81: 4, 0x83: 1, 0xC1: 1, 0xD1: 0}
+_ADD: Final = 0
+_SUB: Final = 5
+_CMP: Final = 7
 
 
 def _operand_size(code: bytes) -> int:
