@@ -2,35 +2,17 @@
 
 # Hot: compiled by mypyc.
 
-from typing import Final
-
 from unwind_audit.unwind.blame.compare import Comparison
-from unwind_audit.unwind.blame.infer import Inference, infer
-from unwind_audit.unwind.blame.judgement import SampleJudgement, missing
+from unwind_audit.unwind.blame.cut_reference import judge_beyond, why_cut, why_unread
+from unwind_audit.unwind.blame.infer import infer
+from unwind_audit.unwind.blame.judgement import SampleJudgement
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
-from unwind_audit.unwind.blame.own_frames import own_frames, reaches_start
+from unwind_audit.unwind.blame.own_frames import own_frames
 from unwind_audit.unwind.perf.sample import Sample
-from unwind_audit.unwind.verdicts.function import Verdict
-from unwind_audit.unwind.walks.beyond_dump import Beyond, beyond_dump
 from unwind_audit.unwind.walks.reference import ReferenceWalk, reference_walk
 from unwind_audit.unwind.walks.sites import Locator, Site
 from unwind_audit.unwind.walks.stop import Stop
 from unwind_audit.unwind.walks.walker import Replay, Walker
-
-_BY_STOP: Final = {
-    Stop.OTHER_STACK: Obstacle.OTHER_STACK,
-    Stop.MISSING_REGISTER: Obstacle.NO_REGISTER,
-    Stop.DEPTH_LIMIT: Obstacle.DEPTH_LIMIT,
-    Stop.NO_MAPPING: Obstacle.WRONG_TABLE,
-    Stop.BAD_TABLE: Obstacle.WRONG_TABLE,
-}
-_BY_PLACE: Final = {
-    Beyond.END: Obstacle.SHORT_DUMP,
-    Beyond.RED_ZONE: Obstacle.RED_ZONE,
-    Beyond.UNCOPIED: Obstacle.UNCOPIED,
-    Beyond.OTHER_STACK: Obstacle.OTHER_STACK,
-}
-_UP_THE_STACK: Final = (Obstacle.SHORT_DUMP, Obstacle.UNCOPIED)
 
 
 class SampleStacks:
@@ -49,7 +31,7 @@ class SampleStacks:
         if sample.arch is not None and len(sample.registers) > 8:
             self.replay = None if walker is None else walker.replay(sample)
             self.reference = reference_walk(sample, locator)
-        self._cut = None if self.reference is None else self._why_cut(self.reference)
+        self._cut = None if self.reference is None else why_cut(sample, self.reference)
         self.basis = "none"  # Which chain is judged, and how.
         if walker is not None and self.recorded and (self.replay is None or not sample.dump_size):
             self.basis = "inferred"
@@ -97,14 +79,6 @@ class SampleStacks:
             and sites[0].in_c_library
         )
 
-    def _why_cut(self, reference: ReferenceWalk) -> Obstacle | None:
-        if not reference.sites or reference.stop is Stop.OUTERMOST or reaches_start(reference.sites):
-            return None
-        if reference.stop is Stop.OUTSIDE_CAPTURE:
-            return _BY_PLACE[beyond_dump(self.sample, reference.missed)]
-        last = reference.sites[len(reference.sites) - 1]
-        return missing(last) or _BY_STOP.get(reference.stop, Obstacle.NO_TABLE)
-
     def _against_reference(
         self, walker: Walker, replay: Replay | None, recorded: list[int] | None
     ) -> SampleJudgement:
@@ -122,63 +96,19 @@ class SampleStacks:
         judgement.has_false_frame = bool(walker.defect) and comparison.has_extra
         unread: Obstacle | None = None  # Why the kernel's chain may be longer than our replay of it.
         if not recorded and replay.stop is Stop.OUTSIDE_CAPTURE:
-            unread = _BY_PLACE[beyond_dump(self.sample, replay.missed)]
+            unread = why_unread(self.sample, replay.missed)
         too_deep = count > self.sample.max_user_entries or (self._at_limit(chain) and not comparison.derails)
         if too_deep and not comparison.reaches and (cut is None or comparison.furthest < count - 2):
             judgement.note_obstacle(Obstacle.DEPTH_LIMIT)
         if cut is not None:
-            return self._partial(comparison, reference.sites[count - 1], cut, chain, walker, unread)
+            sites = [reference.sites[count - 1]]
+            for address in chain[comparison.furthest_entry + 1 :] if comparison.stays_on_track else []:
+                sites.append(self.locator.site(self.sample, address, False))
+            return judge_beyond(comparison, sites, walker, cut, unread, self._at_limit(chain))
         judgement.own_frames = count
         if comparison.reaches:
             judgement.own_entries = comparison.furthest_entry + 1
         return _whole(comparison, reference.sites[comparison.furthest], unread)
-
-    def _partial(
-        self,
-        comparison: Comparison,
-        last: Site,
-        cut: Obstacle,
-        chain: list[int],
-        walker: Walker,
-        unread: Obstacle | None,
-    ) -> SampleJudgement:
-        """The reference ends early, at `last`. The rest of the chain is judged by inference."""
-        judgement = comparison.judgement
-        goes_on = comparison.reaches or not comparison.derails
-        rest = chain[comparison.furthest_entry + 1 :] if goes_on else []
-        sites = [last] + [self.locator.site(self.sample, address, False) for address in rest]
-        inference = Inference(judgement, sites, walker)
-        if inference.reaches:
-            judgement.inferred = True
-            judgement.own_entries = comparison.furthest_entry + inference.own_entries
-            return inference.settle_whole()
-        end = inference.last
-        is_wild = _is_wild(unread, cut, end)
-        broken = comparison.derails or is_wild
-        if goes_on and inference.own:
-            is_open = unread is not None and not is_wild
-            broken = (inference.breaks if is_open else inference.explain_end(self._at_limit(chain))) or broken
-        doubt = unread if unread is not None and (unread in _UP_THE_STACK or last.is_generated) else cut
-        if missing(end) is Obstacle.NO_MODULE:
-            doubt = Obstacle.NO_MODULE
-        elif is_wild and not judgement.has_fault:
-            inference.blame_the_end()
-        if not judgement.has_fault:
-            return judgement.inconclusive(Obstacle.UNEXPLAINED if doubt is Obstacle.GENERATED else doubt, end)
-        judgement.note_doubt(doubt)
-        broken = broken or (unread is None and not comparison.reaches and not rest)
-        judgement.outcome = Outcome.BROKEN if broken else Outcome.GAPS
-        return judgement
-
-
-def _is_wild(unread: Obstacle | None, cut: Obstacle, end: Site) -> bool:
-    """Whether a replay left the dump because the frame register held no link at all in the frame `end`."""
-    if unread is None or unread in _UP_THE_STACK:
-        return False
-    if end.is_generated:
-        return True
-    keeps_no_frame = end.verdict is Verdict.LEAF or end.verdict is Verdict.SKIPS
-    return keeps_no_frame and unread is Obstacle.OTHER_STACK and cut is not Obstacle.OTHER_STACK
 
 
 def _whole(comparison: Comparison, furthest: Site, unread: Obstacle | None) -> SampleJudgement:

@@ -66,6 +66,11 @@ class Comparison:
     def reaches(self) -> bool:
         return self.furthest == self._count - 1
 
+    @property
+    def stays_on_track(self) -> bool:
+        """Whether the entries beyond the furthest frame can be believed."""
+        return self.reaches or not self.derails
+
     def settle(self) -> SampleJudgement:
         """The outcome, given that the compared frames are the whole stack."""
         judgement = self.judgement

@@ -71,6 +71,7 @@ class Mark(IntEnum):
     SFRAME_COMPARED = 7
     SFRAME_PRESENT = 8  # In the sampled module.
     SFRAME_WHOLE = 9
+    BESIDE_GENERATED_CODE = 10  # Its chain is broken, and its process has some.
 
 
 class Extremes:
@@ -133,6 +134,8 @@ class RecordingTotals:
             self._replay_variants(chains, arch, name)
         if sample.dump_size or sample.stack:
             self._note_dump(chains, judgement)
+        elif judgement.outcome is Outcome.BROKEN and chains.locator.table(sample).has_generated_code(sample):
+            self._mark(Mark.BESIDE_GENERATED_CODE)
         self._check_agreement(chains)
         self._forecast_sframe(chains, judgement)
 

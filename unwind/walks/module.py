@@ -14,7 +14,9 @@ from unwind_audit.unwind.verdicts.function import Function, Verdict
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 from unwind_audit.unwind.walks.address_info import AddressInfo
 
-_NO_FILE = re.compile(r"\[(?!vdso)|//anon|/(anon_hugepage|dev/zero|SYSV|memfd:)|/tmp/perf-\d+\.map|$")
+_NO_FILE = re.compile(
+    r"\[(?!vdso)|//anon|/(anon_hugepage|dev/zero|SYSV|memfd:)|/tmp/perf-\d+\.map|.*\.dll$|$"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +36,7 @@ class MappedFile(NamedTuple):
 
 
 def is_generated(path: str) -> bool:
-    """Whether a mapping of this name is memory with no file behind it, such as a JIT compiler's."""
+    """Whether such a mapping holds a runtime's code: memory with no file behind it, or a .NET assembly."""
     return _NO_FILE.match(path) is not None
 
 

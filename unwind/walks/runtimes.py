@@ -4,6 +4,7 @@ import re
 from enum import StrEnum
 
 from unwind_audit.unwind.perf.sample import AddressSpace
+from unwind_audit.unwind.walks.module import is_generated
 
 
 class Runtime(StrEnum):
@@ -33,6 +34,11 @@ _FILES = {
     Runtime.RUBY: r"(lib)?ruby",
     Runtime.PYTHON: r"(lib)?python3",
 }
+
+
+def has_generated_code(space: AddressSpace) -> bool:
+    """Names in brackets are the kernel's, such as that of an executable stack."""
+    return any(is_generated(mapping.path) and mapping.path[:1] != "[" for mapping in space.mappings)
 
 
 def runtime_of(space: AddressSpace) -> Runtime:

@@ -15,7 +15,7 @@ from unwind_audit.unwind.walks.address_info import AddressInfo
 from unwind_audit.unwind.walks.convention import convention_of
 from unwind_audit.unwind.walks.module import FindModule, MappedFile, Module, is_generated
 from unwind_audit.unwind.walks.registers import Layout, Shortcut
-from unwind_audit.unwind.walks.runtimes import Runtime, runtime_of
+from unwind_audit.unwind.walks.runtimes import Runtime, has_generated_code, runtime_of
 from unwind_audit.unwind.walks.stop import Stop
 
 MAX_CACHED_SITES: Final = 200_000
@@ -177,6 +177,12 @@ class SiteTable:
         self.layout = layout
         self.pcs: dict[int, Site] = {}
         self.returns: dict[int, Site] = {}
+        self._has_generated_code: bool | None = None
+
+    def has_generated_code(self, sample: Sample) -> bool:
+        if self._has_generated_code is None:
+            self._has_generated_code = has_generated_code(sample.space)
+        return self._has_generated_code
 
 
 class Locator:

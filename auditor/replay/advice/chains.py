@@ -30,8 +30,8 @@ _BY_DESIGN = {
         "Only a kernel whose vDSO keeps its frames repairs that.",
     ),
     Obstacle.UNEXPLAINED: (
-        "ends in {} for no reason that the code shows",
-        "Its caller may lack the flag, or the stack's pages may have been swapped out.",
+        "ends in {} for no reason that its code shows",
+        "The fault lies with a caller that the chain does not show, or the stack was swapped out.",
     ),
 }
 

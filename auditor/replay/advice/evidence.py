@@ -44,7 +44,8 @@ class Evidence:
 
     def dumps_instead(self, lead_on: bool = True) -> str:
         """The sentence that offers stack dumps, where the recording has none and they would get further."""
-        if self.has_dumps or not lead_on or self.exceeds(self.measured.generated.total()):
+        may_meet_jit = self.tally.marks[Mark.BESIDE_GENERATED_CODE] > NOTICEABLE * self.tally.samples
+        if self.has_dumps or not lead_on or may_meet_jit or self.exceeds(self.measured.generated.total()):
             return ""
         return "Stack dumps get past this without a change: record with `perf record --call-graph dwarf`."
 

@@ -97,7 +97,6 @@ def test_generated_code_gets_the_option_of_its_runtime(cli, runtime, kind, optio
 def test_dumps_are_not_offered_where_generated_code_would_end_them(advice):
     process = x86_64(plain=True)
     process.generate("script")
-    process.sample("script", chain=["script", "run", "main"])
     process.sample("smash", chain=["smash"])
     assert "dwarf" not in advice(*process.write())["flag-missing"]
 
