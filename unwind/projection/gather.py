@@ -138,7 +138,7 @@ def _role(site: Site, judgement: SampleJudgement) -> Role:
     if not function.at_fault:
         return Role.LEAF if function.verdict is Verdict.LEAF else Role.KEEPS
     if site.is_flagged:
-        return Role.SUSPECT if site in judgement.blockers else Role.INERT
+        return Role.SUSPECT if site in judgement.blockers else Role.SPARED
     if not lacks(site):  # A function's verdict is that of its worst call, and this is another.
         return Role.KEEPS if function.lacks else Role.LEAF
     if function.origin is Origin.UNDETERMINED:

@@ -22,12 +22,18 @@ class Role(StrEnum):
     TAKES = "takes"  # A leaf that took the frame register, for want of the flag.
     SUSPECT = "suspect"  # It lost frames, and may be assembly.
     ASSEMBLY = "assembly"  # It lost frames, and no flag changes it.
+    SPARED = "spared"  # It escapes the flag of its binary, but lost nothing here.
     INERT = "inert"  # No flag changes it, and it did no harm: a stub, the vDSO, most assembly.
     UNKNOWN = "unknown"
 
 
-_CALLERS = (Role.KEEPS, Role.LACKS)
-_PORTED = {Role.TAKES: Role.LEAF, Role.SUSPECT: Role.UNKNOWN, Role.ASSEMBLY: Role.UNKNOWN}
+_CALLERS = (Role.KEEPS, Role.LACKS, Role.SPARED)
+_PORTED = {
+    Role.TAKES: Role.LEAF,
+    Role.SPARED: Role.KEEPS,
+    Role.SUSPECT: Role.UNKNOWN,
+    Role.ASSEMBLY: Role.UNKNOWN,
+}
 
 
 class Frame(NamedTuple):

@@ -107,7 +107,7 @@ class Build:
     def _of_function(self, kind: FunctionKind, role: Role) -> Prospect:
         by_hand = kind.origin in (Origin.ASSEMBLY, Origin.TOOLCHAIN) or not self.needs_flags
         flagged = self.chain is Chain.ON
-        if not kind.at_fault or (role is Role.INERT and (by_hand or flagged)):
+        if not kind.at_fault or (role in (Role.INERT, Role.SPARED) and (by_hand or flagged)):
             return SOUND
         loss = Loss.CALLER if kind.verdict is Verdict.SKIPS else Loss.REST
         if by_hand:

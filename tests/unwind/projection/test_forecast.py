@@ -102,6 +102,12 @@ def test_no_rebuild_is_advised_for_a_stray_sample():
     assert (found.sound(), joint_order([found])) == ((1999, 1999), [])
 
 
+def test_a_call_that_a_faulty_function_made_soundly_stays_sound_only_with_the_flag():
+    paths = call_paths({"app:main a:f:spared": 10}, chain=Chain.ON)
+    assert forecast(paths, app=ON, a=(Chain.ON, {KEEPS: 500, SKIPS: ("f",)})).sound() == (10, 10)
+    assert forecast(paths, app=ON, a=OFF).sound() == (0, 0)
+
+
 def test_code_that_could_not_be_judged_is_never_sure_to_be_sound():
     assert forecast(call_paths({"app:main a:f": 10}), app=ON, a=(Chain.UNKNOWN, {})).sound() == (0, 10)
 
