@@ -27,8 +27,9 @@ class Inference:
         self.own_entries = len(self.own) + len(chain) - len(kept)
         self.last = self.own[len(self.own) - 1] if self.own else chain[0]
         self._is_all_believed = end == len(kept)
+        self._ends_outermost = self.reaches and _may_be_outermost(kept, len(self.own) - 1)
         # The outermost frame's own record leads only to start-up frames.
-        for index in range(len(self.own) - self.reaches):
+        for index in range(len(self.own) - self._ends_outermost):
             self._examine(self.own[index])
 
     def settle_whole(self) -> SampleJudgement:
@@ -44,7 +45,8 @@ class Inference:
                 return judgement.inconclusive(Obstacle.NO_MODULE, site)
             elif site.is_signal_trampoline:
                 judgement.note_inexact(Obstacle.SIGNAL)
-        if len(self.own) > 1 and self.own[0].is_pc and self.own[0].verdict is not Verdict.KEEPS:
+        is_called = len(self.own) > self._ends_outermost
+        if is_called and self.own[0].is_pc and self.own[0].verdict is not Verdict.KEEPS:
             judgement.note_inexact(Obstacle.LEAF)
         if self._walker.second_entry_is_guess:
             judgement.note_inexact(Obstacle.WALKER)
@@ -108,6 +110,18 @@ def infer(chain: list[Site], walker: Walker, at_limit: bool) -> SampleJudgement:
             return judgement.inconclusive(Obstacle.NO_MODULE, inference.last)
         inference.blame_the_end()
     return judgement
+
+
+def _may_be_outermost(chain: list[Site], index: int) -> bool:
+    """Whether the frame before the start-up frames can be the outermost even if it has no record.
+
+    Without one, it hides the start-up frame that called it, and only the root can follow. Any other
+    start-up frame was found in the record of some function further out.
+    """
+    if index < 0 or index + 1 >= len(chain) or is_main(chain[index]):
+        return index >= 0
+    step = chain[index + 1].place.step
+    return step is not None and step.is_outermost
 
 
 def _has_false_frame(chain: list[Site]) -> bool:

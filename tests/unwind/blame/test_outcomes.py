@@ -163,6 +163,17 @@ def test_plain_recording_is_judged_by_verdicts(judge, chain, expected):
     assert judge(process) == expected
 
 
+@pytest.mark.parametrize(
+    ("root", "expected"), [("start_thread", ("gaps", ["libskip"], None)), ("clone", ("exact", [], None))]
+)
+def test_frameless_function_is_the_threads_own_only_if_it_hides_the_start_of_the_thread(
+    judge, root, expected
+):
+    process = x86_64(plain=True, libthread=["start_thread", "clone:entry"])
+    process.sample("work", chain=["work", "skip", root])
+    assert judge(process) == expected
+
+
 def s390x(release):
     return Process("s390x", release, app=["main", "run", "work"], libmid=["mid:breaks"])
 
