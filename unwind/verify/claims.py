@@ -38,6 +38,7 @@ class Claim:
         self.offset = 0
         self.return_place = UNCHECKED
         self.frame_place = UNCHECKED  # Of the caller's frame register.
+        self.watched = 0  # A bit for the stack pointer, and for each register among those.
 
     def cfa_source(self, machine: Machine) -> int:
         """What the machine has where the row wants `value`."""
@@ -92,6 +93,7 @@ class Claims:
 
     def _claim(self, row: RowCursor) -> Claim:
         claim = Claim(row.start, row.end)
+        claim.watched = 1 << self._isa.sp
         if row.return_rule == UNDEFINED:  # The outermost frame: no unwinder looks further.
             return claim
         if row.cfa_register != BY_EXPRESSION:
@@ -109,6 +111,7 @@ class Claims:
             claim.frame_place = self._place(row.fp_rule, self._isa.frame_register)
             if claim.frame_place == claim.return_place < LOWEST_STACK:  # The register has that job instead.
                 claim.frame_place = UNCHECKED
+            claim.watched |= _bit(claim.base) | _bit(claim.return_place) | _bit(claim.frame_place)
         return claim
 
     def _place(self, rule: int, own_register: int) -> int:
@@ -120,3 +123,7 @@ class Claims:
 
     def _register(self, dwarf: int) -> int:
         return self._registers[dwarf] if 0 <= dwarf < _DWARF_REGISTERS else UNCHECKED
+
+
+def _bit(place: int) -> int:
+    return 1 << place if UNCHECKED < place < LOWEST_STACK else 0

@@ -14,6 +14,7 @@ from unwind_audit.unwind.verdicts.machine import (
     Machine,
 )
 from unwind_audit.unwind.verify.claims import UNCHECKED, Claim
+from unwind_audit.unwind.verify.paths import NONE, Path
 
 # What a row is wrong about. Of several, the first counts: the others are found from it.
 NOTHING: Final = 0
@@ -99,14 +100,15 @@ class Comparison:
                 self._frame_slot = place
         return NOTHING
 
-    def enter_row(self, claim: Claim, before: Claim, machine: Machine, has_called: bool) -> None:
+    def enter_row(self, claim: Claim, before: Claim, path: Path) -> None:
         """Where a row announces a change, it is believed about values that we lost track of."""
+        machine = path.machine
         if claim.base == UNCHECKED:
             return
         if before.base == UNCHECKED:
             _put_cfa(machine, claim)
         elif not claim.has_cfa_of(before):
-            self._enter_cfa(claim, before, machine, has_called)
+            self._enter_cfa(claim, before, path)
         if claim.return_place != before.return_place:
             _restore(machine, claim.return_place, RETURN_ADDRESS)
         if claim.frame_place != before.frame_place:
@@ -118,17 +120,18 @@ class Comparison:
             self._believed_shift = claim.value - machine.registers[machine.sp]
             machine.set(machine.sp, claim.value)
 
-    def _enter_cfa(self, claim: Claim, before: Claim, machine: Machine, has_called: bool) -> None:
+    def _enter_cfa(self, claim: Claim, before: Claim, path: Path) -> None:
+        machine = path.machine
         source = claim.cfa_source(machine)
         if is_known(source):
             # While the CFA was elsewhere, a callee or a probing loop may have moved the stack pointer unseen.
             is_back = claim.base == machine.sp and before.base != machine.sp and not claim.loads
-            if is_back and (has_called or source - claim.value >= PROBING_STEP):
+            if is_back and (path.call != NONE or source - claim.value >= PROBING_STEP):
                 self.believe(claim, machine)
         elif claim.base != machine.sp and claim.return_place != before.return_place and source == OTHER:
             self._believes_slots = True  # `longjmp` describes the context that it goes to.
             _put_cfa(machine, claim)
-        elif machine.written >> claim.base & 1 or claim.loads or not self.saw_all_saves:
+        elif path.written >> claim.base & 1 or claim.loads or not self.saw_all_saves:
             _put_cfa(machine, claim)
 
     def _holds(self, machine: Machine, place: int, value: int) -> bool:

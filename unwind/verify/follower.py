@@ -78,13 +78,16 @@ class Follower:
         code, base = isa.image.code, isa.image.base
         marks, start, end = self.flow.marks, self.flow.start, self.flow.end
         vaddr, claim, machine = path.vaddr, path.claim, path.machine
+        fault, sp, has_changed = NOTHING, 0, True  # Most instructions touch nothing that the row names.
         while vaddr < end:
             if vaddr >= claim.end:
+                has_changed = True
                 before = claim
                 while vaddr >= claim.end and claim.following is not None:
                     claim = claim.following
-                comparison.enter_row(claim, before, machine, path.call != NONE)
-            fault = comparison.fault(claim, machine)
+                comparison.enter_row(claim, before, path)
+            if has_changed:
+                fault, sp = comparison.fault(claim, machine), machine.registers[machine.sp]
             seen = SEEN_RIGHT if fault == NOTHING else SEEN_WRONG
             mark = marks[vaddr - start]
             if mark or fault != NOTHING:
@@ -101,10 +104,11 @@ class Follower:
                 path.stretch = None
             else:
                 self._note(path, fault, vaddr)
-            sp = machine.registers[machine.sp]
-            machine.flow = NEXT
+            machine.flow, machine.written = NEXT, 0
             size = isa.step(machine, code, vaddr - base, vaddr)
-            if (lowered := sp - machine.registers[machine.sp]) != 0:
+            path.written |= machine.written
+            has_changed = machine.written & claim.watched != 0 or fault != NOTHING or machine.flow == CALL
+            if has_changed and (lowered := sp - machine.registers[machine.sp]) != 0:
                 path.moves += 1
                 if lowered >= PROBING_STEP:
                     path.probe = vaddr

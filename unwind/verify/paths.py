@@ -31,11 +31,12 @@ class Path:
         self.after = NONE  # Its last instruction.
         self.call = NONE  # Its last call.
         self.moves = 0  # Of the stack pointer, since then.
+        self.written = 0  # A bit for each register that it has given a value.
         self.probe = NONE  # Its last instruction that lowered the stack pointer by a great deal.
         self.stretch: Stretch | None = None
 
     def branching_to(self, target: int, claim: Claim) -> "Path":
         other = Path(target, claim, self.machine.copy(), self.guess)
         other.after, other.call, other.moves, other.stretch = self.after, self.call, self.moves, self.stretch
-        other.machine.written = self.machine.written
+        other.written = self.written
         return other
