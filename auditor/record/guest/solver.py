@@ -94,7 +94,7 @@ class Solver:
             if not (problems := solver.solve(jobs)):
                 return self._entered(solver.transaction().newsolvables())
             if not (excused := list(self._excusable(problems))):
-                causes = list(dict.fromkeys(self._cause(problem) for problem in problems))
+                causes = list(dict(map(self._cause, problems)).values())
                 raise UnreadableInput(
                     f"an unmet dependency: {'; '.join(causes[:_MAX_NAMED_PROBLEMS])}",
                     "add the packages to the inputs, or name a repository that has them with --base",
@@ -117,11 +117,13 @@ class Solver:
         for dependency in kept:
             solvable.add_deparray(solv.SOLVABLE_REQUIRES, dependency, 0)
 
-    def _cause(self, problem: Any) -> str:
+    def _cause(self, problem: Any) -> tuple[str, str]:
+        """The dependency, which many packages may share, and the words."""
         info = problem.findproblemrule().info()
         if info.type != solv.Solver.SOLVER_RULE_PKG_NOTHING_PROVIDES_DEP:
-            return str(info.problemstr())
-        return f"{info.solvable.name} needs {self._texts.get(info.dep.id, info.dep)}, which no input provides"
+            return str(info.dep), str(info.problemstr())
+        needed = self._texts.get(info.dep.id, str(info.dep))
+        return needed, f"{info.solvable.name} needs {needed}, which no input provides"
 
     def _new_repo(self, rank: int) -> Any:
         repo = self._pool.add_repo(str(rank))

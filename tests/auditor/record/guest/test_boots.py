@@ -24,6 +24,7 @@ Version: 1
 Release: 1
 Summary: -
 License: MIT
+{provides}
 %description
 %install
 cp -al {root}/. %{{buildroot}}
@@ -45,7 +46,8 @@ def build_rpm(name, root, repository):
     paths = (path for path in sorted(root.rglob("*")) if path.is_symlink() or path.is_file())
     files = "\n".join(f'"/{path.relative_to(root)}"' for path in paths)
     spec = root.with_suffix(".spec")
-    spec.write_text(SPEC.format(name=name, root=root, files=files))
+    provides = "Provides: rtld(GNU_HASH)" if name == "libraries" else ""  # As glibc's own spec says.
+    spec.write_text(SPEC.format(name=name, root=root, files=files, provides=provides))
     macros = {"_topdir": root.parent / "top", "_rpmdir": repository, "_binary_payload": "w1.zstdio"}
     macros |= {"__os_install_post": "%{nil}", "_build_id_links": "none"}
     options = [f"--define={macro} {value}" for macro, value in macros.items()]
