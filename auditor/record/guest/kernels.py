@@ -30,10 +30,14 @@ _ZBOOT = struct.Struct("<2s2x4sII")  # "MZ", "zimg", and the offset and size of 
 
 def kernel_among(catalogue: Catalogue, cache: Cache) -> bytes:
     """That of the earliest input: an ordinary build before a special one, and then the newest."""
-    offers = sorted(catalogue.packages, key=lambda offer: version_key(offer.version), reverse=True)
+    offers = sorted(
+        filter(_may_hold_image, catalogue.packages),
+        key=lambda offer: version_key(offer.version),
+        reverse=True,
+    )
     offers.sort(key=lambda o: (not _LIKELY_NAME.fullmatch(o.name), bool(_SPECIAL_NAME.search(o.name))))
     for offer in sorted([*catalogue.whole, *offers], key=lambda offer: offer.rank):
-        if _may_hold_image(offer) and (image := _image_in(offer, cache)):
+        if image := _image_in(offer, cache):
             return image
     raise UnreadableInput(
         "the guest needs a kernel, and no input has one",
@@ -68,14 +72,17 @@ def _image_file(path: str, arch: str) -> bytes:
 
 
 def _may_hold_image(offer: Offer) -> bool:
-    if not offer.ref.listed_in:
-        return not offer.is_package or bool(_IMAGE.search(offer.files))
-    # A repository's primary metadata does not list that file, so the name must suggest reading the header.
-    is_named_so = offer.name.startswith(("kernel", "linux"))
-    return is_named_so and bool(_IMAGE.search(described(offer.ref, offer.rank).files))
+    """A repository's primary metadata does not list that file, so there the name must suggest it."""
+    return (
+        offer.name.startswith(("kernel", "linux"))
+        if offer.ref.listed_in
+        else bool(_IMAGE.search(offer.files))
+    )
 
 
 def _image_in(offer: Offer, cache: Cache) -> bytes | None:
+    if offer.ref.listed_in and not _IMAGE.search(described(offer.ref, offer.rank).files):
+        return None
     for member in members(cache.local(offer.ref)):
         if isinstance(member, File) and _IMAGE.search(member.path):
             return _unwrapped(_bounded(member.stream.pieces(member.size, member.path)))

@@ -34,6 +34,7 @@ class Solver:
         self._pool = solv.Pool()
         self._offers: dict[int, Offer] = {}  # By the id of the solvable.
         self._ids: dict[Offer, int] = {}
+        self._holders: dict[str, list[Offer]] = {}
         self._texts: dict[int, str] = {}  # By the id of the dependency.
 
     def add_described(self, offers: Sequence[Offer]) -> None:
@@ -69,7 +70,7 @@ class Solver:
         pool.set_considered_list(list(self._offers))
         required = {merged(path): path for path in map(pool.id2str, pool.addfileprovides_queue())}
         for offer, number in self._ids.items():
-            for path in required.keys() & offer.files.split("\n") if required else ():
+            for path in required.keys() & offer.files.split("\n") if offer.files else ():
                 pool.id2solvable(number).add_provides(pool.Dep(required[path]))
         for repo in pool.repos:
             repo.internalize()
@@ -77,7 +78,10 @@ class Solver:
 
     def holders(self, path: str) -> list[Offer]:
         """As far as repositories tell: they list the files of `bin` directories and of /etc."""
-        return self._entered(self._pool.select(path, solv.Selection.SELECTION_FILELIST).solvables())
+        if path not in self._holders:  # Each search reads every package's list.
+            found = self._pool.select(path, solv.Selection.SELECTION_FILELIST)
+            self._holders[path] = self._entered(found.solvables())
+        return self._holders[path]
 
     def providers(self, name: str) -> list[Offer]:
         return self._entered(self._pool.whatprovides(self._pool.Dep(name)))
