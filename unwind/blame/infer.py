@@ -30,7 +30,8 @@ class Inference:
         self._ends_outermost = self.reaches and _may_be_outermost(kept, len(self.own) - 1)
         # The outermost frame's own record leads only to start-up frames.
         for index in range(len(self.own) - self._ends_outermost):
-            self._examine(self.own[index])
+            if not (index and self.own[index - 1].in_vdso and walker.vdso_makes_callers_frame):
+                self._examine(self.own[index])
 
     def settle_whole(self) -> SampleJudgement:
         """The outcome of a chain that reaches start-up code."""

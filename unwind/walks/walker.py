@@ -72,6 +72,7 @@ class Walker:
         self.defect = ""  # What this variant gets wrong for code that is built right.
         self.second_entry_is_guess = False  # It comes from the link register or a slot that may be stale.
         self.follows_stale_links = False  # Past a break, it can find the frames of calls long returned.
+        self.vdso_makes_callers_frame = False  # So libc calls the vDSO without one.
         self.may_stop_at_signals = False
         self.may_stop_in_leaves = False  # Even those built with the flag.
         self._pc = pc

@@ -66,4 +66,5 @@ def _is_signal_frame(replay: Replay, sp: int, link: int, address: int, lr: int) 
 def variants(arch: Architecture) -> list[tuple[tuple[int, int], Walker]]:
     walker = Ppc64Walker(arch, arch.name, pc=_PC, sp=_SP, fp=_SP, link_offset=0)
     walker.second_entry_is_guess = True
+    walker.vdso_makes_callers_frame = True
     return [((0, 0), walker)]
