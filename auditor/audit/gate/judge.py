@@ -147,6 +147,7 @@ def _paths(package: PackageFacts) -> set[str]:
 
 
 def _stack_facts(recording: Recording) -> StackFacts:
+    recording = recording.weighed()
     return StackFacts(
         samples=recording.samples,
         sound=recording.outcomes.sound,
