@@ -56,7 +56,7 @@ def figures(survey: Survey) -> Iterator[tuple[str, str]]:
         yield wording.kind(recording), " ".join(filter(None, sentences))
         if recording.plan:
             yield "estimated", wording.promise(recording)
-    for outlook in projections.outlooks(result):
+    for outlook in (each.foremost for each in projections.outlooks(result)):
         yield "projected", f"{projections.today(outlook)} {projections.origin(outlook.projections)}".strip()
         if outlook.main_stages:
             yield "estimated", projections.promise(outlook)

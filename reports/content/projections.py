@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 from unwind_audit.reports.content.figures import percent_range
 from unwind_audit.reports.content.wording import near_the_best, steps
@@ -13,7 +12,7 @@ from unwind_audit.text import counted, listed
 
 Study = Recording | Projection  # Either has samples, blame, a plan and flames.
 
-LEAD = "Call paths of other builds, combined with the verdicts of these. No code was run."
+LEAD = "A projection joins the call paths of other builds to the verdicts of these, and runs no code."
 NO_PLAN = "No rebuild of these packages is projected to gain as much as 2 points."
 
 _WIDE = 0.1
@@ -28,7 +27,8 @@ class Stage:
 
     @property
     def mean(self) -> tuple[float, float]:
-        return fmean(low for low, _ in self.shares), fmean(high for _, high in self.shares)
+        lows, highs = zip(*self.shares, strict=True)
+        return sum(lows) / len(lows), sum(highs) / len(highs)
 
     @property
     def share(self) -> str:
@@ -53,16 +53,21 @@ class Outlook:
     @property
     def main_stages(self) -> list[Stage]:
         """Those that bring nearly all of the gain."""
-        return self.stages[1 : 1 + near_the_best([fmean(stage.mean) for stage in self.stages])]
+        return self.stages[1 : 1 + near_the_best([sum(stage.mean) / 2 for stage in self.stages])]
 
     @property
     def main_rebuilds(self) -> list[str]:
         return [name for stage in self.main_stages for name in stage.added]
 
     @property
+    def foremost(self) -> "Outlook":
+        """What a headline tells of: the user's own recording, rather than its mean with bundled workloads."""
+        return next((outlook([each]) for each in self.projections if not each.bundled), self)
+
+    @property
     def most_telling(self) -> Projection | None:
-        """Whose flame graphs to show first: the one of which most is known, and most is lost."""
-        drawable = (each for each in self.projections if each.flames.stacks)
+        """Whose flame graphs to show first: the one that is surest to lose most."""
+        drawable = (each for each in self.foremost.projections if each.flames.stacks)
         return min(drawable, key=lambda each: _shares(each, each)[1], default=None)
 
 

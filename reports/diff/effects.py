@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from os.path import commonprefix
 
 from unwind_audit.reports.content import projections, stack_tables, wording
 from unwind_audit.reports.content.cells import BLANK, Cell, Figure, Table, share_range, without_empty_columns
@@ -50,7 +50,7 @@ def caveats(diff: Diff) -> Iterator[str]:
         yield _INSTRUCTIONS_LEAD
     if diff.projections:
         origin = projections.origin([each.new for each in diff.projections])
-        yield f"Projected: {projections.LEAD[0].lower()}{projections.LEAD[1:]} {origin}".strip()
+        yield f"{projections.LEAD} {origin}".strip()
 
 
 def kind(effect: Effect) -> str:
@@ -69,10 +69,7 @@ def name(effect: Effect) -> str:
 def _workload(effect: Effect) -> str:
     """Its name, or else the end that the two recordings' paths share."""
     old, new = (each.path.split("/") for each in (effect.old, effect.new))
-    shared = [
-        part
-        for part, _ in takewhile(lambda pair: pair[0] == pair[1], zip(old[::-1], new[::-1], strict=False))
-    ]
+    shared = commonprefix([old[::-1], new[::-1]])
     return effect.new.workload or "/".join(shared[::-1]) or f"{old[-1]} and {new[-1]}"
 
 
@@ -93,7 +90,7 @@ def gain(effect: Effect) -> str:
 
 def forecast(effect: Effect) -> str:
     """The forecast beside the measurement; empty if no culprit was rebuilt."""
-    if not (effect.forecast and effect.old.samples and effect.new.samples):
+    if not (effect.forecast and effect.old.samples and wording.is_judged(effect.new)):
         return ""
     low, high = (100 * n / effect.old.samples for n in wording.expected(effect.forecast, effect.old.samples))
     measured = 100 * effect.new.outcomes.sound / effect.new.samples

@@ -11,7 +11,6 @@ from types import UnionType
 from typing import Any, Literal, NoReturn, Union, get_args, get_origin
 
 from unwind_audit.errors import MalformedInput
-from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import SCHEMA_VERSION, Result
 
 MAX_NUMBER = 2**63
@@ -164,11 +163,8 @@ def _check_references(result: Result) -> None:
             raise MalformedInput("not a valid result: it says `passed`, but has failing findings")
         if finding.waiver is not None and finding.waiver >= len(result.waivers):
             raise MalformedInput("not a valid result: a finding refers to a waiver that is not listed")
-    for recording in result.recordings + result.illustrations:
-        if not _frames_are_listed(recording):
-            raise MalformedInput(f"not a valid result: a stack of {recording.path} has an unlisted frame")
-
-
-def _frames_are_listed(recording: Recording) -> bool:
-    count = len(recording.flames.frames)
-    return all(index < count for stack in recording.flames.stacks for index in stack.kernel + stack.reference)
+    named = [(each.path, each.flames) for each in result.recordings + result.illustrations]
+    for name, flames in named + [(each.name, each.flames) for each in result.projections]:
+        indices = (index for stack in flames.stacks for index in stack.kernel + stack.reference)
+        if any(index >= len(flames.frames) for index in indices):
+            raise MalformedInput(f"not a valid result: a stack of {name} has an unlisted frame")

@@ -76,3 +76,9 @@ def test_rebuild_that_gains_next_to_nothing_is_not_asked_for():
     plan = (Estimate(rebuild=("glibc",), sound_low=881, sound_high=955),)
     sound = audit(projection(sound_low=880, sound_high=950, plan=plan))
     assert "rebuild" not in said(sound) and "as much as 2 points" in said(sound, "html")
+
+
+def test_headline_tells_of_the_users_recording_rather_than_of_a_mean():
+    own = projection("prod.uac", title="", bundled=False, sound_low=400, sound_high=450)
+    text = said(audit(projection(), own), "markdown")
+    assert "On s390x, prod.uac is 40% to 45% sound." in text[: text.index("Detailed Description")]
