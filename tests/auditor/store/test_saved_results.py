@@ -82,6 +82,7 @@ def test_schema_accepts_a_result_and_refuses_a_wrong_chain():
         (edited(("recordings", 0, "samples"), -1), "$.recordings[0].samples"),
         (edited(("findings", 0, "waiver"), 99), "a waiver that is not listed"),
         (edited(("recordings", 0, "flames", "frames"), []), "unlisted frame"),
+        (edited(("projections", 0, "flames", "frames"), []), "unlisted frame"),
         (gzip.compress(SAVED.encode())[:-30], "gzip stream is damaged"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "gzip",
