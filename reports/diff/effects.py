@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from os.path import commonprefix
 
 from unwind_audit.reports.content import projections, stack_tables, wording
 from unwind_audit.reports.content.cells import BLANK, Cell, Figure, Table, share_range, without_empty_columns
@@ -69,8 +68,8 @@ def name(effect: Effect) -> str:
 def _workload(effect: Effect) -> str:
     """Its name, or else the end that the two recordings' paths share."""
     old, new = (each.path.split("/") for each in (effect.old, effect.new))
-    shared = commonprefix([old[::-1], new[::-1]])
-    return effect.new.workload or "/".join(shared[::-1]) or f"{old[-1]} and {new[-1]}"
+    ends = (new[-count:] for count in range(len(new), 0, -1) if new[-count:] == old[-count:])
+    return effect.new.workload or "/".join(next(ends, ())) or f"{old[-1]} and {new[-1]}"
 
 
 def soundness(recording: Recording) -> str:

@@ -14,6 +14,7 @@ from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.text import listed
 
 _NOTABLE_FALL = 0.1  # In the share of sound stacks among the samples that could be judged.
+_NOTABLY_FEWER = 0.98  # Of the instructions before.
 
 
 class Effects:
@@ -74,6 +75,11 @@ class Effects:
                 yield f"Only one recording of {place} is emulated, so their figures do not compare."
             elif _has_fallen(old.weighed(), new.weighed()):
                 yield f"Sound stacks fell for {place}. Recordings do not decide the exit status."
+            if _gained_for_free(old, new):
+                yield (
+                    f"Instructions fell for {place} while its stacks became sound. So the builds differ in "
+                    "more than the flag, and that change is not the flag's cost."
+                )
 
 
 def _paired_recordings(
@@ -114,3 +120,9 @@ def _has_fallen(old: Recording, new: Recording) -> bool:
         for side in (old, new)
     )
     return before is not None and after is not None and before - after > _NOTABLE_FALL
+
+
+def _gained_for_free(old: Recording, new: Recording) -> bool:
+    if not (old.instructions and new.instructions) or new.instructions > _NOTABLY_FEWER * old.instructions:
+        return False
+    return _has_fallen(new.weighed(), old.weighed())

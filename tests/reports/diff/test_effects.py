@@ -135,3 +135,9 @@ def test_without_recordings_the_projections_are_compared(format):
 def test_recordings_without_a_workload_go_by_the_end_of_their_paths():
     before, after = ((recording(f"{each}/nightly/perf.data"),) for each in ("before", "after"))
     assert "In nightly/perf.data on s390x," in said(diff(before, after), "text")
+
+
+@pytest.mark.parametrize(("instructions", "is_noted"), [(82_000_000, True), (99_000_000, False)])
+def test_fewer_instructions_with_the_flag_mean_that_more_has_changed(instructions, is_noted):
+    notes = diff(after=(replace(AFTER, instructions=instructions),)).notes
+    assert ["differ in more than the flag" in note for note in notes] == [True] * is_noted
