@@ -39,66 +39,33 @@ _REACHES = {
 
 @dataclass(frozen=True, slots=True)
 class Mismatch:
-    function: int  # The start of its FDE.
     vaddr: int  # The first instruction whose row is wrong.
     subject: Subject
     reach: Reach
-    where: int  # The call, or an instruction of the loop; otherwise `vaddr`.
     instructions: int  # How many have a wrong row.
-    after: int  # The instruction that leads to `vaddr`.
-    encoding: str  # Of that instruction: hexadecimal, in memory order.
-    effect: str  # Of that instruction; empty if it has none on the frame.
     row: str  # The whole of the row at `vaddr`.
-    claim: str  # What the row says of the subject,
-    truth: str  # and what the code shows.
-
-    @property
-    def is_serious(self) -> bool:
-        return self.reach is not Reach.BRIEF
-
-    @property
-    def summary(self) -> str:
-        effect = f", which {self.effect}" if self.effect else ""
-        return (
-            f"after the instruction at {self.after:#x} ({self.encoding}){effect}, {self.truth}, but the row "
-            f"at {self.vaddr:#x} says that {self.claim}; it is wrong {self.reach_text}"
-        )
-
-    @property
-    def reach_text(self) -> str:
-        return _REACHES[self.reach].format(where=self.where)
+    summary: str  # What the code does, what the row says, and where that holds.
 
 
 def describe(isa: Isa, follower: Follower, stretch: Stretch, reach: Reach, where: int) -> Mismatch:
-    """For a stretch of the function that `follower` followed last."""
+    """For a stretch of the function that `follower` followed last. `where` is the call, or in the loop."""
     vaddr, machine, claims = stretch.vaddrs[0], stretch.machine, follower.claims
     row = follower.table.row_in(follower.fde, vaddr)
     frame = isa.names[isa.frame_register]
     if stretch.fault == CFA:
-        claim = f"it is {cfa_text(row, isa.dwarf_name)}"
         truth = _true_cfa(isa, claims, machine, claims.at(vaddr).base)
+        claim = f"is {cfa_text(row, isa.dwarf_name)}" + ("" if row.cfa_register >= 0 else " of another value")
     elif stretch.fault == RETURN:
-        claim = f"it {rule_text(row.rules.get(row.return_column), isa.dwarf_name)}"
         truth = f"the return address {_true_place(isa, claims, machine, RETURN_ADDRESS)}"
+        claim = rule_text(row.rules.get(row.return_column), isa.dwarf_name)
     else:
-        claim = f"it {rule_text(rule_of(row, isa.dwarf_name, frame), isa.dwarf_name)}"
         truth = f"the caller's {frame} {_true_place(isa, claims, machine, CALLERS_FP)}"
-    after = vaddr if stretch.after == NONE else stretch.after
-    encoding, effect = _instruction(isa, after)
-    return Mismatch(
-        follower.fde.start,
-        vaddr,
-        _SUBJECTS[stretch.fault],
-        reach,
-        where,
-        len(stretch.vaddrs),
-        after,
-        encoding,
-        effect,
-        row_text(row, isa.dwarf_name, frame),
-        claim,
-        truth,
-    )
+        claim = rule_text(rule_of(row, isa.dwarf_name, frame), isa.dwarf_name)
+    when = "at the start" if stretch.after == NONE else f"after {_instruction(isa, stretch.after)}"
+    holds = _REACHES[reach].format(where=where)
+    summary = f"{when}, {truth}, but the row at {vaddr:#x} says that it {claim}; it is wrong {holds}"
+    whole_row = row_text(row, isa.dwarf_name, frame)
+    return Mismatch(vaddr, _SUBJECTS[stretch.fault], reach, len(stretch.vaddrs), whole_row, summary)
 
 
 def _true_cfa(isa: Isa, claims: Claims, machine: Machine, base: int) -> str:
@@ -118,12 +85,15 @@ def _true_place(isa: Isa, claims: Claims, machine: Machine, value: int) -> str:
     )
 
 
-def _instruction(isa: Isa, vaddr: int) -> tuple[str, str]:
+def _instruction(isa: Isa, vaddr: int) -> str:
+    """Its address, its bytes, and what it does to the stack pointer or the pc."""
     machine, at = isa.entry(False), vaddr - isa.image.base
     encoding = isa.image.code[at : at + isa.step(machine, isa.image.code, at, vaddr)].hex(" ")
     sp, name = machine.registers[isa.sp], isa.names[isa.sp]
     if sp == ENTRY_SP:
-        return encoding, {CALL: "is a call", BRANCH: "branches", JUMP: "jumps"}.get(machine.flow, "")
-    if not is_known(sp):
-        return encoding, f"moves {name}"
-    return encoding, f"{'lowers' if sp < ENTRY_SP else 'raises'} {name} by {abs(sp - ENTRY_SP)}"
+        effect = {CALL: "is a call", BRANCH: "branches", JUMP: "jumps"}.get(machine.flow, "")
+    elif is_known(sp):
+        effect = f"{'lowers' if sp < ENTRY_SP else 'raises'} {name} by {abs(sp - ENTRY_SP)}"
+    else:
+        effect = f"moves {name}"
+    return f"the instruction at {vaddr:#x} ({encoding})" + (f", which {effect}" if effect else "")

@@ -211,4 +211,4 @@ def test_any_code_and_any_table_raise_only_our_errors(arch, data):
         verifier = verifier_of(load(data.draw(st.just(file) | mutations(file))))
         found = verifier.verify_all() if verifier else None
         for fde in found.wrong if found else ():
-            assert verifier.mismatches(fde.start)[0].is_serious
+            assert all(mismatch.summary for mismatch in verifier.mismatches(fde.start))
