@@ -107,7 +107,9 @@ class Follower:
             machine.flow, machine.written = NEXT, 0
             size = isa.step(machine, code, vaddr - base, vaddr)
             path.written |= machine.written
-            has_changed = machine.written & claim.watched != 0 or fault != NOTHING or machine.flow == CALL
+            # `written` leaves out the restoring of the frame register, which ends a CFA that is based on it.
+            is_quiet = fault == NOTHING and claim.base == machine.sp and machine.flow != CALL
+            has_changed = not is_quiet or machine.written & claim.watched != 0
             if has_changed and (lowered := sp - machine.registers[machine.sp]) != 0:
                 path.moves += 1
                 if lowered >= PROBING_STEP:

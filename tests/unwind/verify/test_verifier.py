@@ -127,6 +127,11 @@ ONLY = {
         ),
     },
     "aarch64": {
+        "base_restored_early": (
+            "stp x29,x30,[sp,-16]!; mov x29,sp; .cfi_def_cfa x29,16; .cfi_offset x29,-16; "
+            "ldr x29,[sp]; .rept 10; {work}; .endr; brk 0",
+            "cfa body",
+        ),
         "vector_pop": (
             f"{{grow}}; {{grown}}; ld1 {{{{v0.2d,v1.2d}}}},[sp],32; {{shrunk}}; {LOOP}; ret",
             None,
