@@ -45,14 +45,16 @@ class PathGatherer:
     def add(self, chains: SampleStacks, judgement: SampleJudgement) -> None:
         sites, whole = _own_sites(chains, judgement)
         numbers: list[int] = []
+        hides_caller = False
         for site in sites:
+            if hides_caller:  # A frame that the kernel skipped is taken to be in its own caller's module.
+                numbers.append(self._numbered(Frame(self._module(site), "", Role.UNKNOWN)))
+            hides_caller = judgement.inferred and site.verdict is not Verdict.KEEPS
             number = self._number(site, _role(site, judgement))
             # A run of equal callers, as of a recursion or of functions without names, is one frame.
             if len(numbers) < 3 or number != numbers[-1] or number != numbers[-2]:
                 numbers.append(number)
-        obstacle, doubt = _reservations(judgement, whole)
-        if whole and not sites:
-            obstacle = Obstacle.START_UP
+        obstacle, doubt = _reservations(judgement, sites, whole)
         key = (tuple(numbers), whole, obstacle, doubt)
         if len(self._weights) >= MAX_DISTINCT_PATHS and key not in self._weights and len(numbers) > 2:
             key = ((numbers[0], *sorted(set(numbers[1:-1])), numbers[-1]), whole, obstacle, doubt)
@@ -69,15 +71,17 @@ class PathGatherer:
         known = self._known[role]
         number = None if function is None else known.get(function)
         if number is None:
-            frame = Frame(self._module(site), site.name, role)
-            number = self._frames.setdefault(frame, len(self._frames))
+            number = self._numbered(Frame(self._module(site), site.name, role))
             if function is not None:
                 known[function] = number
         return number
 
+    def _numbered(self, frame: Frame) -> int:
+        return self._frames.setdefault(frame, len(self._frames))
+
     def _module(self, site: Site) -> int:
         mapping = site.mapping
-        if mapping is None or site.is_generated or mapping.path.startswith("[vdso"):
+        if mapping is None or site.is_generated or _in_vdso(site):
             return NO_MODULE
         file = MappedFile(mapping.path, mapping.build_id)
         span = self._spans.get(file)
@@ -85,6 +89,11 @@ class PathGatherer:
             span = self._spans[file] = _Span(len(self._spans), site, file)
         span.low, span.high = min(span.low, _start(site)), max(span.high, _start(site))
         return span.number
+
+
+def _in_vdso(site: Site) -> bool:
+    """Also where the recording came without one."""
+    return site.mapping is not None and site.mapping.path.startswith("[vdso")
 
 
 def _start(site: Site) -> int:
@@ -112,14 +121,18 @@ def _own_sites(chains: SampleStacks, judgement: SampleJudgement) -> tuple[list[S
     return sites[: max(own_frames(sites, True), 1)], False
 
 
-def _reservations(judgement: SampleJudgement, whole: bool) -> tuple[Obstacle | None, Obstacle | None]:
+def _reservations(
+    judgement: SampleJudgement, sites: list[Site], whole: bool
+) -> tuple[Obstacle | None, Obstacle | None]:
     """The path's obstacle and doubt. Assembly is left to the frames, as another build may repair it."""
     obstacle = judgement.obstacle
-    if obstacle is Obstacle.START_UP:
-        return obstacle, None
+    if obstacle is Obstacle.START_UP or (whole and not sites):
+        return Obstacle.START_UP, None
+    if any(site.module is None and _in_vdso(site) for site in sites):
+        return Obstacle.NO_MODULE, None  # No tree has the vDSO, so this stays inconclusive in every build.
     if obstacle in _LASTING and judgement.outcome is not Outcome.INCONCLUSIVE:
         return obstacle, None
-    if judgement.inferred and (judgement.blockers or not whole):
+    if judgement.inferred and (not whole or any(site.verdict is Verdict.BREAKS for site in sites)):
         return None, Obstacle.UNSEEN
     for cause in (obstacle, judgement.doubt):
         if cause is not None and cause is not Obstacle.ASSEMBLY and cause is not Obstacle.NO_WALKER:

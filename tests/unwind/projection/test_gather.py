@@ -1,9 +1,11 @@
 """Call paths of the bundled corpora, which real kernels recorded."""
 
 from functools import cache
+from itertools import pairwise
 
 import pytest
 
+from support.unwinding import stored_recording
 from unwind_audit.auditor.commands.demo import corpus_path
 from unwind_audit.auditor.replay.opening import open_recording
 from unwind_audit.unwind.blame.totals import walk_samples
@@ -39,6 +41,15 @@ def test_paths_lead_from_main_whether_or_not_the_kernel_could_follow_them(varian
 def test_paths_do_not_depend_on_how_the_samples_were_split():
     samples = judged("mixed")
     assert stored.dumped(gathered(samples[1::2], samples[::2])) == stored.dumped(gathered(samples))
+
+
+def test_a_frame_that_the_kernel_skipped_is_put_in_the_module_of_its_caller(data):
+    path, find, _ = stored_recording(data, "aarch64/mixed-fp")
+    with open_recording(path) as recording:
+        paths = gathered([(each, each.judge()) for each in walk_samples(recording, Locator(find), None)])
+    chains = [[paths.frames[number] for number in path.frames] for path in paths.weights if path.whole]
+    callers = {outer for chain in chains for inner, outer in pairwise(chain) if inner.name == "mid_syscall"}
+    assert {(paths.modules[frame.module].name, frame.name) for frame in callers} == {("app", "")}
 
 
 def test_stored_paths_load_unchanged():
