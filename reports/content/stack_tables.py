@@ -133,7 +133,9 @@ def after_the_plan(study: Study) -> tuple[SourceNames, Figure]:
     """What is worth rebuilding, and the share of sound stacks to expect."""
     if isinstance(study, Recording) and study.plan:
         goal = wording.goal(study)
-        return SourceNames(*goal.rebuild), share_range(*wording.expected(goal, study.samples), study.samples)
+        if goal.sound_high - study.outcomes.sound >= wording.NEGLIGIBLE * study.samples:
+            share = share_range(*wording.expected(goal, study.samples), study.samples)
+            return SourceNames(*goal.rebuild), share
     if isinstance(study, Projection) and (own := projections.outlook([study])).main_stages:
         return SourceNames(*own.main_rebuilds), share_range(*own.main_stages[-1].mean, 1)
     return SourceNames(), BLANK

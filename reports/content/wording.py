@@ -34,7 +34,7 @@ PLAN_LEAD = (
 
 EMULATED = "Recorded in an emulated guest, so shares are of instructions, not of time."
 
-_NEGLIGIBLE = 0.02
+NEGLIGIBLE = 0.02  # A change in a share.
 _FIRST_S390X_WALKER = "s390x-6.7"
 
 
@@ -139,7 +139,7 @@ def steps(plan: Iterable[Step]) -> list[tuple[list[str], Step]]:
 
 def near_the_best(shares: Sequence[float]) -> int:
     """The index of the first share that is nearly the best. A plan's last steps often add a sample or two."""
-    return next(index for index, share in enumerate(shares) if max(shares) - share < _NEGLIGIBLE)
+    return next(index for index, share in enumerate(shares) if max(shares) - share < NEGLIGIBLE)
 
 
 def goal(recording: Recording) -> Estimate:

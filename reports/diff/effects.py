@@ -4,7 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from unwind_audit.reports.content import projections, stack_tables, wording
-from unwind_audit.reports.content.cells import BLANK, Cell, Figure, Table, share_range, without_empty_columns
+from unwind_audit.reports.content.cells import (
+    BLANK,
+    Cell,
+    Figure,
+    Table,
+    plain,
+    share_range,
+    without_empty_columns,
+)
 from unwind_audit.reports.content.figures import percent
 from unwind_audit.reports.content.projections import Study
 from unwind_audit.reports.diff.content import growth
@@ -80,8 +88,9 @@ def soundness(recording: Recording) -> str:
 def gain(effect: Effect) -> str:
     """Inconclusive samples are in the denominators, so their share alone can move the figure."""
     text = f"In {name(effect)}, sound stacks went from {soundness(effect.old)} to {soundness(effect.new)}"
-    old, new = (percent(side.outcomes.inconclusive, side.samples) for side in (effect.old, effect.new))
-    text += "." if old == new == "0%" else f", and inconclusive ones from {old} to {new}."
+    old, new = (side.outcomes.inconclusive / (side.samples or 1) for side in (effect.old, effect.new))
+    has_moved = abs(new - old) >= wording.NEGLIGIBLE
+    text += f", and inconclusive ones from {percent(old, 1)} to {percent(new, 1)}." if has_moved else "."
     if effect.new.false_frames:
         text += f" Of the sound ones, {effect.new.false_frames:,} hold a false frame."
     return text
@@ -136,7 +145,8 @@ def overall_cost(diff: Diff) -> str:
     )
     if not changes:
         return ""
-    span = " to ".join(dict.fromkeys((changes[0].text, changes[-1].text)))
+    least, most = changes[0].text, changes[-1].text
+    span = least if least == most else f"between {least} and {most}"
     return f"Instructions changed by {span}, counted in an emulated guest."
 
 
@@ -188,4 +198,4 @@ def remaining(diff: Diff) -> Table:
         (f"{projections.name(each.new)} on {each.arch}, projected", each.new) for each in diff.projections
     ]
     head = ("Workload", "Rebuild next", "Estimated then", "What may remain after any rebuild")
-    return Table(head, [item for item in items if item[1].blame or stack_tables.beyond_flags(item[1])], row)
+    return without_empty_columns(head, [each for each in map(row, items) if any(map(plain, each[1:]))])

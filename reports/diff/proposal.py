@@ -33,7 +33,9 @@ def _summary(diff: Diff) -> Iterator[Block]:
         yield Paragraph(sentence, f"{state.capitalize()}.")
     yield from passages.cautions(effects.cautions(diff))
     for effect in diff.effects[:MAX_RECORDINGS]:
-        yield Paragraph(effects.gain(effect), f"{effects.kind(effect).capitalize()}.")
+        yield Paragraph(
+            f"{effects.gain(effect)} {effects.forecast(effect)}", f"{effects.kind(effect).capitalize()}."
+        )
     if not diff.effects:
         yield from (Paragraph(effects.projected_gain(each), "Projected.") for each in diff.projections)
     yield Paragraph(Prose(_cost(diff)), "Cost.")
