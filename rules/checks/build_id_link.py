@@ -5,6 +5,7 @@ from unwind_audit.rules.requirements import DebugLayout, Requirements, Severity
 from unwind_audit.rules.rule import Answer, NotApplicable, NotChecked, Pass, Violation, rule
 
 _FIX = "Let the packaging tools make the links, and do not move or remove files after they have run."
+_RPM_HINT = " Do not set `%_build_id_links none`."
 
 
 @rule("build-id-link", JoinedBinary, title="A build-id link is missing or dangles", severity=Severity.WARNING)
@@ -36,7 +37,7 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
             return NotChecked("the tree has no build-id links; rpm makes them only when it packs a buildroot")
         return Violation(
             f"there is no /usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug",
-            "Ship that link to the debug file; with rpm, do not set `%_build_id_links none`.",
+            "Ship that link to the debug file." + _RPM_HINT * (binary.package.kind is PackageKind.RPM),
             "absent",
         )
     return Pass()

@@ -1,8 +1,8 @@
-"""Neighbouring functions that have no unwind table entry.
+"""Neighbouring functions that lack what the rest of their file has: table entries, or frames.
 
-Compilers give every function an entry, so such a block is assembly, or an object that was built without
-tables. That object must still fail, so the lack alone decides nothing. What tells the two apart is that
-compiled code calls other compiled code, and assembly seldom does.
+Such a block is assembly, or an object that was built with other flags. That object must still fail, so the
+lack alone decides nothing. What tells the two apart is that compiled code calls other compiled code, and
+assembly seldom does.
 """
 
 # Hot: compiled by mypyc.

@@ -11,6 +11,7 @@ from unwind_audit.unwind.verdicts.blocks import Block
 from unwind_audit.unwind.verdicts.crt import STUB_SECTIONS
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.isa import Isa
+from unwind_audit.unwind.verdicts.tracker import ALL_CALLS, Track
 
 SYMBOL_WITHOUT_SIZE: Final = "its symbol has no size"
 _ABI_REQUIRES: Final = "the ABI requires the back chain, so no compiler leaves it out"
@@ -19,6 +20,7 @@ _AMONG_ASSEMBLY: Final = "it has no unwind table entry, and lies among assembly"
 _PACKED_APART: Final = (
     "it has no unwind table entry, calls only its like, and is not aligned as compiled code is"
 )
+_CALLS_ONLY_ASSEMBLY: Final = "it lies among assembly, and calls only its neighbours"
 _NO_ENTRY: Final = "it has no unwind table entry, though its file has others"
 _OTHER_LEAVES_KEEP: Final = "the other leaves of its file keep the frame register"
 
@@ -45,6 +47,7 @@ class Origins:
         blocks: list[list[Function]] = []
         block: list[Function] = []
         leaves: list[Function] = []
+        has_lacking = False
         balance = 0  # Of the callers that keep over those that lack.
         for function in self._functions:
             if function.origin is Origin.TOOLCHAIN:
@@ -63,11 +66,14 @@ class Origins:
                 self._by_itself(function, go_keeps)
                 if function.origin is Origin.COMPILED and function.lacks:
                     balance -= 1
+                    has_lacking = True
                 elif function.origin is Origin.COMPILED:
                     leaves.append(function)
         if self._in_table or self._is_object:
             for each in [*blocks, block] if block else blocks:
                 self._by_block(each)
+        if balance > 0 and has_lacking:
+            self._by_company()
         if balance > 0 and framed_leaves > len(leaves):
             for function in leaves:
                 self._assign(function, Origin.UNDETERMINED, _OTHER_LEAVES_KEEP)
@@ -97,6 +103,31 @@ class Origins:
         for function in functions:
             if function.origin is Origin.ASSEMBLY or (block.is_inward and not self._is_described(function)):
                 self.inward_size += function.size
+
+    def _by_company(self) -> None:
+        """Assembly with CFI lies between functions that keep, and only some of it has an odd shape."""
+        stretch: list[Function] = []
+        for function in self._functions:
+            if function.verdict is Verdict.KEEPS or not function.in_table:
+                self._by_stretch(stretch)
+                stretch = []
+            elif function.origin is not Origin.TOOLCHAIN:
+                stretch.append(function)
+        self._by_stretch(stretch)
+
+    def _by_stretch(self, functions: list[Function]) -> None:
+        if not any(function.origin is Origin.ASSEMBLY for function in functions):
+            return
+        callers = [function for function in functions if function.lacks and function.parent is None]
+        block = Block(functions, {f.start: self._tracked_callees(f) for f in callers}, self._is_compiled)
+        for function in callers if block.has_assembly else []:
+            if block.keeps_within(function):
+                self._assign(function, Origin.ASSEMBLY, _CALLS_ONLY_ASSEMBLY)
+
+    def _tracked_callees(self, function: Function) -> list[int]:
+        track = Track(self._isa, function.start, function.end, ALL_CALLS)
+        track.run(function.start, self._isa.entry(function.thumb))
+        return track.callees
 
     def _assign(self, function: Function, origin: Origin, reason: str) -> None:
         """Unless that is settled already, or DWARF says that a compiler made it."""

@@ -44,6 +44,25 @@ def test_shape_gives_assembly_away(arch, code, cfi, origin):
     assert origin_of(arch, Function("f", code, cfi)) == origin
 
 
+def test_saves_are_found_after_a_choice_among_variants():
+    choice = "85ff 7400" * 10 + "eb00"
+    assert (
+        origin_of("x86_64", Function("f", choice + ASCENDING.code, "6b 0e10 8302 41 0e18 8603")) == "assembly"
+    )
+
+
+@pytest.mark.parametrize(("distance", "origin"), [("0a000000", "assembly"), ("1a000000", "compiled")])
+def test_caller_among_assembly_is_assembly_unless_it_calls_compiled_code(distance, origin):
+    caller, helper = Function("f", f"50 e8{distance} 58 c3", "41 0e10"), Function("", "c3")
+    functions = [
+        Function("g", "53 55 4889fd e818000000", PUSHED_RBX_RBP),
+        caller,
+        helper,
+        *[keeping("x86_64")] * 3,
+    ]
+    assert judge(load(program("x86_64", functions))).functions[1].origin == origin
+
+
 def test_dwarf_overrules_a_shape():
     assert origin_of("x86_64", ASCENDING, sections=dwarf(Unit("f.c", UNFLAGGED))) == "compiled"
 

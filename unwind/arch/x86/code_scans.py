@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mypy_extensions import i64
 
 FP: Final = 5
-_PROLOGUE: Final = 16  # Instructions.
+_PROLOGUE: Final = 48  # Instructions. Assembly often chooses among its variants first.
 # Compilers push the registers that a function must preserve from the highest rank down. The frame
 # pointer has none: GCC and LLVM differ on it, but neither puts it after rbx.
 _RANKS_64: Final = bytes([0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 2, 3, 4, 5])  # rbx, r12 to r15
@@ -120,7 +120,7 @@ def pushes_out_of_order(code: bytes, at: i64, end: i64, wide: bool) -> bool:
                 return True
             pushed |= 1 << register
             lowest = rank if rank else lowest
-        elif opcode in (0xC3, 0xE8, 0xE9, 0xEB, 0xFF) or (pushed and opcode in (0x81, 0x83)):
+        elif opcode in (0xC3, 0xE8) or (pushed and opcode in (0x81, 0x83, 0xE9, 0xEB, 0xFF)):
             return False
         at += decoded & LENGTH
         count += 1
