@@ -6,7 +6,7 @@ The ids are stored in results, so they never change. diagnosis.py chooses among 
 from dataclasses import dataclass
 from inspect import cleandoc
 
-from unwind_audit.rules.causes.remedies import OWN_SWITCHES, flags_for, packaging_lines
+from unwind_audit.rules.causes.remedies import flags_for, own_switch, packaging_lines
 from unwind_audit.rules.facts.package import PackageKind
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
@@ -29,8 +29,8 @@ class Cause:
         flags = flags_for(arch, Toolchain.RUST if is_rust else Toolchain.C)
         if arch.keeps_unasked and self.unasked_fix:
             return self.unasked_fix.format(flags=flags)
-        fix = OWN_SWITCHES.get(toolchain, self.fix) if self is OTHER_TOOLCHAIN else self.fix
-        fix = fix.format(flags=flags)
+        fix = own_switch(toolchain, arch) if self is OTHER_TOOLCHAIN else ""
+        fix = (fix or self.fix).format(flags=flags)
         variables = RUST.variables if is_rust else self.variables
         lines = packaging_lines(kind, variables, flags, arch) if variables else ""
         return f"{fix} {lines}".strip()

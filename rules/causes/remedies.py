@@ -14,8 +14,7 @@ _DPKG_VARIABLES = ("CFLAGS", "CXXFLAGS", "FFLAGS", "FCFLAGS")
 
 # For the compilers that the distribution's flags do not reach. `{flags}` stands for GCC's options.
 OWN_SWITCHES = {
-    Toolchain.OCAML: "Rebuild with an OCaml that was configured with `--enable-frame-pointers`, which it "
-    "offers on x86_64 and, since 5.4, on aarch64.",
+    Toolchain.OCAML: "Rebuild with an OCaml that was configured with `--enable-frame-pointers`.",
     Toolchain.GHC: "GHC keeps Haskell's stack apart from the machine's, and no option changes that. Profile "
     "the program with GHC's own profiler.",
     Toolchain.FREE_PASCAL: "Give Free Pascal `-OoNOSTACKFRAME` after its `-O` option. Its run-time library "
@@ -29,6 +28,15 @@ def flags_for(arch: Architecture, toolchain: Toolchain) -> str:
     if toolchain is Toolchain.RUST:
         return _RUST_FLAGS.get(arch.chain_kind, "")
     return " ".join(arch.flags) or "the distribution's flags"
+
+
+def own_switch(toolchain: Toolchain, arch: Architecture) -> str:
+    """Empty for a compiler that we do not know."""
+    if toolchain is Toolchain.OCAML and arch.name not in ("x86_64", "aarch64"):
+        return f"OCaml has no option for this on {arch.name}."
+    if toolchain is Toolchain.FREE_PASCAL and arch.chain_kind is ChainKind.BACKCHAIN:
+        return f"Free Pascal has no option for this on {arch.name}."
+    return OWN_SWITCHES.get(toolchain, "")
 
 
 def packaging_lines(kind: PackageKind, variables: tuple[str, ...], flags: str, arch: Architecture) -> str:

@@ -24,11 +24,20 @@ class Toolchain(StrEnum):
 
 
 _BY_SECTION = ((Toolchain.FREE_PASCAL, ".fpcdata"), (Toolchain.LDC, "__minfo"), (Toolchain.GDC, "minfo"))
-_BY_DYNAMIC_NAME = (
+_Marks = tuple[tuple[Toolchain, *tuple[bytes, ...]], ...]
+# Parts of names that must all be there: in .dynstr, or in the .strtab of an object file.
+_BY_DYNAMIC_NAMES: _Marks = (
     (Toolchain.OCAML, b"\0caml_program\0"),
     (Toolchain.OCAML, b"\0caml_plugin_header\0"),
     (Toolchain.GHC, b"\0libHS"),
     (Toolchain.FORTRAN, b"\0libgfortran.so"),
+)
+_BY_OBJECT_NAMES: _Marks = (
+    (Toolchain.OCAML, b"\0caml", b"code_begin\0"),
+    (Toolchain.GHC, b"\0stg_", b"_closure\0"),
+    (Toolchain.GHC, b"\0ghczm"),
+    (Toolchain.FORTRAN, b"\0_gfortran_"),
+    (Toolchain.RUST, b"\0_ZN4core9panicking"),
 )
 _GHC_RUNTIME = (b"GHCRTS", b"stg_ap_v_ret")
 _RUST_PANICS = b"library/core/src/"
@@ -43,9 +52,10 @@ def toolchains_of(elf: Elf, debug: Elf | None) -> tuple[Toolchain, ...]:
     for toolchain, section in _BY_SECTION:
         if elf.section(section):
             return (toolchain,)
-    for window in _windows(elf, ".dynstr"):
-        for toolchain, name in _BY_DYNAMIC_NAME:
-            if name in window:
+    table, marks = (".strtab", _BY_OBJECT_NAMES) if elf.type == ET_REL else (".dynstr", _BY_DYNAMIC_NAMES)
+    for window in _windows(elf, table):
+        for toolchain, *names in marks:
+            if all(name in window for name in names):
                 return (toolchain,)
     if _holds(elf, ".comment", b"GHC ") or _has_ghc_runtime(elf):
         return (Toolchain.GHC,)

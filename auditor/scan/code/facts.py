@@ -155,8 +155,10 @@ def _sum(parts: Sequence[CodeFacts]) -> CodeFacts:
     code_size = total(lambda part: part.code_size)
     culprits = [culprit for part in parts for culprit in part.culprits]
     quirks: Counter[Quirk] = Counter()
+    toolchains: Counter[Toolchain] = Counter()
     for part in parts:
         quirks[part.quirk] += part.lacking.count
+        toolchains[part.toolchain] += part.code_size
     tally = Tally(
         keeps=total(lambda part: part.tally.keeps),
         skips=total(lambda part: part.tally.skips),
@@ -174,7 +176,7 @@ def _sum(parts: Sequence[CodeFacts]) -> CodeFacts:
         table_size=total(lambda part: part.table_size),
         covered_percent=mean(lambda part: part.covered_percent or 0) if code_size else None,
         reason="" if judged else _unjudged(parts),
-        toolchain=next((part.toolchain for part in parts if part.toolchain), Toolchain.C),
+        toolchain=max(toolchains, key=toolchains.__getitem__, default=Toolchain.C),
         lacking=joined(lambda part: part.lacking),
         assembly=joined(lambda part: part.assembly),
         gaps=joined(lambda part: part.gaps),

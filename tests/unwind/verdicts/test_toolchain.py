@@ -3,7 +3,7 @@
 import pytest
 
 from support.elfwriter import ALLOC, Section, keeping, load, program
-from unwind_audit.unwind.elf.file import ET_EXEC
+from unwind_audit.unwind.elf.file import ET_EXEC, ET_REL
 from unwind_audit.unwind.verdicts.toolchain import toolchains_of
 
 PANICS = b"library/core/src/fmt.rslibrary/std/src/io.rs\0"
@@ -28,3 +28,17 @@ def rodata(data):
 def test_toolchain_is_known_by_its_marks(sections, expected):
     elf = load(program("x86_64", [keeping("x86_64")], sections=sections, type=ET_EXEC))
     assert toolchains_of(elf, None) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["stg_gc_noregs", "Main_main_closure"], "ghc"),
+        (["ffi_prep_closure"], ""),
+        (["camlList.code_begin"], "ocaml"),
+        (["caml_alloc"], ""),  # The C of a binding.
+    ],
+)
+def test_object_file_is_known_by_its_names(names, expected):
+    elf = load(program("x86_64", [keeping("x86_64", name) for name in names], type=ET_REL))
+    assert toolchains_of(elf, None) == (expected,)
