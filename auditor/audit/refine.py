@@ -151,7 +151,7 @@ def _needs_second_look(binary: JoinedBinary) -> bool:
         return True
     if code.covered_percent is not None and code.covered_percent < _WELL_COVERED_PERCENT:
         return True
-    if code.lacking.count and chain is not Chain.OFF:
+    if (code.lacking.count or code.leaves.count) and chain is not Chain.OFF:
         return True
     groups = unit_groups(binary)
     if binary.debug.dwz and any(group.shared_offset is not None for group in groups):
