@@ -72,8 +72,8 @@ def judge_beyond(
         is_open = unread is not None and not is_wild
         broken = (inference.breaks if is_open else inference.explain_end(at_limit)) or broken
     doubt = cut
-    if unread is not None and not broken and (unread in _UP_THE_STACK or sites[0].is_generated):
-        doubt = unread
+    if unread is not None and not broken and cut is not Obstacle.OTHER_STACK:
+        doubt = unread if unread in _UP_THE_STACK or sites[0].is_generated else cut
     if missing(end) is Obstacle.NO_MODULE:
         doubt = Obstacle.NO_MODULE
     elif is_wild and not judgement.has_fault:
