@@ -246,7 +246,8 @@ GO_RUNTIME = _cause(
     """Some routines of Go's runtime and its internal packages are written by hand and use the frame
     register for data. They come with the Go toolchain, and are in every program that it builds.
     """,
-    "No build option repairs this. If these routines are hot, profile the program with Go's pprof.",
+    "No build option repairs this, but newer releases of Go keep frames in more of these routines. Build "
+    "with a current one, or profile the program with Go's pprof.",
     rebuild=False,
 )
 
