@@ -24,6 +24,7 @@ from unwind_audit.unwind.elf.file import ET_EXEC, ET_REL
 from unwind_audit.unwind.elf.symbols import read_symbols
 from unwind_audit.unwind.verdicts.evidence import EvidenceFinder
 from unwind_audit.unwind.verdicts.judge import judge
+from unwind_audit.unwind.verify.verifier import verifier_of
 
 
 def go_program(functions):
@@ -83,4 +84,7 @@ def read_everything(data):
         evidence_finder = EvidenceFinder(judgement.isa, elf, None, read_symbols(elf))
         for function in judgement.functions:
             evidence_finder.evidence(function)
+        if verifier := verifier_of(elf):
+            for fde in verifier.verify_all().wrong:
+                verifier.mismatches(fde.start)
         return judgement
