@@ -75,7 +75,8 @@ class SecondThoughts:
         if start == NONE or not self._flow.runs_straight(start, path.after, _LONGEST_PROLOGUE):
             return False
         claim, machine, vaddr = self._claims.at(start), self._comparison.at_entry(), start
-        if claim.is_frameless(isa.sp):
+        is_inner_row = claim.start > self._flow.start and claim.following is not None  # As compilers write.
+        if is_inner_row or claim.is_frameless(isa.sp):
             return False
         for _ in range(_LONGEST_PROLOGUE):
             machine.flow = NEXT

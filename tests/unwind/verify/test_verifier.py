@@ -105,6 +105,10 @@ ONLY = {
             f"mov %rsp,%rax; .cfi_def_cfa_register rax; {{grow}}; .cfi_def_cfa rsp,16; {LOOP}; ud2",
             "cfa loop",
         ),
+        "case_that_looks_like_a_prologue": (
+            f"{OPEN}; jmp *%rax; {{grow}}; {{work}}; .cfi_adjust_cfa_offset 32; {{call}}; ud2",
+            "cfa brief",
+        ),
         "outermost": (".cfi_undefined rip; {grow}; {call}; hlt", None),
     },
     "i686": {
