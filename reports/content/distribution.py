@@ -11,7 +11,7 @@ from unwind_audit.reports.model.work import MissingDefault, Unrepaired
 from unwind_audit.text import counted
 
 CAUSE = "distribution-default"
-UNREPAIRED = "What that change will not repair"
+UNREPAIRED = "Packages with code that this change will not repair"
 ALL_REPAIRED = "No package is known that this change would leave unrepaired."
 
 # Causes, as rules/causes/catalogue.py names them. The default flags cure these.
