@@ -47,12 +47,14 @@ class Follower:
         # GCC begins a cold fragment with a nop that has the row of an entry, if a landing pad comes first.
         first = isa.skip_padding(fde.start, fde.end)
         claim = self.claims.at(first)
-        self._follow_from(fde, first, self._comparison.machine_for(claim), claim.is_frameless(isa.sp))
+        is_entry = claim.is_frameless(isa.sp)
+        returning = self._follow_from(fde, first, self._comparison.machine_for(claim), is_entry)
         # A return with the stack as at the start shows that the start was an entry, whatever its row says.
-        if self._returning_row and self._returning_row.has_cfa_of(claim) and not claim.is_frameless(isa.sp):
+        if returning is not None and returning.has_cfa_of(claim) and not is_entry:
             self._follow_from(fde, first, self._comparison.at_entry(), True)
 
-    def _follow_from(self, fde: Fde, first: int, machine: Machine, is_entry: bool) -> None:
+    def _follow_from(self, fde: Fde, first: int, machine: Machine, is_entry: bool) -> Claim | None:
+        """Returns the row of a return that is reached from `first`, and that agrees with the code."""
         flow, comparison = self.flow, self._comparison
         flow.restart(fde.start, fde.end)
         comparison.restart(is_entry)
@@ -60,11 +62,13 @@ class Follower:
         self._returning_row = None
         path = Path(first, self.claims.at(first), machine, NONE if is_entry else first)
         self.undecoded = not self._explore(path)
+        returning_row = self._returning_row
         comparison.from_entry = comparison.saw_all_saves = False
         while (vaddr := flow.next_unseen()) < fde.end:
             claim, known = self.claims.at(vaddr), len(self.stretches)
             if not self._explore(Path(vaddr, claim, comparison.machine_for(claim), vaddr)):
                 del self.stretches[known:]  # It was data.
+        return returning_row
 
     def _explore(self, path: Path) -> bool:
         """Says whether all that it met were instructions. A call may never return, so branches go first."""

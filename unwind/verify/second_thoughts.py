@@ -56,18 +56,21 @@ class SecondThoughts:
 
     def mend(self, path: Path, claim: Claim) -> bool:
         """Changes the path's state, and perhaps its place, if there is a better explanation."""
-        return self._callee_popped(path, claim) or self._began_with_prologue(path)
+        if claim.base == path.machine.sp and not claim.loads:
+            excess = claim.value - path.machine.registers[claim.base]
+            if self._callee_popped(path, excess) or self._dropped_return_address(path, excess):
+                self._comparison.believe(claim, path.machine)
+                path.moves = 2  # So that neither is supposed twice.
+                return True
+        return self._began_with_prologue(path)
 
-    def _callee_popped(self, path: Path, claim: Claim) -> bool:
+    def _callee_popped(self, path: Path, excess: int) -> bool:
         """On i686 a callee may pop arguments, such as the address of its result. LLVM's rows say so late."""
-        machine = path.machine
-        if self._isa.word != 4 or path.call == NONE or path.moves > 1 or claim.base != machine.sp:
-            return False
-        if claim.loads or not 0 < claim.value - machine.registers[machine.sp] <= _MOST_POPPED:
-            return False
-        self._comparison.believe(claim, machine)
-        path.moves = 2
-        return True
+        return self._isa.word == 4 and path.call != NONE and path.moves <= 1 and 0 < excess <= _MOST_POPPED
+
+    def _dropped_return_address(self, path: Path, excess: int) -> bool:
+        """A routine that is called from within its own FDE may begin so, as some of LuaJIT's do."""
+        return path.after == path.guess != NONE and path.moves == 1 and excess == -self._isa.word
 
     def _began_with_prologue(self, path: Path) -> bool:
         """A hand-written table may have one row for a whole function, which holds after its prologue."""

@@ -109,6 +109,7 @@ ONLY = {
             f"{OPEN}; jmp *%rax; {{grow}}; {{work}}; .cfi_adjust_cfa_offset 32; {{call}}; ud2",
             "cfa brief",
         ),
+        "inner_routine": (f"{OPEN}; call 2f; ud2; 2: pop %rbx; {{call}}; ud2", None),
         "outermost": (".cfi_undefined rip; {grow}; {call}; hlt", None),
     },
     "i686": {
