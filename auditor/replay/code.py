@@ -20,6 +20,7 @@ class Code(NamedTuple):
     toolchain: Toolchain = Toolchain.C
     arch: str = ""
     has_table: bool = False
+    file_has_tables: bool = False
     is_harmless_leaf: bool = False  # It leaves the frame register as its caller had it.
     runtime: Runtime | None = None
 
@@ -52,6 +53,7 @@ def code_at(site: Site) -> Code:
         start=function.start,
         verdict=function.verdict,
         cause=cause.id,
+        file_has_tables=bool(module.tables),
         has_table=function.in_table or ".debug_frame" in module.tables,
         is_harmless_leaf=function.verdict is Verdict.LEAF and not function.takes_register,
     )

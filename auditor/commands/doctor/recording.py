@@ -76,7 +76,9 @@ def _advised(check: HealthCheck, recording: Recording, measured: Measured) -> He
     if not parts or check.status is not Health.OK:
         parts.append(check)
     status = max((part.status for part in parts), key=list(Health).index)
-    fix = " ".join(dict.fromkeys(part.fix for part in parts))
+    fix = ""
+    for part in parts:
+        fix = fix if part.fix in fix else f"{fix} {part.fix}".lstrip()
     return HealthCheck(check.id, status, "; ".join(part.message for part in parts), fix)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from unwind_audit.auditor.replay.advice.evidence import MOST, SERIOUS, Evidence, by_code
+from unwind_audit.auditor.replay.advice.evidence import MEND_THE_CHAIN, MOST, SERIOUS, Evidence, by_code
 from unwind_audit.reports.model.recording import Advice
 from unwind_audit.unwind.blame.outcome import Obstacle
 from unwind_audit.unwind.blame.totals import Mark
@@ -31,12 +31,14 @@ def _short(evidence: Evidence) -> Iterator[Advice]:
     amount = _amount(evidence, cause)
     if not evidence.exceeds(amount, SERIOUS):
         return
+    is_corpus = evidence.measured.is_corpus
     size = max(tally.dump_sizes, default=0)
     if size >= LARGEST_DUMP - _OTHER_FIELDS or tally.marks[Mark.BEYOND_ANY_DUMP] > MOST * tally.scaled(
         amount
     ):
-        fix = f"No dump can be large enough. {_use_the_chain(evidence, cause)}"
-    elif evidence.measured.is_corpus:
+        option = "--dump-size" if is_corpus else "--call-graph"
+        fix = f"No dump can be large enough, whatever {option} asks for. {_use_the_chain(evidence, cause)}"
+    elif is_corpus:
         fix = f"Record larger dumps: `unwind-audit record --dump-size {LARGEST_DUMP}`."
     else:
         fix = f"Record larger dumps: `perf record --call-graph dwarf,{LARGEST_DUMP}`."
@@ -75,4 +77,4 @@ def _use_the_chain(evidence: Evidence, cause: Obstacle) -> str:
     unspoilt = sum(evidence.figures.sound_cuts[spot] for spot in cuts) + evidence.figures.inconclusive[cause]
     if unspoilt > MOST * cuts.total():
         return "The kernel's own chain does not depend on the dump: record with `perf record -g`."
-    return "Only the kernel's own chain can get further, once its faults in these samples are mended."
+    return MEND_THE_CHAIN

@@ -16,6 +16,11 @@ from unwind_audit.unwind.blame.totals import Mark
 NOTICEABLE = 0.05
 SERIOUS = 0.2
 MOST = 0.5
+USE_THE_CHAIN = (
+    "The kernel's chain is sound there: record with `perf record -g`, or export this recording with "
+    "`unwind-audit stacks --chain best`."
+)
+MEND_THE_CHAIN = "Only the kernel's chain can get further, once its faults in these samples are mended."
 _NAMED = 3
 _NAME_LENGTH = 60
 

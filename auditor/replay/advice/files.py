@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from unwind_audit.auditor.replay.advice.evidence import Evidence, by_code
+from unwind_audit.auditor.replay.advice.evidence import USE_THE_CHAIN, Evidence, by_code
 from unwind_audit.auditor.replay.code import Code
 from unwind_audit.auditor.replay.search import Miss, Why
 from unwind_audit.auditor.replay.tally import Spot, commonest, ranked
@@ -65,16 +65,15 @@ def _tables(evidence: Evidence, cause: Obstacle) -> Iterator[Advice]:
     cuts = evidence.cuts(cause)
     if not evidence.exceeds(cuts.total()):
         return
-    worst = ranked(cuts)[0][0]
-    names = evidence.named(by_code(cuts))
+    worst, names = ranked(cuts)[0][0], evidence.named(by_code(cuts))
+    way_round = USE_THE_CHAIN if evidence.chain_gets_past(cuts) else ""
     if cause is Obstacle.NO_TABLE:
         what = f"unwinding the stack dump ends in {names}, where no table leads on"
-        fix = _add_tables(worst.code)
+        fixes = (way_round, _add_tables(worst.code))
     else:
-        what, fix = f"unwinding the stack dump goes astray in {names}{_fault(worst)}", _mend_tables(worst)
-    if evidence.chain_gets_past(cuts):
-        fix += " Or record with `perf record -g`: the kernel's chain is sound there."
-    yield evidence.advice("unwind-tables", cause, cuts.total(), what, fix)
+        what = f"unwinding the stack dump goes astray in {names}{_fault(worst)}"
+        fixes = (_mend_tables(worst), way_round)
+    yield evidence.advice("unwind-tables", cause, cuts.total(), what, *fixes)
 
 
 def _add_tables(code: Code) -> str:
@@ -82,7 +81,12 @@ def _add_tables(code: Code) -> str:
         return "No option describes assembly that moves Go's stack pointer. Go's pprof shows these stacks."
     if code.cause == catalogue.ASSEMBLY.id:
         return "Give the assembly .cfi directives."
-    return f"{how_to_get_tables(code.toolchain)} Assembly needs .cfi directives instead."
+    if code.file_has_tables:
+        return (
+            "The rest of the file has tables, so this is likely assembly, which needs .cfi directives. "
+            f"If it is compiled: {how_to_get_tables(code.toolchain)}"
+        )
+    return how_to_get_tables(code.toolchain)
 
 
 def _fault(spot: Spot) -> str:

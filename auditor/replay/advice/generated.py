@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from unwind_audit.auditor.replay.advice.evidence import Evidence, by_code
+from unwind_audit.auditor.replay.advice.evidence import MEND_THE_CHAIN, USE_THE_CHAIN, Evidence, by_code
 from unwind_audit.auditor.replay.tally import Spot
 from unwind_audit.reports.model.recording import Advice
 from unwind_audit.unwind.blame.outcome import Obstacle
@@ -45,9 +45,6 @@ _OPTIONS = {
         "Make the JIT compiler keep frame pointers.", "Have the JIT compiler write /tmp/perf-PID.map."
     ),
 }
-_USE_THE_CHAIN = (
-    "Record with `perf record -g`, or export this recording with `unwind-audit stacks --chain best`."
-)
 
 
 def of_generated_code(evidence: Evidence) -> Iterator[Advice]:
@@ -58,14 +55,11 @@ def of_generated_code(evidence: Evidence) -> Iterator[Advice]:
         if evidence.exceeds(ends.total()):
             named = Counter({each: amount for each, amount in by_code(ends).items() if each.is_named})
             what = f"the kernel's chain ends in {code}" + (f": {evidence.named(named)}" if named else "")
-            then = "Record with `perf record -g`: stack dumps do not get past generated code."
+            then = "Record with `perf record -g`: dumps do not get past JIT code." * evidence.has_dumps
             yield evidence.advice("frame-pointers", cause, ends.total(), what, options.frames, then)
         elif evidence.exceeds(cuts.total()):
             what = f"unwinding the stack dump ends in {code}, which has no unwind tables"
-            if evidence.chain_gets_past(cuts):
-                what, fix = f"{what}; the kernel's chain passes through it", _USE_THE_CHAIN
-            else:
-                fix = "Only the kernel's chain gets past JIT code, once its other faults are mended."
+            fix = USE_THE_CHAIN if evidence.chain_gets_past(cuts) else MEND_THE_CHAIN
             yield evidence.advice("unwind-tables", cause, cuts.total(), what, fix)
         unnamed = evidence.measured.generated[runtime, False]
         if evidence.exceeds(unnamed):

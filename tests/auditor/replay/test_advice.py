@@ -106,3 +106,11 @@ def test_missing_binary_is_named(advice):
     process.sample("main", "run", "smash")
     del process.files["libbreak"]
     assert "not found: /libbreak" in advice(*process.write())["no-module"]
+
+
+def test_stack_beyond_the_largest_dump_is_sent_to_the_kernels_chain(advice):
+    process = x86_64()
+    process.sample("main", *["run"] * 4200, dump=65000, chain=["run", "run", "main"])
+    text = advice(*process.write())["short-dump"]
+    assert "No dump can be large enough" in text
+    assert "dwarf" not in text

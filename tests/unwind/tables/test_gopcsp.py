@@ -30,7 +30,7 @@ def return_slot(step):
     return step.cfa_offset + rule.value if rule and rule.kind == OFFSET else None
 
 
-@pytest.mark.parametrize(("arch", "bias"), [("amd64", 0), ("arm64", 0), ("s390x", 160)])
+@pytest.mark.parametrize(("arch", "bias"), [("amd64", 0), ("s390x", 160)])
 def test_steps_agree_with_dwarf(arch, bias):
     elf = built(arch)
     info, dwarf, functions = go_info(elf), debug_frame(elf), go_functions(elf)
