@@ -31,6 +31,7 @@ SOUND = [
     ("aarch64", f"fd7bbfa9 fd030091 {A64_NOPS} fd7bc1a8 c0035fd6", ""),
     ("riscv64", "4111 22e4 0008 0505 0505 2264 4101 8280", ""),  # GCC's record of s0 alone
     ("s390x", "b904001f a7fbff60 a7290001 a7390001 e310f0000024 a7fb00a0 07fe", ""),
+    ("s390x", "b3c1000f a7fbff60 6000f000 a7290001 a7390001 b3cd00f0 07fe", ""),  # It stores it from f0.
     ("ppc64le", "e1ff21f8 01006338 01006338 20002138 2000804e", ""),  # stdu r1,-32(r1)
 ]
 

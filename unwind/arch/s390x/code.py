@@ -156,6 +156,8 @@ def _compute(machine: Machine, code: bytes, at: int) -> None:
         machine.add(first, low, signed(big_word(code, at), 16))
     elif opcode == 0x41:  # la
         machine.set(first, OTHER if low else _address(machine, code, at + 2, 0))
+    elif opcode == 0x60 and not low:  # std: a leaf stores the back chain from where it parked r15.
+        machine.put(_address(machine, code, at + 2, 0), machine.registers[_F0 + first])
     elif opcode == 0xB3 and code[at + 1] == 0xC1:  # ldgr
         machine.add(_F0 + (code[at + 3] >> 4), code[at + 3] & 15, 0)
     elif opcode == 0xB3 and code[at + 1] == 0xCD:  # lgdr
