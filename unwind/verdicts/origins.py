@@ -8,6 +8,7 @@ from typing import Final
 from unwind_audit.unwind.elf.dwarf.sources import SourceMap
 from unwind_audit.unwind.elf.file import ET_REL
 from unwind_audit.unwind.verdicts.blocks import Block
+from unwind_audit.unwind.verdicts.chain import Thresholds
 from unwind_audit.unwind.verdicts.crt import STUB_SECTIONS
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.isa import Isa
@@ -47,8 +48,7 @@ class Origins:
         blocks: list[list[Function]] = []
         block: list[Function] = []
         leaves: list[Function] = []
-        has_lacking = False
-        balance = 0  # Of the callers that keep over those that lack.
+        keeping = lacking = 0
         for function in self._functions:
             if function.origin is Origin.TOOLCHAIN:
                 continue
@@ -61,20 +61,20 @@ class Origins:
             else:
                 block.append(function)
             if function.verdict is Verdict.KEEPS:
-                balance += 1
+                keeping += 1
             elif function.origin is Origin.COMPILED and function.at_fault:
                 self._by_itself(function, go_keeps)
                 if function.origin is Origin.COMPILED and function.lacks:
-                    balance -= 1
-                    has_lacking = True
+                    lacking += 1
                 elif function.origin is Origin.COMPILED:
                     leaves.append(function)
         if self._in_table or self._is_object:
             for each in [*blocks, block] if block else blocks:
                 self._by_block(each)
-        if balance > 0 and has_lacking:
+        if 0 < lacking < keeping:
             self._by_company()
-        if balance > 0 and framed_leaves > len(leaves):
+        # Beside many callers that lack, such a leaf is from the same object as they are.
+        if lacking < min(keeping, Thresholds().partial_run) and framed_leaves > len(leaves):
             for function in leaves:
                 self._assign(function, Origin.UNDETERMINED, _OTHER_LEAVES_KEEP)
 

@@ -16,7 +16,11 @@ ASCENDING = Function("f", "53 55 4889fd ffd0 5d 5b c3", PUSHED_RBX_RBP)
 
 
 def origin_of(arch, function, **options):
-    return judge(load(program(arch, [function, keeping(arch)], **options))).functions[0].origin
+    return (
+        judge(load(program(arch, [function, *([] if arch == "arm" else [keeping(arch)])], **options)))
+        .functions[0]
+        .origin
+    )
 
 
 @pytest.mark.parametrize(
@@ -35,6 +39,8 @@ def origin_of(arch, function, **options):
         # stp x29,x30; blr x0, with x29 unchanged: in a small frame, and as LLVM does in a large one.
         ("aarch64", "fd7bbfa9 00003fd6 fd7bc1a8 c0035fd6", "44 0e10 9d02 9e01", "assembly"),
         ("aarch64", "fd7bbfa9 ff0310d1 00003fd6 ff031091 fd7bc1a8 c0035fd6", "44 0e10 9d02 9e01", "compiled"),
+        # push {r11,lr}; blx r0, as Clang does to align the stack
+        ("arm", "00482de9 30ff2fe1 0088bde8", None, "compiled"),
         # ldur x0,[x29,#-8] in a function that has no frame pointer of its own
         ("aarch64", "a0835ff8 1f2003d5 fe0f1ff8 00003fd6 fe0741f8 c0035fd6", None, "assembly"),
         ("aarch64", "fe0f1ff8 00003fd6 fe0741f8 c0035fd6", None, "undetermined"),
