@@ -90,8 +90,11 @@ class Isa:
         return False
 
     def saves_record(self, machine: Machine) -> bool:
-        """Whether the caller's frame pointer is on the stack, as a prologue with the flag would put it."""
-        return CALLERS_FP in machine.slots.values()
+        """Whether the caller's frame pointer is saved as a compiler would do only to change the register.
+
+        Never on Arm and RISC-V, where compilers also save it to align the stack, or along with others.
+        """
+        return False
 
     def next_call(self, code: bytes, at: int, end: int) -> int:
         """The offset of the first call instruction, or -1."""

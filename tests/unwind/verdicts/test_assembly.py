@@ -30,6 +30,7 @@ def origin_of(arch, function, **options):
         ("x86_64", "55 53 4889fd ffd0 5b 5d c3", PUSHED_RBP_RBX, "compiled"),
         ("i686", "55 53 56 57 89c5 ffd0 5f 5e 5b 5d c3", "41 0e08 8502", "assembly"),  # esi before edi
         ("i686", "55 53 57 56 89c5 ffd0 5e 5f 5b 5d c3", "41 0e08 8502", "compiled"),
+        ("x86_64", "55 ffd0 5d c3", None, "assembly"),  # It saves rbp for nothing.
         # Leaves that take rbp: with r10 and r11 free; after r11; without saving it.
         ("x86_64", "55 4889fd 4889e8 5d c3", "41 0e10 8602", "assembly"),
         ("x86_64", "55 4989f3 4889fd 4889e8 5d c3", "41 0e10 8602", "compiled"),

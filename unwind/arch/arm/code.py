@@ -35,9 +35,6 @@ class Arm(Isa):
     def call_state(self, machine: Machine) -> int:
         return self.record_standing(machine, -12, -4)
 
-    def saves_record(self, machine: Machine) -> bool:
-        return False  # Clang pushes r11 only to keep the stack aligned.
-
     def quirk(self, machine: Machine) -> Quirk:
         if machine.thumb:
             return Quirk.THUMB

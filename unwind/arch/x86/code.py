@@ -43,7 +43,7 @@ from unwind_audit.unwind.verdicts.isa import (
     Isa,
     any_run_of,
 )
-from unwind_audit.unwind.verdicts.machine import ENTRY_SP, OTHER, Machine
+from unwind_audit.unwind.verdicts.machine import CALLERS_FP, ENTRY_SP, OTHER, Machine
 
 if TYPE_CHECKING:
     from mypy_extensions import i64
@@ -110,6 +110,9 @@ class X86(Isa):
 
     def saves_out_of_order(self, code: bytes, at: int, end: int) -> bool:
         return pushes_out_of_order(code, at, end, self.wide)
+
+    def saves_record(self, machine: Machine) -> bool:
+        return CALLERS_FP in machine.slots.values()
 
     def probes_processor(self, code: bytes) -> bool:
         return _CPUID in code
