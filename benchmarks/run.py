@@ -148,12 +148,15 @@ def debuginfo(bench: Bench) -> None:
 
 
 def replay(bench: Bench) -> None:
-    (path, samples), (long, many), (short, few) = map(bench.recording, (100_000, 260_000, 26_000))
-    perf, ours, large, small = bench.costs(
-        Run(["perf", "script", "--no-inline", "-F", "ip", "-i", path]),
-        *(Run([PRODUCT, "replay", each]) for each in (path, long, short)),
+    (path, samples), (long, many), (short, few) = map(bench.recording, (100_000, 260_000, 24_000))
+    perf, perf_short, ours, large, small, two = bench.costs(
+        *(Run(["perf", "script", "--no-inline", "-F", "ip", "-i", each]) for each in (path, short)),
+        *(Run([PRODUCT, "replay", each, "-j1"]) for each in (path, long, short)),
+        Run([PRODUCT, "replay", long, "-j2"]),
     )
-    faster(f"replay {samples:,} samples beside perf script", ours.cpu, perf.cpu, 1.5)
+    faster(f"replay {few:,} samples beside perf script", small.cpu, perf_short.cpu, 4)
+    faster(f"replay {samples:,} samples beside perf script", ours.cpu, perf.cpu, 4)
+    faster(f"replay {many:,} samples, two workers beside one, wall", two.wall, large.wall, 1.3)
     under(f"replay a {long.stat().st_size / 1e9:.1f} GB recording", large.peak_mb, 400, "MB")
     at_most(f"replay time at {many / few:.1f} times the input", large.cpu, small.cpu, many / few)
     at_most(
