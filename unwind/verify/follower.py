@@ -42,6 +42,7 @@ class Follower:
     def follow(self, fde: Fde) -> None:
         isa = self._isa
         self.fde = fde
+        self._returning_row = None
         isa.image.load(fde.start, fde.end)
         self.claims.read(fde)
         # GCC begins a cold fragment with a nop that has the row of an entry, if a landing pad comes first.
@@ -59,7 +60,6 @@ class Follower:
         flow.restart(fde.start, fde.end)
         comparison.restart(is_entry)
         self.stretches = []
-        self._returning_row = None
         path = Path(first, self.claims.at(first), machine, NONE if is_entry else first)
         self.undecoded = not self._explore(path)
         returning_row = self._returning_row
