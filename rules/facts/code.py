@@ -104,7 +104,6 @@ class CodeFacts:
     lacking: Offenders = Offenders()  # Compiled functions that skip or break.
     assembly: Offenders = Offenders()  # Known assembly that skips or breaks, or takes the frame register.
     gaps: Offenders = Offenders()  # Functions without a table entry, other than the toolchain's.
-    lacking_in_table: int = 0  # How many of `lacking` have a table entry.
     quirk: Quirk = Quirk.NONE  # What most of `lacking` have instead of a frame that can be followed.
     culprits: tuple[FaultySource, ...] = ()  # Worst first; a capped list. Empty without DWARF or members.
     culprit_count: int = 0

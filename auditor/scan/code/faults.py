@@ -14,7 +14,6 @@ class Faults:
         self.leaves: list[Function] = []  # That take the frame register, and are not known to be assembly.
         self.assembly: list[Function] = []  # At fault. Leaves come first: they are the hot loops.
         self.go_runtime: list[Function] = []  # Its leaves that take the frame register.
-        self.lacking_in_table = 0
         self.quirks: dict[Quirk, int] = {}  # Of `lacking`.
         assembly_callers: list[Function] = []
         for function in functions:
@@ -30,7 +29,6 @@ class Faults:
     def _add_counted(self, function: Function) -> None:
         if function.lacks:
             self.lacking.append(function)
-            self.lacking_in_table += 1 if function.in_table else 0
             self.quirks[function.quirk] = self.quirks.get(function.quirk, 0) + 1
         elif function.verdict is Verdict.KEEPS:
             self.sound.append(function)
