@@ -11,11 +11,11 @@ from support import needs
 
 pytestmark = pytest.mark.system
 
-FRAMES = 2_000_000
+FRAMES = 250_000
 SOURCES = {
     "libmid.c": "int leaf(int);\nint mid(int n) { return leaf(n) + 1; }\n",
     "app.c": f"""int mid(int);
-int leaf(int n) {{ for (volatile int i = 0; i < 3; i++); return n; }}
+int leaf(int n) {{ for (volatile int i = 0; i < 50; i++); return n; }}
 int main(void) {{ int n = 0; while (n < {FRAMES}) n = mid(n); return 0; }}
 """,
 }
