@@ -116,4 +116,4 @@ class Console:
             case "failed":
                 raise self.fault(f"{culprit} failed in the guest with status {word}")
             case "stuck":
-                raise self.fault(f"the guest hung: {culprit} had not ended after 511 s on the guest's clock")
+                raise self.fault(f"the guest hung: {culprit} had not ended after 63 s on the guest's clock")

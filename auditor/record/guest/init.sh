@@ -21,7 +21,7 @@ ldconfig >/dev/null 2>&1
 
 # The clock skips idle time, so a command that waits for ever gets here within seconds.
 watch() {
-    for seconds in 1 2 4 8 16 32 64 128 256; do sleep $seconds; show_log; done
+    for seconds in 1 2 4 8 16 32; do sleep $seconds; show_log; done
     say stuck
 }
 
