@@ -13,10 +13,10 @@ from unwind_audit.auditor.record.guest import qemu
 from unwind_audit.auditor.record.guest.cache import Cache
 from unwind_audit.auditor.record.guest.console import Console
 from unwind_audit.auditor.record.guest.image import Image
-from unwind_audit.auditor.record.guest.machines import Machine
 from unwind_audit.auditor.record.guest.unpacker import Node, small_node
 from unwind_audit.auditor.record.guest.workload import Workload
 from unwind_audit.auditor.system.files import replacing, write_whole
+from unwind_audit.unwind.arch.guest_machine import Machine
 from unwind_audit.unwind.perf.sample import LARGEST_DUMP
 
 SAMPLES = 2000  # About so many, which puts a share within 2.2 points 19 times out of 20.

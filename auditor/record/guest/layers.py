@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
-from unwind_audit.auditor.record.guest.machines import MACHINES
+from unwind_audit.auditor.record.guest.machines import machines
 from unwind_audit.auditor.scan.members import elf_members
 from unwind_audit.auditor.sources.resolve import resolve
 from unwind_audit.errors import UnreadableInput
@@ -32,7 +32,7 @@ def listed(inputs: Iterable[str], arch: str | None, audited: Mapping[str, Ref] |
 def with_guests(arches: Iterable[str]) -> list[str]:
     """Those that have a guest, as x86_64 has and i686 has not. If none has, all, so that each is refused."""
     named = sorted(set(arches) - {"noarch", ""})
-    return [arch for arch in named if arch in MACHINES] or named
+    return [arch for arch in named if arch in machines()] or named
 
 
 def listed_with_arches(inputs: Iterable[str]) -> tuple[list[Layer], list[str]]:

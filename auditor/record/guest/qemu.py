@@ -12,9 +12,9 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from unwind_audit.auditor.record.guest.console import Console
-from unwind_audit.auditor.record.guest.machines import Machine
 from unwind_audit.auditor.system.environment import seconds
 from unwind_audit.errors import UnreadableInput
+from unwind_audit.unwind.arch.guest_machine import Machine
 
 TIMEOUT_VARIABLE = "UNWIND_AUDIT_GUEST_TIMEOUT"
 TIMEOUT = 900

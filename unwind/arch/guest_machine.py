@@ -1,0 +1,19 @@
+"""What a family's guest.py says of the machine that QEMU emulates for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from unwind_audit.unwind.architecture import Ability, Architecture
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Machine:
+    emulator: str
+    options: str
+    console: str  # As the kernel names it.
+    kernel_magic: tuple[int, bytes]  # At this offset of a kernel that QEMU can start.
+    fedora_package: str
+    debian_package: str
+
+
+GUEST: Ability[Callable[[Architecture], Machine | None]] = Ability("guest", "machine")

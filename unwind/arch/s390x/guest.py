@@ -1,0 +1,15 @@
+"""The machine that QEMU emulates for a guest of s390x."""
+
+from unwind_audit.unwind.arch.guest_machine import Machine
+from unwind_audit.unwind.architecture import Architecture
+
+
+def machine(arch: Architecture) -> Machine:
+    return Machine(
+        emulator="qemu-system-s390x",
+        options="-M s390-ccw-virtio -cpu max",
+        console="ttysclp0",
+        kernel_magic=(0x10008, b"S390EP"),
+        fedora_package="qemu-system-s390x-core",
+        debian_package="qemu-system-misc",
+    )
