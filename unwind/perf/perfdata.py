@@ -143,7 +143,7 @@ class _Reader:
                 if inflater.records.kind != kinds.FINISHED_ROUND:
                     raise MalformedInput("it holds another compressed record")
                 yield None
-        if stream.inside_record() or (inflater is not None and inflater.records.inside_record()):
+        if stream.inside_record() or (inflater is not None and inflater.is_cut_short()):
             raise MalformedInput("the recording ends inside it")
 
     def _queue_up(self, stream: Records, file: int) -> bool:

@@ -33,6 +33,7 @@ COMPRESSED2: Final = 83
 _SIMPLEPERF: Final = 32768  # From this type on, `misc` holds the high half of the size.
 _LAST_TYPE: Final = 0xFFFF
 
+_FULL_RECORD: Final = 65520  # From this size on, a compressed record had no room for more.
 _BLOCK_SIZE: Final = 120 << 10  # From 128 KiB on, malloc would map fresh pages for each block.
 _STATUS_TEXT: Final = b"[ perf record:"  # Follows a stream that was saved with `2>&1`.
 
@@ -142,9 +143,15 @@ class Inflater:
         self._decoder: Any = self._zstd.ZstdDecompressor()
         self._input = b""
         self._allowance = _FREE_EXPANSION
+        self._was_full = False
         self.records = StreamRecords(self._read, order, 0)  # They can straddle payloads.
 
+    def is_cut_short(self) -> bool:
+        """At the end. After a full record, perf itself leaves the last few samples in its compressor."""
+        return self.records.inside_record() and not self._was_full
+
     def feed(self, kind: int, record: bytes) -> None:
+        self._was_full = len(record) >= _FULL_RECORD
         if kind == COMPRESSED:
             self._input = record[8:]
         else:

@@ -17,6 +17,7 @@ from unwind_audit.errors import Error, MalformedInput, UnreadableInput
 from unwind_audit.unwind.elf.blob import BytesBlob
 from unwind_audit.unwind.perf.perfdata import PerfFiles, PerfPipe
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping
+from unwind_audit.zstd import zstd
 
 PC, SP = 8, 7
 ID = "ab" * 20
@@ -268,6 +269,18 @@ def test_truncated_file_never_looks_whole(compressed):
             assert read(data[:size])[1].defects, size
         except MalformedInput:
             assert size < 104 + 8 + 144  # The header and the event.
+
+
+def test_samples_that_perf_left_in_its_compressor_are_no_defect():
+    perf = small()
+    for seed in range(4):
+        perf.sample(registers={}, stack=random.Random(seed).randbytes(20000))
+    plain, perf.records, encoder = b"".join(perf.records), [], zstd.ZstdCompressor()
+    pieces = (plain[at : at + 1000] for at in range(0, len(plain), 1000))
+    packed = b"".join(encoder.compress(piece, encoder.FLUSH_BLOCK) for piece in pieces)
+    perf.add(83, perf.words(65512) + packed[:65512])  # As full as perf makes one.
+    samples, info = read(perf.file())
+    assert (len(samples), info.defects) == (6, [])
 
 
 def test_truncated_pipe_gives_the_samples_before_the_cut():
