@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from unwind_audit.auditor.audit.illustrations import stored_for
+from unwind_audit.auditor.record.guest.machines import machines
 from unwind_audit.unwind.architecture import Architecture, ChainKind, ability, architectures
 from unwind_audit.unwind.verdicts.isa import CODE
 from unwind_audit.unwind.walks.convention import FRAMES
@@ -17,6 +18,7 @@ COLUMNS = (
     "Function verdicts",
     "Replay of the kernel's walker",
     "Reference walk",
+    "Guest",
     "Tested on real recordings",
 )
 
@@ -25,7 +27,7 @@ def row(arch: Architecture) -> tuple[str, ...]:
     def said(has: object) -> str:
         return "yes" if has else "no"
 
-    rest = (said(ability(arch, FRAMES)), said(stored_for(arch.name).exists()))
+    rest = (said(ability(arch, FRAMES)), said(arch.name in machines()), said(stored_for(arch.name).exists()))
     if arch.chain_kind is ChainKind.NONE:
         return arch.name, "nothing", "none helps", "not applicable", "there is none", *rest
     flags = f"`{' '.join(arch.flags)}`" if arch.flags else "none: the ABI requires it"
