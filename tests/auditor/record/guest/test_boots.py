@@ -11,7 +11,7 @@ from support import needs
 
 pytestmark = pytest.mark.system
 
-FRAMES = 250_000
+FRAMES = 500_000
 SOURCES = {
     "libmid.c": "int leaf(int);\nint mid(int n) { return leaf(n) + 1; }\n",
     "app.c": f"""int mid(int);
