@@ -6,10 +6,11 @@ import shlex
 import shutil
 from pathlib import Path
 
+import click
 import jsonschema
 
 from support.needs import ROOT
-from unwind_audit.auditor.cli import record
+from unwind_audit.auditor.cli.group import COMMANDS, group
 
 SCHEMA = json.loads((ROOT / "reports/model/result.schema.json").read_text())
 
@@ -36,22 +37,31 @@ def test_package_that_became_unreadable_is_no_improvement(cli, data):
     assert (done.status, done.json["total"]["packages"]["improved"]) == (3, 0)
 
 
-def test_commands_of_the_guide_give_its_evidence(cli, data):
-    trees = {"before": data / "profiled/s390x-none", "after": data / "profiled/s390x-mixed"}
-    for name, tree in trees.items():
-        shutil.copytree(tree, name, ignore=shutil.ignore_patterns("perf.data"))
+def test_commands_of_the_guide_are_understood():
     guide = (ROOT / "docs/change-proposal.md").read_text()
-    statuses = []
-    for line in "".join(re.findall(r"(?s)```sh\n(.*?)```", guide)).splitlines():
-        program, *arguments = shlex.split(line)
-        assert program == "unwind-audit"
-        if arguments[0] == "record":  # This is no s390x machine: pack what perf recorded on one.
-            corpus = record.command.make_context("record", arguments[1:]).params["output"]
-            arguments = ["pack", trees[corpus.stem] / "perf.data", corpus.stem, "-o", corpus]
-        done = cli(*arguments)
-        if arguments[0] != "pack":
-            statuses.append(done.status)
-    assert statuses == [1, 1, 1, 0, 1, 1]
+    [guest] = re.findall(r'^guest="(.*)"$', guide, re.M)
+    lines = re.findall(r"^unwind-audit (.*)$", guide.replace("$guest", guest), re.M)
+    assert lines
+    for arguments in map(shlex.split, lines):
+        name = arguments.pop(0) if arguments[0] in COMMANDS else "audit"
+        group.get_command(click.Context(group), name).make_context(name, arguments)
+
+
+def test_recordings_from_a_real_machine_give_a_proposal_its_evidence(cli, data):
+    for name, tree in {
+        "before": data / "profiled/s390x-none",
+        "after": data / "profiled/s390x-mixed",
+    }.items():
+        shutil.copytree(tree, name, ignore=shutil.ignore_patterns("perf.data"))
+        cli("pack", tree / "perf.data", name, "-o", f"{name}.uac")
+    commands = """\
+        before/ --samples before.uac -o before.json -o before.html
+        before/ --samples before.uac --assume-rebuilt libmid --assume-rebuilt app --format text
+        after/ --samples after.uac -o after.json -o after.html
+        diff before.json after.json -o change.wiki -o change.html
+        report after.json -o evidence.wiki -o evidence.md -o evidence.csv
+        report after.json --html-dir site/"""
+    assert [cli(*line.split()).status for line in commands.splitlines()] == [1, 1, 1, 0, 1, 1]
 
     after = json.loads(Path("after.json").read_text())
     jsonschema.validate(after, SCHEMA)
@@ -59,7 +69,8 @@ def test_commands_of_the_guide_give_its_evidence(cli, data):
     assert f"({outcomes['exact'] + outcomes['near']} of 462)" in Path("change.wiki").read_text()
     wiki = Path("evidence.wiki").read_text()
     assert "Rebuild libmid" in wiki and "[[File:evidence-plan-1.svg|" in wiki
-    assert all(f"| {title} |" in guide for title in re.findall("^== (.*) ==$", wiki, re.M))
+    page = (ROOT / "docs/reports.md").read_text()
+    assert all(f"| {title} |" in page for title in re.findall("^== (.*) ==$", wiki, re.M))
     assert Path("evidence-plan-1.svg").exists() and "#src-libmid" in Path("site/index.html").read_text()
 
 

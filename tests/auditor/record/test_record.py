@@ -73,7 +73,7 @@ def test_packages_lend_their_source_names_to_a_corpus(cli, recording):
 
 def test_pack_names_the_modules_that_it_lacks_and_so_does_doctor(cli, recording):
     assert "not found: /app and /libwork" in cli("pack", "perf.data").out
-    assert "pack the recording again" in cli("doctor", "perf.data.uac").out
+    assert "Pack the recording again" in cli("doctor", "perf.data.uac").out
 
 
 def test_corpus_of_a_damaged_recording_never_looks_whole(cli, recording):
