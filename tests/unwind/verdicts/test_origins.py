@@ -55,3 +55,13 @@ def test_constructor_after_a_destructor_is_crt_code_only_if_it_jumps_back(initia
 def test_clangs_terminate_helper_is_expected_only_beside_exception_tables(section, origin):
     functions = [Function("", "50 e80a000000 e805000000", FRAMELESS), keeping("x86_64", "")]
     assert origins(functions, symbols=None, sections=[Section(section, b"\0")])[0] == origin
+
+
+@pytest.mark.parametrize(
+    ("first", "is_stub"),
+    [("000082e9", True), ("7873cc7d", False)],  # ld r12,0(r2), as a linker does; mr r12,r14, as GHC does
+)
+def test_ppc64_jump_through_r12_is_a_stub_only_if_it_loads_its_target(first, is_stub):
+    jump = Function("jump", f"{first} a603897d 2004804e", None)  # mtctr r12; bctr
+    functions = judge(load(program("ppc64le", [Function("first", "2000804e"), jump]))).functions
+    assert (functions[-1].origin == "toolchain") == is_stub

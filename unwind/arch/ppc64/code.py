@@ -19,6 +19,7 @@ _JUMP: Final = 0x48000000
 _BCTR: Final = 0x4E800420
 _BLR: Final = 0x4E800020
 _MTCTR_R12: Final = 0x7D8903A6
+_COPY_TO_R12: Final = 0x7C0C0378  # mr r12,rN
 _STDU_R1: Final = 0xF821
 _NOPS_BIG: Final = rb"\x60[\x00\x42]\x00\x00|\x7f\xe0\x00\x08"
 _NOPS_LITTLE: Final = rb"\x00\x00[\x00\x42]\x60|\x08\x00\xe0\x7f"
@@ -105,6 +106,8 @@ class Ppc64(Isa):
         code = self.image.read(start, 4 * _LONGEST_MILLICODE)
         for at in range(0, len(code) - 3, 4):
             word = self._word(code, at)
+            if word & 0xFC1F07FF == _COPY_TO_R12:
+                return False  # A compiler's indirect jump: a stub loads or computes its target in r12.
             if word in (_MTCTR_R12, _BLR) or word >> 16 == _STDU_R1 or is_call(word):
                 return word == _MTCTR_R12 or self._is_millicode(start)
         return False
