@@ -59,7 +59,9 @@ def score_replay(arch, variant, truth, sample, where, tally):
 
 def score_reference(arch, variant, truth, sample, where, tally):
     frames = source_backed_frames(truth)
-    if not frames:
+    # ppc64's clone makes no frame and has no FDE after its system call. gdb follows the back chain from
+    # there, and so skips the caller that objdump shows.
+    if not frames or (arch == "ppc64le" and frames[0]["sym"] == "clone"):
         return
     expected, reference = addresses(frame["addr"] for frame in frames), addresses(sample["reference"])
     whole = reference[: len(expected)] == expected
