@@ -10,6 +10,7 @@ The kernel's chain is believed only as far as its first function that breaks it,
 from typing import NamedTuple
 
 from unwind_audit.unwind.blame.chains import SampleStacks
+from unwind_audit.unwind.blame.infer import without_noise
 from unwind_audit.unwind.blame.own_frames import own_frames, reaches_start
 from unwind_audit.unwind.verdicts.function import Verdict
 from unwind_audit.unwind.walks.sites import Site
@@ -40,13 +41,16 @@ class BestChains:
                 if known[index].is_startup and not known[index].is_pc:
                     self._callers[pid, known[index].address] = known[index + 1 :]
             return BestChain(known, False)
-        sites = known if reaches_start(known) else _continued(known, chains.sites(chains.kernel_chain()))
+        sites = known if reaches_start(known) else _continued(known, chains)
         if sites and not reaches_start(sites):
             return BestChain(sites, True)
         return BestChain(sites and sites + self._callers.get((pid, sites[-1].address), []), False)
 
 
-def _continued(known: list[Site], kernel: list[Site]) -> list[Site]:
+def _continued(known: list[Site], chains: SampleStacks) -> list[Site]:
+    kernel = chains.sites(chains.kernel_chain())
+    if chains.walker is not None:
+        kernel = without_noise(kernel, chains.walker)
     return known + _believable(_beyond(known, kernel)) or kernel[:1]
 
 

@@ -20,7 +20,7 @@ class Inference:
     def __init__(self, judgement: SampleJudgement, chain: list[Site], walker: Walker) -> None:
         self._judgement = judgement
         self._walker = walker
-        kept = _without_noise(chain, walker)
+        kept = without_noise(chain, walker)
         end = _end_of_trust(kept, walker)
         self.reaches = end > 0 and (kept[end - 1].is_startup or is_main(kept[end - 1]))
         self.own = kept[: own_frames(kept[:end], self.reaches)]  # The frames that can be believed.
@@ -130,7 +130,7 @@ def _has_false_frame(chain: list[Site]) -> bool:
     return len(chain) > 1 and (chain[0].verdict is Verdict.KEEPS or chain[1].mapping is None)
 
 
-def _without_noise(chain: list[Site], walker: Walker) -> list[Site]:
+def without_noise(chain: list[Site], walker: Walker) -> list[Site]:
     """Drops guessed entries that are data or that point back into the sampled function."""
     if not walker.second_entry_is_guess:
         return chain

@@ -45,6 +45,13 @@ def test_best_chain_without_a_dump_drops_wild_addresses(cli):
     assert folded(cli, process, "--chain", "best") == "[stack cut];hash 1\ntask;main;hash 1\n"
 
 
+def test_guessed_entries_of_ppc64_do_not_cut_the_best_chain(cli, data):
+    folder = data / "recordings/ppc64le"
+    options = ["--sysroot", folder / "sysroot", "--format", "folded", "--chain", "best"]
+    stacks = cli("stacks", folder / "mixed-fp/perf.data", *options).out.splitlines()
+    assert {";main;" in stack for stack in stacks if "leaf_tail_spin" in stack} == {True}
+
+
 def test_perf_script_keeps_odd_names_on_their_lines(cli):
     perf = PerfWriter(Attr(BASIC | CALLCHAIN))
     perf.comm("# a\nb")
