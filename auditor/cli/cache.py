@@ -12,7 +12,7 @@ from unwind_audit.text import counted, printable
 
 
 @click.command("cache")
-@click.argument("action", type=click.Choice(["show", "clear"]), default="show")
+@click.argument("action", metavar="[show|clear]", type=click.Choice(["show", "clear"]), default="show")
 @click.option(
     "--format", "format_", type=click.Choice(["text", "json"]), default="text", help="How to print it."
 )

@@ -18,6 +18,7 @@ def names(done):
     return [function["name"] for file in done.json["files"] for function in file["functions"]]
 
 
+@pytest.mark.demangle
 def test_json_lists_every_function(cli, library):
     done = cli("inspect", library, "--format", "json")
     (file,) = done.json["files"]
@@ -31,10 +32,12 @@ def test_json_lists_every_function(cli, library):
 @pytest.mark.parametrize(
     "selection", [("-f", "hash"), ("-f", "_Z4*"), ("-f", "0x1013"), ("--verdict", "breaks")]
 )
+@pytest.mark.demangle
 def test_selecting_functions(cli, library, selection):
     assert names(cli("inspect", library, *selection, "--format", "json")) == ["hash(int)"]
 
 
+@pytest.mark.demangle
 def test_evidence_is_the_instructions_the_call_and_the_row(cli, library):
     lines = [" ".join(line.split()) for line in cli("inspect", library, "-f", "hash").out.splitlines()]
     assert lines[-5:-1] == [
@@ -52,6 +55,7 @@ def test_evidence_shows_the_store_of_the_back_chain(cli):
     assert "without a back chain" in without["evidence"]["summary"]
 
 
+@pytest.mark.demangle
 def test_debug_file_gives_names_to_its_own_binary_only(cli, library):
     Path("stripped").write_bytes(program("x86_64", FUNCTIONS, symbols=None, build_id="ab12cd34"))
     Path("other").write_bytes(program("x86_64", FUNCTIONS, symbols=None, build_id="ffffffff"))
@@ -74,6 +78,7 @@ def test_members_of_a_package_and_of_its_static_archive(cli, tmp_path):
     ]
 
 
+@pytest.mark.demangle
 def test_bad_file_is_named_and_the_rest_is_shown(cli, library):
     Path("cut.so").write_bytes(Path(library).read_bytes()[:200])
     done = cli("inspect", "cut.so", "absent", library, "--format", "json")

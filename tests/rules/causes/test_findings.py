@@ -72,6 +72,7 @@ def test_s390x_has_its_own_rule_and_flag(audit):
     assert "-mbackchain" in found["backchain"]["fix"]
 
 
+@pytest.mark.demangle
 def test_an_escaped_file_is_named_with_its_demangled_functions(audit):
     found = audit(library(20, 8, unit("main.c", FLAGGED, 0, 20), unit("zip/zip.cc", UNFLAGGED, 20, 8)))
     finding = found["frame-pointer"]
@@ -161,6 +162,7 @@ def test_known_assembly_is_listed_but_does_not_fail(audit):
     assert (found["chain-gap"]["cause"], found["chain-gap"]["severity"]) == ("assembly", "note")
 
 
+@pytest.mark.demangle
 def test_a_few_escaped_functions_are_listed_in_a_binary_that_is_on(audit):
     found = audit(library(20, 2, unit("a.c", FLAGGED, 0, 20), unit("b.c", UNFLAGGED, 20, 2)))
     assert "frame-pointer" not in found

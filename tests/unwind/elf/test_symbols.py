@@ -60,5 +60,6 @@ def test_ppc64_descriptor_leads_to_the_code():
         ("main.main", "main.main"),
     ],
 )
+@pytest.mark.demangle
 def test_demangling(name, expected):
     assert demangled(name) == expected
