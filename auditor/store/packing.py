@@ -22,12 +22,19 @@ class _Pickler(pickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         kind: type = type(value)
-        arguments = _arguments(kind)
-        return (kind, arguments(value)) if arguments else NotImplemented
+        reduce = _reducer(kind)
+        return reduce(value) if reduce else NotImplemented
 
 
 @cache
-def _arguments(kind: type) -> Callable[[Any], tuple[object, ...]] | None:
-    if is_dataclass(kind) and len(fields(kind)) > 1 and all(f.init and not f.kw_only for f in fields(kind)):
-        return attrgetter(*(field.name for field in fields(kind)))
-    return None
+def _reducer(kind: type) -> Callable[[Any], tuple[object, ...]] | None:
+    if not is_dataclass(kind) or len(fields(kind)) < 2 or not all(field.init for field in fields(kind)):
+        return None
+    values = attrgetter(*(field.name for field in fields(kind)))
+    if any(field.kw_only for field in fields(kind)):
+        return lambda value: (_by_keywords, (kind, values(value)))
+    return lambda value: (kind, values(value))
+
+
+def _by_keywords(kind: Any, values: tuple[object, ...]) -> object:
+    return kind(**dict(zip(kind.__dataclass_fields__, values, strict=True)))

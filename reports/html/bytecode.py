@@ -2,7 +2,9 @@
 
 import os
 import stat
+import sys
 from contextlib import suppress
+from pathlib import Path
 
 import jinja2
 from jinja2.bccache import Bucket
@@ -23,9 +25,17 @@ class _Cache(jinja2.FileSystemBytecodeCache):
             super().dump_bytecode(bucket)
 
 
-def private_cache() -> jinja2.BytecodeCache | None:
-    """Its entries are run as code, so there is none unless its folder is this user's alone."""
-    folder = cache_folder.directory() / cache_folder.TEMPLATES
+def private_cache(templates: Path | None = None) -> jinja2.BytecodeCache | None:
+    """Beside the templates, as Python keeps its own bytecode, or else in the user's cache.
+
+    The first outlasts a CI job's empty home directory.
+    """
+    beside = templates and not sys.dont_write_bytecode and _cache_in(templates / "__pycache__")
+    return beside or _cache_in(cache_folder.directory() / cache_folder.TEMPLATES)
+
+
+def _cache_in(folder: Path) -> jinja2.BytecodeCache | None:
+    """Its entries are run as code, so there is none unless the folder is this user's alone."""
     try:
         folder.mkdir(0o700, exist_ok=True)  # Not its parent: a run with --no-cache starts no cache.
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)

@@ -28,6 +28,7 @@ from unwind_audit.reports.html import budget
 from unwind_audit.reports.html.bytecode import private_cache
 from unwind_audit.text import counted, listed, printable
 
+_TEMPLATES = Path(__file__).with_name("templates")
 _LINE_BREAK = re.compile(r"\n\s*")
 _BEFORE_ATTRIBUTE = re.compile(r'\n\s*(?=[a-z-]+=")')
 _WEB_ADDRESS = re.compile(r"https?://[!-~]+")
@@ -97,12 +98,12 @@ def _prose(text: str) -> Markup:
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
         finalize=_as_text,
         undefined=jinja2.StrictUndefined,
         extensions=[_Unindent],
-        bytecode_cache=private_cache(),
+        bytecode_cache=private_cache(_TEMPLATES),
         auto_reload=False,
         optimized=False,  # Folding constants would slow compiling, and gain nothing here.
     )

@@ -9,7 +9,7 @@ from unwind_audit import cache_folder
 from unwind_audit.reports.html.bytecode import private_cache
 
 
-def render():
+def render(templates=None):
     """The page, and whether its template had to be compiled."""
     compiled = []
 
@@ -18,7 +18,8 @@ def render():
             compiled.append(True)
             return super().compile(*arguments)
 
-    environment = Watched(loader=jinja2.DictLoader({"page": "{{ 6 * 7 }}"}), bytecode_cache=private_cache())
+    loader = jinja2.DictLoader({"page": "{{ 6 * 7 }}"})
+    environment = Watched(loader=loader, bytecode_cache=private_cache(templates))
     return environment.get_template("page").render(), bool(compiled)
 
 
@@ -32,6 +33,16 @@ def folder():
 def test_a_second_run_compiles_nothing(folder):
     assert render() == ("42", False)
     assert folder.stat().st_mode & 0o777 == 0o700
+
+
+def test_an_install_of_ones_own_keeps_them_without_a_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", False)
+    assert [render(tmp_path), render(tmp_path)] == [("42", True), ("42", False)]
+    assert not cache_folder.directory().exists()
+
+
+def test_an_install_that_cannot_be_written_leaves_them_to_the_cache(folder, tmp_path):
+    assert render(tmp_path / "absent") == ("42", False)
 
 
 @pytest.mark.parametrize("mode", [0o770, 0o707])
