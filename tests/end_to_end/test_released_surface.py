@@ -44,3 +44,9 @@ def leaves(value, place=()):
 def test_result_is_written_again_with_every_value(file):
     again = unwind_audit.render(unwind_audit.load_result(file), "json")
     assert set(leaves(json.loads(file.read_text()))) <= set(leaves(json.loads(again)))
+
+
+def test_corpus_keeps_its_events_periods_and_names_of_generated_code(cli):
+    folded = ("stacks", RELEASED / "corpus-v1-events.uac", "--format", "folded")
+    assert cli(*folded).out == "vm;first 5\nvm;second 70\n"
+    assert cli(*folded, "--event", "page-faults").out == "vm;first 1\n"
