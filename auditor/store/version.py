@@ -2,31 +2,32 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.util import find_spec
 
-from unwind_audit import release
 from unwind_audit.auditor.store.call_paths import bundled_stems
 
-# Libraries whose answers end up in facts: module, and distribution.
-_LIBRARIES = {"demangle": "demangle", "elftools": "pyelftools", "rpmfile": "rpmfile"}
+# Our own folders, which an editable install keeps apart, and the libraries whose answers end up in facts.
+_OURS = [f"unwind_audit{folder}" for folder in ("", ".auditor", ".reports", ".rules", ".unwind")]
+_LIBRARIES = ("demangle", "elftools", "rpmfile")
 
 
 @cache
 def scanner_version() -> str:
-    libraries = [name for module, project in _LIBRARIES.items() for name in _installed(module, project)]
-    return digest_of(
-        os.path.dirname(release.__file__), [release.VERSION, *libraries, *sorted(bundled_stems())]
-    )
+    """Returns a digest that changes whenever a scan of the same file could give other facts."""
+    specs = filter(None, map(find_spec, (*_OURS, *_LIBRARIES)))
+    folders = [folder for spec in specs for folder in spec.submodule_search_locations or ()]
+    return digest_of(folders, sorted(bundled_stems()))
 
 
-def digest_of(package: str, versions: list[str]) -> str:
-    digest = hashlib.sha256(repr(versions).encode())
-    for path in sorted(_sources(package)):
+def digest_of(folders: Iterable[str], names: list[str]) -> str:
+    """Returns a digest of `names` and of the Python sources below `folders`, wherever those are installed."""
+    digests = {hashlib.sha256(repr(names).encode()).digest()}
+    for path in {path for folder in folders for path in _sources(folder)}:
         with open(path, "rb") as file:
-            digest.update(os.fsencode(path.removeprefix(package)) + b"\0" + file.read() + b"\0")
-    return digest.hexdigest()[:16]
+            digests.add(hashlib.sha256(file.read()).digest())
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:16]
 
 
 def _sources(folder: str) -> Iterator[str]:
@@ -35,14 +36,3 @@ def _sources(folder: str) -> Iterator[str]:
             yield entry.path
         elif entry.name != "__pycache__" and entry.is_dir():
             yield from _sources(entry.path)
-
-
-def _installed(module: str, project: str) -> list[str]:
-    """`PROJECT-VERSION.dist-info`. Asking importlib.metadata takes as long as auditing a small package."""
-    spec = find_spec(module)
-    if spec is None or spec.origin is None:
-        return []
-    site = os.path.dirname(spec.origin)
-    site = os.path.dirname(site) if spec.submodule_search_locations else site
-    names = os.listdir(site) if os.path.isdir(site) else []
-    return sorted(name.removesuffix(".dist-info") for name in names if name.startswith(project + "-"))

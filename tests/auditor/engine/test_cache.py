@@ -91,13 +91,13 @@ def test_another_scanner_version_scans_again_and_in_time_drops_the_old_facts(mon
     assert (database.usage("next").entries, database.usage("next").other_entries) == (1, 0)
 
 
-def test_the_scanner_version_follows_the_code_and_the_libraries():
+def test_the_scanner_version_follows_the_code_and_the_bundled_call_paths():
     Path("code/deep").mkdir(parents=True)
     Path("code/deep/judge.py").write_text("LIMIT = 1")
-    before = version.digest_of("code", ["rpmfile-2"])
-    assert version.digest_of("code", ["rpmfile-3"]) != before
+    before = version.digest_of(["code"], ["libz"])
+    assert version.digest_of(["code"], ["libc"]) != before
     Path("code/deep/judge.py").write_text("LIMIT = 2")
-    assert version.digest_of("code", ["rpmfile-2"]) != before
+    assert version.digest_of(["code"], ["libz"]) != before
 
 
 def test_no_cache_neither_reads_nor_writes():
