@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 
+from markupsafe import Markup
+
 from unwind_audit.reports.charts.canvas import Chart, across
-from unwind_audit.reports.charts.elements import Markup, el
+from unwind_audit.reports.charts.elements import el
 from unwind_audit.reports.content import wording
 from unwind_audit.reports.content.figures import percent
 from unwind_audit.reports.model.recording import Recording

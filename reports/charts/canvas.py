@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from unwind_audit.reports.charts.elements import Markup, asset, el
+from markupsafe import Markup
+
+from unwind_audit.reports.charts.elements import asset, el
 from unwind_audit.reports.content.figures import clipped
 
 _MARGIN = 16

@@ -8,20 +8,12 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import TypeAlias
 
+from markupsafe import Markup
+
 from unwind_audit.reports.content.figures import clipped
 from unwind_audit.text import printable
 
 MAX_TEXT_LENGTH = 20_000
-
-
-class Markup(str):
-    """Already escaped."""
-
-    __slots__ = ()
-
-    def __html__(self) -> str:
-        """Tells Jinja so."""
-        return self
 
 
 Child: TypeAlias = "str | Iterable[Child] | None"

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from markupsafe import Markup
+
 from unwind_audit.reports.charts.canvas import Chart, across
-from unwind_audit.reports.charts.elements import Markup, el
+from unwind_audit.reports.charts.elements import el
 from unwind_audit.reports.content import wording
 from unwind_audit.reports.content.figures import clipped, percent_range
 from unwind_audit.reports.content.projections import Outlook

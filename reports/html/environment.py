@@ -17,7 +17,6 @@ from unwind_audit.reports.content import (
     distribution,
     figures,
     headline,
-    illustrations,
     overview,
     projections,
     stack_tables,
@@ -53,7 +52,7 @@ def fragment(template: str, **context: object) -> Markup:
 
 def page(template: str, title: str, **context: object) -> str:
     """A whole document, from a template that extends page.html."""
-    style = Markup(asset("charts/charts.css") + asset("html/report.css"))
+    style = asset("charts/charts.css") + asset("html/report.css")
     script = Markup("".join(asset(f"html/{name}.js") for name in ("report", "sources", "flames")))
     policy = (
         f"default-src 'none'; style-src {csp_hash(style)}; script-src {csp_hash(script)}; "
@@ -121,7 +120,6 @@ def _environment() -> jinja2.Environment:
         # Words and figures.
         distribution=distribution,
         headline=headline,
-        illustrations=illustrations,
         overview=overview,
         projections=projections,
         stack_tables=stack_tables,
