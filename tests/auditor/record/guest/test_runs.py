@@ -62,6 +62,13 @@ def test_a_boot_is_run_once_for_the_same_packages_and_command(cli, qemu, tree):
     assert boots_after(*tree, "--run", "app") == 5
 
 
+def test_another_kernel_gets_a_boot_of_its_own(cli, qemu, tree):
+    for release in (b"6.19", b"7.0", b"6.19"):
+        Path("vmlinuz").write_bytes(bytes(0x10008) + b"S390EP" + release)
+        assert cli(*tree, "--run", "app", "--kernel", "vmlinuz").status == 0
+    assert len(qemu.boots) == 2 and qemu.kernel.endswith(b"7.0")
+
+
 def test_a_recorded_corpus_replays_alone(cli, qemu, tree):
     assert (
         cli("record", "--in", "tree", "--in", "base", "-o", "a.uac", "-F", "10000", "--", "app", "a b").status

@@ -9,20 +9,21 @@ from unwind_audit.auditor.record.guest.workload import Workload, chosen, shipped
 
 
 def test_a_workload_file_of_version_1_keeps_its_meaning():
-    Path("bench.toml").write_text("""version = 1
-description = "Serve"
-programs = "app"
-packages = ["python3-numpy"]
-setup = "touch x"
-command = "app x"
-""")
-    fields = {
-        "description": "Serve",
-        "programs": ("app",),
-        "packages": ("python3-numpy",),
-        "setup": "touch x",
-    }
-    assert chosen([], ["bench.toml"]) == [Workload(name="bench", command="app x", **fields)]
+    assert chosen([], [str(needs.ROOT / "tests/released/workload-v1.toml")]) == [
+        Workload(
+            name="workload-v1",
+            description="Multiply matrices",
+            programs=("python3", "/usr/bin/seq"),
+            packages=("python3-numpy",),
+            setup="echo 'import numpy; a = numpy.ones((300, 300)); a @ a' >job.py\n",
+            command="python3 job.py",
+        )
+    ]
+
+
+def test_one_program_needs_no_list():
+    Path("bench.toml").write_text('programs = "app"\ncommand = "app x"')
+    assert chosen([], ["bench.toml"]) == [Workload(name="bench", command="app x", programs=("app",))]
 
 
 def test_a_shipped_command_gets_its_set_up():
