@@ -82,10 +82,10 @@ class _Contents:
         self._programs: list[str] = []
         self._image = self._lay_out()
 
-    def want(self, offer: Offer | None) -> bool:
-        if offer:
-            self._wanted[offer] = None
-        return offer is not None
+    def want(self, package: Offer | None) -> bool:
+        if package:
+            self._wanted[package] = None
+        return package is not None
 
     def want_program(self, name: str) -> bool:
         """Whether an input has it."""
@@ -109,8 +109,8 @@ class _Contents:
         return self._image
 
     def _lay_out(self) -> Image:
-        offers = [*self._catalogue.whole, *self._catalogue.closure(self._wanted)]
-        return Image(chain(self._own, *map(self._unpacker.nodes, offers)))
+        packages = [*self._catalogue.whole, *self._catalogue.closure(self._wanted)]
+        return Image(chain(self._own, *map(self._unpacker.nodes, packages)))
 
     def _want_file(self, name: str) -> bool:
         if "/" in name and not name.startswith("/"):
@@ -122,10 +122,10 @@ class _Contents:
 
     def _want_best(self, present: Node | None, search: Callable[[bool], Offer | None]) -> bool:
         """Takes the package that `search` finds, unless the file is here from an input as early."""
-        offer = search(not present)
-        if offer and (not present or offer.rank < present.rank):
-            self.want(offer)
-        return bool(offer or present)
+        package = search(not present)
+        if package and (not present or package.rank < present.rank):
+            self.want(package)
+        return bool(package or present)
 
     def _file(self, name: str) -> Node | None:
         return next(filter(None, map(self._image.file, _places(name))), None)

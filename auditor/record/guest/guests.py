@@ -132,7 +132,7 @@ class _Guests:
     def _mapped(self, recorded: Recorded) -> dict[str, Ref]:
         nodes = filter(None, map(recorded.image.file, mapped_paths(str(recorded.perf_data))[1]))
         refs = (
-            ref for node in nodes if node.offer for ref in self._catalogue.files_of(node.offer, node.path)
+            ref for node in nodes if node.package for ref in self._catalogue.files_of(node.package, node.path)
         )
         return {ref.shown: self._cache.local(ref) for ref in refs}
 

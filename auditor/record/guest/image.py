@@ -1,4 +1,4 @@
-"""The guest's file system: the files of many offers laid over each other, and written as an initramfs."""
+"""The guest's file system: the files of many packages laid over each other, and written as an initramfs."""
 
 import hashlib
 import posixpath
@@ -69,7 +69,9 @@ class Image:
         given, name = posixpath.split(node.path)
         folder = self.resolve(given)
         if node.target.startswith("../") and folder != given.rstrip("/"):  # It has moved, and `..` with it.
-            node = small_node(node.path, node.mode, posixpath.normpath(f"{given}/{node.target}"), node.offer)
+            node = small_node(
+                node.path, node.mode, posixpath.normpath(f"{given}/{node.target}"), node.package
+            )
         path = f"{folder}/{name}"
         if not name or (path in self.nodes and not self._replaces(node, path)):
             return

@@ -30,14 +30,16 @@ _ZBOOT = struct.Struct("<2s2x4sII")  # "MZ", "zimg", and the offset and size of 
 
 def kernel_among(catalogue: Catalogue, cache: Cache) -> bytes:
     """That of the earliest input: an ordinary build before a special one, and then the newest."""
-    offers = sorted(
+    packages = sorted(
         filter(_may_hold_image, catalogue.packages),
-        key=lambda offer: version_key(offer.version),
+        key=lambda package: version_key(package.version),
         reverse=True,
     )
-    offers.sort(key=lambda o: (not _LIKELY_NAME.fullmatch(o.name), bool(_SPECIAL_NAME.search(o.name))))
-    for offer in sorted([*catalogue.whole, *offers], key=lambda offer: offer.rank):
-        if image := _image_in(offer, cache):
+    packages.sort(
+        key=lambda each: (not _LIKELY_NAME.fullmatch(each.name), bool(_SPECIAL_NAME.search(each.name)))
+    )
+    for package in sorted([*catalogue.whole, *packages], key=lambda package: package.rank):
+        if image := _image_in(package, cache):
             return image
     raise UnreadableInput(
         "the guest needs a kernel, and no input has one",
@@ -71,19 +73,19 @@ def _image_file(path: str, arch: str) -> bytes:
     return image
 
 
-def _may_hold_image(offer: Offer) -> bool:
+def _may_hold_image(package: Offer) -> bool:
     """A repository's primary metadata does not list that file, so there the name must suggest it."""
     return (
-        offer.name.startswith(("kernel", "linux"))
-        if offer.ref.listed_in
-        else bool(_IMAGE.search(offer.files))
+        package.name.startswith(("kernel", "linux"))
+        if package.ref.listed_in
+        else bool(_IMAGE.search(package.files))
     )
 
 
-def _image_in(offer: Offer, cache: Cache) -> bytes | None:
-    if offer.ref.listed_in and not _IMAGE.search(described(offer.ref, offer.rank).files):
+def _image_in(package: Offer, cache: Cache) -> bytes | None:
+    if package.ref.listed_in and not _IMAGE.search(described(package.ref, package.rank).files):
         return None
-    for member in members(cache.local(offer.ref)):
+    for member in members(cache.local(package.ref)):
         if isinstance(member, File) and _IMAGE.search(member.path):
             return _unwrapped(_bounded(member.stream.pieces(member.size, member.path)))
     return None

@@ -1,4 +1,4 @@
-"""What the inputs offer to a guest: packages, root file systems and loose files."""
+"""What the inputs give to a guest: packages, root file systems and loose files."""
 
 import os
 import posixpath
@@ -87,9 +87,9 @@ class _Enough(Exception):
 def described(ref: Ref, rank: int) -> Offer:
     """A package, as its header describes it."""
     with suppress(_Enough), open_ref(nearest(ref)) as file:
-        offer = (_rpm if ref.kind is Kind.RPM else _deb)(Stream(chunks_of(file, 1 << 14)), ref, rank)
+        package = (_rpm if ref.kind is Kind.RPM else _deb)(Stream(chunks_of(file, 1 << 14)), ref, rank)
         raise _Enough
-    return offer
+    return package
 
 
 def _rpm(stream: Stream, ref: Ref, rank: int) -> Offer:
@@ -125,7 +125,7 @@ def _lines(names: Sequence[bytes]) -> str:
 
 
 def members(ref: Ref) -> Iterator[Member]:
-    """Of any offer that is on this host, each under the path that it has in the guest."""
+    """Of any package that is on this host, each under the path that it has in the guest."""
     if ref.kind is Kind.ELF:
         yield from _loose(ref)
     elif os.path.isdir(ref.location):

@@ -32,25 +32,25 @@ class Solver:
     def __init__(self, lenient: bool) -> None:
         self._lenient = lenient
         self._pool = solv.Pool()
-        self._offers: dict[int, Offer] = {}  # By the id of the solvable.
+        self._packages: dict[int, Offer] = {}  # By the id of the solvable.
         self._ids: dict[Offer, int] = {}
         self._holders: dict[str, list[Offer]] = {}
         self._texts: dict[int, str] = {}  # By the id of the dependency.
 
-    def add_described(self, offers: Sequence[Offer]) -> None:
-        repos = {rank: self._new_repo(rank) for rank in sorted({offer.rank for offer in offers})}
-        for offer in offers:
-            solvable = repos[offer.rank].add_solvable()
-            solvable.name, solvable.evr, solvable.arch = offer.name, offer.version, "noarch"
-            for relation in (Relation("", offer.name, "=", offer.version), *offer.provides):
+    def add_described(self, packages: Sequence[Offer]) -> None:
+        repos = {rank: self._new_repo(rank) for rank in sorted({package.rank for package in packages})}
+        for package in packages:
+            solvable = repos[package.rank].add_solvable()
+            solvable.name, solvable.evr, solvable.arch = package.name, package.version, "noarch"
+            for relation in (Relation("", package.name, "=", package.version), *package.provides):
                 solvable.add_provides(self._dependency(relation))
-            for requirement in offer.requires:
+            for requirement in package.requires:
                 solvable.add_requires(self._requirement(requirement))
-            self._enter(solvable, offer)
+            self._enter(solvable, package)
 
-    def add_listed(self, primary: Ref, offers: Sequence[Offer]) -> None:
+    def add_listed(self, primary: Ref, packages: Sequence[Offer]) -> None:
         """These packages, of all that a repository's primary metadata lists. `primary` is on this host."""
-        repo = self._new_repo(offers[0].rank)
+        repo = self._new_repo(packages[0].rank)
         with open_ref(primary) as packed, TemporaryFile() as xml:
             xml.writelines(decompressed(Stream(chunks_of(packed)), "the primary metadata").rest())
             xml.seek(0)
@@ -59,18 +59,18 @@ class Solver:
             file.close()
         if not is_read:
             raise MalformedInput(f"libsolv cannot read the primary metadata: {self._pool.errstr}")
-        wanted = {(offer.name, offer.version, offer.ref.arch): offer for offer in offers}
+        wanted = {(package.name, package.version, package.ref.arch): package for package in packages}
         for solvable in repo.solvables_iter():
-            if offer := wanted.pop((solvable.name, solvable.evr.removeprefix("0:"), solvable.arch), None):
-                self._enter(solvable, offer)
+            if package := wanted.pop((solvable.name, solvable.evr.removeprefix("0:"), solvable.arch), None):
+                self._enter(solvable, package)
 
     def finish(self) -> None:
         """After the last package is added."""
         pool = self._pool
-        pool.set_considered_list(list(self._offers))
+        pool.set_considered_list(list(self._packages))
         required = {merged(path): path for path in map(pool.id2str, pool.addfileprovides_queue())}
-        for offer, number in self._ids.items():
-            for path in required.keys() & offer.files.split("\n") if offer.files else ():
+        for package, number in self._ids.items():
+            for path in required.keys() & package.files.split("\n") if package.files else ():
                 pool.id2solvable(number).add_provides(pool.Dep(required[path]))
         for repo in pool.repos:
             repo.internalize()
@@ -88,10 +88,10 @@ class Solver:
 
     def closure(self, wanted: Collection[Offer], optional: Collection[Offer]) -> list[Offer]:
         install = solv.Job.SOLVER_INSTALL | solv.Job.SOLVER_SOLVABLE
-        jobs = [self._pool.Job(install, self._ids[offer]) for offer in wanted if offer in self._ids]
+        jobs = [self._pool.Job(install, self._ids[package]) for package in wanted if package in self._ids]
         if jobs:
             weak = install | solv.Job.SOLVER_WEAK
-            jobs += [self._pool.Job(weak, self._ids[offer]) for offer in optional if offer in self._ids]
+            jobs += [self._pool.Job(weak, self._ids[package]) for package in optional if package in self._ids]
         while True:
             solver = self._pool.Solver()
             solver.set_flag(solv.Solver.SOLVER_FLAG_IGNORE_RECOMMENDED, 1)
@@ -134,11 +134,11 @@ class Solver:
         repo.priority = -rank
         return repo
 
-    def _enter(self, solvable: Any, offer: Offer) -> None:
-        self._offers[solvable.id], self._ids[offer] = offer, solvable.id
+    def _enter(self, solvable: Any, package: Offer) -> None:
+        self._packages[solvable.id], self._ids[package] = package, solvable.id
 
     def _entered(self, solvables: Iterable[Any]) -> list[Offer]:
-        return [self._offers[solvable.id] for solvable in solvables if solvable.id in self._offers]
+        return [self._packages[solvable.id] for solvable in solvables if solvable.id in self._packages]
 
     def _requirement(self, alternatives: Requirement) -> Any:
         dependencies = map(self._dependency, alternatives)

@@ -1,4 +1,4 @@
-"""Unpacks offers into one file without a name, so that no member's name becomes a path on this host."""
+"""Unpacks packages into one file without a name, so that no member's name becomes a path on this host."""
 
 import hashlib
 import math
@@ -29,21 +29,21 @@ class Node:
     mode: int
     data: Blob
     digest: bytes
-    offer: Offer | None = None  # None for our own.
+    package: Offer | None = None  # None for our own.
     is_default: bool = False  # Of our own: any input's file replaces it.
 
     @property
     def rank(self) -> float:
-        return self.offer.rank if self.offer else math.inf if self.is_default else -1
+        return self.package.rank if self.package else math.inf if self.is_default else -1
 
     @property
     def target(self) -> str:
         return self.data.read(0, self.data.size).decode() if stat.S_ISLNK(self.mode) else ""
 
 
-def small_node(path: str, mode: int, text: str = "", offer: Offer | None = None) -> Node:
+def small_node(path: str, mode: int, text: str = "", package: Offer | None = None) -> Node:
     data = text.encode(errors="surrogateescape")
-    return Node(path, mode, BytesBlob(data), hashlib.sha256(data).digest(), offer)
+    return Node(path, mode, BytesBlob(data), hashlib.sha256(data).digest(), package)
 
 
 def check_size(size: int) -> None:
@@ -55,25 +55,25 @@ def check_size(size: int) -> None:
 
 
 class Unpacker:
-    """Unpacks each offer once, for all the guests of a run."""
+    """Unpacks each package once, for all the guests of a run."""
 
     def __init__(self, spool: BinaryIO, cache: Cache) -> None:
         self._spool = spool
         self._cache = cache
         self._nodes: dict[Offer, list[Node]] = {}
 
-    def nodes(self, offer: Offer) -> list[Node]:
-        if offer not in self._nodes:
+    def nodes(self, package: Offer) -> list[Node]:
+        if package not in self._nodes:
             try:
-                self._nodes[offer] = self._unpack(offer)
+                self._nodes[package] = self._unpack(package)
             except UnreadableInput as error:
-                raise UnreadableInput(f"{offer.ref.shown}: {error.message}", error.hint) from error
-        return self._nodes[offer]
+                raise UnreadableInput(f"{package.ref.shown}: {error.message}", error.hint) from error
+        return self._nodes[package]
 
-    def _unpack(self, offer: Offer) -> list[Node]:
+    def _unpack(self, package: Offer) -> list[Node]:
         nodes: dict[str, Node] = {}
         size = 0
-        for member in members(self._cache.local(offer.ref)):
+        for member in members(self._cache.local(package.ref)):
             if is_bulky(merged(member.path)) or _OF_THE_KERNEL.match(merged(member.path)):
                 continue
             if isinstance(member, HardLink):
@@ -81,21 +81,21 @@ class Unpacker:
                     nodes[member.path] = replace(nodes[member.same_as], path=member.path)
                 continue
             check_size(size := size + (member.size if isinstance(member, File) else len(member.path)))
-            nodes[member.path] = self._node(member, offer)
-        return _without_top(list(nodes.values())) if offer.ref.kind is Kind.TAR else list(nodes.values())
+            nodes[member.path] = self._node(member, package)
+        return _without_top(list(nodes.values())) if package.ref.kind is Kind.TAR else list(nodes.values())
 
-    def _node(self, member: Member, offer: Offer) -> Node:
+    def _node(self, member: Member, package: Offer) -> Node:
         if isinstance(member, File):
             start, digest = self._spool.seek(0, os.SEEK_END), hashlib.sha256()
             self._spool.writelines(watched(member.stream.pieces(member.size, member.path), digest.update))
             self._spool.flush()
             data = SliceBlob(FileBlob(self._spool), start, member.size)
-            return Node(member.path, stat.S_IFREG | member.mode & 0o777, data, digest.digest(), offer)
+            return Node(member.path, stat.S_IFREG | member.mode & 0o777, data, digest.digest(), package)
         if isinstance(member, Empty):
             kind = stat.S_IFDIR if member.is_directory else stat.S_IFREG
-            return small_node(member.path, kind | member.mode & 0o777, offer=offer)
+            return small_node(member.path, kind | member.mode & 0o777, package=package)
         assert not isinstance(member, HardLink)
-        return small_node(member.path, stat.S_IFLNK | 0o777, member.target, offer)
+        return small_node(member.path, stat.S_IFLNK | 0o777, member.target, package)
 
 
 def _without_top(nodes: list[Node]) -> list[Node]:
