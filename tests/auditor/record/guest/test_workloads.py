@@ -15,7 +15,7 @@ def test_a_workload_file_of_version_1_keeps_its_meaning():
             description="Multiply matrices",
             programs=("python3", "/usr/bin/seq"),
             packages=("python3-numpy",),
-            setup="echo 'import numpy; a = numpy.ones((300, 300)); a @ a' >job.py\n",
+            setup="echo 'import numpy; a = numpy.ones((300, 300)); a @ a' >job.py",
             command="python3 job.py",
         )
     ]
