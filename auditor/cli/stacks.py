@@ -36,13 +36,13 @@ from unwind_audit.unwind.perf.recording import NameCode
 @click.option(
     "--chain",
     type=click.Choice(["reference", "kernel", "best"]),
+    default="best",
+    show_default=True,
     help="The chain of those two formats. `best` continues the reference with the kernel's chain, "
-    "and marks a stack that is cut.  [default: best, but unmarked in `folded`]",
+    "and marks a stack that is cut.",
 )
 @shared.with_options(shared.CHOICE, shared.MODULES, shared.WALKER, shared.ENGINE)
-def command(
-    recording: str, paths: tuple[str, ...], form: str, chain: ChainName | None, options: Options
-) -> Status:
+def command(recording: str, paths: tuple[str, ...], form: str, chain: ChainName, options: Options) -> Status:
     """Print each sample's three chains: recorded by the kernel, replayed, and the reference by unwind tables.
 
     Or export one chain for a viewer. RECORDING and PATH are as for `replay`.
@@ -69,11 +69,11 @@ def command(
 
 
 def _written(
-    samples: Iterable[SampleStacks], form: str, chain: ChainName | None, name_code: NameCode
+    samples: Iterable[SampleStacks], form: str, chain: ChainName, name_code: NameCode
 ) -> Iterator[str]:
     if form == "folded":
         return export.folded(exported_samples(samples, chain, None))
     if form == "perf-script":
-        return export.perf_script(exported_samples(samples, chain or "best", name_code))
+        return export.perf_script(exported_samples(samples, chain, name_code))
     write = listing.text if form == "text" else listing.jsonl
     return (write(listed_sample(sample, named=form == "text")) for sample in samples)

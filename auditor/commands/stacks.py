@@ -44,13 +44,13 @@ def listed_sample(chains: SampleStacks, named: bool) -> ListedSample:
 
 
 def exported_samples(
-    samples: Iterable[SampleStacks], which: ChainName | None, name_kernel: NameCode | None
+    samples: Iterable[SampleStacks], which: ChainName, name_kernel: NameCode | None
 ) -> Iterator[ExportedSample]:
-    """With no choice of chain, the best without its mark; with no `name_kernel`, no kernel frames."""
+    """Yields one chain of each sample. Kernel frames are included only if `name_kernel` can name them."""
     best = BestChains()
     for chains in samples:
         sample, is_cut = chains.sample, False
-        if which == "kernel" or (which is None and chains.reference is None):
+        if which == "kernel":
             sites = chains.sites(chains.kernel_chain())
         elif which == "reference":
             sites = chains.reference.sites if chains.reference else []
@@ -58,7 +58,7 @@ def exported_samples(
             sites, is_cut = best.of(chains)
         frames = [_kernel_frame(at, name_kernel) for at in kernel_addresses(sample)] if name_kernel else []
         frames += map(_frame, sites)
-        yield ExportedSample(_task(sample), [*frames, CUT] if is_cut and which else frames)
+        yield ExportedSample(_task(sample), [*frames, CUT] if is_cut else frames)
 
 
 def _task(sample: Sample) -> Task:

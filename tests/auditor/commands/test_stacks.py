@@ -26,8 +26,7 @@ def test_best_chain_goes_on_where_the_dump_ends(cli, process):
 
 def test_best_chain_believes_nothing_past_a_function_that_breaks_it(cli, process):
     process.sample("main", "run", "smash", "hash", dump=32, chain=["hash", "smash", "parse", "main"])
-    assert folded(cli, process, "--chain", "best") == "[stack cut];run;smash;hash 1\n"
-    assert folded(cli, process) == "run;smash;hash 1\n"
+    assert folded(cli, process) == "[stack cut];run;smash;hash 1\n"
 
 
 def test_best_chains_share_one_root(cli):
