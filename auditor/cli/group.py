@@ -1,6 +1,8 @@
 """The top-level command. It imports a subcommand only to run it, so that `--help` answers at once."""
 
 import importlib
+from importlib.machinery import ExtensionFileLoader
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import click
@@ -60,6 +62,15 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
 
+def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted and not context.resilient_parsing:
+        hot = find_spec("unwind_audit.unwind.tables.cfi")
+        is_compiled = hot is not None and isinstance(hot.loader, ExtensionFileLoader)
+        state = "compiled" if is_compiled else "not compiled, so audits are several times slower"
+        click.echo(f"unwind-audit {VERSION} ({state})")
+        context.exit()
+
+
 @click.group(
     "unwind-audit",
     cls=_Commands,
@@ -67,7 +78,14 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit status: 0 passed, 1 violations, 2 bad usage, 3 incomplete, 70 our bug, 130 interrupted.",
 )
-@click.version_option(VERSION, message="unwind-audit %(version)s")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_version,
+    help="Show the version and whether this install is compiled, and exit.",
+)
 def group() -> None:
     """Will a profiler get whole stacks through these packages, and if not, which rebuild fixes most?
 

@@ -9,6 +9,8 @@ import pytest
 
 from support import needs
 from unwind_audit.auditor.cli.group import COMMANDS
+from unwind_audit.release import VERSION
+from unwind_audit.unwind.tables import cfi
 
 
 def test_the_command_reference_is_current():
@@ -39,3 +41,8 @@ def test_bash_completes_commands_and_options(cli, typed, offered):
 @pytest.mark.parametrize("shell", ["zsh", "fish"])
 def test_the_other_shells_get_their_own_script(cli, shell):
     assert f"_UNWIND_AUDIT_COMPLETE={shell}_complete" in cli("completion", shell).out
+
+
+def test_version_says_whether_the_install_is_compiled(cli):
+    state = "not compiled" if cfi.__file__.endswith(".py") else "compiled"
+    assert cli("--version").out.startswith(f"unwind-audit {VERSION} ({state}")
