@@ -19,7 +19,7 @@ _NEVER_ASKED = {"opted-out", "flag-missing", "frame-pointer-only", "not-apcs", "
 # These too, where no build has the flag: the functions that keep a frame need it anyway, as for alloca.
 _UNCLEAR = {"escaped-object", "undetermined"}
 # These show a build that the flags do not reach.
-_DEAF = {
+_FLAGS_UNUSED = {
     "flags-ignored": "ignores the flags",
     "flag-missing": "ignores the flags",
     "flag-cancelled": "overrides the flags",
@@ -39,7 +39,7 @@ _FIXES = {
     "`APPEND CFLAGS {flags}`, and the same for CXXFLAGS, in the builder's /etc/dpkg/buildflags.conf.",
 }
 
-_Port = tuple[str, str]  # A kind of package, and their architecture.
+_Target = tuple[str, str]  # A kind of package, and their architecture.
 
 
 def title(default: MissingDefault) -> str:
@@ -64,38 +64,40 @@ class CauseTally:
 
     def __init__(self, result: Result) -> None:
         self._result = result
-        self._code_arches = defaultdict[_Port, Counter[str]](Counter)
-        self._keeping = defaultdict[_Port, set[str]](set)
-        self._unasked = defaultdict[_Port, set[str]](set)
-        self._explained = defaultdict[_Port, Counter[str]](Counter)  # Findings that the default would cure.
-        self._assembly = defaultdict[_Port, dict[str, tuple[int, str]]](dict)  # The most in one file.
+        self._code_arches = defaultdict[_Target, Counter[str]](Counter)
+        self._keeping = defaultdict[_Target, set[str]](set)
+        self._unasked = defaultdict[_Target, set[str]](set)
+        self._explained = defaultdict[_Target, Counter[str]](Counter)  # Findings that the default would cure.
+        self._assembly = defaultdict[_Target, dict[str, tuple[int, str]]](dict)  # The most in one file.
         # The index of a finding, by cause and source package.
-        self._causes = defaultdict[_Port, dict[str, dict[str, int]]](dict)
+        self._causes = defaultdict[_Target, dict[str, dict[str, int]]](dict)
 
     def add_package(self, source: Source, package: Package) -> None:
-        port = (package.kind, package.arch)
+        target = (package.kind, package.arch)
         for binary in package.binaries:
-            self._code_arches[port][binary.arch or package.arch] += 1
+            self._code_arches[target][binary.arch or package.arch] += 1
             if binary.chain == "on":
-                self._keeping[port].add(source.name)
+                self._keeping[target].add(source.name)
             if binary.assembly:
                 found = (binary.assembly, binary.path)
-                self._assembly[port][source.name] = max(found, self._assembly[port].get(source.name, found))
+                self._assembly[target][source.name] = max(
+                    found, self._assembly[target].get(source.name, found)
+                )
 
     def add_finding(self, source: Source, index: int, finding: Finding) -> None:
-        port = (source.kind, finding.arch)
+        target = (source.kind, finding.arch)
         if _was_never_asked(finding):
-            self._unasked[port].add(source.name)
+            self._unasked[target].add(source.name)
         if _may_be_unasked(finding):
-            self._explained[port][source.name] += 1
+            self._explained[target][source.name] += 1
         if finding.rule in CHAIN_RULES:
-            self._causes[port].setdefault(finding.cause, {}).setdefault(source.name, index)
+            self._causes[target].setdefault(finding.cause, {}).setdefault(source.name, index)
 
     def retold(self, source: Source, finding: Finding) -> Finding:
         """A rule sees one binary. Only the whole tree shows that the cause is the distribution's."""
-        port = (source.kind, finding.arch)
-        default = self.missing_defaults.get(port)
-        if not (default and _may_be_unasked(finding)) or self._was_asked(port, source.name):
+        target = (source.kind, finding.arch)
+        default = self.missing_defaults.get(target)
+        if not (default and _may_be_unasked(finding)) or self._was_asked(target, source.name):
             return finding
         message = finding.message
         if finding.rule in CHAIN_RULES:
@@ -103,66 +105,69 @@ class CauseTally:
         return replace(finding, cause=CAUSE, message=message, fix=fix(default))
 
     @cached_property
-    def missing_defaults(self) -> dict[_Port, MissingDefault]:
+    def missing_defaults(self) -> dict[_Target, MissingDefault]:
         return {
-            port: MissingDefault(
-                kind=port[0],
-                arch=port[1],
-                flags=self._flags(port),
-                unasked=len(self._unasked[port]),
-                asked=self._asked(port),
+            target: MissingDefault(
+                kind=target[0],
+                arch=target[1],
+                flags=self._flags(target),
+                unasked=len(self._unasked[target]),
+                asked=self._asked(target),
                 findings=sum(
-                    n for name, n in self._explained[port].items() if not self._was_asked(port, name)
+                    n for name, n in self._explained[target].items() if not self._was_asked(target, name)
                 ),
-                unrepaired=tuple(self._unrepaired(port)),
+                unrepaired=tuple(self._unrepaired(target)),
             )
-            for port in sorted(self._unasked)
-            if self._lacks_default(port)
+            for target in sorted(self._unasked)
+            if self._lacks_default(target)
         }
 
-    def _was_asked(self, port: _Port, source: str) -> bool:
-        has_flag = source in self._keeping[port] or source in self._causes[port].get("flags-ignored", ())
-        return has_flag and source not in self._unasked[port]
+    def _was_asked(self, target: _Target, source: str) -> bool:
+        has_flag = source in self._keeping[target] or source in self._causes[target].get("flags-ignored", ())
+        return has_flag and source not in self._unasked[target]
 
-    def _asked(self, port: _Port) -> int:
-        sources = self._keeping[port].union(self._causes[port].get("flags-ignored", ()))
-        return sum(self._was_asked(port, source) for source in sources)
+    def _asked(self, target: _Target) -> int:
+        sources = self._keeping[target].union(self._causes[target].get("flags-ignored", ()))
+        return sum(self._was_asked(target, source) for source in sources)
 
-    def _lacks_default(self, port: _Port) -> bool:
-        fewest = _FEWEST_SOURCES.get(port[0])
-        return bool(fewest and len(self._unasked[port]) >= max(fewest, _MAJORITY * self._asked(port)))
+    def _lacks_default(self, target: _Target) -> bool:
+        fewest = _FEWEST_SOURCES.get(target[0])
+        return bool(fewest and len(self._unasked[target]) >= max(fewest, _MAJORITY * self._asked(target)))
 
-    def _has_default(self, port: _Port) -> bool:
-        return self._asked(port) >= len(self._unasked[port])
+    def _has_default(self, target: _Target) -> bool:
+        return self._asked(target) >= len(self._unasked[target])
 
-    def _flags(self, port: _Port) -> str:
-        arches = [arch for arch, _ in self._code_arches[port].most_common(1)]
+    def _flags(self, target: _Target) -> str:
+        arches = [arch for arch, _ in self._code_arches[target].most_common(1)]
         given = (check.flags for check in self._result.checks if check.arch in arches and check.flags)
         # Results of the first release do not name the flags.
-        return next(given, "-mbackchain" if port[1] == "s390x" else "-fno-omit-frame-pointer")
+        return next(given, "-mbackchain" if target[1] == "s390x" else "-fno-omit-frame-pointer")
 
-    def _unrepaired(self, port: _Port) -> list[Unrepaired]:
-        found = {(each.why, each.source): each for each in (*self._beyond_flags(port), *self._deaf(port))}
+    def _unrepaired(self, target: _Target) -> list[Unrepaired]:
+        found = {
+            (each.why, each.source): each
+            for each in (*self._beyond_flags(target), *self._ignoring_flags(target))
+        }
         return [found[key] for key in sorted(found)]
 
-    def _beyond_flags(self, port: _Port) -> Iterator[Unrepaired]:
-        for name, (_, path) in self._assembly[port].items():
+    def _beyond_flags(self, target: _Target) -> Iterator[Unrepaired]:
+        for name, (_, path) in self._assembly[target].items():
             yield Unrepaired(source=name, why="assembly", path=path)
-        for cause in self._causes[port].keys() - _NEVER_ASKED - _UNCLEAR - {"unknown"}:
-            for name, finding in self._examples(port, cause):
+        for cause in self._causes[target].keys() - _NEVER_ASKED - _UNCLEAR - {"unknown"}:
+            for name, finding in self._examples(target, cause):
                 yield Unrepaired(source=name, why=_obstacle(finding), path=finding.path)
 
-    def _deaf(self, port: _Port) -> Iterator[Unrepaired]:
+    def _ignoring_flags(self, target: _Target) -> Iterator[Unrepaired]:
         """Builds that the flags do not reach on an architecture which has them."""
-        flags = self._flags(port)
-        for other in [each for each in self._causes if each != port and self._has_default(each)]:
-            for cause, words in _DEAF.items():
+        flags = self._flags(target)
+        for other in [each for each in self._causes if each != target and self._has_default(each)]:
+            for cause, words in _FLAGS_UNUSED.items():
                 for name, finding in self._examples(other, cause):
-                    if name in self._unasked[port] and _would_recur(finding, flags):
+                    if name in self._unasked[target] and _would_recur(finding, flags):
                         yield Unrepaired(source=name, why=f"{words} on {other[1]}", path=finding.path)
 
-    def _examples(self, port: _Port, cause: str) -> Iterator[tuple[str, Finding]]:
-        indices = self._causes[port].get(cause, {})
+    def _examples(self, target: _Target, cause: str) -> Iterator[tuple[str, Finding]]:
+        indices = self._causes[target].get(cause, {})
         return ((name, self._result.findings[index]) for name, index in indices.items())
 
 
@@ -186,5 +191,5 @@ def _may_be_unasked(finding: Finding) -> bool:
 def _obstacle(finding: Finding) -> str:
     if language := _OTHER_TOOLCHAINS.get(finding.cause):
         return f"another toolchain ({language})"
-    known = {"assembly": "assembly", "other-toolchain": "another toolchain", **_DEAF}
+    known = {"assembly": "assembly", "other-toolchain": "another toolchain", **_FLAGS_UNUSED}
     return known.get(finding.cause) or finding.message.rpartition(": ")[2]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from unwind_audit.reports.content import overview, projections, wording
-from unwind_audit.reports.content.notes import is_mass
+from unwind_audit.reports.content.notes import breaks_often
 from unwind_audit.reports.content.sources import CHAIN_RULES
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.text import counted, listed
@@ -27,11 +27,11 @@ def verdict(survey: Survey) -> Headline:
     failures = f"{counted(failing, noun)} in {owners} {'fails' if failing == 1 else 'fail'} the policy."
     if not result.complete:
         rest = failures if failing else "Nothing in the rest fails the policy."
-        sentence = f"{_shortfall(survey)} {rest if result.checks or failing else ''}"
+        sentence = f"{_incomplete_sentence(survey)} {rest if result.checks or failing else ''}"
         return Headline("incomplete", sentence.strip())
     if not result.passed:
         return Headline("failed", failures if failing else "The policy is not met.")
-    return Headline("passed", _clean_bill(survey))
+    return Headline("passed", _pass_sentence(survey))
 
 
 def cautions(survey: Survey) -> list[str]:
@@ -39,7 +39,7 @@ def cautions(survey: Survey) -> list[str]:
         wording.false_frames(survey.result.recordings),
         _unjudged(survey) if _is_judged(survey) or not survey.result.passed else "",
         *_not_required(survey),
-        _masses(survey),
+        _many_breaks(survey),
     )
     return list(filter(None, found))
 
@@ -62,7 +62,7 @@ def figures(survey: Survey) -> Iterator[tuple[str, str]]:
             yield "estimated", projections.promise(outlook)
 
 
-def _shortfall(survey: Survey) -> str:
+def _incomplete_sentence(survey: Survey) -> str:
     result = survey.result
     if not result.problems:
         return "Not everything was audited."
@@ -71,7 +71,7 @@ def _shortfall(survey: Survey) -> str:
     return f"Not everything was audited: {counted(len(result.problems), 'problem')}."
 
 
-def _clean_bill(survey: Survey) -> str:
+def _pass_sentence(survey: Survey) -> str:
     result = survey.result
     if survey.binaries and not _is_judged(survey):
         return f"Nothing was judged. {_unjudged(survey) or 'No binary has a chain that a kernel would walk.'}"
@@ -104,9 +104,9 @@ def _not_required(survey: Survey) -> Iterator[str]:
             yield f"The policy does not ask for the chain on {check.arch}, where {binaries} it."
 
 
-def _masses(survey: Survey) -> str:
+def _many_breaks(survey: Survey) -> str:
     counts: dict[str, int] = {}
-    for finding in filter(is_mass, survey.notes.in_passing_binaries()):
+    for finding in filter(breaks_often, survey.notes.in_passing_binaries()):
         name = f"{finding.path} ({finding.arch})" if len(survey.arches) > 1 else finding.path
         counts[name] = counts.get(name, 0) + finding.function_count
     if not counts:

@@ -8,7 +8,7 @@ from unwind_audit.reports.model.result import Finding, Result
 
 GAP_RULE = "chain-gap"
 
-# A binary has a mass of such functions if they are many, or a large share of its callers.
+# Such functions deserve a caution if they are many, or a large share of a binary's callers.
 _MANY = 100
 _SEVERAL, _LARGE_PERCENT = 10, 10
 
@@ -35,6 +35,6 @@ class Notes:
                     yield finding
 
 
-def is_mass(finding: Finding) -> bool:
+def breaks_often(finding: Finding) -> bool:
     count = finding.function_count
     return count >= _MANY or (count >= _SEVERAL and finding.extent >= _LARGE_PERCENT)

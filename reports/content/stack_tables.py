@@ -115,7 +115,7 @@ def plan(recording: Recording) -> Table:
     return Table(("Step", "Rebuild", "Estimated sound", "With sampling error"), range(len(steps)), row)
 
 
-def workloads(recordings: Sequence[Recording]) -> Table:
+def workloads(measured: Sequence[Recording]) -> Table:
     def row(each: Recording) -> Sequence[Cell]:
         return (
             wording.name(each) if is_one_setting else wording.title(each),
@@ -125,8 +125,8 @@ def workloads(recordings: Sequence[Recording]) -> Table:
             *after_the_plan(each),
         )
 
-    is_one_setting = len(set(map(wording.setting, recordings))) == 1
-    return Table(("Workload", "Figures", "Sound", "Samples", "Rebuild", "Estimated then"), recordings, row)
+    is_one_setting = len(set(map(wording.setting, measured))) == 1
+    return Table(("Workload", "Figures", "Sound", "Samples", "Rebuild", "Estimated then"), measured, row)
 
 
 def after_the_plan(study: Study) -> tuple[SourceNames, Figure]:

@@ -136,6 +136,7 @@ def _environment() -> jinja2.Environment:
         swatch=bars.swatch,
         patterns=canvas.patterns,
         flame_graphs=flames.graphs,
-        ranges=ranges,
+        plan_chart=ranges.plan_chart,
+        outlook_chart=ranges.outlook_chart,
     )
     return environment

@@ -10,7 +10,7 @@ from unwind_audit.reports.model.result import Check
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class RuleRow:
     rule: str
     title: str | None  # None for a rule that the result does not explain.
     checks: list[Check | None]  # For each architecture shown.
@@ -27,13 +27,13 @@ class Matrix:
             {chain: counts[arch][chain] for chain in overview.CHAINS if chain != "not-applicable"}
             for arch in self.arches
         ]
-        self.remarkable: list[Row] = []
-        self.unchecked: list[Row] = []  # No binary fails them, but not all were looked at.
-        self.quiet: list[Row] = []
+        self.remarkable: list[RuleRow] = []
+        self.unchecked: list[RuleRow] = []  # No binary fails them, but not all were looked at.
+        self.quiet: list[RuleRow] = []
         titles = {rule.id: rule.title for rule in result.rules}
         for rule, checks in grid.items():
             has_failures = any(check and check.failed for check in checks)
-            row = Row(rule, titles.get(rule), checks[: budget.ARCHITECTURES], has_failures)
+            row = RuleRow(rule, titles.get(rule), checks[: budget.ARCHITECTURES], has_failures)
             if has_failures or rule in CHAIN_RULES:
                 self.remarkable.append(row)
             elif any(check and (check.not_checked or check.severity == "off") for check in checks):
