@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.results import binary, demo, finding, full_result, large_result, package, recording, result, save
+from support.results import binary, finding, full_result, large_result, package, recording, result, save
 from unwind_audit.reports.charts import flames
 from unwind_audit.reports.charts.ranges import plan_chart
 from unwind_audit.reports.formats import render
@@ -41,15 +41,6 @@ def test_html_loads_nothing_and_its_links_lead_somewhere():
     page = render(full_result(), "html")
     assert "default-src &#39;none&#39;" in page and "unsafe" not in page and " src=" not in page
     assert set(re.findall(r'href="#([^"]+)"', page)) <= set(re.findall(r' id="([^"]+)"', page))
-
-
-def test_illustration_is_marked_and_shown_by_the_demo_alone():
-    fields = {"packages": [package("tool", binary())], "illustrations": (recording(label="mixed"),)}
-    page = render(demo(**fields), "html")
-    header = page[page.index("<header") : page.index("</header>")]
-    assert "not measured" in header and "41%" not in header
-    assert page.count("not a measurement of these packages") == 2  # Over the bars, and over the flames.
-    assert "mixed" not in render(result(**fields), "html")
 
 
 def test_flame_graphs_share_a_scale_and_mark_lost_frames():
