@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from typing import Any
 
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.result import Build, Problem
@@ -101,10 +102,27 @@ class Named:
     failed: bool = False  # Listing it met a problem.
 
 
+class Problems(list[Problem]):
+    """Collects what could not be read, so that one bad input does not stop a run."""
+
+    def complain(self, location: str, message: str, hint: str = "") -> None:
+        self.append(Problem(input=shown(location), message=shown(message), hint=shown(hint)))
+
+    @contextmanager
+    def noting(self, location: str) -> Iterator[None]:
+        """Turns the block's failure to read `location` into a problem, and lets the caller go on."""
+        try:
+            yield
+        except UnreadableInput as error:
+            self.complain(location, error.message, error.hint)
+
+
 @dataclass(slots=True)
 class Listing:
+    """The files that some inputs give, and what went wrong in finding them."""
+
     refs: list[Ref] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
+    problems: Any = field(default_factory=Problems)
     builds: list[Build] = field(default_factory=list)
     spare: list[Ref] = field(default_factory=list)  # Debug packages, wanted only if their build is.
     filtered: bool = False  # As in `Named`.
@@ -118,12 +136,7 @@ class Listing:
         self.filtered |= other.filtered
 
     def complain(self, location: str, message: str, hint: str = "") -> None:
-        self.problems.append(Problem(input=shown(location), message=shown(message), hint=shown(hint)))
+        Problems.complain(self.problems, location, message, hint)
 
-    @contextmanager
-    def noting(self, location: str) -> Iterator[None]:
-        """If the block cannot read `location`, that is a problem, and the caller goes on."""
-        try:
-            yield
-        except UnreadableInput as error:
-            self.complain(location, error.message, error.hint)
+    def noting(self, location: str) -> AbstractContextManager[None]:
+        return Problems.noting(self.problems, location)

@@ -1,4 +1,4 @@
-"""What this machine can lend to a recording."""
+"""Finds on this machine the files that a recording names."""
 
 import os
 from functools import cache
@@ -11,24 +11,24 @@ from unwind_audit.unwind.perf.sample import Mapping
 
 
 class Host:
-    """With `lends` false it gives nothing, and no name in a recording becomes a path here."""
+    """Gives this machine's files. If it is not `searched` it gives nothing, and opens no recorded path."""
 
-    def __init__(self, lends: bool) -> None:
-        self._lends = lends
-        self.roots = [Tree("/")] if lends else []
+    def __init__(self, searched: bool) -> None:
+        self._searched = searched
+        self.roots = [Tree("/")] if searched else []
         # Where `perf record` keeps a copy of each file that had samples.
         cache = os.environ.get("PERF_BUILDID_DIR") or os.path.expanduser("~/.debug")
-        self.build_id_caches = [Tree(cache)] if lends else []
+        self.build_id_caches = [Tree(cache)] if searched else []
 
     def open(self, path: str) -> PathBlob | None:
-        return self.roots[0].open(path) if self._lends else None
+        return self.roots[0].open(path) if self._searched else None
 
     def vdso(self) -> Blob | None:
-        return own_vdso() if self._lends else None
+        return own_vdso() if self._searched else None
 
     def may_have_recorded(self, info: RecordingInfo) -> bool:
         """Then the pids in the recording are this host's."""
-        return self._lends and info.hostname in ("", os.uname().nodename)
+        return self._searched and info.hostname in ("", os.uname().nodename)
 
     def roots_of(self, pid: int, info: RecordingInfo) -> list[Tree]:
         """The file system as a recorded process sees it, while it runs."""

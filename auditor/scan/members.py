@@ -60,5 +60,5 @@ def elf_members(ref: Ref) -> Iterator[tuple[str, Blob]]:
             if isinstance(member, File) and not triage.is_bare_metal_place(member.path):
                 kind = triage.kind_of(member.path, member.head(triage.HEAD_SIZE))
                 if kind in (Kind.ELF, Kind.STATIC_ARCHIVE):
-                    with member.lend() as blob:
+                    with member.held() as blob:
                         yield member.path, blob

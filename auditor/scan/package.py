@@ -58,7 +58,7 @@ def _scan_member(member: File, contents: Contents, in_tar: bool) -> None:
         if in_tar and (error := stowaways.in_member(member, bool(contents.installed(member.path)))):
             contents.add_problem(member.path, error)
         return
-    with member.lend() as blob:  # An error here is the archive's, and ends the scan.
+    with member.held() as blob:  # An error here is the archive's, and ends the scan.
         try:
             contents.add_file(kind, blob, member.path, contents.installed(member.path), member.mode)
         except MalformedInput as error:

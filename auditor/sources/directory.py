@@ -19,7 +19,7 @@ def list_path(path: str, selection: Selection) -> Listing:
     listing = Listing(filtered=walked.filtered)
     listed: set[str] = set()
     for folder in folders:
-        with listing.noting(folder):
+        with listing.problems.noting(folder):
             offered = packages(Repository((folder,), remote=False, root=path))
             listed.update(_key(ref.location) for ref in offered)
             listing.extend(choose(offered, selection))

@@ -44,9 +44,9 @@ class _Walk:
             try:
                 pending += reversed(self._visit(path))
             except OSError as error:
-                self._listing.complain(path, error.strerror or str(error))
+                self._listing.problems.complain(path, error.strerror or str(error))
             except UnreadableInput as error:
-                self._listing.complain(path, error.message, error.hint)
+                self._listing.problems.complain(path, error.message, error.hint)
         return self._listing
 
     def _visit(self, path: str) -> list[str]:

@@ -1,10 +1,9 @@
 """Turns what the user named into the files to read."""
 
-import importlib
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from urllib.parse import unquote
@@ -16,24 +15,10 @@ from unwind_audit.auditor.sources.directory import list_path
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.text import path_name
 
-# The first pattern to match gives the `module.function` that lists an input. They are imported only then,
-# because requests takes longer to import than a small package takes to audit.
-_FILES = (
-    (r".*\.repo", "mirrors.list_repo_file"),
-    (r"(.*[/.])?metalink(\.xml)?", "mirrors.list_metalink"),
-)
-_URL_PATHS = (
-    *_FILES,
-    (r".*/(metalink|mirrorlist)(\.\w+)?/?", "mirrors.list_metalink"),
-    (r"/coprs/.*", "copr.list_copr_page"),
-    (r".*/(buildinfo|taskinfo)", "koji.list_koji_page"),
-    (r".*", "site.list_url"),
-)
-_SERVICES = (
-    (r"copr:.*", "copr.list_copr"),
-    (r"koji(-task)?:.*", "koji.list_koji"),
-    (r"fedora:.*", "mirrors.list_fedora"),
-)
+Lister = Callable[[str, Selection], Listing]
+
+_REPO_FILE = r".*\.repo"
+_METALINK_FILE = r"(.*[/.])?metalink(\.xml)?"
 
 
 def resolve(inputs: Sequence[str], selection: Selection) -> Listing:
@@ -68,7 +53,7 @@ def resolve(inputs: Sequence[str], selection: Selection) -> Listing:
 def _marked(location: str, index: int, selection: Selection) -> Listing:
     """What one input gives. Each file is marked with the input's `index`."""
     listing, inputs = Listing(), (index,)
-    with listing.noting(location):
+    with listing.problems.noting(location):
         listing = _list(location, selection)
     for refs in (listing.refs, listing.spare):
         for position, ref in enumerate(refs):  # In place, since there can be 150,000.
@@ -78,7 +63,7 @@ def _marked(location: str, index: int, selection: Selection) -> Listing:
 
 def _folder_of(location: str, listing: Listing) -> str:
     """Empty unless it is a file that stands for itself alone, as an archive or a `.repo` file does not."""
-    holds_others = _lister(location, _FILES) or any(ref.kind is Kind.TAR for ref in listing.refs[:1])
+    holds_others = _names_repositories(location) or any(ref.kind is Kind.TAR for ref in listing.refs[:1])
     return (
         path_name(os.path.dirname(location) or ".") if os.path.isfile(location) and not holds_others else ""
     )
@@ -103,20 +88,37 @@ def _unique(refs: list[Ref]) -> list[Ref]:
 def _list(location: str, selection: Selection) -> Listing:
     if location.startswith("file://"):
         location = unquote(urls.split(location).path, errors="surrogateescape")
+    is_local = not urls.is_url(location) and os.path.lexists(location)
+    lister = list_path if is_local and not _names_repositories(location) else _remote_lister(location)
+    return lister(location, selection)
+
+
+def _names_repositories(path: str) -> bool:
+    return os.path.isfile(path) and bool(re.fullmatch(f"{_REPO_FILE}|{_METALINK_FILE}", path, re.DOTALL))
+
+
+def _remote_lister(location: str) -> Lister:
+    """Returns the function that lists an address, a service's name, or a file that names repositories."""
+    # requests takes longer to import than a small package takes to audit.
+    from unwind_audit.auditor.sources import copr, koji, mirrors, site
+
+    table: dict[str, Lister] = {_REPO_FILE: mirrors.list_repo_file, _METALINK_FILE: mirrors.list_metalink}
     if urls.is_url(location):
-        lister = _lister(urls.split(location).path, _URL_PATHS)
-    elif os.path.lexists(location):
-        lister = _lister(location, _FILES) if os.path.isfile(location) else None
-    elif not (lister := _lister(location, _SERVICES)) and re.match(r"\w+://", location):
+        location = urls.split(location).path
+        table |= {
+            r".*/(metalink|mirrorlist)(\.\w+)?/?": mirrors.list_metalink,
+            r"/coprs/.*": copr.list_copr_page,
+            r".*/(buildinfo|taskinfo)": koji.list_koji_page,
+            r".*": site.list_url,
+        }
+    elif re.match(r"\w+://", location):
         raise UnreadableInput("only http://, https:// and file:// addresses can be read")
-    if lister is None:
-        return list_path(location, selection)
-    module, function = lister.split(".")
-    listing: Listing = getattr(importlib.import_module(f"{__package__}.{module}"), function)(
-        location, selection
+    elif not os.path.lexists(location):
+        table = {
+            r"copr:.*": copr.list_copr,
+            r"koji(-task)?:.*": koji.list_koji,
+            r"fedora:.*": mirrors.list_fedora,
+        }
+    return next(
+        (table[pattern] for pattern in table if re.fullmatch(pattern, location, re.DOTALL)), list_path
     )
-    return listing
-
-
-def _lister(text: str, table: Sequence[tuple[str, str]]) -> str | None:
-    return next((lister for pattern, lister in table if re.fullmatch(pattern, text, re.DOTALL)), None)

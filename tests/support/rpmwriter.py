@@ -69,11 +69,12 @@ def rpm_bytes(
     format=4,
     payload=None,
     classify=False,
+    elf_class=None,
 ):
     """`files` maps installed paths to contents. Format 3 has only MD5; arch `src` makes a source package.
 
     `payload` replaces the compressed payload, under digests that match it. With `classify`, the header
-    says which files are ELF, as rpmbuild's does.
+    says which files are ELF, as rpmbuild's does, or gives them `elf_class` instead.
     """
     rows = _rows(files or {})
     archive = _cpio(rows, stripped=format == 6)
@@ -94,7 +95,7 @@ def rpm_bytes(
         **_file_tags(rows, long=format == 6),
     }
     if classify:
-        tags |= _classes(rows, format)
+        tags |= _classes(rows, format, elf_class)
     if arch == "src":
         tags[1106] = (INT32, [1])
     else:
@@ -118,9 +119,11 @@ def rpm_bytes(
     return b"".join((lead, signature, bytes(-len(signature) % 8), header, stored))
 
 
-def _classes(rows, format):
+def _classes(rows, format, elf_class):
     indexes = [data.startswith(b"\x7fELF") for _, _, data, _ in rows]
     names = ["text/plain", "application/x-sharedlib"] if format == 6 else ["ASCII text", "ELF 64-bit"]
+    if elf_class is not None:
+        names[1] = elf_class
     first = 5115 if format == 6 else 1141
     return {first: (INT32, indexes), first + 1: (STRINGS, names[: 1 + any(indexes)])}
 

@@ -1,22 +1,25 @@
 """What every kind of archive yields."""
 
+import mmap
 import posixpath
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from unwind_audit.auditor.inputs.archives import buffer
 from unwind_audit.auditor.inputs.archives.stream import Piece, Stream
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.rules.facts.package import PackageFacts
 from unwind_audit.text import decode_name
-from unwind_audit.unwind.elf.blob import Blob
+from unwind_audit.unwind.elf.blob import Blob, BytesBlob
 from unwind_audit.unwind.elf.spill import spilled
 
 MAX_MEMBERS = 2_000_000
 MAX_NAME = 4096
 MAX_MEMBER_SIZE = 16 << 30  # Of one that we must hold, in memory or in a temporary file.
 SPILL_ABOVE = 48 << 20  # Of the files that are held beyond their turn in the stream.
+BUFFER_SIZE = 128 << 20  # Only what has been written to takes memory.
+
+_idle: list[mmap.mmap] = []  # More than one only where threads scan at the same time.
 
 
 @dataclass(slots=True)
@@ -39,10 +42,10 @@ class File:
         return self.stream.pieces(self.size, self.path)
 
     @contextmanager
-    def lend(self) -> Iterator[Blob]:
+    def held(self) -> Iterator[Blob]:
         """The contents until the block ends: in memory, or if large in a file without a name."""
-        if self.size <= buffer.SIZE:
-            with buffer.buffered(self.pieces()) as held:
+        if self.size <= BUFFER_SIZE:
+            with _buffered(self.pieces()) as held:
                 yield held
         else:
             with (large := spilled(self.pieces(), self.path)).file:
@@ -93,3 +96,22 @@ def installed_path(name: bytes) -> str:
 def check_member_count(count: int) -> None:
     if count > MAX_MEMBERS:
         raise LimitExceeded(f"the archive has more members than the limit of {MAX_MEMBERS:,}")
+
+
+@contextmanager
+def _buffered(pieces: Iterable[Piece]) -> Iterator[BytesBlob]:
+    """Holds the bytes until the block ends, in memory that is reused so that its pages fault only once."""
+    try:
+        memory = _idle.pop()
+    except IndexError:
+        memory = mmap.mmap(-1, BUFFER_SIZE, flags=mmap.MAP_PRIVATE)
+        with suppress(OSError):  # A kernel without transparent huge pages.
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    blob = BytesBlob(memory, 0)
+    try:
+        memory.seek(0)
+        blob.size = sum(map(memory.write, pieces))
+        yield blob
+    finally:
+        blob.size = 0
+        _idle.append(memory)

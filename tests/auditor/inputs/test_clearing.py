@@ -45,6 +45,13 @@ def test_a_name_can_leave_doubt(files):
     assert not scan(write_rpm(".", "p", files, classify=True)).cleared_by_header
 
 
+@pytest.mark.parametrize(("format", "no_class"), [(4, ""), (6, "application/octet-stream")])
+def test_an_executable_that_rpm_could_not_classify_is_read(format, no_class):
+    files = {"/usr/bin/x": File(library("x"), 0o755)}
+    facts = scan(write_rpm(".", "p", files, classify=True, elf_class=no_class, format=format))
+    assert [binary.path for binary in facts.binaries] == ["/usr/bin/x"]
+
+
 def test_a_header_without_classes_clears_nothing():
     assert not scan(write_rpm(".", "p", {"/usr/share/x": TEXT})).cleared_by_header
 

@@ -164,14 +164,14 @@ def test_members_beyond_the_memory_for_them_share_one_file_without_a_name(tmp_pa
 
 
 def test_a_lent_member_cannot_be_read_once_the_buffer_is_another_s():
-    with member.File("/a", 0o644, 3, Stream([b"a", b"bcd"])).lend() as blob:
+    with member.File("/a", 0o644, 3, Stream([b"a", b"bcd"])).held() as blob:
         assert blob.read(0, 3) == b"abc"
     with pytest.raises(MalformedInput):
         blob.read(0, 1)
 
 
 def test_full_disk_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(member.buffer, "SIZE", 100)
+    monkeypatch.setattr(member, "BUFFER_SIZE", 100)
     monkeypatch.setattr("tempfile.TemporaryFile", lambda **_: io.FileIO("/dev/full", "w"))
     with pytest.raises(UnreadableInput, match=r"cannot hold /usr/bin/hi.*No space") as caught:
         scan(write_rpm(tmp_path, "p", FILES))
