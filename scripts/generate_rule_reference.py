@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from unwind_audit.auditor.commands.explain import Topic, cause_topics, rule_topics
+from unwind_audit.rules.causes.functions import CAUSE_TABLE
 from unwind_audit.unwind.architecture import architectures
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/rules.md"
@@ -18,8 +19,8 @@ checked" and not a pass. `unwind-audit explain NAME` prints the same text as thi
 
 CAUSES = """
 A finding of `frame-pointer`, `backchain` or `chain-gap` has a `cause`, whose id never changes. The
-evidence for it is the machine code first, then the options in `DW_AT_producer`, then the RPM header's
-OPTFLAGS. With the debug files among the inputs, a finding can name source files and local functions, and
+first row of this table that holds gives the cause.
+With the debug files among the inputs, a finding can name source files and local functions, and
 can tell assembly from compiled code. A finding lists at most 40 functions, and none where the whole build
 is at fault; `unwind-audit inspect` lists them all."""
 
@@ -34,12 +35,13 @@ def _blocks() -> Iterator[str]:
     yield "# Rules and causes"
     yield _filled(INTRODUCTION)
     yield "## Rules"
-    yield _table(["Rule", "Default severity", "Finding"], [[_link(r), r.severity, r.title] for r in rules])
+    yield _table(["Rule", "Default severity", "Finding"], [[_link(r.id), r.severity, r.title] for r in rules])
     for rule in rules:
         yield from _section(rule, f"**{rule.title}.** Default severity: {rule.severity}.")
     yield "## Causes"
     yield _filled(CAUSES)
-    yield _table(["Cause", "Meaning"], [[_link(cause), cause.title] for cause in causes])
+    rows = [[row.evidence, _link(row.cause.id)] for row in CAUSE_TABLE]
+    yield _table(["What is known of the code at fault", "Cause"], rows)
     flags = [[arch.name, f"`{' '.join(arch.flags)}`"] for arch in architectures() if arch.flags]
     yield _table(["Architecture", "FLAGS, for GCC"], flags)
     for cause in causes:
@@ -51,8 +53,8 @@ def _section(topic: Topic, lead: str) -> Iterator[str]:
     yield from map(_filled, (lead, *topic.paragraphs))
 
 
-def _link(topic: Topic) -> str:
-    return f"[`{topic.id}`](#{topic.id})"
+def _link(id: str) -> str:
+    return f"[`{id}`](#{id})"
 
 
 def _table(head: list[str], rows: list[list[str]]) -> str:

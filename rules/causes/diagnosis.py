@@ -1,12 +1,11 @@
-"""Chooses the cause of a broken chain. Evidence is the code first, then DW_AT_producer, then OPTFLAGS."""
+"""Gathers the symptoms of a binary whose compiled functions break the chain, and words the evidence."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
 
 from unwind_audit.rules.causes import catalogue
-from unwind_audit.rules.causes.catalogue import Cause
-from unwind_audit.rules.causes.functions import BY_QUIRK, toolchain_cause
+from unwind_audit.rules.causes.functions import Spread, Symptoms, choose_cause
 from unwind_audit.rules.causes.producers import (
     Setting,
     by_setting,
@@ -23,6 +22,7 @@ from unwind_audit.rules.facts.package import BinaryKind
 from unwind_audit.text import counted
 from unwind_audit.unwind.architecture import Architecture, named
 from unwind_audit.unwind.verdicts.chain import Thresholds
+from unwind_audit.unwind.verdicts.function import Origin
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 _OF_A_PART = (
@@ -59,7 +59,7 @@ class Diagnosis:
         self._units = Counter({said: sum(group.count for group in groups[said]) for said in groups})
         self._optflags = self._offered()
         self._toolchain = self._toolchain_at_fault()
-        self.cause = self._cause()
+        self.cause = choose_cause(self._symptoms())
         self.of_a_part = self.cause in _OF_A_PART
         tally = self._code.tally
         # Whether it helps to know which functions are at fault.
@@ -120,20 +120,29 @@ class Diagnosis:
             return None
         return setting(package.optflags.split(), self._flag)
 
-    def _cause(self) -> Cause:
-        code = self._code
-        if code.toolchain is Toolchain.GO and not self._arch.go_keeps:
-            return catalogue.GO
+    def _symptoms(self) -> Symptoms:
+        code, culprit = self._code, self._main_culprit()
         doubtful = code.lacking.undetermined
-        if code.lacking.count - doubtful < min(doubtful, Thresholds().partial_run):
-            return catalogue.UNDETERMINED
-        if foreign := self._foreign():
-            return foreign
-        if code.quirk in BY_QUIRK:
-            return BY_QUIRK[code.quirk]
-        if not self._flag:  # The ABI demands the chain, so no compiler leaves it out.
-            return catalogue.UNDETERMINED
-        return self._whole_cause() if self._whole_build() else self._part()
+        is_unsure = code.lacking.count - doubtful < min(doubtful, Thresholds().partial_run)
+        recorded = self._setting_of(culprit) if culprit else None
+        if self._whole_build():
+            spread = Spread.WHOLE_BUILD
+            recorded = Setting.CANCELLED if 2 * self._units[Setting.CANCELLED] > self._units.total() else None
+        elif recorded or (culprit and culprit.lacking == culprit.callers) or self._lie_together():
+            spread = Spread.OBJECTS
+        else:
+            spread = Spread.SCATTERED
+        return Symptoms(
+            self._arch,
+            self._toolchain,
+            Origin.UNDETERMINED if is_unsure else Origin.COMPILED,
+            spread,
+            code.quirk,
+            is_go=code.toolchain is Toolchain.GO,
+            foreign_compiler=self._toolchain is Toolchain.C and parse_producer(self._compiler()).is_foreign,
+            recorded=recorded,
+            offered=self._optflags,
+        )
 
     def _toolchain_at_fault(self) -> Toolchain:
         """That of most functions at fault: Rust can have C in it, and the reverse."""
@@ -151,22 +160,6 @@ class Diagnosis:
         culprit = self._main_culprit()
         compiler = parse_producer(culprit.producer).compiler if culprit else ""
         return "" if compiler.startswith("GNU AS ") else compiler
-
-    def _foreign(self) -> Cause | None:
-        if self._toolchain is Toolchain.C:
-            return catalogue.OTHER_TOOLCHAIN if parse_producer(self._compiler()).is_foreign else None
-        if self._toolchain is Toolchain.FORTRAN and self._optflags in (Setting.ABSENT, Setting.CANCELLED):
-            return None  # rpm makes FFLAGS from the same macro as CFLAGS.
-        return toolchain_cause(self._toolchain, self._arch)
-
-    def _whole_cause(self) -> Cause:
-        if self._optflags is Setting.CANCELLED:
-            return catalogue.OPTED_OUT
-        cancelled = 2 * self._units[Setting.CANCELLED] > self._units.total()
-        if self._arch.keeps_unasked or (cancelled and opposite(self._flag) == "-fomit-frame-pointer"):
-            return catalogue.FLAG_CANCELLED
-        by_optflags = {None: catalogue.FLAG_MISSING, Setting.GIVEN: catalogue.FLAGS_IGNORED}
-        return by_optflags.get(self._optflags, catalogue.OPTED_OUT)
 
     def _main_culprit(self) -> FaultySource | None:
         """The worst of those whose producer made most of the functions at fault, if DWARF describes them."""
@@ -207,17 +200,6 @@ class Diagnosis:
 
     def _plainly_mixed(self) -> bool:
         return 100 * self._code.tally.keeps >= _MIXED_PERCENT * self._code.tally.callers
-
-    def _part(self) -> Cause:
-        culprit = self._main_culprit()
-        said = self._setting_of(culprit) if culprit else None
-        if said is Setting.GIVEN or (said is Setting.ABSENT and self._arch.keeps_unasked):
-            return catalogue.OVERRIDDEN
-        # DWARF says that it is compiled code. An archive's member may as well be assembly.
-        whole_file = culprit is not None and culprit.lacking == culprit.callers
-        if said or whole_file or self._lie_together():
-            return catalogue.ESCAPED_OBJECT
-        return catalogue.UNDETERMINED
 
     def _setting_of(self, culprit: FaultySource) -> Setting | None:
         producer = parse_producer(culprit.producer)

@@ -1,53 +1,167 @@
-"""The cause for one function, for those who meet it in a stack rather than in an audit."""
+"""Chooses the cause of a broken chain, for every command.
+
+Callers describe the code at fault as `Symptoms`. The first row of `CAUSE_TABLE` that holds gives the cause,
+and the rule reference prints that table.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
 
 from unwind_audit.rules.causes import catalogue
 from unwind_audit.rules.causes.catalogue import Cause
+from unwind_audit.rules.causes.producers import Setting, opposite
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
-BY_QUIRK = {
-    Quirk.FRAME_POINTER_ONLY: catalogue.FRAME_POINTER_ONLY,
-    Quirk.PACKED_STACK: catalogue.PACKED_STACK,
-    Quirk.NOT_APCS: catalogue.NOT_APCS,
-    Quirk.THUMB: catalogue.THUMB,
-}
-_BY_TOOLCHAIN = {Toolchain.C: None, Toolchain.RUST: catalogue.RUST, Toolchain.FORTRAN: catalogue.FORTRAN}
+
+class Spread(Enum):
+    """How the functions at fault lie in their binary."""
+
+    WHOLE_BUILD = auto()  # Nothing shows that the flag reached any part of the build.
+    OBJECTS = auto()  # They make up source files or objects, in a build that has the flag elsewhere.
+    SCATTERED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Symptoms:
+    """What is known about some functions that break the chain. None stands for "not recorded"."""
+
+    arch: Architecture
+    toolchain: Toolchain
+    origin: Origin = Origin.COMPILED
+    spread: Spread = Spread.OBJECTS
+    quirk: Quirk = Quirk.NONE
+    is_go: bool = False  # Go compiled them. The C of a Go program has the same `toolchain`.
+    only_leaves: bool = False  # They make no call, and the binary's callers keep the chain.
+    foreign_compiler: bool = False  # DWARF names a compiler that takes no CFLAGS.
+    recorded: Setting | None = None  # What their options in DWARF say of the flag.
+    offered: Setting | None = None  # What the package's OPTFLAGS says of the flag.
+
+    @property
+    def whole(self) -> bool:
+        return self.spread is Spread.WHOLE_BUILD
+
+
+class Row(NamedTuple):
+    evidence: str
+    cause: Cause
+    holds: Callable[[Symptoms], bool]
+
+
+_TAKE_FLAGS = (Toolchain.C, Toolchain.RUST, Toolchain.FORTRAN)
+_NOT_OFFERED = (Setting.ABSENT, Setting.CANCELLED)
+
+CAUSE_TABLE = (
+    Row(
+        "It is Go code, on an architecture where Go keeps no chain",
+        catalogue.GO,
+        lambda s: s.is_go and not s.arch.go_keeps,
+    ),
+    Row(
+        "It is part of Go's runtime",
+        catalogue.GO_RUNTIME,
+        lambda s: s.origin is Origin.TOOLCHAIN and s.toolchain is Toolchain.GO,
+    ),
+    Row("It comes prebuilt with the toolchain", catalogue.TOOLCHAIN, lambda s: s.origin is Origin.TOOLCHAIN),
+    Row("It is known to be assembly", catalogue.ASSEMBLY, lambda s: s.origin is Origin.ASSEMBLY),
+    Row("It may be assembly", catalogue.UNDETERMINED, lambda s: s.origin is Origin.UNDETERMINED),
+    Row("It is C code in a Go program", catalogue.CGO, lambda s: s.toolchain is Toolchain.GO),
+    Row(
+        "Its compiler does not read CFLAGS, FFLAGS or RUSTFLAGS",
+        catalogue.OTHER_TOOLCHAIN,
+        lambda s: s.foreign_compiler or s.toolchain not in _TAKE_FLAGS,
+    ),
+    Row(
+        "Only leaves are at fault, and the compiler has a separate option for leaves",
+        catalogue.LEAF_OMITTED,
+        lambda s: s.only_leaves and "-mno-omit-leaf-frame-pointer" in s.arch.flags,
+    ),
+    Row("It is Rust", catalogue.RUST, lambda s: s.toolchain is Toolchain.RUST),
+    Row(
+        "It is Fortran, and OPTFLAGS is not what lacks the flag",
+        catalogue.FORTRAN,
+        lambda s: (
+            s.toolchain is Toolchain.FORTRAN and not (s.arch.keeps_unasked or s.offered in _NOT_OFFERED)
+        ),
+    ),
+    Row(
+        "On s390x, it sets up r11 as a frame pointer",
+        catalogue.FRAME_POINTER_ONLY,
+        lambda s: s.quirk is Quirk.FRAME_POINTER_ONLY,
+    ),
+    Row(
+        "On s390x, it stores the back chain at offset 152",
+        catalogue.PACKED_STACK,
+        lambda s: s.quirk is Quirk.PACKED_STACK,
+    ),
+    Row("On Arm, its frames have another layout", catalogue.NOT_APCS, lambda s: s.quirk is Quirk.NOT_APCS),
+    Row("On Arm, it is Thumb code", catalogue.THUMB, lambda s: s.quirk is Quirk.THUMB),
+    Row(
+        "The ABI demands the chain, so no flag is missing", catalogue.UNDETERMINED, lambda s: not s.arch.flags
+    ),
+    Row(
+        "The whole build is at fault, and OPTFLAGS cancels the flag",
+        catalogue.OPTED_OUT,
+        lambda s: s.whole and s.offered is Setting.CANCELLED,
+    ),
+    Row(
+        "The whole build is at fault, and DWARF records `-fomit-frame-pointer` or it is for aarch64",
+        catalogue.FLAG_CANCELLED,
+        lambda s: s.whole and (s.arch.keeps_unasked or _omits_frame_pointer(s)),
+    ),
+    Row(
+        "The whole build is at fault, and OPTFLAGS has the flag",
+        catalogue.FLAGS_IGNORED,
+        lambda s: s.whole and s.offered is Setting.GIVEN,
+    ),
+    Row(
+        "The whole build is at fault, and OPTFLAGS does not have the flag",
+        catalogue.OPTED_OUT,
+        lambda s: s.whole and s.offered is Setting.ABSENT,
+    ),
+    Row("The whole build is at fault, and there is no OPTFLAGS", catalogue.FLAG_MISSING, lambda s: s.whole),
+    Row(
+        "DWARF records options that should have kept the chain",
+        catalogue.OVERRIDDEN,
+        lambda s: s.recorded is Setting.GIVEN or (s.recorded is Setting.ABSENT and s.arch.keeps_unasked),
+    ),
+    Row(
+        "It makes up source files or objects, and the rest of the build has the flag",
+        catalogue.ESCAPED_OBJECT,
+        lambda s: s.spread is Spread.OBJECTS,
+    ),
+    Row("None of the above", catalogue.UNDETERMINED, lambda s: True),
+)
+
+
+def choose_cause(symptoms: Symptoms) -> Cause:
+    """Returns the cause of the first row that holds."""
+    return next(row.cause for row in CAUSE_TABLE if row.holds(symptoms))
 
 
 def cause_of(function: Function, arch: Architecture, toolchain: Toolchain, chain: Chain) -> Cause:
-    """Of a function that is at fault. `toolchain` and `chain` are those of its binary."""
-    if toolchain is Toolchain.GO and not function.in_table and not arch.go_keeps:
-        return catalogue.GO
-    if function.origin is Origin.TOOLCHAIN:
-        return catalogue.GO_RUNTIME if toolchain is Toolchain.GO else catalogue.TOOLCHAIN
-    if function.origin is Origin.ASSEMBLY:
-        return catalogue.ASSEMBLY
-    if function.origin is Origin.UNDETERMINED:
-        return catalogue.UNDETERMINED
-    if function.takes_register and chain is Chain.ON:
-        return leaf_cause(arch, toolchain)
-    if cause := toolchain_cause(toolchain, arch) or BY_QUIRK.get(function.quirk):
-        return cause
-    if chain is Chain.OFF:
-        return catalogue.FLAG_CANCELLED if arch.keeps_unasked else catalogue.FLAG_MISSING
-    return catalogue.ESCAPED_OBJECT
+    """Returns the cause for one function that was met in a stack, where no package says more.
 
-
-def leaf_cause(arch: Architecture, toolchain: Toolchain) -> Cause:
-    """Of a compiled leaf that takes the frame register, in a binary whose callers keep it."""
-    if toolchain not in (Toolchain.C, Toolchain.RUST, Toolchain.FORTRAN):
-        return catalogue.CGO if toolchain is Toolchain.GO else catalogue.OTHER_TOOLCHAIN
-    return (
-        catalogue.LEAF_OMITTED if "-mno-omit-leaf-frame-pointer" in arch.flags else catalogue.ESCAPED_OBJECT
+    `toolchain` and `chain` are those of its binary.
+    """
+    return choose_cause(
+        Symptoms(
+            arch,
+            toolchain,
+            function.origin,
+            Spread.WHOLE_BUILD if chain is Chain.OFF else Spread.OBJECTS,
+            function.quirk,
+            is_go=toolchain is Toolchain.GO and not function.in_table,
+            only_leaves=function.takes_register and chain is Chain.ON,
+        )
     )
 
 
-def toolchain_cause(toolchain: Toolchain, arch: Architecture) -> Cause | None:
-    """For compiled code that CFLAGS do not reach. In a Go program, that is its C."""
-    if toolchain is Toolchain.GO:
-        return catalogue.CGO
-    if toolchain is Toolchain.FORTRAN and arch.keeps_unasked:
-        return None
-    return _BY_TOOLCHAIN.get(toolchain, catalogue.OTHER_TOOLCHAIN)
+def _omits_frame_pointer(symptoms: Symptoms) -> bool:
+    return (
+        symptoms.recorded is Setting.CANCELLED and opposite(symptoms.arch.flags[0]) == "-fomit-frame-pointer"
+    )

@@ -5,26 +5,28 @@ from collections.abc import Iterator
 from unwind_audit.rules.causes import catalogue
 from unwind_audit.rules.causes.catalogue import Cause
 from unwind_audit.rules.causes.chains import lacking_message
-from unwind_audit.rules.causes.functions import leaf_cause
+from unwind_audit.rules.causes.functions import Symptoms, choose_cause
 from unwind_audit.rules.causes.wording import first_names, naming, origin_evidence, places
 from unwind_audit.rules.facts.code import Offenders
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.rule import Violation
 from unwind_audit.text import counted
 from unwind_audit.unwind.architecture import Architecture, ChainKind
-from unwind_audit.unwind.verdicts.function import Verdict
+from unwind_audit.unwind.verdicts.function import Origin, Verdict
 
 
 def uncounted_violations(binary: JoinedBinary, arch: Architecture) -> Iterator[Violation]:
     code = binary.facts.code
-    if code.assembly.count:
-        yield _violation(binary, arch, code.assembly, catalogue.ASSEMBLY)
-    if code.go_runtime.count and arch.go_keeps:
-        yield _violation(binary, arch, code.go_runtime, catalogue.GO_RUNTIME)
-    if leaves := code.leaves.count:
-        is_unsure = 2 * code.leaves.undetermined > leaves
-        cause = catalogue.UNDETERMINED if is_unsure else leaf_cause(arch, code.toolchain)
-        yield _violation(binary, arch, code.leaves, cause)
+    leaves = Origin.UNDETERMINED if 2 * code.leaves.undetermined > code.leaves.count else Origin.COMPILED
+    runtime = code.go_runtime if arch.go_keeps else Offenders()
+    for functions, origin in (
+        (code.assembly, Origin.ASSEMBLY),
+        (runtime, Origin.TOOLCHAIN),
+        (code.leaves, leaves),
+    ):
+        if functions.count:
+            cause = choose_cause(Symptoms(arch, code.toolchain, origin, only_leaves=True))
+            yield _violation(binary, arch, functions, cause)
 
 
 def _violation(binary: JoinedBinary, arch: Architecture, functions: Offenders, cause: Cause) -> Violation:
