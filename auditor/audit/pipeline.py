@@ -10,7 +10,6 @@ from functools import partial
 from unwind_audit.auditor.audit import assemble, shards
 from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.gate import Gatekeeper, Judge, load_gatekeeper, scope
-from unwind_audit.auditor.audit.guest_options import workloads_of
 from unwind_audit.auditor.audit.illustrations import illustrations_for
 from unwind_audit.auditor.audit.measuring import measure_recordings
 from unwind_audit.auditor.audit.options import Options
@@ -25,14 +24,17 @@ from unwind_audit.unwind.projection.paths import CallPaths
 
 def audit(inputs: Sequence[str], options: Options, progress: Progress | None = None) -> Result:
     gatekeeper = gatekeeper_for(options)  # First, so that a misspelt policy costs no scan.
-    workloads = workloads_of(options)
+    workloads = []
+    if options.run or options.workloads or options.kernel:  # The code for guests is slow to import.
+        from unwind_audit.auditor.audit.emulated import measure_in_guests
+        from unwind_audit.auditor.audit.guest_options import workloads_of
+
+        workloads = workloads_of(options)
     collected = Collected(tuple(inputs))
     with Engine(options.jobs, options.use_cache, options.scheduler, progress) as engine:
         scanner = Scanner(engine, collected, options)
         scanner.first_look()
         if workloads:
-            from unwind_audit.auditor.audit.emulated import measure_in_guests
-
             measure_in_guests(workloads, collected, options, progress)
         result = conclude(collected, options, gatekeeper, lambda: scanner.second_look(collected.joiner))
     if options.shard:
