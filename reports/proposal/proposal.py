@@ -70,10 +70,10 @@ def _description(survey: Survey) -> Iterator[Block]:
 
 
 def _benefit(result: Result) -> Iterator[Block]:
-    recordings = projections.own_recordings(result)
-    if len(recordings) > 1:
-        yield stack_tables.workloads(recordings)
-    for recording in recordings[:MAX_RECORDINGS]:
+    own = projections.own_recordings(result)
+    if len(own) > 1:
+        yield stack_tables.workloads(own)
+    for recording in own[:MAX_RECORDINGS]:
         yield Heading(3, wording.title(recording))
         yield from _effect(recording)
     for outlook in projections.outlooks(result):
