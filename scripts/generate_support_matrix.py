@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-from unwind_audit.auditor.audit.illustrations import stored_for
 from unwind_audit.auditor.record.guest.machines import machines
 from unwind_audit.unwind.architecture import Architecture, ChainKind, ability, architectures
 from unwind_audit.unwind.verdicts.isa import CODE
@@ -11,6 +10,7 @@ from unwind_audit.unwind.walks.convention import FRAMES
 from unwind_audit.unwind.walks.kernel import walkers_of
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/support.md"
+CORPORA = PAGE.parents[1] / "tests/accuracy/data/corpora"
 COLUMNS = (
     "Architecture",
     "The kernel follows",
@@ -27,7 +27,8 @@ def row(arch: Architecture) -> tuple[str, ...]:
     def said(has: object) -> str:
         return "yes" if has else "no"
 
-    rest = (said(ability(arch, FRAMES)), said(arch.name in machines()), said(stored_for(arch.name).exists()))
+    recorded = (CORPORA / f"{arch.name}-all.uac").exists()
+    rest = (said(ability(arch, FRAMES)), said(arch.name in machines()), said(recorded))
     if arch.chain_kind is ChainKind.NONE:
         return arch.name, "nothing", "none helps", "not applicable", "there is none", *rest
     flags = f"`{' '.join(arch.flags)}`" if arch.flags else "none: the ABI requires it"
