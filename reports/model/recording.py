@@ -142,6 +142,7 @@ class Advice:
     samples: int  # Weighted, where periods differ.
     message: str
     fix: str
+    module: str = ""  # The path of the binary that needs a rebuild, as it was mapped.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
