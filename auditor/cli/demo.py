@@ -12,8 +12,7 @@ from unwind_audit.auditor.commands.demo import demo
 def command(output: Output) -> Status:
     """Run the main job offline on a small bundled tree and recording, and write unwind-audit.html.
 
-    The tree is three s390x packages of which one lacks -mbackchain. Beside it stands the same workload
-    recorded on nine architectures, with the flags on none, some and all of it.
+    The tree is three s390x packages of which one lacks -mbackchain.
     """
     status = emit(demo(), output)
     return Status.PASSED if status is Status.FAILED else status

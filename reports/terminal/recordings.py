@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from unwind_audit.reports.content import illustrations, overview, stack_tables, wording
+from unwind_audit.reports.content import overview, stack_tables, wording
 from unwind_audit.reports.content.figures import brief, clipped, percent
 from unwind_audit.reports.model.recording import Advice, Recording, Share
 from unwind_audit.reports.model.result import Result
 from unwind_audit.reports.terminal.screen import Screen
-from unwind_audit.text import counted, listed, printable
+from unwind_audit.text import counted, listed
 
 _RECORDINGS = 3  # Of more, each gets one line.
 _LINES = 20
@@ -154,17 +154,3 @@ def _caveats(screen: Screen, recording: Recording) -> None:
     if not any(path in note for path in missing[:_FULL] for note in recording.notes):
         screen.row("not found", listed(missing))
     screen.rows("note", recording.notes, _FULL)
-
-
-def draw_illustrations(screen: Screen, bundled: Sequence[Recording]) -> None:
-    labels, grid = illustrations.grid(bundled)
-    rows = [("", *labels)]
-    rows += [
-        (arch, *(illustrations.share(each) if each else "" for each in row)) for arch, row in grid.items()
-    ]
-    screen.heading("Illustration: sound stacks on each architecture")
-    screen.row("", illustrations.LEAD)
-    screen.table("", rows, "<" + ">" * len(labels))
-    screen.heading(illustrations.REMARKS)
-    for arch, row in grid.items():
-        screen.row(printable(arch), illustrations.remark(row))

@@ -3,7 +3,7 @@
 from heapq import nlargest
 from itertools import groupby
 
-from unwind_audit.reports.content import distribution, headline, illustrations, overview, wording
+from unwind_audit.reports.content import distribution, headline, overview, wording
 from unwind_audit.reports.content.sources import CHAIN_RULES, NEEDS_WORK, Fault
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.model.result import Result
@@ -76,8 +76,6 @@ def _effect(screen: Screen, survey: Survey) -> None:
     screen.gap()
     if survey.binaries and not result.recordings:
         screen.row("effect", f"{overview.NOT_MEASURED} {overview.HOW_TO_MEASURE}")
-    if bundled := illustrations.shown(result):
-        recordings.draw_illustrations(screen, bundled)
 
 
 def _problems(screen: Screen, result: Result) -> None:

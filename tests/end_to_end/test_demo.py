@@ -1,4 +1,4 @@
-"""The demo, and the bundled data behind it and behind a result's illustrations."""
+"""The demo, and the bundled data behind it."""
 
 from pathlib import Path
 
@@ -7,7 +7,6 @@ import pytest
 import unwind_audit
 from support import elfwriter
 from support.rpmwriter import write_rpm
-from unwind_audit.auditor.audit import illustrations
 from unwind_audit.auditor.commands import demo
 
 
@@ -23,7 +22,7 @@ def test_demo_exits_0_although_it_finds_a_culprit(cli, monkeypatch, result):
     assert done.out.startswith("FAILED")
     report = Path("unwind-audit.html").read_text()
     assert "libmid" in report
-    assert str(illustrations.DATA) not in report + done.out
+    assert str(demo.TREE.parent) not in report + done.out
 
 
 def test_demo_measures_its_own_tree(result):
@@ -34,29 +33,16 @@ def test_demo_measures_its_own_tree(result):
     assert recording.outcomes.sound < recording.plan[0].sound_low
 
 
-def test_stored_illustrations_are_what_the_corpora_replay_to(result):
-    """If this fails after a deliberate change, run scripts/make_demo_data.py."""
-    paths = map(illustrations.stored_for, demo.bundled_arches())
-    stored = tuple(each for path in paths for each in unwind_audit.load_result(path).illustrations)
-    assert len(stored) == 9 * 3
-    assert stored == result.illustrations
+def test_bundled_data_stays_under_1_mb():
+    assert sum(path.stat().st_size for path in demo.TREE.parent.rglob("*") if path.is_file()) < 1_000_000
 
 
-def test_bundled_data_stays_under_3_mb():
-    assert sum(path.stat().st_size for path in illustrations.DATA.rglob("*") if path.is_file()) < 3_000_000
-
-
-def test_audit_without_a_recording_says_so_and_illustrates_only_in_its_json(cli):
+def test_audit_without_a_recording_says_so_and_shows_no_other(cli):
     write_rpm(
         "repo", "a", {"/usr/bin/a": elfwriter.program("s390x", [elfwriter.keeping("s390x")])}, arch="s390x"
     )
-    done = cli("repo", "-o", "result.json", "-o", "report.html")
+    done = cli("repo", "-o", "result.json")
     saved = unwind_audit.load_result("result.json")
     assert "not measured" in done.out
     assert not saved.recordings
-    assert [each.arch for each in saved.illustrations] == ["s390x"] * 3
-    assert "not a measurement" not in Path("report.html").read_text()
-
-
-def test_audit_with_its_own_recording_needs_no_illustration():
-    assert not unwind_audit.audit(demo.TREE).illustrations
+    assert saved.illustrations == ()

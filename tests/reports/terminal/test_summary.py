@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from support.results import binary, demo, finding, full_result, large_result, package, recording, result, said
+from support.results import binary, finding, full_result, large_result, package, recording, result, said
 from unwind_audit.reports.charts.flames import graphs
 from unwind_audit.reports.content.figures import brief, percent
 from unwind_audit.reports.formats import render
-from unwind_audit.reports.model.recording import Ceiling, Outcomes, Share, Stack
+from unwind_audit.reports.model.recording import Outcomes, Stack
 from unwind_audit.reports.model.result import Gate, Problem
 from unwind_audit.text import listed
 
@@ -159,23 +159,6 @@ def test_inference_names_no_sole_cause():
     inferred = result(recordings=(recording(basis="inferred"),), checks=())
     assert "alone in" not in said(inferred)
     assert "Measured outcomes" not in render(inferred, "html")
-
-
-@pytest.mark.parametrize("format", ["text", "html"])
-def test_illustrations_explain_their_figures(format):
-    leaves = Ceiling(sound_low=0, sound_high=0, unsound=(Share(cause="leaf", title="leaves", samples=600),))
-    no_walker = (Share(cause="no-walker", title="this kernel has no walker", samples=1000),)
-    illustrations = (
-        recording(arch="riscv64", label="all", ceiling=leaves),
-        recording(arch="ppc64", label="none", blame=(), outcomes=Outcomes(exact=900, inconclusive=100)),
-        recording(arch="ppc64", label="all", blame=(), outcomes=Outcomes(exact=800, inconclusive=200)),
-        recording(arch="mips", label="all", outcomes=Outcomes(inconclusive=1000), inconclusive=no_walker),
-    )
-    text = render(demo(recordings=(recording(),), illustrations=illustrations), format)
-    text = " ".join(text.split())
-    assert "leaves (60%); libmid lacks the flag (50%)" in text
-    assert "flags make no difference; 20% and 10% of the samples are inconclusive" in text
-    assert "this kernel has no walker" in text and "90% of 1,000" in text
 
 
 @pytest.mark.parametrize("format", ["text", "html", "markdown", "wiki"])
