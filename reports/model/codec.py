@@ -1,6 +1,6 @@
-"""A Result to and from JSON.
+"""Writes a document as JSON, and reads a Result from JSON.
 
-Not cattrs: every small audit reads its illustrations, and that took 0.06 s of its 0.5 s.
+cattrs would not do for the reader: it coerces `"false"` to true, and holds each list whole in memory.
 """
 
 import json
@@ -12,6 +12,7 @@ from typing import Any, Literal, NoReturn, Union, get_args, get_origin
 
 from unwind_audit.errors import MalformedInput
 from unwind_audit.reports.model.result import SCHEMA_VERSION, Result
+from unwind_audit.reports.model.upgrade import upgraded
 
 MAX_NUMBER = 2**63
 
@@ -64,7 +65,7 @@ def from_plain(raw: Any, keep: Keep = tuple) -> Result:
     except _Unexpected as error:
         raise MalformedInput(f"not a valid result: expected {error} at ${error.place}") from error
     _check_references(result)
-    return result
+    return upgraded(result, raw)
 
 
 def _is_list(value: object) -> bool:

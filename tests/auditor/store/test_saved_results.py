@@ -50,6 +50,19 @@ def test_result_of_the_first_release_still_opens_and_renders():
     assert all("".join(pieces_with_charts(result, format, "v1")[0]) for format in FORMATS)
 
 
+def test_result_of_the_first_release_gains_the_flags_and_the_repairs_of_its_plan():
+    result = load_result(ROOT / "tests/released/result-v1.json")
+    assert {(check.rule, check.flags) for check in result.checks if check.flags} == {
+        ("backchain", "-mbackchain")
+    }
+    [recording] = result.recordings
+    for step in recording.plan:
+        repairs = [repair for repair in recording.repairs if set(repair.blockers) <= set(step.rebuild)]
+        low = recording.outcomes.sound + sum(repair.certain for repair in repairs)
+        assert (low, low + sum(repair.doubtful for repair in repairs)) == (step.sound_low, step.sound_high)
+    assert len(recording.plan) > 1
+
+
 def test_unknown_keys_are_ignored():
     assert from_plain(json.loads(edited(("findings", 0, "from_the_future"), [1]))) == full_result()
 
