@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from unwind_audit.auditor.commands import demo
+from support.corpora import VARIANTS, corpus_path, recorded_arches
+from unwind_audit.auditor.audit.options import Options
+from unwind_audit.auditor.commands.replay import replay
 
 
 @pytest.mark.system
@@ -17,8 +19,9 @@ def test_every_figure_reaches_its_bar(data, suite):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("arch", [arch for arch in demo.bundled_arches() if not arch.startswith("mips")])
-def test_replay_of_the_bundled_corpora_never_contradicts_the_kernel(arch):
-    agreements = [recording.agreement for recording in demo.replay_corpora(arch)]
+@pytest.mark.parametrize("arch", [arch for arch in recorded_arches() if not arch.startswith("mips")])
+def test_replay_of_the_labelled_corpora_never_contradicts_the_kernel(arch):
+    results = [replay(str(corpus_path(arch, variant)), (), Options()) for variant in VARIANTS]
+    agreements = [result.recordings[0].agreement for result in results]
     assert [agreement.different for agreement in agreements] == [0, 0, 0]
     assert all(agreement.equal > 100 for agreement in agreements)

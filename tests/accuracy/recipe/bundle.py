@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 ARCHIVES = Path(__file__).resolve().parents[1] / "data"
-BUNDLED = ("none", "mixed", "all")  # The product ships these corpora, so only their labels are stored.
+BUNDLED = ("none", "mixed", "all")  # corpora.py packs these, so only their labels are stored here.
 CORPORA = (
     *("x86_64/debugframe", "x86_64/clang", "x86_64/regs-ip-sp", "x86_64/dump-64", "x86_64/mixed-dwarf"),
     *("aarch64/pac", "aarch64/mixed-dwarf", "s390x/clang", "riscv64/clang", "armhf/thumbfp"),

@@ -1,12 +1,12 @@
-"""Call paths of the bundled corpora, which real kernels recorded."""
+"""Call paths of the labelled corpora, which real kernels recorded."""
 
 from functools import cache
 from itertools import pairwise
 
 import pytest
 
+from support.corpora import corpus_path
 from support.unwinding import stored_recording
-from unwind_audit.auditor.commands.demo import corpus_path
 from unwind_audit.auditor.replay.opening import open_recording
 from unwind_audit.unwind.blame.totals import walk_samples
 from unwind_audit.unwind.projection import gather, stored
