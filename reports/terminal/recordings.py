@@ -29,25 +29,25 @@ def draw_briefly(screen: Screen, result: Result) -> None:
 
 
 def _draw_table(screen: Screen, result: Result) -> None:
-    recordings = result.recordings
-    screen.heading(f"Sound stacks on {'; '.join(dict.fromkeys(map(wording.setting, recordings)))}")
-    for recording in recordings[:_LINES]:
+    measured = result.recordings
+    screen.heading(f"Sound stacks on {'; '.join(dict.fromkeys(map(wording.setting, measured)))}")
+    for recording in measured[:_LINES]:
         share = f"{wording.sound_share(recording)} of {counted(recording.samples, 'sample')}"
-        arch = f" ({recording.arch})" if recording.arch != recordings[0].arch else ""
+        arch = f" ({recording.arch})" if recording.arch != measured[0].arch else ""
         rebuild, then = stack_tables.after_the_plan(recording)
         plan = f"; estimated {then.text} after rebuilding {listed(rebuild.names, 3)}" if rebuild else ""
         screen.row(wording.kind(recording), f"{wording.name(recording)}{arch}: {share}{plan}")
-    screen.row("and", listed(list(map(wording.name, recordings[_LINES:]))))
-    screen.row("emulated", wording.EMULATED if any(each.emulated for each in recordings) else "")
-    screen.row("basis", "Estimates include the sampling error." if any(r.plan for r in recordings) else "")
-    screen.rows("warning", _once_each(recordings, lambda each: [overview.unrelated(result, each)]), _FULL)
-    screen.rows("note", _once_each(recordings, lambda each: each.notes), _FULL)
+    screen.row("and", listed(list(map(wording.name, measured[_LINES:]))))
+    screen.row("emulated", wording.EMULATED if any(each.emulated for each in measured) else "")
+    screen.row("basis", "Estimates include the sampling error." if any(r.plan for r in measured) else "")
+    screen.rows("warning", _once_each(measured, lambda each: [overview.unrelated(result, each)]), _FULL)
+    screen.rows("note", _once_each(measured, lambda each: each.notes), _FULL)
 
 
-def _once_each(recordings: Sequence[Recording], sentences: Callable[[Recording], Sequence[str]]) -> list[str]:
+def _once_each(measured: Sequence[Recording], sentences: Callable[[Recording], Sequence[str]]) -> list[str]:
     """Each sentence, with the recordings that it is about."""
     names: dict[str, list[str]] = {}
-    for recording in recordings:
+    for recording in measured:
         for sentence in filter(None, sentences(recording)):
             names.setdefault(sentence, []).append(wording.name(recording))
     return [f"{sentence} ({listed(about, 3)})" for sentence, about in names.items()]
