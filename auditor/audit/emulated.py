@@ -9,7 +9,7 @@ from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.lending import Lent, lend, measure_lent, problems_of
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.engine import Progress
-from unwind_audit.auditor.inputs.refs import Listing, shown
+from unwind_audit.auditor.inputs.refs import Problems, shown
 from unwind_audit.auditor.record.guest import guests, layers
 from unwind_audit.auditor.record.guest.boot import Recorded, Sampling
 from unwind_audit.auditor.record.guest.guests import GuestOptions, Session
@@ -27,23 +27,23 @@ def measure_in_guests(
 ) -> None:
     """Each workload on each architecture of the tree. Adds the recordings and problems to `collected`."""
     arches = layers.with_guests(binary.arch for package in collected.packages for binary in package.binaries)
-    trouble = Listing()
+    problems = Problems()
     if not (arches := arches or layers.listed_with_arches(options.base)[1]):
-        trouble.complain("guest", "no input has code for a guest to run", "name the packages with --base")
+        problems.complain("guest", "no input has code for a guest to run", "name the packages with --base")
     for arch in arches:
-        with trouble.noting(f"{arch} guest"):
+        with problems.noting(f"{arch} guest"):
             tree = layers.listed(collected.inputs, arch, collected.refs)
             base = layers.listed(options.base, arch) or layers.default_base(tree, arch)
-            trouble.problems += problems_of(base)
+            problems += problems_of(base)
             session = guests.record(workloads, tree + base, arch, _guest_options(options, progress))
             unaudited = (ref for name, ref in session.mapped.items() if name not in collected.refs)
             lent = lend(unaudited, tree + base, options, progress)
-            recordings, problems = _replay(session, lent, collected, options)
+            recordings, unread = _replay(session, lent, collected, options)
             collected.emulated += [
                 replace(r, path=f"{r.path} ({arch})") if arches[1:] else r for r in recordings
             ]
-            trouble.problems += session.problems + problems
-    collected.problems += trouble.problems
+            problems += session.problems + unread
+    collected.problems += problems
 
 
 def record_in(

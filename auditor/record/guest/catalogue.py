@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from unwind_audit.auditor.inputs.paths import merged
-from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, is_debug_package
+from unwind_audit.auditor.inputs.refs import Kind, Problems, Ref, is_debug_package
 from unwind_audit.auditor.record.guest.cache import Cache
 from unwind_audit.auditor.record.guest.layers import Layer
 from unwind_audit.auditor.record.guest.offers import PACKAGE_KINDS, Offer, described, members, roots_and_files
@@ -28,8 +28,7 @@ class Catalogue:
         self.whole: list[Offer] = []  # Root file systems and loose files.
         self.packages: list[Offer] = []
         self._cache = cache
-        self._trouble = Listing()
-        self.problems = self._trouble.problems
+        self.problems = Problems()
         for rank, (location, listing) in enumerate(layers):
             self.whole += roots_and_files(location, listing.refs, rank)
             hidden = {package.name for package in self.packages}
@@ -90,7 +89,7 @@ class Catalogue:
             self._unopened, key=lambda each: (name not in each.name, each.rank, len(each.name), each.name)
         ):
             del self._unopened[package]
-            with self._trouble.noting(package.ref.location):
+            with self.problems.noting(package.ref.location):
                 package.files = "\n".join(merged(m.path) for m in members(self._cache.local(package.ref)))
             yield package
 
@@ -99,7 +98,7 @@ class Catalogue:
         for ref in refs:
             fits = canonical_arch(ref.arch) in (arch, "noarch", "") and not is_debug_package(ref.name)
             if ref.kind in PACKAGE_KINDS and fits:
-                with self._trouble.noting(ref.location):
+                with self.problems.noting(ref.location):
                     packages.append(Offer(ref, rank, ref.version) if ref.listed_in else described(ref, rank))
         return packages
 
@@ -113,7 +112,7 @@ class Catalogue:
             if package.ref.listed_in and package.ref.kind is kind:
                 listed.setdefault(package.ref.listed_in, []).append(package)
         for primary, packages in listed.items():
-            with self._trouble.noting(primary.location):
+            with self.problems.noting(primary.location):
                 solver.add_listed(self._cache.local(primary), packages)
         solver.finish()
         return solver

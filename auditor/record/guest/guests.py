@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from tempfile import TemporaryFile
 
-from unwind_audit.auditor.inputs.refs import Listing, Ref
+from unwind_audit.auditor.inputs.refs import Problems, Ref
 from unwind_audit.auditor.record.guest import qemu
 from unwind_audit.auditor.record.guest.boot import Boot, Recorded, Sampling, own_files
 from unwind_audit.auditor.record.guest.cache import Cache
@@ -71,32 +71,32 @@ class _Guests:
         self._machine = machine_for(arch)
         self._announce(None, "choosing and unpacking its packages")
         self._catalogue = Catalogue(layers, arch, cache)
-        self._trouble = Listing()
+        self._problems = Problems()
 
     def record(self, workloads: Sequence[Workload]) -> Session:
         session = Session(self._cache)
         if kernel := self._checked_kernel():
             session.recorded = self._run(self._boots(workloads, kernel, session.left_out))
         for recorded in session.recorded:
-            with self._trouble.noting(self._name(recorded.workload)):
+            with self._problems.noting(self._name(recorded.workload)):
                 session.mapped |= self._mapped(recorded)
-        session.problems = self._catalogue.problems + self._trouble.problems
+        session.problems = self._catalogue.problems + self._problems
         return session
 
     def _checked_kernel(self) -> bytes | None:
         """None if something is missing that every guest needs. Each such thing is then a problem."""
         name, given = self._name(None), self._options.kernel
-        with self._trouble.noting(name):
+        with self._problems.noting(name):
             qemu.program(self._machine)
-        with self._trouble.noting(name):
+        with self._problems.noting(name):
             kernel = (
                 given_kernel(given, self._arch, self._cache)
                 if given
                 else kernel_among(self._catalogue, self._cache)
             )
-        with self._trouble.noting(name):
+        with self._problems.noting(name):
             check_tools(self._catalogue, self._unpacker)
-        return None if self._trouble.problems else kernel
+        return None if self._problems else kernel
 
     def _boots(self, workloads: Sequence[Workload], kernel: bytes, left_out: dict[str, str]) -> list[Boot]:
         boots = []
@@ -109,17 +109,17 @@ class _Guests:
                 if workload.optional and isinstance(error, Absent):
                     left_out[workload.name] = error.message
                 else:
-                    self._trouble.complain(self._name(workload), error.message, error.hint)
+                    self._problems.complain(self._name(workload), error.message, error.hint)
         if len(left_out) == len(workloads):
             causes = "; ".join(left_out.values())
-            self._trouble.complain(self._name(None), f"no shipped workload can run: {causes}", "add --base")
+            self._problems.complain(self._name(None), f"no shipped workload can run: {causes}", "add --base")
         return boots
 
     def _run(self, boots: Sequence[Boot]) -> list[Recorded]:
         stop = threading.Event()
 
         def run(boot: Boot) -> Recorded | None:
-            with self._trouble.noting(self._name(boot.workload)):
+            with self._problems.noting(self._name(boot.workload)):
                 return boot.record(self._cache, partial(self._announce, boot.workload), stop)
             return None
 

@@ -71,5 +71,5 @@ def default_base(layers: Sequence[Layer], arch: str) -> list[Layer]:
     base = listed((f"fedora:{r}{'' if r == 'rawhide' else '+updates'}/{arch}" for r in releases), arch)
     for _, listing in base:
         if listing.refs:  # A release that is not out yet has no updates.
-            listing.problems = [problem for problem in listing.problems if "updates" not in problem.input]
+            listing.problems[:] = [each for each in listing.problems if "updates" not in each.input]
     return base
