@@ -67,12 +67,12 @@ class _Copr:
         chroots = self._chroots(repositories, chroot)
         listing = Listing()
         for each in chroots:
-            with listing.noting(f"copr:{owner}/{directory}/{each}"):
+            with listing.problems.noting(f"copr:{owner}/{directory}/{each}"):
                 url = _repository_url(
                     project, urls.web_address(repositories[each]), directory if side else ""
                 )
                 listing.extend(choose(packages(Repository((url,))), self._selection))
-        with listing.noting(f"copr:{owner}/{directory}"):
+        with listing.problems.noting(f"copr:{owner}/{directory}"):
             listing.builds += self._latest_builds(owner, name, directory, chroots)
         return listing
 
@@ -84,7 +84,7 @@ class _Copr:
             listing.builds.append(Build(package=build.source, chroot=each, state=state, build_id=number))
             if state == "skipped" or (build.is_branch(each) and not chroot):  # ExcludeArch skips one.
                 continue
-            with listing.noting(f"copr:{number}/{each}"):
+            with listing.problems.noting(f"copr:{number}/{each}"):
                 if state not in _BUILT:
                     raise UnreadableInput(f"there are no packages to audit: the build's state is {state}")
                 listing.extend(choose(build.refs(each), self._selection))

@@ -9,7 +9,7 @@ from typing import BinaryIO, Literal
 
 from unwind_audit import cache_folder
 from unwind_audit.auditor.inputs.archives.stream import chunks_of
-from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, shown
+from unwind_audit.auditor.inputs.refs import Kind, Listing, Problems, Ref, shown
 from unwind_audit.auditor.sources import urls, web
 from unwind_audit.auditor.sources.opening import open_ref, open_regular, with_failover
 from unwind_audit.auditor.system.files import replacing
@@ -68,14 +68,16 @@ class Debuginfod:
             listing.extend(found)
         listing.refs.sort(key=lambda ref: ref.location)
         # One for each server: the first, which is the one that gives the cause.
-        listing.problems = list({problem.input: problem for problem in reversed(listing.problems)}.values())
+        listing.problems = Problems(
+            {problem.input: problem for problem in reversed(listing.problems)}.values()
+        )
         return listing
 
     def _find(self, build_id: str) -> Listing:
         failures = Listing()
         for server in self._servers:
             url = _url(server, build_id, "debuginfo")
-            with failures.noting(server), suppress(web.NotFound):
+            with failures.problems.noting(server), suppress(web.NotFound):
                 size, revision = web.probe(url, "GET")  # elfutils refuses HEAD.
                 return Listing([Ref(url, Kind.ELF, remote=True, size=size, revision=f"{revision} {size}")])
         return failures

@@ -97,7 +97,7 @@ class _Koji:
         listing = Listing(filtered=len(wanted) < len(tasks))
         refs: list[Ref] = []
         for each in wanted:
-            with listing.noting(f"koji-task:{field(each, 'id', int)}"):
+            with listing.problems.noting(f"koji-task:{field(each, 'id', int)}"):
                 refs += self._outputs(each, f"koji-task:{number}")
         source = _source_among(refs)
         if not source and refs and self._selection.packages:

@@ -45,7 +45,7 @@ def list_fedora(location: str, selection: Selection) -> Listing:
     offered: list[Ref] = []
     for arch, name in product(dict.fromkeys(map(dnf.base_arch, arches)), names):
         query = urlencode({"repo": name, "arch": arch})
-        with listing.noting(metalink := f"{server}/metalink?{query}"):
+        with listing.problems.noting(metalink := f"{server}/metalink?{query}"):
             offered += packages(_mirrored(metalink))
     listing.extend(choose(offered, selection))
     return listing
@@ -64,7 +64,7 @@ def list_repo_file(location: str, selection: Selection) -> Listing:
             }
             if (identity := tuple(settings.values())) not in seen:
                 seen.add(identity)
-                with listing.noting(f"{location} [{name}]"):
+                with listing.problems.noting(f"{location} [{name}]"):
                     offered += packages(_repository(settings, trusted=not urls.is_url(location)))
     listing.extend(choose(offered, selection))
     return listing

@@ -32,7 +32,7 @@ def list_url(url: str, selection: Selection) -> Listing:
     else:
         folders = _debug_repository(base) if base == url else []
     for folder in folders:
-        with listing.noting(folder):
+        with listing.problems.noting(folder):
             listing.extend(choose(packages(Repository((folder,))), selection))
     return listing
 
