@@ -14,7 +14,7 @@ import click
 from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.status import Status
 from unwind_audit.auditor.commands.inspection import Query, inspect
-from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
+from unwind_audit.auditor.inputs.refs import Kind, Problems, Ref, Selection
 from unwind_audit.auditor.sources.local import walk
 from unwind_audit.errors import MalformedInput, UsageError
 from unwind_audit.reports.model.inspection import InspectedFile
@@ -73,25 +73,25 @@ def command(
     patterns = tuple(text for text in functions if not _ADDRESS.fullmatch(text))
     addresses = tuple(int(text, 16) for text in functions if _ADDRESS.fullmatch(text))
     query = Query(patterns, addresses, verdicts, evidence or bool(functions), verify_cfi)
-    listing = Listing()
+    problems = Problems()
     documents: list[dict[str, Any]] = []
     shown = 0
     with ExitStack() as stack:
         debug = _debug_file(debug_file, stack) if debug_file else None
-        for file in _files(paths, query, debug, listing):
+        for file in _files(paths, query, debug, problems):
             shown += len(file.functions)
             if form == "json":
                 documents.append(file.as_json())
             elif file.functions or not (functions or verdicts) or not (file.package or file.member):
                 sys.stdout.writelines(file_text(file))
     if form == "json":
-        problems = [asdict(problem) for problem in listing.problems]
-        click.echo(json.dumps({"schema_version": 1, "files": documents, "problems": problems}))
-    for problem in listing.problems:
+        listed = [asdict(problem) for problem in problems]
+        click.echo(json.dumps({"schema_version": 1, "files": documents, "problems": listed}))
+    for problem in problems:
         complain(f"{problem.input}: {problem.message}", problem.hint)
-    if functions and not shown and not listing.problems:
+    if functions and not shown and not problems:
         click.echo("no function matches; a stripped file's names may need --debug-file", err=True)
-    return Status.INCOMPLETE if listing.problems else Status.PASSED
+    return Status.INCOMPLETE if problems else Status.PASSED
 
 
 def _debug_file(path: str, stack: ExitStack) -> Elf:
@@ -102,22 +102,22 @@ def _debug_file(path: str, stack: ExitStack) -> Elf:
 
 
 def _files(
-    paths: tuple[str, ...], query: Query, debug: Elf | None, listing: Listing
+    paths: tuple[str, ...], query: Query, debug: Elf | None, problems: Problems
 ) -> Iterator[InspectedFile]:
     for path in paths:
-        known_problems = len(listing.problems)
+        known_problems = len(problems)
         found = False
-        for ref in _refs(path, listing):
-            for file in inspect(ref, query, debug, listing):
+        for ref in _refs(path, problems):
+            for file in inspect(ref, query, debug, problems):
                 found = True
                 yield file
-        if not found and len(listing.problems) == known_problems:
-            listing.complain(path, "it holds no ELF code")
+        if not found and len(problems) == known_problems:
+            problems.complain(path, "it holds no ELF code")
 
 
-def _refs(path: str, listing: Listing) -> list[Ref]:
+def _refs(path: str, problems: Problems) -> list[Ref]:
     walked = walk(path, Selection(all_builds=True))
-    listing.problems += walked.problems
+    problems += walked.problems
     refs = [ref for ref in walked.refs if ref.kind in _KINDS]
     passed_over = not refs and not walked.problems and os.path.isfile(path)  # As an audit does object files.
     return [Ref(path, Kind.ELF)] if passed_over else refs

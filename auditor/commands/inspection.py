@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from unwind_audit.auditor.commands.inspected_cfi import InspectedCfi
 from unwind_audit.auditor.inputs import triage
 from unwind_audit.auditor.inputs.archives import ar
-from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref
+from unwind_audit.auditor.inputs.refs import Kind, Problems, Ref
 from unwind_audit.auditor.scan.members import elf_members
 from unwind_audit.errors import MalformedInput, UsageError
 from unwind_audit.reports.model import inspection as model
@@ -48,14 +48,14 @@ class Query:
         return any(text == glob or fnmatchcase(text, glob) for glob in self.patterns for text in spellings)
 
 
-def inspect(ref: Ref, query: Query, debug: Elf | None, listing: Listing) -> Iterator[InspectedFile]:
-    """What cannot be read becomes a problem in `listing`."""
+def inspect(ref: Ref, query: Query, debug: Elf | None, problems: Problems) -> Iterator[InspectedFile]:
+    """What cannot be read becomes a problem in `problems`."""
     package = "" if ref.kind in (Kind.ELF, Kind.STATIC_ARCHIVE) else ref.shown
-    with listing.noting(ref.location):
+    with problems.noting(ref.location):
         for path, blob in elf_members(ref):
-            with listing.noting(ref.location), _naming(path if package else ""):
+            with problems.noting(ref.location), _naming(path if package else ""):
                 for member, part in _objects(blob):
-                    with listing.noting(ref.location), _naming(path if package else "", member):
+                    with problems.noting(ref.location), _naming(path if package else "", member):
                         elf = Elf(part)
                         if _is_wanted(elf, path, named=not package and not ref.root):
                             yield _inspect_elf(elf, _matching(elf, debug), query, path, package, member)
