@@ -6,9 +6,9 @@ from dataclasses import replace
 from unwind_audit.auditor.system.typed_files import read_document
 from unwind_audit.errors import UsageError
 from unwind_audit.rules import config
-from unwind_audit.rules.config.document import Value, fold, suggestion
+from unwind_audit.rules.config.document import Document, Value, fold, suggestion
 from unwind_audit.rules.config.effects import idle_settings
-from unwind_audit.rules.config.policy import Layer, Policy, parse_policy
+from unwind_audit.rules.config.policy import Layer, Policy, PolicyFile, parse_policy
 from unwind_audit.text import path_name
 
 DEFAULT_POLICY = "default"
@@ -25,7 +25,7 @@ def load_policy(choice: str) -> Policy:
     """`choice` is the name of a shipped policy, or a path."""
     shipped = fold(choice) in shipped_policies()
     path = _file(choice if shipped else _existing(choice, "", None))
-    top = file = parse_policy(read_document(path, "policy"))
+    top = file = _read(path)
     layers: tuple[Layer, ...] = file.layers
     typed = () if shipped else layers
     seen = [os.path.realpath(path)]
@@ -37,7 +37,7 @@ def load_policy(choice: str) -> Policy:
         if extends and len(seen) > MAX_EXTENDS:
             extends.fail(f"more than {MAX_EXTENDS} policies extend each other")
         seen.append(os.path.realpath(path))
-        file = parse_policy(read_document(path, "policy"))
+        file = _read(path)
         layers = file.layers + layers
         typed = typed if os.path.dirname(path) == _SHIPPED else file.layers + typed
     policy = Policy(fold(choice) if shipped else path_name(choice), top.description, layers)
@@ -48,6 +48,13 @@ def locate_policy(value: Value, folder: str) -> str:
     """The policy that a file in `folder` names, as a choice for `load_policy`."""
     name = value.text()
     return fold(name) if fold(name) in shipped_policies() else _existing(name, folder, value)
+
+
+def _read(path: str) -> PolicyFile:
+    if os.path.dirname(path) != _SHIPPED:
+        return parse_policy(read_document(path, "policy"))
+    with open(path, encoding="utf-8") as file:  # This spares most runs the import of a decoder.
+        return parse_policy(Document(path_name(path), file.read()))
 
 
 def _existing(name: str, folder: str, where: Value | None) -> str:
