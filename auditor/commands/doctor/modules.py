@@ -3,9 +3,10 @@
 import posixpath
 
 from unwind_audit.auditor.commands.doctor.counts import SampleCounts
-from unwind_audit.auditor.replay.advice.files import how_to_find, how_to_get_tables
+from unwind_audit.auditor.replay.advice.files import how_to_find
 from unwind_audit.auditor.replay.search import ModuleSearch
 from unwind_audit.reports.model.doctor import Health, HealthCheck
+from unwind_audit.rules.causes.tables import table_fix
 from unwind_audit.text import counted, listed
 from unwind_audit.unwind.walks.module import FindModule, MappedFile, Module, is_generated
 from unwind_audit.unwind.walks.sites import Locator
@@ -85,10 +86,11 @@ def _names(modules: dict[MappedFile, Module]) -> str:
 
 
 def _how_to_get_tables(modules: dict[MappedFile, Module]) -> str:
-    return " ".join(dict.fromkeys(how_to_get_tables(module.toolchain) for module in modules.values()))
+    fixes = (table_fix(each.arch.name if each.arch else "", each.toolchain) for each in modules.values())
+    return " ".join(dict.fromkeys(fixes))
 
 
 def _has_only_debug_frame(module: Module) -> bool:
-    """And its compiler could do better."""
+    """Returns whether the only CFI is in .debug_frame, although the compiler could write .eh_frame."""
     is_hidden = ".debug_frame" in module.tables and not _FOUND_BY_PROFILERS & set(module.tables)
     return is_hidden and not module.toolchain.has_own_backend

@@ -9,8 +9,10 @@ from unwind_audit.auditor.replay.search import Miss, Why
 from unwind_audit.auditor.replay.tally import Spot, commonest, ranked
 from unwind_audit.reports.model.recording import Advice
 from unwind_audit.rules.causes import catalogue
+from unwind_audit.rules.causes.tables import table_fix
 from unwind_audit.text import listed
 from unwind_audit.unwind.blame.outcome import Obstacle
+from unwind_audit.unwind.verdicts.function import Origin
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 _FIND_THEM = (
@@ -20,13 +22,6 @@ _FIND_THEM = (
 _BEFORE_THAT = {
     Why.OTHER_BUILD: "Only the very build that ran will do, so record again, or give",
     Why.UNPROVED: "Record with `perf record --buildid-all`, or give",
-}
-_ASK_FOR_TABLES = {
-    Toolchain.RUST: "Build with `-C force-unwind-tables=yes` in RUSTFLAGS.",
-    Toolchain.GO: "Build its C with `-fasynchronous-unwind-tables` in CGO_CFLAGS.",
-    Toolchain.GHC: "Build with `ghc -g`, which writes .debug_frame, and keep the debug file.",
-    Toolchain.FREE_PASCAL: "Build with `-gw`, which writes .debug_frame, and keep the debug file.",
-    Toolchain.OCAML: "Build with an OCaml whose assembler takes .cfi directives.",
 }
 
 
@@ -41,10 +36,6 @@ def how_to_find(miss: Miss | None, is_corpus: bool) -> str:
     if is_corpus:
         return "Pack the recording again, with its packages as PATH or with --sysroot."
     return f"{_BEFORE_THAT.get(miss.why, 'Give') if miss else 'Give'} {_FIND_THEM}"
-
-
-def how_to_get_tables(toolchain: Toolchain) -> str:
-    return _ASK_FOR_TABLES.get(toolchain, "Build with `-fasynchronous-unwind-tables`.")
 
 
 def _missing(evidence: Evidence) -> Iterator[Advice]:
@@ -77,16 +68,12 @@ def _tables(evidence: Evidence, cause: Obstacle) -> Iterator[Advice]:
 
 
 def _add_tables(code: Code) -> str:
-    if code.toolchain is Toolchain.GO and code.cause != catalogue.CGO.id:
-        return "No option describes assembly that moves Go's stack pointer. Go's pprof shows these stacks."
-    if code.cause == catalogue.ASSEMBLY.id:
-        return "Give the assembly .cfi directives."
-    if code.file_has_tables:
-        return (
-            "The rest of the file has tables, so this is likely assembly, which needs .cfi directives. "
-            f"If it is compiled: {how_to_get_tables(code.toolchain)}"
-        )
-    return how_to_get_tables(code.toolchain)
+    """A function without an entry, in a file that has tables, is likely to be assembly."""
+    is_go = code.toolchain is Toolchain.GO and code.cause != catalogue.CGO.id
+    if is_go or code.cause == catalogue.ASSEMBLY.id:
+        return table_fix(code.arch, code.toolchain, Origin.ASSEMBLY)
+    origin = Origin.UNDETERMINED if code.file_has_tables else Origin.COMPILED
+    return table_fix(code.arch, code.toolchain, origin)
 
 
 def _fault(spot: Spot) -> str:
