@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from unwind_audit.auditor.replay.advice.evidence import MOST, Evidence, by_code
 from unwind_audit.auditor.replay.code import Code
@@ -48,22 +49,26 @@ def of_chains(evidence: Evidence) -> Iterator[Advice]:
 
 
 def _flags(evidence: Evidence) -> Iterator[Advice]:
-    """One for each of the audit's causes that matters. Many packages may share it."""
+    """Yields one cause and one fix for each library that costs a noticeable share of the stacks."""
     figures = evidence.figures
     if not evidence.exceeds(figures.blamed.total()):
         return
-    amounts = []
-    for (cause, toolchain), codes in _by_cause(figures.culprits).items():
+    libraries: dict[str, Counter[Code]] = defaultdict(Counter)
+    for code, amount in ranked(figures.culprits):
+        libraries[code.path][code] = amount
+    amounts = {}
+    for path, codes in libraries.items():
         sources = {code.source for code in codes}
         in_sources = sum(amount for names, amount in figures.blamed.items() if names & sources)
-        amounts.append((min(in_sources, codes.total()), cause, toolchain, codes))
-    for rank, (amount, cause, toolchain, codes) in enumerate(sorted(amounts, key=lambda each: -each[0])):
+        amounts[path] = min(in_sources, codes.total())
+    for rank, (path, amount) in enumerate(ranked(amounts)):
         if not rank or evidence.exceeds(amount):
-            title = "it may be assembly" if cause is catalogue.UNDETERMINED else cause.title
-            what = f"the kernel's chain loses frames in {evidence.named(codes, culprits=True)}: {title}"
+            codes = libraries[path]
+            (cause, toolchain), _ = max(_by_cause(codes).items(), key=lambda each: each[1].total())
+            what = f"the kernel's chain loses frames in {evidence.named(codes, culprits=True)}: {cause.title}"
             lead_on = sum(amount for code, amount in codes.items() if code.has_table) > MOST * codes.total()
             fixes = (_fix(cause, toolchain, codes), evidence.dumps_instead(lead_on))
-            yield evidence.advice("frame-pointers", cause.id, amount, what, *fixes)
+            yield replace(evidence.advice("frame-pointers", cause.id, amount, what, *fixes), module=path)
 
 
 def _assembly(evidence: Evidence) -> Iterator[Advice]:
