@@ -140,8 +140,7 @@ class CauseTally:
     def _flags(self, target: _Target) -> str:
         arches = [arch for arch, _ in self._code_arches[target].most_common(1)]
         given = (check.flags for check in self._result.checks if check.arch in arches and check.flags)
-        # Results of the first release do not name the flags.
-        return next(given, "-mbackchain" if target[1] == "s390x" else "-fno-omit-frame-pointer")
+        return next(given, "")
 
     def _unrepaired(self, target: _Target) -> list[Unrepaired]:
         found = {

@@ -133,7 +133,14 @@ def result(packages=(), findings=(), **fields):
         "passed": complete and not any(each.fails for each in findings),
         "run": r.Run(version="0.1.0", date="2026-01-02", command="unwind-audit repo/", inputs=("repo/",)),
         "checks": (
-            r.Check(rule="backchain", arch="s390x", severity="error", passed=2, failed=len(findings)),
+            r.Check(
+                rule="backchain",
+                arch="s390x",
+                severity="error",
+                passed=2,
+                failed=len(findings),
+                flags="-mbackchain",
+            ),
         ),
         "rules": (
             r.RuleText(id="backchain", title="No back chain", explanation="Why.\n\nUse `-mbackchain`."),
@@ -261,7 +268,3 @@ def said(result, format="text"):
 def save(result, path):
     Path(path).write_text(to_json(result))
     return path
-
-
-def demo(**fields):
-    return result(run=r.Run(command="unwind-audit demo"), **fields)
