@@ -107,8 +107,6 @@ def _forecast(recording: Recording, repaired: Collection[str]) -> Estimate | Non
     rebuild = tuple(blame.name for blame in recording.blame if blame.name in repaired)
     if not rebuild:
         return None
-    if not recording.repairs:  # A result of the first release has only its plan.
-        return next((step for step in recording.plan if set(step.rebuild) == set(rebuild)), None)
     cured = [repair for repair in recording.repairs if all(name in repaired for name in repair.blockers)]
     low = recording.outcomes.sound + sum(repair.certain for repair in cured)
     return Estimate(rebuild=rebuild, sound_low=low, sound_high=low + sum(each.doubtful for each in cured))

@@ -60,12 +60,6 @@ def test_no_rebuilt_culprit_means_no_forecast():
     assert diff(rebuilt=()).effects[0].forecast is None
 
 
-def test_result_without_repairs_lends_a_step_of_its_plan():
-    before = (replace(BEFORE, repairs=()),)
-    assert diff(before).effects[0].forecast == BEFORE.plan[0]
-    assert diff(before, rebuilt=("glibc",)).effects[0].forecast is None
-
-
 @pytest.mark.parametrize("format", ["text", "html", "markdown", "wiki"])
 def test_gain_forecast_cost_and_remainder_stand_together(format):
     text = said(diff(), format)
