@@ -54,6 +54,9 @@ class Processor:
     def clobber_slot(self, base: int, offset: int) -> None:
         raise NotImplementedError
 
+    def mark_data(self, vaddr: int, size: int) -> None:
+        """Notes that the instruction reads data which lies among the code."""
+
     def go(self, flow: int, target: int) -> None:
         self.flow = flow
         self.target = target

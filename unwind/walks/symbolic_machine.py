@@ -84,11 +84,3 @@ class SymbolicMachine(SymbolicFrame):
         """A return, or a jump to another function, which will return in this one's place."""
         self.halted = True
         self.returns_to = return_register
-
-
-def gather(word: int, *fields: tuple[int, int]) -> int:
-    """An immediate that is scattered over an instruction: (lowest bit, width) of each part, highest first."""
-    value = 0
-    for lowest, width in fields:
-        value = value << width | word >> lowest & (1 << width) - 1
-    return value

@@ -1,13 +1,26 @@
 """Registers, signal frames and the two instruction sets of 32-bit Arm."""
 
-from unwind_audit.unwind.arch.arm.frames_a32 import LR, PC, SP, execute_a32, is_a32_call
-from unwind_audit.unwind.arch.arm.frames_thumb import execute_thumb, is_thumb_call
+from unwind_audit.unwind.arch.arm.decoder import (
+    ALWAYS,
+    FIRST_WIDE,
+    IP,
+    LR,
+    PC,
+    SP,
+    execute_a32,
+    execute_thumb,
+    it_block_length,
+    switch_entry_size,
+)
 from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.tables.processor import JUMP, TRAP
 from unwind_audit.unwind.walks.convention import Convention, Decoder, Trampoline, signal_step, words
 from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes, SymbolicMachine
 
 _EXIT, _SIGRETURN, _RT_SIGRETURN = 1, 119, 173
 _MOV_LR_PC = 0xE1A0E00F
+_BX_PC = 0x4778
+_LONGEST_CONDITIONAL_RUN = 8
 _MODE_WINDOW = 128  # Bytes around the address.
 _A32_TOP_BYTES = frozenset((*range(0xE0, 0xF0), 0xF2, 0xF3, 0xF4, 0xF5))  # The condition "always"; NEON.
 _A32_MARGIN = 10  # Right for 97% of the A32 and 99.7% of the Thumb instructions in a static glibc.
@@ -47,14 +60,44 @@ def _system_calls(arch: Architecture, number: int) -> list[tuple[bytes, bytes]]:
 
 
 def _execute(machine: SymbolicMachine) -> None:
-    (execute_thumb if machine.pc & 1 else execute_a32)(machine)
+    """Executes one instruction. In Thumb code, the machine's pc has its lowest bit set."""
+    word = machine.code.u32(machine.pc & ~1)
+    size = (
+        _execute_thumb(machine, word & 0xFFFF, word >> 16) if machine.pc & 1 else _execute_a32(machine, word)
+    )
+    if not word:  # Padding.
+        machine.flow = TRAP
+    machine.advance(size, LR, (IP,))
+
+
+def _execute_a32(machine: SymbolicMachine, word: int) -> int:
+    if (condition := word >> 28) < ALWAYS:  # Either all that share the condition run, or none.
+        run = range(machine.pc + 4, machine.pc + 4 + 4 * _LONGEST_CONDITIONAL_RUN, 4)
+        machine.fork(next((at for at in run if machine.code.u32(at) >> 28 != condition), run[0]))
+    execute_a32(machine, word, machine.pc)
+    return 4
+
+
+def _execute_thumb(machine: SymbolicMachine, first: int, second: int) -> int:
+    pc = machine.pc
+    size = execute_thumb(machine, first, second, pc)
+    if first == _BX_PC:  # The way into an A32 PLT entry.
+        machine.go(JUMP, pc + 4 & ~3)
+    elif entry_size := switch_entry_size(first, second):  # Any case will do, so take the first.
+        machine.go(JUMP, pc + 4 + 2 * (machine.code.u16(pc + 3) & (1 << 8 * entry_size) - 1))
+    elif length := it_block_length(first):  # Either the whole block runs, or none of it.
+        for _ in range(1 + length):
+            pc += 2 if machine.code.u16(pc - 1) < FIRST_WIDE else 4
+        machine.fork(pc)
+    return size
 
 
 def _follows_call(code: ExecutableBytes, vaddr: int) -> bool:
     word = code.u32(vaddr - 4)
-    if is_thumb_call(word & 0xFFFF, word >> 16) or is_thumb_call(word >> 16, 0):
+    if word & 0xC000F800 == 0xC000F000 or word >> 16 & 0xFF87 == 0x4780:  # Thumb's bl and blx.
         return True
-    return not vaddr & 3 and (is_a32_call(word) or code.u32(vaddr - 8) == _MOV_LR_PC)
+    is_a32_call = word >> 24 & 0xF == 0xB or word >> 25 == 0x7D or word & 0x0FFFFFF0 == 0x012FFF30
+    return not vaddr & 3 and (is_a32_call or code.u32(vaddr - 8) == _MOV_LR_PC)
 
 
 def _opens_frame(code: ExecutableBytes, vaddr: int) -> bool:
