@@ -45,6 +45,8 @@ SHT_DYNSYM: Final = 11
 SHF_ALLOC: Final = 2
 SHF_EXECINSTR: Final = 4
 SHF_COMPRESSED: Final = 0x800
+# The sections that hold the stubs which linkers write for calls into other files.
+STUB_SECTIONS: Final = (".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt", ".glink", ".MIPS.stubs")
 _SHN_XINDEX: Final = 0xFFFF
 _NT_GNU_BUILD_ID: Final = 3
 

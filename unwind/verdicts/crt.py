@@ -11,7 +11,6 @@ from unwind_audit.unwind.verdicts.image import Image
 from unwind_audit.unwind.verdicts.isa import Isa
 from unwind_audit.unwind.verdicts.tracker import OPEN_ENDED, Track
 
-STUB_SECTIONS = frozenset((".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt", ".glink", ".MIPS.stubs"))
 CRT_SECTIONS = frozenset((".init", ".fini"))
 _CRT_NAME = re.compile(
     r"_start|__start|_start_c|(?:de)?register_tm_clones|__do_global_[cd]tors_aux|frame_dummy"

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Final
 
-from unwind_audit.unwind.elf.file import EM_ARM, EM_MIPS, ET_REL, Elf
+from unwind_audit.unwind.elf.file import EM_ARM, EM_MIPS, ET_REL, STUB_SECTIONS, Elf
 from unwind_audit.unwind.elf.gopclntab import go_functions
 from unwind_audit.unwind.elf.relocations import Linker
 from unwind_audit.unwind.elf.symbols import Symbols, read_symbols
@@ -14,7 +14,7 @@ from unwind_audit.unwind.tables.cfi import FrameTable, debug_frame, eh_frame
 from unwind_audit.unwind.tables.ehabi import ExceptionIndex, exidx
 from unwind_audit.unwind.verdicts.carver import UNCLAIMED, Carver
 from unwind_audit.unwind.verdicts.classifier import FunctionClassifier
-from unwind_audit.unwind.verdicts.crt import CRT_SECTIONS, STUB_SECTIONS, CrtCode, is_toolchain_name
+from unwind_audit.unwind.verdicts.crt import CRT_SECTIONS, CrtCode, is_toolchain_name
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.holes import Holes
 from unwind_audit.unwind.verdicts.image import MAX_FUNCTION_SIZE, Image, Region

@@ -73,7 +73,7 @@ class Isa:
         """What the kernel's walker would make of a call here."""
         raise NotImplementedError
 
-    def standing(self, machine: Machine) -> int:
+    def sample_state(self, machine: Machine) -> int:
         """What it would make of a sample here. Without a frame of its own, code loses at most its caller."""
         return SKIPS if self.sp == self.fp and not machine.has_frame() else self.call_state(machine)
 
@@ -144,7 +144,7 @@ class Isa:
     def dwarf_name(self, register: int) -> str:
         return self.names[register] if register < len(self.names) else f"r{register}"
 
-    def record_standing(self, machine: Machine, fp_at: int, return_at: int) -> int:
+    def record_state(self, machine: Machine, fp_at: int, return_at: int) -> int:
         """For a frame record whose two words lie at these offsets from the frame pointer."""
         fp = machine.registers[self.fp]
         if fp == CALLERS_FP:

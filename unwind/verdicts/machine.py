@@ -39,7 +39,7 @@ class Machine(Processor):
         self._shares_slots = False
         self.sp = sp
         self.fp = fp
-        self.moves = 1  # Of the stack pointer, by unknown amounts.
+        self.stack_bases = 1  # The entry, and one more for each unknown move of the stack pointer.
         self.relinked = False  # The frame pointer was written after the last call.
         self.written = 0  # A bit for each register that got a new value. A copy starts with none.
         self.thumb = False
@@ -53,7 +53,7 @@ class Machine(Processor):
     def copy(self) -> "Machine":
         twin = Machine(self.registers, self.slots, self.sp, self.fp)
         self._shares_registers = self._shares_slots = twin._shares_registers = twin._shares_slots = True
-        twin.moves = self.moves
+        twin.stack_bases = self.stack_bases
         twin.relinked = self.relinked
         twin.thumb = self.thumb
         twin.trail = self.trail
@@ -67,6 +67,10 @@ class Machine(Processor):
 
     def has_frame(self) -> bool:
         return self.registers[self.sp] != ENTRY_SP
+
+    def has_lost_sp(self) -> bool:
+        """Says whether the stack pointer has ever moved by an unknown amount."""
+        return self.stack_bases > 1
 
     def address(self, base: int, offset: int) -> int:
         """A register's value plus `offset`."""
@@ -115,9 +119,13 @@ class Machine(Processor):
     def clobber_slot(self, base: int, offset: int) -> None:
         self.put(self.address(base, offset), OTHER)
 
+    def mark_data(self, vaddr: int, size: int) -> None:
+        self.literal = vaddr
+        self.literal_size = size
+
     def _elsewhere(self) -> int:
-        self.moves += 1
-        return self.moves << _ENTRY_BITS
+        self.stack_bases += 1
+        return self.stack_bases << _ENTRY_BITS
 
     def at(self, address: int) -> int:
         return self.slots.get(address, OTHER) if address >= LOWEST_STACK else OTHER

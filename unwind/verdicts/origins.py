@@ -6,10 +6,9 @@ from bisect import bisect_right
 from typing import Final
 
 from unwind_audit.unwind.elf.dwarf.sources import SourceMap
-from unwind_audit.unwind.elf.file import ET_REL
+from unwind_audit.unwind.elf.file import ET_REL, STUB_SECTIONS
 from unwind_audit.unwind.verdicts.blocks import Block
 from unwind_audit.unwind.verdicts.chain import Thresholds
-from unwind_audit.unwind.verdicts.crt import STUB_SECTIONS
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.isa import Isa
 from unwind_audit.unwind.verdicts.tracker import ALL_CALLS, Track

@@ -198,7 +198,7 @@ class Track:
             if self.trails is not None:
                 machine.trail = Trail(vaddr, machine.trail)
             if self.states is not None:
-                self.states[vaddr] = max(self.states.get(vaddr, NO_CALL), isa.standing(machine))
+                self.states[vaddr] = max(self.states.get(vaddr, NO_CALL), isa.sample_state(machine))
             if self.call_state == NO_CALL and kind != _SEEN_WITH_CALLERS_FP and self.depth != FIRST_CALLS:
                 self._watch_leaf(machine)
             machine.flow = NEXT
@@ -214,12 +214,12 @@ class Track:
             vaddr += size
 
     def _watch_leaf(self, machine: Machine) -> None:
-        standing = self.isa.standing(machine)
-        if standing == BREAKS and not self._guessing:
+        state = self.isa.sample_state(machine)
+        if state == BREAKS and not self._guessing:
             if not self._broken and machine.trail is not None:
                 self.taking = machine.trail.before
             self._broken += 1
-        elif standing == KEEPS and not self.linked:
+        elif state == KEEPS and not self.linked:
             self.linked = True
             self._broken = 0  # That was the prologue.
 

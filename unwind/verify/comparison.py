@@ -46,7 +46,7 @@ class Comparison:
     """For one function at a time."""
 
     def __init__(self, isa: Isa) -> None:
-        self.from_entry = True  # The paths began at an entry, and not in a state taken from some row.
+        self._from_entry = True  # The paths began at an entry, and not in a state taken from some row.
         self.saw_all_saves = True  # False once a register may have been saved out of our sight.
         self._isa = isa
         self._at_entry = isa.entry(False)
@@ -54,14 +54,18 @@ class Comparison:
         # A slot that was seen to hold its value is believed from then on. We do not know every pointer, so
         # a store that seems to overwrite it more probably went elsewhere.
         self._return_slot = self._frame_slot = UNCHECKED
-        self._believes_slots = False
+        self._switches_context = False  # The rows describe another context, whose saves we never see.
         self._believed_shift = 0  # How far `believe` last moved the stack pointer.
 
     def restart(self, from_entry: bool) -> None:
-        self.from_entry = self.saw_all_saves = from_entry
+        self._from_entry = self.saw_all_saves = from_entry
         self._return_slot = self._frame_slot = UNCHECKED
-        self._believes_slots = False
+        self._switches_context = False
         self._believed_shift = 0
+
+    def leave_entry_paths(self) -> None:
+        """Notes that later paths start from a row, and so have not seen the prologue."""
+        self._from_entry = self.saw_all_saves = False
 
     def at_entry(self) -> Machine:
         return self._at_entry.copy()
@@ -82,7 +86,7 @@ class Comparison:
             return NOTHING
         source = claim.cfa_source(machine)
         if source != claim.value:
-            if source - claim.value != self._believed_shift and (self.from_entry or is_known(source)):
+            if source - claim.value != self._believed_shift and (self._from_entry or is_known(source)):
                 return CFA
             _put_cfa(machine, claim)
         place = claim.return_place
@@ -129,7 +133,7 @@ class Comparison:
             if is_back and (path.call != NONE or source - claim.value >= PROBING_STEP):
                 self.believe(claim, machine)
         elif claim.base != machine.sp and claim.return_place != before.return_place and source == OTHER:
-            self._believes_slots = True  # `longjmp` describes the context that it goes to.
+            self._switches_context = True  # `longjmp` describes the context that it goes to.
             _put_cfa(machine, claim)
         elif path.written >> claim.base & 1 or claim.loads or not self.saw_all_saves:
             _put_cfa(machine, claim)
@@ -137,9 +141,9 @@ class Comparison:
     def _holds(self, machine: Machine, place: int, value: int) -> bool:
         if place < LOWEST_STACK:
             return machine.registers[place] == value
-        if machine.at(place) == value or self._believes_slots:
+        if machine.at(place) == value or self._switches_context:
             return True
-        may_be_unseen = machine.moves > 1 or not self.saw_all_saves
+        may_be_unseen = machine.has_lost_sp() or not self.saw_all_saves
         return may_be_unseen and slot_of(machine, value) == UNCHECKED
 
 

@@ -34,7 +34,7 @@ class Follower:
         self.undecoded = False
         self._isa = isa
         self._comparison = Comparison(isa)
-        self._thoughts = SecondThoughts(isa, self.claims, self._comparison, self.flow)
+        self._corrections = SecondThoughts(isa, self.claims, self._comparison, self.flow)
         self._branches: list[Path] = []
         self._after_calls: list[Path] = []
         self._returning_row: Claim | None = None  # Of the first return that agreed with its row.
@@ -63,7 +63,7 @@ class Follower:
         path = Path(first, self.claims.at(first), machine, NONE if is_entry else first)
         self.undecoded = not self._explore(path)
         returning_row = self._returning_row
-        comparison.from_entry = comparison.saw_all_saves = False
+        comparison.leave_entry_paths()
         while (vaddr := flow.next_unseen()) < fde.end:
             claim, known = self.claims.at(vaddr), len(self.stretches)
             if not self._explore(Path(vaddr, claim, comparison.machine_for(claim), vaddr)):
@@ -98,10 +98,10 @@ class Follower:
                 if mark & seen:
                     break
                 path.vaddr, path.claim = vaddr, claim
-                if self._thoughts.is_dead_end(path, mark != 0):
+                if self._corrections.is_dead_end(path, mark != 0):
                     self.flow.loose_ends.append(vaddr)
                     break
-                if fault != NOTHING and path.stretch is None and self._thoughts.mend(path, claim):
+                if fault != NOTHING and path.stretch is None and self._corrections.correct(path, claim):
                     self._branches.append(path)
                     break
             if fault == NOTHING:
@@ -115,7 +115,7 @@ class Follower:
             is_quiet = fault == NOTHING and claim.base == machine.sp and machine.flow != CALL
             has_changed = not is_quiet or machine.written & claim.watched != 0
             if has_changed and (lowered := sp - machine.registers[machine.sp]) != 0:
-                path.moves += 1
+                path.sp_moves += 1
                 if lowered >= PROBING_STEP:
                     path.probe = vaddr
             path.after = vaddr
@@ -153,7 +153,8 @@ class Follower:
                 self._note(path, fault, vaddr)
         if path.stretch is not None and path.stretch.call == NONE:
             path.stretch.call = vaddr
-        path.vaddr, path.claim, path.call, path.moves = vaddr + size, claim, vaddr, 0
+        path.vaddr, path.claim, path.call = vaddr + size, claim, vaddr
+        path.sp_moves, path.sp_corrected = 0, False
         self._after_calls.append(path)
         return True
 

@@ -23,20 +23,26 @@ class Stretch:
 
 
 class Path:
-    def __init__(self, vaddr: int, claim: Claim, machine: Machine, guess: int) -> None:
+    def __init__(self, vaddr: int, claim: Claim, machine: Machine, assumed_at: int) -> None:
         self.vaddr = vaddr  # Where it goes on.
         self.claim = claim  # The row there; after a call, that of the call.
         self.machine = machine
-        self.guess = guess  # Where it began, if its state was only taken from the row there.
+        self.assumed_at = assumed_at  # Where it began, if its state was only taken from the row there.
         self.after = NONE  # Its last instruction.
         self.call = NONE  # Its last call.
-        self.moves = 0  # Of the stack pointer, since then.
+        self.sp_moves = 0  # How often the stack pointer has moved since that call.
+        self.sp_corrected = False  # Since that call, the stack pointer was once taken from the row.
         self.written = 0  # A bit for each register that it has given a value.
         self.probe = NONE  # Its last instruction that lowered the stack pointer by a great deal.
         self.stretch: Stretch | None = None
 
     def branching_to(self, target: int, claim: Claim) -> "Path":
-        other = Path(target, claim, self.machine.copy(), self.guess)
-        other.after, other.call, other.moves, other.stretch = self.after, self.call, self.moves, self.stretch
-        other.written = self.written
+        other = Path(target, claim, self.machine.copy(), self.assumed_at)
+        other.after, other.call, other.stretch, other.written = (
+            self.after,
+            self.call,
+            self.stretch,
+            self.written,
+        )
+        other.sp_moves, other.sp_corrected = self.sp_moves, self.sp_corrected
         return other

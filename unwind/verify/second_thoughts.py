@@ -1,4 +1,4 @@
-"""Before a row is called wrong: might it be our idea of the path that is wrong?"""
+"""Corrects our idea of a path where that, and not the row, explains a disagreement."""
 
 # Hot: compiled by mypyc.
 
@@ -48,33 +48,33 @@ class SecondThoughts:
     def _may_be_dead(self, path: Path) -> bool:
         if self._flow.runs_straight(path.after, path.after, 0):
             return True  # A nop. A linker makes one of the call of a weak function that is absent.
-        if path.guess == NONE or path.call != NONE or path.moves:
+        if path.assumed_at == NONE or path.call != NONE or path.sp_moves:
             return False
         # The table of a switch on ppc64, or a barrier against speculation; else a jump over padding.
-        falls_out = path.vaddr == self._claims.at(path.guess).end
-        return falls_out or self._flow.runs_straight(path.guess, path.after, 1)
+        falls_out = path.vaddr == self._claims.at(path.assumed_at).end
+        return falls_out or self._flow.runs_straight(path.assumed_at, path.after, 1)
 
-    def mend(self, path: Path, claim: Claim) -> bool:
+    def correct(self, path: Path, claim: Claim) -> bool:
         """Changes the path's state, and perhaps its place, if there is a better explanation."""
-        if claim.base == path.machine.sp and not claim.loads:
+        if claim.base == path.machine.sp and not claim.loads and not path.sp_corrected:
             excess = claim.value - path.machine.registers[claim.base]
             if self._callee_popped(path, excess) or self._dropped_return_address(path, excess):
                 self._comparison.believe(claim, path.machine)
-                path.moves = 2  # So that neither is supposed twice.
+                path.sp_corrected = True
                 return True
         return self._began_with_prologue(path)
 
     def _callee_popped(self, path: Path, excess: int) -> bool:
         """On i686 a callee may pop arguments, such as the address of its result. LLVM's rows say so late."""
-        return self._isa.word == 4 and path.call != NONE and path.moves <= 1 and 0 < excess <= _MOST_POPPED
+        return self._isa.word == 4 and path.call != NONE and path.sp_moves <= 1 and 0 < excess <= _MOST_POPPED
 
     def _dropped_return_address(self, path: Path, excess: int) -> bool:
         """A routine that is called from within its own FDE may begin so, as some of LuaJIT's do."""
-        return path.after == path.guess != NONE and path.moves == 1 and excess == -self._isa.word
+        return path.after == path.assumed_at != NONE and path.sp_moves == 1 and excess == -self._isa.word
 
     def _began_with_prologue(self, path: Path) -> bool:
         """A hand-written table may have one row for a whole function, which holds after its prologue."""
-        isa, start = self._isa, path.guess
+        isa, start = self._isa, path.assumed_at
         if start == NONE or not self._flow.runs_straight(start, path.after, _LONGEST_PROLOGUE):
             return False
         claim, machine, vaddr = self._claims.at(start), self._comparison.at_entry(), start
@@ -89,6 +89,6 @@ class SecondThoughts:
             if claim.cfa_source(machine) == claim.value:
                 self._flow.forget(start, path.after)
                 path.vaddr, path.claim, path.machine = start, claim, self._comparison.at_entry()
-                path.guess = path.after = NONE
+                path.assumed_at = path.after = NONE
                 return True
         return False

@@ -4,10 +4,9 @@
 
 from typing import Final
 
-from unwind_audit.unwind.elf.file import EM_ARM, Elf
+from unwind_audit.unwind.elf.file import EM_ARM, STUB_SECTIONS, Elf
 from unwind_audit.unwind.tables.cfi import FrameTable, debug_frame, eh_frame
 from unwind_audit.unwind.tables.cfi_program import Fde
-from unwind_audit.unwind.verdicts.crt import STUB_SECTIONS
 from unwind_audit.unwind.verdicts.image import Image
 from unwind_audit.unwind.verdicts.isa import Isa, isa_of
 from unwind_audit.unwind.verify.comparison import knows_cfa
@@ -17,9 +16,9 @@ from unwind_audit.unwind.verify.paths import NONE, Stretch
 
 MAX_VERIFIED_SIZE: Final = 4 << 20  # Of one function.
 MAX_DESCRIBED: Final = 20  # Mismatches of one function.
-# A mismatch holds over much of a function with so many instructions,
-_SHORT: Final = 8  # if they are half of it,
-_LONG: Final = 64  # or a quarter.
+# A mismatch holds over much of a function if it covers half and at least 8 instructions, or a quarter and 64.
+_LEAST_FOR_HALF: Final = 8
+_LEAST_FOR_QUARTER: Final = 64
 _LOOP_PER_INSTRUCTION: Final = 4  # So a quarter of a loop must be wrong.
 
 
@@ -106,7 +105,8 @@ def _reach(follower: Follower, stretch: Stretch) -> tuple[Reach, int]:
         for vaddr in [*stretch.backward_branches, first]:
             if flow.is_in_loop(vaddr, _LOOP_PER_INSTRUCTION * count):
                 return Reach.LOOP, vaddr
-    is_much = count >= _SHORT and (4 if count >= _LONG else 2) * count >= flow.instruction_count()
+    total = flow.instruction_count()
+    is_much = count >= max(_LEAST_FOR_HALF, total / 2) or count >= max(_LEAST_FOR_QUARTER, total / 4)
     # Code that lets go of its frame for good is switching to another context, as `longjmp` does.
     if is_much and knows_cfa(stretch.machine):
         return Reach.BODY, first

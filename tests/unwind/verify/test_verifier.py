@@ -24,6 +24,18 @@ EVERYWHERE = {
     "untold_in_part_of_loop": ("1: {grow}; {work}; {work}; {shrink}; {branch} 1b; {leave}", "cfa loop"),
     "untold_throughout": ("{grow}; .rept 10; {work}; .endr; {shrink}; {leave}", "cfa body"),
     "untold_briefly": ("{grow}; {shrink}; .rept 10; {work}; .endr; {leave}", "cfa brief"),
+    "untold_in_a_long_third": (
+        "{grow}; .rept 70; {work}; .endr; {shrink}; .rept 140; {work}; .endr; {leave}",
+        "cfa body",
+    ),
+    "untold_in_a_short_third": (
+        "{grow}; .rept 50; {work}; .endr; {shrink}; .rept 100; {work}; .endr; {leave}",
+        "cfa brief",
+    ),
+    "untold_in_a_long_fifth": (
+        "{grow}; .rept 70; {work}; .endr; {shrink}; .rept 280; {work}; .endr; {leave}",
+        "cfa brief",
+    ),
     "untold_epilogue": (f"{OPEN}; {{call}}; {{restore}}; {{shrink}}; {{leave}}", "cfa brief"),
     "wrong_size": (f"{{grow}}; .cfi_adjust_cfa_offset 16; {LOOP}; {{shrink}}; {{leave}}", "cfa loop"),
     "wrong_from_the_start": (f".cfi_adjust_cfa_offset 16; {LOOP}; {{leave}}", "cfa loop"),
@@ -67,6 +79,8 @@ ONLY = {
             f"{OPEN}; .cfi_offset rip,-16; {{call}}; {CLOSE}",
             "return-address call",
         ),
+        # The same code is right on i686, where a callee may pop its arguments.
+        "callee_pops": (f"{OPEN}; {{call}}; sub $8,%rsp; {{call}}; {CLOSE}", "cfa call"),
         "realigned_untold": (f"mov %rsp,%rax; and $-64,%rsp; {LOOP}; mov %rax,%rsp; ret", "cfa loop"),
         "realigned": (
             f"mov %rsp,%rax; .cfi_def_cfa_register rax; and $-64,%rsp; {LOOP}; "

@@ -34,7 +34,7 @@ class Aarch64(Isa):
         self.spare = 1 << 27 | 1 << 28  # LLVM takes x29 last of all, and GCC never does.
 
     def call_state(self, machine: Machine) -> int:
-        return self.record_standing(machine, 0, 8)
+        return self.record_state(machine, 0, 8)
 
     def row_call_state(self, row: RowCursor) -> int:
         rule = row.fp_rule

@@ -38,9 +38,9 @@ class Riscv64(Isa):
     def call_state(self, machine: Machine) -> int:
         if machine.at(_MILLICODE_MARK) == RETURN_ADDRESS and machine.registers[FP] > LOWEST_STACK:
             return UNSURE
-        return self.record_standing(machine, -16, -8)
+        return self.record_state(machine, -16, -8)
 
-    def standing(self, machine: Machine) -> int:
+    def sample_state(self, machine: Machine) -> int:
         """In a leaf GCC may save only s0, where the return address belongs. The kernel allows for that."""
         fp = machine.registers[FP]
         return KEEPS if fp == ENTRY_SP and machine.at(fp - 8) == CALLERS_FP else self.call_state(machine)
@@ -98,7 +98,7 @@ class Riscv64(Isa):
         code = self.image.read(target, _LONGEST_OUTLINED) + bytes(4)
         callee = machine.copy()
         at = 0
-        while at + 4 < len(code) and callee.flow == NEXT and callee.moves == machine.moves:
+        while at + 4 < len(code) and callee.flow == NEXT and callee.stack_bases == machine.stack_bases:
             word = little_word(code, at)
             if word == _JR_T0 or word & 0xFFFF == _C_JR_T0:
                 machine.adopt(callee)

@@ -86,7 +86,7 @@ class X86(Isa):
         return _DWARF_64[register] if self.wide and register < 8 else super().dwarf_name(register)
 
     def call_state(self, machine: Machine) -> int:
-        return self.record_standing(machine, 0, self.word)
+        return self.record_state(machine, 0, self.word)
 
     def is_tls_call(self, code: bytes, at: int) -> bool:
         return code[at] == 0xFF and code[at + 1] == 0x10  # call *(%rax), of -mtls-dialect=gnu2
