@@ -11,6 +11,7 @@ MAX_DOCUMENT_BYTES = 32 << 20  # Room for a waiver for every package of a distri
 
 
 def read_document(path: str, kind: str) -> Document:
+    """Returns the TOML file at `path`. `kind` names it in the error if it cannot be read."""
     name = path_name(path)
     try:
         return Document(name, read_text(path))
@@ -27,15 +28,15 @@ def read_text(path: str) -> str:
 
 
 def text_of(raw: bytes) -> str:
+    """Decodes UTF-8, UTF-16, UTF-32 or Windows-1252, and makes line ends and spaces plain."""
     if len(raw) > MAX_DOCUMENT_BYTES:
         raise MalformedInput(f"it may have at most {MAX_DOCUMENT_BYTES >> 20} MiB")
-    # Like JSON, these files begin with ASCII, so the same call tells UTF-8, -16 and -32 apart for certain.
-    # Detectors that go by statistics take some valid UTF-8 for another encoding.
-    for encoding in (json.detect_encoding(raw), "cp1252"):
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        # Joined files have a mark in the middle, and text pasted from a web page has no-break spaces.
-        return re.sub("\r\n?", "\n", text).replace("\ufeff", "").replace("\xa0", " ")
-    raise MalformedInput("it is not text", "save it as UTF-8")
+    # Imported here, since most runs read no such file.
+    import logging
+
+    from bs4 import UnicodeDammit
+
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It warns of an empty file.
+    text = UnicodeDammit(raw, user_encodings=[json.detect_encoding(raw), "cp1252"]).unicode_markup or ""
+    # Joined files have a mark in the middle, and text pasted from a web page has no-break spaces.
+    return re.sub("\r\n?", "\n", text).replace("\ufeff", "").replace("\xa0", " ")

@@ -138,4 +138,4 @@ def test_help_imports_nothing_heavy():
     modules = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert not {"rich", "requests", "cattrs", "elftools", "unwind_audit.unwind"} & set(modules)
+    assert not {"bs4", "requests", "cattrs", "elftools", "unwind_audit.unwind"} & set(modules)

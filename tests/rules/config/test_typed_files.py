@@ -113,6 +113,12 @@ def test_a_reason_keeps_its_letters(encoding, reason):
     assert [waiver.reason for waiver in LOADERS["waivers"]("file.toml")] == [reason]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_empty_file_opens_without_a_word(encoding, caplog):
+    Path("file.toml").write_bytes("".encode(encoding))
+    assert (load_settings("file.toml"), caplog.text) == (Settings(), "")
+
+
 @pytest.mark.parametrize(
     ("kind", "text", "line", "says"),
     [
