@@ -1,19 +1,20 @@
-"""Progress on standard error: a bar on a terminal, and anywhere a line for each step of a guest."""
+"""Shows progress on standard error: a bar on a terminal, and anywhere a line for each step of a guest."""
 
 import sys
-import threading
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
+
+import click
 
 from unwind_audit.text import printable
 
 if TYPE_CHECKING:
-    import rich.progress
-
     from unwind_audit.auditor.engine import Progress
 
-_DELAY = 0.4  # Seconds. A run that is over by then shows nothing, and does not import rich.
 _JOB_WEIGHT = 16 << 10  # A job costs about as much as this many bytes, however small its file.
+_REDRAW_SECONDS = 0.1
+_ERASE_LINE = "\r\x1b[K"
 
 
 def terminal_progress() -> "Progress | None":
@@ -23,7 +24,7 @@ def terminal_progress() -> "Progress | None":
 
 
 class _Lines:
-    """For a log, in which minutes of silence look like a hang."""
+    """Prints a guest's steps alone. In a log, minutes of silence would look like a hang."""
 
     def start(self, title: str, jobs: int, size: int) -> None: ...
 
@@ -32,50 +33,36 @@ class _Lines:
     def finish(self) -> None: ...
 
     def announce(self, text: str) -> None:
-        with suppress(OSError):
-            sys.stderr.write(f"{printable(text)}\n")
-            sys.stderr.flush()
+        _write(f"{printable(text)}\n")
 
 
 class _Bar(_Lines):
-    def __init__(self) -> None:
-        self._display: rich.progress.Progress | None = None
+    """Draws a bar that grows with the bytes read, and erases it at the end."""
 
     def start(self, title: str, jobs: int, size: int) -> None:
-        self._jobs, self._jobs_done, self._weight_done = jobs, 0, 0
-        self._timer = threading.Timer(_DELAY, self._show, (title, size + jobs * _JOB_WEIGHT))
-        self._timer.start()
+        self._jobs_done = self._undrawn_weight = 0
+        self._drawn_at = time.monotonic()
+        self._bar = click.progressbar(
+            length=size + jobs * _JOB_WEIGHT,
+            label=title,
+            item_show_func=lambda _: f"{self._jobs_done:,}/{jobs:,}",
+            width=24,
+            file=sys.stderr,
+        )
+        self._bar.render_progress()
 
     def advance(self, size: int) -> None:
         self._jobs_done += 1
-        self._weight_done += size + _JOB_WEIGHT
-        if display := self._display:
-            display.update(display.task_ids[0], completed=self._weight_done, count=self._count())
+        self._undrawn_weight += size + _JOB_WEIGHT
+        if (now := time.monotonic()) - self._drawn_at >= _REDRAW_SECONDS:
+            self._bar.update(self._undrawn_weight)
+            self._drawn_at, self._undrawn_weight = now, 0
 
     def finish(self) -> None:
-        self._timer.cancel()
-        self._timer.join()
-        if self._display:
-            self._display.stop()
-            self._display = None
+        _write(f"{_ERASE_LINE}\x1b[?25h")  # click has hidden the cursor.
 
-    def _count(self) -> str:
-        return f"{self._jobs_done:,}/{self._jobs:,}"
 
-    def _show(self, title: str, weight: int) -> None:
-        from rich import console, progress
-
-        display = progress.Progress(
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            progress.TextColumn("{task.fields[count]}"),
-            progress.TimeElapsedColumn(),
-            progress.TimeRemainingColumn(),
-            console=console.Console(stderr=True),
-            transient=True,
-            redirect_stdout=False,
-            refresh_per_second=4,
-        )
-        display.add_task(title, total=weight, completed=self._weight_done, count=self._count())
-        display.start()
-        self._display = display
+def _write(text: str) -> None:
+    with suppress(OSError):
+        sys.stderr.write(text)
+        sys.stderr.flush()

@@ -81,7 +81,8 @@ def test_the_progress_bar_shows_only_on_a_terminal():
     script = (
         "from unwind_audit.auditor.cli.progress import terminal_progress\n"
         "if bar := terminal_progress():\n"
-        "    bar.start('Scanning', 3, 30); bar.advance(10); open(0).read(); bar.finish()"
+        "    bar.start('Scanning', 3, 30); __import__('time').sleep(0.1); bar.advance(10)\n"
+        "    open(0).read(); bar.finish()"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr == b""
     ours, theirs = os.openpty()
