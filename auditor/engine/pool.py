@@ -95,7 +95,7 @@ class Pool:
         """In the order in which they end."""
         for worker in list(self._workers):
             if worker.tasks or worker.process.poll() is not None:
-                self._dismiss(worker)
+                self._stop_worker(worker)
         self._waiting = deque(batches(tasks, self._size))
         self._assign()
         while any(worker.tasks for worker in self._workers):
@@ -105,7 +105,7 @@ class Pool:
 
     def close(self) -> None:
         for worker in list(self._workers):
-            self._dismiss(worker)
+            self._stop_worker(worker)
 
     def _assign(self) -> None:
         while self._waiting and (worker := self._free_for(self._waiting[0])):
@@ -118,15 +118,15 @@ class Pool:
         most = MAX_DOWNLOADS_FROM_MIRRORS if batch[0].job.refs[0].mirrors else MAX_DOWNLOADS
         if batch[0].remote and sum(worker.tasks[0].remote for worker in busy) >= most:
             return None
-        return next((worker for worker in self._workers if not worker.tasks), None) or self._hire()
+        return next((worker for worker in self._workers if not worker.tasks), None) or self._start_worker()
 
-    def _hire(self) -> _Worker:
+    def _start_worker(self) -> _Worker:
         worker = _Worker(self.directory)
         self._workers.append(worker)
         self._selector.register(worker.channel, selectors.EVENT_READ, worker)
         return worker
 
-    def _dismiss(self, worker: _Worker) -> int:
+    def _stop_worker(self, worker: _Worker) -> int:
         self._workers.remove(worker)
         self._selector.unregister(worker.channel)
         return worker.stop()
@@ -140,7 +140,7 @@ class Pool:
             if worker in ready:
                 yield from self._answer(worker)
             elif worker.tasks and worker.elapsed > (limit := self._limit(worker.tasks[0])):
-                self._dismiss(worker)
+                self._stop_worker(worker)
                 hint = f"set {TIMEOUT_VARIABLE} to allow more; if that does not help, {REPORT_IT}"
                 yield self._lose(
                     worker, f"its worker was stopped after {limit:.0f} s without an answer", hint
@@ -155,9 +155,9 @@ class Pool:
         except OSError:
             with suppress(subprocess.TimeoutExpired):
                 worker.process.wait(_TICK)
-            status = self._dismiss(worker)
+            status = self._stop_worker(worker)
             if worker.tasks:
-                yield self._lose(worker, *_obituary(status))
+                yield self._lose(worker, *_cause_of_death(status))
         else:
             worker.elapsed = 0
             if outcome is not None:
@@ -171,7 +171,7 @@ class Pool:
         return task, problem(task.job, message, hint)
 
 
-def _obituary(status: int) -> tuple[str, str]:
+def _cause_of_death(status: int) -> tuple[str, str]:
     if status >= 0:
         return f"its worker died with exit status {status}", REPORT_IT
     hint = "memory may have run out; use fewer workers (-j)" if -status == signal.SIGKILL else REPORT_IT

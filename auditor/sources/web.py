@@ -1,5 +1,6 @@
 """HTTP requests, with time-outs, bounded retries and failover between mirrors."""
 
+import re
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,6 @@ from urllib.parse import urlsplit
 import requests
 import urllib3
 
-from unwind_audit.auditor.sources import bot_filters
 from unwind_audit.auditor.sources.pacing import PacedAdapter
 from unwind_audit.auditor.system.environment import seconds
 from unwind_audit.errors import LimitExceeded, UnreadableInput
@@ -33,6 +33,12 @@ _REST_SECONDS = 60
 _TRANSIENT = (408, 429, 500, 502, 503, 504)
 _MISSING = (404, 410)
 _SMALL_BODY = 1 << 16
+_WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
+_BOT_FILTERS = {
+    "go-away": (b"/cmd/go-away/",),  # First, since it can borrow Anubis's looks.
+    "Anubis": (b"anubis_challenge", b"anubis_version", b"/.within.website/"),
+    "Cloudflare": (b"_cf_chl_opt",),
+}
 
 BROKEN = (OSError, urllib3.exceptions.HTTPError)  # requests' own errors are OSErrors.
 
@@ -74,7 +80,7 @@ class Reply:
     def start(self) -> bytes:
         """The first bytes of the body, or much of a web page. They stay unread."""
         data = self.read(_SMALL_BODY)
-        while bot_filters.is_page(data) and len(data) < _SMALL_BODY and (more := self.read(_SMALL_BODY)):
+        while _WEB_PAGE.match(data) and len(data) < _SMALL_BODY and (more := self.read(_SMALL_BODY)):
             data += more
         self._ahead = data
         return data
@@ -252,9 +258,20 @@ def _check(reply: Reply) -> None:
         except BROKEN as error:
             if succeeded:
                 raise _Transient(describe(error)) from None
-    bot_filters.check(reply.headers, start, USER_AGENT)
+    _check_for_bot_filter(reply.headers, start)
     if not succeeded:
         raise _refusal(reply, start)
+
+
+def _check_for_bot_filter(headers: Mapping[str, str], start: bytes) -> None:
+    """Raises if the body starts like the page that a bot filter sends, often with status 200."""
+    page = start if _WEB_PAGE.match(start) else b""
+    found = (name for name, marks in _BOT_FILTERS.items() if any(mark in page for mark in marks))
+    if name := "Cloudflare" if headers.get("cf-mitigated") == "challenge" else next(found, ""):
+        raise UnreadableInput(
+            f"a bot filter ({name}) answered in place of the server",
+            f"ask its administrators to admit the User-Agent {USER_AGENT}, or audit downloaded packages",
+        )
 
 
 def _refusal(reply: Reply, body: bytes) -> UnreadableInput:

@@ -16,8 +16,8 @@ MAX_TUPLE = 200  # Values. More stay on disk.
 _SCHEMA = (
     "PRAGMA cache_size = -512",  # KiB. SQLite makes the file only once this is full.
     "PRAGMA journal_mode = OFF",
-    "CREATE TABLE shelf (key BLOB, value BLOB)",
-    "CREATE INDEX by_key ON shelf (key)",
+    "CREATE TABLE entries (key BLOB, value BLOB)",
+    "CREATE INDEX by_key ON entries (key)",
     "BEGIN",  # Never committed: that would only cost writes.
 )
 
@@ -44,32 +44,32 @@ class Shelf(Generic[T]):
 
     def add(self, value: T, *key: str) -> int:
         """Returns the value's row."""
-        self._query("INSERT INTO shelf VALUES (?, ?)", _encoded(key), pack(value))
+        self._query("INSERT INTO entries VALUES (?, ?)", _encoded(key), pack(value))
         self._count += 1
         return self._count
 
     def at(self, row: int) -> T:
-        value: T = unpack(self._query("SELECT value FROM shelf WHERE rowid = ?", row)[0])
+        value: T = unpack(self._query("SELECT value FROM entries WHERE rowid = ?", row)[0])
         return value
 
     def replace(self, row: int, value: T) -> None:
-        self._query("UPDATE shelf SET value = ? WHERE rowid = ?", pack(value), row)
+        self._query("UPDATE entries SET value = ? WHERE rowid = ?", pack(value), row)
 
     def rows(self, *key: str) -> Sequence[int]:
         """Those under `key`; without one, all of them by key."""
         if key:
-            return self._query("SELECT rowid FROM shelf WHERE key = ? ORDER BY rowid", _encoded(key))
-        return array("Q", self._query("SELECT rowid FROM shelf ORDER BY key, rowid"))
+            return self._query("SELECT rowid FROM entries WHERE key = ? ORDER BY rowid", _encoded(key))
+        return array("Q", self._query("SELECT rowid FROM entries ORDER BY key, rowid"))
 
     def under(self, *key: str) -> list[T]:
-        found = self._query("SELECT value FROM shelf WHERE key = ? ORDER BY rowid", _encoded(key))
+        found = self._query("SELECT value FROM entries WHERE key = ? ORDER BY rowid", _encoded(key))
         return [unpack(value) for value in found]
 
     def holds(self, *key: str) -> bool:
-        return bool(self._query("SELECT 1 FROM shelf WHERE key = ? LIMIT 1", _encoded(key)))
+        return bool(self._query("SELECT 1 FROM entries WHERE key = ? LIMIT 1", _encoded(key)))
 
     def first(self, *key: str) -> T | None:
-        found = self._query("SELECT value FROM shelf WHERE key = ? ORDER BY rowid LIMIT 1", _encoded(key))
+        found = self._query("SELECT value FROM entries WHERE key = ? ORDER BY rowid LIMIT 1", _encoded(key))
         return unpack(found[0]) if found else None
 
     def in_order(self) -> Sequence[T]:
@@ -90,22 +90,22 @@ def shelved(values: Iterable[T]) -> Sequence[T]:
     first = tuple(islice(values, MAX_TUPLE + 1))
     if len(first) <= MAX_TUPLE:
         return first
-    shelf = Shelf[T]()
+    table = Shelf[T]()
     for value in chain(first, values):
-        shelf.add(value)
-    return shelf.in_order()
+        table.add(value)
+    return table.in_order()
 
 
 class _Shelved(Sequence[T]):
-    def __init__(self, shelf: Shelf[T], rows: Sequence[int]) -> None:
-        self._shelf = shelf
+    def __init__(self, table: Shelf[T], rows: Sequence[int]) -> None:
+        self._table = table
         self._rows = rows
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __iter__(self) -> Iterator[T]:
-        return map(self._shelf.at, self._rows)
+        return map(self._table.at, self._rows)
 
     @overload
     def __getitem__(self, index: int) -> T: ...
@@ -113,8 +113,8 @@ class _Shelved(Sequence[T]):
     def __getitem__(self, index: slice) -> Sequence[T]: ...
     def __getitem__(self, index: int | slice) -> T | Sequence[T]:
         if isinstance(index, slice):
-            return _Shelved(self._shelf, self._rows[index])
-        return self._shelf.at(self._rows[index])
+            return _Shelved(self._table, self._rows[index])
+        return self._table.at(self._rows[index])
 
 
 def _encoded(key: tuple[str, ...]) -> bytes:

@@ -23,7 +23,7 @@ VALUES = st.recursive(
 
 @settings(max_examples=40)
 @given(st.lists(st.tuples(TEXT, TEXT)))
-def test_a_shelf_orders_its_values_as_a_stable_sort_by_key_would(keys):
+def test_a_table_orders_its_values_as_a_stable_sort_by_key_would(keys):
     kept = Shelf()
     for number, key in enumerate(keys):
         kept.add(number, *key)
