@@ -3,7 +3,7 @@
 import sys
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -42,7 +42,7 @@ class _Bar(_Lines):
     def start(self, title: str, jobs: int, size: int) -> None:
         self._jobs_done = self._undrawn_weight = 0
         self._drawn_at = time.monotonic()
-        self._bar = click.progressbar(
+        self._bar: Any = click.progressbar(  # Its class is private to click.
             length=size + jobs * _JOB_WEIGHT,
             label=title,
             item_show_func=lambda _: f"{self._jobs_done:,}/{jobs:,}",
