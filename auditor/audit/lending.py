@@ -12,7 +12,7 @@ from unwind_audit.auditor.audit.gate import scope
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.engine import Engine, Progress
 from unwind_audit.auditor.engine.job import Job
-from unwind_audit.auditor.inputs.refs import Listing, Ref, is_debug_package
+from unwind_audit.auditor.inputs.refs import Problems, Ref, is_debug_package
 from unwind_audit.auditor.record.guest.cache import Cache
 from unwind_audit.auditor.record.guest.catalogue import Catalogue
 from unwind_audit.auditor.record.guest.layers import Layer, listed
@@ -78,15 +78,15 @@ def lend_base(recordings: Iterable[str], options: Options) -> Lent:
             paths.setdefault(canonical_arch(machine), []).extend(mapped)
     refs: list[Ref] = []
     lenders: list[Layer] = []
-    trouble = Listing()
+    problems = Problems()
     for arch, mapped in paths.items():
-        with trouble.noting("--base"):
+        with problems.noting("--base"):
             catalogue = Catalogue(listed(options.base, arch), arch, Cache(options.use_cache))
             refs += [ref for path in mapped for ref in catalogue.candidates(path)]
             lenders += catalogue.layers
-            trouble.problems += catalogue.problems
+            problems += catalogue.problems
     lent = lend(dict.fromkeys(refs), lenders, options, None)
-    lent.problems += problems_of(lenders) + trouble.problems
+    lent.problems += problems_of(lenders) + problems
     return lent
 
 
