@@ -28,16 +28,28 @@ outputs:
 runs:
   using: composite
   steps:
-    - id: python
-      uses: actions/setup-python@v5
+    # A container job has a Python of its own, and setup-python's builds may not run there.
+    - id: own
+      name: Look for Python 3.11 or later
+      shell: bash
+      run: |
+        for name in python3 python3.14 python3.13 python3.12 python3.11; do
+          if "$name" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            echo "python-path=$(command -v "$name")" >>"$GITHUB_OUTPUT"
+            break
+          fi
+        done
+
+    - id: downloaded
+      if: steps.own.outputs.python-path == ''
+      uses: actions/setup-python@v6 # It sets LD_LIBRARY_PATH, without which a container cannot run its Python.
       with:
         python-version: "3.13"
-        update-environment: false
 
     - name: Install unwind-audit
       shell: bash
       env:
-        PYTHON: ${{ steps.python.outputs.python-path }}
+        PYTHON: ${{ steps.own.outputs.python-path || steps.downloaded.outputs.python-path }}
         UNWIND_AUDIT_COMPILE: "0" # For one project's packages, compiling takes longer than it saves.
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/unwind-audit"
