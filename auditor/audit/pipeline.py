@@ -10,7 +10,6 @@ from functools import partial
 from unwind_audit.auditor.audit import assemble, shards
 from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.gate import Gatekeeper, Judge, load_gatekeeper, scope
-from unwind_audit.auditor.audit.illustrations import illustrations_for
 from unwind_audit.auditor.audit.measuring import measure_recordings
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.audit.projection.stage import Projected, project
@@ -95,7 +94,6 @@ def conclude(
         recordings=recordings,
         projections=projected.projections,
         joint_plans=projected.joint_plans,
-        illustrations=illustrations_for(packages, recordings),
         rules=decision.rules,
         checks=decision.checks,
         unchecked=decision.unchecked,

@@ -241,7 +241,7 @@ class Result:
     recordings: tuple[Recording, ...] = ()
     projections: tuple[Projection, ...] = ()
     joint_plans: tuple[JointPlan, ...] = ()  # For each architecture with several projections.
-    illustrations: tuple[Recording, ...] = ()  # Bundled recordings of other programs than those audited.
+    illustrations: tuple[Recording, ...] = ()  # Only results of earlier releases hold any.
     rules: tuple[RuleText, ...] = ()
     checks: tuple[Check, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 import unwind_audit
-from unwind_audit.auditor.commands.demo import TREE, corpus_path
+from support.corpora import corpus_path
+from unwind_audit.auditor.commands.demo import TREE
 
 MIXED = sorted(TREE.glob("*.rpm"))  # Only libmid lacks the flag. The C library is not among them.
 SOUND = corpus_path("s390x", "all")

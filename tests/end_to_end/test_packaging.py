@@ -1,4 +1,4 @@
-"""What a distribution takes: the source archive, the spec file and the action. `.ci/run` tries the installs."""
+"""What a distribution takes: the source archive, the spec and the action. `.ci/run` tries the installs."""
 
 import os
 import shutil
