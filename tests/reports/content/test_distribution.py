@@ -110,7 +110,7 @@ def test_causes_are_named_as_the_rules_name_them():
     named = {
         *distribution._NEVER_ASKED,
         *distribution._UNCLEAR,
-        *distribution._DEAF,
+        *distribution._FLAGS_UNUSED,
         *distribution._OTHER_TOOLCHAINS,
     }
     assert named <= CAUSES.keys()
