@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from unwind_audit.auditor.audit import assemble, shards
+from unwind_audit.auditor.audit.citing import citing_findings
 from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.gate import Gatekeeper, Judge, load_gatekeeper, scope
 from unwind_audit.auditor.audit.measuring import measure_recordings
@@ -91,7 +92,7 @@ def conclude(
         packages=packages,
         findings=decision.findings,
         problems=assemble.in_order(problems),
-        recordings=recordings,
+        recordings=citing_findings(recordings, packages, decision.findings),
         projections=projected.projections,
         joint_plans=projected.joint_plans,
         rules=decision.rules,
