@@ -8,12 +8,14 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from unwind_audit.auditor.replay.advice import advice_for
+from unwind_audit.auditor.replay.code import Code
 from unwind_audit.auditor.replay.measured import Measured
 from unwind_audit.auditor.replay.notes import notes_on
-from unwind_audit.auditor.replay.tally import Figures, commonest, ranked
+from unwind_audit.auditor.replay.tally import Spot, commonest, ranked
 from unwind_audit.reports.model import recording as effect
+from unwind_audit.unwind.blame.figures import Figures
 from unwind_audit.unwind.blame.outcome import TITLES, Obstacle, Outcome
-from unwind_audit.unwind.blame.plan import Rebuild, Repairs
+from unwind_audit.unwind.blame.plan import Rebuild
 from unwind_audit.unwind.blame.totals import Mark
 
 MAX_BLAMED_FUNCTIONS = 10
@@ -51,13 +53,13 @@ def describe(path: str, measured: Measured, assume_rebuilt: Sequence[str] = ()) 
 class _Shares:
     """`scale` turns an amount of `figures` into a number of samples."""
 
-    def __init__(self, figures: Figures, scale: Callable[[int], int]) -> None:
+    def __init__(self, figures: Figures[Code, Spot], scale: Callable[[int], int]) -> None:
         self._figures = figures
         self._scale = scale
 
     def all(self, assume_rebuilt: Sequence[str], has_chains: bool) -> effect.Weighted:
         figures = self._figures
-        repairs = Repairs(figures.sound, figures.certain, figures.doubtful)
+        repairs = figures.repairs
         steps = [repairs.estimate(assume_rebuilt)] if assume_rebuilt else repairs.plan()
         outcomes = _apportioned((figures.outcomes[outcome] for outcome in Outcome), self._scale)
         return effect.Weighted(

@@ -1,8 +1,8 @@
 """What a pass over a recording found, as plain data: the tallies of its parts add up."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from functools import cache
 from typing import NamedTuple, Self, TypeVar
 
@@ -10,7 +10,7 @@ from unwind_audit.auditor.replay.code import Code, code_at
 from unwind_audit.auditor.replay.modules import OpenRecording
 from unwind_audit.auditor.replay.search import Miss, ModuleSearch
 from unwind_audit.reports.model.recording import RecordedModule
-from unwind_audit.unwind.blame.counts import Count, OutcomeCounts
+from unwind_audit.unwind.blame.figures import Figures
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.blame.totals import Mark, RecordingTotals
 from unwind_audit.unwind.walks.beyond_dump import dump_leads_on
@@ -18,7 +18,6 @@ from unwind_audit.unwind.walks.module import MappedFile, Module, is_generated
 from unwind_audit.unwind.walks.sites import Locator, Site
 
 _K = TypeVar("_K")
-_NEW = TypeVar("_NEW")
 
 
 class Spot(NamedTuple):
@@ -31,36 +30,9 @@ class Spot(NamedTuple):
 
 
 @dataclass
-class Figures:
-    """The fields are those of `OutcomeCounts`. Either all count samples, or all count their periods."""
-
-    total: int = 0
-    inferred: int = 0
-    false_frames: int = 0
-    outcomes: Counter[Outcome] = field(default_factory=Counter)
-    blamed: Counter[frozenset[str]] = field(default_factory=Counter)
-    certain: Counter[frozenset[str]] = field(default_factory=Counter)
-    doubtful: Counter[frozenset[str]] = field(default_factory=Counter)
-    culprits: Counter[Code] = field(default_factory=Counter)
-    inconclusive: Counter[Obstacle] = field(default_factory=Counter)
-    unsound: Counter[Obstacle] = field(default_factory=Counter)
-    inexact: Counter[Obstacle] = field(default_factory=Counter)
-    obstacles: Counter[Spot] = field(default_factory=Counter)
-    cuts: Counter[Spot] = field(default_factory=Counter)
-    sound_cuts: Counter[Spot] = field(default_factory=Counter)  # Those of `cuts` whose samples are sound.
-
-    @property
-    def sound(self) -> int:
-        return self.outcomes[Outcome.EXACT] + self.outcomes[Outcome.NEAR]
-
-    def __add__(self, other: Self) -> Self:
-        return type(self)(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
-
-
-@dataclass
 class Tally:
-    counted: Figures
-    weighted: Figures
+    counted: Figures[Code, Spot]
+    weighted: Figures[Code, Spot]
     arches: Counter[str]
     bases: Counter[str]
     walkers: Counter[tuple[str, str]]  # By name and defect.
@@ -92,9 +64,18 @@ class Tally:
 
 def tally_of(totals: RecordingTotals, recording: OpenRecording, locator: Locator) -> Tally:
     codes, search = cache(code_at), recording.find_module
+
+    def located(place: tuple[Obstacle, Site | None]) -> Spot:
+        cause, site = place
+        if site is None:
+            return Spot(cause)
+        return Spot(
+            cause, codes(site), dump_leads_on(site), site.cfi_fault if cause is Obstacle.WRONG_TABLE else ""
+        )
+
     return Tally(
-        counted=_figures(totals.counts, lambda count: count.samples, codes),
-        weighted=_figures(totals.counts, lambda count: count.weight, codes),
+        counted=totals.counted.relabelled(codes, located),
+        weighted=totals.weighted.relabelled(codes, located),
         arches=Counter(totals.arches),
         bases=Counter(totals.bases),
         walkers=Counter({(walker.name, walker.defect): count for walker, count in totals.walkers.items()}),
@@ -105,40 +86,6 @@ def tally_of(totals: RecordingTotals, recording: OpenRecording, locator: Locator
         depth_limits=totals.depth_limits.ends(),
         modules={_module(*pair) for pair in locator.modules.items() if not is_generated(pair[0].path)},
         misses=dict(search.misses) if isinstance(search, ModuleSearch) else {},
-    )
-
-
-def _figures(counts: OutcomeCounts, amount: Callable[[Count], int], codes: Callable[[Site], Code]) -> Figures:
-    def plain(counted: Mapping[_K, Count]) -> Counter[_K]:
-        return Counter({key: amount(count) for key, count in counted.items()})
-
-    def by(name: Callable[[_K, Site | None], _NEW], counted: Mapping[_K, Count]) -> Counter[_NEW]:
-        renamed: Counter[_NEW] = Counter()
-        for key, count in counted.items():
-            renamed[name(key, count.site)] += amount(count)
-        return renamed
-
-    def spot(key: tuple[Obstacle, int, int] | tuple[Obstacle, int, int, bool], site: Site | None) -> Spot:
-        if site is None:
-            return Spot(key[0])
-        fault = site.cfi_fault if key[0] is Obstacle.WRONG_TABLE else ""
-        return Spot(key[0], codes(site), dump_leads_on(site), fault)
-
-    return Figures(
-        total=amount(counts.total),
-        inferred=amount(counts.inferred),
-        false_frames=amount(counts.false_frames),
-        outcomes=plain(counts.outcomes),
-        blamed=plain(counts.blamed),
-        certain=plain(counts.certain),
-        doubtful=plain(counts.doubtful),
-        culprits=by(lambda _, site: codes(site) if site else Code(), counts.culprits),
-        inconclusive=plain(counts.inconclusive),
-        unsound=plain(counts.unsound),
-        inexact=plain(counts.inexact),
-        obstacles=by(spot, counts.obstacles),
-        cuts=by(spot, counts.cuts),
-        sound_cuts=by(spot, {key: count for key, count in counts.cuts.items() if key[3]}),
     )
 
 

@@ -62,6 +62,11 @@ class SampleStacks:
             judgement.cut, judgement.cut_site = self._cut, self.reference.sites[len(self.reference.sites) - 1]
         return judgement
 
+    def believed_frames(self) -> list[Site]:
+        """Returns the reference, continued by the kernel's chain as far as that is believed."""
+        known = [] if self.reference is None or self.basis == "inferred" else self.reference.sites
+        return known + self.judge().believed
+
     def judge_replay(self, walker: Walker) -> SampleJudgement:
         """The judgement had this variant of the walker made the chain."""
         return self._against_reference(walker, walker.replay(self.sample), None)

@@ -61,6 +61,7 @@ def judge_beyond(
     `unread` says why the kernel's chain may be longer than our replay of it.
     """
     judgement, inference = comparison.judgement, Inference(comparison.judgement, sites, walker)
+    judgement.believed = inference.believed[1:]
     if inference.reaches:
         judgement.inferred = True
         judgement.own_entries = comparison.furthest_entry + inference.own_entries

@@ -13,6 +13,7 @@ class FrameNumbers:
     def __init__(self) -> None:
         self.sites: list[Site] = []  # One of each number.
         self._numbers: dict[FrameKey, int] = {}
+        self._addresses: dict[tuple[int, int], Site] = {}
 
     def number(self, site: Site) -> int:
         if site.frame_number < 0:
@@ -20,6 +21,10 @@ class FrameNumbers:
             if site.frame_number == len(self.sites):
                 self.sites.append(site)
         return site.frame_number
+
+    def same_address(self, site: Site | None) -> Site | None:
+        """Returns the one site that stands for this address of this function, in every process."""
+        return None if site is None else self._addresses.setdefault((self.number(site), site.vaddr), site)
 
 
 def frame_key(site: Site) -> FrameKey:

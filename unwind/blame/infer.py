@@ -20,10 +20,11 @@ class Inference:
     def __init__(self, judgement: SampleJudgement, chain: list[Site], walker: Walker) -> None:
         self._judgement = judgement
         self._walker = walker
-        kept = without_noise(chain, walker)
-        end = _end_of_trust(kept, walker)
+        kept = _without_noise(chain, walker)
+        end = _believed_entries(kept, walker)
         self.reaches = end > 0 and (kept[end - 1].is_startup or is_main(kept[end - 1]))
         self.own = kept[: own_frames(kept[:end], self.reaches)]  # The frames that can be believed.
+        self.believed = kept[: _past_start_up(kept, end) if self.reaches else end]
         self.own_entries = len(self.own) + len(chain) - len(kept)
         self.last = self.own[len(self.own) - 1] if self.own else chain[0]
         self._is_all_believed = end == len(kept)
@@ -98,6 +99,7 @@ def infer(chain: list[Site], walker: Walker, at_limit: bool) -> SampleJudgement:
     judgement = SampleJudgement()
     judgement.inferred = True
     inference = Inference(judgement, chain, walker)
+    judgement.believed = inference.believed
     if not inference.own:
         return judgement.inconclusive(Obstacle.START_UP if inference.reaches else Obstacle.NO_MODULE)
     judgement.has_false_frame = bool(walker.defect) and _has_false_frame(chain)
@@ -130,7 +132,7 @@ def _has_false_frame(chain: list[Site]) -> bool:
     return len(chain) > 1 and (chain[0].verdict is Verdict.KEEPS or chain[1].mapping is None)
 
 
-def without_noise(chain: list[Site], walker: Walker) -> list[Site]:
+def _without_noise(chain: list[Site], walker: Walker) -> list[Site]:
     """Drops guessed entries that are data or that point back into the sampled function."""
     if not walker.second_entry_is_guess:
         return chain
@@ -147,8 +149,11 @@ def _is_within(site: Site, sampled: Site) -> bool:
     return sampled.is_pc and site.function is sampled.function and site.mapping is sampled.mapping
 
 
-def _end_of_trust(chain: list[Site], walker: Walker) -> int:
-    """How many entries can be believed: up to start-up code, or else up to garbage or the first break."""
+def _believed_entries(chain: list[Site], walker: Walker) -> int:
+    """Returns how many entries can be believed: up to start-up code, or else up to garbage or a break.
+
+    Outcomes, exported stacks and call paths all rest on this one rule.
+    """
     first_break = 0
     for index, site in enumerate(chain):
         if site.mapping is None:
@@ -159,6 +164,15 @@ def _end_of_trust(chain: list[Site], walker: Walker) -> int:
         if not first_break and _ends_chain(chain, index, walker):
             first_break = index + 1
     return first_break or len(chain)
+
+
+def _past_start_up(chain: list[Site], end: int) -> int:
+    """Returns `end`, moved past the start-up frames that follow it."""
+    while end < len(chain) and (chain[end].is_startup or chain[end].in_c_library):
+        if chain[end - 1].verdict is Verdict.BREAKS:
+            break
+        end += 1
+    return end
 
 
 def _ends_chain(chain: list[Site], index: int, walker: Walker) -> bool:

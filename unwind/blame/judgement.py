@@ -21,6 +21,7 @@ class SampleJudgement:
         self.inferred = False  # Frames that the reference lacks were judged by their verdicts.
         self.has_false_frame = False  # A defect of the walker put a frame in the chain.
         self.lost: list[int] = []  # Positions in the reference that the kernel's chain lacks.
+        self.believed: list[Site] = []  # The kernel's frames beyond the reference, while believable.
         self.own_frames = 0  # How much of the reference lies inside start-up code, where that is known.
         self.own_entries = 0  # The same for the kernel's chain.
 

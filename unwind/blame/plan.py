@@ -2,40 +2,47 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 MAX_STEPS = 30
 _MAX_CANDIDATES = 200  # Sets of blockers tried at each step, the most frequent first.
 
 
-@dataclass(frozen=True, slots=True)
-class Rebuild:
+class Rebuild(NamedTuple):
     rebuild: tuple[str, ...]
     sound_low: int
     sound_high: int
 
 
-@dataclass(frozen=True, slots=True)
 class Repairs:
-    """Unsound samples that nothing but missing flags is known to spoil, by their set of blockers."""
+    """Holds amounts of samples by the packages that they wait for, and estimates any rebuild from them.
 
-    sound: int  # Samples that are sound already.
-    certain: Mapping[frozenset[str], int]
-    doubtful: Mapping[frozenset[str], int]  # Something unseen, or a quirk, may still spoil these.
+    Samples that are sound already wait for the empty set.
+    """
+
+    def __init__(
+        self,
+        sound: int = 0,
+        certain: Mapping[frozenset[str], int] | None = None,
+        doubtful: Mapping[frozenset[str], int] | None = None,
+    ) -> None:
+        """A rebuild of their blockers repairs the `certain` samples, and may repair the `doubtful` ones."""
+        self.sure = Counter({frozenset[str](): sound}) + Counter(certain)  # These make the low end.
+        self.possible = self.sure + Counter(doubtful)  # These make the high end.
 
     def estimate(self, rebuild: Iterable[str]) -> Rebuild:
         names = tuple(dict.fromkeys(rebuild))
-        rebuilt = frozenset(names)
-        low = self.sound + _repaired(self.certain, rebuilt)
-        return Rebuild(names, low, low + _repaired(self.doubtful, rebuilt))
+        return Rebuild(names, *(_repaired(end, frozenset(names)) for end in (self.sure, self.possible)))
 
     def ceiling(self) -> Rebuild:
-        return self.estimate(sorted(frozenset().union(*self.certain, *self.doubtful)))
+        return self.estimate(sorted(frozenset().union(*self.sure, *self.possible)))
+
+    def gains(self) -> Counter[frozenset[str]]:
+        """Returns what each set of rebuilds adds to the two ends of the range together."""
+        return _without(self.sure + self.possible, frozenset())
 
     def plan(self) -> list[Rebuild]:
-        waiting = Counter({blockers: 2 * samples for blockers, samples in self.certain.items()})
-        waiting.update(self.doubtful)  # At half the weight.
-        return [self.estimate(rebuild) for rebuild in rebuild_order(waiting)]
+        return [self.estimate(rebuild) for rebuild in rebuild_order(self.gains())]
 
 
 def rebuild_order(samples: Mapping[frozenset[str], int]) -> list[tuple[str, ...]]:

@@ -8,7 +8,8 @@ from typing import Final
 
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.blame.chains import SampleStacks
-from unwind_audit.unwind.blame.counts import OutcomeCounts
+from unwind_audit.unwind.blame.counts import SiteFigures, count
+from unwind_audit.unwind.blame.figures import Figures
 from unwind_audit.unwind.blame.flames import Stacks
 from unwind_audit.unwind.blame.frames import FrameNumbers
 from unwind_audit.unwind.blame.judgement import SampleJudgement
@@ -93,7 +94,8 @@ class RecordingTotals:
     def __init__(self, lanes: Iterable[int]) -> None:
         """The samples of other lanes are passed over."""
         self.frames = FrameNumbers()
-        self.counts = OutcomeCounts(self.frames)
+        self.counted: SiteFigures = Figures()
+        self.weighted: SiteFigures = Figures()  # By the samples' periods.
         self.lanes = {lane: Stacks() for lane in lanes}
         self.by_walker: dict[tuple[str, Outcome], int] = {}  # Replays, where there are several variants.
         self.arches: dict[str, int] = {}
@@ -121,7 +123,8 @@ class RecordingTotals:
 
     def _add(self, chains: SampleStacks, judgement: SampleJudgement) -> None:
         sample = chains.sample
-        self.counts.add(judgement, sample.period)
+        count(self.counted, judgement, 1, self.frames)
+        count(self.weighted, judgement, sample.period, self.frames)
         self.periods.add(sample.period)
         self.depth_limits.add(sample.max_user_entries)
         self.bases[chains.basis] = self.bases.get(chains.basis, 0) + 1

@@ -1,5 +1,7 @@
 """Joins samples with their deferred user chains, which the kernel writes on its way back to user mode."""
 
+# Hot: compiled by mypyc.
+
 from collections import deque
 from collections.abc import Iterator
 

@@ -8,6 +8,8 @@ perf records no unmapping, so a JIT compiler that reuses the place of a closed l
 But a program is never closed, and chance seldom gives both edges of a library's text or of huge pages.
 """
 
+# Hot: compiled by mypyc.
+
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, part_of
 
 _ANONYMOUS = ("//anon", "/anon_hugepage", "/dev/zero", "[anon:", "/memfd:")

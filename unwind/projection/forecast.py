@@ -1,13 +1,13 @@
-"""Adds up the prospects of every call path: how many are sound, who is to blame, and what to rebuild."""
+"""Adds up every call path's frames: how many paths are sound, who is to blame, and what to rebuild."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
 
 from unwind_audit.unwind.blame.outcome import Obstacle
-from unwind_audit.unwind.blame.plan import rebuild_order
+from unwind_audit.unwind.blame.plan import Repairs, rebuild_order
 from unwind_audit.unwind.projection.paths import NO_MODULE, CallPath, CallPaths, Role
-from unwind_audit.unwind.projection.prospects import SOUND, Build, Doubt, Loss, Prospect, prospect_among
+from unwind_audit.unwind.projection.prospects import SOUND, Build, Doubt, Loss, Prospect, effect_among
 
 _WORTHWHILE = 0.01  # Less than this, from all rebuilds together, is within the sampling error.
 _EQUAL_WEIGHT = 1_000_000  # What each forecast weighs in a joint plan.
@@ -19,48 +19,41 @@ class Forecast:
     def __init__(self, paths: CallPaths, builds: Sequence[Sequence[Build]]) -> None:
         self.paths = paths
         self._builds = builds
-        self.prospect = cache(self._prospect)
+        self.effect = cache(self._effect)
         self.blamed: Counter[frozenset[str]] = Counter()  # All of these are weights.
         self.culprits: Counter[tuple[str, int]] = Counter()  # By source package and frame.
         self.uncertain: Counter[Obstacle | Doubt] = Counter()
         self.unsound: Counter[Obstacle] = Counter()
-        # By the packages that must be rebuilt for a path to be sound for sure, and for it to have a chance.
-        self._sure: Counter[frozenset[str]] = Counter()
-        self._possible: Counter[frozenset[str]] = Counter()
+        self._repairs = Repairs()
         for path, weight in paths.weights.items():
             self._add(path, weight)
 
     def sound(self, rebuilt: Iterable[str] = ()) -> tuple[int, int]:
         """The fewest and the most sound samples."""
-        names = frozenset(rebuilt)
-        low, high = (
-            self.paths.in_samples(sum(weight for needed, weight in weights.items() if needed <= names))
-            for weights in (self._sure, self._possible)
-        )
-        return low, high
+        _, low, high = self._repairs.estimate(rebuilt)
+        return self.paths.in_samples(low), self.paths.in_samples(high)
 
     def gains(self) -> Counter[frozenset[str]]:
         """What each set of rebuilds adds to the two ends of the range. Empty if no rebuild is worth it."""
-        gains = self._sure + self._possible
-        del gains[frozenset()]
+        gains = self._repairs.gains()
         return gains if gains.total() >= _WORTHWHILE * self.paths.total else Counter()
 
     def kernel_chain(self, path: CallPath) -> list[int]:
         """Positions in the path of the frames that the kernel would report. Only sure losses are left out."""
         seen = [0] if path.frames else []
         for position, frame in enumerate(path.frames[:-1]):
-            loss = self.prospect(frame, position == 0).loss
+            loss = self.effect(frame, position == 0).loss
             if loss is Loss.REST:
                 break
             if loss is Loss.NOTHING:
                 seen.append(position + 1)
         return seen
 
-    def _prospect(self, number: int, sampled: bool) -> Prospect:
+    def _effect(self, number: int, sampled: bool) -> Prospect:
         frame = self.paths.frames[number]
         if frame.module == NO_MODULE:  # Generated code or the vDSO: the path says what that does.
             return SOUND
-        return prospect_among(self._builds[frame.module], frame, sampled)
+        return effect_among(self._builds[frame.module], frame, sampled)
 
     def _add(self, path: CallPath, weight: int) -> None:
         obstacle = path.obstacle
@@ -70,16 +63,16 @@ class Forecast:
         culprits: set[tuple[str, int]] = set()
         # The outermost frame's own record leads only to start-up frames.
         for position, frame in enumerate(path.frames[:-1] if path.whole else path.frames):
-            prospect = self.prospect(frame, position == 0)
-            if prospect is SOUND:
+            effect = self.effect(frame, position == 0)
+            if effect is SOUND:
                 continue
-            suspects |= prospect.suspects
+            suspects |= effect.suspects
             if position + 1 == len(path.frames) and self.paths.frames[frame].role is Role.UNKNOWN:
                 continue  # Without its name, it may be `main`.
-            blockers |= prospect.blockers
-            culprits.update((source, frame) for source in prospect.blockers)
-            obstacle = obstacle or prospect.obstacle
-            doubt = doubt or prospect.doubt
+            blockers |= effect.blockers
+            culprits.update((source, frame) for source in effect.blockers)
+            obstacle = obstacle or effect.obstacle
+            doubt = doubt or effect.doubt
         doubt = doubt or path.doubt
         self.culprits.update(dict.fromkeys(culprits, weight))
         if blockers:
@@ -87,9 +80,9 @@ class Forecast:
         if obstacle:
             self.unsound[obstacle] += weight
             return
-        self._possible[frozenset(blockers)] += weight
+        self._repairs.possible[frozenset(blockers)] += weight
         if not doubt:
-            self._sure[frozenset(suspects)] += weight
+            self._repairs.sure[frozenset(suspects)] += weight
         if not blockers and (doubt or suspects):
             self.uncertain[doubt or Doubt.UNNAMED] += weight
 

@@ -107,16 +107,10 @@ def _own_sites(chains: SampleStacks, judgement: SampleJudgement) -> tuple[list[S
     if reference is not None and not judgement.inferred:
         whole = reference.stop is Stop.OUTERMOST or reaches_start(reference.sites)
         return reference.sites[: own_frames(reference.sites, whole)], whole
-    chain = chains.sites(chains.kernel_chain())
     if judgement.own_entries:
-        return [site for site in chain[: judgement.own_entries] if site.mapping is not None], True
-    sites: list[Site] = []
-    for site in chain:
-        if site.mapping is None:
-            break
-        sites.append(site)
-        if site.verdict is Verdict.BREAKS:
-            break
+        chain = chains.sites(chains.kernel_chain()[: judgement.own_entries])
+        return [site for site in chain if site.mapping is not None], True
+    sites = judgement.believed
     # The C library's frames at the outer end may be start-up code, whose records do not matter.
     return sites[: max(own_frames(sites, True), 1)], False
 

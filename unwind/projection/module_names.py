@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable
 
+from unwind_audit.versions import unversioned
+
 _LOADER = re.compile(r"ld(64|-linux[\w-]*|-[\d.]+)?\.so")
 _PYTHON_TAG = re.compile(r"\.(cpython-[\w-]+|abi3)(?=\.so$)")
 _LIBRARY = re.compile(r"(.+?)\.so(\..*)?")
-_RELEASE = re.compile(r"-\d.*")
-_DOTTED_VERSION = re.compile(r"(\d+)(\.\d+)+")
+_GENERATION = re.compile(r"(?:\D|(?<!-)\d)*?(?<![-\d])(\d+)\.\d")
 _LIBRARY_DIRECTORY = re.compile(r"(/usr)?(/local)?/lib(32|64)?(/\w+-linux-\w+)?(/glibc-hwcaps/[^/]+)?")
 _PROGRAM_DIRECTORY = re.compile(r"(/usr)?(/local)?/s?bin")
 
@@ -22,7 +23,7 @@ def stem(name: str) -> str:
     if _LOADER.match(name):
         return "ld.so"
     library = _LIBRARY.fullmatch(_PYTHON_TAG.sub("", name))
-    bare = _DOTTED_VERSION.sub("", _RELEASE.sub("", library[1] if library else name)) or name
+    bare = unversioned(library[1] if library else name).rstrip("-") or name
     return f"{bare}.so" if library else bare
 
 
@@ -53,7 +54,7 @@ def entry_point(name: str) -> str | None:
 
 def other_generation(one: str, other: str) -> bool:
     """Whether names of one stem differ in their major version, as python2.7 and python3.13 do."""
-    first, second = (_DOTTED_VERSION.search(_RELEASE.sub("", n.partition(".so")[0])) for n in (one, other))
+    first, second = (_GENERATION.match(name.partition(".so")[0]) for name in (one, other))
     return bool(first and second and first[1] != second[1])
 
 

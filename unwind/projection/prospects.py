@@ -1,10 +1,11 @@
 """What a recorded frame would do to the kernel's chain in another build."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum, StrEnum
 from functools import cached_property
+from typing import NamedTuple
 
 from unwind_audit.unwind.blame.outcome import Obstacle
 from unwind_audit.unwind.projection.functions import FunctionGroup, FunctionKind
@@ -52,18 +53,18 @@ SOUND = Prospect()
 ABSENT = Prospect(doubt=Doubt.ABSENT)
 
 
-def one_of(prospects: Iterable[Prospect]) -> Prospect:
+def one_of(effects: Iterable[Prospect]) -> Prospect:
     """Where it is not known which of them applies, only what they all say is certain."""
-    found = list(dict.fromkeys(prospects))
+    found = list(dict.fromkeys(effects))
     if len(found) == 1:
         return found[0]
-    obstacles = [prospect.obstacle for prospect in found]
+    obstacles = [effect.obstacle for effect in found]
     return Prospect(
-        frozenset.intersection(*(prospect.blockers for prospect in found)),
-        frozenset.union(*(prospect.suspects for prospect in found)),
+        frozenset.intersection(*(effect.blockers for effect in found)),
+        frozenset.union(*(effect.suspects for effect in found)),
         obstacles[0] if all(obstacles) else None,
-        next((cause for prospect in found if (cause := prospect.obstacle or prospect.doubt)), None),
-        min(prospect.loss for prospect in found),
+        next((cause for effect in found if (cause := effect.obstacle or effect.doubt)), None),
+        min(effect.loss for effect in found),
     )
 
 
@@ -89,12 +90,12 @@ class Build:
                 found.setdefault(name, []).append(group.kind)
         return found
 
-    def prospect(self, frame: Frame, sampled: bool) -> Prospect:
+    def effect(self, frame: Frame, sampled: bool) -> Prospect:
         """`sampled` says that the frame is the innermost one."""
-        prospect = self._prospect(frame, sampled)
-        return prospect if self.proven else replace(prospect, doubt=Doubt.UNPROVEN)
+        effect = self._effect(frame, sampled)
+        return effect if self.proven else replace(effect, doubt=Doubt.UNPROVEN)
 
-    def _prospect(self, frame: Frame, sampled: bool) -> Prospect:
+    def _effect(self, frame: Frame, sampled: bool) -> Prospect:
         judged = [kind for kind in self.kinds.get(frame.name, ()) if kind.verdict is not Verdict.UNKNOWN]
         if judged:
             return one_of(self._of_function(kind, frame.role) for kind in judged)
@@ -102,7 +103,7 @@ class Build:
             return SOUND
         if self.chain is Chain.UNKNOWN or frame.name in self.kinds:
             return Prospect(doubt=Doubt.UNJUDGED)
-        return self._of_any_function(frame.role, sampled)
+        return next(rule for rule in _UNNAMED_RULES if rule.applies(self, frame.role, sampled)).effect(self)
 
     def _of_function(self, kind: FunctionKind, role: Role) -> Prospect:
         by_hand = kind.origin in (Origin.ASSEMBLY, Origin.TOOLCHAIN) or not self.needs_flags
@@ -112,50 +113,26 @@ class Build:
         loss = Loss.CALLER if kind.verdict is Verdict.SKIPS else Loss.REST
         if by_hand:
             return Prospect(obstacle=Obstacle.ASSEMBLY, loss=loss)
-        return self._blocks(loss, doubtful=flagged or kind.origin is Origin.UNDETERMINED)
+        return self.blocks(loss, doubtful=flagged or kind.origin is Origin.UNDETERMINED)
 
-    def _of_any_function(self, role: Role, sampled: bool) -> Prospect:
-        """The function has no name here or there, so the rest of the binary must speak for it."""
-        faulty = sum(count for kind, count in self._rest.items() if kind.at_fault)
-        if not faulty and self.chain is not Chain.OFF:
-            return SOUND
-        if role is Role.ASSEMBLY or (role is Role.SUSPECT and not self.needs_flags):
-            return Prospect(obstacle=Obstacle.ASSEMBLY, loss=self._usual_loss)
-        if role is Role.SUSPECT:
-            return self._blocks(self._usual_loss, doubtful=True)
-        if self.same_build and role is not Role.UNKNOWN:
-            return self._blocks(self._usual_loss) if role in (Role.LACKS, Role.TAKES) else SOUND
-        if role is Role.LEAF:
-            return self._of_any_leaf()
-        if self.chain is Chain.PARTIAL and role is not Role.KEEPS:
-            return self._may_block
-        if self.chain is not Chain.OFF:
-            return self._by_rarity(faulty)
-        may_be_leaf = role is Role.UNKNOWN and sampled
-        needs_its_frame = role is Role.KEEPS and self.recorded.chain is Chain.OFF  # As for alloca.
-        if may_be_leaf or needs_its_frame:
-            return self._may_block
-        return self._blocks(Loss.REST if role is Role.TAKES else self._usual_loss)
+    def is_rare(self, role: Role) -> bool:
+        """Returns whether a function in this role is unlikely to be one of the faulty ones."""
+        return 100 * self.faults_for(role) < _RARE_PERCENT * self._rest.total()
 
-    def _of_any_leaf(self) -> Prospect:
-        takers = sum(count for kind, count in self._rest.items() if kind.takes_register)
-        if not takers or self.recorded.chain is Chain.OFF:  # It was free to take the register, and did not.
-            return SOUND
-        return self._may_block if self.chain is Chain.OFF else self._by_rarity(takers)
+    def faults_for(self, role: Role) -> int:
+        """Counts the faulty functions that a frame without a name could be, given its role."""
+        return sum(
+            count
+            for kind, count in self._rest.items()
+            if (kind.takes_register if role is Role.LEAF else kind.at_fault)
+        )
 
-    def _by_rarity(self, faulty: int) -> Prospect:
-        """Where the recorded build was `partial` too, its paths show which frames meet the faults."""
-        rare = 100 * faulty < _RARE_PERCENT * self._rest.total()
-        if self.chain is Chain.PARTIAL:
-            return SOUND if rare and self.recorded.chain is Chain.PARTIAL else self._may_block
-        return SOUND if rare else Prospect(doubt=Doubt.UNNAMED)
-
-    def _blocks(self, loss: Loss, doubtful: bool = False) -> Prospect:
+    def blocks(self, loss: Loss, doubtful: bool = False) -> Prospect:
         source = frozenset([self.source])
         return Prospect(source, source, doubt=Obstacle.ASSEMBLY if doubtful else None, loss=loss)
 
     @cached_property
-    def _may_block(self) -> Prospect:
+    def may_block(self) -> Prospect:
         """A rebuild settles that only if some of the faults are a compiler's."""
         if any(group.kind.at_fault and group.kind.origin is Origin.COMPILED for group in self.groups):
             return Prospect(suspects=frozenset([self.source]))
@@ -168,15 +145,86 @@ class Build:
         return rest - Counter(kind for kinds in self.kinds.values() for kind in kinds)
 
     @cached_property
-    def _usual_loss(self) -> Loss:
+    def usual_loss(self) -> Loss:
         verdicts: Counter[Verdict] = Counter()
         for group in self.groups:
             verdicts[group.kind.verdict] += group.count
         return Loss.CALLER if verdicts[Verdict.SKIPS] > verdicts[Verdict.BREAKS] else Loss.REST
 
 
-def prospect_among(builds: Sequence[Build], frame: Frame, sampled: bool) -> Prospect:
+class _Rule(NamedTuple):
+    """`applies` takes the binary, the frame's recorded role, and whether the frame was sampled."""
+
+    evidence: str
+    applies: Callable[[Build, Role, bool], bool]
+    effect: Callable[[Build], Prospect]
+
+
+# For a function that has no name in one of the builds. The first rule that applies decides.
+_UNNAMED_RULES = (
+    _Rule(
+        "The binary has no faulty function left",
+        lambda b, role, _: b.chain is not Chain.OFF and not b.faults_for(Role.UNKNOWN),
+        lambda _: SOUND,
+    ),
+    _Rule(
+        "It lost frames, and no flag changes it",
+        lambda b, role, _: role is Role.ASSEMBLY or (role is Role.SUSPECT and not b.needs_flags),
+        lambda b: Prospect(obstacle=Obstacle.ASSEMBLY, loss=b.usual_loss),
+    ),
+    _Rule(
+        "It lost frames, and may be assembly",
+        lambda b, role, _: role is Role.SUSPECT,
+        lambda b: b.blocks(b.usual_loss, doubtful=True),
+    ),
+    _Rule(
+        "It lost frames in this very build",
+        lambda b, role, _: b.same_build and role in (Role.LACKS, Role.TAKES),
+        lambda b: b.blocks(b.usual_loss),
+    ),
+    _Rule(
+        "It lost none in this very build",
+        lambda b, role, _: b.same_build and role is not Role.UNKNOWN,
+        lambda _: SOUND,
+    ),
+    _Rule(
+        "It is a leaf, and no leaf takes the frame register, or it was free to take it and did not",
+        lambda b, role, _: role is Role.LEAF and (not b.faults_for(role) or b.recorded.chain is Chain.OFF),
+        lambda _: SOUND,
+    ),
+    _Rule(
+        "The flag is off, but it is or may be a leaf",
+        lambda b, role, top: b.chain is Chain.OFF and (role is Role.LEAF or (role is Role.UNKNOWN and top)),
+        lambda b: b.may_block,
+    ),
+    _Rule(
+        "The flag is off, but it kept a frame without the flag, as a user of alloca does",
+        lambda b, role, _: b.chain is Chain.OFF and b.recorded.chain is Chain.OFF and role is Role.KEEPS,
+        lambda b: b.may_block,
+    ),
+    _Rule(
+        "The flag is off, and it took the frame register",
+        lambda b, role, _: b.chain is Chain.OFF and role is Role.TAKES,
+        lambda b: b.blocks(Loss.REST),
+    ),
+    _Rule("The flag is off", lambda b, role, _: b.chain is Chain.OFF, lambda b: b.blocks(b.usual_loss)),
+    _Rule(
+        "Both builds are partial, their faults are rare, and it met none",
+        lambda b, role, _: (
+            b.chain is b.recorded.chain is Chain.PARTIAL
+            and role in (Role.KEEPS, Role.LEAF)
+            and b.is_rare(role)
+        ),
+        lambda _: SOUND,
+    ),
+    _Rule("The binary is partial", lambda b, role, _: b.chain is Chain.PARTIAL, lambda b: b.may_block),
+    _Rule("The flag is on, and faults are rare", lambda b, role, _: b.is_rare(role), lambda _: SOUND),
+    _Rule("The flag is on", lambda b, role, _: True, lambda _: Prospect(doubt=Doubt.UNNAMED)),
+)
+
+
+def effect_among(builds: Sequence[Build], frame: Frame, sampled: bool) -> Prospect:
     """Any of `builds` may hold the frame's code."""
     if not builds:
         return SOUND if frame.role is Role.INERT else ABSENT
-    return one_of(build.prospect(frame, sampled) for build in builds)
+    return one_of(build.effect(frame, sampled) for build in builds)

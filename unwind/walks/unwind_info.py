@@ -9,7 +9,7 @@ from typing import Final, Generic, TypeVar
 
 from unwind_audit.errors import Error, MalformedInput
 from unwind_audit.unwind.architecture import of_elf
-from unwind_audit.unwind.elf.file import ET_EXEC, PT_INTERP, Elf, Section
+from unwind_audit.unwind.elf.file import ET_EXEC, PT_INTERP, STUB_SECTIONS, Elf, Section
 from unwind_audit.unwind.elf.symbols import Symbol
 from unwind_audit.unwind.tables.cfi import FrameTable, debug_frame, eh_frame
 from unwind_audit.unwind.tables.ehabi import exidx
@@ -21,7 +21,6 @@ from unwind_audit.unwind.walks.reading import CodeReader
 from unwind_audit.unwind.walks.stop import Stop
 from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes
 
-_STUB_SECTIONS: Final = (".plt", ".plt.got", ".plt.sec", ".iplt", ".glink", ".MIPS.stubs")
 _START_NAMES: Final = ("_start", "__start", "_dl_start_user")
 _DYNAMIC_LINKER: Final = re.compile(r"ld(64)?[-.]")
 _START_SIZE: Final = 256  # No entry stub is longer, the dynamic linker's included.
@@ -65,7 +64,7 @@ class UnwindInfo:
         self._entry = elf.entry & ~self._convention.mode_bit if self._convention else elf.entry
         self._code = ExecutableBytes(elf)
         self._steps = StepPool()
-        self._stubs = [section for name in _STUB_SECTIONS if (section := elf.section(name))]
+        self._stubs = [section for name in STUB_SECTIONS if (section := elf.section(name))]
         self._cfi = [
             _Once(lambda: _indexed(eh_frame(elf))),
             _Once(lambda: _indexed(debug_frame(elf) or (debug_frame(debug) if debug else None))),

@@ -96,7 +96,7 @@ def _blame(forecast: Forecast) -> tuple[effect.Blame, ...]:
     for (source, number), weight in sorted(forecast.culprits.items(), key=lambda item: (-item[1], item[0])):
         if paths.frames[number].name and len(worst := functions[source]) < MAX_BLAMED_FUNCTIONS:
             frame = _frame(paths, number)
-            verdict = "skips" if forecast.prospect(number, False).loss is Loss.CALLER else "breaks"
+            verdict = "skips" if forecast.effect(number, False).loss is Loss.CALLER else "breaks"
             worst.append(
                 effect.BlamedFunction(
                     name=frame.name, module=frame.module, verdict=verdict, samples=paths.in_samples(weight)

@@ -1,10 +1,11 @@
 """Each sample's outcome and blame, on stacks that are acted out by hand."""
 
 import json
+import struct
 
 import pytest
 
-from support.process import Process
+from support.process import STACK_TOP, Process
 
 
 def x86_64(**options):
@@ -119,6 +120,34 @@ def test_passing_a_breaking_function_is_a_fault_even_where_the_dump_ends(judge):
     process = x86_64()
     process.sample("main", "run", "smash", "work", dump=16)
     assert judge(process) == ("broken", ["libbreak"], None)
+
+
+def test_chain_that_derailed_within_the_dump_is_broken_although_its_replay_left_the_dump(judge):
+    process = x86_64()
+    # `crowded` has a harmless verdict, and keeps an address in rbp that lies past the dump's end.
+    sp, address = STACK_TOP - 256, process.address
+    words = [STACK_TOP - 64, address("crowded"), STACK_TOP - 128, address("run")]
+    registers = {6: sp, 7: sp, 8: address("work")}
+    process.perf.sample(address("work"), registers=registers, stack=struct.pack("<4Q", *words))
+    assert judge(process) == ("broken", ["libbreak"], None)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.parametrize(
+    "chain",
+    [
+        "work run run run main _start",
+        "work run run skip main _start",
+        "work run run smash run main _start",
+        "work run run smash run",
+        "work run run run",
+    ],
+)
+def test_exported_stack_is_cut_exactly_where_the_outcome_says_so(cli, judge, plain, chain):
+    process = x86_64(plain=plain)
+    process.sample("main", "run", "run", "run", "work", dump=32, chain=chain.split())
+    folded = cli("stacks", *process.write(), "--format", "folded", "--chain", "best").out
+    assert ("[stack cut]" in folded) == (judge(process)[0] in ("broken", "inconclusive"))
 
 
 def test_recorded_chain_is_judged_rather_than_the_replay(judge):

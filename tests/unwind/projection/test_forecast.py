@@ -71,6 +71,12 @@ def test_no_rebuild_repairs_assembly():
     assert (found.blamed, found.unsound) == ({}, {Obstacle.ASSEMBLY: 10})
 
 
+def test_a_name_that_assembly_shares_with_sound_code_is_a_doubt_and_no_obstacle():
+    kinds = {ASSEMBLY: ("f",), KEEPS: ("f", "g")}
+    found = forecast(call_paths({"app:main a:f": 10}), app=ON, a=(Chain.ON, kinds))
+    assert (found.sound(), found.unsound, found.uncertain) == ((0, 10), {}, {Obstacle.ASSEMBLY: 10})
+
+
 def test_what_may_be_assembly_widens_the_estimate_of_a_rebuild():
     assert forecast(call_paths({"app:main a::suspect": 10}), app=ON, a=OFF).sound("a") == (0, 10)
 

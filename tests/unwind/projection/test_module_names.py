@@ -14,6 +14,7 @@ from unwind_audit.unwind.projection.module_names import is_public, other_generat
         "libsystemd-shared-252.so libsystemd-shared-257.3-1.fc42.so libsystemd-shared-258~rc1-2.fc43.so",
         "python3.11 python3.14",
         "libpython3.11.so.1.0 libpython3.14.so.1.0",
+        "libstd-0123456789abcdef.so libstd-fedcba9876543210.so",
         "perl perl5.36.0",
         "liblua5.4.so.0 liblua-5.4.so",
         "_json.cpython-311-s390x-linux-gnu.so _json.cpython-314-powerpc64le-linux-gnu.so _json.abi3.so",
