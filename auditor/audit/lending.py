@@ -1,4 +1,4 @@
-"""Packages that lend their binaries to a replay, and are not audited."""
+"""Reads supporting packages, which supply their binaries to a replay and are not audited."""
 
 import os
 from collections import ChainMap
@@ -44,29 +44,29 @@ def lend(refs: Iterable[Ref], layers: Sequence[Layer], options: Options, progres
     jobs += [
         ScanJob(ref) for ref in offered if is_debug_package(ref.name) and (ref.build, ref.arch) in builds
     ]
-    lent = Lent()
+    supporting = Lent()
     with Engine(options.jobs, options.use_cache, progress=progress) as engine:
-        outcomes = dict(engine.run(jobs, "Reading lent packages"))
+        outcomes = dict(engine.run(jobs, "Reading supporting packages"))
     for number, job in enumerate(jobs):
         ref, outcome = job.refs[0], outcomes[number]
         if isinstance(outcome, Problem):
-            lent.problems.append(outcome)
+            supporting.problems.append(outcome)
         else:
-            lent.packages.append(replace(outcome, input=ref.shown))
-            lent.refs[ref.shown] = ref
-    return lent
+            supporting.packages.append(replace(outcome, input=ref.shown))
+            supporting.refs[ref.shown] = ref
+    return supporting
 
 
 def measure_lent(
     locations: Iterable[str],
     collected: Collected,
-    lent: Lent,
+    supporting: Lent,
     options: Options,
     call_paths: dict[str, CallPaths] | None = None,
 ) -> tuple[tuple[Recording, ...], list[Problem]]:
-    packages, refs = chain(collected.packages, lent.packages), ChainMap(collected.refs, lent.refs)
+    packages, refs = chain(collected.packages, supporting.packages), ChainMap(collected.refs, supporting.refs)
     recordings, problems = measure_all(locations, packages, refs, options, call_paths)
-    return recordings, lent.problems + problems
+    return recordings, supporting.problems + problems
 
 
 def lend_base(recordings: Iterable[str], options: Options) -> Lent:
@@ -77,17 +77,17 @@ def lend_base(recordings: Iterable[str], options: Options) -> Lent:
             machine, mapped = mapped_paths(location)
             paths.setdefault(canonical_arch(machine), []).extend(mapped)
     refs: list[Ref] = []
-    lenders: list[Layer] = []
+    layers: list[Layer] = []
     problems = Problems()
     for arch, mapped in paths.items():
         with problems.noting("--base"):
             catalogue = Catalogue(listed(options.base, arch), arch, Cache(options.use_cache))
             refs += [ref for path in mapped for ref in catalogue.candidates(path)]
-            lenders += catalogue.layers
+            layers += catalogue.layers
             problems += catalogue.problems
-    lent = lend(dict.fromkeys(refs), lenders, options, None)
-    lent.problems += problems_of(lenders) + problems
-    return lent
+    supporting = lend(dict.fromkeys(refs), layers, options, None)
+    supporting.problems += problems_of(layers) + problems
+    return supporting
 
 
 def _can_be_read_twice(location: str) -> bool:
@@ -95,6 +95,6 @@ def _can_be_read_twice(location: str) -> bool:
 
 
 def problems_of(layers: Sequence[Layer]) -> list[Problem]:
-    """What cannot be read, and the inputs that have nothing to lend."""
+    """What cannot be read, and the inputs that have no binary to supply."""
     named = [each for location, listing in layers if not is_root(location) for each in listing.named]
     return [problem for _, listing in layers for problem in listing.problems] + scope.unused_lenders(named)

@@ -1,4 +1,4 @@
-"""Measures recordings against the packages of a run, and against those that `--base` lends."""
+"""Measures recordings against the packages of a run, and against those of `--base`."""
 
 from collections.abc import Iterable
 

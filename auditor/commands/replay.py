@@ -1,4 +1,4 @@
-"""Judges one recording. The packages only lend their binaries: no rule runs."""
+"""Judges one recording. The packages only supply their binaries: no rule runs."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from unwind_audit.reports.model.result import Result
 def replay(
     recording: str, inputs: Sequence[str], options: Options, progress: Progress | None = None
 ) -> Result:
-    collected = _lenders(inputs, options, progress) if inputs else Collected(())
+    collected = _suppliers(inputs, options, progress) if inputs else Collected(())
     recordings, problems = measure_recordings([recording], collected, options)
     problems += collected.problems
     return Result(
@@ -25,7 +25,7 @@ def replay(
     )
 
 
-def _lenders(inputs: Sequence[str], options: Options, progress: Progress | None) -> Collected:
+def _suppliers(inputs: Sequence[str], options: Options, progress: Progress | None) -> Collected:
     from unwind_audit.auditor.audit import pipeline  # It takes as long to import as 5,000 samples to walk.
     from unwind_audit.auditor.audit.gate import scope
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from unwind_audit.unwind.perf.sample import Sample
 
 MAX_HELD_BYTES = 64 << 20  # Then a sample whose task still sleeps goes on without its user chain.
-_OVERHEAD = 600
+_SAMPLE_OVERHEAD = 600
 _MAX_ENTRIES = 510  # What fits the kernel's page-sized buffer.
 
 
@@ -50,4 +50,6 @@ class DeferredChains:
 
 
 def _cost(sample: Sample) -> int:
-    return _OVERHEAD + len(sample.stack) + 40 * (len(sample.kernel_chain) + len(sample.user_chain or ()))
+    return (
+        _SAMPLE_OVERHEAD + len(sample.stack) + 40 * (len(sample.kernel_chain) + len(sample.user_chain or ()))
+    )
