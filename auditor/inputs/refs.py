@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from fnmatch import fnmatchcase
-from typing import Any
 
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.result import Build, Problem
@@ -122,7 +121,7 @@ class Listing:
     """The files that some inputs give, and what went wrong in finding them."""
 
     refs: list[Ref] = field(default_factory=list)
-    problems: Any = field(default_factory=Problems)
+    problems: Problems = field(default_factory=Problems)
     builds: list[Build] = field(default_factory=list)
     spare: list[Ref] = field(default_factory=list)  # Debug packages, wanted only if their build is.
     filtered: bool = False  # As in `Named`.
@@ -134,9 +133,3 @@ class Listing:
         self.builds += other.builds
         self.spare += other.spare
         self.filtered |= other.filtered
-
-    def complain(self, location: str, message: str, hint: str = "") -> None:
-        Problems.complain(self.problems, location, message, hint)
-
-    def noting(self, location: str) -> AbstractContextManager[None]:
-        return Problems.noting(self.problems, location)
