@@ -12,6 +12,7 @@ from unwind_audit.reports.model.recording import Estimate, Flames, Recording
 from unwind_audit.reports.model.result import Binary, Result
 from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.text import listed
+from unwind_audit.unwind.blame.plan import Repairs
 
 _NOTABLE_FALL = 0.1  # In the share of sound stacks among the samples that could be judged.
 _NOTABLY_FEWER = 0.98  # Of the instructions before.
@@ -107,9 +108,10 @@ def _forecast(recording: Recording, repaired: Collection[str]) -> Estimate | Non
     rebuild = tuple(blame.name for blame in recording.blame if blame.name in repaired)
     if not rebuild:
         return None
-    cured = [repair for repair in recording.repairs if all(name in repaired for name in repair.blockers)]
-    low = recording.outcomes.sound + sum(repair.certain for repair in cured)
-    return Estimate(rebuild=rebuild, sound_low=low, sound_high=low + sum(each.doubtful for each in cured))
+    certain = {frozenset(repair.blockers): repair.certain for repair in recording.repairs}
+    doubtful = {frozenset(repair.blockers): repair.doubtful for repair in recording.repairs}
+    _, low, high = Repairs(recording.outcomes.sound, certain, doubtful).estimate(repaired)
+    return Estimate(rebuild=rebuild, sound_low=low, sound_high=high)
 
 
 def _has_fallen(old: Recording, new: Recording) -> bool:
