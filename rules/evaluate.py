@@ -29,7 +29,7 @@ class Unjudged:
 
 
 @dataclass(slots=True)
-class Score:
+class RuleCounts:
     """How the subjects of one architecture fared under one rule."""
 
     rule: str
@@ -61,14 +61,14 @@ class Score:
         return ()
 
 
-Fault = tuple[Score, Violation]
+Fault = tuple[RuleCounts, Violation]
 
 
 class Evaluation:
     def __init__(self, requirements: Callable[[str], Requirements]) -> None:
         self._requirements = requirements
-        self.scores: dict[tuple[str, str], Score] = {}  # By rule and architecture.
-        self._plans: dict[tuple[type, str], list[tuple[Callable[..., Answer], Score]]] = {}
+        self.scores: dict[tuple[str, str], RuleCounts] = {}  # By rule and architecture.
+        self._plans: dict[tuple[type, str], list[tuple[Callable[..., Answer], RuleCounts]]] = {}
 
     def binary(self, binary: JoinedBinary) -> list[Fault]:
         return self._run(binary, binary.facts.arch, binary.facts.path)
@@ -92,9 +92,9 @@ class Evaluation:
             for violation in score.add(check(subject, requirements), path)
         ]
 
-    def _score(self, rule: str, default: Severity, arch: str) -> Score:
+    def _score(self, rule: str, default: Severity, arch: str) -> RuleCounts:
         if (score := self.scores.get((rule, arch))) is None:
             asked = self._requirements(arch)
-            score = Score(rule, asked.severities.get(rule, default), asked.unknown_fails)
+            score = RuleCounts(rule, asked.severities.get(rule, default), asked.unknown_fails)
             self.scores[rule, arch] = score
         return score

@@ -1,13 +1,13 @@
 #!/usr/bin/env python3
-"""Writes docs/commands.md from the commands' own help. Run it after changing a command or an option."""
+"""Writes docs/reference/commands.md from the commands' own help."""
 
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from unwind_audit.auditor.cli.reference import EXIT_STATUSES, HelpParagraph, entries
+from unwind_audit.auditor.cli.man import EXIT_STATUSES, HelpParagraph, entries
 
-PAGE = Path(__file__).resolve().parents[1] / "docs/commands.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs/reference/commands.md"
 
 
 def page() -> str:

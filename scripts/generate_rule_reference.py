@@ -1,20 +1,21 @@
 #!/usr/bin/env python3
-"""Writes docs/rules.md from the rules' docstrings and the causes. A test checks that it is current."""
+"""Writes docs/reference/rules.md from the rules' docstrings and the causes."""
 
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
 from unwind_audit.auditor.commands.explain import Topic, cause_topics, rule_topics
-from unwind_audit.rules.causes.functions import CAUSE_TABLE
+from unwind_audit.rules.causes.choice import CAUSE_TABLE
 from unwind_audit.unwind.architecture import architectures
 
-PAGE = Path(__file__).resolve().parents[1] / "docs/rules.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs/reference/rules.md"
 WIDTH = 110
 
 INTRODUCTION = """
 Each finding comes from one rule. A [policy](policies.md) can change a rule's severity, and a
-[waiver](gating.md) can excuse a finding. A rule that lacks its input, such as a debug file, reports "not
+[waiver](../guides/packager.md) can excuse a finding.
+A rule that lacks its input, such as a debug file, reports "not
 checked" and not a pass. `unwind-audit explain NAME` prints the same text as this page."""
 
 CAUSES = """

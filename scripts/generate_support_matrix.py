@@ -1,15 +1,15 @@
-"""Rewrites the table of architectures in docs/support.md from unwind/arch."""
+"""Rewrites the table of architectures in docs/reference/support.md from unwind/arch."""
 
 import re
 from pathlib import Path
 
-from unwind_audit.auditor.record.guest.machines import machines
+from unwind_audit.auditor.record.guest.qemu import machines
 from unwind_audit.unwind.architecture import Architecture, ChainKind, ability, architectures
 from unwind_audit.unwind.verdicts.isa import CODE
 from unwind_audit.unwind.walks.convention import FRAMES
 from unwind_audit.unwind.walks.kernel import walkers_of
 
-PAGE = Path(__file__).resolve().parents[1] / "docs/support.md"
+PAGE = Path(__file__).resolve().parents[1] / "docs/reference/support.md"
 CORPORA = PAGE.parents[1] / "tests/accuracy/data/corpora"
 COLUMNS = (
     "Architecture",

@@ -3,7 +3,7 @@
     make_call_paths.py "Debian 12" PACKAGES... [--kernel KERNEL] [--workload NAME]...
 
 PACKAGES are of one architecture, and hold the workloads' programs and what a guest needs. The call paths of
-other architectures stay as they are. docs/projections.md says where the bundled ones come from.
+other architectures stay as they are. docs/reference/projections.md says where the bundled ones come from.
 """
 
 import argparse
@@ -19,10 +19,9 @@ from unwind_audit.auditor.record.guest.workload import Workload, shipped
 from unwind_audit.auditor.replay.measure import measure_all
 from unwind_audit.auditor.replay.options import ReplayOptions
 from unwind_audit.auditor.store.call_paths import INDEX, Bundled, bundled, digest_of, file_of
-from unwind_audit.auditor.store.packages import PackageTable
+from unwind_audit.auditor.store.disk_table import PackageTable
 from unwind_audit.unwind.projection.module_names import stem, stems_for
-from unwind_audit.unwind.projection.paths import CallPaths, merged
-from unwind_audit.unwind.projection.stored import dumped, loaded
+from unwind_audit.unwind.projection.paths import CallPaths, dumped, loaded, merged
 
 MAIN_SHARE = 0.5  # Of the samples, that pass through a workload's main modules.
 IN_EVERY_PROGRAM = {"libc.so", "ld.so"}

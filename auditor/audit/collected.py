@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from unwind_audit.auditor.audit.join import Joiner
-from unwind_audit.auditor.inputs.refs import Named, Ref
-from unwind_audit.auditor.scan.copies import CopyFolder
-from unwind_audit.auditor.store.packages import PackageTable
+from unwind_audit.auditor.inputs.refs import NamedInput, Ref
+from unwind_audit.auditor.scan.reading import CopyFolder
+from unwind_audit.auditor.store.disk_table import PackageTable
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Build, Problem
 from unwind_audit.rules.facts.package import PackageFacts
@@ -20,7 +20,7 @@ class Collected:
     emulated: list[Recording] = field(default_factory=list)  # Made in guests, and measured.
     problems: list[Problem] = field(default_factory=list)
     builds: list[Build] = field(default_factory=list)
-    named: list[Named] = field(default_factory=list)
+    named: list[NamedInput] = field(default_factory=list)
     fingerprint: str = ""  # Of the whole listing, which the shards of one run share.
 
     def add(self, facts: PackageFacts, ref: Ref | None) -> None:

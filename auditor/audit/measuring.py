@@ -18,9 +18,11 @@ def measure_recordings(
     if not locations:
         return (), []
     if options.base:
-        from unwind_audit.auditor.audit.lending import lend_base, measure_lent
+        from unwind_audit.auditor.audit.supporting import measure_with_supporting, supporting_from_base
 
-        return measure_lent(locations, collected, lend_base(locations, options), options, call_paths)
+        return measure_with_supporting(
+            locations, collected, supporting_from_base(locations, options), options, call_paths
+        )
     from unwind_audit.auditor.replay.measure import measure_all  # The unwinder is slow to import.
 
     return measure_all(locations, collected.packages, collected.refs, options, call_paths)

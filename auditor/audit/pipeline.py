@@ -17,7 +17,7 @@ from unwind_audit.auditor.audit.projection.stage import Projected, project
 from unwind_audit.auditor.audit.reach import Loader
 from unwind_audit.auditor.audit.scanning import Scanner
 from unwind_audit.auditor.engine import Engine, Progress
-from unwind_audit.auditor.store.shelf import Shelf
+from unwind_audit.auditor.store.disk_table import DiskTable
 from unwind_audit.reports.model.result import Package, Result
 from unwind_audit.unwind.projection.paths import CallPaths
 
@@ -26,8 +26,7 @@ def audit(inputs: Sequence[str], options: Options, progress: Progress | None = N
     gatekeeper = gatekeeper_for(options)  # First, so that a misspelt policy costs no scan.
     workloads = []
     if options.run or options.workloads or options.kernel:  # The code for guests is slow to import.
-        from unwind_audit.auditor.audit.emulated import measure_in_guests
-        from unwind_audit.auditor.audit.guest_options import workloads_of
+        from unwind_audit.auditor.audit.emulated import measure_in_guests, workloads_of
 
         workloads = workloads_of(options)
     collected = Collected(tuple(inputs))
@@ -77,9 +76,9 @@ def conclude(
             collected.named, options.selection, collected.packages, collected.refs, complete=not problems
         )
     judge = Judge(gatekeeper, collected.packages, collected.inputs)
-    loader, listed = Loader(), Shelf[Package]()
+    loader, listed = Loader(), DiskTable[Package]()
     for facts in collected.packages:
-        judge.hear(facts, collected.joiner.binaries(facts))
+        judge.add(facts, collected.joiner.binaries(facts))
         loader.add(facts, partial(assemble.chain, gatekeeper=gatekeeper))
         if facts.is_listed:
             listed.add(assemble.package(facts, gatekeeper), facts.name, facts.arch, facts.version)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from unwind_audit.auditor.store.shelf import Shelf
+from unwind_audit.auditor.store.disk_table import DiskTable
 from unwind_audit.reports.model.result import Chain, LibraryReach, ProgramReach, Reach
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts
 
@@ -70,10 +70,10 @@ class Loader:
     """Plays the dynamic linker. Libraries opened with dlopen are in no DT_NEEDED, so they are not seen."""
 
     def __init__(self) -> None:
-        self._programs = Shelf[_Binary]()
-        self._libraries = Shelf[_Binary]()  # By architecture and each of their names.
+        self._programs = DiskTable[_Binary]()
+        self._libraries = DiskTable[_Binary]()  # By architecture and each of their names.
         self._numbers = itertools.count()
-        self._requires = Shelf[frozenset[str]]()  # By input.
+        self._requires = DiskTable[frozenset[str]]()  # By input.
         self._required = lru_cache(maxsize=64)(self._requires.first)
         # Only what some program loads comes into memory.
         self._loaded: dict[int, _Binary] = {}
@@ -109,7 +109,7 @@ class Loader:
                     self._libraries.add(replace(binary, provided=name in provides), facts.arch, name)
 
     def reach(self) -> Reach:
-        programs = Shelf[ProgramReach]()
+        programs = DiskTable[ProgramReach]()
         loaded_by = Counter[_Library]()
         for program in self._programs:
             failing = {library for each in self._direct(program) for library in self._failing_from(each)}

@@ -66,7 +66,7 @@ class RefineJob:
 
     def _extracted(self, problems: list[Problem]) -> Iterator[tuple[Look, list[Blob]]]:
         """A package is read when it is first needed, and each file is let go after its last look."""
-        from unwind_audit.auditor.scan.members import extract
+        from unwind_audit.auditor.scan.reading import extract
 
         last_look = {member: look for look in self.looks for member in look}
         unread = defaultdict(list)

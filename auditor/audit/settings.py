@@ -8,8 +8,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from unwind_audit.auditor.audit.gate.gatekeeper import FAIL_ON
-from unwind_audit.auditor.audit.gate.policies import locate_policy
+from unwind_audit.auditor.audit.gate.gatekeeper import FAIL_ON, locate_policy
 from unwind_audit.auditor.system.typed_files import read_document
 from unwind_audit.reports.formats import SUFFIXES
 from unwind_audit.rules.config.arches import checked_arch

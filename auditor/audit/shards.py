@@ -9,7 +9,7 @@ from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.inputs.refs import Ref, shown
 from unwind_audit.auditor.store import converter
-from unwind_audit.auditor.store.shelf import shelved
+from unwind_audit.auditor.store.disk_table import spilled_to_disk
 from unwind_audit.auditor.store.version import scanner_version
 from unwind_audit.errors import MalformedInput
 from unwind_audit.reports.model.result import Result, Shard
@@ -64,7 +64,7 @@ def attach(result: Result, collected: Collected, options: Options) -> Result:
         use_cache=True,
         scheduler=None,
     )
-    packages = shelved(map(converter.to_plain, collected.packages))
+    packages = spilled_to_disk(map(converter.to_plain, collected.packages))
     state = {
         "scanner": scanner_version(),
         "options": converter.to_plain(deciding),

@@ -10,12 +10,11 @@ from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.output import new_screen, print_document
 from unwind_audit.auditor.cli.progress import terminal_progress
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.commands.doctor.host import host_checks
-from unwind_audit.auditor.commands.doctor.kernel import kernel_checks, read_config
+from unwind_audit.auditor.commands.doctor.host import host_checks, kernel_checks, read_config
 from unwind_audit.auditor.inputs.refs import shown
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.doctor import Checkup, Health
-from unwind_audit.reports.profiles import doctor
+from unwind_audit.reports.terminal import doctor
 from unwind_audit.rules.facts.package import KernelFacts
 
 

@@ -12,8 +12,7 @@ from unwind_audit.auditor.cli import record_in
 from unwind_audit.auditor.cli.pack import CORPUS_FILE, SECRETS, report
 from unwind_audit.auditor.cli.status import Status
 from unwind_audit.auditor.record.packing import NothingToPack, pack
-from unwind_audit.auditor.record.perf_options import Plan
-from unwind_audit.auditor.record.recorder import check_ready, private_file_beside, run_perf
+from unwind_audit.auditor.record.recorder import PerfRequest, check_ready, private_file_beside, run_perf
 from unwind_audit.auditor.replay.modules import ModuleFinder
 from unwind_audit.auditor.system.files import check_writable
 from unwind_audit.errors import UnreadableInput
@@ -91,7 +90,7 @@ def command(
       unwind-audit record --pid 1234 --duration 30
       unwind-audit record --in repo/ --in base/ -o app.uac -- app --bench
     """
-    plan = Plan(arguments, frequency, dump_size, all_cpus, pids, duration)
+    plan = PerfRequest(arguments, frequency, dump_size, all_cpus, pids, duration)
     if inputs or workload or options.kernel:
         return record_in.record_in_guest(inputs, workload, plan, output, keep_perf_data, options)
     if duration is not None and math.isnan(duration):
@@ -120,7 +119,7 @@ def command(
     return report(str(data), output, packed, finder.problems)
 
 
-def _record(plan: Plan, data: Path) -> None:
+def _record(plan: PerfRequest, data: Path) -> None:
     status, interrupted = run_perf(plan, data)
     if not _size(data):
         raise UnreadableInput(

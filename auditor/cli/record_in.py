@@ -14,7 +14,7 @@ from unwind_audit.auditor.cli.pack import report
 from unwind_audit.auditor.cli.progress import terminal_progress
 from unwind_audit.auditor.cli.status import Status
 from unwind_audit.auditor.record.guest.workload import ALL, Workload, chosen
-from unwind_audit.auditor.record.perf_options import Plan
+from unwind_audit.auditor.record.recorder import PerfRequest
 from unwind_audit.auditor.system.files import check_writable
 
 _INSTRUCTIONS_A_SECOND = 10**9
@@ -34,7 +34,7 @@ OPTIONS = (
 def record_in_guest(
     inputs: Sequence[str],
     workload: str | None,
-    plan: Plan,
+    plan: PerfRequest,
     output: Path,
     keep_perf_data: bool,
     options: Options,

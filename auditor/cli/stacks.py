@@ -15,7 +15,7 @@ from unwind_audit.auditor.commands.stacks import ChainName, exported_samples, li
 from unwind_audit.auditor.replay.measure import module_finder
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.result import Problem
-from unwind_audit.reports.profiles import export, listing
+from unwind_audit.reports.profiles import export
 from unwind_audit.text import printable
 from unwind_audit.unwind.blame.chains import SampleStacks
 from unwind_audit.unwind.blame.totals import walk_samples
@@ -75,5 +75,5 @@ def _written(
         return export.folded(exported_samples(samples, chain, None))
     if form == "perf-script":
         return export.perf_script(exported_samples(samples, chain, name_code))
-    write = listing.text if form == "text" else listing.jsonl
+    write = export.text if form == "text" else export.jsonl
     return (write(listed_sample(sample, named=form == "text")) for sample in samples)

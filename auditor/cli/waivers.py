@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from unwind_audit.auditor.audit.gate.starter import starter_waivers
+from unwind_audit.auditor.audit.gate.starter_waivers import starter_waivers
 from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.output import print_document
 from unwind_audit.auditor.cli.status import Status

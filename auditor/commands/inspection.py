@@ -1,18 +1,17 @@
-"""Every function of the ELF files in one input, with its name, verdict and evidence."""
+"""Lists the functions of the ELF files in one input, each with its name, verdict and evidence."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from unwind_audit.auditor.commands.inspected_cfi import InspectedCfi
 from unwind_audit.auditor.inputs import triage
 from unwind_audit.auditor.inputs.archives import ar
 from unwind_audit.auditor.inputs.refs import Kind, Problems, Ref
-from unwind_audit.auditor.scan.members import elf_members
+from unwind_audit.auditor.scan.reading import elf_members
 from unwind_audit.errors import MalformedInput, UsageError
 from unwind_audit.reports.model import inspection as model
-from unwind_audit.reports.model.inspection import InspectedFile, InspectedFunction
+from unwind_audit.reports.model.inspection import CfiCounts, CfiMismatch, InspectedFile, InspectedFunction
 from unwind_audit.reports.model.result import Verdicts
 from unwind_audit.unwind.architecture import machine_name
 from unwind_audit.unwind.elf.blob import Blob
@@ -21,9 +20,37 @@ from unwind_audit.unwind.elf.dwarf.sections import DebugSections
 from unwind_audit.unwind.elf.file import MAGIC, Elf
 from unwind_audit.unwind.elf.symbols import demangled, read_symbols
 from unwind_audit.unwind.verdicts.chain import Thresholds, chain_of
-from unwind_audit.unwind.verdicts.evidence import Evidence, EvidenceFinder
+from unwind_audit.unwind.verdicts.evidence import EvidenceFinder, VerdictEvidence
 from unwind_audit.unwind.verdicts.function import Function
 from unwind_audit.unwind.verdicts.judge import judge
+from unwind_audit.unwind.verify.mismatch import Mismatch
+from unwind_audit.unwind.verify.verifier import Verification, verifier_of
+
+
+class InspectedCfi:
+    def __init__(self, elf: Elf) -> None:
+        self._verifier = verifier_of(elf)
+        found = self._verifier.verify_all() if self._verifier else Verification()
+        self._starts = {fde.start for fde in found.wrong + found.brief}
+        self.counts = CfiCounts(
+            self._verifier is not None, found.fdes, found.followed, len(found.wrong), len(found.brief)
+        )
+
+    def mismatches(self, function_start: int) -> tuple[CfiMismatch, ...]:
+        if self._verifier is None or function_start not in self._starts:
+            return ()
+        return tuple(map(_shown_mismatch, self._verifier.mismatches(function_start)))
+
+
+def _shown_mismatch(mismatch: Mismatch) -> CfiMismatch:
+    return CfiMismatch(
+        vaddr=mismatch.vaddr,
+        subject=mismatch.subject,
+        reach=mismatch.reach,
+        instructions=mismatch.instructions,
+        row=mismatch.row,
+        summary=mismatch.summary,
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +152,7 @@ def _inspect_elf(
 
 
 def _shown(
-    function: Function, symbol: str, evidence: Evidence | None, cfi: InspectedCfi | None
+    function: Function, symbol: str, evidence: VerdictEvidence | None, cfi: InspectedCfi | None
 ) -> InspectedFunction:
     return InspectedFunction(
         start=function.start,
@@ -144,7 +171,7 @@ def _shown(
     )
 
 
-def _shown_evidence(evidence: Evidence) -> model.Evidence:
+def _shown_evidence(evidence: VerdictEvidence) -> model.Evidence:
     steps = tuple(model.Instruction(step.vaddr, step.encoding, step.effect) for step in evidence.instructions)
     source = model.Source(evidence.source.file, evidence.source.line) if evidence.source else None
     return model.Evidence(evidence.summary, evidence.call_site, evidence.row, steps, source)

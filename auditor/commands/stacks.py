@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Literal
 
 from unwind_audit.auditor.replay.code import frame_name
-from unwind_audit.reports.model.stacks import ExportedSample, ListedSample, StackFrame, Task, Walk
+from unwind_audit.reports.model.stacks import ExportedSample, ListedSample, SampleHeader, StackFrame, Walk
 from unwind_audit.unwind.blame.best_chain import BestChains
 from unwind_audit.unwind.blame.chains import SampleStacks
 from unwind_audit.unwind.blame.judgement import SampleJudgement
@@ -61,8 +61,8 @@ def exported_samples(
         yield ExportedSample(_task(sample), [*frames, CUT] if is_cut else frames)
 
 
-def _task(sample: Sample) -> Task:
-    return Task(sample.comm, sample.pid, sample.tid, sample.time, sample.event, sample.period)
+def _task(sample: Sample) -> SampleHeader:
+    return SampleHeader(sample.comm, sample.pid, sample.tid, sample.time, sample.event, sample.period)
 
 
 @lru_cache(maxsize=1 << 16)

@@ -12,12 +12,11 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from unwind_audit.auditor.engine.job import Task
+from unwind_audit.auditor.engine.job import Outcome, QueuedJob, batches, problem
 from unwind_audit.auditor.engine.pool import Pool
-from unwind_audit.auditor.engine.tasks import Outcome, batches, problem
 from unwind_audit.auditor.inputs.refs import shown
 from unwind_audit.auditor.store.version import scanner_version
-from unwind_audit.auditor.system.environment import seconds
+from unwind_audit.auditor.system.process import seconds
 from unwind_audit.errors import Error, UsageError
 
 MAX_WAIT_SECONDS = 60  # For a first worker, or for another after the last has gone.
@@ -33,7 +32,7 @@ _of_thread = threading.local()
 
 def run_batch(packed: bytes, scanner: str, directory: str) -> list[Outcome]:
     """On a Dask worker. Each of its threads drives a process, which is all that a job can kill or hang."""
-    batch: list[Task] = pickle.loads(packed)
+    batch: list[QueuedJob] = pickle.loads(packed)
     if scanner_version() != scanner:
         return [
             problem(task.job, "its Dask worker has another scanner version", _SAME_INSTALL) for task in batch
@@ -74,11 +73,11 @@ class Cluster:
         with suppress(OSError):
             self._client.close(timeout=_CONNECT_SECONDS)
 
-    def run(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
+    def run(self, tasks: Sequence[QueuedJob]) -> Iterator[tuple[QueuedJob, Outcome]]:
         """In the order in which they end. Dask itself gives the batch of a lost worker to another."""
         threads = self._threads()
         waiting = deque(batches(tasks, threads or 1))
-        running: dict[Any, list[Task]] = {}
+        running: dict[Any, list[QueuedJob]] = {}
         ended: SimpleQueue[Any] = SimpleQueue()
         counted = staffed = time.monotonic()
         while (waiting or running) and counted - staffed <= self._patience:
@@ -103,7 +102,7 @@ class Cluster:
         except Exception:  # Dask has no common base for the loss of its scheduler.
             return 0
 
-    def _submit(self, batch: list[Task]) -> Any:
+    def _submit(self, batch: list[QueuedJob]) -> Any:
         key = f"unwind-audit-{uuid.uuid4().hex}"
         packed = pickle.dumps(batch)  # Or Dask would search the jobs for tasks of its own, and rebuild them.
         try:
@@ -113,7 +112,7 @@ class Cluster:
         except Exception:
             return None
 
-    def _results(self, future: Any, batch: list[Task]) -> Iterator[tuple[Task, Outcome]]:
+    def _results(self, future: Any, batch: list[QueuedJob]) -> Iterator[tuple[QueuedJob, Outcome]]:
         try:
             outcomes = future.result(timeout=self._patience)
         except Exception as error:
@@ -121,6 +120,6 @@ class Cluster:
         return zip(batch, outcomes, strict=True)
 
 
-def _lost(batch: list[Task], message: str) -> Iterator[tuple[Task, Outcome]]:
+def _lost(batch: list[QueuedJob], message: str) -> Iterator[tuple[QueuedJob, Outcome]]:
     hint = f"run again to resume; {_SAME_INSTALL}"
     return ((task, problem(task.job, message, hint)) for task in batch)

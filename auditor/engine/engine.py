@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol, Self, cast
 
-from unwind_audit.auditor.engine.job import F, Job, Task
-from unwind_audit.auditor.engine.tasks import Outcome, attempt, task_of
+from unwind_audit.auditor.engine.job import F, Job, Outcome, QueuedJob, attempt, task_of
 from unwind_audit.reports.model.result import Problem
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ class Progress(Protocol):
 
 
 class _Runner(Protocol):
-    def run(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]: ...
+    def run(self, tasks: Sequence[QueuedJob]) -> Iterator[tuple[QueuedJob, Outcome]]: ...
 
     def close(self) -> None: ...
 
@@ -77,7 +76,7 @@ class Engine:
             if progress:
                 progress.finish()
 
-    def _recall_or_execute(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
+    def _recall_or_execute(self, tasks: Sequence[QueuedJob]) -> Iterator[tuple[QueuedJob, Outcome]]:
         if not self._use_cache or not tasks:
             yield from self._execute(tasks)
             return
@@ -95,7 +94,7 @@ class Engine:
                 cache.keep(task, outcome)
             yield task, outcome
 
-    def _execute(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
+    def _execute(self, tasks: Sequence[QueuedJob]) -> Iterator[tuple[QueuedJob, Outcome]]:
         if not tasks or (self._runner is None and not self._scheduler and _is_slight(tasks)):
             return ((task, attempt(task.job)) for task in tasks)
         self._runner = self._runner or self._start()
@@ -111,5 +110,5 @@ class Engine:
         return Pool(self._workers)
 
 
-def _is_slight(tasks: Sequence[Task]) -> bool:
+def _is_slight(tasks: Sequence[QueuedJob]) -> bool:
     return len(tasks) <= INLINE_JOBS and sum(task.size for task in tasks) <= INLINE_BYTES

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from unwind_audit.auditor.engine.job import Facts, Job, Task
+from unwind_audit.auditor.engine.job import Facts, Job, QueuedJob
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.sources import checksums
 from unwind_audit.auditor.sources.opening import open_regular
 from unwind_audit.auditor.store import converter
-from unwind_audit.auditor.store.database import Store
+from unwind_audit.auditor.store.database import FactDatabase
 from unwind_audit.auditor.store.version import scanner_version
-from unwind_audit.auditor.system.threads import in_threads
+from unwind_audit.auditor.system.process import in_threads
 from unwind_audit.errors import Error
 from unwind_audit.rules.facts.package import PackageFacts
 
@@ -37,13 +37,13 @@ class FactCache:
     def __init__(self, threads: int) -> None:
         self._threads = threads
         self._scanner = scanner_version()
-        self._store = Store(self._scanner)
+        self._store = FactDatabase(self._scanner)
         self._files: dict[str, _LocalFile] = {}
 
     def close(self) -> None:
         self._store.close()
 
-    def recall(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Facts | None]]:
+    def recall(self, tasks: Sequence[QueuedJob]) -> Iterator[tuple[QueuedJob, Facts | None]]:
         """Each task, in any order, with its facts if they are known."""
         large = []
         for task in tasks:
@@ -57,7 +57,7 @@ class FactCache:
         for task, key in in_threads(lambda task: self._key(task.job), large, self._threads):
             yield task, self._load(task.job, key)
 
-    def keep(self, task: Task, facts: Facts) -> None:
+    def keep(self, task: QueuedJob, facts: Facts) -> None:
         if facts.problems:  # The cause may pass, as a full disk does.
             return
         for position, ref in enumerate(task.job.refs):

@@ -1,8 +1,13 @@
-"""The unit of work that an engine runs and caches."""
+"""Defines a job, the unit of work that an engine runs and caches, and how jobs are batched and attempted."""
 
+import os
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-from unwind_audit.auditor.inputs.refs import Ref
+from unwind_audit.auditor.inputs.refs import Ref, shown
+from unwind_audit.auditor.sources.opening import with_failover
+from unwind_audit.errors import Error
+from unwind_audit.reports.model.result import Problem
 
 
 class Facts(Protocol):
@@ -36,7 +41,7 @@ class Job(Protocol[F_co]):
         """Raises `Error` for bad input."""
 
 
-class Task(NamedTuple):
+class QueuedJob(NamedTuple):
     number: int  # The job's place in the caller's list.
     job: Job[Facts]
     size: int  # Of the files that it reads, as far as known.
@@ -44,3 +49,64 @@ class Task(NamedTuple):
     @property
     def remote(self) -> bool:
         return any(ref.remote for ref in self.job.refs)
+
+
+Outcome = Facts | Problem
+
+BATCH_JOBS = 32
+BATCH_BYTES = 1 << 20
+BATCHES_PER_WORKER = 4  # At least, so that the workers finish together.
+REPORT_IT = "this is a bug in unwind-audit; please report it with this file"
+
+
+def task_of(number: int, job: Job[Facts]) -> QueuedJob:
+    return QueuedJob(number, job, sum(map(_size, job.refs)))
+
+
+def _size(ref: Ref) -> int:
+    if ref.remote:
+        return ref.size or BATCH_BYTES
+    try:
+        return os.stat(ref.location).st_size
+    except OSError:
+        return 0
+
+
+def batches(tasks: Sequence[QueuedJob], workers: int) -> Iterator[list[QueuedJob]]:
+    """The largest first, so that none is left to run alone at the end; tiny ones travel together."""
+    longest = min(BATCH_JOBS, max(1, len(tasks) // (workers * BATCHES_PER_WORKER)))
+    batch: list[QueuedJob] = []
+    size = 0
+    for task in sorted(tasks, key=lambda task: -task.size):
+        batch.append(task)
+        size += task.size
+        if size >= BATCH_BYTES or len(batch) == longest:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def problem(job: Job[Facts], message: str, hint: str = "") -> Problem:
+    return Problem(input=job.refs[0].shown, message=shown(message), hint=shown(hint))
+
+
+def attempt(job: Job[Facts]) -> Outcome:
+    """Whatever goes wrong is a problem of this job alone."""
+    try:
+        return with_failover(job.run)
+    except Error as error:
+        return problem(job, error.message, error.hint)
+    except OSError as error:
+        return problem(job, error.strerror or str(error))
+    except MemoryError:
+        return problem(job, "ran out of memory", "use fewer workers (-j)")
+    except Exception as error:
+        return problem(job, f"internal error: {_describe(error)}", REPORT_IT)
+
+
+def _describe(error: Exception) -> str:
+    import traceback
+
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({os.path.basename(frame.filename)}:{frame.lineno})"

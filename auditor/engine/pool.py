@@ -15,10 +15,9 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from unwind_audit.auditor.engine.job import Task
-from unwind_audit.auditor.engine.tasks import REPORT_IT, Outcome, batches, problem
+from unwind_audit.auditor.engine.job import REPORT_IT, Outcome, QueuedJob, batches, problem
 from unwind_audit.auditor.engine.worker import receive, send
-from unwind_audit.auditor.system.environment import seconds
+from unwind_audit.auditor.system.process import seconds
 from unwind_audit.errors import Error
 
 MAX_JOB_SECONDS = 900  # And as much again for each JOB_BYTES_PER_PERIOD that the job reads.
@@ -41,7 +40,7 @@ _BOOTSTRAP = (
 
 class _Worker:
     def __init__(self, directory: str | None) -> None:
-        self.tasks: deque[Task] = deque()  # The first is running.
+        self.tasks: deque[QueuedJob] = deque()  # The first is running.
         self.elapsed = 0.0  # On that one, since the worker said that it had the batch.
         try:
             self.channel, theirs = socket.socketpair()
@@ -66,7 +65,7 @@ class _Worker:
             raise Error(f"cannot start a worker: {error.strerror}", "use fewer workers (-j)") from error
         self.channel.settimeout(_MESSAGE_SECONDS)
 
-    def give(self, batch: list[Task]) -> None:
+    def give(self, batch: list[QueuedJob]) -> None:
         self.tasks.extend(batch)
         self.elapsed = -_MESSAGE_SECONDS
         with suppress(OSError):  # Its death shows when we read.
@@ -89,9 +88,9 @@ class Pool:
         self._period = seconds(TIMEOUT_VARIABLE, MAX_JOB_SECONDS)
         self._workers: list[_Worker] = []
         self._selector = selectors.PollSelector()
-        self._waiting: deque[list[Task]] = deque()
+        self._waiting: deque[list[QueuedJob]] = deque()
 
-    def run(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Outcome]]:
+    def run(self, tasks: Sequence[QueuedJob]) -> Iterator[tuple[QueuedJob, Outcome]]:
         """In the order in which they end."""
         for worker in list(self._workers):
             if worker.tasks or worker.process.poll() is not None:
@@ -111,7 +110,7 @@ class Pool:
         while self._waiting and (worker := self._free_for(self._waiting[0])):
             worker.give(self._waiting.popleft())
 
-    def _free_for(self, batch: list[Task]) -> _Worker | None:
+    def _free_for(self, batch: list[QueuedJob]) -> _Worker | None:
         busy = [worker for worker in self._workers if worker.tasks]
         if len(busy) == self._size:
             return None
@@ -131,7 +130,7 @@ class Pool:
         self._selector.unregister(worker.channel)
         return worker.stop()
 
-    def _wait(self) -> Iterator[tuple[Task, Outcome]]:
+    def _wait(self) -> Iterator[tuple[QueuedJob, Outcome]]:
         started = time.monotonic()
         ready = [key.data for key, _ in self._selector.select(_TICK)]
         waited = min(time.monotonic() - started, _TICK)  # Time spent suspended is not held against a job.
@@ -146,10 +145,10 @@ class Pool:
                     worker, f"its worker was stopped after {limit:.0f} s without an answer", hint
                 )
 
-    def _limit(self, task: Task) -> float:
+    def _limit(self, task: QueuedJob) -> float:
         return self._period * (1 + task.size / JOB_BYTES_PER_PERIOD)
 
-    def _answer(self, worker: _Worker) -> Iterator[tuple[Task, Outcome]]:
+    def _answer(self, worker: _Worker) -> Iterator[tuple[QueuedJob, Outcome]]:
         try:
             outcome = receive(worker.channel)
         except OSError:
@@ -163,7 +162,7 @@ class Pool:
             if outcome is not None:
                 yield worker.tasks.popleft(), outcome
 
-    def _lose(self, worker: _Worker, message: str, hint: str) -> tuple[Task, Outcome]:
+    def _lose(self, worker: _Worker, message: str, hint: str) -> tuple[QueuedJob, Outcome]:
         """The running job takes the blame; the rest of its batch goes to another worker."""
         task = worker.tasks.popleft()
         if worker.tasks:

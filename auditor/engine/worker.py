@@ -9,8 +9,8 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from unwind_audit.auditor.engine.tasks import attempt
-from unwind_audit.auditor.store.packing import pack, unpack
+from unwind_audit.auditor.engine.job import attempt
+from unwind_audit.auditor.store.pickling import pack, unpack
 from unwind_audit.auditor.system.process import collect_seldom
 
 _LENGTH_BYTES = 8

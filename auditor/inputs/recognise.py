@@ -7,9 +7,15 @@ from typing import BinaryIO
 from unwind_audit.auditor.inputs import triage
 from unwind_audit.auditor.inputs.archives.formats import TAR_SUFFIX, open_archive
 from unwind_audit.auditor.inputs.archives.stream import FETCH_AGAIN, Stream, chunks_of
+from unwind_audit.auditor.inputs.nested_packages import (
+    Content,
+    as_error,
+    contents,
+    first_to_audit,
+    is_tar,
+    of_installed,
+)
 from unwind_audit.auditor.inputs.refs import Kind, Ref
-from unwind_audit.auditor.inputs.stowaways import as_error, of_installed, stowaway
-from unwind_audit.auditor.inputs.wrappers import Content, contents, is_tar
 from unwind_audit.errors import MalformedInput, UnreadableInput
 from unwind_audit.unwind.architecture import machine_name
 from unwind_audit.unwind.corpus import format as corpus_format
@@ -74,7 +80,7 @@ def _is_tar(file: BinaryIO, path: str) -> bool:
 def _is_tar_to_audit(file: BinaryIO, path: str, installed: bool) -> bool:
     """Raises for any other wrapper of packages or binaries, and for a damaged archive."""
     found = contents(_from_start(file), path, file)
-    if not (first := stowaway(of_installed(found, roots=True) if installed else found, path)):
+    if not (first := first_to_audit(of_installed(found, roots=True) if installed else found, path)):
         return False
     if first.content is Content.BINARY and _is_tar(file, path):
         return True
@@ -83,7 +89,7 @@ def _is_tar_to_audit(file: BinaryIO, path: str, installed: bool) -> bool:
 
 def _is_delta(file: BinaryIO) -> bool:
     """It has the headers of the package that it makes, and no whole file."""
-    from unwind_audit.auditor.inputs.archives.rpm_checks import LEAD_SIZE
+    from unwind_audit.auditor.inputs.archives.rpm import LEAD_SIZE
     from unwind_audit.auditor.inputs.archives.rpm_header import Header
 
     stream = _from_start(file)

@@ -88,7 +88,7 @@ class Selection:
 
 
 @dataclass(frozen=True, slots=True)
-class Named:
+class NamedInput:
     """An input as the user gave it, and what listing it found."""
 
     location: str  # As results give it.
@@ -124,8 +124,8 @@ class Listing:
     problems: Problems = field(default_factory=Problems)
     builds: list[Build] = field(default_factory=list)
     spare: list[Ref] = field(default_factory=list)  # Debug packages, wanted only if their build is.
-    filtered: bool = False  # As in `Named`.
-    named: list[Named] = field(default_factory=list)
+    filtered: bool = False  # As in `NamedInput`.
+    named: list[NamedInput] = field(default_factory=list)
 
     def extend(self, other: "Listing") -> None:
         self.refs += other.refs

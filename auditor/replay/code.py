@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from unwind_audit.rules.causes.functions import cause_of
+from unwind_audit.rules.causes.choice import cause_of
 from unwind_audit.unwind.elf.symbols import demangled
 from unwind_audit.unwind.verdicts.function import Verdict
 from unwind_audit.unwind.verdicts.toolchain import Toolchain

@@ -8,10 +8,10 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 from pathlib import Path
 
+from unwind_audit.auditor.inputs.root_directory import PathBlob, RootDirectory
 from unwind_audit.auditor.replay.host import ran_this_kernel
 from unwind_audit.auditor.replay.module_sources import ModuleSources
 from unwind_audit.auditor.replay.processes import inner_pid
-from unwind_audit.auditor.replay.trees import PathBlob, Tree
 from unwind_audit.text import decode_name
 from unwind_audit.unwind.perf.recording import KERNEL_PID, RecordingInfo
 
@@ -59,7 +59,7 @@ class CodeNames:
         name = f"/perf-{pid}.map"
         yield from (tree.open(f"/tmp{name}") for tree in self._sysroots)
         if self._info.location:
-            yield Tree(os.path.dirname(os.path.abspath(self._info.location))).open(name)
+            yield RootDirectory(os.path.dirname(os.path.abspath(self._info.location))).open(name)
         for root in self._host.roots_of(pid, self._info):
             yield root.open(f"/tmp/perf-{inner_pid(pid)}.map")
             yield self._host.open(f"/tmp{name}")

@@ -3,8 +3,8 @@
 import os
 from functools import cache
 
+from unwind_audit.auditor.inputs.root_directory import PathBlob, RootDirectory
 from unwind_audit.auditor.replay.processes import mappings_of
-from unwind_audit.auditor.replay.trees import PathBlob, Tree
 from unwind_audit.unwind.elf.blob import Blob, BytesBlob
 from unwind_audit.unwind.perf.recording import RecordingInfo
 from unwind_audit.unwind.perf.sample import Mapping
@@ -15,10 +15,10 @@ class Host:
 
     def __init__(self, searched: bool) -> None:
         self._searched = searched
-        self.roots = [Tree("/")] if searched else []
+        self.roots = [RootDirectory("/")] if searched else []
         # Where `perf record` keeps a copy of each file that had samples.
         cache = os.environ.get("PERF_BUILDID_DIR") or os.path.expanduser("~/.debug")
-        self.build_id_caches = [Tree(cache)] if searched else []
+        self.build_id_caches = [RootDirectory(cache)] if searched else []
 
     def open(self, path: str) -> PathBlob | None:
         return self.roots[0].open(path) if self._searched else None
@@ -30,9 +30,9 @@ class Host:
         """Then the pids in the recording are this host's."""
         return self._searched and info.hostname in ("", os.uname().nodename)
 
-    def roots_of(self, pid: int, info: RecordingInfo) -> list[Tree]:
+    def roots_of(self, pid: int, info: RecordingInfo) -> list[RootDirectory]:
         """The file system as a recorded process sees it, while it runs."""
-        return [Tree(f"/proc/{pid}/root")] if self.may_have_recorded(info) else []
+        return [RootDirectory(f"/proc/{pid}/root")] if self.may_have_recorded(info) else []
 
 
 @cache

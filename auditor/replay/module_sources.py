@@ -1,19 +1,130 @@
-"""The places that hold modules, shared by every recording of a run."""
+"""Holds the places that modules come from: packages, sysroots, perf's caches and debuginfod."""
 
 import os
-from collections.abc import Iterator, Sequence
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from unwind_audit.auditor.inputs.refs import shown
+from unwind_audit.auditor.inputs.paths import merged
+from unwind_audit.auditor.inputs.refs import Ref, shown
+from unwind_audit.auditor.inputs.root_directory import RootDirectory
 from unwind_audit.auditor.replay.host import Host
-from unwind_audit.auditor.replay.packaged import Packaged
-from unwind_audit.auditor.replay.trees import Tree
+from unwind_audit.auditor.store.disk_table import DiskTable
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.result import Problem
-from unwind_audit.unwind.elf.blob import Blob
+from unwind_audit.rules.facts.package import BinaryKind, PackageFacts, PackageKind
+from unwind_audit.unwind.elf.blob import Blob, BytesBlob
+from unwind_audit.unwind.elf.spill import Spool
+from unwind_audit.unwind.walks.module import ModuleIdentity
 
 if TYPE_CHECKING:
     from unwind_audit.auditor.sources.debuginfod import Artifact, Debuginfod
+
+MAX_HELD_BYTES = 96 << 20  # Then files wait on disk.
+_NOT_PACKAGES = (PackageKind.FILE, PackageKind.TAR)  # Their files are blamed by name.
+
+
+@dataclass(frozen=True, slots=True)
+class PackagedFile:
+    package: PackageFacts  # Its header alone.
+    path: str
+    build_id: str | None
+    arch: str = ""
+    crc: int = 0  # Of a debug file.
+
+
+class Packaged:
+    def __init__(self, packages: Iterable[PackageFacts], refs: Mapping[str, Ref]) -> None:
+        self.problems: list[Problem] = []
+        self._members = DiskTable[PackagedFile]()
+        self._under = lru_cache(maxsize=1 << 12)(self._members.under)
+        self._refs = refs
+        self._extracted: dict[tuple[str, str], Blob] = {}
+        self._spool = Spool(MAX_HELD_BYTES)
+        self._failed: set[str] = set()
+        for package in packages:
+            self._add(package)
+
+    def _add(self, package: PackageFacts) -> None:
+        header = replace(package.header, requires=())
+        for binary in package.binaries:
+            if binary.kind is not BinaryKind.STATIC_ARCHIVE:
+                member = PackagedFile(header, binary.path, binary.build_id, binary.arch)
+                self._members.add(member, "binary", binary.build_id or "")
+                self._members.add(member, "installed", merged(binary.installed or binary.path))
+                if package.kind is PackageKind.FILE:  # It has left its installed path.
+                    self._members.add(member, "loose", posixpath.basename(binary.path))
+        for file in package.debug_files:
+            member = PackagedFile(header, file.path, file.build_id, crc=file.crc)
+            self._members.add(member, "debug", file.build_id or "")
+
+    def binaries(self, build_id: str) -> list[PackagedFile]:
+        return self._under("binary", build_id)
+
+    def debug_files(self, build_id: str | None) -> list[PackagedFile]:
+        return self._under("debug", build_id or "")
+
+    def at(self, path: str) -> list[PackagedFile]:
+        return self._under("installed", merged(path))
+
+    def credited(self, identity: ModuleIdentity, blob: Blob | None = None) -> ModuleIdentity:
+        """With the names of the package that ships this build, or that `blob` came from, if there is one."""
+        if identity.build_id:
+            members = self.binaries(identity.build_id)
+        else:
+            members = [m for m in self.at(identity.path) if blob and self._extracted.get(_key(m)) is blob]
+        members = [member for member in members if member.package.kind not in _NOT_PACKAGES]
+        if not members:
+            return identity
+        package = next((member for member in self.at(identity.path) if member in members), members[0]).package
+        return replace(identity, source=package.source or package.name, package=package.name)
+
+    def likeliest_at(self, path: str, listed: Mapping[str, str]) -> list[PackagedFile]:
+        """For a mapping without a build-id. The ids that the recording does list tell builds apart."""
+        agree, differ = set(), set()
+        for listed_path, build_id in listed.items():
+            agree |= {_build(member) for member in self.binaries(build_id)}
+            differ |= {_build(member) for member in self.at(listed_path) if member.build_id != build_id}
+        members = self.at(path) or self._under("loose", posixpath.basename(path))
+        members = [member for member in members if _build(member) not in differ - agree]
+        return [member for member in members if _build(member) in agree] or members
+
+    def blob(self, member: PackagedFile, listed: Mapping[str, str]) -> Blob | None:
+        """Reading a package costs the same for one file as for all that the recording lists."""
+        from unwind_audit.auditor.scan.reading import extract
+
+        source = member.package.input
+        if _key(member) not in self._extracted and source in self._refs and source not in self._failed:
+            others = (each for id in listed.values() for each in self.binaries(id) + self.debug_files(id))
+            paths = {each.path for each in others if each.package.input == source}
+            wanted = [path for path in paths | {member.path} if (source, path) not in self._extracted]
+            try:
+                for path, blob in extract(self._refs[source], wanted).items():
+                    self._extracted[source, path] = self._stored(blob, path)
+            except UnreadableInput as error:
+                self._failed.add(source)
+                self.problems.append(Problem(input=source, message=error.message, hint=error.hint))
+        return self._extracted.get(_key(member))
+
+    def _stored(self, blob: Blob, path: str) -> Blob:
+        return (
+            self._spool.add([blob.read(0, blob.size)], blob.size, path)
+            if isinstance(blob, BytesBlob)
+            else blob
+        )
+
+
+def _key(member: PackagedFile) -> tuple[str, str]:
+    return member.package.input, member.path
+
+
+def _build(member: PackagedFile) -> tuple[str, str, str, str]:
+    """What the binaries of one build have in common."""
+    package = member.package
+    return package.source or package.name, package.version, member.arch, package.root
+
 
 MAX_FAILED_DOWNLOADS = 3  # Then the servers are taken to be down.
 _ARCHIVE_SUFFIX = ".tar.bz2"  # What `perf archive` adds to the recording's name.
@@ -25,7 +136,7 @@ class ModuleSources:
     ) -> None:
         self.host = host
         self.packaged = packaged
-        self.sysroots = {shown(root): Tree(root) for root in sysroots if os.path.isdir(root)}
+        self.sysroots = {shown(root): RootDirectory(root) for root in sysroots if os.path.isdir(root)}
         self.problems: list[Problem] = []
         self._given_archives = [root for root in sysroots if not os.path.isdir(root)]
         self._archives: dict[str, dict[str, list[Blob]]] = {}

@@ -17,6 +17,7 @@ from unwind_audit.unwind.elf.spill import spilled
 from unwind_audit.unwind.perf.header import PIPE_HEADER_SIZE, is_perf_data, is_pipe
 from unwind_audit.unwind.perf.perfdata import PerfFiles, PerfPipe
 from unwind_audit.unwind.perf.recording import SampleSource
+from unwind_audit.unwind.perf.sample import AddressSpace
 
 STANDARD_INPUT = "-"
 _THREAD_FILE = re.compile(r"data\.(\d+)")
@@ -89,3 +90,15 @@ def _from_stream(file: BinaryIO, trust_stack_size: bool, stack: ExitStack) -> Sa
 
     file.seek(0)
     return Corpus(file)
+
+
+def mapped_paths(location: str) -> tuple[str, list[str]]:
+    """The kernel's `uname -m`, and the paths."""
+    paths: set[str] = set()
+    latest: dict[int, AddressSpace] = {}
+    with open_recording(location) as recording:
+        for sample in recording.samples():
+            if latest.get(sample.pid) is not sample.space:
+                latest[sample.pid] = sample.space
+                paths.update(mapping.path for mapping in sample.space.mappings)
+    return recording.info.machine, sorted(path for path in paths if path.startswith("/"))

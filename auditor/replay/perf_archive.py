@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 
 from unwind_audit.auditor.inputs.archives import tar
-from unwind_audit.auditor.inputs.archives.compression import decompressed
 from unwind_audit.auditor.inputs.archives.member import File
-from unwind_audit.auditor.inputs.archives.stream import Piece, Stream, chunks_of
+from unwind_audit.auditor.inputs.archives.stream import Piece, Stream, chunks_of, decompressed
 from unwind_audit.auditor.sources.opening import open_regular
 from unwind_audit.unwind.elf.blob import Blob, SliceBlob
 from unwind_audit.unwind.elf.spill import spilled

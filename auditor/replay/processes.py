@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from unwind_audit.auditor.replay.trees import PathBlob, Tree
+from unwind_audit.auditor.inputs.root_directory import PathBlob, RootDirectory
 from unwind_audit.text import decode_name
 from unwind_audit.unwind.perf.sample import Mapping
 
@@ -39,7 +39,7 @@ def mapped_files(mapping: Mapping) -> Iterator[PathBlob]:
             files = [
                 _linked(f"/proc/{mapping.pid}/map_files/{row.start:x}-{row.end:x}"),
                 _linked(f"/proc/{mapping.pid}/exe"),
-                Tree(f"/proc/{mapping.pid}/root").open(path),
+                RootDirectory(f"/proc/{mapping.pid}/root").open(path),
             ]
             yield from (file for file in files if file and file.has_inode(row.inode))
             return

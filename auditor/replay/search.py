@@ -6,18 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from unwind_audit.auditor.inputs.root_directory import PathBlob
 from unwind_audit.auditor.replay import host
 from unwind_audit.auditor.replay.module_sources import ModuleSources
 from unwind_audit.auditor.replay.processes import DELETED, mapped_files
-from unwind_audit.auditor.replay.trees import PathBlob
 from unwind_audit.auditor.scan.debug import crc, debug_sections
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.unwind.architecture import machine_name, named, of_elf
 from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.elf.file import Elf
-from unwind_audit.unwind.perf.recording import RecordingInfo
+from unwind_audit.unwind.perf.recording import RecordingInfo, task_architecture
 from unwind_audit.unwind.perf.sample import Mapping
-from unwind_audit.unwind.perf.task_arch import task_architecture
 from unwind_audit.unwind.walks.elf_module import ElfModule
 from unwind_audit.unwind.walks.module import MappedFile, Module, ModuleIdentity, is_generated
 

@@ -1,23 +1,28 @@
-"""Opens a Ref as an archive or as one file."""
+"""Opens an input as an archive or as one file, and reads its members again for later stages."""
 
 import hashlib
 import os
 import posixpath
-from collections.abc import Iterator
+import shutil
+import weakref
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from unwind_audit.auditor.inputs.archives.formats import open_archive
-from unwind_audit.auditor.inputs.archives.member import MAX_MEMBER_SIZE, SPILL_ABOVE, Archive
+from unwind_audit.auditor.inputs import triage
+from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS, open_archive
+from unwind_audit.auditor.inputs.archives.member import MAX_MEMBER_SIZE, SPILL_ABOVE, Archive, File, HardLink
 from unwind_audit.auditor.inputs.archives.stream import Piece, Stream, chunks_of, watched
 from unwind_audit.auditor.inputs.refs import Kind, Ref
-from unwind_audit.auditor.sources.opening import open_ref
-from unwind_audit.errors import LimitExceeded
+from unwind_audit.auditor.sources.opening import open_ref, with_failover
+from unwind_audit.auditor.system.files import replacing
+from unwind_audit.errors import LimitExceeded, OutputError, UnreadableInput
 from unwind_audit.text import path_name
 from unwind_audit.unwind.elf.blob import Blob, BytesBlob, FileBlob
-from unwind_audit.unwind.elf.spill import spilled
+from unwind_audit.unwind.elf.spill import MORE_ROOM, Spool, spilled, temporary_folder
 
 _SHA256 = "sha256:"
 _READ_IN_PLACE_ABOVE = 4 << 20  # A smaller local file is not worth a descriptor.
@@ -53,9 +58,9 @@ def archive_of(ref: Ref, digest: Digest | None = None, *, code_only: bool = Fals
         stream = Stream(watched(chunks_of(file), *([digest.update] if digest else [])))
         archive = open_archive(ref.kind, stream, file_name(ref))
         if code_only and ref.kind is Kind.RPM:
-            from unwind_audit.auditor.scan.clearing import clear  # Brings in rpmfile.
+            from unwind_audit.auditor.scan.rpm_classes import skip_payload  # Brings in rpmfile.
 
-            if clear(archive, ref, file.close):
+            if skip_payload(archive, ref, file.close):
                 archive = Archive(replace(archive.facts, cleared_by_header=True), iter(()))
         yield archive
         if not file.closed:
@@ -86,3 +91,85 @@ def _bounded(chunks: Iterator[Piece]) -> Iterator[Piece]:
         if (size := size + len(chunk)) > MAX_MEMBER_SIZE:
             raise LimitExceeded(f"the file is larger than the limit of {MAX_MEMBER_SIZE:,} bytes")
         yield chunk
+
+
+class CopyFolder:
+    """A place for `Ref.copies`. It is made for the first copy, and removed with this object."""
+
+    def __init__(self) -> None:
+        self.path = os.path.join(temporary_folder(), f"unwind-audit-{os.urandom(16).hex()}")
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+def keep_copy(ref: Ref) -> None:
+    def fetch(path: Path) -> None:
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        with replacing(path) as copy, open_ref(ref) as file:
+            shutil.copyfileobj(file, copy)
+
+    if ref.copies and not (path := _path(ref)).exists():
+        try:
+            with_failover(lambda: fetch(path))
+        except (OSError, OutputError) as error:
+            raise UnreadableInput(f"cannot keep a copy of it: {error}", MORE_ROOM) from error
+
+
+def nearest(ref: Ref) -> Ref:
+    """The copy, if there is one on this machine. It was verified as it came."""
+    if ref.copies and (path := _path(ref)).exists():
+        return replace(ref, location=str(path), remote=False, checksum="")
+    return ref
+
+
+def _path(ref: Ref) -> Path:
+    return Path(ref.copies, hashlib.sha256(os.fsencode(ref.location)).hexdigest())
+
+
+def extract(ref: Ref, paths: Iterable[str], *, is_last_use: bool = False) -> dict[str, Blob]:
+    """Each of `paths`, spelt as in the facts. The package is read to its end, so its digests are proved.
+
+    A remote package is kept for the rest of the run, unless this `is_last_use`.
+    """
+    wanted = set(paths)
+    if not wanted:
+        return {}
+    if not is_last_use:
+        keep_copy(ref)
+    ref = nearest(ref)
+    if ref.kind not in ARCHIVE_KINDS:
+        return dict.fromkeys(wanted, with_failover(lambda: blob_of(ref)))
+    found, links = with_failover(lambda: _pass(ref, wanted))
+    if passed_by := set(links.values()) - found.keys():
+        found |= with_failover(lambda: _pass(ref, passed_by))[0]
+    found |= {path: found[same_as] for path, same_as in links.items() if same_as in found}
+    if missing := wanted - found.keys():
+        raise UnreadableInput(f"it does not hold {min(missing)}")
+    return {path: found[path] for path in sorted(wanted)}
+
+
+def _pass(ref: Ref, wanted: set[str]) -> tuple[dict[str, Blob], dict[str, str]]:
+    found, links, spool = {}, {}, Spool(SPILL_ABOVE)
+    with archive_of(ref) as archive:
+        for member in archive.members:
+            if isinstance(member, HardLink) and member.path in wanted:
+                links[member.path] = member.same_as
+            elif isinstance(member, File) and not wanted.isdisjoint((member.path, *member.links)):
+                found[member.path] = spool.add(member.pieces(), member.size, member.path)
+    return found, links
+
+
+def elf_members(ref: Ref) -> Iterator[tuple[str, Blob]]:
+    """The path and bytes of each program, library, debug file and static archive; hard links come once.
+
+    A blob is good until the next is asked for. A damaged package may raise only after the last.
+    """
+    if ref.kind not in ARCHIVE_KINDS:
+        yield ref.shown, blob_of(ref)
+        return
+    with archive_of(ref, code_only=True) as archive:
+        for member in archive.members:
+            if isinstance(member, File) and not triage.is_bare_metal_place(member.path):
+                kind = triage.kind_of(member.path, member.head(triage.HEAD_SIZE))
+                if kind in (Kind.ELF, Kind.STATIC_ARCHIVE):
+                    with member.held() as blob:
+                        yield member.path, blob

@@ -12,7 +12,7 @@ from unwind_audit.rules.facts.code import CodeFacts
 from unwind_audit.unwind.architecture import machine_name
 from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.elf.file import MAGIC, SHF_EXECINSTR, Elf
-from unwind_audit.unwind.verdicts.chain import Tally
+from unwind_audit.unwind.verdicts.chain import VerdictCounts
 
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # LLVM's, bare or wrapped.
 _THIN = "a thin archive holds only the names of its objects"
@@ -22,10 +22,14 @@ _LTO = "its objects hold LTO bytecode, which becomes machine code only when a pr
 def static_facts(archive: Blob, *, verify_cfi: bool = False) -> tuple[str, CodeFacts] | None:
     """The architecture, if a member tells, and the code. None if it holds nothing for Linux."""
     if archive.read(0, len(ar.THIN_MAGIC)) == ar.THIN_MAGIC:
-        return "", CodeFacts(Tally(judged_percent=0), reason=_THIN)
+        return "", CodeFacts(VerdictCounts(judged_percent=0), reason=_THIN)
     objects = _Objects(archive)
     if next(iter(objects), None) is None:
-        return (objects.arch, CodeFacts(Tally(judged_percent=0), reason=_LTO)) if objects.bytecode else None
+        return (
+            (objects.arch, CodeFacts(VerdictCounts(judged_percent=0), reason=_LTO))
+            if objects.bytecode
+            else None
+        )
     code = archive_code_facts(objects, verify_cfi=verify_cfi)
     code = replace(code, units=member_unit_facts(objects))
     if objects.bytecode:

@@ -13,7 +13,7 @@ from unwind_audit.auditor.inputs.refs import Kind, Listing, Problems, Ref, shown
 from unwind_audit.auditor.sources import urls, web
 from unwind_audit.auditor.sources.opening import open_ref, open_regular, with_failover
 from unwind_audit.auditor.system.files import replacing
-from unwind_audit.auditor.system.threads import in_threads
+from unwind_audit.auditor.system.process import in_threads
 from unwind_audit.errors import Error, MalformedInput, UnreadableInput, UsageError
 from unwind_audit.unwind.elf.blob import Blob, FileBlob
 from unwind_audit.unwind.elf.file import Elf

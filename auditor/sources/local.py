@@ -6,20 +6,103 @@ In an unpacked root file system, special files are part of the image; anywhere e
 import os
 import re
 import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 
 from unwind_audit.auditor.inputs import triage
 from unwind_audit.auditor.inputs.paths import installed_at
 from unwind_audit.auditor.inputs.recognise import (
     identified,
+    is_named_as_package,
     looks_like_recording,
     machine_of,
     recognise,
 )
-from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
+from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection, shown
 from unwind_audit.auditor.sources.choice import choose
-from unwind_audit.auditor.sources.links import VOLATILE, Links
 from unwind_audit.auditor.sources.opening import open_regular
-from unwind_audit.errors import UnreadableInput
+from unwind_audit.errors import MalformedInput, UnreadableInput
+from unwind_audit.text import path_name
+
+VOLATILE = ("proc", "sys", "dev", "run")  # Mounted at the top of a live root file system.
+MAX_FILES_SEARCHED = 2000  # Behind one link of a root file system, the nearest first.
+
+
+class Links:
+    def __init__(self, top: str) -> None:
+        self._tree = os.path.join(os.path.realpath(top), "")
+        self._holds_packages: dict[str, bool] = {}
+
+    def check(self, path: str, *, installed: bool, image: str) -> None:
+        """`image` is the root file system in the tree that holds the link, if one does.
+
+        Links of installed files lead anywhere, so only packages behind them count.
+        """
+        as_package = is_named_as_package(path, installed)
+        lenient = (installed or bool(image)) and not as_package
+        if lenient and image and os.path.lexists(image + (text := os.readlink(path))) and text[0] == "/":
+            return
+        try:
+            target = os.path.realpath(path, strict=True)
+        except FileNotFoundError:
+            if as_package or not (lenient or self._is_inside(os.path.realpath(path))):
+                raise UnreadableInput("a symbolic link to nothing") from None
+            return
+        except OSError:
+            if lenient:
+                return
+            raise
+        if self._is_inside(target):
+            if as_package and os.path.isfile(target):  # Under its own name it need not be a package.
+                _kind_of(target, path, installed=False)
+        elif as_package or (self._has_packages(target) if lenient else _could_hold_input(target)):
+            raise UnreadableInput(
+                f"a symbolic link that leaves the tree, to {path_name(target)}, and is not followed",
+                "give the entries of its directory as inputs: a link that is named is followed",
+            )
+
+    def _is_inside(self, target: str) -> bool:
+        return f"{target}/".startswith(self._tree)
+
+    def _has_packages(self, target: str) -> bool:
+        if target not in self._holds_packages:
+            files = islice(_files_below(target), MAX_FILES_SEARCHED)
+            self._holds_packages[target] = any(map(_is_or_wraps_a_package, files))
+        return self._holds_packages[target]
+
+
+def _kind_of(file: str, name: str, *, installed: bool) -> Kind | None:
+    with open_regular(file) as opened:
+        return recognise(opened, name, named=False, installed=installed)
+
+
+def _could_hold_input(target: str) -> bool:
+    if not os.path.isfile(target):
+        return os.path.isdir(target)
+    return _kind_of(target, target, installed=False) is not None
+
+
+def _is_or_wraps_a_package(path: str) -> bool:
+    if is_named_as_package(path, installed=True):
+        return True
+    try:
+        return _kind_of(path, path, installed=True) in (Kind.RPM, Kind.DEB, Kind.TAR)
+    except UnreadableInput as error:  # A file that we may not read is not known to be one.
+        return isinstance(error, MalformedInput)
+
+
+def _files_below(top: str) -> Iterator[str]:
+    """Or `top` itself, if it is a file."""
+    paths = [top]
+    for path in paths:
+        if path.split("/")[1] in VOLATILE:
+            continue
+        if not os.path.isdir(path) or os.path.islink(path):
+            yield path
+            continue
+        with suppress(OSError):
+            paths += (os.path.join(path, name) for name in sorted(os.listdir(path)))
 
 
 def walk(path: str | os.PathLike[str], selection: Selection) -> Listing:
@@ -117,3 +200,41 @@ def _is_recording(path: str) -> bool:
         return False
     with open_regular(path) as file:
         return looks_like_recording(file.read(triage.HEAD_SIZE))
+
+
+_USUAL_PLACES = ("", "os", "debug", "debug/tree")
+
+
+def list_path(path: str, selection: Selection) -> Listing:
+    """Files that no metadata lists are all audited, so that a stale `repodata` hides nothing."""
+    walked = walk(path, selection)
+    if not os.path.isdir(path) or not (folders := _repositories(path, walked.refs)):
+        return walked
+    from unwind_audit.auditor.sources.repository import Repository, packages
+
+    listing = Listing(filtered=walked.filtered)
+    listed: set[str] = set()
+    for folder in folders:
+        with listing.problems.noting(folder):
+            offered = packages(Repository((folder,), remote=False, root=path))
+            listed.update(_key(ref.location) for ref in offered)
+            listing.extend(choose(offered, selection))
+    listing.refs += [ref for ref in walked.refs if _key(ref.location) not in listed]
+    listing.spare += [ref for ref in walked.spare if _key(ref.location) not in listed]
+    listing.problems += [problem for problem in walked.problems if _key(problem.input) not in listed]
+    return listing
+
+
+def _repositories(path: str, refs: list[Ref]) -> list[str]:
+    """Looks above the packages that were found, which is cheaper than a second walk."""
+    places = set(_USUAL_PLACES)
+    for folder in {os.path.dirname(ref.location) for ref in refs if ref.kind is Kind.RPM}:
+        parts = os.path.relpath(folder or ".", path).split("/")
+        if parts[0] not in (".", ".."):
+            places.update("/".join(parts[:end]) for end in range(1, len(parts) + 1))
+    folders = [os.path.join(path, place) if place else path for place in sorted(places)]
+    return [folder for folder in folders if os.path.lexists(os.path.join(folder, "repodata/repomd.xml"))]
+
+
+def _key(path: str) -> str:
+    return os.path.normpath(shown(path))

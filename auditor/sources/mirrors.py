@@ -9,8 +9,8 @@ from urllib.parse import unquote, urlencode
 from unwind_audit.auditor.inputs.refs import Listing, Ref, Selection, shown
 from unwind_audit.auditor.sources import checksums, dnf, urls, web
 from unwind_audit.auditor.sources.choice import choose
-from unwind_audit.auditor.sources.records import Record, records
 from unwind_audit.auditor.sources.repository import REPOMD, Repository, packages
+from unwind_audit.auditor.sources.xml_records import Record, records
 from unwind_audit.auditor.system.typed_files import read_text, text_of
 from unwind_audit.errors import MalformedInput, UnreadableInput, UsageError
 

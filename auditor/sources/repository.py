@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from unwind_audit.auditor.inputs.archives.compression import decompressed
-from unwind_audit.auditor.inputs.archives.stream import Piece, Stream, chunks_of
+from unwind_audit.auditor.inputs.archives.stream import Piece, Stream, chunks_of, decompressed
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.sources import checksums, urls
 from unwind_audit.auditor.sources.opening import open_ref, open_regular, with_failover
-from unwind_audit.auditor.sources.records import Record, records
+from unwind_audit.auditor.sources.xml_records import Record, records
 from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput
 
 REPOMD = "repodata/repomd.xml"

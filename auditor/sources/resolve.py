@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import cache
 from urllib.parse import unquote
 
-from unwind_audit.auditor.inputs.refs import Kind, Listing, Named, Ref, Selection, shown
+from unwind_audit.auditor.inputs.refs import Kind, Listing, NamedInput, Ref, Selection, shown
 from unwind_audit.auditor.sources import urls
 from unwind_audit.auditor.sources.choice import add_debug_packages
-from unwind_audit.auditor.sources.directory import list_path
+from unwind_audit.auditor.sources.local import list_path
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.text import path_name
 
@@ -33,7 +33,7 @@ def resolve(inputs: Sequence[str], selection: Selection) -> Listing:
     listing.refs = _unique(listing.refs)
     counts = Counter((index, ref.kind is Kind.RECORDING) for ref in listing.refs for index in ref.inputs)
     listing.named = [
-        Named(
+        NamedInput(
             shown(location),
             folder=_folder_of(location, part),
             files=counts[index, False],

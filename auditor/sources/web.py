@@ -14,7 +14,7 @@ import requests
 import urllib3
 
 from unwind_audit.auditor.sources.pacing import PacedAdapter
-from unwind_audit.auditor.system.environment import seconds
+from unwind_audit.auditor.system.process import seconds
 from unwind_audit.errors import LimitExceeded, UnreadableInput
 from unwind_audit.release import VERSION
 

@@ -32,7 +32,7 @@ class Usage:
     bytes: int
 
 
-class Store:
+class FactDatabase:
     """Each entry is committed at once, so that a killed run loses nothing that it had finished."""
 
     def __init__(self, scanner: str) -> None:
@@ -142,7 +142,7 @@ def usage(scanner: str) -> Usage:
     folder = directory()
     counts = {}
     if (folder / DATABASE).exists():
-        store = Store(scanner)
+        store = FactDatabase(scanner)
         counts = store.counts()
         store.close()
     size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

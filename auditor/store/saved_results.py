@@ -7,8 +7,8 @@ import zlib
 from dataclasses import replace
 from typing import Any
 
+from unwind_audit.auditor.store.disk_table import spilled_to_disk
 from unwind_audit.auditor.store.json_stream import JsonStream
-from unwind_audit.auditor.store.shelf import shelved
 from unwind_audit.errors import MalformedInput, UnreadableInput
 from unwind_audit.reports.model.codec import Keep, from_plain
 from unwind_audit.reports.model.result import Result
@@ -24,7 +24,7 @@ _LONG_LISTS = (
 )
 
 
-def load_result(path: str | os.PathLike[str], keep: Keep = shelved) -> Result:
+def load_result(path: str | os.PathLike[str], keep: Keep = spilled_to_disk) -> Result:
     """The Result that `-o result.json` or `-o result.json.gz` saved. `keep` holds its long lists."""
     name = path_name(os.fspath(path))
     try:

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from markupsafe import Markup
 
-from unwind_audit.reports.charts.canvas import Chart, across
-from unwind_audit.reports.charts.elements import el
+from unwind_audit.reports.charts.svg import Chart, across, el
 from unwind_audit.reports.content.figures import brief, clipped, percent
 from unwind_audit.reports.content.projections import Study
 from unwind_audit.reports.model.projection import Projection

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 
-from unwind_audit.reports.content import headline, projections, wording
+from unwind_audit.reports.content import headline, projections, recordings
 from unwind_audit.reports.content.sources import standing
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.model.projection import Projection
@@ -82,11 +82,11 @@ def _of_recording(recording: Recording) -> Iterator[Row]:
     place = _picked(recording, ("path", "arch", "basis", "samples", "workload"))
     place["emulated"] = int(recording.emulated)
     figures = asdict(recording.outcomes) | _picked(recording, ("instructions", "false_frames"))
-    yield {"record": "recording", **place, **figures, "message": wording.emulation(recording)}
+    yield {"record": "recording", **place, **figures, "message": recordings.emulation(recording)}
     for blame in () if recording.other_builds else recording.blame:
         yield {"record": "blame", **place, "source": blame.name, "samples": blame.samples}
-    for added, estimate in wording.steps(recording.plan):
-        bounds = _bounds(estimate, wording.expected(estimate, recording.samples), recording.samples)
+    for added, estimate in recordings.steps(recording.plan):
+        bounds = _bounds(estimate, recordings.expected(estimate, recording.samples), recording.samples)
         yield {"record": "estimate", **place, "source": " ".join(added), **bounds}
 
 
@@ -98,7 +98,7 @@ def _of_projection(projection: Projection) -> Iterator[Row]:
     yield {"record": "projection", **place, **bounds(projection), "message": projections.origin([projection])}
     for blame in projection.blame:
         yield {"record": "projected-blame", **place, "source": blame.name, "samples": blame.samples}
-    for added, estimate in wording.steps(projection.plan):
+    for added, estimate in recordings.steps(projection.plan):
         yield {"record": "projected-estimate", **place, "source": " ".join(added), **bounds(estimate)}
 
 

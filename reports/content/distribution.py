@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from unwind_audit.reports.content.sources import CHAIN_RULES, Source
+from unwind_audit.reports.content.sources import CHAIN_RULES, SourcePackage
 from unwind_audit.reports.model.result import Finding, Package, Result
 from unwind_audit.reports.model.work import MissingDefault, Unrepaired
 from unwind_audit.text import counted
@@ -72,7 +72,7 @@ class CauseTally:
         # The index of a finding, by cause and source package.
         self._causes = defaultdict[_Target, dict[str, dict[str, int]]](dict)
 
-    def add_package(self, source: Source, package: Package) -> None:
+    def add_package(self, source: SourcePackage, package: Package) -> None:
         target = (package.kind, package.arch)
         for binary in package.binaries:
             self._code_arches[target][binary.arch or package.arch] += 1
@@ -84,7 +84,7 @@ class CauseTally:
                     found, self._assembly[target].get(source.name, found)
                 )
 
-    def add_finding(self, source: Source, index: int, finding: Finding) -> None:
+    def add_finding(self, source: SourcePackage, index: int, finding: Finding) -> None:
         target = (source.kind, finding.arch)
         if _was_never_asked(finding):
             self._unasked[target].add(source.name)
@@ -93,7 +93,7 @@ class CauseTally:
         if finding.rule in CHAIN_RULES:
             self._causes[target].setdefault(finding.cause, {}).setdefault(source.name, index)
 
-    def retold(self, source: Source, finding: Finding) -> Finding:
+    def retold(self, source: SourcePackage, finding: Finding) -> Finding:
         """A rule sees one binary. Only the whole tree shows that the cause is the distribution's."""
         target = (source.kind, finding.arch)
         default = self.missing_defaults.get(target)

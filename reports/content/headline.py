@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from unwind_audit.reports.content import overview, projections, wording
-from unwind_audit.reports.content.notes import breaks_often
+from unwind_audit.reports.content import overview, projections, recordings
 from unwind_audit.reports.content.sources import CHAIN_RULES
-from unwind_audit.reports.content.survey import Survey
+from unwind_audit.reports.content.survey import Survey, breaks_often
 from unwind_audit.text import counted, listed
 
 MAX_RECORDINGS = 20
@@ -36,7 +35,7 @@ def verdict(survey: Survey) -> Headline:
 
 def cautions(survey: Survey) -> list[str]:
     found = (
-        wording.false_frames(survey.result.recordings),
+        recordings.false_frames(survey.result.recordings),
         _unjudged(survey) if _is_judged(survey) or not survey.result.passed else "",
         *_not_required(survey),
         _many_breaks(survey),
@@ -49,13 +48,13 @@ def figures(survey: Survey) -> Iterator[tuple[str, str]]:
     result = survey.result
     for recording in result.recordings[:MAX_RECORDINGS]:
         sentences = (
-            f"In {wording.title(recording)}, {wording.soundness(recording)}.",
-            wording.emulation(recording),
+            f"In {recordings.title(recording)}, {recordings.soundness(recording)}.",
+            recordings.emulation(recording),
             overview.unrelated(result, recording),
         )
-        yield wording.kind(recording), " ".join(filter(None, sentences))
+        yield recordings.kind(recording), " ".join(filter(None, sentences))
         if recording.plan:
-            yield "estimated", wording.promise(recording)
+            yield "estimated", recordings.promise(recording)
     for outlook in (each.foremost for each in projections.outlooks(result)):
         yield "projected", f"{projections.today(outlook)} {projections.origin(outlook.projections)}".strip()
         if outlook.main_stages:

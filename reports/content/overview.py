@@ -112,7 +112,7 @@ def policy(result: Result) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Gap:
+class UncheckedGroup:
     """The rules that one reason kept from being checked."""
 
     reason: str
@@ -122,7 +122,7 @@ class Gap:
     examples: tuple[str, ...]
 
 
-def gaps(result: Result) -> list[Gap]:
+def gaps(result: Result) -> list[UncheckedGroup]:
     """Widest first."""
     by_reason: dict[str, list[Unchecked]] = {}
     for unchecked in result.unchecked:
@@ -135,11 +135,11 @@ def skipped(survey: Survey) -> list[tuple[str, SkippedFiles]]:
     return sorted(survey.skipped.items(), key=lambda pair: -pair[1].count)
 
 
-def _gap(reason: str, group: list[Unchecked]) -> Gap:
+def _gap(reason: str, group: list[Unchecked]) -> UncheckedGroup:
     counts: dict[str, Counter[str]] = {}
     for unchecked in group:
         counts.setdefault(unchecked.arch, Counter())[unchecked.rule] += unchecked.count
-    return Gap(
+    return UncheckedGroup(
         reason,
         tuple(sorted({unchecked.rule for unchecked in group})),
         tuple(sorted(counts)),

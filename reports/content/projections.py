@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from unwind_audit.reports.content.figures import percent_range
-from unwind_audit.reports.content.wording import near_the_best, steps
+from unwind_audit.reports.content.recordings import near_the_best, steps
 from unwind_audit.reports.model.projection import JointPlan, Projection, SoundRange
 from unwind_audit.reports.model.recording import Estimate, Recording
 from unwind_audit.reports.model.result import Result
@@ -19,7 +19,7 @@ _WIDE = 0.1
 
 
 @dataclass(frozen=True, slots=True)
-class Stage:
+class PlanStage:
     """The shares of sound stacks, from 0 to 1, once `added` and all before it are rebuilt."""
 
     added: list[str]
@@ -36,12 +36,12 @@ class Stage:
 
 
 @dataclass(frozen=True, slots=True)
-class Outlook:
+class ProjectedPlan:
     """The projections of one architecture, and the plan across them."""
 
     arch: str
     projections: list[Projection]
-    stages: list[Stage]  # The first is the tree as it is, and adds nothing.
+    stages: list[PlanStage]  # The first is the tree as it is, and adds nothing.
 
     @property
     def subject(self) -> str:
@@ -51,7 +51,7 @@ class Outlook:
         return f"the mean of {counted(len(self.projections), 'workload')}"
 
     @property
-    def main_stages(self) -> list[Stage]:
+    def main_stages(self) -> list[PlanStage]:
         """Those that bring nearly all of the gain."""
         return self.stages[1 : 1 + near_the_best([sum(stage.mean) / 2 for stage in self.stages])]
 
@@ -60,7 +60,7 @@ class Outlook:
         return [name for stage in self.main_stages for name in stage.added]
 
     @property
-    def foremost(self) -> "Outlook":
+    def foremost(self) -> "ProjectedPlan":
         """What a headline tells of: the user's own recording, rather than its mean with bundled workloads."""
         return next((outlook([each]) for each in self.projections if not each.bundled), self)
 
@@ -71,26 +71,28 @@ class Outlook:
         return min(drawable, key=lambda each: _shares(each, each)[1], default=None)
 
 
-def outlooks(result: Result) -> list[Outlook]:
+def outlooks(result: Result) -> list[ProjectedPlan]:
     """Nothing for an architecture all of whose workloads were measured too."""
     measured = {(each.arch, each.workload) for each in result.recordings}
     arches = dict.fromkeys(p.arch for p in result.projections if (p.arch, p.name) not in measured)
     return [outlook([p for p in result.projections if p.arch == arch], result.joint_plans) for arch in arches]
 
 
-def outlook(projections: list[Projection], joint_plans: Sequence[JointPlan] = ()) -> Outlook:
+def outlook(projections: list[Projection], joint_plans: Sequence[JointPlan] = ()) -> ProjectedPlan:
     arch, names = projections[0].arch, tuple(each.name for each in projections)
-    stages = [Stage([], [_shares(each, each) for each in projections])]
+    stages = [PlanStage([], [_shares(each, each) for each in projections])]
     joint = next((plan for plan in joint_plans if (plan.arch, plan.projections) == (arch, names)), None)
     if joint:
         stages += (
-            Stage(added, list(map(_shares, step.sound, projections)))
+            PlanStage(added, list(map(_shares, step.sound, projections)))
             for added, step in steps(joint.steps)
             if len(step.sound) == len(projections)
         )
     elif len(projections) == 1:
-        stages += (Stage(added, [_shares(step, *projections)]) for added, step in steps(projections[0].plan))
-    return Outlook(arch, projections, stages)
+        stages += (
+            PlanStage(added, [_shares(step, *projections)]) for added, step in steps(projections[0].plan)
+        )
+    return ProjectedPlan(arch, projections, stages)
 
 
 def _shares(sound: Projection | Estimate | SoundRange, projection: Projection) -> tuple[float, float]:
@@ -127,11 +129,11 @@ def doubt(projection: Projection) -> str:
     return f"in doubt: {projection.uncertain[0].title}" if projection.uncertain and high - low > _WIDE else ""
 
 
-def today(outlook: Outlook) -> str:
+def today(outlook: ProjectedPlan) -> str:
     return f"On {outlook.arch}, {outlook.subject} is {outlook.stages[0].share} sound."
 
 
-def promise(outlook: Outlook) -> str:
+def promise(outlook: ProjectedPlan) -> str:
     """The best of the plan in one sentence."""
     share = outlook.main_stages[-1].share
     return f"Rebuild {listed(outlook.main_rebuilds)}, and {outlook.subject} is {share} sound."

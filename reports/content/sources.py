@@ -24,7 +24,7 @@ def standing(finding: Finding) -> Standing:
 
 
 @dataclass(slots=True, eq=False)
-class Source:
+class SourcePackage:
     name: str
     kind: str = ""  # Of its packages.
     has_code: bool = False
@@ -63,7 +63,7 @@ class Fault:
     def arches(self) -> list[str]:
         return sorted({finding.arch for finding in self.findings})
 
-    def as_work(self, source: Source) -> Work:
+    def as_work(self, source: SourcePackage) -> Work:
         first = self.first
         return Work(
             source=source.name,

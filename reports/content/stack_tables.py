@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from unwind_audit.reports.content import projections, wording
+from unwind_audit.reports.content import projections, recordings
 from unwind_audit.reports.content.cells import (
     BLANK,
     Cell,
@@ -16,7 +16,7 @@ from unwind_audit.reports.content.cells import (
     without_empty_columns,
 )
 from unwind_audit.reports.content.figures import brief, clipped, count_range, percent
-from unwind_audit.reports.content.projections import Outlook, Study
+from unwind_audit.reports.content.projections import ProjectedPlan, Study
 from unwind_audit.reports.model.projection import Projection
 from unwind_audit.reports.model.recording import Blame, Recording, Share
 
@@ -24,11 +24,11 @@ _NAME_LENGTH = 80
 
 
 def outcomes(recording: Recording) -> Table:
-    counts = wording.counts(recording.outcomes)
+    counts = recordings.counts(recording.outcomes)
     return Table(
         ("Outcome", "Samples", "Share", "Meaning"),
         list(counts),
-        lambda name: (name, counts[name], share(counts[name], recording.samples), wording.OUTCOMES[name]),
+        lambda name: (name, counts[name], share(counts[name], recording.samples), recordings.OUTCOMES[name]),
     )
 
 
@@ -55,7 +55,7 @@ def ceiling(recording: Recording) -> list[Table]:
 
 
 def blame(study: Study) -> Table:
-    knows_alone = isinstance(study, Projection) or wording.sees_every_culprit(study)
+    knows_alone = isinstance(study, Projection) or recordings.sees_every_culprit(study)
     return Table(
         ("Source package or file", "Samples", "Share", "Sole cause in", "Worst functions"),
         study.blame,
@@ -83,12 +83,12 @@ def advice(recording: Recording) -> Table:
 
 def walkers(recording: Recording) -> Table:
     return Table(
-        ("Replayed under", "Sound", *wording.OUTCOMES),
+        ("Replayed under", "Sound", *recordings.OUTCOMES),
         recording.walkers,
         lambda each: (
             each.walker,
             share(each.outcomes.sound, recording.samples),
-            *wording.counts(each.outcomes).values(),
+            *recordings.counts(each.outcomes).values(),
         ),
     )
 
@@ -108,33 +108,33 @@ def plan(recording: Recording) -> Table:
             number + 1,
             SourceNames(*added),
             Figure(count_range(estimate.sound_low, estimate.sound_high), estimate.sound_low),
-            share_range(*wording.expected(estimate, recording.samples), recording.samples),
+            share_range(*recordings.expected(estimate, recording.samples), recording.samples),
         )
 
-    steps = wording.steps(recording.plan)
+    steps = recordings.steps(recording.plan)
     return Table(("Step", "Rebuild", "Estimated sound", "With sampling error"), range(len(steps)), row)
 
 
 def workloads(measured: Sequence[Recording]) -> Table:
     def row(each: Recording) -> Sequence[Cell]:
         return (
-            wording.name(each) if is_one_setting else wording.title(each),
-            wording.kind(each) + (", emulated" if each.emulated else ""),
-            Figure(wording.sound_share(each), each.outcomes.sound / (each.samples or 1)),
+            recordings.name(each) if is_one_setting else recordings.title(each),
+            recordings.kind(each) + (", emulated" if each.emulated else ""),
+            Figure(recordings.sound_share(each), each.outcomes.sound / (each.samples or 1)),
             each.samples,
             *after_the_plan(each),
         )
 
-    is_one_setting = len(set(map(wording.setting, measured))) == 1
+    is_one_setting = len(set(map(recordings.setting, measured))) == 1
     return Table(("Workload", "Figures", "Sound", "Samples", "Rebuild", "Estimated then"), measured, row)
 
 
 def after_the_plan(study: Study) -> tuple[SourceNames, Figure]:
     """What is worth rebuilding, and the share of sound stacks to expect."""
     if isinstance(study, Recording) and study.plan:
-        goal = wording.goal(study)
-        if goal.sound_high - study.outcomes.sound >= wording.NEGLIGIBLE * study.samples:
-            share = share_range(*wording.expected(goal, study.samples), study.samples)
+        goal = recordings.goal(study)
+        if goal.sound_high - study.outcomes.sound >= recordings.NEGLIGIBLE * study.samples:
+            share = share_range(*recordings.expected(goal, study.samples), study.samples)
             return SourceNames(*goal.rebuild), share
     if isinstance(study, Projection) and (own := projections.outlook([study])).main_stages:
         return SourceNames(*own.main_rebuilds), share_range(*own.main_stages[-1].mean, 1)
@@ -149,7 +149,7 @@ def beyond_flags(study: Study) -> str:
     return "; ".join(f"{each.title} ({percent(each.samples, study.samples)})" for each in causes[:3])
 
 
-def projected(outlook: Outlook) -> Table:
+def projected(outlook: ProjectedPlan) -> Table:
     def row(each: Projection) -> Sequence[Cell]:
         return (
             projections.name(each),
@@ -162,7 +162,7 @@ def projected(outlook: Outlook) -> Table:
     return without_empty_columns(head, list(map(row, outlook.projections)))
 
 
-def joint_plan(outlook: Outlook) -> Table:
+def joint_plan(outlook: ProjectedPlan) -> Table:
     """A row for each step, and a column for each workload."""
 
     def row(number: int) -> Sequence[Cell]:

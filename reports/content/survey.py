@@ -1,4 +1,5 @@
-"""What the formats need to know of a result's packages and findings, from one pass over each.
+"""Gathers what the formats need to know of a result's packages and findings, in one pass over each. It holds
+only counts and indices, since those of a large run are on disk.
 
 Those of a large run are on disk. A survey holds counts and indices, and fetches only what is printed.
 """
@@ -9,13 +10,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from unwind_audit.reports.content import distribution
-from unwind_audit.reports.content.notes import Notes
 from unwind_audit.reports.content.projections import Study, own_recordings
 from unwind_audit.reports.content.sources import (
     NEEDS_WORK,
     STANDINGS,
     Fault,
-    Source,
+    SourcePackage,
     Standing,
     faults_of,
     standing,
@@ -23,6 +23,40 @@ from unwind_audit.reports.content.sources import (
 from unwind_audit.reports.model.result import Finding, Package, Result
 from unwind_audit.reports.model.work import MissingDefault, Work
 from unwind_audit.text import counted
+
+GAP_RULE = "chain-gap"
+
+# Such functions deserve a caution if they are many, or a large share of a binary's callers.
+_MANY = 100
+_SEVERAL, _LARGE_PERCENT = 10, 10
+
+
+class ChainGapNotes:
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        self._gaps = defaultdict[SourcePackage, list[int]](list)
+
+    def add(self, source: SourcePackage, index: int, finding: Finding) -> None:
+        if finding.rule == GAP_RULE:
+            self._gaps[source].append(index)
+
+    def in_passing_binaries(self) -> Iterator[Finding]:
+        for source, indices in self._gaps.items():
+            lacking = {
+                (package.name, package.arch, binary.path)
+                for package in map(self._result.packages.__getitem__, source.packages)
+                for binary in package.binaries
+                if binary.chain in ("off", "partial")
+            }
+            for finding in map(self._result.findings.__getitem__, indices):
+                if (finding.package, finding.arch, finding.path) not in lacking:
+                    yield finding
+
+
+def breaks_often(finding: Finding) -> bool:
+    count = finding.function_count
+    return count >= _MANY or (count >= _SEVERAL and finding.extent >= _LARGE_PERCENT)
+
 
 _EXAMPLES = 2
 
@@ -46,8 +80,8 @@ class Survey:
         self.standings = Counter[Standing]()
         self.severities = Counter[str]()  # Of the findings that are neither waived nor known.
         self.failing = Counter[str]()  # By rule.
-        self.notes = Notes(result)
-        self._sources: dict[str, Source] = {}
+        self.notes = ChainGapNotes(result)
+        self._sources: dict[str, SourcePackage] = {}
         self._causes = distribution.CauseTally(result)
         for index, package in enumerate(result.packages):
             self._add_package(index, package)
@@ -63,7 +97,7 @@ class Survey:
         return list(self._causes.missing_defaults.values())
 
     @cached_property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[SourcePackage]:
         """Those that have code, findings or blame. First come those whose repair matters most."""
         result = self.result
         studies: list[Study] = [*own_recordings(result), *result.projections]
@@ -79,10 +113,10 @@ class Survey:
             key=lambda s: (STANDINGS.index(s.standing), -s.blamed, -s.programs, -len(s.findings), s.name),
         )
 
-    def packages_of(self, source: Source) -> list[Package]:
+    def packages_of(self, source: SourcePackage) -> list[Package]:
         return [self.result.packages[index] for index in source.packages]
 
-    def faults_of(self, source: Source) -> list[Fault]:
+    def faults_of(self, source: SourcePackage) -> list[Fault]:
         return faults_of(self.retold(self.result.findings[index]) for index in source.findings)
 
     def findings(self) -> Iterator[Finding]:
@@ -91,11 +125,11 @@ class Survey:
     def retold(self, finding: Finding) -> Finding:
         return self._causes.retold(self._sources[finding.source or finding.package], finding)
 
-    def own_faults(self, source: Source) -> list[Fault]:
+    def own_faults(self, source: SourcePackage) -> list[Fault]:
         """Those that are the package's to repair, and not the distribution's."""
         return [fault for fault in self.faults_of(source) if fault.first.cause != distribution.CAUSE]
 
-    def needing_work(self) -> list[Source]:
+    def needing_work(self) -> list[SourcePackage]:
         """The worst first, by the faults that are their own."""
         ranks = {}
         for source in self.sources:
@@ -112,7 +146,7 @@ class Survey:
             faults = (each for each in self.own_faults(source) if each.standing not in ("note", "waived"))
             yield from (fault.as_work(source) for fault in faults)
 
-    def owners(self, sources: Collection[Source], adjective: str = "") -> str:
+    def owners(self, sources: Collection[SourcePackage], adjective: str = "") -> str:
         """`3 source packages`. A loose file stands as its own."""
         loose = sum(source.kind == "file" for source in sources)
         counts = {"source package": len(sources) - loose, "file": loose}
@@ -120,8 +154,8 @@ class Survey:
             counted(count, f"{adjective} {noun}".strip()) for noun, count in counts.items() if count
         )
 
-    def _named(self, name: str) -> Source:
-        return self._sources.get(name) or self._sources.setdefault(name, Source(name))
+    def _named(self, name: str) -> SourcePackage:
+        return self._sources.get(name) or self._sources.setdefault(name, SourcePackage(name))
 
     def _add_package(self, index: int, package: Package) -> None:
         source = self._named(package.source or package.name)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from unwind_audit.reports.content import projections, stack_tables, wording
+from unwind_audit.reports.content import projections, recordings, stack_tables
 from unwind_audit.reports.content.cells import (
     BLANK,
     Cell,
@@ -47,7 +47,7 @@ def weighed(diff: Diff) -> Diff:
 
 def cautions(diff: Diff) -> list[str]:
     after, before = ([getattr(each, side) for each in diff.effects] for side in ("new", "old"))
-    warning = wording.false_frames(after) or wording.false_frames(before)
+    warning = recordings.false_frames(after) or recordings.false_frames(before)
     return [warning] if warning else []
 
 
@@ -82,14 +82,14 @@ def _workload(effect: Effect) -> str:
 
 def soundness(recording: Recording) -> str:
     """`11% (110 of 1,000)`."""
-    return f"{wording.sound_share(recording)} ({recording.outcomes.sound:,} of {recording.samples:,})"
+    return f"{recordings.sound_share(recording)} ({recording.outcomes.sound:,} of {recording.samples:,})"
 
 
 def gain(effect: Effect) -> str:
     """Inconclusive samples are in the denominators, so their share alone can move the figure."""
     text = f"In {name(effect)}, sound stacks went from {soundness(effect.old)} to {soundness(effect.new)}"
     old, new = (side.outcomes.inconclusive / (side.samples or 1) for side in (effect.old, effect.new))
-    has_moved = abs(new - old) >= wording.NEGLIGIBLE
+    has_moved = abs(new - old) >= recordings.NEGLIGIBLE
     text += f", and inconclusive ones from {percent(old, 1)} to {percent(new, 1)}." if has_moved else "."
     if effect.new.false_frames:
         text += f" Of the sound ones, {effect.new.false_frames:,} hold a false frame."
@@ -98,15 +98,17 @@ def gain(effect: Effect) -> str:
 
 def forecast(effect: Effect) -> str:
     """The forecast beside the measurement; empty if no culprit was rebuilt."""
-    if not (effect.forecast and effect.old.samples and wording.is_judged(effect.new)):
+    if not (effect.forecast and effect.old.samples and recordings.is_judged(effect.new)):
         return ""
-    low, high = (100 * n / effect.old.samples for n in wording.expected(effect.forecast, effect.old.samples))
+    low, high = (
+        100 * n / effect.old.samples for n in recordings.expected(effect.forecast, effect.old.samples)
+    )
     measured = 100 * effect.new.outcomes.sound / effect.new.samples
     miss = max(low - measured, measured - high)
     where = "within it" if miss <= 0 else f"{miss:.1f} points {'below' if measured < low else 'above'} it"
     return (
         f"The forecast for rebuilding {listed(effect.forecast.rebuild)} was "
-        f"{wording.expected_share(effect.forecast, effect.old.samples)}, sampling error included. "
+        f"{recordings.expected_share(effect.forecast, effect.old.samples)}, sampling error included. "
         f"The measurement lies {where}."
     )
 
@@ -157,8 +159,8 @@ def projected_gain(effect: ProjectedEffect) -> str:
 
 def sides(effect: Effect) -> dict[str, dict[str, int]]:
     return {
-        f"before: {soundness(effect.old)}": wording.counts(effect.old.outcomes),
-        f"after: {soundness(effect.new)}": wording.counts(effect.new.outcomes),
+        f"before: {soundness(effect.old)}": recordings.counts(effect.old.outcomes),
+        f"after: {soundness(effect.new)}": recordings.counts(effect.new.outcomes),
     }
 
 
@@ -175,7 +177,9 @@ def _measured_row(effect: Effect) -> Sequence[Cell]:
     before, after = (
         Figure(soundness(each), each.outcomes.sound / (each.samples or 1)) for each in (old, new)
     )
-    expected = effect.forecast and share_range(*wording.expected(effect.forecast, old.samples), old.samples)
+    expected = effect.forecast and share_range(
+        *recordings.expected(effect.forecast, old.samples), old.samples
+    )
     mark = "emulated" if is_emulated(effect) else kind(effect)
     figures = (before, expected or BLANK, after, instructions(effect), _size(effect))
     return _workload(effect), effect.arch, mark, *figures

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from itertools import chain
 
 from unwind_audit.reports.ci import spreadsheet
-from unwind_audit.reports.content import wording
+from unwind_audit.reports.content import recordings
 from unwind_audit.reports.diff import content, effects, proposal, terminal
 from unwind_audit.reports.model.codec import to_json
 from unwind_audit.reports.model.diff import Diff, Effect
@@ -55,12 +55,12 @@ def _csv(diff: Diff) -> Iterable[str]:
 
 def _effect_row(effect: Effect) -> spreadsheet.Row:
     old, new = effect.old, effect.new
-    low, high = wording.expected(effect.forecast, old.samples) if effect.forecast else (None, None)
+    low, high = recordings.expected(effect.forecast, old.samples) if effect.forecast else (None, None)
     is_emulated = effects.is_emulated(effect)
     return asdict(effect.sizes) | {
         "arch": effect.arch,
         "change": "effect",
-        "details": wording.EMULATED if is_emulated else "",
+        "details": recordings.EMULATED if is_emulated else "",
         "workload": new.workload or new.path,
         "basis": effects.kind(effect),
         "emulated": int(is_emulated),

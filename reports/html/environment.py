@@ -11,17 +11,17 @@ from jinja2.ext import Extension
 from jinja2.lexer import Token, TokenStream
 from markupsafe import Markup, escape
 
-from unwind_audit.reports.charts import bars, canvas, flames, ranges
-from unwind_audit.reports.charts.elements import MAX_TEXT_LENGTH, asset, csp_hash
+from unwind_audit.reports.charts import bars, flames, svg
+from unwind_audit.reports.charts.svg import MAX_TEXT_LENGTH, asset, csp_hash
 from unwind_audit.reports.content import (
     distribution,
     figures,
     headline,
     overview,
     projections,
+    recordings,
     stack_tables,
     tables,
-    wording,
 )
 from unwind_audit.reports.html import budget
 from unwind_audit.reports.html.bytecode import private_cache
@@ -124,7 +124,7 @@ def _environment() -> jinja2.Environment:
         projections=projections,
         stack_tables=stack_tables,
         tables=tables,
-        wording=wording,
+        wording=recordings,
         clipped=figures.clipped,
         counted=counted,
         listed=listed,
@@ -134,9 +134,9 @@ def _environment() -> jinja2.Environment:
         # Charts.
         bar=bars.bar,
         swatch=bars.swatch,
-        patterns=canvas.patterns,
+        patterns=svg.patterns,
         flame_graphs=flames.graphs,
-        plan_chart=ranges.plan_chart,
-        outlook_chart=ranges.outlook_chart,
+        plan_chart=bars.plan_chart,
+        outlook_chart=bars.outlook_chart,
     )
     return environment

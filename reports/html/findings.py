@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from unwind_audit.reports.content import overview, projections, stack_tables, wording
+from unwind_audit.reports.content import overview, projections, recordings, stack_tables
 from unwind_audit.reports.content.cells import Cell, Code, Figure, Table, share
 from unwind_audit.reports.content.figures import percent, size
-from unwind_audit.reports.content.sources import STANDINGS, Source
+from unwind_audit.reports.content.sources import STANDINGS, SourcePackage
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.html.environment import fragment
 from unwind_audit.reports.model.result import Binary, Finding, Package, Result
@@ -22,7 +22,7 @@ _BLAME_HEAD = ("Loses frames in", "Figures", "Share of samples", "Worst function
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    source: Source
+    source: SourcePackage
     markup: Markup
     tags: Sequence[Tag]
     other_names: Sequence[str]  # Of its packages. The search of an index finds it by these too.
@@ -37,7 +37,7 @@ class SourceList:
         self._blame = _blame_by_source(survey.result)
         self._shared = {"home": home, "titles": titles, "waivers": survey.result.waivers}
 
-    def entry(self, source: Source, room: int, is_open: bool = False) -> Entry:
+    def entry(self, source: SourcePackage, room: int, is_open: bool = False) -> Entry:
         """Its findings take about `room` bytes at most, and its binaries half as much."""
         packages, faults = self._survey.packages_of(source), self._survey.faults_of(source)
         arches = {(p.arch, binary.path): binary.arch or p.arch for p in packages for binary in p.binaries}
@@ -82,7 +82,10 @@ class Filters:
 def _blame_by_source(result: Result) -> dict[str, list[Sequence[Cell]]]:
     rows = defaultdict[str, list[Sequence[Cell]]](list)
     studies: list[tuple[projections.Study, str, str]] = [
-        *((each, wording.title(each), wording.kind(each)) for each in projections.own_recordings(result)),
+        *(
+            (each, recordings.title(each), recordings.kind(each))
+            for each in projections.own_recordings(result)
+        ),
         *((each, f"{projections.name(each)} ({each.arch})", "projected") for each in result.projections),
     ]
     for study, title, kind in studies:

@@ -1,20 +1,70 @@
 """Fills templates/report.html, as one file or as an index and pages."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from unwind_audit.reports.content import overview, projections, wording
+from unwind_audit.reports.charts.flames import MAX_BOXES
+from unwind_audit.reports.content import overview, projections, recordings, tables
 from unwind_audit.reports.content.figures import clipped
-from unwind_audit.reports.content.sources import Source
+from unwind_audit.reports.content.sources import CHAIN_RULES, SourcePackage
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.html import budget
 from unwind_audit.reports.html.environment import anchor, fragment, page
 from unwind_audit.reports.html.findings import Entry, Filters, SourceList, Tag
-from unwind_audit.reports.html.flames import FlameChoice
-from unwind_audit.reports.html.matrix import Matrix
-from unwind_audit.reports.model.result import Result
+from unwind_audit.reports.model.result import Check, Result
 from unwind_audit.text import listed
+
+
+@dataclass(frozen=True, slots=True)
+class RuleRow:
+    rule: str
+    title: str | None  # None for a rule that the result does not explain.
+    checks: list[Check | None]  # For each architecture shown.
+    has_failures: bool
+
+
+class Matrix:
+    def __init__(self, survey: Survey) -> None:
+        result, counts = survey.result, survey.chains
+        arches, grid = tables.check_grid(result)
+        self.arches = arches[: budget.ARCHITECTURES]
+        self.more_arches = len(arches) - len(self.arches)
+        self.chains = [
+            {chain: counts[arch][chain] for chain in overview.CHAINS if chain != "not-applicable"}
+            for arch in self.arches
+        ]
+        self.remarkable: list[RuleRow] = []
+        self.unchecked: list[RuleRow] = []  # No binary fails them, but not all were looked at.
+        self.quiet: list[RuleRow] = []
+        titles = {rule.id: rule.title for rule in result.rules}
+        for rule, checks in grid.items():
+            has_failures = any(check and check.failed for check in checks)
+            row = RuleRow(rule, titles.get(rule), checks[: budget.ARCHITECTURES], has_failures)
+            if has_failures or rule in CHAIN_RULES:
+                self.remarkable.append(row)
+            elif any(check and (check.not_checked or check.severity == "off") for check in checks):
+                self.unchecked.append(row)
+            else:
+                self.quiet.append(row)
+
+
+class FlameChoice:
+    def __init__(self, result: Result) -> None:
+        self.recordings = [each for each in projections.own_recordings(result) if each.flames.stacks]
+        outlooks = projections.outlooks(result)
+        # Only this projection is unfolded, and only where nothing was measured.
+        self.first = outlooks[0].most_telling if outlooks and not self.recordings else None
+        drawable = (each for outlook in outlooks for each in outlook.projections if each.flames.stacks)
+        self.projections = sorted(drawable, key=lambda each: each is not self.first)
+        self.boxes = _boxes_each(len(self.recordings))
+        self.projected_boxes = _boxes_each(len(self.projections))
+
+
+def _boxes_each(pairs: int) -> int:
+    return min(max(2 * MAX_BOXES // (pairs or 1), budget.FEWEST_BOXES), MAX_BOXES)
+
 
 _TITLE_LENGTH = 70
 _FINDINGS_SLOT = Markup("<!--findings-->")  # No name can spell this, since its `<` would be escaped.
@@ -68,7 +118,7 @@ def _report(survey: Survey, links: Mapping[str, str]) -> str:
         outlooks=projections.outlooks(result),
         links=links if is_audit else {},
         is_audit=is_audit,
-        is_measured=bool(own) and all(wording.kind(recording) == "measured" for recording in own),
+        is_measured=bool(own) and all(recordings.kind(recording) == "measured" for recording in own),
         matrix=Matrix(survey),
         flames=FlameChoice(result),
         findings_slot=_FINDINGS_SLOT,
@@ -82,7 +132,7 @@ def _title(result: Result) -> str:
     return listed([clipped(name, _TITLE_LENGTH) for name in inputs], 1) or "Audit"
 
 
-def _links(sources: Iterable[Source], file: str = "") -> dict[str, str]:
+def _links(sources: Iterable[SourcePackage], file: str = "") -> dict[str, str]:
     """From a source package to the address of its findings."""
     return {source.name: f"{file}#{anchor('src', source.name)}" for source in sources}
 
@@ -93,12 +143,12 @@ def _listing(entries: Sequence[Entry]) -> dict[str, object]:
     return {"entries": [entry.markup for entry in entries], "filters": filters, "elsewhere": ()}
 
 
-def _worst(survey: Survey, sources: Sequence[Source], room: int) -> list[Entry]:
+def _worst(survey: Survey, sources: Sequence[SourcePackage], room: int) -> list[Entry]:
     """The entries that fit, in the order of `sources`. None is cut short if all fit whole."""
     lister = SourceList(survey)
     opened = sources[0] if sources and (sources[0].standing == "fails" or len(sources) == 1) else None
     culprits_first = sorted(sources, key=lambda source: not source.blamed)  # The plan links to them.
-    entries: dict[Source, Entry] = {}
+    entries: dict[SourcePackage, Entry] = {}
     for each in budget.SOURCE_ROOMS:
         small = {source: entry for source, entry in entries.items() if len(entry.markup) < each // 2}
         entries, left = {}, room

@@ -1,4 +1,4 @@
-"""What `inspect` shows of an ELF file. docs/verdicts.md gives the meaning of the values."""
+"""What `inspect` shows of an ELF file. docs/reference/verdicts.md gives the meaning of the values."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -30,7 +30,7 @@ class Evidence:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CfiMismatch:
-    """docs/verifying-cfi.md gives the meaning of the values."""
+    """docs/reference/verifying-cfi.md gives the meaning of the values."""
 
     vaddr: int  # The first instruction whose row is wrong.
     subject: str

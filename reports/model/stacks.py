@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
-class Task(NamedTuple):
+class SampleHeader(NamedTuple):
     """Who was running when a sample was taken, and what the sample stands for."""
 
     comm: str
@@ -30,7 +30,7 @@ class Walk(NamedTuple):
 class ListedSample(NamedTuple):
     """All three chains, and the outcome."""
 
-    task: Task
+    task: SampleHeader
     recorded: Walk | None
     replayed: Walk | None
     reference: Walk | None
@@ -44,5 +44,5 @@ class ListedSample(NamedTuple):
 class ExportedSample(NamedTuple):
     """One chain, for a viewer."""
 
-    task: Task
+    task: SampleHeader
     frames: Sequence[StackFrame]  # Innermost first.

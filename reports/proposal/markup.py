@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from unwind_audit.reports.charts.canvas import Chart, svg_file
+from unwind_audit.reports.charts.svg import Chart, svg_file
 from unwind_audit.reports.content.cells import Address, Cell, Code, Prose, Table, plain
 from unwind_audit.reports.content.figures import clipped
 from unwind_audit.text import counted, printable

@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 
-from unwind_audit.reports.charts.bars import outcomes_chart
+from unwind_audit.reports.charts.bars import outcomes_chart, outlook_chart, plan_chart
 from unwind_audit.reports.charts.flames import flames_chart
-from unwind_audit.reports.charts.ranges import outlook_chart, plan_chart
 from unwind_audit.reports.content import (
     distribution,
     headline,
     overview,
     projections,
+    recordings,
     stack_tables,
     tables,
-    wording,
 )
 from unwind_audit.reports.content.cells import Prose
 from unwind_audit.reports.content.headline import MAX_RECORDINGS
-from unwind_audit.reports.content.projections import Outlook
+from unwind_audit.reports.content.projections import ProjectedPlan
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Result
@@ -74,7 +73,7 @@ def _benefit(result: Result) -> Iterator[Block]:
     if len(own) > 1:
         yield stack_tables.workloads(own)
     for recording in own[:MAX_RECORDINGS]:
-        yield Heading(3, wording.title(recording))
+        yield Heading(3, recordings.title(recording))
         yield from _effect(recording)
     for outlook in projections.outlooks(result):
         yield from _outlook(outlook)
@@ -82,7 +81,7 @@ def _benefit(result: Result) -> Iterator[Block]:
         yield Paragraph(Prose(f"{overview.NOT_MEASURED} {overview.HOW_TO_MEASURE}"))
 
 
-def _outlook(outlook: Outlook) -> Iterator[Block]:
+def _outlook(outlook: ProjectedPlan) -> Iterator[Block]:
     yield Heading(3, f"Real programs on {outlook.arch}")
     yield Paragraph(f"{projections.LEAD} {projections.origin(outlook.projections)}", "Projected.")
     yield stack_tables.projected(outlook)
@@ -90,7 +89,7 @@ def _outlook(outlook: Outlook) -> Iterator[Block]:
         yield Paragraph(f"The stacks of {projections.name(drawn)}:")
         yield flames_chart(drawn)
     if outlook.main_stages:
-        yield Paragraph(f"{projections.promise(outlook)} {wording.PLAN_LEAD}", "Estimated.")
+        yield Paragraph(f"{projections.promise(outlook)} {recordings.PLAN_LEAD}", "Estimated.")
         yield outlook_chart(outlook)
         yield stack_tables.joint_plan(outlook)
     else:
@@ -98,24 +97,24 @@ def _outlook(outlook: Outlook) -> Iterator[Block]:
 
 
 def _effect(recording: Recording) -> Iterator[Block]:
-    basis = f"{wording.BASES[recording.basis]} {wording.emulation(recording)}"
-    yield Paragraph(basis, f"{wording.kind(recording).capitalize()}.")
+    basis = f"{recordings.BASES[recording.basis]} {recordings.emulation(recording)}"
+    yield Paragraph(basis, f"{recordings.kind(recording).capitalize()}.")
     yield outcomes_chart(recording)
     yield stack_tables.outcomes(recording)
     yield stack_tables.inconclusive(recording)
-    missing = [f"Not found: {listed(paths)}."] if (paths := wording.missing_modules(recording)) else []
+    missing = [f"Not found: {listed(paths)}."] if (paths := recordings.missing_modules(recording)) else []
     yield Bullets([*map(Prose, recording.notes), *missing])
     if recording.flames.stacks:
         yield flames_chart(recording)
     yield stack_tables.blame(recording)
     if recording.plan:
-        yield Paragraph(wording.PLAN_LEAD, "Estimated.")
+        yield Paragraph(recordings.PLAN_LEAD, "Estimated.")
         yield plan_chart(recording)
         yield stack_tables.plan(recording)
     else:
-        yield Paragraph(wording.no_plan(recording))
-    if recording.ceiling and wording.is_judged(recording):
-        ceiling = wording.forecast(recording.ceiling, recording.samples)
+        yield Paragraph(recordings.no_plan(recording))
+    if recording.ceiling and recordings.is_judged(recording):
+        ceiling = recordings.forecast(recording.ceiling, recording.samples)
         yield Paragraph(f"With everything rebuilt, {ceiling} would be sound.", "Estimated ceiling.")
     yield from stack_tables.ceiling(recording)
     yield stack_tables.advice(recording)

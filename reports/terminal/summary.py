@@ -3,12 +3,13 @@
 from heapq import nlargest
 from itertools import groupby
 
-from unwind_audit.reports.content import distribution, headline, overview, wording
+from unwind_audit.reports.content import distribution, headline, overview
+from unwind_audit.reports.content import recordings as wording
 from unwind_audit.reports.content.sources import CHAIN_RULES, NEEDS_WORK, Fault
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.model.result import Result
 from unwind_audit.reports.model.work import MissingDefault
-from unwind_audit.reports.terminal import projections, recordings
+from unwind_audit.reports.terminal import recordings
 from unwind_audit.reports.terminal.screen import Screen
 from unwind_audit.text import counted, listed
 
@@ -72,7 +73,7 @@ def _verdict(screen: Screen, survey: Survey) -> None:
 def _effect(screen: Screen, survey: Survey) -> None:
     result = survey.result
     recordings.draw_briefly(screen, result)
-    projections.draw(screen, result)
+    recordings.draw(screen, result)
     screen.gap()
     if survey.binaries and not result.recordings:
         screen.row("effect", f"{overview.NOT_MEASURED} {overview.HOW_TO_MEASURE}")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from unwind_audit.rules.causes import catalogue
-from unwind_audit.rules.causes.functions import Spread, Symptoms, choose_cause
+from unwind_audit.rules.causes.choice import Spread, Symptoms, choose_cause
 from unwind_audit.rules.causes.producers import (
     Setting,
     by_setting,

@@ -1,5 +1,4 @@
-from unwind_audit.rules.causes.chains import compiled_violation
-from unwind_audit.rules.causes.gaps import uncounted_violations
+from unwind_audit.rules.causes.chains import compiled_violation, uncounted_violations
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import Answer, NotApplicable, Pass, rule

@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from unwind_audit.rules.facts.cfi import CfiFacts
 from unwind_audit.unwind.projection.functions import FunctionGroup
-from unwind_audit.unwind.verdicts.chain import Tally
+from unwind_audit.unwind.verdicts.chain import VerdictCounts
 from unwind_audit.unwind.verdicts.function import Origin, Quirk, Verdict
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
@@ -95,7 +95,7 @@ class UnitFacts:
 
 @dataclass(frozen=True, slots=True)
 class CodeFacts:
-    tally: Tally
+    tally: VerdictCounts
     code_size: int = 0
     table_size: int = 0  # Of the unwind tables that are loaded with the code.
     covered_percent: float | None = None  # Of the code, by those tables; None if none needs them.

@@ -4,9 +4,9 @@ import pytest
 
 from support.unwinding import addresses, stored_recording
 from unwind_audit.auditor.replay.opening import open_recording
+from unwind_audit.unwind.walks.address_info import Stop
 from unwind_audit.unwind.walks.reference import reference_walk
 from unwind_audit.unwind.walks.sites import Locator
-from unwind_audit.unwind.walks.stop import Stop
 
 
 def walks(data, name):

@@ -38,7 +38,7 @@ def test_package_that_became_unreadable_is_no_improvement(cli, data):
 
 
 def test_commands_of_the_guide_are_understood():
-    guide = (ROOT / "docs/change-proposal.md").read_text()
+    guide = (ROOT / "docs/guides/change-owner.md").read_text()
     [guest] = re.findall(r'^guest="(.*)"$', guide, re.M)
     lines = re.findall(r"^unwind-audit (.*)$", guide.replace("$guest", guest), re.M)
     assert lines
@@ -69,12 +69,12 @@ def test_recordings_from_a_real_machine_give_a_proposal_its_evidence(cli, data):
     assert f"({outcomes['exact'] + outcomes['near']} of 462)" in Path("change.wiki").read_text()
     wiki = Path("evidence.wiki").read_text()
     assert "Rebuild libmid" in wiki and "[[File:evidence-plan-1.svg|" in wiki
-    page = (ROOT / "docs/reports.md").read_text()
+    page = (ROOT / "docs/reference/reports.md").read_text()
     assert all(f"| {title} |" in page for title in re.findall("^== (.*) ==$", wiki, re.M))
     assert Path("evidence-plan-1.svg").exists() and "#src-libmid" in Path("site/index.html").read_text()
 
 
 def test_every_key_of_a_result_is_documented():
-    page = (ROOT / "docs/result-format.md").read_text()
+    page = (ROOT / "docs/reference/result-format.md").read_text()
     keys = {key for name in ("Result", "Binary", "Finding") for key in SCHEMA["$defs"][name]["properties"]}
     assert {key for key in keys if f"`{key}`" not in page} == set()

@@ -13,7 +13,7 @@ with atheris.instrument_imports(include=["unwind_audit"]):
     from unwind_audit.auditor.scan.code.units import unit_facts
     from unwind_audit.errors import Error
     from unwind_audit.unwind.elf.blob import BytesBlob
-    from unwind_audit.unwind.elf.dwarf.sources import source_map
+    from unwind_audit.unwind.elf.dwarf.units import source_map
     from unwind_audit.unwind.elf.file import Elf
 
 

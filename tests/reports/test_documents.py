@@ -9,7 +9,7 @@ import pytest
 
 from support.results import binary, finding, full_result, large_result, package, recording, result, save
 from unwind_audit.reports.charts import flames
-from unwind_audit.reports.charts.ranges import plan_chart
+from unwind_audit.reports.charts.bars import plan_chart
 from unwind_audit.reports.formats import render
 from unwind_audit.reports.html import budget
 from unwind_audit.reports.html.report import render_site

@@ -11,7 +11,7 @@ import struct
 from support import elfwriter
 from support.elfwriter import ALLOC, Section
 from unwind_audit.unwind.blame.outcome import Obstacle
-from unwind_audit.unwind.projection.paths import CallPath, CallPaths, Frame, PathModule, Role
+from unwind_audit.unwind.projection.paths import CallPath, CallPaths, PathFrame, PathModule, Role
 from unwind_audit.unwind.verdicts.chain import Chain
 
 
@@ -22,7 +22,7 @@ def call_paths(stacks, *, chain=Chain.OFF, size=0):
     def number(text):
         path, name, *role = text.split(":")
         usual = Role.LACKS if chain is Chain.OFF else Role.KEEPS
-        frame = Frame(modules.setdefault(path, len(modules)), name, Role(role[0]) if role else usual)
+        frame = PathFrame(modules.setdefault(path, len(modules)), name, Role(role[0]) if role else usual)
         return frames.setdefault(frame, len(frames))
 
     for stack, samples in stacks.items():

@@ -8,7 +8,7 @@ from unwind_audit.reports.model import result as r
 from unwind_audit.rules.facts.code import CodeFacts, Offender, Offenders
 from unwind_audit.rules.facts.joined import DebugMatch, JoinedBinary
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind
-from unwind_audit.unwind.verdicts.chain import Tally
+from unwind_audit.unwind.verdicts.chain import VerdictCounts
 from unwind_audit.unwind.verdicts.function import Origin, Verdict
 
 CHAIN_RULES = ("frame-pointer", "backchain")
@@ -18,7 +18,7 @@ def program(path="/usr/bin/tool", arch="x86_64", lacking=100, listed=None, judge
     """Of its 100 callers, `lacking` break the chain. The first `listed` have the names f0, f1 and so on."""
     count = lacking if listed is None else listed
     first = tuple(Offender(16 * i, 16, Verdict.BREAKS, Origin.COMPILED, f"f{i}") for i in range(count))
-    tally = Tally(keeps=100 - lacking, breaks=lacking, longest_run=lacking, judged_percent=judged)
+    tally = VerdictCounts(keeps=100 - lacking, breaks=lacking, longest_run=lacking, judged_percent=judged)
     code = CodeFacts(tally, 1600, 400, 100, lacking=Offenders(lacking, 16 * lacking, first))
     return BinaryFacts(path, BinaryKind.PROGRAM, arch, "5a" * 20, code)
 
@@ -30,7 +30,7 @@ def package(*binaries, name="tool", arch=None, kind=PackageKind.RPM):
 def decide(*packages, policy="default", waivers=(), baseline=None, fail_on="error", recordings=(), inputs=()):
     judge = Judge(load_gatekeeper(policy, waivers, baseline, fail_on), packages, inputs)
     for each in packages:
-        judge.hear(each, [JoinedBinary(facts, each, DebugMatch()) for facts in each.binaries])
+        judge.add(each, [JoinedBinary(facts, each, DebugMatch()) for facts in each.binaries])
     return judge.decide(recordings)
 
 

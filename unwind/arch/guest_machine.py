@@ -7,7 +7,7 @@ from unwind_audit.unwind.architecture import Ability, Architecture
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Machine:
+class GuestMachine:
     emulator: str
     options: str
     console: str  # As the kernel names it.
@@ -16,4 +16,4 @@ class Machine:
     debian_package: str
 
 
-GUEST: Ability[Callable[[Architecture], Machine | None]] = Ability("guest", "machine")
+GUEST: Ability[Callable[[Architecture], GuestMachine | None]] = Ability("guest", "machine")

@@ -10,9 +10,9 @@ The kernel's chain is believed as far as the sample's judgement believes it, so 
 from typing import NamedTuple
 
 from unwind_audit.unwind.blame.chains import SampleStacks
-from unwind_audit.unwind.blame.own_frames import own_frames, reaches_start
+from unwind_audit.unwind.blame.judgement import own_frames, reaches_start
+from unwind_audit.unwind.walks.address_info import Stop
 from unwind_audit.unwind.walks.sites import Site
-from unwind_audit.unwind.walks.stop import Stop
 
 
 class BestChain(NamedTuple):

@@ -35,7 +35,7 @@ _DERAILS: Final = 2  # It changes the register, and the walker finds no link the
 _UNKNOWN: Final = 3
 
 
-class Comparison:
+class ChainComparison:
     """Of the first `count` reference frames with `chain`, whose addresses carry no signature or Thumb bit."""
 
     def __init__(

@@ -5,7 +5,7 @@
 from typing import Final
 
 from unwind_audit.unwind.blame.chains import SampleStacks
-from unwind_audit.unwind.blame.frames import FrameNumbers
+from unwind_audit.unwind.blame.counts import FrameNumbers
 from unwind_audit.unwind.blame.judgement import SampleJudgement
 
 MAX_DISTINCT_STACKS: Final = 4096  # In one lane of a recording.

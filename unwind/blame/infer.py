@@ -6,9 +6,8 @@ Generated code has no verdict: it keeps the chain if the chain goes on to start-
 
 # Hot: compiled by mypyc.
 
-from unwind_audit.unwind.blame.judgement import SampleJudgement, beyond_flags, lacks
+from unwind_audit.unwind.blame.judgement import SampleJudgement, beyond_flags, is_main, lacks, own_frames
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
-from unwind_audit.unwind.blame.own_frames import is_main, own_frames
 from unwind_audit.unwind.verdicts.function import Verdict
 from unwind_audit.unwind.walks.sites import Site
 from unwind_audit.unwind.walks.walker import Walker

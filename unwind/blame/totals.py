@@ -8,18 +8,17 @@ from typing import Final
 
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.blame.chains import SampleStacks
-from unwind_audit.unwind.blame.counts import SiteFigures, count
+from unwind_audit.unwind.blame.counts import FrameNumbers, SiteFigures, count
 from unwind_audit.unwind.blame.figures import Figures
 from unwind_audit.unwind.blame.flames import Stacks
-from unwind_audit.unwind.blame.frames import FrameNumbers
 from unwind_audit.unwind.blame.judgement import SampleJudgement
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.perf.recording import SampleSource
 from unwind_audit.unwind.perf.sample import LARGEST_DUMP, Sample
+from unwind_audit.unwind.walks.address_info import Stop
 from unwind_audit.unwind.walks.kernel import walker_for, walkers_of
 from unwind_audit.unwind.walks.reference import sframe_walk
 from unwind_audit.unwind.walks.sites import Locator
-from unwind_audit.unwind.walks.stop import Stop
 from unwind_audit.unwind.walks.walker import Walker
 
 # Batches of samples are dealt to lanes in turn. Whatever depends on the order of samples stays within a lane,

@@ -1,1 +1,1 @@
-"""A corpus: samples, with all that is needed to walk and judge them anywhere. See docs/corpus-format.md."""
+"""A corpus holds samples, with all that is needed to walk and judge them on any machine."""

@@ -13,8 +13,7 @@ from unwind_audit.unwind.tables.step import Step
 from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk, Verdict
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
-from unwind_audit.unwind.walks.address_info import AddressInfo
-from unwind_audit.unwind.walks.stop import Stop
+from unwind_audit.unwind.walks.address_info import AddressInfo, Stop
 
 _CONVERTER = cattrs.Converter(omit_if_default=True, detailed_validation=False)
 _CONVERTER.register_unstructure_hook(bytes, bytes.hex)

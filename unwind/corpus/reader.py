@@ -19,8 +19,7 @@ from unwind_audit.unwind.corpus.entries import (
     decode,
     place_kind,
 )
-from unwind_audit.unwind.corpus.format import RecordKind, damaged, read_records
-from unwind_audit.unwind.corpus.samples import decode_event, decode_sample
+from unwind_audit.unwind.corpus.format import RecordKind, damaged, decode_event, decode_sample, read_records
 from unwind_audit.unwind.perf.recording import RecordingInfo
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
 from unwind_audit.unwind.verdicts.chain import Chain

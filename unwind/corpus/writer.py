@@ -13,16 +13,15 @@ from unwind_audit.unwind.corpus.entries import (
     encode,
     place_kind,
 )
-from unwind_audit.unwind.corpus.format import RecordKind, RecordWriter
-from unwind_audit.unwind.corpus.samples import encode_event, encode_sample
+from unwind_audit.unwind.corpus.format import RecordKind, RecordWriter, encode_event, encode_sample
 from unwind_audit.unwind.perf.recording import KERNEL_PID, NameCode, RecordingInfo, SampleSource
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample, kernel_addresses
 from unwind_audit.unwind.verdicts.function import Function
+from unwind_audit.unwind.walks.address_info import Stop
 from unwind_audit.unwind.walks.kernel import walkers_of
 from unwind_audit.unwind.walks.module import FindModule, MappedFile, Module
 from unwind_audit.unwind.walks.reference import reference_walk, sframe_walk
 from unwind_audit.unwind.walks.sites import Locator, Site
-from unwind_audit.unwind.walks.stop import Stop
 
 _REMEMBERED_PROCESSES: Final = 4096
 

@@ -8,8 +8,8 @@ from typing import Final
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.unwind.elf.file import ET_REL, MAX_STRING_TABLE, Elf, string_at
-from unwind_audit.unwind.elf.reader import Reader
 from unwind_audit.unwind.elf.relocations import loaded_pointer
+from unwind_audit.unwind.elf.words import Reader
 
 MAX_GO_FUNCTIONS: Final = 4_000_000
 # The low byte of the magic number.

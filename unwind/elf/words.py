@@ -1,13 +1,15 @@
-"""Arithmetic for the innermost loops. Compiled, these make no objects, as `struct` and `int`'s methods do."""
+"""Reads the words and variable-length numbers that code and tables are made of, without making objects."""
 
 # Hot: compiled by mypyc.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
+
+from unwind_audit.errors import MalformedInput
 
 if TYPE_CHECKING:
-    from mypy_extensions import i64  # A machine integer when compiled, and a plain int otherwise.
+    from mypy_extensions import i64
 
 
 def word32(data: bytes, at: i64, big_endian: bool) -> i64:
@@ -51,3 +53,94 @@ def little_word(code: bytes, at: int) -> int:
 
 def big_word(code: bytes, at: int) -> int:
     return word32(code, at, True)
+
+
+PE_OMIT: Final = 0xFF
+_PE_PCREL: Final = 0x10
+_PE_DATAREL: Final = 0x30
+_PE_ALIGNED: Final = 0x50
+_PE_SIGNED: Final = 0x08
+_MAX_LEB_BITS: Final = 140  # Assemblers pad, so allow twice what 64 bits need.
+
+
+class Reader:
+    """A position in a section. It never reads past `end`."""
+
+    def __init__(self, name: str, data: bytes, vaddr: int, word_size: int, big_endian: bool) -> None:
+        self.name = name
+        self.data = data
+        self.vaddr = vaddr
+        self.word_size = word_size
+        self.big_endian = big_endian
+        self.at = 0
+        self.end = len(data)
+
+    def error(self, what: str) -> MalformedInput:
+        return MalformedInput(f"{self.name}+{self.at:#x}: {what}")
+
+    def skip(self, size: int) -> int:
+        """Steps over `size` bytes, and returns where they start."""
+        at = self.at
+        if at + size > self.end:
+            raise self.error("the record ends too soon")
+        self.at = at + size
+        return at
+
+    def byte(self) -> int:
+        at = self.at
+        if at >= self.end:
+            raise self.error("the record ends too soon")
+        self.at = at + 1
+        return self.data[at]
+
+    def unsigned(self, size: int) -> int:
+        at = self.skip(size)
+        if size == 4:
+            return word32(self.data, at, self.big_endian)
+        if size == 1:
+            return self.data[at]
+        if size == 2:
+            first, second = self.data[at], self.data[at + 1]
+            return first << 8 | second if self.big_endian else second << 8 | first
+        return int.from_bytes(self.data[at : at + size], "big" if self.big_endian else "little")
+
+    def uleb(self) -> int:
+        byte = self.byte()
+        if byte < 0x80:
+            return byte
+        value = byte & 0x7F
+        shift = 7
+        while byte & 0x80:
+            if shift > _MAX_LEB_BITS:
+                raise self.error("a LEB128 number is too long")
+            byte = self.byte()
+            value |= (byte & 0x7F) << shift
+            shift += 7
+        return value
+
+    def sleb(self) -> int:
+        start = self.at
+        value = self.uleb()
+        return value - (1 << 7 * (self.at - start)) if self.data[self.at - 1] & 0x40 else value
+
+    def number(self, encoding: int) -> int:
+        """A value in the format of a DW_EH_PE_* encoding, relative to nothing."""
+        form = encoding & 7
+        if form == 1:
+            return self.sleb() if encoding & _PE_SIGNED else self.uleb()
+        if form > 4:
+            raise self.error(f"unknown pointer encoding {encoding:#x}")
+        size = 1 << form - 1 if form else self.word_size
+        value = self.unsigned(size)
+        return value - (1 << 8 * size) if encoding & _PE_SIGNED and value >> 8 * size - 1 else value
+
+    def pointer(self, encoding: int) -> int:
+        """An address. Data-relative means from the section's start, as it does in .eh_frame_hdr."""
+        relative = encoding & 0x70
+        if relative == _PE_ALIGNED:
+            self.skip(-(self.vaddr + self.at) % self.word_size)
+        base = self.vaddr + self.at if relative == _PE_PCREL else self.vaddr if relative == _PE_DATAREL else 0
+        value = base + self.number(encoding)
+        if value < 0 or value > 0xFFFFFFFF:
+            value &= (1 << 8 * self.word_size) - 1
+        return value

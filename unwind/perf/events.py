@@ -6,8 +6,8 @@ from struct import Struct
 from typing import Final
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
-from unwind_audit.unwind.perf.event_names import TIME_EVENTS, generic_name
-from unwind_audit.unwind.perf.fields import Order, require
+from unwind_audit.unwind.perf.recording import TIME_EVENTS, generic_name
+from unwind_audit.unwind.perf.records import Order, require
 from unwind_audit.unwind.perf.sample import Sample
 
 MAX_EVENT_IDS: Final = 1 << 21  # perf writes one for each event, CPU and thread.

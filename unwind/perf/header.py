@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.perf.events import Events
-from unwind_audit.unwind.perf.fields import Order, name_at, require
 from unwind_audit.unwind.perf.recording import RecordingInfo
+from unwind_audit.unwind.perf.records import Order, name_at, require
 from unwind_audit.unwind.perf.tasks import Tasks
 
 MAX_SECTION_SIZE = 64 << 20

@@ -1,4 +1,4 @@
-"""Puts records in time order, in bounded memory.
+"""Puts records in time order in bounded memory, and joins samples with their deferred user chains.
 
 perf writes each CPU's buffer in turn, and marks the end of a round. Whatever is older than the round
 before the last can go. Where rounds are long or absent, the queue becomes an external merge sort.
@@ -8,6 +8,7 @@ before the last can go. Where rounds are long or absent, the queue becomes an ex
 
 import heapq
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from struct import Struct
@@ -16,6 +17,7 @@ from typing import IO, Final
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.elf.spill import MORE_ROOM, temporary_file
+from unwind_audit.unwind.perf.sample import Sample
 
 MAX_QUEUED_BYTES: Final = 48 << 20
 _OVERHEAD: Final = 200  # What Python adds to each queued record.
@@ -138,3 +140,51 @@ class _Run:
             self._block_start = position
         at = position - self._block_start
         return self._block[at : at + size]
+
+
+MAX_HELD_BYTES = 64 << 20  # Then a sample whose task still sleeps goes on without its user chain.
+_SAMPLE_OVERHEAD = 600
+_MAX_ENTRIES = 510  # What fits the kernel's page-sized buffer.
+
+
+class DeferredChains:
+    """Holds back every sample behind one that waits, so that they stay in time order."""
+
+    def __init__(self) -> None:
+        self.held: deque[tuple[Sample, int]] = deque()  # Each with its cookie, or 0.
+        self._bytes = 0
+        self._waiting: dict[tuple[int, int], deque[Sample]] = {}
+
+    def hold(self, sample: Sample, cookie: int) -> None:
+        self.held.append((sample, cookie))
+        self._bytes += _cost(sample)
+        if cookie:
+            sample.deferred = True
+            sample.max_user_entries = _MAX_ENTRIES
+            self._waiting.setdefault((sample.tid, cookie), deque()).append(sample)
+
+    def deliver(self, tid: int, cookie: int, chain: list[int]) -> None:
+        for sample in self._waiting.pop((tid, cookie), ()):
+            self._bytes -= _cost(sample)
+            sample.user_chain = chain
+            self._bytes += _cost(sample)
+
+    def release(self, everything: bool) -> Iterator[Sample]:
+        while self.held:
+            sample, cookie = self.held[0]
+            if cookie and sample.user_chain is None:
+                if not everything and self._bytes <= MAX_HELD_BYTES:
+                    return
+                waiting = self._waiting[sample.tid, cookie]
+                waiting.popleft()
+                if not waiting:
+                    del self._waiting[sample.tid, cookie]
+            self.held.popleft()
+            self._bytes -= _cost(sample)
+            yield sample
+
+
+def _cost(sample: Sample) -> int:
+    return (
+        _SAMPLE_OVERHEAD + len(sample.stack) + 40 * (len(sample.kernel_chain) + len(sample.user_chain or ()))
+    )

@@ -12,14 +12,17 @@ from unwind_audit.errors import MalformedInput, UnreadableInput
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.perf import records as kinds
-from unwind_audit.unwind.perf.deferred import DeferredChains
 from unwind_audit.unwind.perf.events import ABI_32, ABI_64, Events
 from unwind_audit.unwind.perf.header import PIPE_HEADER_SIZE, Description, byte_order, is_pipe
-from unwind_audit.unwind.perf.ordering import MAX_QUEUED_BYTES, NOWHERE, Queued, TimeOrder
-from unwind_audit.unwind.perf.recording import RecordingInfo
+from unwind_audit.unwind.perf.ordering import MAX_QUEUED_BYTES, NOWHERE, DeferredChains, Queued, TimeOrder
+from unwind_audit.unwind.perf.recording import (
+    RecordingInfo,
+    machine_from_path,
+    machine_from_registers,
+    task_architecture,
+)
 from unwind_audit.unwind.perf.records import FileRecords, Inflater, Records, StreamRecords
 from unwind_audit.unwind.perf.sample import Sample
-from unwind_audit.unwind.perf.task_arch import machine_from_path, machine_from_registers, task_architecture
 from unwind_audit.unwind.perf.tasks import CPU_MODE, USER_MODE, Process, Tasks
 
 _ORDERED: Final = (kinds.MMAP, kinds.MMAP2, kinds.COMM, kinds.FORK, kinds.EXIT, kinds.CALLCHAIN_DEFERRED)

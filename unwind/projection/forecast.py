@@ -4,10 +4,17 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
 
+from unwind_audit.unwind.blame.figures import Repairs, rebuild_order
 from unwind_audit.unwind.blame.outcome import Obstacle
-from unwind_audit.unwind.blame.plan import Repairs, rebuild_order
+from unwind_audit.unwind.projection.frame_effects import (
+    SOUND,
+    Doubt,
+    FrameEffect,
+    Loss,
+    MatchedBinary,
+    effect_among,
+)
 from unwind_audit.unwind.projection.paths import NO_MODULE, CallPath, CallPaths, Role
-from unwind_audit.unwind.projection.prospects import SOUND, Build, Doubt, Loss, Prospect, effect_among
 
 _WORTHWHILE = 0.01  # Less than this, from all rebuilds together, is within the sampling error.
 _EQUAL_WEIGHT = 1_000_000  # What each forecast weighs in a joint plan.
@@ -16,7 +23,7 @@ _EQUAL_WEIGHT = 1_000_000  # What each forecast weighs in a joint plan.
 class Forecast:
     """`builds` holds, for each recorded module, the audited binaries that may have its code."""
 
-    def __init__(self, paths: CallPaths, builds: Sequence[Sequence[Build]]) -> None:
+    def __init__(self, paths: CallPaths, builds: Sequence[Sequence[MatchedBinary]]) -> None:
         self.paths = paths
         self._builds = builds
         self.effect = cache(self._effect)
@@ -49,7 +56,7 @@ class Forecast:
                 seen.append(position + 1)
         return seen
 
-    def _effect(self, number: int, sampled: bool) -> Prospect:
+    def _effect(self, number: int, sampled: bool) -> FrameEffect:
         frame = self.paths.frames[number]
         if frame.module == NO_MODULE:  # Generated code or the vDSO: the path says what that does.
             return SOUND

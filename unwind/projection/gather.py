@@ -5,15 +5,14 @@
 from typing import Final
 
 from unwind_audit.unwind.blame.chains import SampleStacks
-from unwind_audit.unwind.blame.judgement import SampleJudgement, lacks
+from unwind_audit.unwind.blame.judgement import SampleJudgement, lacks, own_frames, reaches_start
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
-from unwind_audit.unwind.blame.own_frames import own_frames, reaches_start
-from unwind_audit.unwind.projection.paths import NO_MODULE, CallPath, CallPaths, Frame, PathModule, Role
+from unwind_audit.unwind.projection.paths import NO_MODULE, CallPath, CallPaths, PathFrame, PathModule, Role
 from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
+from unwind_audit.unwind.walks.address_info import Stop
 from unwind_audit.unwind.walks.module import MappedFile
 from unwind_audit.unwind.walks.sites import Site
-from unwind_audit.unwind.walks.stop import Stop
 
 MAX_DISTINCT_PATHS: Final = 50_000  # Further paths keep each of their frames once, in no order.
 
@@ -39,7 +38,7 @@ class PathGatherer:
         self._samples = 0
         self._weights: dict[_Key, int] = {}
         self._spans: dict[MappedFile, _Span] = {}
-        self._frames: dict[Frame, int] = {}
+        self._frames: dict[PathFrame, int] = {}
         self._known: dict[Role, dict[Function, int]] = {role: {} for role in Role}
 
     def add(self, chains: SampleStacks, judgement: SampleJudgement) -> None:
@@ -48,7 +47,7 @@ class PathGatherer:
         hides_caller = False
         for site in sites:
             if hides_caller:  # A frame that the kernel skipped is taken to be in its own caller's module.
-                numbers.append(self._numbered(Frame(self._module(site), "", Role.UNKNOWN)))
+                numbers.append(self._numbered(PathFrame(self._module(site), "", Role.UNKNOWN)))
             hides_caller = judgement.inferred and site.verdict is not Verdict.KEEPS
             number = self._number(site, _role(site, judgement))
             # A run of equal callers, as of a recursion or of functions without names, is one frame.
@@ -71,12 +70,12 @@ class PathGatherer:
         known = self._known[role]
         number = None if function is None else known.get(function)
         if number is None:
-            number = self._numbered(Frame(self._module(site), site.name, role))
+            number = self._numbered(PathFrame(self._module(site), site.name, role))
             if function is not None:
                 known[function] = number
         return number
 
-    def _numbered(self, frame: Frame) -> int:
+    def _numbered(self, frame: PathFrame) -> int:
         return self._frames.setdefault(frame, len(self._frames))
 
     def _module(self, site: Site) -> int:

@@ -1,8 +1,10 @@
-"""Call paths: what is left of a recording when only names and weights are kept."""
+"""Defines call paths, which keep only the names and weights of a recording, and stores them as JSON."""
 
+import gzip
+import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -36,7 +38,7 @@ _PORTED = {
 }
 
 
-class Frame(NamedTuple):
+class PathFrame(NamedTuple):
     module: int  # Index into `CallPaths.modules`, or NO_MODULE.
     name: str  # The raw symbol; empty if there is none.
     role: Role
@@ -72,7 +74,7 @@ class PathModule:
 class CallPaths:
     samples: int
     modules: tuple[PathModule, ...]
-    frames: tuple[Frame, ...]
+    frames: tuple[PathFrame, ...]
     weights: Mapping[CallPath, int]  # The sum of the periods of each path's samples.
 
     @cached_property
@@ -135,7 +137,7 @@ def merged(parts: Sequence[CallPaths]) -> CallPaths:
     return CallPaths(
         sum(part.samples for part in parts),
         tuple(files[key] for key in modules),
-        tuple(Frame(modules.get(key, NO_MODULE), name, role) for key, name, role in distinct),
+        tuple(PathFrame(modules.get(key, NO_MODULE), name, role) for key, name, role in distinct),
         {path: weights[path] for path in heaviest},
     )
 
@@ -145,3 +147,26 @@ def _spelt_out(paths: CallPaths) -> dict[int, tuple[tuple[str, str], str, Role]]
     keys = {NO_MODULE: ("", "")} | {number: module.key for number, module in enumerate(paths.modules)}
     used = {number: paths.frames[number] for path in paths.weights for number in path.frames}
     return {number: (keys[frame.module], frame.name, frame.role) for number, frame in used.items()}
+
+
+def dumped(paths: CallPaths) -> bytes:
+    document = {
+        "samples": paths.samples,
+        "modules": [astuple(module) for module in paths.modules],
+        "frames": paths.frames,
+        "paths": [(weight, *path) for path, weight in paths.weights.items()],
+    }
+    return gzip.compress(json.dumps(document, separators=(",", ":")).encode(), mtime=0)
+
+
+def loaded(data: bytes) -> CallPaths:
+    document = json.loads(gzip.decompress(data))
+    return CallPaths(
+        document["samples"],
+        tuple(PathModule(path, id, Chain(chain), *span) for path, id, chain, *span in document["modules"]),
+        tuple(PathFrame(module, name, Role(role)) for module, name, role in document["frames"]),
+        {
+            CallPath(tuple(frames), whole, obstacle and Obstacle(obstacle), doubt and Obstacle(doubt)): weight
+            for weight, frames, whole, obstacle, doubt in document["paths"]
+        },
+    )

@@ -7,8 +7,8 @@ from typing import Final
 
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.unwind.elf.file import ET_REL, PT_GNU_EH_FRAME, Elf
-from unwind_audit.unwind.elf.reader import PE_OMIT, Reader
 from unwind_audit.unwind.elf.relocations import MAX_TABLE_SIZE, linked_contents
+from unwind_audit.unwind.elf.words import PE_OMIT, Reader
 from unwind_audit.unwind.tables.cfi_program import (
     ALL_REGISTERS,
     BY_EXPRESSION,

@@ -5,7 +5,7 @@
 from typing import Final
 
 from unwind_audit.errors import LimitExceeded
-from unwind_audit.unwind.elf.reader import Reader
+from unwind_audit.unwind.elf.words import Reader
 
 MAX_REMEMBERED_STATES: Final = 1024
 MAX_REGISTER_RULES: Final = 512

@@ -8,8 +8,7 @@ from typing import Final
 from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.unwind.elf.file import EM_ARM, Elf
 from unwind_audit.unwind.elf.words import signed
-from unwind_audit.unwind.tables.step import Step
-from unwind_audit.unwind.tables.symbolic import SymbolicFrame
+from unwind_audit.unwind.tables.step import Step, SymbolicFrame
 
 MAX_EXIDX_ENTRIES: Final = 4_000_000
 _PT_ARM_EXIDX: Final = 0x70000001

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from typing import Final, NamedTuple
 
 from unwind_audit.errors import LimitExceeded
-from unwind_audit.unwind.elf.reader import Reader
-from unwind_audit.unwind.elf.words import signed
+from unwind_audit.unwind.elf.words import Reader, signed
 
 MAX_EXPRESSION_STEPS: Final = 256
 

@@ -12,7 +12,7 @@ from bisect import bisect_right
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.elf.gopclntab import GoFunction, GoTable
-from unwind_audit.unwind.elf.reader import Reader
+from unwind_audit.unwind.elf.words import Reader
 from unwind_audit.unwind.tables.cfi import RegisterRule
 from unwind_audit.unwind.tables.cfi_program import OFFSET
 from unwind_audit.unwind.tables.step import Step

@@ -5,9 +5,8 @@ from typing import Final, NamedTuple
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.unwind.elf.file import Elf
-from unwind_audit.unwind.elf.reader import Reader
 from unwind_audit.unwind.elf.relocations import MAX_TABLE_SIZE
-from unwind_audit.unwind.elf.words import signed
+from unwind_audit.unwind.elf.words import Reader, signed
 from unwind_audit.unwind.tables.cfi import RegisterRule
 from unwind_audit.unwind.tables.cfi_program import (
     BY_EXPRESSION,

@@ -1,9 +1,13 @@
-"""How to get from one frame to its caller's, whichever table or code says so."""
+"""Describes the step from a frame to its caller's, and derives one by running code on symbolic values."""
 
 # Hot: compiled by mypyc.
 
+from typing import Final, NamedTuple
+
 from unwind_audit.unwind.tables.cfi import RegisterRule, Row
-from unwind_audit.unwind.tables.cfi_program import NO_CFA, UNDEFINED
+from unwind_audit.unwind.tables.cfi_program import EXPRESSION, NO_CFA, OFFSET, REGISTER, UNDEFINED
+from unwind_audit.unwind.tables.expression import register_plus
+from unwind_audit.unwind.tables.processor import Processor
 
 
 class Step:
@@ -54,3 +58,94 @@ class StepPool:
 
 def outermost_step() -> Step:
     return Step(NO_CFA, 0, 0, {0: RegisterRule(UNDEFINED, 0, b"")})
+
+
+CONSTANT: Final = -1  # As a base.
+
+
+class SymbolicValue(NamedTuple):
+    """What register `base` held at the start, plus `offset`; if `loaded`, what memory held there."""
+
+    base: int
+    offset: int = 0
+    loaded: bool = False
+
+
+class SymbolicFrame(Processor):
+    """Registers and stack slots. None is a value that we know nothing of."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.registers: dict[int, SymbolicValue | None] = {}  # Only those that were written.
+        self.slots: dict[SymbolicValue, SymbolicValue | None] = {}
+
+    def get(self, register: int) -> SymbolicValue | None:
+        return self.registers.get(register, SymbolicValue(register))
+
+    def clobber(self, target: int) -> None:
+        self.registers[target] = None
+
+    def set_constant(self, target: int, constant: int) -> None:
+        self.registers[target] = SymbolicValue(CONSTANT, constant)
+
+    def constant(self, register: int) -> int | None:
+        value = self.get(register)
+        return value.offset if value and value.base == CONSTANT else None
+
+    def add(self, target: int, source: int, amount: int | None) -> None:
+        self.registers[target] = None if amount is None else self._plus(source, amount)
+
+    def add_unknown(self, target: int, source: int) -> None:
+        self.clobber(target)
+
+    def add_register(self, target: int, first: int, second: int, sign: int = 1) -> None:
+        if sign > 0 and self.constant(second) is None:
+            first, second = second, first
+        amount = self.constant(second)
+        self.add(target, first, None if amount is None else sign * amount)
+
+    def load(self, target: int, base: int, offset: int) -> None:
+        self.registers[target] = self.fetch(base, offset)
+
+    def fetch(self, base: int, offset: int) -> SymbolicValue | None:
+        address = self._plus(base, offset)
+        if address is None or address.loaded or address.base == CONSTANT:
+            return None
+        return self.slots.get(address, SymbolicValue(address.base, address.offset, True))
+
+    def store(self, source: int, base: int, offset: int) -> None:
+        if address := self._plus(base, offset):
+            self.slots[address] = self.get(source)
+
+    def clobber_slot(self, base: int, offset: int) -> None:
+        if address := self._plus(base, offset):
+            self.slots[address] = None
+
+    def _plus(self, register: int, amount: int) -> SymbolicValue | None:
+        value = self.get(register)
+        if value is None or not amount:
+            return value
+        return None if value.loaded else SymbolicValue(value.base, value.offset + amount)
+
+    def step_to_here(self, sp: int, return_column: int, preserved: frozenset[int]) -> Step | None:
+        """Takes the present state for the caller's, and says how to get it from the first state."""
+        top, address = self.get(sp), self.get(return_column)
+        if top is None or address is None or CONSTANT in (top.base, address.base):
+            return None
+        rules = {
+            r: _rule(self.get(r), top) for r in (*preserved, return_column) if self.get(r) != SymbolicValue(r)
+        }
+        if top.loaded:
+            rules[sp] = _rule(top, top)
+        step = Step(top.base, top.offset, return_column, rules)
+        return None if step.is_outermost else step
+
+
+def _rule(value: SymbolicValue | None, cfa: SymbolicValue) -> RegisterRule:
+    if value is None or value.base == CONSTANT or (value.offset and not value.loaded):
+        return RegisterRule(UNDEFINED, 0, b"")
+    if not value.loaded:
+        return RegisterRule(REGISTER, value.base, b"")
+    if value.base == cfa.base:
+        return RegisterRule(OFFSET, value.offset - cfa.offset, b"")
+    return RegisterRule(EXPRESSION, 0, register_plus(value.base, value.offset))

@@ -13,7 +13,7 @@ class Chain(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class VerdictCounts:
     """Verdicts of a binary's compiled functions. Enough to apply any thresholds without the code."""
 
     keeps: int = 0
@@ -45,7 +45,7 @@ class Thresholds:
     judged_percent: float = 50  # With less of the code judged, the binary is never `on`.
 
 
-def chain_of(tally: Tally, thresholds: Thresholds) -> Chain:
+def chain_of(tally: VerdictCounts, thresholds: Thresholds) -> Chain:
     if not tally.has_walker:
         return Chain.NOT_APPLICABLE
     if tally.callers and 100 * tally.keeps < thresholds.off_below_percent * tally.callers:

@@ -35,18 +35,18 @@ _QUIRKS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Instruction:
+class ExplainedInstruction:
     vaddr: int
     encoding: str  # Hexadecimal, in memory order.
     effect: str
 
 
 @dataclass(frozen=True, slots=True)
-class Evidence:
+class VerdictEvidence:
     summary: str
     call_site: int | None = None
     row: str | None = None  # Of .eh_frame or .debug_frame, at the call.
-    instructions: tuple[Instruction, ...] = ()  # Those that touch the chain; the last is the call.
+    instructions: tuple[ExplainedInstruction, ...] = ()  # Those that touch the chain; the last is the call.
     source: SourceLine | None = None  # Of the call.
 
 
@@ -62,21 +62,23 @@ class EvidenceFinder:
         tables = (eh_frame(elf), debug_frame(elf), debug_frame(debug) if debug else None)
         self._tables = [table for table in tables if table]
 
-    def evidence(self, function: Function) -> Evidence:
+    def evidence(self, function: Function) -> VerdictEvidence:
         isa = self._isa
         if isa is not None and function.takes_register:
             taking = _traced(isa, function, [(function.start, isa.entry(function.thumb))]).taking
-            return Evidence(_summary(isa, function), instructions=self._explain(isa, function, _path(taking)))
+            return VerdictEvidence(
+                _summary(isa, function), instructions=self._explain(isa, function, _path(taking))
+            )
         if isa is None or function.verdict in (Verdict.LEAF, Verdict.UNKNOWN):
-            return Evidence(function.reason or "it makes no call")
+            return VerdictEvidence(function.reason or "it makes no call")
         site = function.call_site
         row = next((row for table in self._tables if (row := table.row_at(site))), None)
         steps = self._explain(isa, function, _path_to_call(isa, function))
         text = row_text(row, isa.dwarf_name, isa.names[isa.fp] if isa.sp != isa.fp else "") if row else None
         source = self._lines.line_at(site) if self._lines else None
-        return Evidence(_summary(isa, function), site, text, steps, source)
+        return VerdictEvidence(_summary(isa, function), site, text, steps, source)
 
-    def _explain(self, isa: Isa, function: Function, path: list[int]) -> tuple[Instruction, ...]:
+    def _explain(self, isa: Isa, function: Function, path: list[int]) -> tuple[ExplainedInstruction, ...]:
         machine = isa.entry(function.thumb)
         steps = []
         for vaddr in path:
@@ -92,7 +94,7 @@ class EvidenceFinder:
                     machine.set(isa.link, OTHER)
                 effect = "; ".join(_effects(isa, before, machine))
             if effect:
-                steps.append(Instruction(vaddr, code[at : at + size].hex(" "), effect))
+                steps.append(ExplainedInstruction(vaddr, code[at : at + size].hex(" "), effect))
         half = _INSTRUCTIONS_SHOWN // 2
         return tuple(steps if len(steps) <= _INSTRUCTIONS_SHOWN else steps[:half] + steps[-half:])
 

@@ -8,11 +8,11 @@ from typing import Final
 
 from unwind_audit.unwind import architecture
 from unwind_audit.unwind.architecture import ChainKind
-from unwind_audit.unwind.elf.dwarf.sources import SourceMap, source_map
+from unwind_audit.unwind.elf.dwarf.units import SourceMap, source_map
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.verdicts.call_states import CallStates
 from unwind_audit.unwind.verdicts.carver import UNCLAIMED
-from unwind_audit.unwind.verdicts.chain import Chain, Tally, Thresholds, chain_of
+from unwind_audit.unwind.verdicts.chain import Chain, Thresholds, VerdictCounts, chain_of
 from unwind_audit.unwind.verdicts.finder import Finder
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.image import Image
@@ -29,7 +29,7 @@ class Judgement:
     def __init__(self, functions: list[Function], isa: Isa | None) -> None:
         self.functions = functions  # In address order. They do not overlap.
         self.isa = isa
-        self.tally = Tally()
+        self.tally = VerdictCounts()
         self.toolchains: tuple[Toolchain, ...] = (Toolchain.C,)  # The main one first.
         self.reason = ""  # Why the chain is `unknown` or `not-applicable`.
         self.code_size = 0
@@ -130,7 +130,7 @@ def _measure(judgement: Judgement) -> None:
             judgement.gaps.append(function)
 
 
-def _tally(judgement: Judgement, has_walker: bool, main_crate_lacks: bool) -> Tally:
+def _tally(judgement: Judgement, has_walker: bool, main_crate_lacks: bool) -> VerdictCounts:
     keeps = skips = breaks = leaf = unknown = unjudged_size = run = longest_run = 0
     for function in judgement.functions:
         verdict = function.verdict
@@ -150,7 +150,9 @@ def _tally(judgement: Judgement, has_walker: bool, main_crate_lacks: bool) -> Ta
             run += 1
             longest_run = max(longest_run, run)
     judged = 100 - 100 * unjudged_size / judgement.code_size if judgement.code_size else 100.0
-    return Tally(keeps, skips, breaks, leaf, unknown, longest_run, judged, has_walker, main_crate_lacks)
+    return VerdictCounts(
+        keeps, skips, breaks, leaf, unknown, longest_run, judged, has_walker, main_crate_lacks
+    )
 
 
 def _main_crate_lacks(functions: list[Function], crt_end: int) -> bool:

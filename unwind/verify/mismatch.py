@@ -8,9 +8,9 @@ from unwind_audit.unwind.tables.wording import cfa_text, row_text, rule_of, rule
 from unwind_audit.unwind.verdicts.isa import Isa
 from unwind_audit.unwind.verdicts.machine import CALLERS_FP, ENTRY_SP, RETURN_ADDRESS, Machine
 from unwind_audit.unwind.verify.claims import UNCHECKED, Claims
-from unwind_audit.unwind.verify.comparison import CFA, FRAME, RETURN, is_known, slot_of
 from unwind_audit.unwind.verify.follower import Follower
 from unwind_audit.unwind.verify.paths import NONE, Stretch
+from unwind_audit.unwind.verify.row_checker import CFA, FRAME, RETURN, is_known, slot_of
 
 
 class Subject(StrEnum):
@@ -19,7 +19,7 @@ class Subject(StrEnum):
     FRAME_REGISTER = "frame-register"
 
 
-class Reach(StrEnum):
+class MismatchExtent(StrEnum):
     """Where a mismatch holds, and so which samples it spoils. Worst first."""
 
     CALL = "call"  # Every sample in the callee too.
@@ -30,10 +30,10 @@ class Reach(StrEnum):
 
 _SUBJECTS = {CFA: Subject.CFA, RETURN: Subject.RETURN_ADDRESS, FRAME: Subject.FRAME_REGISTER}
 _REACHES = {
-    Reach.CALL: "at the call at {where:#x}",
-    Reach.LOOP: "in the loop at {where:#x}",
-    Reach.BODY: "over much of the function",
-    Reach.BRIEF: "briefly",
+    MismatchExtent.CALL: "at the call at {where:#x}",
+    MismatchExtent.LOOP: "in the loop at {where:#x}",
+    MismatchExtent.BODY: "over much of the function",
+    MismatchExtent.BRIEF: "briefly",
 }
 
 
@@ -41,13 +41,13 @@ _REACHES = {
 class Mismatch:
     vaddr: int  # The first instruction whose row is wrong.
     subject: Subject
-    reach: Reach
+    reach: MismatchExtent
     instructions: int  # How many have a wrong row.
     row: str  # The whole of the row at `vaddr`.
     summary: str  # What the code does, what the row says, and where that holds.
 
 
-def describe(isa: Isa, follower: Follower, stretch: Stretch, reach: Reach, where: int) -> Mismatch:
+def describe(isa: Isa, follower: Follower, stretch: Stretch, reach: MismatchExtent, where: int) -> Mismatch:
     """For a stretch of the function that `follower` followed last. `where` is the call, or in the loop."""
     vaddr, machine, claims = stretch.vaddrs[0], stretch.machine, follower.claims
     row = follower.table.row_in(follower.fde, vaddr)

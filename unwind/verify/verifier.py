@@ -9,10 +9,10 @@ from unwind_audit.unwind.tables.cfi import FrameTable, debug_frame, eh_frame
 from unwind_audit.unwind.tables.cfi_program import Fde
 from unwind_audit.unwind.verdicts.image import Image
 from unwind_audit.unwind.verdicts.isa import Isa, isa_of
-from unwind_audit.unwind.verify.comparison import knows_cfa
 from unwind_audit.unwind.verify.follower import Follower
-from unwind_audit.unwind.verify.mismatch import Mismatch, Reach, describe
+from unwind_audit.unwind.verify.mismatch import Mismatch, MismatchExtent, describe
 from unwind_audit.unwind.verify.paths import NONE, Stretch
+from unwind_audit.unwind.verify.row_checker import knows_cfa
 
 MAX_VERIFIED_SIZE: Final = 4 << 20  # Of one function.
 MAX_DESCRIBED: Final = 20  # Mismatches of one function.
@@ -49,7 +49,7 @@ class Verifier:
         if follower is None:
             return []
         weighed = [(_reach(follower, stretch), stretch) for stretch in follower.stretches]
-        weighed.sort(key=lambda each: (list(Reach).index(each[0][0]), each[1].vaddrs[0]))
+        weighed.sort(key=lambda each: (list(MismatchExtent).index(each[0][0]), each[1].vaddrs[0]))
         return [describe(self._isa, follower, stretch, *reach) for reach, stretch in weighed[:MAX_DESCRIBED]]
 
     def mismatch_at(self, vaddr: int) -> Mismatch | None:
@@ -82,7 +82,9 @@ class Verifier:
             follower.follow(fde)
             if not follower.undecoded and not follower.claims.opaque:
                 result.followed += 1
-            if any(_reach(follower, stretch)[0] is not Reach.BRIEF for stretch in follower.stretches):
+            if any(
+                _reach(follower, stretch)[0] is not MismatchExtent.BRIEF for stretch in follower.stretches
+            ):
                 result.wrong.append(fde)
             elif follower.stretches:
                 result.brief.append(fde)
@@ -97,20 +99,20 @@ class Verifier:
         return None
 
 
-def _reach(follower: Follower, stretch: Stretch) -> tuple[Reach, int]:
+def _reach(follower: Follower, stretch: Stretch) -> tuple[MismatchExtent, int]:
     first, count, flow = stretch.vaddrs[0], len(stretch.vaddrs), follower.flow
     if stretch.call != NONE:
-        return Reach.CALL, stretch.call
+        return MismatchExtent.CALL, stretch.call
     if count > 1:
         for vaddr in [*stretch.backward_branches, first]:
             if flow.is_in_loop(vaddr, _LOOP_PER_INSTRUCTION * count):
-                return Reach.LOOP, vaddr
+                return MismatchExtent.LOOP, vaddr
     total = flow.instruction_count()
     is_much = count >= max(_LEAST_FOR_HALF, total / 2) or count >= max(_LEAST_FOR_QUARTER, total / 4)
     # Code that lets go of its frame for good is switching to another context, as `longjmp` does.
     if is_much and knows_cfa(stretch.machine):
-        return Reach.BODY, first
-    return Reach.BRIEF, first
+        return MismatchExtent.BODY, first
+    return MismatchExtent.BRIEF, first
 
 
 def verifier_of(elf: Elf, debug: Elf | None = None) -> Verifier | None:

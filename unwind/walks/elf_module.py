@@ -1,28 +1,129 @@
-"""A module that answers from its ELF file and its debug file."""
+"""Answers the walks' questions from an ELF file and its debug file, for Go and start-up code too."""
 
 import os
+import re
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, TypeVar
 
 from unwind_audit.errors import Error
-from unwind_audit.unwind.architecture import of_elf
-from unwind_audit.unwind.elf.file import PT_LOAD, Elf
+from unwind_audit.unwind.architecture import Architecture, of_elf
+from unwind_audit.unwind.elf.file import PT_INTERP, PT_LOAD, Elf
+from unwind_audit.unwind.elf.gopclntab import go_table
 from unwind_audit.unwind.elf.symbols import Symbol, Symbols, read_symbols
+from unwind_audit.unwind.tables.gopcsp import GoFrames, go_step
 from unwind_audit.unwind.tables.step import outermost_step
 from unwind_audit.unwind.verdicts.chain import Chain, Thresholds, chain_of
 from unwind_audit.unwind.verdicts.function import Function, Verdict
 from unwind_audit.unwind.verdicts.judge import Judgement, judge
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
-from unwind_audit.unwind.walks.address_info import AddressInfo
-from unwind_audit.unwind.walks.go_info import GoInfo, go_info
+from unwind_audit.unwind.walks.address_info import AddressInfo, Stop
+from unwind_audit.unwind.walks.convention import Convention, convention_of
 from unwind_audit.unwind.walks.module import Load, Module, ModuleIdentity
-from unwind_audit.unwind.walks.startup import StartupFrames
-from unwind_audit.unwind.walks.stop import Stop
 from unwind_audit.unwind.walks.unwind_info import UnwindInfo
 
 if TYPE_CHECKING:
     from unwind_audit.unwind.verify.verifier import Verifier
+
+# What goroutines and threads begin with, and what the scheduler's stack begins anew with.
+GO_ROOTS = r"runtime\.(goexit|mstart|clone|rt0_go|mcall|morestack)"
+_ROOT = re.compile(GO_ROOTS)
+_SIGNALS = re.compile(r"runtime\.(sigreturn|sigtramp|cgoSigtramp)")  # They follow the kernel's and C's rules.
+
+
+def go_info(elf: Elf) -> "GoInfo | None":
+    """None for a file that is not Go's, or whose architecture we cannot walk."""
+    table, arch = go_table(elf), of_elf(elf)
+    convention = convention_of(arch) if table and arch else None
+    return GoInfo(GoFrames(elf, table), arch, convention) if table and arch and convention else None
+
+
+class GoInfo:
+    def __init__(self, frames: GoFrames, arch: Architecture, convention: Convention) -> None:
+        self._frames = frames
+        self._arch = arch
+        self._convention = convention
+
+    def info_at(self, vaddr: int, is_pc: bool) -> AddressInfo | None:
+        """None where other tables, or the code, have to tell."""
+        frames, convention, inside = self._frames, self._convention, vaddr if is_pc else vaddr - 1
+        function = frames.function_at(inside)
+        if function is None or _SIGNALS.match(function.name):
+            return None
+        if _ROOT.fullmatch(function.name) and not is_pc:
+            return AddressInfo(outermost_step())
+        if frames.writes_sp(function):
+            return AddressInfo(None, Stop.OTHER_STACK if function.is_runtime() else Stop.NO_TABLE)
+        size = frames.frame_size(function, inside)
+        if size is None:
+            return None
+        sp, fp, column, bias = convention.sp, convention.fp, convention.return_column, convention.cfa_bias
+        return AddressInfo(go_step(self._arch, size, sp=sp, fp=fp, return_column=column, cfa_bias=bias))
+
+
+_NAMES = re.compile(
+    r"(_start|__start|_start_c|_dl_start\w*|_dl_sysdep_start|_dlstart\w*|__dls[23]\w?"
+    r"|__libc_start_main\w*|__libc_start_call_main|generic_start_main|libc_start_main_stage2"
+    rf"|start_thread|_*thread_start|(__GI_)?_*clone3?|{GO_ROOTS})(\..*)?"
+)
+_MUSL_NAMES = ("start", "start_c11")  # They call the thread function. A program may use these names too.
+# A fiber's function returns into one of these, of glibc, Boost.Context or libucontext. None has called it.
+_FIBER_EXITS = re.compile(r"_*makecontext(_ret)?|__start_?context|make_fcontext|libucontext_trampoline")
+_FIBER_EXIT_NAME = "__start_context"
+_FIBER_EXIT_SIZE = 16
+_LONGEST_STARTUP = 4096
+_LIBC = re.compile(r"(libc|libpthread)[-.]|ld-musl")
+# The local functions that call `main` and the thread function come just before these.
+_NEIGHBOURS = ("__libc_start_main", "pthread_create")
+
+
+class StartupFrames:
+    def __init__(
+        self, elf: Elf, file_name: str, symbols: Symbols, function_at: Callable[[int], Function | None]
+    ) -> None:
+        arch = of_elf(elf)
+        convention = convention_of(arch) if arch else None
+        self._elf = elf
+        self._symbols = symbols
+        self._function_at = function_at
+        self._in_libc = _LIBC.match(file_name) is not None
+        self._is_static = not elf.segment(PT_INTERP) and ".so" not in file_name
+        self._fiber_exit = self._startup_code = b""
+        if convention and (self._in_libc or self._is_static):
+            self._fiber_exit, self._startup_code = convention.fiber_exit, convention.startup_code
+
+    def holds(self, vaddr: int) -> bool:
+        if name := self._symbols.name_at(vaddr):
+            return _NAMES.fullmatch(name) is not None or (name in _MUSL_NAMES and self._has_musl)
+        return any(vaddr in gap for gap in self._unnamed) or self._looks_the_part(vaddr)
+
+    def fiber_exit(self, vaddr: int) -> str:
+        """The name of the code at this return address, if that is what a fiber ends in."""
+        if name := self._symbols.name_at(vaddr):
+            return name if _FIBER_EXITS.fullmatch(name) else ""
+        code = self._elf.read_vaddr(vaddr, _FIBER_EXIT_SIZE) if self._fiber_exit else b""
+        found = code and re.match(self._fiber_exit, code, re.DOTALL)
+        return _FIBER_EXIT_NAME if found else ""
+
+    def _looks_the_part(self, vaddr: int) -> bool:
+        function = self._function_at(vaddr) if self._startup_code else None
+        if function is None or function.verdict is Verdict.LEAF or function.size > _LONGEST_STARTUP:
+            return False
+        code = self._elf.read_vaddr(function.start, function.size)
+        return re.search(self._startup_code, code, re.DOTALL) is not None
+
+    @cached_property
+    def _has_musl(self) -> bool:
+        if not self._is_static:
+            return self._in_libc
+        return any(symbol.is_internal() and symbol.name == "__init_libc" for symbol in self._symbols)
+
+    @cached_property
+    def _unnamed(self) -> list[range]:
+        pairs = pairwise(self._symbols) if self._in_libc else ()
+        return [range(before.end, symbol.start) for before, symbol in pairs if symbol.name in _NEIGHBOURS]
+
 
 MAX_CACHED_PLACES = 100_000
 _T = TypeVar("_T")

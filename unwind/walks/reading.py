@@ -15,8 +15,7 @@ from typing import Final
 
 from unwind_audit.unwind.tables.cfi import RegisterRule
 from unwind_audit.unwind.tables.cfi_program import OFFSET, REGISTER, UNDEFINED
-from unwind_audit.unwind.tables.step import Step
-from unwind_audit.unwind.tables.symbolic import SymbolicValue
+from unwind_audit.unwind.tables.step import Step, SymbolicValue
 from unwind_audit.unwind.walks.convention import Convention, Decoder
 from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes, SymbolicMachine
 

@@ -11,12 +11,11 @@ from unwind_audit.unwind.perf.recording import NameCode
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample
 from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
-from unwind_audit.unwind.walks.address_info import AddressInfo
+from unwind_audit.unwind.walks.address_info import AddressInfo, Stop
 from unwind_audit.unwind.walks.convention import convention_of
 from unwind_audit.unwind.walks.module import FindModule, MappedFile, Module, is_generated
 from unwind_audit.unwind.walks.registers import Layout, Shortcut
 from unwind_audit.unwind.walks.runtimes import Runtime, has_generated_code, runtime_of
-from unwind_audit.unwind.walks.stop import Stop
 
 MAX_CACHED_SITES: Final = 200_000
 MAX_CACHED_SPACES: Final = 1024

@@ -6,7 +6,7 @@ from typing import Final, Literal
 
 from unwind_audit.unwind.elf.file import PF_X, PT_LOAD, Elf
 from unwind_audit.unwind.tables.processor import BRANCH, CALL, INDIRECT, JUMP, NEXT, RETURN
-from unwind_audit.unwind.tables.symbolic import SymbolicFrame
+from unwind_audit.unwind.tables.step import SymbolicFrame
 
 _PAGE: Final = 4096
 _CACHED_PAGES: Final = 1024

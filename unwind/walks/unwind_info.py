@@ -15,10 +15,9 @@ from unwind_audit.unwind.tables.cfi import FrameTable, debug_frame, eh_frame
 from unwind_audit.unwind.tables.ehabi import exidx
 from unwind_audit.unwind.tables.sframe import sframe
 from unwind_audit.unwind.tables.step import Step, StepPool, outermost_step
-from unwind_audit.unwind.walks.address_info import AddressInfo
+from unwind_audit.unwind.walks.address_info import AddressInfo, Stop
 from unwind_audit.unwind.walks.convention import Convention, convention_of
 from unwind_audit.unwind.walks.reading import CodeReader
-from unwind_audit.unwind.walks.stop import Stop
 from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes
 
 _START_NAMES: Final = ("_start", "__start", "_dl_start_user")

@@ -11,7 +11,7 @@ from typing import Final
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.elf.words import word_at
 from unwind_audit.unwind.perf.sample import Sample
-from unwind_audit.unwind.walks.stop import Stop
+from unwind_audit.unwind.walks.address_info import Stop
 
 UNREADABLE: Final = -1
 LOWEST_ADDRESS: Final = 4096  # vm.mmap_min_addr keeps at least the first page unmapped.

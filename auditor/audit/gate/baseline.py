@@ -5,8 +5,8 @@ from pathlib import PurePosixPath
 from posixpath import normpath
 from typing import Literal, NamedTuple
 
+from unwind_audit.auditor.store.disk_table import DiskTable
 from unwind_audit.auditor.store.saved_results import load_result
-from unwind_audit.auditor.store.shelf import Shelf
 from unwind_audit.errors import Error, UsageError
 from unwind_audit.reports.model.result import Finding, Result
 from unwind_audit.rules.config.arches import canonical_arch
@@ -22,7 +22,7 @@ WORSE_FACTOR_UNCOUNTED = 1.75
 LOOSE_KINDS = ("file", "tar")  # Packages that are named after a file.
 SEVERITY_RANK = {"note": 0, "warning": 1, "error": 2}
 
-Standing = Literal["new", "worse", "known"]
+BaselineStatus = Literal["new", "worse", "known"]
 Identity = tuple[str, str, str, str]
 File = tuple[str, str, str]  # Package, architecture and path.
 
@@ -36,7 +36,7 @@ def _file(package: str, arch: str, path: str) -> File:
     return package, arch, normpath(path)
 
 
-class _Mark(NamedTuple):
+class _Compared(NamedTuple):
     """What is compared of a finding."""
 
     file: File
@@ -47,9 +47,9 @@ class _Mark(NamedTuple):
     function_count: int
 
 
-def _mark(f: Finding, path: str) -> _Mark:
+def _mark(f: Finding, path: str) -> _Compared:
     file, rank = _file(f.package, f.arch, path), SEVERITY_RANK[f.severity]
-    return _Mark(file, rank, f.waived, f.cause, f.extent, f.function_count)
+    return _Compared(file, rank, f.waived, f.cause, f.extent, f.function_count)
 
 
 class Baseline:
@@ -62,12 +62,12 @@ class Baseline:
         def here(package: str, path: str) -> str:
             return _moved(path, moves) if moves and package in loose else path
 
-        self._findings = Shelf[_Mark]()
+        self._findings = DiskTable[_Compared]()
         for old in result.findings:
             path = here(old.package, old.path)
             key = identity(old.rule, old.package, old.arch, path, old.package in versioned)
             self._findings.add(_mark(old, path), *key)
-        self._files_then, self._files_now = Shelf[None](), Shelf[None]()
+        self._files_then, self._files_now = DiskTable[None](), DiskTable[None]()
         for p in result.packages:
             for binary in p.binaries:
                 self._files_then.add(None, *_file(p.name, p.arch, here(p.name, binary.path)))
@@ -76,7 +76,7 @@ class Baseline:
         """Notes a binary of the present run."""
         self._files_now.add(None, *_file(package, arch, path))
 
-    def standings(self, key: Identity, findings: Iterable[Finding]) -> list[Standing]:
+    def standings(self, key: Identity, findings: Iterable[Finding]) -> list[BaselineStatus]:
         """For the findings that share an identity, once every binary has been met.
 
         A file that is in both runs is compared with itself. Each of the others takes the place of at most
@@ -117,17 +117,17 @@ def _moved(path: str, moves: Mapping[PurePosixPath, PurePosixPath]) -> str:
     return path if old is None else str(moves[old] / pure.relative_to(old))
 
 
-def _badness(mark: _Mark) -> tuple[bool, float, File]:
+def _badness(mark: _Compared) -> tuple[bool, float, File]:
     return mark.waived, -mark.extent, mark.file
 
 
-def _pairs(arrived: Iterable[_Mark], gone: Iterable[_Mark]) -> dict[File, _Mark]:
+def _pairs(arrived: Iterable[_Compared], gone: Iterable[_Compared]) -> dict[File, _Compared]:
     """The worst with the worst, and so on down."""
     files = dict.fromkeys(mark.file for mark in sorted(arrived, key=_badness))
     return dict(zip(files, sorted(gone, key=_badness), strict=False))
 
 
-def _standing(new: _Mark, old: _Mark | None) -> Standing:
+def _standing(new: _Compared, old: _Compared | None) -> BaselineStatus:
     if old is None:
         return "new"
     worse = (

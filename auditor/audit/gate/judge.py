@@ -8,17 +8,17 @@ from dataclasses import dataclass, replace
 from itertools import groupby, repeat
 from typing import cast
 
-from unwind_audit.auditor.audit.gate import accounts
+from unwind_audit.auditor.audit.gate import summaries
 from unwind_audit.auditor.audit.gate.baseline import (
     LOOSE_KINDS,
     SEVERITY_RANK,
     Baseline,
+    BaselineStatus,
     Identity,
-    Standing,
     identity,
 )
 from unwind_audit.auditor.audit.gate.gatekeeper import Gatekeeper
-from unwind_audit.auditor.store.shelf import Shelf
+from unwind_audit.auditor.store.disk_table import DiskTable
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Check, Finding, Gate, RuleText, Severity, Unchecked, Waiver
 from unwind_audit.rules.config.waivers import Match, Target
@@ -53,13 +53,13 @@ class Judge:
     ) -> None:
         self._gatekeeper = gatekeeper
         self._evaluation = Evaluation(gatekeeper.requirements)
-        self._surroundings = _Surroundings(packages if gatekeeper.waivers.waivers else ())
+        self._surroundings = _WaiverTargets(packages if gatekeeper.waivers.waivers else ())
         earlier = gatekeeper.baseline
         self._baseline = Baseline(earlier, [*map(path_name, inputs)]) if earlier else None
         self._uses = Counter[int]()  # Of each waiver.
-        self._heard = Shelf[tuple[Identity, Finding]]()
+        self._heard = DiskTable[tuple[Identity, Finding]]()
 
-    def hear(self, package: PackageFacts, binaries: Iterable[JoinedBinary]) -> None:
+    def add(self, package: PackageFacts, binaries: Iterable[JoinedBinary]) -> None:
         target = self._surroundings.target(package)
         for binary in binaries:
             if faults := self._evaluation.binary(binary):
@@ -76,20 +76,20 @@ class Judge:
             name = os.path.basename(recording.path.rstrip("/"))
             faults = evaluation.recording(_stack_facts(recording), recording.arch, recording.path)
             self._note(Target(name, recording.arch, recording.path, neighbours=paths), faults)
-        findings = Shelf[Finding]()
+        findings = DiskTable[Finding]()
         for finding in self._settled():
             findings.add(finding, *_order(finding))
-        checks = tuple(accounts.checks(evaluation))
-        unmeasured = accounts.unmeasured(evaluation, recordings, self._gatekeeper.requirements)
-        unchecked = (*accounts.unchecked(evaluation), *unmeasured)
+        checks = tuple(summaries.checks(evaluation))
+        unmeasured = summaries.unmeasured(evaluation, recordings, self._gatekeeper.requirements)
+        unchecked = (*summaries.unchecked(evaluation), *unmeasured)
         rules = {check.rule for check in checks} | {entry.rule for entry in unchecked}
         return Decision(
             self._gatekeeper.gate,
             findings.in_order(),
             checks,
             unchecked,
-            tuple(accounts.waiver(w, self._uses[i], waivers.today) for i, w in enumerate(waivers.waivers)),
-            tuple(map(accounts.rule_text, sorted(rules))),
+            tuple(summaries.waiver(w, self._uses[i], waivers.today) for i, w in enumerate(waivers.waivers)),
+            tuple(map(summaries.rule_text, sorted(rules))),
         )
 
     def _note(self, target: Target, faults: Iterable[Fault]) -> None:
@@ -117,13 +117,13 @@ class Judge:
         for key, group in groupby(self._heard, lambda pair: pair[0]):
             yield key, (finding for _, finding in group)
 
-    def _standings(self) -> Iterator[Standing | None]:
+    def _standings(self) -> Iterator[BaselineStatus | None]:
         if (baseline := self._baseline) is None:
             return repeat(None)
         return (standing for key, group in self._groups() for standing in baseline.standings(key, group))
 
 
-class _Surroundings:
+class _WaiverTargets:
     """Tells a waiver what else the run holds, so that it does not take a neighbour for a new version."""
 
     def __init__(self, packages: Iterable[PackageFacts]) -> None:

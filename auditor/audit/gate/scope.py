@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from unwind_audit.auditor.inputs.refs import Named, Ref, Selection, is_debug_package
+from unwind_audit.auditor.inputs.refs import NamedInput, Ref, Selection, is_debug_package
 from unwind_audit.reports.model.result import Package, Problem, Result
 from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.rules.facts.debug import DebugFileFacts
@@ -21,7 +21,7 @@ _CHECK_THE_PATH = "check the path, and the build that should have filled it"
 
 
 def unchecked(
-    named: Sequence[Named],
+    named: Sequence[NamedInput],
     selection: Selection,
     packages: Iterable[PackageFacts],
     refs: Mapping[str, Ref],
@@ -54,7 +54,7 @@ def unchecked(
     return problems
 
 
-def unused_lenders(named: Sequence[Named]) -> list[Problem]:
+def unused_lenders(named: Sequence[NamedInput]) -> list[Problem]:
     """The inputs that hold nothing at all: as much as a replay asks of them, or one shard can tell."""
     empty = (each for each in _by_glob(named) if not any(named[i].offered or named[i].failed for i in each))
     return [_problem(named[index], _NOTHING, _CHECK_THE_PATH) for each in empty for index in each]
@@ -117,15 +117,15 @@ def _without_an_original(copies: Sequence[DebugFileFacts], packages: Iterable[Pa
     ]
 
 
-def _are_recordings(named: Sequence[Named]) -> bool:
+def _are_recordings(named: Sequence[NamedInput]) -> bool:
     return bool(named) and all(each.is_recording for each in named)
 
 
-def _problem(named: Named, message: str, hint: str) -> Problem:
+def _problem(named: NamedInput, message: str, hint: str) -> Problem:
     return Problem(input=named.location, message=message, hint=hint)
 
 
-def _by_glob(named: Sequence[Named]) -> Iterable[list[int]]:
+def _by_glob(named: Sequence[NamedInput]) -> Iterable[list[int]]:
     """Files of one folder count as one input: `*.rpm` brings the source RPM along, and `bin/*` scripts."""
     groups: dict[str | int, list[int]] = defaultdict(list)
     for index, each in enumerate(named):
@@ -134,7 +134,7 @@ def _by_glob(named: Sequence[Named]) -> Iterable[list[int]]:
 
 
 class _Inputs:
-    def __init__(self, named: Sequence[Named]) -> None:
+    def __init__(self, named: Sequence[NamedInput]) -> None:
         self.audited = False
         self._named = named
         self._read: Counter[int] = Counter()

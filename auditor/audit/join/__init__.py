@@ -1,5 +1,5 @@
 """Gives each binary what the other inputs hold for it."""
 
-from unwind_audit.auditor.audit.join.joiner import Joiner, join
+from unwind_audit.auditor.audit.join.pairing import Joiner, join
 
 __all__ = ["Joiner", "join"]

@@ -1,8 +1,11 @@
-"""Pairs each binary with its debug file: by build-id, or without one by the CRC in its debuglink."""
+"""Pairs each binary with its debug file, by build-id or by its debuglink's CRC, or says why it has none."""
 
 import posixpath
-from collections.abc import Iterable
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from unwind_audit.auditor.audit.join.build_ids import (
     DEBUG_PACKAGE,
@@ -14,10 +17,10 @@ from unwind_audit.auditor.audit.join.build_ids import (
     where,
 )
 from unwind_audit.auditor.inputs.paths import merged
-from unwind_audit.auditor.store.shelf import Shelf
-from unwind_audit.rules.facts.debug import DwzLink
-from unwind_audit.rules.facts.joined import DebugMatch
-from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts, PackageKind
+from unwind_audit.auditor.store.disk_table import DiskTable
+from unwind_audit.rules.facts.debug import DebugFileFacts, DwzLink
+from unwind_audit.rules.facts.joined import DebugMatch, JoinedBinary
+from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind
 
 _NO_MATCH = DebugMatch()
 _CROWD = 16  # A group with more members stays in memory. Any other is read again for each of them.
@@ -25,9 +28,9 @@ _CROWD = 16  # A group with more members stays in memory. Any other is read agai
 
 class DebugIndex:
     def __init__(self, packages: Iterable[PackageFacts]) -> None:
-        self._by_id = Shelf[Member]()
-        self._by_crc = Shelf[Held]()
-        self._aliases = Shelf[str]()
+        self._by_id = DiskTable[Member]()
+        self._by_crc = DiskTable[Held]()
+        self._aliases = DiskTable[str]()
         self._crowds: dict[str, BuildIdGroup] = {}
         self._debug_packages: set[tuple[str, ...]] = set()
         self.is_empty = True  # Of debug files and packages.
@@ -101,3 +104,103 @@ class DebugIndex:
         required = (name.partition("(")[0] for name in holder.requires)
         names = (f"{holder.source}-debuginfo", *filter(DEBUG_PACKAGE.search, required))
         return all((name, *build_of(holder)) in self._debug_packages for name in names)
+
+
+_UNIQUE_SUFFIX = re.compile(r"-[^-]+-[^-]+\.debug$")  # rpm's -VERSION-RELEASE.ARCH.debug
+
+
+class Unmatched:
+    def __init__(self, packages: Iterable[PackageFacts], index: DebugIndex) -> None:
+        """Goes through `packages` twice."""
+        self._index = index
+        self._given: set[tuple[str, ...]] = set()
+        self._strays = DiskTable[Held]()  # By source package, architecture and name.
+        self._claimed: set[tuple[str, str]] = set()  # The debug files without a build-id that have a binary.
+        self._survey(packages)
+        for package in packages:
+            files = [file for file in package.debug_files if not file.is_dwz]
+            self._add_strays(package, files)
+            # A few -dbg packages sit in Debian's main archive: they say nothing of the others.
+            if package.is_packaged and DEBUG_PACKAGE.search(package.name):
+                self._given.add((package.kind, package.arch))
+            elif package.is_packaged and package.name.endswith("-dbg") and files:
+                self._given.add((package.kind, package.arch, package.source))
+
+    def _survey(self, packages: Iterable[PackageFacts]) -> None:
+        # A system may have the debug files of a few libraries. A tree that was split has most of them.
+        margin: Counter[tuple[str, ...]] = Counter()
+        for package in packages:
+            for binary in package.binaries:
+                match = self._index.match(binary, package)
+                if match.file and match.package and not match.file.build_id:
+                    self._claimed.add((match.package.input, match.file.path))
+                if not package.is_packaged and _is_split(binary):
+                    margin[_tree(binary, package)] += 1 if match.file else -1
+        self._given.update(tree for tree, lead in margin.items() if lead >= 0)
+
+    def _add_strays(self, package: PackageFacts, files: list[DebugFileFacts]) -> None:
+        source, header = build_of(package)[0], package.header
+        strays = [Held(file, header) for file in files if not self._is_claimed(file, package)]
+        for held in strays:
+            name = posixpath.basename(held.file.path)
+            for spelling in {name, _UNIQUE_SUFFIX.sub("-*", name)}:
+                self._strays.add(held, source, held.file.arch, spelling)
+        if strays and len(strays) == len(files) and package.is_packaged:
+            self._strays.add(strays[0], source, strays[0].file.arch, f"/{package.name}")
+
+    def _is_claimed(self, file: DebugFileFacts, package: PackageFacts) -> bool:
+        if file.build_id:
+            return self._index.has_binary(file.build_id)
+        return (package.input, file.path) in self._claimed
+
+    def explain(self, match: DebugMatch, facts: BinaryFacts, package: PackageFacts) -> DebugMatch:
+        if stale := self._stale(facts, package):
+            return replace(match, searched=True, stale=stale.file, stale_package=stale.package)
+        scopes = ((package.kind, package.arch), (package.kind, package.arch, package.source))
+        searched = not self._given.isdisjoint(scopes if package.is_packaged else [_tree(facts, package)])
+        return replace(match, searched=True) if searched else match
+
+    def _stale(self, facts: BinaryFacts, package: PackageFacts) -> Held | None:
+        if (link := facts.debug.link) is None:
+            return None
+        # Debian names debug files after build-ids, so only the package's name ties them to another build.
+        names = (link.name, _UNIQUE_SUFFIX.sub("-*", link.name), f"/{package.name}-dbgsym")
+        found = (self._strays.first(build_of(package)[0], facts.arch, name) for name in names)
+        return next(filter(None, found), None)
+
+
+def _tree(binary: BinaryFacts, package: PackageFacts) -> tuple[str, ...]:
+    return ("tree", package.root if package.kind is PackageKind.FILE else package.input, binary.arch)
+
+
+def _is_split(binary: BinaryFacts) -> bool:
+    return binary.kind is not BinaryKind.STATIC_ARCHIVE and not binary.debug.has_dwarf
+
+
+class Joiner:
+    """It goes through `packages` more than once, and stays right for as long as they hold the same files."""
+
+    def __init__(self, packages: Iterable[PackageFacts]) -> None:
+        self._packages = packages
+        self._index = DebugIndex(packages)
+
+    def __iter__(self) -> Iterator[JoinedBinary]:
+        """In the order of the packages and of their binaries."""
+        for package in self._packages:
+            yield from self.binaries(package)
+
+    def binaries(self, package: PackageFacts) -> Iterator[JoinedBinary]:
+        for facts in package.binaries:
+            match = self._index.match(facts, package)
+            if not match.file and not self._index.is_empty:
+                match = self._unmatched.explain(match, facts, package)
+            yield JoinedBinary(facts, package, match)
+
+    @cached_property
+    def _unmatched(self) -> Unmatched:
+        return Unmatched(self._packages, self._index)
+
+
+def join(packages: Iterable[PackageFacts]) -> list[JoinedBinary]:
+    """All at once, for a few packages."""
+    return list(Joiner(list(packages)))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from unwind_audit.auditor.audit.projection.tree import Candidate, Tree
+from unwind_audit.auditor.audit.projection.tree import AuditedBinaries, Candidate
 from unwind_audit.unwind.projection.functions import FunctionGroup
 from unwind_audit.unwind.projection.module_names import (
     entry_point,
@@ -30,14 +30,14 @@ _SHRUNK = 4  # A binary with less than this part of the recorded code is a shell
 Functions = Callable[[Candidate], Sequence[FunctionGroup]]
 
 
-class Match(NamedTuple):
+class ModuleMatch(NamedTuple):
     homes: list[Candidate]  # Any of them may hold the code. Empty if the tree lacks it.
     proven: bool = True  # If not, their faults count and their merits do not.
     absent: str | None = None  # The file that the tree lacks.
 
 
 class Matcher:
-    def __init__(self, paths: CallPaths, tree: Tree, arch: str, functions: Functions) -> None:
+    def __init__(self, paths: CallPaths, tree: AuditedBinaries, arch: str, functions: Functions) -> None:
         self._modules = paths.modules
         self._tree = tree
         self._arch = arch
@@ -65,14 +65,14 @@ class Matcher:
         """Of the module's recorded functions."""
         return frozenset(self._names[number])
 
-    def match(self, number: int) -> Match:
+    def match(self, number: int) -> ModuleMatch:
         module = self._modules[number]
         if same := [candidate for candidate in self._namesakes(number) if is_same_build(module, candidate)]:
-            return Match(same[:1])
+            return ModuleMatch(same[:1])
         match = self._library(number) if is_library(module.name) else self._program(number)
-        return match if match.homes else Match([], proven=False, absent=module.name)
+        return match if match.homes else ModuleMatch([], proven=False, absent=module.name)
 
-    def _program(self, number: int) -> Match:
+    def _program(self, number: int) -> ModuleMatch:
         """Fedora's python3 is a shell around libpython, where Debian's holds the interpreter itself."""
         library = library_stem(self._modules[number].name)
         recorded_apart = any(stem(module.name) == library for module in self._modules)
@@ -91,9 +91,9 @@ class Matcher:
             else:
                 homes.append(program)
                 proven, absent = False, absent or next(iter(sonames), None)
-        return Match(homes, proven, absent)
+        return ModuleMatch(homes, proven, absent)
 
-    def _library(self, number: int) -> Match:
+    def _library(self, number: int) -> ModuleMatch:
         """The other way round: the programs that called a library may now have its code built in."""
         beside = sorted(self._beside[number])
         hosts = [c for n in beside if not is_library(self._modules[n].name) for c in self._program(n).homes]
@@ -106,8 +106,8 @@ class Matcher:
             libraries = [candidate for candidate in libraries if candidate.load_name in needed]
         fitting = [candidate for candidate in libraries if self._fits(number, candidate)]
         if fitting or programs:
-            return Match(self._nearest(number, fitting) + programs)
-        return Match(self._nearest(number, libraries), proven=False)
+            return ModuleMatch(self._nearest(number, fitting) + programs)
+        return ModuleMatch(self._nearest(number, libraries), proven=False)
 
     def _find_namesakes(self, number: int) -> list[Candidate]:
         module = self._modules[number]

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from unwind_audit.auditor.audit.projection.tree import Tree
+from unwind_audit.auditor.audit.projection.tree import AuditedBinaries
 from unwind_audit.auditor.inputs.refs import Ref
 from unwind_audit.auditor.store.call_paths import bundled, bundled_stems
-from unwind_audit.auditor.store.packages import PackageTable
+from unwind_audit.auditor.store.disk_table import PackageTable
 from unwind_audit.reports.model.projection import JointPlan, Projection
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Problem
@@ -30,7 +30,7 @@ def project(
 ) -> Projected:
     """`call_paths` is by `Recording.path`."""
     recorded = (module.name for paths in call_paths.values() for module in paths.modules)
-    tree = Tree(packages, bundled_stems() | stems_for(recorded))
+    tree = AuditedBinaries(packages, bundled_stems() | stems_for(recorded))
     workloads = [
         (workload, arch)
         for arch in tree.arches
@@ -39,8 +39,10 @@ def project(
     ]
     if not workloads and not call_paths:
         return Projected(recordings)
-    from unwind_audit.auditor.audit.projection.functions import FunctionReader  # Most audits need neither.
-    from unwind_audit.auditor.audit.projection.projector import Projector
+    from unwind_audit.auditor.audit.projection.projector import (
+        FunctionReader,  # Most audits need neither.
+        Projector,
+    )
 
     functions = FunctionReader(packages, refs)
     projector = Projector(tree, functions, assume_rebuilt)

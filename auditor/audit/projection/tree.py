@@ -21,7 +21,7 @@ class Candidate:
         return self.facts.soname or self.facts.path.rpartition("/")[2]
 
 
-class Tree:
+class AuditedBinaries:
     """Keeps, of all the packages, only the binaries that have one of `stems`."""
 
     def __init__(self, packages: Iterable[PackageFacts], stems: Collection[str]) -> None:

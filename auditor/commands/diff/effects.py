@@ -12,7 +12,7 @@ from unwind_audit.reports.model.recording import Estimate, Flames, Recording
 from unwind_audit.reports.model.result import Binary, Result
 from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.text import listed
-from unwind_audit.unwind.blame.plan import Repairs
+from unwind_audit.unwind.blame.figures import Repairs
 
 _NOTABLE_FALL = 0.1  # In the share of sound stacks among the samples that could be judged.
 _NOTABLY_FEWER = 0.98  # Of the instructions before.

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from unwind_audit.auditor.audit.gate.baseline import LOOSE_KINDS
 from unwind_audit.auditor.inputs.refs import Selection
-from unwind_audit.auditor.store.shelf import Shelf
+from unwind_audit.auditor.store.disk_table import DiskTable
 from unwind_audit.reports.model.result import Binary, Finding, Package, Result
 from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.versions import unversioned
@@ -129,7 +129,7 @@ class _Side:
 
     def __init__(self, result: Result, selection: Selection) -> None:
         self._roots = set(map(posixpath.normpath, result.run.inputs))
-        self._findings, self._packages = Shelf[Finding](), Shelf[Package]()
+        self._findings, self._packages = DiskTable[Finding](), DiskTable[Package]()
         for finding in result.findings:
             brief = replace(finding, message="", fix="", evidence=(), functions=())
             self._findings.add(brief, finding.package, canonical_arch(finding.arch))

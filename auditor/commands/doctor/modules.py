@@ -2,7 +2,7 @@
 
 import posixpath
 
-from unwind_audit.auditor.commands.doctor.counts import SampleCounts
+from unwind_audit.auditor.commands.doctor.samples import SampleCounts
 from unwind_audit.auditor.replay.advice.files import how_to_find
 from unwind_audit.auditor.replay.search import ModuleSearch
 from unwind_audit.reports.model.doctor import Health, HealthCheck

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from unwind_audit.auditor.commands.doctor import samples
-from unwind_audit.auditor.commands.doctor.counts import SampleCounts
-from unwind_audit.auditor.commands.doctor.host import own_config
-from unwind_audit.auditor.commands.doctor.kernel import config_check
+from unwind_audit.auditor.commands.doctor.host import config_check, own_config
 from unwind_audit.auditor.commands.doctor.modules import ModuleChecks
-from unwind_audit.auditor.replay.advice.evidence import MOST, SERIOUS
+from unwind_audit.auditor.commands.doctor.samples import SampleCounts
+from unwind_audit.auditor.replay.advice.symptoms import MOST, SERIOUS
 from unwind_audit.auditor.replay.describe import describe
 from unwind_audit.auditor.replay.host import ran_this_kernel
 from unwind_audit.auditor.replay.measured import Measured, one_pass

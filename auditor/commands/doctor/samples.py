@@ -1,19 +1,66 @@
-"""The checks of what a recording's samples hold."""
+"""The checks of what a recording's samples hold, and the counts that they rest on."""
 
+from collections import Counter
 from dataclasses import replace
 
-from unwind_audit.auditor.commands.doctor.counts import SampleCounts, share
-from unwind_audit.auditor.commands.doctor.kernel import walker_check
-from unwind_audit.auditor.replay.advice.evidence import MOST, NOTICEABLE
-from unwind_audit.auditor.replay.tally import Tally
+from unwind_audit.auditor.commands.doctor.host import walker_check
+from unwind_audit.auditor.replay.advice.symptoms import MOST, NOTICEABLE
+from unwind_audit.auditor.replay.measured import SampleTally
 from unwind_audit.reports.model.doctor import Health, HealthCheck
 from unwind_audit.rules.causes.kernel import Support, user_walker
 from unwind_audit.text import counted
 from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.blame.chains import SampleStacks
+from unwind_audit.unwind.blame.judgement import SampleJudgement
 from unwind_audit.unwind.blame.outcome import Obstacle
 from unwind_audit.unwind.blame.totals import Mark
 from unwind_audit.unwind.perf.recording import RecordingInfo
+from unwind_audit.unwind.walks.address_info import Stop
 from unwind_audit.unwind.walks.convention import convention_of
+from unwind_audit.unwind.walks.module import MappedFile
+
+
+class SampleCounts:
+    """Each number counts samples."""
+
+    def __init__(self) -> None:
+        self.samples = 0
+        self.in_user_mode = 0
+        self.unmapped = 0  # Of those in user mode.
+        self.unknown_arch = 0
+        self.kernel_chains = 0
+        self.user_chains = 0
+        self.walked_chains = 0  # With more than the pc.
+        self.dumps = 0
+        self.lacking_register = 0  # Their reference needs one that was not recorded.
+        self.masks: set[tuple[Architecture, int]] = set()  # Of the registers that came with dumps.
+        self.through: Counter[MappedFile] = Counter()
+
+    def add(self, chains: SampleStacks, judgement: SampleJudgement) -> None:
+        sample, reference = chains.sample, chains.reference
+        self.samples += 1
+        self.kernel_chains += bool(sample.kernel_chain)
+        self.unknown_arch += sample.arch is None
+        sites = chains.sites(sample.user_chain or []) + (reference.sites if reference else [])
+        if not sample.in_kernel:
+            sites.append(chains.locator.site(sample, sample.ip, True))
+            self.in_user_mode += 1
+            self.unmapped += sites[-1].mapping is None
+        if sample.user_chain is not None:
+            self.user_chains += 1
+            self.walked_chains += len(sample.user_chain) > 1
+        if sample.dump_size or sample.stack:
+            self.dumps += 1
+            self.lacking_register += reference is not None and reference.stop is Stop.MISSING_REGISTER
+            if sample.arch is not None:
+                self.masks.add((sample.arch, sample.register_mask))
+        mappings = {site.mapping for site in sites}
+        self.through.update({MappedFile(each.path, each.build_id) for each in mappings if each is not None})
+
+
+def share(count: int, total: int, noun: str = "samples") -> str:
+    return f"{count:,} of {total:,} {noun}"
+
 
 RECORD_AGAIN = "record with `perf record --call-graph dwarf`, or with `unwind-audit record -- COMMAND`"
 
@@ -78,7 +125,7 @@ def _lacking(arch: Architecture, mask: int) -> list[str]:
     return [name for name, index in needed.items() if index is not None and not mask >> index & 1]
 
 
-def stack_dump_check(tally: Tally) -> HealthCheck:
+def stack_dump_check(tally: SampleTally) -> HealthCheck:
     """As it stands if there is no advice."""
     dumps, empty = tally.marks[Mark.DUMP], tally.marks[Mark.EMPTY_DUMP]
     short = sum(count for spot, count in tally.counted.cuts.items() if spot.cause is Obstacle.SHORT_DUMP)

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator
 
 from unwind_audit.auditor.inputs.archives import ar, tar
-from unwind_audit.auditor.inputs.archives.compression import codec_of, decompressed
 from unwind_audit.auditor.inputs.archives.member import Archive, File, Member, installed_path
-from unwind_audit.auditor.inputs.archives.stream import Stream, damaged, watched
+from unwind_audit.auditor.inputs.archives.stream import Stream, codec_of, damaged, decompressed, watched
 from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.rules.facts.package import PackageFacts, PackageKind
 from unwind_audit.text import decode_name

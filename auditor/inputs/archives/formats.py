@@ -2,9 +2,8 @@
 
 import re
 
-from unwind_audit.auditor.inputs.archives.compression import decompressed
 from unwind_audit.auditor.inputs.archives.member import Archive
-from unwind_audit.auditor.inputs.archives.stream import Stream
+from unwind_audit.auditor.inputs.archives.stream import Stream, decompressed
 from unwind_audit.auditor.inputs.refs import Kind
 from unwind_audit.rules.facts.package import PackageFacts, PackageKind
 

@@ -10,13 +10,12 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from unwind_audit.auditor.record.guest import qemu
-from unwind_audit.auditor.record.guest.cache import Cache
+from unwind_audit.auditor.record.guest.cache import GuestCache
 from unwind_audit.auditor.record.guest.console import Console
-from unwind_audit.auditor.record.guest.image import Image
-from unwind_audit.auditor.record.guest.unpacker import Node, small_node
+from unwind_audit.auditor.record.guest.initramfs import Initramfs, Node, small_node
 from unwind_audit.auditor.record.guest.workload import Workload
 from unwind_audit.auditor.system.files import replacing, write_whole
-from unwind_audit.unwind.arch.guest_machine import Machine
+from unwind_audit.unwind.arch.guest_machine import GuestMachine
 from unwind_audit.unwind.perf.sample import LARGEST_DUMP
 
 SAMPLES = 2000  # About so many, which puts a share within 2.2 points 19 times out of 20.
@@ -37,7 +36,7 @@ class Sampling:
 @dataclass(frozen=True, slots=True)
 class Recorded:
     workload: Workload
-    image: Image
+    image: Initramfs
     folder: Path  # A sysroot that has the guest's vDSO.
     instructions: int
 
@@ -73,11 +72,11 @@ def own_files(workload: Workload, sampling: Sampling, is_mixed: bool) -> list[No
 @dataclass(frozen=True, slots=True, eq=False)
 class Boot:
     workload: Workload
-    machine: Machine
+    machine: GuestMachine
     kernel: bytes
-    image: Image
+    image: Initramfs
 
-    def record(self, cache: Cache, on_step: Callable[[str], None], stop: threading.Event) -> Recorded:
+    def record(self, cache: GuestCache, on_step: Callable[[str], None], stop: threading.Event) -> Recorded:
         """From the cache, if the same bytes were booted before."""
         command = [self.machine.emulator, *qemu.arguments(self.machine)]
         digest = hashlib.sha256(ascii(command).encode() + self.image.digest())

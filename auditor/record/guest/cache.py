@@ -9,12 +9,12 @@ from pathlib import Path
 
 from unwind_audit import cache_folder
 from unwind_audit.auditor.inputs.refs import Ref
-from unwind_audit.auditor.scan.copies import CopyFolder, keep_copy, nearest
+from unwind_audit.auditor.scan.reading import CopyFolder, keep_copy, nearest
 from unwind_audit.auditor.sources.opening import open_ref, with_failover
 from unwind_audit.auditor.system.files import replacing
 
 
-class Cache:
+class GuestCache:
     """Where the cache is off or cannot be written, a folder stands in that lasts as long as this object."""
 
     def __init__(self, enabled: bool) -> None:

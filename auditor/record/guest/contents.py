@@ -7,13 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
+from unwind_audit.auditor.inputs.dynamic import read_dynamic
 from unwind_audit.auditor.record.guest.catalogue import Catalogue
-from unwind_audit.auditor.record.guest.commands import named_in
-from unwind_audit.auditor.record.guest.image import Image
-from unwind_audit.auditor.record.guest.offers import Offer
-from unwind_audit.auditor.record.guest.unpacker import Node, Unpacker, check_size, small_node
-from unwind_audit.auditor.record.guest.workload import Workload
-from unwind_audit.auditor.scan.dynamic import read_dynamic
+from unwind_audit.auditor.record.guest.initramfs import Initramfs, Node, Unpacker, check_size, small_node
+from unwind_audit.auditor.record.guest.packages import GuestPackage
+from unwind_audit.auditor.record.guest.workload import Workload, named_in
 from unwind_audit.errors import MalformedInput, UnreadableInput
 from unwind_audit.text import decode_name
 from unwind_audit.unwind.elf.file import MAGIC, Elf
@@ -45,7 +43,7 @@ def check_tools(catalogue: Catalogue, unpacker: Unpacker) -> None:
     _with_tools(catalogue, unpacker, []).complete()
 
 
-def image_for(workload: Workload, catalogue: Catalogue, unpacker: Unpacker, own: Sequence[Node]) -> Image:
+def image_for(workload: Workload, catalogue: Catalogue, unpacker: Unpacker, own: Sequence[Node]) -> Initramfs:
     contents = _with_tools(catalogue, unpacker, own)
     unfound = [name for name in workload.programs if not contents.want_program(name)]
     _check_present([name for name in unfound if not name.startswith("/")])
@@ -78,11 +76,11 @@ class _Contents:
         self._catalogue = catalogue
         self._unpacker = unpacker
         self._own = list(own)
-        self._wanted: dict[Offer, None] = {}
+        self._wanted: dict[GuestPackage, None] = {}
         self._programs: list[str] = []
         self._image = self._lay_out()
 
-    def want(self, package: Offer | None) -> bool:
+    def want(self, package: GuestPackage | None) -> bool:
         if package:
             self._wanted[package] = None
         return package is not None
@@ -96,7 +94,7 @@ class _Contents:
             self._own.append(small_node(f"/usr/bin/{name}", stat.S_IFLNK | 0o777, stand_in))
         return stand_in is not None
 
-    def complete(self) -> Image:
+    def complete(self) -> Initramfs:
         """Asks the programs too: only packages declare what they need, and only within their format."""
         while True:
             self._image, count = self._lay_out(), len(self._wanted)
@@ -108,9 +106,9 @@ class _Contents:
         check_size(self._image.size)
         return self._image
 
-    def _lay_out(self) -> Image:
+    def _lay_out(self) -> Initramfs:
         packages = [*self._catalogue.whole, *self._catalogue.closure(self._wanted)]
-        return Image(chain(self._own, *map(self._unpacker.nodes, packages)))
+        return Initramfs(chain(self._own, *map(self._unpacker.nodes, packages)))
 
     def _want_file(self, name: str) -> bool:
         if "/" in name and not name.startswith("/"):
@@ -120,7 +118,7 @@ class _Contents:
             self._programs.append(name)
         return found
 
-    def _want_best(self, present: Node | None, search: Callable[[bool], Offer | None]) -> bool:
+    def _want_best(self, present: Node | None, search: Callable[[bool], GuestPackage | None]) -> bool:
         """Takes the package that `search` finds, unless the file is here from an input as early."""
         package = search(not present)
         if package and (not present or package.rank < present.rank):

@@ -11,16 +11,15 @@ from tempfile import TemporaryFile
 from unwind_audit.auditor.inputs.refs import Problems, Ref
 from unwind_audit.auditor.record.guest import qemu
 from unwind_audit.auditor.record.guest.boot import Boot, Recorded, Sampling, own_files
-from unwind_audit.auditor.record.guest.cache import Cache
-from unwind_audit.auditor.record.guest.catalogue import Catalogue
+from unwind_audit.auditor.record.guest.cache import GuestCache
+from unwind_audit.auditor.record.guest.catalogue import Catalogue, Layer
 from unwind_audit.auditor.record.guest.contents import Absent, check_tools, image_for
+from unwind_audit.auditor.record.guest.initramfs import Unpacker
 from unwind_audit.auditor.record.guest.kernels import given_kernel, kernel_among
-from unwind_audit.auditor.record.guest.layers import Layer
-from unwind_audit.auditor.record.guest.machines import machine_for
-from unwind_audit.auditor.record.guest.unpacker import Unpacker
+from unwind_audit.auditor.record.guest.qemu import machine_for
 from unwind_audit.auditor.record.guest.workload import Workload
-from unwind_audit.auditor.replay.mapped import mapped_paths
-from unwind_audit.auditor.system.threads import in_threads
+from unwind_audit.auditor.replay.opening import mapped_paths
+from unwind_audit.auditor.system.process import in_threads
 from unwind_audit.errors import OutputError, UnreadableInput
 from unwind_audit.reports.model.result import Problem
 
@@ -38,7 +37,7 @@ class GuestOptions:
 class Session:
     """What the guests of one architecture recorded. Its files may last no longer than it does."""
 
-    cache: Cache
+    cache: GuestCache
     recorded: list[Recorded] = field(default_factory=list)
     mapped: dict[str, Ref] = field(default_factory=dict)  # Local copies of what ran, by `Ref.shown`.
     left_out: dict[str, str] = field(default_factory=dict)  # Why, for each optional workload that cannot run.
@@ -50,7 +49,7 @@ def record(
 ) -> Session:
     """Earlier layers win. What stops one workload, or all, is among the problems."""
     with _needing_room(), TemporaryFile() as spool:
-        cache = Cache(options.use_cache)
+        cache = GuestCache(options.use_cache)
         return _Guests(layers, arch, options, cache, Unpacker(spool, cache)).record(workloads)
 
 
@@ -65,7 +64,7 @@ def _needing_room() -> Iterator[None]:
 
 class _Guests:
     def __init__(
-        self, layers: Sequence[Layer], arch: str, options: GuestOptions, cache: Cache, unpacker: Unpacker
+        self, layers: Sequence[Layer], arch: str, options: GuestOptions, cache: GuestCache, unpacker: Unpacker
     ) -> None:
         self._arch, self._options, self._cache, self._unpacker = arch, options, cache, unpacker
         self._machine = machine_for(arch)

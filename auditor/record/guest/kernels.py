@@ -5,18 +5,17 @@ import re
 import struct
 from collections.abc import Iterable
 
-from unwind_audit.auditor.inputs.archives.compression import decompressed
 from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS
 from unwind_audit.auditor.inputs.archives.member import File
-from unwind_audit.auditor.inputs.archives.stream import Stream, chunks_of
+from unwind_audit.auditor.inputs.archives.stream import Stream, chunks_of, decompressed
 from unwind_audit.auditor.inputs.refs import Selection, shown
-from unwind_audit.auditor.record.guest.cache import Cache
+from unwind_audit.auditor.record.guest.cache import GuestCache
 from unwind_audit.auditor.record.guest.catalogue import Catalogue
-from unwind_audit.auditor.record.guest.machines import machine_for
-from unwind_audit.auditor.record.guest.offers import Offer, described, members
+from unwind_audit.auditor.record.guest.packages import GuestPackage, described, members
+from unwind_audit.auditor.record.guest.qemu import machine_for
+from unwind_audit.auditor.sources.choice import version_key
 from unwind_audit.auditor.sources.opening import open_regular
 from unwind_audit.auditor.sources.resolve import resolve
-from unwind_audit.auditor.sources.versions import version_key
 from unwind_audit.errors import LimitExceeded, UnreadableInput
 
 MAX_KERNEL_BYTES = 512 << 20
@@ -28,7 +27,7 @@ _SPECIAL_NAME = re.compile(r"-(debug|zfcpdump|rt|16k|64k|uki)\b")
 _ZBOOT = struct.Struct("<2s2x4sII")  # "MZ", "zimg", and the offset and size of the compressed image.
 
 
-def kernel_among(catalogue: Catalogue, cache: Cache) -> bytes:
+def kernel_among(catalogue: Catalogue, cache: GuestCache) -> bytes:
     """That of the earliest input: an ordinary build before a special one, and then the newest."""
     packages = sorted(
         filter(_may_hold_image, catalogue.packages),
@@ -47,7 +46,7 @@ def kernel_among(catalogue: Catalogue, cache: Cache) -> bytes:
     )
 
 
-def given_kernel(location: str, arch: str, cache: Cache) -> bytes:
+def given_kernel(location: str, arch: str, cache: GuestCache) -> bytes:
     """An image, or any input that holds one."""
     try:
         listing = resolve([location], Selection((arch, "noarch"), debug_repositories=False))
@@ -73,7 +72,7 @@ def _image_file(path: str, arch: str) -> bytes:
     return image
 
 
-def _may_hold_image(package: Offer) -> bool:
+def _may_hold_image(package: GuestPackage) -> bool:
     """A repository's primary metadata does not list that file, so there the name must suggest it."""
     return (
         package.name.startswith(("kernel", "linux"))
@@ -82,7 +81,7 @@ def _may_hold_image(package: Offer) -> bool:
     )
 
 
-def _image_in(package: Offer, cache: Cache) -> bytes | None:
+def _image_in(package: GuestPackage, cache: GuestCache) -> bytes | None:
     if package.ref.listed_in and not _IMAGE.search(described(package.ref, package.rank).files):
         return None
     for member in members(cache.local(package.ref)):

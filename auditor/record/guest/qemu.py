@@ -1,4 +1,4 @@
-"""Runs QEMU: with no network, no host file, no privilege, and no longer than we run."""
+"""Finds and runs QEMU, with no network, no host file and no privilege, and for no longer than we run."""
 
 import ctypes
 import os
@@ -9,12 +9,14 @@ import subprocess
 import threading
 import time
 from contextlib import suppress
+from functools import cache
 from typing import Any, BinaryIO
 
 from unwind_audit.auditor.record.guest.console import Console
-from unwind_audit.auditor.system.environment import seconds
+from unwind_audit.auditor.system.process import seconds
 from unwind_audit.errors import UnreadableInput
-from unwind_audit.unwind.arch.guest_machine import Machine
+from unwind_audit.unwind.arch.guest_machine import GUEST, GuestMachine
+from unwind_audit.unwind.architecture import ability, architectures
 
 TIMEOUT_VARIABLE = "UNWIND_AUDIT_GUEST_TIMEOUT"
 TIMEOUT = 900
@@ -29,12 +31,12 @@ _REPEATABLE = "-accel tcg -icount shift=0,sleep=off -rtc base=2026-01-01,clock=v
 _KERNEL_OPTIONS = "quiet panic=-1 cryptomgr.notests nokaslr norandmaps"
 
 
-def arguments(machine: Machine) -> list[str]:
+def arguments(machine: GuestMachine) -> list[str]:
     words = f"{machine.options} {_ISOLATED} {_REPEATABLE}".split()
     return [*words, "-append", f"console={machine.console} {_KERNEL_OPTIONS}"]
 
 
-def program(machine: Machine) -> str:
+def program(machine: GuestMachine) -> str:
     if not (path := shutil.which(machine.emulator)):
         raise UnreadableInput(
             f"QEMU is not installed: there is no {machine.emulator} on PATH",
@@ -44,7 +46,7 @@ def program(machine: Machine) -> str:
 
 
 def run(
-    machine: Machine, kernel: BinaryIO, initramfs: BinaryIO, console: Console, stop: threading.Event
+    machine: GuestMachine, kernel: BinaryIO, initramfs: BinaryIO, console: Console, stop: threading.Event
 ) -> None:
     """Raises unless the guest gets to its end before `stop` is set. The two files need no name."""
     limit = seconds(TIMEOUT_VARIABLE, TIMEOUT)
@@ -69,7 +71,7 @@ def run(
             process.kill()
 
 
-def _start(machine: Machine, kernel: BinaryIO, initramfs: BinaryIO) -> "subprocess.Popen[bytes]":
+def _start(machine: GuestMachine, kernel: BinaryIO, initramfs: BinaryIO) -> "subprocess.Popen[bytes]":
     command = [program(machine), *arguments(machine)]
     for option, file in (("-kernel", kernel), ("-initrd", initramfs)):
         file.flush()
@@ -91,3 +93,17 @@ def _start(machine: Machine, kernel: BinaryIO, initramfs: BinaryIO) -> "subproce
         return subprocess.Popen(command, **settings)
     except OSError as error:
         raise UnreadableInput(f"cannot run {machine.emulator}: {error.strerror}") from error
+
+
+@cache
+def machines() -> dict[str, GuestMachine]:
+    found = {arch.name: make(arch) for arch in architectures() if (make := ability(arch, GUEST))}
+    return {name: machine for name, machine in found.items() if machine}
+
+
+def machine_for(arch: str) -> GuestMachine:
+    if arch not in machines():
+        raise UnreadableInput(
+            f"there is no guest for {arch}", f"there are guests for {', '.join(machines())}"
+        )
+    return machines()[arch]

@@ -5,12 +5,10 @@ from functools import reduce
 from tempfile import TemporaryFile
 from typing import Any
 
-from unwind_audit.auditor.inputs.archives.compression import decompressed
-from unwind_audit.auditor.inputs.archives.stream import Stream, chunks_of
+from unwind_audit.auditor.inputs.archives.stream import Stream, chunks_of, decompressed
 from unwind_audit.auditor.inputs.paths import merged
 from unwind_audit.auditor.inputs.refs import Ref
-from unwind_audit.auditor.record.guest.offers import Offer
-from unwind_audit.auditor.record.guest.relations import Relation, Requirement
+from unwind_audit.auditor.record.guest.packages import GuestPackage, Relation, Requirement
 from unwind_audit.auditor.sources.opening import open_ref
 from unwind_audit.errors import MalformedInput, UnreadableInput
 
@@ -32,12 +30,12 @@ class Solver:
     def __init__(self, lenient: bool) -> None:
         self._lenient = lenient
         self._pool = solv.Pool()
-        self._packages: dict[int, Offer] = {}  # By the id of the solvable.
-        self._ids: dict[Offer, int] = {}
-        self._holders: dict[str, list[Offer]] = {}
+        self._packages: dict[int, GuestPackage] = {}  # By the id of the solvable.
+        self._ids: dict[GuestPackage, int] = {}
+        self._holders: dict[str, list[GuestPackage]] = {}
         self._texts: dict[int, str] = {}  # By the id of the dependency.
 
-    def add_described(self, packages: Sequence[Offer]) -> None:
+    def add_described(self, packages: Sequence[GuestPackage]) -> None:
         repos = {rank: self._new_repo(rank) for rank in sorted({package.rank for package in packages})}
         for package in packages:
             solvable = repos[package.rank].add_solvable()
@@ -48,7 +46,7 @@ class Solver:
                 solvable.add_requires(self._requirement(requirement))
             self._enter(solvable, package)
 
-    def add_listed(self, primary: Ref, packages: Sequence[Offer]) -> None:
+    def add_listed(self, primary: Ref, packages: Sequence[GuestPackage]) -> None:
         """These packages, of all that a repository's primary metadata lists. `primary` is on this host."""
         repo = self._new_repo(packages[0].rank)
         with open_ref(primary) as packed, TemporaryFile() as xml:
@@ -76,17 +74,19 @@ class Solver:
             repo.internalize()
         pool.createwhatprovides()
 
-    def holders(self, path: str) -> list[Offer]:
+    def holders(self, path: str) -> list[GuestPackage]:
         """As far as repositories tell: they list the files of `bin` directories and of /etc."""
         if path not in self._holders:  # Each search reads every package's list.
             found = self._pool.select(path, solv.Selection.SELECTION_FILELIST)
             self._holders[path] = self._entered(found.solvables())
         return self._holders[path]
 
-    def providers(self, name: str) -> list[Offer]:
+    def providers(self, name: str) -> list[GuestPackage]:
         return self._entered(self._pool.whatprovides(self._pool.Dep(name)))
 
-    def closure(self, wanted: Collection[Offer], optional: Collection[Offer]) -> list[Offer]:
+    def closure(
+        self, wanted: Collection[GuestPackage], optional: Collection[GuestPackage]
+    ) -> list[GuestPackage]:
         install = solv.Job.SOLVER_INSTALL | solv.Job.SOLVER_SOLVABLE
         jobs = [self._pool.Job(install, self._ids[package]) for package in wanted if package in self._ids]
         if jobs:
@@ -134,10 +134,10 @@ class Solver:
         repo.priority = -rank
         return repo
 
-    def _enter(self, solvable: Any, package: Offer) -> None:
+    def _enter(self, solvable: Any, package: GuestPackage) -> None:
         self._packages[solvable.id], self._ids[package] = package, solvable.id
 
-    def _entered(self, solvables: Iterable[Any]) -> list[Offer]:
+    def _entered(self, solvables: Iterable[Any]) -> list[GuestPackage]:
         return [self._packages[solvable.id] for solvable in solvables if solvable.id in self._packages]
 
     def _requirement(self, alternatives: Requirement) -> Any:

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from unwind_audit.auditor.replay.advice.evidence import MOST, Evidence, by_code
+from unwind_audit.auditor.replay.advice.symptoms import MOST, Symptoms, by_code
 from unwind_audit.auditor.replay.code import Code
-from unwind_audit.auditor.replay.tally import Spot, commonest, ranked
+from unwind_audit.auditor.replay.measured import ObstacleSite, commonest, ranked
 from unwind_audit.reports.model.recording import Advice
 from unwind_audit.rules.causes import catalogue
 from unwind_audit.rules.causes.catalogue import CAUSES, Cause
@@ -37,7 +37,7 @@ _BY_DESIGN = {
 }
 
 
-def of_chains(evidence: Evidence) -> Iterator[Advice]:
+def of_chains(evidence: Symptoms) -> Iterator[Advice]:
     yield from _flags(evidence)
     yield from _assembly(evidence)
     yield from _depth(evidence)
@@ -48,7 +48,7 @@ def of_chains(evidence: Evidence) -> Iterator[Advice]:
             yield evidence.advice("call-graph", cause, spots.total(), what, fix, _way_round(evidence, spots))
 
 
-def _flags(evidence: Evidence) -> Iterator[Advice]:
+def _flags(evidence: Symptoms) -> Iterator[Advice]:
     """Yields one cause and one fix for each library that costs a noticeable share of the stacks."""
     figures = evidence.figures
     if not evidence.exceeds(figures.blamed.total()):
@@ -71,7 +71,7 @@ def _flags(evidence: Evidence) -> Iterator[Advice]:
             yield replace(evidence.advice("frame-pointers", cause.id, amount, what, *fixes), module=path)
 
 
-def _assembly(evidence: Evidence) -> Iterator[Advice]:
+def _assembly(evidence: Symptoms) -> Iterator[Advice]:
     spots = evidence.obstacles(Obstacle.ASSEMBLY)
     if not evidence.exceeds(spots.total()):
         return
@@ -85,7 +85,7 @@ def _assembly(evidence: Evidence) -> Iterator[Advice]:
             yield evidence.advice("frame-pointers", cause.id, codes.total(), what, *fixes)
 
 
-def _depth(evidence: Evidence) -> Iterator[Advice]:
+def _depth(evidence: Symptoms) -> Iterator[Advice]:
     amount = evidence.obstacles(Obstacle.DEPTH_LIMIT).total()
     if evidence.exceeds(amount):
         limit = max(evidence.tally.depth_limits)
@@ -116,6 +116,6 @@ def _portable(codes: Counter[Code]) -> str:
     return "OpenSSL builds its C version, which is slower, after `./Configure no-asm`." if is_openssl else ""
 
 
-def _way_round(evidence: Evidence, spots: Counter[Spot]) -> str:
+def _way_round(evidence: Symptoms, spots: Counter[ObstacleSite]) -> str:
     passed = sum(amount for spot, amount in spots.items() if spot.dump_leads_on)
     return evidence.dumps_instead(not evidence.exceeds(spots.total() - passed) and passed > 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from unwind_audit.auditor.replay.advice.evidence import MEND_THE_CHAIN, MOST, SERIOUS, Evidence, by_code
+from unwind_audit.auditor.replay.advice.symptoms import MEND_THE_CHAIN, MOST, SERIOUS, Symptoms, by_code
 from unwind_audit.reports.model.recording import Advice
 from unwind_audit.unwind.blame.outcome import Obstacle
 from unwind_audit.unwind.blame.totals import Mark
@@ -16,7 +16,7 @@ _OUT_OF_REACH = {
 }
 
 
-def of_dumps(evidence: Evidence) -> Iterator[Advice]:
+def of_dumps(evidence: Symptoms) -> Iterator[Advice]:
     yield from _short(evidence)
     yield from _uncopied(evidence)
     for cause, what in _OUT_OF_REACH.items():
@@ -26,7 +26,7 @@ def of_dumps(evidence: Evidence) -> Iterator[Advice]:
             yield evidence.advice(_CHECK, cause, spots.total(), what, _use_the_chain(evidence, cause))
 
 
-def _short(evidence: Evidence) -> Iterator[Advice]:
+def _short(evidence: Symptoms) -> Iterator[Advice]:
     cause, tally = Obstacle.SHORT_DUMP, evidence.tally
     amount = _amount(evidence, cause)
     if not evidence.exceeds(amount, SERIOUS):
@@ -48,7 +48,7 @@ def _short(evidence: Evidence) -> Iterator[Advice]:
     yield evidence.advice(_CHECK, cause, amount, what, fix)
 
 
-def _uncopied(evidence: Evidence) -> Iterator[Advice]:
+def _uncopied(evidence: Symptoms) -> Iterator[Advice]:
     cause, marks = Obstacle.UNCOPIED, evidence.tally.marks
     amount, empty = _amount(evidence, cause), marks[Mark.EMPTY_DUMP]
     if empty and empty == marks[Mark.DUMP]:
@@ -67,12 +67,12 @@ def _uncopied(evidence: Evidence) -> Iterator[Advice]:
         yield evidence.advice(_CHECK, cause, amount, what, _use_the_chain(evidence, cause))
 
 
-def _amount(evidence: Evidence, cause: Obstacle) -> int:
+def _amount(evidence: Symptoms, cause: Obstacle) -> int:
     """Either walk may run out: the reference, or our replay of the kernel's."""
     return max(evidence.cuts(cause).total(), evidence.figures.unsound[cause])
 
 
-def _use_the_chain(evidence: Evidence, cause: Obstacle) -> str:
+def _use_the_chain(evidence: Symptoms, cause: Obstacle) -> str:
     cuts = evidence.cuts(cause)
     unspoilt = sum(evidence.figures.sound_cuts[spot] for spot in cuts) + evidence.figures.inconclusive[cause]
     if unspoilt > MOST * cuts.total():

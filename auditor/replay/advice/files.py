@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from unwind_audit.auditor.replay.advice.evidence import USE_THE_CHAIN, Evidence, by_code
+from unwind_audit.auditor.replay.advice.symptoms import USE_THE_CHAIN, Symptoms, by_code
 from unwind_audit.auditor.replay.code import Code
+from unwind_audit.auditor.replay.measured import ObstacleSite, commonest, ranked
 from unwind_audit.auditor.replay.search import Miss, Why
-from unwind_audit.auditor.replay.tally import Spot, commonest, ranked
 from unwind_audit.reports.model.recording import Advice
 from unwind_audit.rules.causes import catalogue
 from unwind_audit.rules.causes.tables import table_fix
@@ -25,7 +25,7 @@ _BEFORE_THAT = {
 }
 
 
-def of_files(evidence: Evidence) -> Iterator[Advice]:
+def of_files(evidence: Symptoms) -> Iterator[Advice]:
     yield from _missing(evidence)
     yield from _tables(evidence, Obstacle.NO_TABLE)
     yield from _tables(evidence, Obstacle.WRONG_TABLE)
@@ -38,7 +38,7 @@ def how_to_find(miss: Miss | None, is_corpus: bool) -> str:
     return f"{_BEFORE_THAT.get(miss.why, 'Give') if miss else 'Give'} {_FIND_THEM}"
 
 
-def _missing(evidence: Evidence) -> Iterator[Advice]:
+def _missing(evidence: Symptoms) -> Iterator[Advice]:
     cause = Obstacle.NO_MODULE
     paths: Counter[str] = Counter()
     for spot, amount in (evidence.cuts(cause) | evidence.obstacles(cause)).items():
@@ -52,7 +52,7 @@ def _missing(evidence: Evidence) -> Iterator[Advice]:
         yield evidence.advice("modules", cause, amount, what, how_to_find(miss, evidence.measured.is_corpus))
 
 
-def _tables(evidence: Evidence, cause: Obstacle) -> Iterator[Advice]:
+def _tables(evidence: Symptoms, cause: Obstacle) -> Iterator[Advice]:
     cuts = evidence.cuts(cause)
     if not evidence.exceeds(cuts.total()):
         return
@@ -76,11 +76,11 @@ def _add_tables(code: Code) -> str:
     return table_fix(code.arch, code.toolchain, origin)
 
 
-def _fault(spot: Spot) -> str:
+def _fault(spot: ObstacleSite) -> str:
     return f": {spot.cfi_fault.rstrip('.')}" if spot.cfi_fault else ""
 
 
-def _mend_tables(spot: Spot) -> str:
+def _mend_tables(spot: ObstacleSite) -> str:
     if spot.cfi_fault:
         return f"Correct its .cfi directives: see `unwind-audit inspect --verify-cfi {spot.code.path}`."
     return "Check its CFI. The first frame of a coroutine needs `.cfi_undefined` for its return address."

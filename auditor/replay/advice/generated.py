@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from unwind_audit.auditor.replay.advice.evidence import MEND_THE_CHAIN, USE_THE_CHAIN, Evidence, by_code
-from unwind_audit.auditor.replay.tally import Spot
+from unwind_audit.auditor.replay.advice.symptoms import MEND_THE_CHAIN, USE_THE_CHAIN, Symptoms, by_code
+from unwind_audit.auditor.replay.measured import ObstacleSite
 from unwind_audit.reports.model.recording import Advice
 from unwind_audit.unwind.blame.outcome import Obstacle
 from unwind_audit.unwind.walks.runtimes import Runtime
@@ -47,7 +47,7 @@ _OPTIONS = {
 }
 
 
-def of_generated_code(evidence: Evidence) -> Iterator[Advice]:
+def of_generated_code(evidence: Symptoms) -> Iterator[Advice]:
     cause = Obstacle.GENERATED
     for runtime, options in _OPTIONS.items():
         code = f"code that {runtime} generated" if runtime else "generated code"
@@ -66,5 +66,5 @@ def of_generated_code(evidence: Evidence) -> Iterator[Advice]:
             yield evidence.advice("debug-files", cause, unnamed, f"{code} has no names", options.names)
 
 
-def _of(spots: Counter[Spot], runtime: Runtime) -> Counter[Spot]:
+def _of(spots: Counter[ObstacleSite], runtime: Runtime) -> Counter[ObstacleSite]:
     return Counter({spot: amount for spot, amount in spots.items() if spot.code.runtime is runtime})

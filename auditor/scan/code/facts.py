@@ -13,10 +13,10 @@ from unwind_audit.auditor.scan.code.names import Namer
 from unwind_audit.auditor.scan.code.units import unit_facts
 from unwind_audit.rules.causes.wording import NAMES_IN_A_MESSAGE
 from unwind_audit.rules.facts.code import CodeFacts, FaultySource, Offenders
-from unwind_audit.unwind.elf.dwarf.sources import source_map
+from unwind_audit.unwind.elf.dwarf.units import source_map
 from unwind_audit.unwind.elf.file import ET_EXEC, PT_DYNAMIC, Elf
 from unwind_audit.unwind.projection.functions import grouped_by_kind
-from unwind_audit.unwind.verdicts.chain import Chain, Tally, Thresholds, chain_of
+from unwind_audit.unwind.verdicts.chain import Chain, Thresholds, VerdictCounts, chain_of
 from unwind_audit.unwind.verdicts.function import Origin, Quirk
 from unwind_audit.unwind.verdicts.judge import Judgement, judge, judge_with
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
@@ -27,7 +27,7 @@ CULPRITS_KEPT = 12
 _C_IN_GO_PERCENT = 5  # Go's own linker drops the tables of the little C that its standard library has.
 
 
-class _Room(NamedTuple):
+class _NameLimits(NamedTuple):
     """How many functions of each kind are still to be named."""
 
     lacking: int = OFFENDERS_KEPT
@@ -35,9 +35,11 @@ class _Room(NamedTuple):
     gaps: int = OFFENDERS_KEPT
     leaves: int = OFFENDERS_KEPT
 
-    def after(self, facts: CodeFacts) -> "_Room":
+    def after(self, facts: CodeFacts) -> "_NameLimits":
         named = facts.lacking, facts.assembly, facts.gaps, facts.leaves
-        return _Room(*(room - len(offenders.first) for room, offenders in zip(self, named, strict=True)))
+        return _NameLimits(
+            *(room - len(offenders.first) for room, offenders in zip(self, named, strict=True))
+        )
 
 
 def code_facts(
@@ -68,7 +70,7 @@ def code_facts(
 
 def archive_code_facts(members: Iterable[tuple[str, Elf]], *, verify_cfi: bool = False) -> CodeFacts:
     """A static archive counts as the one binary that all its members would make."""
-    parts, cfi, room = [], [], _Room()
+    parts, cfi, room = [], [], _NameLimits()
     for name, elf in members:
         facts = _facts(elf, judge(elf), Namer(elf, member=name), room)
         parts.append(replace(facts, debug_frame=bool(elf.section(".debug_frame"))))
@@ -79,9 +81,9 @@ def archive_code_facts(members: Iterable[tuple[str, Elf]], *, verify_cfi: bool =
     return replace(whole, cfi=archive_cfi_facts(cfi)) if verify_cfi else whole
 
 
-def _room_for(judgement: Judgement, namer: Namer) -> _Room:
+def _room_for(judgement: Judgement, namer: Namer) -> _NameLimits:
     """Names tell little where nearly every function is at fault, and that is so of whole distributions."""
-    room = _Room()
+    room = _NameLimits()
     if chain_of(judgement.tally, Thresholds()) is Chain.OFF and not namer.knows_sources:
         room = room._replace(lacking=0, leaves=0)
     if not judgement.covered_bytes and not any(gap.origin is Origin.ASSEMBLY for gap in judgement.gaps):
@@ -89,7 +91,7 @@ def _room_for(judgement: Judgement, namer: Namer) -> _Room:
     return room
 
 
-def _facts(elf: Elf, judgement: Judgement, namer: Namer, room: _Room) -> CodeFacts:
+def _facts(elf: Elf, judgement: Judgement, namer: Namer, room: _NameLimits) -> CodeFacts:
     faults = Faults(judgement.functions)
     lacking = faults.lacking
     culprits = namer.culprits(chain(lacking, faults.sound)) if lacking else []
@@ -158,7 +160,7 @@ def _sum(parts: Sequence[CodeFacts]) -> CodeFacts:
     for part in parts:
         quirks[part.quirk] += part.lacking.count
         toolchains[part.toolchain] += part.code_size
-    tally = Tally(
+    tally = VerdictCounts(
         keeps=total(lambda part: part.tally.keeps),
         skips=total(lambda part: part.tally.skips),
         breaks=total(lambda part: part.tally.breaks),

@@ -8,8 +8,7 @@ from unwind_audit.auditor.scan.code.faults import total_size, undetermined
 from unwind_audit.auditor.scan.code.units import source_name
 from unwind_audit.rules.causes.producers import shortened
 from unwind_audit.rules.facts.code import FaultySource, Offender, Offenders
-from unwind_audit.unwind.elf.dwarf.sources import SourceMap
-from unwind_audit.unwind.elf.dwarf.units import Unit
+from unwind_audit.unwind.elf.dwarf.units import SourceMap, Unit
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.elf.symbols import Symbols, demangled, read_symbols
 from unwind_audit.unwind.verdicts.function import Function

@@ -3,7 +3,7 @@
 from unwind_audit.errors import MalformedInput
 from unwind_audit.rules.facts.code import TableHeader
 from unwind_audit.unwind.elf.file import PT_GNU_EH_FRAME, Elf, Segment
-from unwind_audit.unwind.elf.reader import PE_OMIT, Reader
+from unwind_audit.unwind.elf.words import PE_OMIT, Reader
 
 _TERMINATOR_SIZE = 4  # All that .eh_frame holds where the compiler made no tables.
 _HEADER_SIZE = 32  # Four bytes, then a pointer and a count in any encoding.

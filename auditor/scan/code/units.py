@@ -11,8 +11,7 @@ from unwind_audit.errors import LimitExceeded
 from unwind_audit.rules.causes.producers import parse_producer, shortened
 from unwind_audit.rules.facts.code import UnitFacts, UnitGroup
 from unwind_audit.unwind.elf.dwarf.sections import DebugSections
-from unwind_audit.unwind.elf.dwarf.sources import opened_dwarf
-from unwind_audit.unwind.elf.dwarf.units import Unit, shared_producers
+from unwind_audit.unwind.elf.dwarf.units import Unit, opened_dwarf, shared_producers
 from unwind_audit.unwind.elf.file import ET_REL, Elf
 
 MAX_UNIT_GROUPS = 20_000  # Different compilers and options in one file.

@@ -7,7 +7,7 @@ from support.call_paths import binary
 from support.rpmwriter import write_rpm
 from unwind_audit.auditor.record.guest.workload import shipped
 from unwind_audit.auditor.store.call_paths import FOLDER, bundled, digest_of, file_of
-from unwind_audit.unwind.projection.stored import loaded
+from unwind_audit.unwind.projection.paths import loaded
 
 SHARED = "libsystemd-shared-257.3-1.fc42.so"
 

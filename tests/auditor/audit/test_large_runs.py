@@ -14,8 +14,8 @@ from support.repos import package, write_repodata
 from support.rpmwriter import HardLink, write_rpm
 from support.server import Server
 from support.splitdebug import debug_file, dwz_file, id_of
-from unwind_audit.auditor.scan import copies
-from unwind_audit.auditor.store import shelf
+from unwind_audit.auditor.scan import reading
+from unwind_audit.auditor.store import disk_table
 from unwind_audit.reports.formats import FORMATS
 
 
@@ -40,12 +40,12 @@ def test_every_command_gives_the_same_from_disk_as_from_memory(repo, cli, monkey
     ]
     from_memory = [cli(*command) for command in commands]
     assert all(done.out and done.status < 2 for done in from_memory)
-    monkeypatch.setattr(shelf, "MAX_TUPLE", 0)
+    monkeypatch.setattr(disk_table, "MAX_TUPLE", 0)
     assert [cli(*command) for command in commands] == from_memory
 
 
 def test_the_api_gives_tuples_however_long_they_are(repo, monkeypatch):
-    monkeypatch.setattr(shelf, "MAX_TUPLE", 0)
+    monkeypatch.setattr(disk_table, "MAX_TUPLE", 0)
     result = unwind_audit.audit(repo)
     Path("result.json").write_text(unwind_audit.render(result, "json"))
     for each in (result, unwind_audit.load_result("result.json")):
@@ -81,7 +81,7 @@ def test_subpackages_that_share_debug_packages_fetch_each_twice(cli):
 
 @pytest.mark.system
 def test_recordings_and_the_second_look_share_one_download(data, cli, monkeypatch, tmp_path):
-    monkeypatch.setattr(copies, "temporary_folder", lambda: str(tmp_path))
+    monkeypatch.setattr(reading, "temporary_folder", lambda: str(tmp_path))
     tree = data / "profiled/s390x-mixed"
     samples = [word for path in tree.rglob("*.data") for word in ("--samples", path)]
     with Server(tree) as server:

@@ -3,9 +3,9 @@ from dataclasses import replace
 from unwind_audit.auditor.audit.reach import Loader
 from unwind_audit.rules.facts.code import CodeFacts
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind
-from unwind_audit.unwind.verdicts.chain import Tally, Thresholds, chain_of
+from unwind_audit.unwind.verdicts.chain import Thresholds, VerdictCounts, chain_of
 
-ON, OFF = Tally(keeps=9), Tally(breaks=9)
+ON, OFF = VerdictCounts(keeps=9), VerdictCounts(breaks=9)
 
 
 def package(name, **fields):
@@ -88,7 +88,10 @@ def test_a_provider_that_is_required_by_name_wins():
 
 
 def test_an_architecture_without_a_walker_has_no_reach():
-    assert reach_of(binary("/usr/bin/a", Tally(has_walker=False), "libc.so.6", arch="mips")).programs == ()
+    assert (
+        reach_of(binary("/usr/bin/a", VerdictCounts(has_walker=False), "libc.so.6", arch="mips")).programs
+        == ()
+    )
 
 
 def test_among_other_copies_the_public_one_wins_then_that_of_the_same_build_then_the_nearest():

@@ -1,4 +1,4 @@
-"""What is generated from the commands: docs/commands.md, the manual page and shell completion."""
+"""What is generated from the commands: docs/reference/commands.md, the manual page and shell completion."""
 
 import runpy
 import subprocess

@@ -8,8 +8,7 @@ import pytest
 
 from support.jobs import engine_script, is_running, obedient_jobs, outcomes, runs, until
 from unwind_audit.auditor.engine import Engine
-from unwind_audit.auditor.engine.job import Task
-from unwind_audit.auditor.engine.tasks import batches
+from unwind_audit.auditor.engine.job import QueuedJob, batches
 from unwind_audit.reports.model.result import Problem
 
 MANY = [f"p{number}" for number in range(40)]
@@ -57,7 +56,7 @@ def test_the_current_directory_supplies_no_module_to_a_worker():
 
 
 def test_large_jobs_go_first_and_alone():
-    tasks = [Task(number, None, size) for number, size in enumerate([10] * 200 + [5 << 20, 9 << 20])]
+    tasks = [QueuedJob(number, None, size) for number, size in enumerate([10] * 200 + [5 << 20, 9 << 20])]
     made = list(batches(tasks, workers=1))
     assert [[task.number for task in batch] for batch in made[:2]] == [[201], [200]]
     assert len(made[2]) == 32 and sum(map(len, made)) == 202

@@ -11,12 +11,12 @@ from support.repos import library, write_repodata
 from support.rpmwriter import File, Symlink, write_rpm
 from support.server import Server
 from unwind_audit.auditor.inputs.refs import Kind, Ref
-from unwind_audit.auditor.scan import clearing
+from unwind_audit.auditor.scan import rpm_classes
 from unwind_audit.auditor.scan.package import ScanJob
 from unwind_audit.errors import MalformedInput
 
 TEXT = File(b"words\n", 0o644)
-DATA = {"/usr/share/game/world": File(os.urandom(2 * clearing.WORTH_HANGING_UP), 0o644)}
+DATA = {"/usr/share/game/world": File(os.urandom(2 * rpm_classes.WORTH_HANGING_UP), 0o644)}
 
 
 def scan(path):

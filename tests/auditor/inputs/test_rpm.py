@@ -10,13 +10,13 @@ import pytest
 from support import needs
 from support.rpmwriter import COMPRESSORS, File, HardLink, Symlink, rpm_bytes, write_rpm
 from support.splitdebug import binary, id_of, scan
-from unwind_audit.auditor.inputs.archives import compression, member
+from unwind_audit.auditor.inputs.archives import member, stream
 from unwind_audit.auditor.inputs.archives.rpm import open_rpm
 from unwind_audit.auditor.inputs.archives.stream import Stream
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan import contents
-from unwind_audit.auditor.scan.members import elf_members, extract
 from unwind_audit.auditor.scan.package import ScanJob
+from unwind_audit.auditor.scan.reading import elf_members, extract
 from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput
 
 HELLO = binary(id_of("hello"))
@@ -139,7 +139,7 @@ def test_huge_header_is_refused_before_it_is_read():
 
 @pytest.mark.parametrize("declared", [True, False])
 def test_bomb_is_refused(monkeypatch, declared):
-    monkeypatch.setattr(compression, "MAX_EXPANSION_AT_ANY_RATIO", 1 << 20)
+    monkeypatch.setattr(stream, "MAX_EXPANSION_AT_ANY_RATIO", 1 << 20)
     data = rpm_bytes("p", {"/zeros": bytes(4 << 20)})
     if not declared:
         data = rpm_bytes("p", payload=data[data.index(b"\x28\xb5\x2f\xfd") :])
@@ -155,7 +155,7 @@ def test_limits_on_members(monkeypatch, limit):
 
 
 def test_members_beyond_the_memory_for_them_share_one_file_without_a_name(tmp_path, monkeypatch):
-    monkeypatch.setattr("unwind_audit.auditor.scan.members.SPILL_ABOVE", 100)
+    monkeypatch.setattr("unwind_audit.auditor.scan.reading.SPILL_ABOVE", 100)
     files = {"/a": HELLO, "/b": HELLO[::-1]}
     first, second = extract(Ref(str(write_rpm(tmp_path, "p", files)), Kind.RPM), files).values()
     assert [blob.read(0, blob.size) for blob in (first, second)] == list(files.values())

@@ -11,7 +11,7 @@ from support.perfwriter import PerfWriter
 from support.process import Process
 from support.rpmwriter import write_rpm
 from unwind_audit.auditor.record import readiness
-from unwind_audit.auditor.record.perf_options import Abilities, Plan, perf_arguments
+from unwind_audit.auditor.record.recorder import PerfFeatures, PerfRequest, perf_arguments
 
 # Copies a prepared recording to --output, after a signal if the command is `sleep`.
 FAKE_PERF = """#!/bin/sh
@@ -95,7 +95,9 @@ def test_pack_replaces_neither_its_input_nor_an_old_corpus_on_failure(cli, recor
     [("x86_64", False, 65528), ("x86_64", True, 16384), ("s390x", True, 32768), ("vax", True, 16384)],
 )
 def test_dumps_are_the_deepest_unless_the_whole_system_is_sampled(machine, all_cpus, size):
-    arguments = perf_arguments(Plan(["app", "-a"], 99, all_cpus=all_cpus), Abilities(machine), Path("out"))
+    arguments = perf_arguments(
+        PerfRequest(["app", "-a"], 99, all_cpus=all_cpus), PerfFeatures(machine), Path("out")
+    )
     assert {"--event=cpu-clock", f"--call-graph=dwarf,{size}", "--freq=99"} <= set(arguments)
     assert arguments[-3:] == ["--", "app", "-a"]
 
@@ -105,7 +107,9 @@ def test_dumps_are_the_deepest_unless_the_whole_system_is_sampled(machine, all_c
     [(True, {"--buildid-mmap", "--compression-level=1"}), (False, {"--buildid-all"})],
 )
 def test_perf_compresses_only_where_build_ids_survive_it(maps_build_ids, expected):
-    arguments = perf_arguments(Plan(["app"], 99), Abilities("x86_64", True, maps_build_ids), Path("out"))
+    arguments = perf_arguments(
+        PerfRequest(["app"], 99), PerfFeatures("x86_64", True, maps_build_ids), Path("out")
+    )
     assert {word for word in arguments if word.startswith(("--buildid", "--compression"))} == expected
 
 

@@ -13,11 +13,11 @@ from support.rpmwriter import Symlink, tar_bytes, write_rpm, write_tree
 from support.server import Server, status
 from unwind_audit.auditor.audit import pipeline
 from unwind_audit.auditor.audit.options import Options
-from unwind_audit.auditor.replay import packaged
+from unwind_audit.auditor.inputs.root_directory import RootDirectory
+from unwind_audit.auditor.replay import module_sources
 from unwind_audit.auditor.replay.host import own_vdso
 from unwind_audit.auditor.replay.measure import module_finder
 from unwind_audit.auditor.replay.opening import open_recording
-from unwind_audit.auditor.replay.trees import Tree
 from unwind_audit.unwind.elf.file import Elf
 
 ID, OTHER_ID = "ab" * 20, "cd" * 20
@@ -74,7 +74,7 @@ def test_package_gives_the_module_its_source_name_and_its_debuginfo_the_function
 
 
 def test_extracted_files_beyond_the_budget_wait_on_disk(monkeypatch):
-    monkeypatch.setattr(packaged, "MAX_HELD_BYTES", 0)
+    monkeypatch.setattr(module_sources, "MAX_HELD_BYTES", 0)
     package = write_rpm("repo", "foo", {LIBRARY: library() + bytes(2 << 20)})
     assert Search(inputs=[package]).module.tables == (".eh_frame",)
 
@@ -147,7 +147,7 @@ def test_links_and_dots_stay_inside_a_sysroot(tmp_path):
     write_tree("root", {"/usr/lib/a": b"inside", **{name: Symlink(target) for name, target in links.items()}})
     Path(os.fsdecode(b"root/caf\xe9")).write_bytes(b"latin")
     os.mkfifo("root/fifo")
-    tree = Tree("root")
+    tree = RootDirectory("root")
     assert [tree.open(path).read(0, 5) for path in ("/abs/../lib/a", "/caf\\xe9")] == [b"insid", b"latin"]
     for path in ("/up", "/out", "/../outside", "/loop", "/fifo", "/usr", "/" + "x" * 5000):
         assert tree.open(path) is None

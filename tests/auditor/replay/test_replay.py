@@ -7,7 +7,7 @@ import pytest
 
 from support.process import Process
 from unwind_audit.auditor.engine import engine
-from unwind_audit.auditor.replay import measure, workers
+from unwind_audit.auditor.replay import measure
 
 
 @pytest.fixture
@@ -142,7 +142,7 @@ def test_result_is_the_same_for_any_number_of_workers(cli, monkeypatch):
         process.sample("main", "run", middle, "work", count=800, period=period)
     arguments = process.write()
     alone = replayed(cli, *arguments, "-j1")
-    monkeypatch.setattr(workers, "SAMPLES_PER_WORKER", 10)
+    monkeypatch.setattr(measure, "SAMPLES_PER_WORKER", 10)
     monkeypatch.setattr(engine, "INLINE_BYTES", 0)
     monkeypatch.setattr(measure, "one_pass", None)
     assert replayed(cli, *arguments, "-j2") == alone

@@ -3,7 +3,7 @@
 import pytest
 
 from support.elfwriter import ALLOC, Section, lacking, load, program
-from unwind_audit.auditor.scan.firmware import is_firmware
+from unwind_audit.auditor.scan.contents import is_firmware
 from unwind_audit.unwind.elf.file import ET_EXEC
 
 DYNAMIC = Section(".dynamic", bytes(16), 0x4000, ALLOC, 6)

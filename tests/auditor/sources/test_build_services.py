@@ -10,7 +10,7 @@ from support.repos import entry, package, write_repodata
 from support.server import status
 from support.splitdebug import scan
 from unwind_audit.auditor.inputs.refs import Selection
-from unwind_audit.auditor.sources import copr_api
+from unwind_audit.auditor.sources import copr
 from unwind_audit.auditor.sources.resolve import resolve
 from unwind_audit.reports.model.result import Build
 
@@ -46,7 +46,7 @@ def build(number, version="1.0-1", directory="try"):
 @pytest.fixture
 def api(server, monkeypatch):
     """The replies of Copr by path. @fp/try has `a` built, `b` failed on s390x, and `c` never built."""
-    monkeypatch.setattr(copr_api, "PAGE", 2)
+    monkeypatch.setattr(copr, "PAGE", 2)
     results = f"{server.url}/results/@fp/try"
     built = {(number, X86): [rpm("a", "x86_64"), rpm("a", "src")] for number in (6, 7)}
     replies = {

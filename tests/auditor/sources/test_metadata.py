@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from support import needs
 from support.repos import entry, metalink, primary
-from unwind_audit.auditor.sources import records as module
+from unwind_audit.auditor.sources import xml_records as module
+from unwind_audit.auditor.sources.choice import version_key
 from unwind_audit.auditor.sources.mirrors import parse_metalink
-from unwind_audit.auditor.sources.records import records
 from unwind_audit.auditor.sources.repository import Repository, parse_primary
-from unwind_audit.auditor.sources.versions import version_key
+from unwind_audit.auditor.sources.xml_records import records
 from unwind_audit.errors import LimitExceeded, MalformedInput
 
 PRIMARY = primary([entry("a/a-1-1.s390x.rpm"), entry("../b-1-1.noarch.rpm", base="http://127.0.0.1/x")])

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from unwind_audit.auditor.store import json_stream, shelf
+from unwind_audit.auditor.store import disk_table, json_stream
+from unwind_audit.auditor.store.disk_table import DiskTable, spilled_to_disk
 from unwind_audit.auditor.store.json_stream import JsonStream
-from unwind_audit.auditor.store.shelf import Shelf, shelved
 from unwind_audit.errors import MalformedInput, OutputError
 
 TEXT = st.text(st.characters(exclude_characters="\0"), max_size=3)
@@ -24,7 +24,7 @@ VALUES = st.recursive(
 @settings(max_examples=40)
 @given(st.lists(st.tuples(TEXT, TEXT)))
 def test_a_table_orders_its_values_as_a_stable_sort_by_key_would(keys):
-    kept = Shelf()
+    kept = DiskTable()
     for number, key in enumerate(keys):
         kept.add(number, *key)
     assert list(kept) == sorted(range(len(keys)), key=keys.__getitem__)
@@ -32,14 +32,14 @@ def test_a_table_orders_its_values_as_a_stable_sort_by_key_would(keys):
 
 
 def test_a_long_list_on_disk_reads_as_a_tuple_does():
-    values = tuple(range(shelf.MAX_TUPLE + 5))
-    kept = shelved(values)
+    values = tuple(range(disk_table.MAX_TUPLE + 5))
+    kept = spilled_to_disk(values)
     assert not isinstance(kept, tuple) and (len(kept), tuple(kept)) == (len(values), values)
     assert (kept[7], kept[-1], tuple(kept[2:9:3])) == (7, values[-1], (2, 5, 8))
 
 
 def test_a_full_disk_is_named():
-    kept = Shelf()
+    kept = DiskTable()
     kept._query("PRAGMA max_page_count = 8")
     with pytest.raises(OutputError, match="disk is full") as caught:
         kept.add(bytes(1 << 20))

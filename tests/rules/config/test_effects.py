@@ -5,7 +5,7 @@ import pytest
 from support import repos
 from support.gating import written
 from support.needs import ROOT
-from unwind_audit.auditor.audit.gate.policies import load_policy, shipped_policies
+from unwind_audit.auditor.audit.gate.gatekeeper import load_policy, shipped_policies
 
 
 def warnings(text, extends="fedora"):

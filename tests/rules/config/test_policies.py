@@ -5,7 +5,7 @@ import pytest
 from support.gating import chain_findings, decide, package, program, written
 from support.results import recording
 from unwind_audit.auditor.audit.gate import load_gatekeeper
-from unwind_audit.auditor.audit.gate.policies import MAX_EXTENDS, load_policy, shipped_policies
+from unwind_audit.auditor.audit.gate.gatekeeper import MAX_EXTENDS, load_policy, shipped_policies
 from unwind_audit.errors import UsageError
 from unwind_audit.reports.model.recording import Outcomes
 from unwind_audit.unwind.architecture import ChainKind, architectures

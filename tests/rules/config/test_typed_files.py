@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from support.gating import decide, package, program, written
 from support.needs import ROOT
-from unwind_audit.auditor.audit.gate.policies import load_policy
+from unwind_audit.auditor.audit.gate.gatekeeper import load_policy
 from unwind_audit.auditor.audit.settings import Settings, load_settings
 from unwind_audit.auditor.system.typed_files import MAX_DOCUMENT_BYTES
 from unwind_audit.errors import UsageError
@@ -198,7 +198,9 @@ def test_every_threshold_can_be_set_and_is_documented():
         key = field.name.replace("_", "-")
         thresholds = load_policy(written(f"thresholds.{key} = 3")).requirements("s390x").thresholds
         assert getattr(thresholds, field.name) == 3
-        assert re.search(rf"`{key}`[^|]*\|[^|]*\b{field.default}\b", (ROOT / "docs/policies.md").read_text())
+        assert re.search(
+            rf"`{key}`[^|]*\|[^|]*\b{field.default}\b", (ROOT / "docs/reference/policies.md").read_text()
+        )
 
 
 def _examples():

@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.gating import chain_findings, decide, package, program, saved, written
-from unwind_audit.rules.config import globs
-from unwind_audit.rules.config.globs import GlobIndex, matches
+from unwind_audit.rules.config.waivers import GlobIndex, matches
 from unwind_audit.rules.facts.package import PackageKind
 
 
@@ -77,7 +76,10 @@ def test_the_index_of_globs_finds_what_trying_each_does(lists, name):
 @pytest.mark.parametrize("form", ["/usr/bin/tool-{}", "*bin/tool-{}", "/usr/bin/tool-{}*"])
 def test_a_finding_is_not_tried_against_the_waivers_of_other_files(monkeypatch, form):
     tried = []
-    monkeypatch.setattr(globs, "fnmatchcase", lambda *pair: tried.append(pair) or fnmatchcase(*pair))
+    monkeypatch.setattr(
+        "unwind_audit.rules.config.waivers.fnmatchcase",
+        lambda *pair: tried.append(pair) or fnmatchcase(*pair),
+    )
     numbers = range(100, 200)
     text = "".join(waiver(path=form.format(number)) for number in numbers)
     assert len(waived(text, package(*(program(f"/usr/bin/tool-{n}") for n in numbers)))) == len(numbers)

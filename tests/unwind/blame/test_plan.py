@@ -1,6 +1,6 @@
 """The plan is over sets of packages, because gains do not add."""
 
-from unwind_audit.unwind.blame.plan import Rebuild, Repairs
+from unwind_audit.unwind.blame.figures import Rebuild, Repairs
 
 
 def repairs(sound=0, doubtful=(), **certain):

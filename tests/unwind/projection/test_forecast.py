@@ -5,9 +5,9 @@ import pytest
 from support.call_paths import call_paths
 from unwind_audit.unwind.blame.outcome import Obstacle
 from unwind_audit.unwind.projection.forecast import Forecast, joint_order
+from unwind_audit.unwind.projection.frame_effects import Doubt, MatchedBinary
 from unwind_audit.unwind.projection.functions import FunctionGroup, FunctionKind
 from unwind_audit.unwind.projection.paths import ported
-from unwind_audit.unwind.projection.prospects import Build, Doubt
 from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Origin, Verdict
 
@@ -25,7 +25,9 @@ def forecast(paths, **builds):
             FunctionGroup(kind, some) if isinstance(some, int) else FunctionGroup(kind, len(some), some)
             for kind, some in kinds.items()
         ]
-        return Build(module.path, chain, groups, module, frozenset(frame.name for frame in paths.frames))
+        return MatchedBinary(
+            module.path, chain, groups, module, frozenset(frame.name for frame in paths.frames)
+        )
 
     return Forecast(paths, [[build(m, *builds[m.path])] if m.path in builds else [] for m in paths.modules])
 

@@ -9,8 +9,8 @@ from support.corpora import corpus_path
 from support.unwinding import stored_recording
 from unwind_audit.auditor.replay.opening import open_recording
 from unwind_audit.unwind.blame.totals import walk_samples
-from unwind_audit.unwind.projection import gather, stored
-from unwind_audit.unwind.projection.paths import Role, merged
+from unwind_audit.unwind.projection import gather
+from unwind_audit.unwind.projection.paths import Role, dumped, loaded, merged
 from unwind_audit.unwind.walks.sites import Locator
 
 
@@ -40,7 +40,7 @@ def test_paths_lead_from_main_whether_or_not_the_kernel_could_follow_them(varian
 
 def test_paths_do_not_depend_on_how_the_samples_were_split():
     samples = judged("mixed")
-    assert stored.dumped(gathered(samples[1::2], samples[::2])) == stored.dumped(gathered(samples))
+    assert dumped(gathered(samples[1::2], samples[::2])) == dumped(gathered(samples))
 
 
 def test_a_frame_that_the_kernel_skipped_is_put_in_the_module_of_its_caller(data):
@@ -54,4 +54,4 @@ def test_a_frame_that_the_kernel_skipped_is_put_in_the_module_of_its_caller(data
 
 def test_stored_paths_load_unchanged():
     paths = gathered(judged("mixed"))
-    assert stored.loaded(stored.dumped(paths)) == paths
+    assert loaded(dumped(paths)) == paths

@@ -7,7 +7,7 @@ import pytest
 from support import needs
 from support.elfwriter import EH_FRAME, TEXT, frame_table, keeping, lacking, load, program
 from unwind_audit.errors import LimitExceeded, MalformedInput
-from unwind_audit.unwind.elf.reader import Reader
+from unwind_audit.unwind.elf.words import Reader
 from unwind_audit.unwind.tables import cfi_program as kinds
 from unwind_audit.unwind.tables.cfi import FrameTable, eh_frame
 

@@ -11,8 +11,8 @@ from support.elfwriter import load
 from unwind_audit.unwind.elf.gopclntab import go_functions
 from unwind_audit.unwind.tables.cfi import debug_frame
 from unwind_audit.unwind.tables.cfi_program import OFFSET
-from unwind_audit.unwind.walks.go_info import go_info
-from unwind_audit.unwind.walks.stop import Stop
+from unwind_audit.unwind.walks.address_info import Stop
+from unwind_audit.unwind.walks.elf_module import go_info
 
 pytestmark = pytest.mark.system
 

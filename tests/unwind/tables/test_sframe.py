@@ -14,8 +14,8 @@ from unwind_audit.unwind.tables.cfi import eh_frame
 from unwind_audit.unwind.tables.cfi_program import BY_EXPRESSION, EXPRESSION, OFFSET, REGISTER
 from unwind_audit.unwind.tables.expression import register_plus
 from unwind_audit.unwind.tables.sframe import SFrameTable, sframe
+from unwind_audit.unwind.walks.address_info import Stop
 from unwind_audit.unwind.walks.reference import sframe_walk
-from unwind_audit.unwind.walks.stop import Stop
 
 SOURCE = """
 extern int puts(const char *); extern void use(void *);

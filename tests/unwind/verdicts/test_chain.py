@@ -1,23 +1,23 @@
 import pytest
 
 from support.elfwriter import Section, keeping, lacking, load, program
-from unwind_audit.unwind.verdicts.chain import Tally, Thresholds, chain_of
+from unwind_audit.unwind.verdicts.chain import Thresholds, VerdictCounts, chain_of
 from unwind_audit.unwind.verdicts.judge import judge
 
 
 @pytest.mark.parametrize(
     ("tally", "chain"),
     [
-        (Tally(keeps=1), "on"),
-        (Tally(keeps=500, breaks=6, longest_run=6), "on"),
-        (Tally(keeps=5000, breaks=7, longest_run=7), "partial"),
-        (Tally(keeps=100, skips=10, longest_run=1), "partial"),
-        (Tally(keeps=1, skips=1, longest_run=1), "partial"),
-        (Tally(keeps=24, skips=76, longest_run=9), "off"),
-        (Tally(breaks=1, longest_run=1), "off"),
-        (Tally(keeps=100, unknown=1, judged_percent=49), "unknown"),
-        (Tally(leaf=3), "not-applicable"),
-        (Tally(unknown=3, judged_percent=0, has_walker=False), "not-applicable"),
+        (VerdictCounts(keeps=1), "on"),
+        (VerdictCounts(keeps=500, breaks=6, longest_run=6), "on"),
+        (VerdictCounts(keeps=5000, breaks=7, longest_run=7), "partial"),
+        (VerdictCounts(keeps=100, skips=10, longest_run=1), "partial"),
+        (VerdictCounts(keeps=1, skips=1, longest_run=1), "partial"),
+        (VerdictCounts(keeps=24, skips=76, longest_run=9), "off"),
+        (VerdictCounts(breaks=1, longest_run=1), "off"),
+        (VerdictCounts(keeps=100, unknown=1, judged_percent=49), "unknown"),
+        (VerdictCounts(leaf=3), "not-applicable"),
+        (VerdictCounts(unknown=3, judged_percent=0, has_walker=False), "not-applicable"),
     ],
 )
 def test_thresholds(tally, chain):

@@ -10,9 +10,9 @@ from support.elfwriter import CODE, TEXT, Function, Section, load, program, writ
 from support.unwinding import SP, Process, addresses, at, instructions
 from unwind_audit.unwind.architecture import of_elf
 from unwind_audit.unwind.tables.cfi import debug_frame, eh_frame
+from unwind_audit.unwind.walks.address_info import Stop
 from unwind_audit.unwind.walks.convention import convention_of
 from unwind_audit.unwind.walks.reading import CodeReader
-from unwind_audit.unwind.walks.stop import Stop
 from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes
 
 # A function that saves the link register in a frame of `size` bytes, calls, and returns.

@@ -18,9 +18,9 @@ from support.elfwriter import (
 from support.unwinding import BASE, SP, Process, addresses, at, instructions, module_of
 from unwind_audit.unwind.architecture import named
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping
+from unwind_audit.unwind.walks.address_info import Stop
 from unwind_audit.unwind.walks.reference import MAX_FRAMES, reference_walk
 from unwind_audit.unwind.walks.sites import MAX_CACHED_SITES, Locator
-from unwind_audit.unwind.walks.stop import Stop
 
 CALLS = "ffd0" * 8  # Sixteen bytes of x86 code that no test looks into.
 ROOT = Function("root", CALLS, "0710")  # The return address is undefined.

@@ -1,11 +1,11 @@
 """The machine that QEMU emulates for a guest of aarch64."""
 
-from unwind_audit.unwind.arch.guest_machine import Machine
+from unwind_audit.unwind.arch.guest_machine import GuestMachine
 from unwind_audit.unwind.architecture import Architecture
 
 
-def machine(arch: Architecture) -> Machine:
-    return Machine(
+def machine(arch: Architecture) -> GuestMachine:
+    return GuestMachine(
         emulator="qemu-system-aarch64",
         options="-M virt -cpu neoverse-n1",
         console="ttyAMA0",

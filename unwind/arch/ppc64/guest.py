@@ -1,13 +1,13 @@
 """The machine that QEMU emulates for a guest of ppc64le."""
 
-from unwind_audit.unwind.arch.guest_machine import Machine
+from unwind_audit.unwind.arch.guest_machine import GuestMachine
 from unwind_audit.unwind.architecture import Architecture
 
 
-def machine(arch: Architecture) -> Machine | None:
+def machine(arch: Architecture) -> GuestMachine | None:
     if arch.name != "ppc64le":
         return None
-    return Machine(
+    return GuestMachine(
         emulator="qemu-system-ppc64",
         options="-M pseries,x-vof=on -cpu power9",  # The small built-in firmware, in place of SLOF.
         console="hvc0",

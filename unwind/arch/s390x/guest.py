@@ -1,11 +1,11 @@
 """The machine that QEMU emulates for a guest of s390x."""
 
-from unwind_audit.unwind.arch.guest_machine import Machine
+from unwind_audit.unwind.arch.guest_machine import GuestMachine
 from unwind_audit.unwind.architecture import Architecture
 
 
-def machine(arch: Architecture) -> Machine:
-    return Machine(
+def machine(arch: Architecture) -> GuestMachine:
+    return GuestMachine(
         emulator="qemu-system-s390x",
         options="-M s390-ccw-virtio -cpu max",
         console="ttysclp0",

@@ -12,7 +12,7 @@ from typing import Final
 
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.perf.sample import Sample
-from unwind_audit.unwind.walks.stop import Stop
+from unwind_audit.unwind.walks.address_info import Stop
 from unwind_audit.unwind.walks.walker import LOWEST_ADDRESS, UNREADABLE, Replay, Walker
 
 _PC: Final = 33

@@ -11,10 +11,12 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Final
 
-from unwind_audit.unwind.arch.x86.code_hooks import calls_morestack, comes_first, imports_fentry
 from unwind_audit.unwind.arch.x86.code_length import HIGH_REG, HIGH_RM, LENGTH, MAP_0F, UNDECODED, decode
 from unwind_audit.unwind.arch.x86.code_scans import (
+    calls_morestack,
+    comes_first,
     fp_writes,
+    imports_fentry,
     next_call,
     points_fp_at_stack,
     pushes_out_of_order,

@@ -1,13 +1,13 @@
 """The machine that QEMU emulates for a guest of x86_64."""
 
-from unwind_audit.unwind.arch.guest_machine import Machine
+from unwind_audit.unwind.arch.guest_machine import GuestMachine
 from unwind_audit.unwind.architecture import Architecture
 
 
-def machine(arch: Architecture) -> Machine | None:
+def machine(arch: Architecture) -> GuestMachine | None:
     if arch.name != "x86_64":
         return None
-    return Machine(
+    return GuestMachine(
         emulator="qemu-system-x86_64",
         options="-M q35 -cpu max",
         console="ttyS0",

@@ -1,4 +1,4 @@
-"""The compile units of a file: who compiled what, and where its code lies.
+"""Reads the compile units of a file: who compiled what, and which unit an address belongs to.
 
 pyelftools holds every debug section in memory before it reads a unit, so a 1 GB debug file costs a
 worker more than 1 GB, and it decodes whole abbreviation tables to read one entry. We want only the
@@ -7,14 +7,18 @@ first entry of each unit, and read just that, through small windows.
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
+from operator import itemgetter
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.text import decode_name
 from unwind_audit.unwind.elf.dwarf import entries
 from unwind_audit.unwind.elf.dwarf.entries import Abbreviations, Attributes, Cursor, UnitHeader
 from unwind_audit.unwind.elf.dwarf.sections import DebugSections
+from unwind_audit.unwind.elf.file import ET_REL, Elf
 
 MAX_COMPILE_UNITS = 200_000
 MAX_RANGE_ENTRIES = 1 << 22  # Of one file.
@@ -267,3 +271,36 @@ def shared_producers(sections: DebugSections) -> Iterator[tuple[int, str]]:
                 start = chunk.rfind(b"\0", 0, at) + 1
                 if start <= _SEARCH_CHUNK and (start or not offset):
                     yield offset + start, decode_name(chunk[start:end])
+
+
+class SourceMap:
+    def __init__(self, dwarf: Dwarf) -> None:
+        self._dwarf = dwarf
+
+    def assembly(self) -> list[Range]:
+        return [each for unit in self._dwarf.units if unit.is_assembly for each in self._dwarf.ranges(unit)]
+
+    def unit_at(self, vaddr: int) -> Unit | None:
+        index = bisect_right(self._ranges, vaddr, key=itemgetter(0)) - 1
+        return self._ranges[index][2] if index >= 0 and vaddr < self._ranges[index][1] else None
+
+    @cached_property
+    def _ranges(self) -> list[tuple[int, int, Unit]]:
+        return sorted(self._dwarf.code_ranges(), key=itemgetter(0, 1))
+
+
+@contextmanager
+def source_map(elf: Elf, dwz: Elf | None) -> Iterator[SourceMap | None]:
+    """None for a file without DWARF."""
+    if elf.type == ET_REL or not elf.section(".debug_info"):
+        yield None
+        return
+    with opened_dwarf(elf, dwz) as dwarf:
+        yield SourceMap(dwarf)
+
+
+@contextmanager
+def opened_dwarf(elf: Elf, dwz: Elf | None) -> Iterator[Dwarf]:
+    with ExitStack() as stack:
+        shared = stack.enter_context(DebugSections(dwz)) if dwz else None
+        yield Dwarf(stack.enter_context(DebugSections(elf)), shared)

@@ -11,7 +11,7 @@ import pytest
 
 import unwind_audit
 from support.guests import console_of, deb, linked_to, recorded_process
-from unwind_audit.auditor.record.guest import console, unpacker
+from unwind_audit.auditor.record.guest import console, initramfs
 
 
 def problem_of(cli, tree, *arguments):
@@ -136,7 +136,7 @@ def test_a_note_says_when_only_the_base_ran(cli, qemu, tree):
 
 
 def test_a_tree_too_large_is_refused(cli, qemu, tree, monkeypatch):
-    monkeypatch.setattr(unpacker, "MAX_IMAGE_BYTES", 1 << 20)
+    monkeypatch.setattr(initramfs, "MAX_IMAGE_BYTES", 1 << 20)
     deb("base", "big", {"/usr/bin/big": bytes(1 << 20)})
     assert "too large for the guest" in problem_of(cli, tree, "--run", "big")
 

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from support import needs
-from unwind_audit.auditor.record.guest.commands import named_in
-from unwind_audit.auditor.record.guest.workload import Workload, chosen, shipped
+from unwind_audit.auditor.record.guest.workload import Workload, chosen, named_in, shipped
 
 
 def test_a_workload_file_of_version_1_keeps_its_meaning():

@@ -1,0 +1,79 @@
+"""Opens the paths that a recording names, on this host or under a sysroot. They are not to be trusted."""
+
+import os
+import re
+import stat
+
+from unwind_audit.errors import UnreadableInput
+from unwind_audit.unwind.elf.blob import Blob
+
+MAX_LINKS = 40
+_ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
+
+
+class PathBlob(Blob):
+    """A regular file, opened for each read: a recording can name more files than a process may hold open."""
+
+    def __init__(self, path: str, status: os.stat_result) -> None:
+        self.path = path
+        self.status = status
+        self.size = status.st_size
+
+    def has_inode(self, inode: int) -> bool:
+        return not (inode ^ self.status.st_ino) & 0xFFFF_FFFF  # overlayfs adds high bits.
+
+    def _read(self, offset: int, size: int) -> bytes:
+        try:
+            descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+            try:
+                same = _version(os.fstat(descriptor)) == _version(self.status)
+                data = os.pread(descriptor, size, offset) if same else b""
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise UnreadableInput(error.strerror or str(error)) from error
+        if len(data) != size:
+            raise UnreadableInput("the file changed while it was being read")
+        return data
+
+
+class RootDirectory:
+    """A directory that stands for `/`. Neither `..` nor a link leads out of it."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root.rstrip("/")
+
+    def open(self, path: str) -> PathBlob | None:
+        """The regular file at this recorded path, if there is one."""
+        unescaped = _ESCAPED_BYTE.sub(lambda match: chr(0xDC00 + int(match[1], 16)), path)
+        try:
+            real = self._resolve(unescaped)
+            status = os.lstat(real)
+        except (OSError, ValueError):
+            return None
+        return PathBlob(real, status) if stat.S_ISREG(status.st_mode) else None
+
+    def _resolve(self, path: str) -> str:
+        done: list[str] = []
+        todo, links = path.split("/")[::-1], 0
+        while todo:
+            name = todo.pop()
+            here = "/".join([self._root, *done, name])
+            if name in ("", "."):
+                continue
+            if name == "..":
+                del done[-1:]
+            elif stat.S_ISLNK(os.lstat(here).st_mode):
+                target, links = os.readlink(here), links + 1
+                if links > MAX_LINKS:
+                    raise OSError("too many links")
+                if target.startswith("/"):
+                    done.clear()
+                todo += target.split("/")[::-1]
+            else:
+                done.append(name)
+        return "/".join([self._root, *done]) or "/"
+
+
+def _version(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns

@@ -1,0 +1,215 @@
+"""Describes what a guest is made of: packages with their dependencies, root file systems, loose files."""
+
+import os
+import posixpath
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from unwind_audit.auditor.inputs.archives.deb import read_control
+from unwind_audit.auditor.inputs.archives.member import Empty, File, Member, SymbolicLink, installed_path
+from unwind_audit.auditor.inputs.archives.rpm import read_headers
+from unwind_audit.auditor.inputs.archives.rpm_header import Header
+from unwind_audit.auditor.inputs.archives.stream import Stream, chunks_of
+from unwind_audit.auditor.inputs.dynamic import read_dynamic
+from unwind_audit.auditor.inputs.paths import installed_at, merged
+from unwind_audit.auditor.inputs.refs import Kind, Ref
+from unwind_audit.auditor.scan.reading import archive_of, file_name, nearest
+from unwind_audit.auditor.sources.opening import open_ref, open_regular
+from unwind_audit.text import decode_name, path_name
+from unwind_audit.unwind.elf.blob import FileBlob
+from unwind_audit.unwind.elf.file import Elf
+
+_DEBIAN = re.compile(r"([\w.+-]+)(?::\w+)?\s*(?:\(\s*([<=>]+)\s*([^\s)]+))?")
+_RPM_FLAGS = {"<": 2, ">": 4, "=": 8}
+_END_OF_TEXT = 2  # Above `~`, and below every other character.
+
+
+@dataclass(frozen=True, slots=True)
+class Relation:
+    text: str  # As a message gives it.
+    name: str  # Or the whole of a rich dependency, in its brackets.
+    operator: str = ""  # Made of <, > and =.
+    version: str = ""  # In rpm's order.
+
+
+Requirement = tuple[Relation, ...]  # Any one will do.
+
+
+def rpm_relations(header: Header, names: str, flags: str, versions: str) -> list[Relation]:
+    """The arguments name the three tags."""
+    relations = []
+    bits, texts = iter(header.numbers(flags)), map(decode_name, header.strings(versions))
+    for name in map(decode_name, header.strings(names)):
+        flag, version = next(bits, 0), next(texts, "")
+        operator = "".join(sign for sign, bit in _RPM_FLAGS.items() if flag & bit)
+        if not name.startswith("rpmlib("):
+            relations.append(Relation(f"{name} {operator} {version}".strip(), name, operator, version))
+    return relations
+
+
+def debian_relations(field: str) -> list[Requirement]:
+    groups = ([_DEBIAN.search(part) for part in group.split("|")] for group in field.split(","))
+    return [tuple(_debian_relation(match) for match in group if match) for group in groups if any(group)]
+
+
+def _debian_relation(match: re.Match[str]) -> Relation:
+    name, operator, version = match.groups()
+    if not operator:
+        return Relation(name, name)
+    return Relation(f"{name} ({operator} {version})", name, operator, in_rpm_order(version))
+
+
+def in_rpm_order(version: str) -> str:
+    """A Debian version as dotted numbers, which rpm sorts as dpkg sorts the version (deb-version(7)).
+
+    libsolv's wheel knows only rpm's order, in which `2.43-7` is not above `2.43`, and `1+1` equals `1.1`.
+    """
+    epoch, rest = version.split(":", 1) if ":" in version else ("0", version)
+    upstream, revision = rest.rsplit("-", 1) if "-" in rest else (rest, "0")
+    numbers = []
+    for part in (epoch, upstream, revision):
+        for text, digits in re.findall(r"(?=.)([^0-9]*)([0-9]*)", part):
+            numbers += [*map(_weight, text), str(_END_OF_TEXT), digits or "0"]
+        numbers.append(str(_END_OF_TEXT))
+    return ".".join(numbers)
+
+
+def _weight(character: str) -> str:
+    return str(1 if character == "~" else ord(character) + (0 if character.isalpha() else 256))
+
+
+PACKAGE_KINDS = (Kind.RPM, Kind.DEB)
+_BULKY = re.compile(r"/usr/(share/(doc|man|info|locale)|lib/(debug|\.build-id|firmware)|src)/")
+_NOT_OF_THE_IMAGE = ("proc", "sys", "dev", "run", "tmp")
+
+
+@dataclass(slots=True, eq=False)
+class GuestPackage:
+    """A root file system that is a directory has the kind of one that is a tar archive."""
+
+    ref: Ref
+    rank: int  # Its input's place. The lowest wins.
+    version: str = ""  # In rpm's order.
+    files: str = ""  # Their merged paths, a line each. Of a .deb, only the regular ones.
+    provides: list[Relation] = field(default_factory=list)
+    requires: list[Requirement] = field(default_factory=list)
+    essential: bool = False  # Debian's packages use it without saying so.
+
+    @property
+    def name(self) -> str:
+        return self.ref.name or self.ref.shown
+
+    @property
+    def is_package(self) -> bool:
+        return self.ref.kind in PACKAGE_KINDS
+
+
+def is_bulky(path: str) -> bool:
+    """Whether it is of a kind that programs run without, and that would only slow the boot."""
+    return bool(_BULKY.match(path))
+
+
+def is_root(location: str) -> bool:
+    return os.path.isdir(os.path.join(location, "usr"))
+
+
+def roots_and_files(location: str, refs: Sequence[Ref], rank: int) -> list[GuestPackage]:
+    """What an input has besides packages. A guest takes each of these whole."""
+    inside = os.path.join(os.path.abspath(location), "")
+    roots = [inside.rstrip("/") or "/"] if is_root(location) else []
+    files = [ref for ref in refs if ref.kind is Kind.TAR]
+    for ref in refs:
+        if ref.kind is Kind.ELF and not any(os.path.abspath(ref.location).startswith(f"{r}/") for r in roots):
+            installed = installed_at(ref.location, ref.root)
+            root = os.path.abspath(ref.location).removesuffix(installed)
+            if installed and root.startswith(inside):
+                roots.append(root)
+            elif not ref.location.endswith(".debug"):
+                files.append(ref)
+    return [GuestPackage(ref, rank) for ref in [*(Ref(root, Kind.TAR, root) for root in roots), *files]]
+
+
+class _Enough(Exception):
+    """Leaves a download before its end."""
+
+
+def described(ref: Ref, rank: int) -> GuestPackage:
+    """A package, as its header describes it."""
+    with suppress(_Enough), open_ref(nearest(ref)) as file:
+        package = (_rpm if ref.kind is Kind.RPM else _deb)(Stream(chunks_of(file, 1 << 14)), ref, rank)
+        raise _Enough
+    return package
+
+
+def _rpm(stream: Stream, ref: Ref, rank: int) -> GuestPackage:
+    *_, header = read_headers(stream)
+    folders = dict(enumerate(header.strings("dirnames")))
+    names = zip(header.numbers("dirindexes"), header.strings("basenames"), strict=False)
+    return GuestPackage(
+        replace(ref, name=header.text("name")),
+        rank,
+        f"{header.number('epoch') or 0}:{header.text('version')}-{header.text('release')}",
+        _lines([folders.get(index, b"") + name for index, name in names]),
+        rpm_relations(header, "provides", "provideflags", "provideversion"),
+        [(relation,) for relation in rpm_relations(header, "requirename", "requireflags", "requireversion")],
+    )
+
+
+def _deb(stream: Stream, ref: Ref, rank: int) -> GuestPackage:
+    fields, md5sums = read_control(stream)
+    return GuestPackage(
+        replace(ref, name=fields.get("package", "")),
+        rank,
+        in_rpm_order(fields.get("version", "")),
+        _lines([line[34:] for line in md5sums.splitlines()]),
+        [relation for group in debian_relations(fields.get("provides", "")) for relation in group],
+        debian_relations(f"{fields.get('pre-depends', '')},{fields.get('depends', '')}"),
+        fields.get("essential") == "yes",
+    )
+
+
+def _lines(names: Sequence[bytes]) -> str:
+    paths = (merged(installed_path(name)) for name in names)
+    return "\n".join(path for path in paths if not is_bulky(path))
+
+
+def members(ref: Ref) -> Iterator[Member]:
+    """Of any package that is on this host, each under the path that it has in the guest."""
+    if ref.kind is Kind.ELF:
+        yield from _loose(ref)
+    elif os.path.isdir(ref.location):
+        yield from _directory(ref.location, "")
+    else:
+        with archive_of(ref) as archive:
+            yield from archive.members
+
+
+def _loose(ref: Ref) -> Iterator[Member]:
+    with open_regular(ref.location) as file:
+        blob = FileBlob(file)
+        dynamic = read_dynamic(Elf(blob))
+        folder = "/usr/local/bin" if dynamic.is_program else "/usr/local/lib"
+        path = installed_at(ref.location, ref.root) or f"{folder}/{file_name(ref)}"
+        yield File(path, 0o755, blob.size, Stream(chunks_of(file)))
+    if dynamic.soname and dynamic.soname != file_name(ref):
+        yield SymbolicLink(f"{posixpath.dirname(path)}/{posixpath.basename(dynamic.soname)}", path)
+
+
+def _directory(folder: str, inside: str) -> Iterator[Member]:
+    """Links are copied and never followed, so nothing outside `folder` gets in."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        path, status = f"{inside}/{path_name(entry.name)}", entry.stat(follow_symlinks=False)
+        if path[1:] in _NOT_OF_THE_IMAGE or is_bulky(path):
+            continue
+        if stat.S_ISLNK(status.st_mode):
+            yield SymbolicLink(path, decode_name(os.fsencode(os.readlink(entry.path))))
+        elif stat.S_ISDIR(status.st_mode):
+            yield Empty(path, status.st_mode, is_directory=True)
+            if os.access(entry.path, os.R_OK | os.X_OK):
+                yield from _directory(entry.path, path)
+        elif stat.S_ISREG(status.st_mode) and os.access(entry.path, os.R_OK):  # /etc/shadow need not be.
+            with open_regular(entry.path) as file:
+                yield File(path, status.st_mode, status.st_size, Stream(chunks_of(file)))
