@@ -15,12 +15,13 @@ from unwind_audit.auditor.inputs.refs import Ref, shown
 from unwind_audit.auditor.store.call_paths import is_on_call_paths
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.result import Problem
-from unwind_audit.rules.causes.producers import Setting, by_setting, unit_groups
+from unwind_audit.rules.causes.producers import by_setting, unit_groups
 from unwind_audit.rules.facts.code import CodeFacts, UnitGroup
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import PackageFacts
 from unwind_audit.unwind.architecture import named
 from unwind_audit.unwind.elf.blob import Blob
+from unwind_audit.unwind.elf.dwarf.producers import Setting
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.verdicts.chain import Chain, Thresholds, chain_of
 

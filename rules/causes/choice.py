@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from unwind_audit.rules.causes import catalogue
 from unwind_audit.rules.causes.catalogue import Cause
-from unwind_audit.rules.causes.producers import Setting, opposite
 from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.elf.dwarf.producers import Setting, opposite
 from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk
 from unwind_audit.unwind.verdicts.toolchain import Toolchain

@@ -6,14 +6,7 @@ from collections.abc import Iterator
 
 from unwind_audit.rules.causes import catalogue
 from unwind_audit.rules.causes.choice import Spread, Symptoms, choose_cause
-from unwind_audit.rules.causes.producers import (
-    Setting,
-    by_setting,
-    opposite,
-    parse_producer,
-    setting,
-    unit_groups,
-)
+from unwind_audit.rules.causes.producers import by_setting, unit_groups
 from unwind_audit.rules.causes.remedies import flags_for
 from unwind_audit.rules.causes.wording import origin_evidence, share, what_would_tell
 from unwind_audit.rules.facts.code import FaultySource
@@ -21,6 +14,7 @@ from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import BinaryKind
 from unwind_audit.text import counted
 from unwind_audit.unwind.architecture import Architecture, named
+from unwind_audit.unwind.elf.dwarf.producers import Setting, opposite, parse_producer, setting
 from unwind_audit.unwind.verdicts.chain import Thresholds
 from unwind_audit.unwind.verdicts.function import Origin
 from unwind_audit.unwind.verdicts.toolchain import Toolchain

@@ -1,11 +1,12 @@
 from collections.abc import Iterator, Sequence
 
-from unwind_audit.rules.causes.producers import Setting, by_setting, opposite, parse_producer, unit_groups
+from unwind_audit.rules.causes.producers import by_setting, unit_groups
 from unwind_audit.rules.causes.wording import first_names, share
 from unwind_audit.rules.facts.code import UnitGroup
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import Answer, NotApplicable, NotChecked, Pass, Violation, rule
+from unwind_audit.unwind.elf.dwarf.producers import Setting, opposite, parse_producer
 
 
 @rule(

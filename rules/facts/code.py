@@ -91,6 +91,8 @@ class UnitFacts:
     groups: tuple[UnitGroup, ...] = ()  # Without the start-up code that the toolchain links in.
     shared_producers: tuple[tuple[int, str], ...] = ()  # Of a dwz file, with their offsets in .debug_str.
     toolchain_only: bool = False  # There are units, and all of them are that start-up code.
+    split: int = 0  # How many are skeletons, whose DWARF is in .dwo files or a .dwp.
+    dwo_names: tuple[str, ...] = ()  # The first of those files, as the skeletons name them.
 
 
 @dataclass(frozen=True, slots=True)

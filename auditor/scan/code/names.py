@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from unwind_audit.auditor.scan.code.faults import total_size, undetermined
-from unwind_audit.auditor.scan.code.units import source_name
-from unwind_audit.rules.causes.producers import shortened
 from unwind_audit.rules.facts.code import FaultySource, Offender, Offenders
+from unwind_audit.unwind.elf.dwarf.producers import shortened
 from unwind_audit.unwind.elf.dwarf.units import SourceMap, Unit
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.elf.symbols import Symbols, demangled, read_symbols
@@ -54,7 +53,7 @@ class Namer:
         return self._sources.unit_at(function.start) if self._sources else None
 
     def _source(self, unit: Unit | None) -> str:
-        return source_name(unit) or "(unnamed)" if unit else self._member
+        return unit.source if unit else self._member
 
     def _offender(self, function: Function) -> Offender:
         name = demangled(self._symbols.function_name(function.start))[:NAME_KEPT]

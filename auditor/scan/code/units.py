@@ -1,34 +1,27 @@
 """What DWARF adds to a scan: how each source file was compiled, and which one a function came from."""
 
-import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
 
 from unwind_audit.auditor.inputs.triage import is_dwz_file
 from unwind_audit.errors import LimitExceeded
-from unwind_audit.rules.causes.producers import parse_producer, shortened
 from unwind_audit.rules.facts.code import UnitFacts, UnitGroup
+from unwind_audit.unwind.elf.dwarf.producers import shortened
 from unwind_audit.unwind.elf.dwarf.sections import DebugSections
-from unwind_audit.unwind.elf.dwarf.units import Unit, opened_dwarf, shared_producers
+from unwind_audit.unwind.elf.dwarf.units import Unit, object_producer, opened_dwarf, shared_producers
 from unwind_audit.unwind.elf.file import ET_REL, Elf
 
 MAX_UNIT_GROUPS = 20_000  # Different compilers and options in one file.
 SHARED_PRODUCERS_KEPT = 1_000  # The second look finds any others.
 SOURCES_KEPT = 5  # Of each group.
 
-# The directory that rpm's debugedit puts in front, any `../`, and the codegen unit that rustc appends.
-_NOT_THE_NAME = re.compile(r"^/usr/src/debug/[^/]+/|^(\.\./)+|/@/.*")
-# What the C library and the compiler link into every binary: crt files, libc_nonshared.a and libgcc.a.
-_TOOLCHAIN_SOURCE = re.compile(
-    r"/(csu|libgcc)/|/(stdlib/at(_quick_)?exit|nptl/pthread_atfork|debug/stack_chk_fail_local)\.c$"
-    r"|/io/([fl]?stat(at)?(64)?|mknod(at)?)\.c$"
-)
-
 
 def unit_facts(elf: Elf, dwz: Elf | None = None) -> UnitFacts | None:
-    """None without DWARF. `dwz` is the file that holds shared DWARF, where it is at hand."""
+    """Returns what the compile units record, or None without DWARF.
+
+    `dwz` is the file that holds shared DWARF, where it is at hand.
+    """
     if elf.type == ET_REL and is_dwz_file(elf):
         with DebugSections(elf) as sections:
             found = islice(shared_producers(sections), SHARED_PRODUCERS_KEPT)
@@ -39,33 +32,33 @@ def unit_facts(elf: Elf, dwz: Elf | None = None) -> UnitFacts | None:
         return UnitFacts()
     with opened_dwarf(elf, dwz) as dwarf:
         units = dwarf.units
-        toolchain_only = bool(units) and all(map(_is_toolchain, units))
-        return UnitFacts(len(units), _groups(units), toolchain_only=toolchain_only)
+        toolchain_only = bool(units) and all(unit.is_toolchain for unit in units)
+        split = [unit.dwo_name for unit in units if unit.dwo_name]
+        return UnitFacts(
+            len(units),
+            _groups(units),
+            toolchain_only=toolchain_only,
+            split=len(split),
+            dwo_names=tuple(split[:SOURCES_KEPT]),
+        )
 
 
 def member_unit_facts(members: Iterable[tuple[str, Elf]]) -> UnitFacts | None:
-    """Of a static archive. Its DWARF is not yet relocated, so producers are looked for among the strings."""
+    """Returns what the DWARF of a static archive's members records, or None if they have none."""
     names = defaultdict(list)
     for name, elf in members:
         if elf.section(".debug_info"):
-            with DebugSections(elf) as sections:
-                producers = [text for _, text in islice(shared_producers(sections), SHARED_PRODUCERS_KEPT)]
-            recorded = (text for text in producers if parse_producer(text).records_options)
-            names[shortened(next(recorded, ""))].append(name)
+            names[shortened(object_producer(elf))].append(name)
     _check_group_count(len(names))
     groups = tuple(UnitGroup(text, len(each), tuple(each[:SOURCES_KEPT])) for text, each in names.items())
     return UnitFacts(sum(group.count for group in groups), groups) if groups else None
-
-
-def source_name(unit: Unit) -> str:
-    return _NOT_THE_NAME.sub("", posixpath.normpath(unit.name)) if unit.name else ""
 
 
 def _groups(units: list[Unit]) -> tuple[UnitGroup, ...]:
     short: dict[str, str] = {}
     members: defaultdict[tuple[str, int | None, bool, bool], list[Unit]] = defaultdict(list)
     for unit in units:
-        if unit.is_lto or _is_toolchain(unit):
+        if unit.is_lto or unit.is_toolchain:
             continue
         if unit.producer not in short:
             short[unit.producer] = shortened(unit.producer)
@@ -83,10 +76,4 @@ def _check_group_count(count: int) -> None:
 
 
 def _first_sources(units: list[Unit]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(islice(filter(None, map(source_name, units)), SOURCES_KEPT)))
-
-
-def _is_toolchain(unit: Unit) -> bool:
-    return "-fbuilding-libgcc" in unit.producer or bool(
-        _TOOLCHAIN_SOURCE.search(f"/{unit.directory}/{unit.name}")
-    )
+    return tuple(dict.fromkeys(islice(filter(None, (unit.source for unit in units)), SOURCES_KEPT)))

@@ -5,6 +5,8 @@ worker more than 1 GB, and it decodes whole abbreviation tables to read one entr
 first entry of each unit, and read just that, through small windows.
 """
 
+import posixpath
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,6 +19,7 @@ from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.text import decode_name
 from unwind_audit.unwind.elf.dwarf import entries
 from unwind_audit.unwind.elf.dwarf.entries import Abbreviations, Attributes, Cursor, UnitHeader
+from unwind_audit.unwind.elf.dwarf.producers import parse_producer
 from unwind_audit.unwind.elf.dwarf.sections import DebugSections
 from unwind_audit.unwind.elf.file import ET_REL, Elf
 
@@ -40,14 +43,24 @@ _DW_AT_str_offsets_base = 0x72
 _DW_AT_addr_base = 0x73
 _DW_AT_rnglists_base = 0x74
 _DW_AT_dwo_name = 0x76
+_DW_AT_GNU_dwo_name = 0x2130  # This and the next are split DWARF as an extension of version 4.
+_DW_AT_GNU_addr_base = 0x2133
 _PLACE_ATTRIBUTES = (_DW_AT_low_pc, _DW_AT_high_pc, _DW_AT_ranges, _DW_AT_addr_base, _DW_AT_rnglists_base)
 _ASSEMBLY_LANGUAGES = (0x8001, 0x31)  # DW_LANG_Mips_Assembler, which every assembler uses; DW_LANG_Assembly
 _LTO_UNIT_NAME = "<artificial>"
 
 # Some compilers, such as OCaml's, leave the unit to the assembler, which calls it assembly.
 _COMPILED_SUFFIXES = (".ml", ".mli", ".mll", ".mly", ".hs", ".pas", ".pp", ".c", ".cc", ".cpp", ".cxx")
+# The directory that rpm's debugedit puts in front, any `../`, and the codegen unit that rustc appends.
+_NOT_THE_NAME = re.compile(r"^/usr/src/debug/[^/]+/|^(\.\./)+|/@/.*")
+# What the C library and the compiler link into every binary: crt files, libc_nonshared.a and libgcc.a.
+_TOOLCHAIN_SOURCE = re.compile(
+    r"/(csu|libgcc)/|/(stdlib/at(_quick_)?exit|nptl/pthread_atfork|debug/stack_chk_fail_local)\.c$"
+    r"|/io/([fl]?stat(at)?(64)?|mknod(at)?)\.c$"
+)
 _PRODUCER_MARKS = (b"GNU ", b"clang ")
 _SEARCH_CHUNK = 4 << 20
+_OBJECT_STRINGS_TRIED = 1000
 
 Range = tuple[int, int]  # ELF addresses: the first, and the one after the last.
 
@@ -61,6 +74,26 @@ class Unit:
     language: int
     header: UnitHeader
     attributes: Attributes  # Those that place its code.
+    dwo_name: str = ""  # Set for a skeleton unit: the file that holds its split DWARF.
+
+    @property
+    def source(self) -> str:
+        """Returns the path of its source file, from the top of the source tree where that is known."""
+        name, directory = self.name or self.dwo_name, self.directory
+        if not name or self.is_lto:
+            return ""
+        # Distributions map the tree's top to one of these. A name that begins with `./` is mapped already.
+        if directory.startswith(("/usr/src/debug/", "./")) and not name.startswith("./"):
+            name = posixpath.join(directory, name)
+        elif len(directory) > 1:
+            name = name.removeprefix(f"{directory}/")
+        return _NOT_THE_NAME.sub("", posixpath.normpath(name))
+
+    @property
+    def is_toolchain(self) -> bool:
+        """Says whether it is start-up or support code that the toolchain links into every binary."""
+        path = f"/{self.directory}/{self.name}"
+        return "-fbuilding-libgcc" in self.producer or bool(_TOOLCHAIN_SOURCE.search(path))
 
     @property
     def is_assembly(self) -> bool:
@@ -128,17 +161,20 @@ class Dwarf:
         ):
             return None
         attributes = entries.read_attributes(cursor, header, abbreviation)
-        name = self._string(header, attributes, _DW_AT_name if _DW_AT_name in attributes else _DW_AT_dwo_name)
+        if _DW_AT_GNU_addr_base in attributes:
+            attributes[_DW_AT_addr_base] = attributes[_DW_AT_GNU_addr_base]
+        dwo = _DW_AT_dwo_name if _DW_AT_dwo_name in attributes else _DW_AT_GNU_dwo_name
         form = attributes.get(_DW_AT_producer, (0, 0))[0]
         elsewhere = form in entries.FORMS_SHARED_STRING and self._shared is None
         return Unit(
-            name[:MAX_NAME],
+            self._string(header, attributes, _DW_AT_name)[:MAX_NAME],
             self._string(header, attributes, _DW_AT_comp_dir)[:MAX_NAME],
             self._producer(header, attributes),
             _number(attributes, _DW_AT_producer) if elsewhere else None,
             _number(attributes, _DW_AT_language),
             header,
             {at: attributes[at] for at in _PLACE_ATTRIBUTES if at in attributes},
+            self._string(header, attributes, dwo)[:MAX_NAME],
         )
 
     def _producer(self, header: UnitHeader, attributes: Attributes) -> str:
@@ -271,6 +307,18 @@ def shared_producers(sections: DebugSections) -> Iterator[tuple[int, str]]:
                 start = chunk.rfind(b"\0", 0, at) + 1
                 if start <= _SEARCH_CHUNK and (start or not offset):
                     yield offset + start, decode_name(chunk[start:end])
+
+
+def object_producer(elf: Elf) -> str:
+    """Returns the producer of an object file, if it records options.
+
+    An object's DWARF is not yet relocated, so the producer is looked for among its strings.
+    """
+    if not elf.section(".debug_info"):
+        return ""
+    with DebugSections(elf) as sections:
+        texts = (text for _, text in islice(shared_producers(sections), _OBJECT_STRINGS_TRIED))
+        return next((text for text in texts if parse_producer(text).records_options), "")
 
 
 class SourceMap:
