@@ -117,6 +117,16 @@ class Waiver:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class SourceFile:
+    """A source file, or a member of a static archive, that has functions at fault."""
+
+    name: str
+    functions: int = 0  # How many are at fault.
+    options: str = ""  # The compiler's, where DWARF records them.
+    cancelled_by: str = ""  # The option among them that cancels the flag.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
     rule: str
     severity: Severity
@@ -129,13 +139,14 @@ class Finding:
     id: str = ""  # Of the rule, package, architecture and path without versions: survives a rebuild.
     source: str = ""
     cause: str = ""
-    fix: str = ""
+    fix: str = ""  # A sentence. Each further line is one to paste, in backquotes.
     evidence: tuple[str, ...] = ()
     functions: tuple[str, ...] = ()  # The first of `function_count` that are at fault.
     function_count: int = 0
     extent: float = 0  # From 0 to 100: how much of the binary is at fault.
     waiver: int | None = None  # Index into `Result.waivers`, also of an expired one that matches.
     baseline: Literal["new", "worse", "known"] | None = None
+    source_files: tuple[SourceFile, ...] = ()  # Worst first, at most 200. Not for a whole build.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
