@@ -13,10 +13,11 @@ from typing import IO, Any
 
 import click
 
+from unwind_audit.auditor.cli import destinations
 from unwind_audit.auditor.cli.entry import complain, warn
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.system.files import check_writable, is_same_file, replacing
-from unwind_audit.errors import OutputError
+from unwind_audit.auditor.system.files import is_same_file
+from unwind_audit.errors import Error, OutputError
 from unwind_audit.reports.formats import FORMATS, SUFFIXES, pieces, pieces_with_charts
 from unwind_audit.reports.model.result import Result
 from unwind_audit.reports.terminal import summary
@@ -36,13 +37,13 @@ class Output:
     files: tuple[Path, ...] = ()
     html_dir: Path | None = None
 
-    def or_default(self, report: str | None = DEFAULT_REPORT) -> "Output":
-        return Output(files=(Path(report),)) if report and self == Output() else self
+    def or_default(self) -> "Output":
+        return self
 
     def check(self) -> None:
-        """Raises `OutputError` now, and not at the end of a long run."""
+        """Raises now for an output that cannot be written, and not at the end of a long run."""
         for path in (*self.files, *([self.html_dir / "index.html"] if self.html_dir else [])):
-            check_writable(path)
+            destinations.check(path)
 
 
 def output_options(command: Command) -> Command:
@@ -103,13 +104,13 @@ def format_options(formats: Sequence[str]) -> Callable[[Command], Command]:
 
 def emit(result: Result, output: Output, default_report: str | None = DEFAULT_REPORT) -> Status:
     """Writes and prints what was asked for. `default_report` is written if nothing was."""
-    output = output.or_default(default_report)
     for warning in result.gate.warnings:
         warn(warning)
-    # If a failing run replaced its baseline, the same run would pass the next time.
-    may_be_baseline = result.passed and not result.shard
-    writer = Writer(baselines=[result.gate.baseline] if result.gate.baseline and not may_be_baseline else [])
-    writer.write_files(output.files, functools.partial(pieces_with_charts, result))
+    writer = Writer(may_replace=result.complete or bool(result.packages or result.recordings))
+    renderer = functools.partial(pieces_with_charts, result)
+    if default_report and output == Output():
+        writer.write_unasked(Path(default_report), renderer)
+    writer.write_files((path for path in output.files if not _is_kept_baseline(path, result)), renderer)
     if output.html_dir:
         writer.write_site(result, output.html_dir)
     if output.format in (None, "text"):
@@ -123,29 +124,52 @@ def emit(result: Result, output: Output, default_report: str | None = DEFAULT_RE
     return Status.PASSED if result.passed else Status.FAILED
 
 
-class Writer:
-    """Writes each output on its own, so that one failure does not lose the others."""
+def _is_kept_baseline(path: Path, result: Result) -> bool:
+    baseline = result.gate.baseline
+    if not baseline or not (is_same_file(path, baseline) or path_name(str(path)) == baseline):
+        return False
+    from unwind_audit.auditor.audit.gate.baseline_update import why_baseline_stays
 
-    def __init__(self, baselines: Sequence[str] = ()) -> None:
-        """No output takes the place of one of the `baselines`."""
-        self._baselines = baselines
+    if reason := path.is_file() and why_baseline_stays(result, str(path)):
+        warn(f"{path} is the baseline of this run, and is left as it was: {reason}")
+    return bool(reason)
+
+
+class Writer:
+    """Writes a command's files under the rule of `destinations`. One failure does not lose the others."""
+
+    def __init__(self, may_replace: bool = True, baselines: object = None) -> None:
+        """`may_replace` is false for a run that could read nothing: it must not destroy earlier results."""
+        self._may_replace = may_replace
         self.written: list[str] = []
         self.failed = False
 
+    def write(self, path: Path, text: Text) -> None:
+        self._attempt(path, [(path, text)])
+
     def write_files(self, paths: Iterable[Path], renderer: Renderer) -> None:
+        """Writes each file in the format of its suffix, with the charts that it expects beside it."""
         for path in paths:
-            if any(is_same_file(path, kept) or path_name(str(path)) == kept for kept in self._baselines):
-                warn(f"{path} is the baseline of this run, and is left as it was")
-                continue
-            suffix = _suffix(path)
-            text, charts = renderer(SUFFIXES[suffix], path_name(path.name[: -len(suffix)]))
-            beside = [(path.with_name(name), chart) for name, chart in charts.items()]
-            self._write([(path, text), *beside], path)
+            self._attempt(path, _rendered(path, renderer))
+
+    def write_unasked(self, path: Path, renderer: Renderer) -> None:
+        """Writes a report that nobody asked for. If that fails, the command still succeeds."""
+        if self._may_replace:
+            try:
+                self._write(path, _rendered(path, renderer))
+            except Error as error:
+                warn(error.message)
+
+    def write_folder(
+        self, folder: Path, files: Iterable[tuple[str, Text]], stale: str, main: str = ""
+    ) -> None:
+        """Writes these files, by name, and removes our earlier ones that match the glob `stale`."""
+        self._attempt(folder / main, _in_folder(folder, files, stale))
 
     def write_site(self, result: Result, folder: Path) -> None:
         from unwind_audit.reports.html.report import render_site
 
-        self._write(_site_files(render_site(result), folder), folder / "index.html")
+        self.write_folder(folder, render_site(result), "packages-[0-9]*.html", "index.html")
 
     def show(self, screen: Screen) -> None:
         """Prints the screen, and what was written."""
@@ -154,27 +178,40 @@ class Writer:
             screen.row("wrote", ", ".join(self.written))
         sys.stdout.write(screen.text())
 
-    def _write(self, files: Iterable[tuple[Path, Text]], main: Path) -> None:
+    def _attempt(self, main: Path, files: Iterable[tuple[Path, Text]]) -> None:
+        if not self._may_replace and (os.path.isfile(main) or os.path.isdir(main)):
+            warn(f"{main} is left as it was, because this run could read nothing")
+            return
         try:
-            for path, text in files:
-                with replacing(path) as file, _compressed(file, path) as stream:
-                    stream.writelines(_encoded(text))
+            self._write(main, files)
         except OutputError as error:
             complain(error.message, error.hint)
             self.failed = True
-        else:
-            self.written.append(path_name(str(main)))
+
+    def _write(self, main: Path, files: Iterable[tuple[Path, Text]]) -> None:
+        for path, text in files:
+            with destinations.writing(path) as file, _compressed(file, path) as stream:
+                stream.writelines(_encoded(text))
+        self.written.append(path_name(str(main)))
 
 
-def _site_files(pages: Iterable[tuple[str, str]], folder: Path) -> Iterator[tuple[Path, str]]:
-    """Afterwards, removes the pages of an earlier and larger report: they would show old verdicts."""
+def _rendered(path: Path, renderer: Renderer) -> Iterator[tuple[Path, Text]]:
+    suffix = _suffix(path)
+    text, charts = renderer(SUFFIXES[suffix], path_name(path.name[: -len(suffix)]))
+    yield path, text
+    yield from ((path.with_name(name), chart) for name, chart in charts.items())
+
+
+def _in_folder(folder: Path, files: Iterable[tuple[str, Text]], stale: str) -> Iterator[tuple[Path, Text]]:
     names = set()
-    for name, page in pages:
+    for name, text in files:
+        if "/" in name or "\0" in name:
+            raise OutputError(f"cannot write {name!r} in {folder}: it is not the name of a file")
         names.add(name)
-        yield folder / name, page
-    for path in folder.glob("packages-[0-9]*.html"):
-        with suppress(OSError):
-            if path.name not in names and b" unwind-audit</title>" in path.read_bytes():
+        yield folder / name, text
+    for path in folder.glob(stale):  # They would show old verdicts.
+        if path.name not in names and destinations.is_ours(path):
+            with suppress(OSError):
                 path.unlink()
 
 

@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -15,8 +15,14 @@ _TEMPORARY = ".unwind-audit-"
 
 
 @contextmanager
-def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only if the block succeeds."""
+def replacing(
+    path: Path, mode: int = 0o666, before_replacing: Callable[[Path], None] | None = None
+) -> Iterator[BinaryIO]:
+    """Opens a file that takes the place of `path` only if the block succeeds.
+
+    It gets the mode of the file that it replaces, or else `mode`. What a command writes for its user goes
+    through `cli.destinations`, which decides what may be replaced.
+    """
     with _writing(path):
         if _is_special(path):
             with open(path, "wb") as file:
@@ -27,8 +33,10 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
         descriptor, temporary = tempfile.mkstemp(prefix=_TEMPORARY, dir=target.parent)
         try:
             with open(descriptor, "wb") as file:
-                os.fchmod(descriptor, mode & ~_umask())
+                _copy_permissions(target, descriptor, mode)
                 yield file
+            if before_replacing and target.exists():
+                before_replacing(target)
             os.replace(temporary, target)
         except BaseException:
             with suppress(OSError):
@@ -58,8 +66,20 @@ def is_same_file(one: str | Path, other: str | Path) -> bool:
         return False
 
 
+def _copy_permissions(earlier: Path, descriptor: int, new_mode: int) -> None:
+    try:
+        status = earlier.stat()
+    except FileNotFoundError:
+        os.fchmod(descriptor, new_mode & ~_umask())
+        return
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(OSError):  # Only root may give a file away.
+            os.fchown(descriptor, owner, group)
+    os.fchmod(descriptor, status.st_mode & 0o777)
+
+
 def _is_special(path: Path) -> bool:
-    """Such as /dev/stdout, which is written in place."""
+    """Returns whether it is a file such as /dev/stdout, which is written in place."""
     try:
         return not stat.S_ISREG(path.stat().st_mode)
     except FileNotFoundError:

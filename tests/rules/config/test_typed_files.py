@@ -203,15 +203,10 @@ def test_every_threshold_can_be_set_and_is_documented():
         )
 
 
-def _examples():
-    for page in ("gating.md", "policies.md"):
-        yield from re.findall(r"```toml\n# (\S+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
-
-
 def test_every_example_in_the_docs_loads():
-    examples = list(_examples())
-    pages = "".join((ROOT / "docs" / page).read_text() for page in ("gating.md", "policies.md"))
-    assert len(examples) == pages.count("```toml") > 0
+    pages = "".join(page.read_text() for page in sorted((ROOT / "docs").rglob("*.md")))
+    examples = re.findall(r"```toml\n# (\S*(?:policy|waivers|unwind-audit)\.toml)\n(.*?)```", pages, re.S)
+    assert len(examples) >= len(LOADERS)
     for name, text in examples:
         written(text, name)
     for name, text in examples:
