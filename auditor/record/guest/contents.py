@@ -150,6 +150,8 @@ class _Contents:
 
 
 def _places(name: str) -> list[str]:
+    if posixpath.dirname(name) in ("/sbin", "/usr/sbin"):  # From Fedora 42 on, both are links to /usr/bin.
+        return [name, f"/usr/bin/{posixpath.basename(name)}"]
     return [name] if name.startswith("/") else [f"{folder}/{name}" for folder in _PATH]
 
 

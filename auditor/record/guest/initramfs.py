@@ -1,5 +1,6 @@
-"""Unpacks packages and lays their files over each other as an initramfs. No member's name becomes a path on
-this host.
+"""Unpacks packages and lays their files over each other as an initramfs.
+
+Their data goes into one file without a name, so that no member's name becomes a path on this host.
 """
 
 import hashlib
@@ -8,7 +9,8 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import BinaryIO
 
@@ -147,22 +149,33 @@ class Initramfs:
 
     @property
     def size(self) -> int:
-        return sum(node.data.size for node in self.nodes.values())
+        return sum(size for _, _, _, size in self._entries())
 
     def digest(self) -> bytes:
-        entries = [(path, node.mode, node.digest) for path, node in sorted(self.nodes.items())]
+        entries = [(node.path, node.mode, node.digest, inode) for node, inode, _, _ in self._entries()]
         return hashlib.sha256(ascii(entries).encode()).digest()
 
     def write(self, out: BinaryIO) -> None:
-        """As cpio's "new ASCII" format, uncompressed: an emulated kernel is slow to decompress."""
-        for path, node in [*sorted(self.nodes.items()), ("/TRAILER!!!", small_node("", 0))]:
-            name, size = path[1:].encode() + b"\0", node.data.size
-            header = (
-                b"070701" + b"%08x" * 13 % (0, node.mode, 0, 0, 1, 0, size, 0, 0, 0, 0, len(name), 0) + name
-            )
+        """Writes cpio's "new ASCII" format, uncompressed: an emulated kernel is slow to decompress."""
+        for node, inode, links, size in [*self._entries(), (small_node("/TRAILER!!!", 0), 0, 1, 0)]:
+            name = node.path[1:].encode() + b"\0"
+            fields = (inode, node.mode, 0, 0, links, 0, size, 0, 0, 0, 0, len(name), 0)
+            header = b"070701" + b"%08x" * 13 % fields + name
             out.write(header + bytes(-len(header) % 4))
             out.writelines(node.data.read(at, min(CHUNK, size - at)) for at in range(0, size, CHUNK))
             out.write(bytes(-size % 4))
+
+    def _entries(self) -> Iterator[tuple[Node, int, int, int]]:
+        """Yields each node with its inode, number of links and size. The last hard link carries the data."""
+        nodes = [node for _, node in sorted(self.nodes.items())]
+        links = Counter(id(node.data) for node in nodes)
+        last = {id(node.data): number for number, node in enumerate(nodes, 1)}
+        for number, node in enumerate(nodes, 1):
+            if stat.S_ISREG(node.mode):
+                inode = last[id(node.data)]
+                yield node, inode, links[id(node.data)], node.data.size if inode == number else 0
+            else:
+                yield node, number, 1, node.data.size
 
     def _add(self, node: Node) -> None:
         given, name = posixpath.split(node.path)

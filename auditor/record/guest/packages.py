@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from unwind_audit.auditor.inputs.archives.deb import read_control
 from unwind_audit.auditor.inputs.archives.member import Empty, File, Member, SymbolicLink, installed_path
 from unwind_audit.auditor.inputs.archives.rpm import read_headers
-from unwind_audit.auditor.inputs.archives.rpm_header import Header
+from unwind_audit.auditor.inputs.archives.rpm_header import GHOST, Header
 from unwind_audit.auditor.inputs.archives.stream import Stream, chunks_of
 from unwind_audit.auditor.inputs.dynamic import read_dynamic
 from unwind_audit.auditor.inputs.paths import installed_at, merged
@@ -96,6 +96,10 @@ class GuestPackage:
     files: str = ""  # Their merged paths, a line each. Of a .deb, only the regular ones.
     provides: list[Relation] = field(default_factory=list)
     requires: list[Requirement] = field(default_factory=list)
+    # Only of an RPM. Weak dependencies are not installed, but they choose among several providers.
+    preferred: list[Relation] = field(default_factory=list)
+    conflicts: list[Relation] = field(default_factory=list)
+    obsoletes: list[Relation] = field(default_factory=list)
     essential: bool = False  # Debian's packages use it without saying so.
 
     @property
@@ -146,16 +150,36 @@ def described(ref: Ref, rank: int) -> GuestPackage:
 
 def _rpm(stream: Stream, ref: Ref, rank: int) -> GuestPackage:
     *_, header = read_headers(stream)
-    folders = dict(enumerate(header.strings("dirnames")))
-    names = zip(header.numbers("dirindexes"), header.strings("basenames"), strict=False)
     return GuestPackage(
         replace(ref, name=header.text("name")),
         rank,
         f"{header.number('epoch') or 0}:{header.text('version')}-{header.text('release')}",
-        _lines([folders.get(index, b"") + name for index, name in names]),
+        _lines(_file_names(header)),
         rpm_relations(header, "provides", "provideflags", "provideversion"),
         [(relation,) for relation in rpm_relations(header, "requirename", "requireflags", "requireversion")],
+        preferred=rpm_relations(header, "recommendname", "recommendflags", "recommendversion")
+        + rpm_relations(header, "suggestname", "suggestflags", "suggestversion"),
+        conflicts=rpm_relations(header, "conflictname", "conflictflags", "conflictversion"),
+        obsoletes=rpm_relations(header, "obsoletes", "obsoleteflags", "obsoleteversion"),
     )
+
+
+def _file_names(header: Header) -> list[bytes]:
+    folders = dict(enumerate(header.strings("dirnames")))
+    names = zip(header.numbers("dirindexes"), header.strings("basenames"), strict=False)
+    return [folders.get(index, b"") + name for index, name in names]
+
+
+def _ghost_links(ref: Ref) -> list[SymbolicLink]:
+    """Returns the links that an RPM lists and leaves to its install script, such as Fedora's /usr/sbin."""
+    with open_ref(ref) as file:
+        *_, header = read_headers(Stream(chunks_of(file, 1 << 14)))
+    files = zip(_file_names(header), header.numbers("fileflags"), header.strings("filelinktos"), strict=False)
+    return [
+        SymbolicLink(installed_path(name), decode_name(target))
+        for name, flags, target in files
+        if flags & GHOST and target
+    ]
 
 
 def _deb(stream: Stream, ref: Ref, rank: int) -> GuestPackage:
@@ -167,7 +191,7 @@ def _deb(stream: Stream, ref: Ref, rank: int) -> GuestPackage:
         _lines([line[34:] for line in md5sums.splitlines()]),
         [relation for group in debian_relations(fields.get("provides", "")) for relation in group],
         debian_relations(f"{fields.get('pre-depends', '')},{fields.get('depends', '')}"),
-        fields.get("essential") == "yes",
+        essential=fields.get("essential") == "yes",
     )
 
 
@@ -185,6 +209,8 @@ def members(ref: Ref) -> Iterator[Member]:
     else:
         with archive_of(ref) as archive:
             yield from archive.members
+        if ref.kind is Kind.RPM:
+            yield from _ghost_links(ref)
 
 
 def _loose(ref: Ref) -> Iterator[Member]:

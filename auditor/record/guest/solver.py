@@ -30,6 +30,7 @@ class Solver:
     def __init__(self, lenient: bool) -> None:
         self._lenient = lenient
         self._pool = solv.Pool()
+        self._pool.setdisttype(solv.Pool.DISTTYPE_RPM)  # Debian builds libsolv for the rules of dpkg.
         self._packages: dict[int, GuestPackage] = {}  # By the id of the solvable.
         self._ids: dict[GuestPackage, int] = {}
         self._holders: dict[str, list[GuestPackage]] = {}
@@ -44,6 +45,12 @@ class Solver:
                 solvable.add_provides(self._dependency(relation))
             for requirement in package.requires:
                 solvable.add_requires(self._requirement(requirement))
+            for relation in package.preferred:
+                solvable.add_suggests(self._dependency(relation))
+            for relation in package.conflicts:
+                solvable.add_conflicts(self._dependency(relation))
+            for relation in package.obsoletes:
+                solvable.add_obsoletes(self._dependency(relation))
             self._enter(solvable, package)
 
     def add_listed(self, primary: Ref, packages: Sequence[GuestPackage]) -> None:
@@ -78,7 +85,7 @@ class Solver:
         """As far as repositories tell: they list the files of `bin` directories and of /etc."""
         if path not in self._holders:  # Each search reads every package's list.
             found = self._pool.select(path, solv.Selection.SELECTION_FILELIST)
-            self._holders[path] = self._entered(found.solvables())
+            self._holders[path] = self._entered(found.solvables()) + self.providers(path)
         return self._holders[path]
 
     def providers(self, name: str) -> list[GuestPackage]:
