@@ -1,0 +1,23 @@
+"""The parts of a Result that forecast what the flag will cost."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FrameSamples:
+    """The samples in which code of one source package was making a frame without storing the chain."""
+
+    source: str
+    certain: int = 0
+    doubtful: int = 0  # The code may be assembly, or may store the chain already.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CostForecast:
+    """The percent of a workload's `instructions` that the flag would add, with the sampling error."""
+
+    low: float
+    high: float
+    samples: int = 0  # All that were taken for this forecast, in user and kernel mode.
+    percent_per_sample: float = 0  # What each of the samples in `sources` adds to the cost.
+    sources: tuple[FrameSamples, ...] = ()  # With them, `diff` forecasts the packages that were rebuilt.
