@@ -27,8 +27,12 @@ def el(selector: str, *children: Child, **attributes: str | float | bool | None)
     name, opening = _opening(selector)
     for key, value in attributes.items():
         if value is not None and value is not False:
-            opening += f' {key.replace("_", "-")}="{"" if value is True else _escaped(str(value))}"'
+            opening += f' {key.replace("_", "-")}="{"" if value is True else _attribute(value)}"'
     return Markup(f"{opening}>{_html(children)}</{name}>")
+
+
+def _attribute(value: str | float) -> str:
+    return value if isinstance(value, Markup) else _escaped(str(value))
 
 
 def _html(children: Child) -> str:
@@ -68,7 +72,7 @@ _PATTERNS = {
     "amber": "M-1 1l2-2M0 6l6-6M5 7l2-2",
     "red": "M0 0l6 6M0 6l6-6",
     "grey": "M2.5 3h1",
-    "blamed": "M1 1.5h1M4 4.5h1",
+    "blamed": "M2.5 3h1",
     "projected": "M1.5 0v6M4.5 0v6",
     "estimated": "M-1 1l2-2M0 6l6-6M5 7l2-2",
     "lost": "M-1 1l2-2M0 6l6-6M5 7l2-2",

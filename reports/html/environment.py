@@ -52,14 +52,19 @@ def fragment(template: str, **context: object) -> Markup:
 
 def page(template: str, title: str, **context: object) -> str:
     """A whole document, from a template that extends page.html."""
-    style = asset("charts/charts.css") + asset("html/report.css")
-    script = Markup("".join(asset(f"html/{name}.js") for name in ("report", "sources", "flames")))
+    style = asset("charts/charts.css") + asset("html/flames.css") + asset("html/report.css")
+    script = scripts("common", "report", "sources", "flames")
     policy = (
         f"default-src 'none'; style-src {csp_hash(style)}; script-src {csp_hash(script)}; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
     frame = {"title": title, "style": style, "script": script, "content_security_policy": policy}
     return _environment().get_template(template).render(context | frame) + "\n"
+
+
+def scripts(*names: str) -> Markup:
+    """Returns the named scripts of this folder as one."""
+    return Markup("".join(asset(f"html/{name}.js") for name in names))
 
 
 def anchor(prefix: str, name: str) -> str:
@@ -136,6 +141,7 @@ def _environment() -> jinja2.Environment:
         swatch=bars.swatch,
         patterns=svg.patterns,
         flame_graphs=flames.graphs,
+        before_and_after=flames.before_and_after,
         plan_chart=bars.plan_chart,
         outlook_chart=bars.outlook_chart,
     )

@@ -1,8 +1,6 @@
-"use strict";
-// Sorting, controls and links. The page reads without any of it.
 
-const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const number = (count) => count.toLocaleString("en");
+// Sorting, filters of tables, and links.
+
 const wordsOf = (input) => input.value.toLowerCase().split(/\s+/).filter(Boolean);
 const holds = (text, words) => words.every((word) => text.includes(word));
 const collator = new Intl.Collator("en", { numeric: true });
@@ -35,19 +33,6 @@ function setUpTable(table) {
   makeSortable(heads, table.tBodies[0], key, (column) => heads[column].matches(".num"));
 }
 
-// Calls `apply` when a control changes, and when Back has restored the controls' values.
-function followControls(controls, apply) {
-  const values = () => JSON.stringify(all("input, select", controls).map((control) => control.value));
-  let applied = JSON.stringify(all("input, select", controls).map(() => ""));
-  function check() {
-    if (applied !== (applied = values())) apply();
-  }
-  controls.addEventListener("input", check);
-  controls.addEventListener("change", check);
-  addEventListener("pageshow", () => setTimeout(check));
-  return check;
-}
-
 function setUpRowFilter(input) {
   const rows = all("tbody tr", input.closest("section"));
   const texts = rows.map((row) => [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase());
@@ -73,7 +58,6 @@ function reveal() {
   target.scrollIntoView();
 }
 
-document.documentElement.classList.add("scripted");
 all("table.sortable").forEach(setUpTable);
 all(".row-filter").forEach(setUpRowFilter);
 addEventListener("DOMContentLoaded", reveal);

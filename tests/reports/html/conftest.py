@@ -56,6 +56,14 @@ class Browser:
         script = f"return {visible}.map(e => e.textContent)"
         return self.driver.execute_script(script, selector)
 
+    def is_in_sight(self, selector):
+        """Whether the middle of the element is on the screen, and nothing covers or clips it."""
+        script = """const element = document.querySelector(arguments[0]);
+            const box = element.getBoundingClientRect();
+            const found = document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+            return (element.closest(".box") ?? element).contains(found)"""
+        return self.driver.execute_script(script, selector)
+
     def sources(self):
         return self.texts(".source .name b")
 
@@ -63,6 +71,10 @@ class Browser:
         titled = f"*[*[local-name()='title' and starts-with(., '{title}')]]"
         xpath = f"(//figure)[{graph}]//{titled}/*[local-name()='rect']"
         return self.driver.find_element(By.XPATH, xpath)
+
+    def title(self, graph, start):
+        script = "return arguments[0].previousSibling.textContent"
+        return self.driver.execute_script(script, self.box(graph, start))
 
     def click(self, element):
         self.driver.execute_script("arguments[0].scrollIntoView({block: 'center'})", element)
