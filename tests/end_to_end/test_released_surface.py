@@ -48,5 +48,5 @@ def test_result_is_written_again_with_every_value(file):
 
 def test_corpus_keeps_its_events_periods_and_names_of_generated_code(cli):
     folded = ("stacks", RELEASED / "corpus-v1-events.uac", "--format", "folded")
-    assert cli(*folded).out == "vm;first 5\nvm;second 70\n"
-    assert cli(*folded, "--event", "page-faults").out == "vm;first 1\n"
+    assert cli(*folded).out == "vm;[stack cut];first 5\nvm;[stack cut];second 70\n"
+    assert cli(*folded, "--event", "page-faults").out == "vm;[stack cut];first 1\n"
