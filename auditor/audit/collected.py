@@ -36,7 +36,7 @@ class Collected:
 
     @cached_property
     def joiner(self) -> Joiner:
-        return Joiner(self.packages)
+        return Joiner(self.packages, self.problems)
 
     @cached_property
     def _copies(self) -> CopyFolder:

@@ -11,6 +11,7 @@ from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.elf.file import MAGIC, Elf
 
 MAX_LINK_SECTION = 8192
+_CODE_SAMPLE = 32 << 10
 
 
 def debug_sections(elf: Elf) -> OwnDebugData:
@@ -22,7 +23,18 @@ def debug_sections(elf: Elf) -> OwnDebugData:
         minidebuginfo_fault=_minidebuginfo_fault(elf),
         link=_debuglink(elf),
         dwz=dwz_link(elf) if has_dwarf else None,  # `strip` leaves the link behind.
+        code_crc=_code_crc(elf),
     )
+
+
+def _code_crc(elf: Elf) -> int | None:
+    """Returns a checksum of the size of .text and of its two ends, which is cheap for any size."""
+    text = elf.section(".text")
+    if text is None or not text.has_contents or text.offset + text.size > elf.blob.size:
+        return None
+    size = min(text.size, _CODE_SAMPLE)
+    ends = (elf.blob.read(at, size) for at in (text.offset, text.offset + text.size - size))
+    return zlib.crc32(b"".join(ends), text.size & 0xFFFFFFFF)
 
 
 def dwz_link(elf: Elf) -> DwzLink | None:

@@ -63,6 +63,7 @@ class Binary:
     code_size: int = 0
     table_size: int = 0
     assembly: int = 0  # Functions in assembly that break the chain. `functions` leaves them out.
+    signatures: str = ""  # Of a static library's functions, or else of those at fault. `track` reads them.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,6 +82,8 @@ class Provenance:
     build_host: str = ""
     build_time: int | None = None  # Seconds since 1970.
     bug_url: str = ""
+    packager: str = ""
+    url: str = ""  # The upstream project's.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -156,6 +159,9 @@ class Problem:
     input: str
     message: str
     hint: str = ""
+    package: str = ""  # That the unreadable file is or belongs to. These three are empty if unknown.
+    source: str = ""
+    arch: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

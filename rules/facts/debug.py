@@ -31,6 +31,7 @@ class OwnDebugData:
     minidebuginfo_fault: str = ""  # Why `.gnu_debugdata` is of no use.
     link: DebugLink | None = None
     dwz: DwzLink | None = None
+    code_crc: int | None = None  # Tells apart binaries that claim one build-id.
 
 
 @dataclass(frozen=True, slots=True)

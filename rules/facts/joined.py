@@ -44,6 +44,18 @@ class DebugMatch:
     dwz_package: PackageFacts | None = None
     dwz_searched: bool = False  # Whether the inputs hold the package that would have it.
     dwz_reachable: bool = True  # Whether the path in the link, or a build-id link, leads to `dwz`.
+    lost_dwo: str = ""  # A file of split DWARF that the inputs have neither alone nor in a .dwp.
+    same_id: str = ""  # The path of a binary that has the same build-id and other code.
+
+
+@dataclass(frozen=True, slots=True)
+class LinkedArchive:
+    """Another source package's static library, from which a binary has functions that are at fault."""
+
+    path: str
+    package: str
+    source: str
+    is_repaired: bool = False  # It keeps the chain now, so the binary has the code of an earlier build.
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +63,7 @@ class JoinedBinary:
     facts: BinaryFacts
     package: PackageFacts
     debug: DebugMatch
+    archives: tuple[LinkedArchive, ...] = ()  # Only where they account for all the functions at fault.
 
     @property
     def units(self) -> UnitFacts | None:

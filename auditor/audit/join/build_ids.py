@@ -25,7 +25,14 @@ class Held(NamedTuple):
     package: PackageFacts  # Its header alone.
 
 
-Member = str | Held | DebugSymlink  # A binary stands as its path.
+class Installed(NamedTuple):
+    """A binary, by its path and the checksum of its code."""
+
+    path: str
+    code_crc: int | None
+
+
+Member = Installed | Held | DebugSymlink
 
 
 def build_of(package: PackageFacts) -> Build:
@@ -47,7 +54,9 @@ class BuildIdGroup:
 
     def __init__(self, members: Sequence[Member], aliases: Callable[[str], Iterable[str]]) -> None:
         """`aliases` gives, for a path, the other symbolic links to it."""
-        self._binary_paths = {member for member in members if isinstance(member, str)}
+        binaries = [member for member in members if isinstance(member, Installed)]
+        self._binary_paths = {binary.path for binary in binaries}
+        self._by_code = {each.code_crc: each.path for each in binaries if each.code_crc is not None}
         self._held = [member for member in members if isinstance(member, Held)]
         self._links = [member for member in members if isinstance(member, DebugSymlink)]
         self._file_paths = {where(file) for file, _ in self._held}
@@ -56,6 +65,11 @@ class BuildIdGroup:
     @property
     def has_binary(self) -> bool:
         return bool(self._binary_paths)
+
+    def with_other_code(self, code_crc: int | None) -> str:
+        """Returns the path of a binary here whose code has another checksum, or an empty string."""
+        others = (path for crc, path in self._by_code.items() if code_crc not in (crc, None))
+        return next(others, "")
 
     def best(self, near: PackageFacts, crc: int | None) -> Held | None:
         """The debug file of the same build and with this CRC, as far as there is a choice."""

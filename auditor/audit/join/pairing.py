@@ -11,6 +11,7 @@ from unwind_audit.auditor.audit.join.build_ids import (
     DEBUG_PACKAGE,
     BuildIdGroup,
     Held,
+    Installed,
     Member,
     build_of,
     id_in,
@@ -18,6 +19,8 @@ from unwind_audit.auditor.audit.join.build_ids import (
 )
 from unwind_audit.auditor.inputs.paths import merged
 from unwind_audit.auditor.store.disk_table import DiskTable
+from unwind_audit.reports.model.result import Problem
+from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.rules.facts.debug import DebugFileFacts, DwzLink
 from unwind_audit.rules.facts.joined import DebugMatch, JoinedBinary
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind
@@ -31,6 +34,7 @@ class DebugIndex:
         self._by_id = DiskTable[Member]()
         self._by_crc = DiskTable[Held]()
         self._aliases = DiskTable[str]()
+        self._split_dwarf = DiskTable[str]()  # By source package and file name.
         self._crowds: dict[str, BuildIdGroup] = {}
         self._debug_packages: set[tuple[str, ...]] = set()
         self.is_empty = True  # Of debug files and packages.
@@ -43,13 +47,15 @@ class DebugIndex:
         self.is_empty &= not (self._debug_packages or package.debug_files)
         for binary in package.binaries:
             if binary.build_id:
-                self._by_id.add(where(binary), binary.build_id)
+                self._by_id.add(Installed(where(binary), binary.debug.code_crc), binary.build_id)
         header = package.header
         for file in package.debug_files:
             if file.build_id:
                 self._by_id.add(Held(file, header), file.build_id)
             elif not file.is_dwz:
                 self._by_crc.add(Held(file, header), str(file.crc))
+            elif file.path.endswith((".dwo", ".dwp")):
+                self._split_dwarf.add(file.path, build_of(package)[0], posixpath.basename(file.path))
         for link in package.links:
             if build_id := id_in(link):
                 self._by_id.add(link, build_id)
@@ -73,7 +79,7 @@ class DebugIndex:
         same = self._groups(facts.build_id) if facts.build_id else None
         held = same.best(package, link.crc if link else None) if same else None
         if held is None and link and (held := self._by_crc.first(str(link.crc))):
-            same = BuildIdGroup([where(facts), held], self._aliases.under)
+            same = BuildIdGroup([Installed(where(facts), None), held], self._aliases.under)
         if same is None:
             match = _NO_MATCH
         elif held is None:
@@ -81,8 +87,26 @@ class DebugIndex:
         else:
             named = link is not None and link.name in same.names
             match = DebugMatch(True, held.file, held.package, same.places, named, same.links)
+        if same and (other := same.with_other_code(facts.debug.code_crc)):
+            match = replace(match, same_id=other)
+        if lost := self._lost_dwo(JoinedBinary(facts, package, match)):
+            match = replace(match, lost_dwo=lost)
         dwz = held.file.dwz if held else facts.debug.dwz
         return self._with_dwz(match, dwz, held.package if held else package) if dwz else match
+
+    def _lost_dwo(self, binary: JoinedBinary) -> str:
+        """Returns a .dwo file that the binary's DWARF names and the inputs do not have, if there is one."""
+        if not (units := binary.units) or not units.dwo_names:
+            return ""
+
+        def is_given(path: str) -> bool:
+            return self._split_dwarf.holds(build_of(binary.package)[0], posixpath.basename(path))
+
+        # A debugger looks for a .dwp by the name of the binary or of its debug file.
+        paths = (binary.facts.path, binary.debug.file.path if binary.debug.file else binary.facts.path)
+        if any(is_given(f"{stem}.dwp") for path in paths for stem in (path, path.removesuffix(".debug"))):
+            return ""
+        return next((name for name in units.dwo_names if not is_given(name)), "")
 
     def _with_dwz(self, match: DebugMatch, link: DwzLink, holder: PackageFacts) -> DebugMatch:
         same = self._groups(link.build_id)
@@ -110,8 +134,16 @@ _UNIQUE_SUFFIX = re.compile(r"-[^-]+-[^-]+\.debug$")  # rpm's -VERSION-RELEASE.A
 
 
 class Unmatched:
-    def __init__(self, packages: Iterable[PackageFacts], index: DebugIndex) -> None:
+    def __init__(
+        self, packages: Iterable[PackageFacts], index: DebugIndex, problems: Iterable[Problem]
+    ) -> None:
         """Goes through `packages` twice."""
+        self._unread = {
+            (name, canonical_arch(problem.arch))
+            for problem in problems
+            if DEBUG_PACKAGE.search(problem.package)
+            for name in (problem.source, DEBUG_PACKAGE.split(problem.package)[0])
+        }
         self._index = index
         self._given: set[tuple[str, ...]] = set()
         self._strays = DiskTable[Held]()  # By source package, architecture and name.
@@ -154,6 +186,10 @@ class Unmatched:
         return (package.input, file.path) in self._claimed
 
     def explain(self, match: DebugMatch, facts: BinaryFacts, package: PackageFacts) -> DebugMatch:
+        if any(
+            (name, canonical_arch(package.arch)) in self._unread for name in (package.name, package.source)
+        ):
+            return match  # Its debug file may be in the package that could not be read.
         if stale := self._stale(facts, package):
             return replace(match, searched=True, stale=stale.file, stale_package=stale.package)
         scopes = ((package.kind, package.arch), (package.kind, package.arch, package.source))
@@ -180,8 +216,9 @@ def _is_split(binary: BinaryFacts) -> bool:
 class Joiner:
     """It goes through `packages` more than once, and stays right for as long as they hold the same files."""
 
-    def __init__(self, packages: Iterable[PackageFacts]) -> None:
+    def __init__(self, packages: Iterable[PackageFacts], problems: Iterable[Problem] = ()) -> None:
         self._packages = packages
+        self._problems = problems
         self._index = DebugIndex(packages)
 
     def __iter__(self) -> Iterator[JoinedBinary]:
@@ -198,7 +235,7 @@ class Joiner:
 
     @cached_property
     def _unmatched(self) -> Unmatched:
-        return Unmatched(self._packages, self._index)
+        return Unmatched(self._packages, self._index, self._problems)
 
 
 def join(packages: Iterable[PackageFacts]) -> list[JoinedBinary]:
