@@ -1,4 +1,4 @@
-"""What the rules about debug files share."""
+"""Answers the questions that several rules about debug files ask."""
 
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import BinaryKind, PackageKind
@@ -11,12 +11,17 @@ _NATIVE = {PackageKind.RPM: DebugLayout.FEDORA, PackageKind.DEB: DebugLayout.DEB
 
 
 def is_linked(binary: JoinedBinary) -> bool:
-    """False for a static archive, whose objects have no build-id and are never split."""
+    """Tells whether a linker made it. A static archive's objects have no build-id, and are never split."""
     return binary.facts.kind is not BinaryKind.STATIC_ARCHIVE
 
 
+def has_debug_layout(binary: JoinedBinary) -> bool:
+    """Tells whether a distribution's tools should have split the binary. A wheel's, for one, are not."""
+    return is_linked(binary) and binary.package.has_debug_layout(binary.facts)
+
+
 def has_own_code(binary: JoinedBinary) -> bool:
-    """False for a library of only data or start-up code, in which no sample can fall."""
+    """Tells whether a sample can fall in it, as none can in a library of only data or start-up code."""
     code = binary.facts.code
     tally = code.tally
     functions = tally.callers + tally.leaf + tally.unknown + code.assembly.count
@@ -24,8 +29,8 @@ def has_own_code(binary: JoinedBinary) -> bool:
 
 
 def without_file(binary: JoinedBinary) -> NotApplicable | NotChecked:
-    """For a rule that needs the debug file. If it should be there, another rule says so."""
-    wanted = has_own_code(binary) and not binary.facts.debug.has_dwarf
+    """Answers for a rule that needs the absent debug file. If that should be there, another rule says so."""
+    wanted = has_own_code(binary) and has_debug_layout(binary) and not binary.facts.debug.has_dwarf
     return NOT_GIVEN if wanted and not binary.debug.searched else NotApplicable()
 
 
@@ -36,7 +41,7 @@ def layout_of(binary: JoinedBinary, requirements: Requirements) -> DebugLayout:
 
 
 def mode_fix(binary: JoinedBinary) -> str:
-    """Empty unless the file's mode kept rpm from splitting it.
+    """Returns the fix if the file's mode kept rpm from splitting it, and otherwise an empty string.
 
     Some rpm builds clear every library's execute bit after the split, so the mode alone proves nothing.
     A file that rpm passed over still has its symbols; one that the build stripped has none.

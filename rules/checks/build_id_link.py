@@ -1,4 +1,4 @@
-from unwind_audit.rules.causes.debug_files import is_linked, layout_of, without_file
+from unwind_audit.rules.causes.debug_files import has_debug_layout, layout_of, without_file
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import PackageKind
 from unwind_audit.rules.requirements import DebugLayout, Requirements, Severity
@@ -19,7 +19,7 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     and rpm makes none for a library without an execute bit.
     """
     build_id, match = binary.facts.build_id, binary.debug
-    if not build_id or not is_linked(binary):
+    if not build_id or not has_debug_layout(binary):
         return NotApplicable()
     # A part of a tree may hold the links under /usr/lib/debug without those that they lead through.
     # So does a debuginfo RPM, for a library whose execute bit rpm's own brp-elfperms took away.

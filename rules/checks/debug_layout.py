@@ -1,6 +1,6 @@
 import posixpath
 
-from unwind_audit.rules.causes.debug_files import layout_of, without_file
+from unwind_audit.rules.causes.debug_files import has_debug_layout, layout_of, without_file
 from unwind_audit.rules.facts.joined import DebugPlace, JoinedBinary
 from unwind_audit.rules.requirements import DebugLayout, Requirements, Severity
 from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
@@ -25,6 +25,8 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     Fix: leave splitting to the distribution's tools, or install the file where the finding says.
     """
     facts, match = binary.facts, binary.debug
+    if not has_debug_layout(binary):
+        return NotApplicable()
     if match.file is None:
         return without_file(binary)
     if not facts.installed or not match.file.installed:  # Files of a build directory, or from debuginfod.

@@ -1,4 +1,4 @@
-from unwind_audit.rules.causes.debug_files import NOT_GIVEN, has_own_code, mode_fix
+from unwind_audit.rules.causes.debug_files import NOT_GIVEN, has_debug_layout, has_own_code, mode_fix
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import PackageKind
 from unwind_audit.rules.requirements import DebugLayout, Requirements, Severity
@@ -21,7 +21,7 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     facts, match = binary.facts, binary.debug
     if match.file or facts.debug.has_dwarf:
         return Pass()
-    if match.stale or not has_own_code(binary):
+    if match.stale or not (has_own_code(binary) and has_debug_layout(binary)):
         return NotApplicable()
     if not match.searched and not _was_never_split(binary, requirements):
         return NOT_GIVEN

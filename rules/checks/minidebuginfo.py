@@ -1,4 +1,4 @@
-from unwind_audit.rules.causes.debug_files import has_own_code
+from unwind_audit.rules.causes.debug_files import has_debug_layout, has_own_code
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import PackageKind
 from unwind_audit.rules.requirements import Requirements, Severity
@@ -19,7 +19,7 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     a .deb gets a finding only if what it has is damaged, or if the policy names this rule.
     """
     sections = binary.facts.debug
-    if not has_own_code(binary) or binary.facts.code.toolchain == "go":
+    if not (has_own_code(binary) and has_debug_layout(binary)) or binary.facts.code.toolchain == "go":
         return NotApplicable()
     fix = _RPM_FIX if binary.package.kind is PackageKind.RPM else _FIX
     if sections.minidebuginfo_fault:

@@ -1,4 +1,4 @@
-from unwind_audit.rules.causes.debug_files import is_linked, mode_fix
+from unwind_audit.rules.causes.debug_files import has_debug_layout, mode_fix
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import Answer, NotApplicable, Pass, Violation, rule
@@ -15,7 +15,7 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     A loose file outside any root file system is not shipped, so the rule leaves it alone.
     """
     facts = binary.facts
-    if not is_linked(binary) or not facts.installed:
+    if not has_debug_layout(binary) or not facts.installed:
         return NotApplicable()
     if not facts.debug.has_dwarf:
         return Pass()

@@ -1,4 +1,4 @@
-"""SFrame, versions 1 to 3 (`sframe-spec` in GNU binutils)."""
+"""Reads SFrame, versions 1 to 3 (`sframe-spec` in GNU binutils)."""
 
 from bisect import bisect_right
 from typing import Final, NamedTuple
@@ -20,7 +20,7 @@ from unwind_audit.unwind.tables.expression import register_plus
 from unwind_audit.unwind.tables.step import Step, outermost_step
 
 _MAGIC: Final = 0xDEE2
-_PT_GNU_SFRAME: Final = 0x6474E554
+PT_GNU_SFRAME: Final = 0x6474E554
 _STARTS_ARE_SELF_RELATIVE: Final = 4  # In the header's flags.
 _REPEATS: Final = 0x10  # In a function's info: its rows describe one of many equal PLT entries.
 _SIGNAL_FRAME: Final = 0x80
@@ -51,19 +51,24 @@ class SFrameTable:
                 f".sframe has version {self.version} and ABI {self._abi}; we know 1-3 and 1-4"
             )
         self._fixed_fp, self._fixed_ra, extra = self._signed(1), self._signed(1), reader.byte()
-        count, _, _, functions_at, rows_at = (reader.unsigned(4) for _ in range(5))
+        count, _, rows_size, functions_at, rows_at = (reader.unsigned(4) for _ in range(5))
         self._rows_at = reader.at + extra + rows_at
         reader.skip(extra + functions_at)
         size = _ENTRY_SIZES[self.version]
         first = reader.skip(count * size)
         self._entries = sorted(self._entry(at, flags) for at in range(first, first + count * size, size))
         self.starts = [entry[0] for entry in self._entries]
+        # A linker that does not know the format joins the objects' tables end to end. Only the first is read.
+        self.is_concatenated = any(data[max(self._rows_at + rows_size, first + count * size) :])
+
+    def covers(self, vaddr: int) -> bool:
+        index = bisect_right(self.starts, vaddr) - 1
+        return index >= 0 and vaddr < self._entries[index][1]
 
     def step_at(self, vaddr: int) -> Step | None:
-        index = bisect_right(self.starts, vaddr) - 1
-        if index < 0 or vaddr >= self._entries[index][1]:
+        if not self.covers(vaddr):
             return None
-        start, _, self._reader.at = self._entries[index]
+        start, _, self._reader.at = self._entries[bisect_right(self.starts, vaddr) - 1]
         function = self._open_function()
         if self.version == 3 and not function.row_count:
             return outermost_step()
@@ -82,7 +87,7 @@ class SFrameTable:
         return signed(self._reader.unsigned(size), 8 * size)
 
     def _entry(self, at: int, flags: int) -> tuple[int, int, int]:
-        """A function's start and end, and where the rest of its entry is."""
+        """Returns a function's start and end, and where the rest of its entry is."""
         reader = self._reader
         reader.at = at
         start = reader.vaddr + self._signed(8 if self.version == 3 else 4)
@@ -105,7 +110,7 @@ class SFrameTable:
         return _Function(count, info, kind & 0x1F == _FLEXIBLE, repeat_size or _PLT_ENTRY_SIZE)
 
     def _row(self, function: _Function, offset: int) -> tuple[bool, list[int]] | None:
-        """The last row that starts at or before `offset`: whether its CFA is sp-based, and its words."""
+        """Returns, for the row that holds `offset`, whether its CFA is based on sp, and its words."""
         reader = self._reader
         found = None
         for _ in range(function.row_count):
@@ -130,7 +135,7 @@ class SFrameTable:
         return Step(sp if from_sp else fp, self._cfa_offset(cfa_offset), ra, rules)
 
     def _flexible_step(self, words: list[int]) -> Step:
-        """A control word and an offset each for the CFA, the return address and fp; a lone 0 for no rule."""
+        """Reads a control word and an offset each for the CFA, ra and fp. A lone 0 stands for no rule."""
         _, fp, ra = _REGISTERS[self._abi]
         pairs: list[tuple[int, int]] = []
         while words:
@@ -159,14 +164,14 @@ class SFrameTable:
 
 
 def _flexible_rule(control: int, offset: int) -> RegisterRule:
-    """Bit 0: the base is the register in bits 3 and up, not the CFA. Bit 1: the value is in memory."""
+    """Makes a rule. Bit 0 bases it on the register in bits 3 and up, and bit 1 puts the value in memory."""
     if not control & 1:
         return RegisterRule(OFFSET if control & 2 else VAL_OFFSET, offset, b"")
     return RegisterRule(EXPRESSION if control & 2 else VAL_EXPRESSION, 0, register_plus(control >> 3, offset))
 
 
 def sframe(elf: Elf) -> SFrameTable | None:
-    area = elf.section(".sframe") or elf.segment(_PT_GNU_SFRAME)
+    area = elf.section(".sframe") or elf.segment(PT_GNU_SFRAME)
     if area is None or not area.size:
         return None
     if area.size > MAX_TABLE_SIZE:

@@ -1,9 +1,11 @@
-"""The state of a binary's .eh_frame_hdr and .sframe."""
+"""Finds the state of a binary's .eh_frame_hdr and .sframe."""
 
 from unwind_audit.errors import MalformedInput
 from unwind_audit.rules.facts.code import TableHeader
+from unwind_audit.rules.facts.sframe import SframeUse
 from unwind_audit.unwind.elf.file import PT_GNU_EH_FRAME, Elf, Segment
 from unwind_audit.unwind.elf.words import PE_OMIT, Reader
+from unwind_audit.unwind.tables.cfi import eh_frame
 
 _TERMINATOR_SIZE = 4  # All that .eh_frame holds where the compiler made no tables.
 _HEADER_SIZE = 32  # Four bytes, then a pointer and a count in any encoding.
@@ -11,7 +13,7 @@ _SFRAME_MAGIC = 0xDEE2
 
 
 def table_size(elf: Elf) -> int:
-    """Of the tables that an unwinder needs at run time."""
+    """Returns the size of the tables that an unwinder needs at run time."""
     sections = map(elf.section, (".eh_frame", ".eh_frame_hdr", ".ARM.exidx", ".ARM.extab", ".sframe"))
     return sum(section.size for section in sections if section)
 
@@ -34,6 +36,28 @@ def sframe_version(elf: Elf) -> int | None:
     preamble = elf.blob.read(section.offset, min(4, section.size))  # The magic, the version, flags.
     magic = _SFRAME_MAGIC.to_bytes(2, "big" if elf.big_endian else "little")
     return preamble[2] if len(preamble) == 4 and preamble.startswith(magic) else 0
+
+
+def sframe_use(elf: Elf) -> SframeUse | None:
+    """Says how much of a linked file an unwinder could walk by its .sframe, if it has one."""
+    if not elf.section(".sframe"):
+        return None
+    from unwind_audit.unwind.tables.sframe import PT_GNU_SFRAME, sframe
+
+    try:
+        table, cfi = sframe(elf), eh_frame(elf)
+        fdes = cfi.fdes() if cfi else []
+    except MalformedInput as error:
+        return SframeUse(f"cannot be read: {error.message}")
+    if table is None or table.is_concatenated:
+        return SframeUse("holds its objects' tables end to end, and not one table" if table else "is empty")
+    if not elf.segment(PT_GNU_SFRAME):
+        return SframeUse("has no PT_GNU_SFRAME, by which an unwinder finds it")
+    # Linkers do not write SFrame for all their stubs, so only .text counts.
+    text = elf.section(".text")
+    fdes = [fde for fde in fdes if not text or 0 <= fde.start - text.vaddr < text.size]
+    missing = sum(fde.end - fde.start for fde in fdes if not table.covers(fde.start))
+    return SframeUse(missing=missing, wanted=sum(fde.end - fde.start for fde in fdes))
 
 
 def _read_header(elf: Elf, segment: Segment, table_vaddr: int | None) -> TableHeader:
