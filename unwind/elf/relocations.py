@@ -45,6 +45,8 @@ _DATA_TYPES: Final[dict[int, tuple[int, int, int, int]]] = {
     EM_RISCV: (1, 2, 57, -1),
     _EM_LOONGARCH: (1, 2, 99, 109),
 }
+_IRELATIVE_TYPES: Final[dict[int, int]] = {EM_PPC64: 248, 22: 61, 62: 37, 183: 1032, EM_RISCV: 58}
+_STT_GNU_IFUNC: Final = 10
 # Linkers that relax code get distances as pairs of relocations. By type: (bits, sign), where sign 0 sets.
 _DISTANCE_TYPES: Final[dict[int, dict[int, tuple[int, int]]]] = {
     EM_RISCV: {
@@ -179,6 +181,25 @@ def loaded_pointer(elf: Elf, vaddr: int) -> int:
         if at >= 0:
             return elf.number(data[at + 2 * word : at + 3 * word])
     return 0
+
+
+def exported_functions(elf: Elf, only_resolvers: bool = False) -> set[int]:
+    """Returns the addresses that the dynamic symbol table defines."""
+    table = elf.section(".dynsym")
+    rows = symbol_rows(elf, table) if table is not None else iter(())
+    return {row[3] for row in rows if row[2] and (row[1] & 15 == _STT_GNU_IFUNC or not only_resolvers)}
+
+
+def resolvers(elf: Elf) -> set[int]:
+    """Returns the addresses of the functions that the loader calls to choose among a function's variants."""
+    found = exported_functions(elf, only_resolvers=True)
+    kind = _IRELATIVE_TYPES.get(elf.machine) if elf.word_size == 8 else None
+    for table in elf.sections:
+        if kind is not None and table.type == SHT_RELA and table.flags & SHF_ALLOC:
+            count = min(table.size // 24, _ROWS_AT_ONCE)  # Linkers put these relocations last.
+            data = elf.blob.read(table.offset + table.size - 24 * count, 24 * count)
+            found.update([row[2] for row in struct.iter_unpack(elf.order + "QQq", data) if row[1] == kind])
+    return found
 
 
 class Descriptors:

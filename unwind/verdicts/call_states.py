@@ -3,7 +3,7 @@
 from unwind_audit.unwind.tables.cfi import FrameTable, eh_frame
 from unwind_audit.unwind.verdicts.classifier import VERDICTS
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
-from unwind_audit.unwind.verdicts.isa import UNSURE, Isa
+from unwind_audit.unwind.verdicts.isa import SKIPS, UNSURE, Isa
 from unwind_audit.unwind.verdicts.tracker import ALL_CODE, Track
 
 MAX_TRACKS_KEPT = 256
@@ -35,7 +35,8 @@ class CallStates:
             return UNSURE
         row = table.cursor(fde, self._isa.dwarf_fp)
         row.seek(vaddr)
-        return self._isa.row_call_state(row)
+        state = self._isa.row_call_state(row)
+        return UNSURE if state == SKIPS else state  # A row that omits the frame register proves nothing.
 
     def _states(self, function: Function) -> dict[int, int]:
         if function.start not in self._tracked:

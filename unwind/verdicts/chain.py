@@ -25,6 +25,8 @@ class VerdictCounts:
     judged_percent: float = 100.0  # Of the code's bytes.
     has_walker: bool = True
     main_crate_lacks: bool = False  # Rust's prebuilt standard library can outnumber a program's own code.
+    escaped: int = 0  # Functions at fault that are shown to come from a source file without the flag.
+    frames_forced: bool = False  # Those that keep would do so without the flag: through alloca, say.
 
     @property
     def lacking(self) -> int:
@@ -54,8 +56,9 @@ def chain_of(tally: VerdictCounts, thresholds: Thresholds) -> Chain:
     large_share = (
         tally.lacking > 0 and 100 * tally.lacking >= thresholds.partial_share_percent * tally.callers
     )
-    if many or large_share or tally.longest_run >= thresholds.partial_run or tally.main_crate_lacks:
-        return Chain.PARTIAL
+    long_run = tally.longest_run >= thresholds.partial_run
+    if tally.escaped or tally.main_crate_lacks or many or large_share or long_run:
+        return Chain.OFF if tally.frames_forced else Chain.PARTIAL
     if tally.judged_percent < thresholds.judged_percent:
         return Chain.UNKNOWN
     return Chain.ON if tally.callers else Chain.NOT_APPLICABLE

@@ -154,6 +154,8 @@ class FunctionClassifier:
         function.verdict = VERDICTS[track.call_state]
         function.call_site = track.call_site
         function.quirk = Quirk.TAKES_REGISTER if track.takes_register() else track.quirk
+        if function.quirk is Quirk.FRAME_POINTER_ONLY and self._is_unoptimised(function):
+            function.quirk = Quirk.NONE  # Nobody asked for that frame pointer.
         function.reason = _MILLICODE_FRAME if track.call_state == UNSURE else ""
         if track.invalid and track.call_state <= KEEPS:
             function.verdict = Verdict.UNKNOWN
@@ -163,6 +165,10 @@ class FunctionClassifier:
                 function.origin_reason = "" if function.parent else odd_shape(self.isa, function, track)
         elif track.linked and track.call_state == NO_CALL:
             self.framed_leaves += 1
+
+    def _is_unoptimised(self, function: Function) -> bool:
+        at = function.start - self.isa.image.base
+        return self.isa.is_unoptimised(self.isa.image.code, at, at + function.size)
 
     def as_fragment(self, function: Function, parent: Function, exits: list[tuple[int, Machine]]) -> None:
         """Judges a cold fragment in the frame that its parent has when it branches there."""

@@ -26,7 +26,7 @@ _RESERVED_NAME = re.compile(
 
 _CRT_FUNCTION = 256  # No function of crt1.o or crtbegin.o is longer.
 _POINTERS_READ = 16  # crtbegin.o is linked first, so only functions with a priority come before its own.
-_PROBE = 4096  # Nor is an initializer of libgcc or compiler-rt.
+_PROBE = 16384  # Nor is an initializer of libgcc or compiler-rt.
 _DT_INIT = 12
 _DT_FINI = 13
 _DT_INIT_ARRAY = 25
@@ -77,7 +77,10 @@ class CrtCode:
         for vaddr in self._called:
             yield from overlapping(vaddr, vaddr)
         for vaddr in self._initializers:
-            yield from filter(self._probes_processor, overlapping(vaddr, vaddr))
+            for probe in filter(self._probes_processor, overlapping(vaddr, vaddr)):
+                yield probe
+                for callee in self._callees(probe.start, probe.size):
+                    yield from (f for f in overlapping(callee, callee) if f.at_fault)
         for vaddr in self._entry_helpers:
             yield from (f for f in overlapping(vaddr, vaddr) if not f.in_table and f.verdict is Verdict.LEAF)
         for stub in overlapping(self.entry, self.entry) if self.entry else ():
@@ -148,16 +151,16 @@ class CrtCode:
         places = range(start, start + min(size, _POINTERS_READ * elf.word_size), elf.word_size)
         return [self._code(loaded_pointer(elf, vaddr)) for vaddr in places]
 
-    def _track(self, vaddr: int) -> Track | None:
+    def _track(self, vaddr: int, size: int = _CRT_FUNCTION) -> Track | None:
         region = self._image.region_at(vaddr)
         if self._isa is None or region is None or not vaddr:
             return None
-        track = Track(self._isa, vaddr, min(region.end, vaddr + _CRT_FUNCTION), OPEN_ENDED)
+        track = Track(self._isa, vaddr, min(region.end, vaddr + size), OPEN_ENDED)
         track.run(vaddr, self._isa.entry(self.modes.get(vaddr, False)))
         return track
 
-    def _callees(self, vaddr: int) -> list[int]:
-        track = self._track(vaddr)
+    def _callees(self, vaddr: int, size: int = _CRT_FUNCTION) -> list[int]:
+        track = self._track(vaddr, size)
         return track.callees if track else []
 
     def _section_callees(self, name: str) -> list[int]:

@@ -103,6 +103,7 @@ class Finder:
         self.is_go = False
         self.callees: dict[int, list[int]] = {}  # As `Carver.callees`.
         self.startup = CrtCode(image, isa)
+        self.eh_frame = eh_frame(image.elf)
         self._elf = image.elf
         self._debug = debug
         self._image = image
@@ -115,7 +116,7 @@ class Finder:
 
     def find(self) -> None:
         elf = self._elf
-        table = eh_frame(elf)
+        table = self.eh_frame
         for region in self._image.regions:
             if region.name in STUB_SECTIONS or region.name in CRT_SECTIONS:
                 self._add_section(region, table)

@@ -31,6 +31,14 @@ class Quirk(StrEnum):
     TAKES_REGISTER = "takes-frame-register"  # A leaf reuses it, or makes a frame without a back chain.
 
 
+class FrameStyle(StrEnum):
+    """Who builds a frame in the way that a function's CFI describes."""
+
+    ANYONE = "anyone"
+    COMPILER = "compiler"
+    ASSEMBLY = "assembly"
+
+
 class Function:
     """`start` is an ELF address without the Thumb bit."""
 
@@ -47,6 +55,9 @@ class Function:
         self.thumb = False
         self.vouched = False  # It has no CFI, but a symbol or a call says that it is a function.
         self.is_go = False  # .gopclntab describes it.
+        self.frame_style = FrameStyle.ANYONE  # Read only for a function at fault among others that keep.
+        self.may_be_prebuilt = False  # It has no name, and lies where the linker puts libgcc.
+        self.shows_compiler = False  # It is at fault, and the code shows that a compiler made it so.
         self.parent: Function | None = None  # Of a cold fragment: the function whose frame it runs in.
 
     @property

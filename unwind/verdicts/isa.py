@@ -8,7 +8,7 @@ from typing import Final
 
 from unwind_audit.unwind.architecture import Ability, ability, of_elf
 from unwind_audit.unwind.tables.cfi_program import RowCursor
-from unwind_audit.unwind.verdicts.function import Function, Quirk
+from unwind_audit.unwind.verdicts.function import FrameStyle, Function, Quirk
 from unwind_audit.unwind.verdicts.image import MILLICODE, Image
 from unwind_audit.unwind.verdicts.machine import CALLERS_FP, ENTRY_SP, OTHER, RETURN_ADDRESS, Machine
 
@@ -48,6 +48,7 @@ class Isa:
         self.alignment = 4
         self.padding = re.compile(b"\0*")
         self.reads_rows = True  # Otherwise there is no `next_call`, and all code is tracked.
+        self.cfi_omits_fp = False  # The compiler may change the frame register without a word in its CFI.
         self.has_helpers = False  # Some call instructions are no calls.
         self.abi_links = False  # Every compiler keeps the chain, whatever its flags.
         self.spare = 0  # A bit for each register that compilers use in a leaf before they take `fp`.
@@ -87,6 +88,18 @@ class Isa:
 
     def saves_out_of_order(self, code: bytes, at: int, end: int) -> bool:
         """Whether the prologue saves registers in an order that neither GCC nor LLVM uses."""
+        return False
+
+    def frame_style(self, function: Function, row: RowCursor) -> FrameStyle:
+        """Says who builds such a frame. `row` keeps all registers, and stands before the first row."""
+        return FrameStyle.ANYONE
+
+    def is_unoptimised(self, code: bytes, at: int, end: int) -> bool:
+        """Says whether the function begins by storing its first argument in its frame, as with -O0."""
+        return False
+
+    def looks_like_libgcc(self, code: bytes) -> bool:
+        """Says whether the code has instructions that mark libgcc's floating point or wide division."""
         return False
 
     def saves_record(self, machine: Machine) -> bool:

@@ -4,22 +4,27 @@
 
 import gc
 from bisect import bisect_right
+from dataclasses import replace
 from typing import Final
 
 from unwind_audit.unwind import architecture
 from unwind_audit.unwind.architecture import ChainKind
 from unwind_audit.unwind.elf.dwarf.units import SourceMap, source_map
-from unwind_audit.unwind.elf.file import Elf
+from unwind_audit.unwind.elf.file import ET_REL, Elf
+from unwind_audit.unwind.tables.cfi import FrameTable
 from unwind_audit.unwind.verdicts.call_states import CallStates
 from unwind_audit.unwind.verdicts.carver import UNCLAIMED
 from unwind_audit.unwind.verdicts.chain import Chain, Thresholds, VerdictCounts, chain_of
+from unwind_audit.unwind.verdicts.compiled import frames_are_forced, mark_escaped
 from unwind_audit.unwind.verdicts.finder import Finder
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.image import Image
 from unwind_audit.unwind.verdicts.isa import Isa, isa_of
-from unwind_audit.unwind.verdicts.origins import Origins
+from unwind_audit.unwind.verdicts.origins import CallTargets, Origins
+from unwind_audit.unwind.verdicts.support_routines import mark_support_routines
 from unwind_audit.unwind.verdicts.toolchain import Toolchain, toolchains_of
 
+_FEW_CALLERS: Final = 32  # So many that break the chain may all be libgcc's.
 _SCRAP: Final = 16  # Bytes. Assembly leaves as much outside its CFI on purpose, as glibc's clone does.
 
 
@@ -72,6 +77,9 @@ def judge_with(elf: Elf, debug: Elf | None, sources: SourceMap | None) -> Judgem
     image = Image(elf)
     isa = isa_of(image)
     finder = Finder(image, isa, debug, sources.assembly() if sources is not None else [])
+    toolchains = toolchains_of(elf, debug)
+    if isa is not None:
+        isa.cfi_omits_fp = toolchains[0].has_own_backend
     collecting = gc.isenabled()
     gc.disable()  # Nothing here is cyclic, and passes over so many new objects would add a tenth to the time.
     try:
@@ -80,20 +88,20 @@ def judge_with(elf: Elf, debug: Elf | None, sources: SourceMap | None) -> Judgem
         if collecting:
             gc.enable()
     judgement = Judgement(finder.functions, isa)
-    judgement.toolchains = (Toolchain.GO,) if finder.is_go else toolchains_of(elf, debug)
-    if isa is not None and finder.classifier is not None:
-        if judgement.toolchain.has_own_backend:
-            _forget_shapes(finder.functions)
-        else:
-            origins = Origins(isa, finder.functions, finder.callees, sources)
-            origins.decide(arch is not None and arch.go_keeps, finder.classifier.framed_leaves)
-            judgement.inward_size = origins.inward_size
+    judgement.toolchains = (Toolchain.GO,) if finder.is_go else toolchains
+    if sources is not None and _is_zig(finder.functions, sources):
+        judgement.toolchains = (Toolchain.ZIG,)
+    if isa is not None:
+        _decide_origins(judgement, isa, finder, debug, sources)
     _measure(judgement)
     has_walker = arch is None or arch.chain_kind is not ChainKind.NONE
     main_crate_lacks = judgement.toolchain is Toolchain.RUST and _main_crate_lacks(
         finder.functions, finder.startup.last
     )
     judgement.tally = _tally(judgement, has_walker, main_crate_lacks)
+    if isa is not None and chain_of(judgement.tally, Thresholds()) is Chain.PARTIAL:
+        forced = judgement.tally.lacking > 0 and frames_are_forced(isa, finder.functions)
+        judgement.tally = replace(judgement.tally, frames_forced=forced)
     if isa is None:
         name = architecture.machine_name(elf)
         unjudged = (
@@ -107,6 +115,56 @@ def judge_with(elf: Elf, debug: Elf | None, sources: SourceMap | None) -> Judgem
     else:
         judgement.reason = _reason(judgement)
     return judgement
+
+
+def _is_zig(functions: list[Function], sources: SourceMap) -> bool:
+    """Says whether zig compiled the middle function of the file. Only its DWARF names that compiler."""
+    unit = sources.unit_at(functions[len(functions) // 2].start) if functions else None
+    return unit is not None and unit.producer.startswith("zig ")
+
+
+def _decide_origins(
+    judgement: Judgement, isa: Isa, finder: Finder, debug: Elf | None, sources: SourceMap | None
+) -> None:
+    """Decides for each function at fault whether a flag of the package could repair it."""
+    functions, elf = judgement.functions, isa.image.elf
+    arch = architecture.of_elf(elf)
+    targets = CallTargets(isa, functions, finder.callees)
+    framed_leaves = finder.classifier.framed_leaves if finder.classifier is not None else 0
+    looks_closely = elf.type == ET_REL or _may_have_had_the_flag(functions)
+    if looks_closely:
+        mark_support_routines(isa, functions, targets, debug, sources)
+        _read_frame_styles(isa, functions, finder.eh_frame)
+    if judgement.toolchain.has_own_backend:
+        _forget_shapes(functions)
+    else:
+        origins = Origins(isa, functions, targets, sources)
+        origins.decide(arch is not None and arch.go_keeps, framed_leaves)
+        judgement.inward_size = origins.inward_size
+    if looks_closely:
+        # Rust's prebuilt library gives its leaves no frame, and rustc writes shims that ignore the flag.
+        by_style = not judgement.toolchain.has_own_backend and Toolchain.RUST not in judgement.toolchains
+        leaves_keep = isa.sp == isa.fp or framed_leaves > 0
+        mark_escaped(targets, functions, by_style, leaves_keep)
+
+
+def _may_have_had_the_flag(functions: list[Function]) -> bool:
+    """Says whether the origins of single functions could change the binary's chain."""
+    keeping = lacking = 0
+    for function in functions:
+        if function.is_counted:
+            keeping += 1 if function.verdict is Verdict.KEEPS else 0
+            lacking += 1 if function.lacks else 0
+    return keeping > 0 and lacking < _FEW_CALLERS + 3 * keeping
+
+
+def _read_frame_styles(isa: Isa, functions: list[Function], table: FrameTable | None) -> None:
+    for function in functions:
+        if table is not None and function.at_fault and function.is_counted and function.parent is None:
+            fde = table.fde_at(function.start)
+            if fde is not None:
+                isa.image.load(function.start, function.end)
+                function.frame_style = isa.frame_style(function, table.cursor(fde))
 
 
 def _forget_shapes(functions: list[Function]) -> None:
@@ -131,11 +189,12 @@ def _measure(judgement: Judgement) -> None:
 
 
 def _tally(judgement: Judgement, has_walker: bool, main_crate_lacks: bool) -> VerdictCounts:
-    keeps = skips = breaks = leaf = unknown = unjudged_size = run = longest_run = 0
+    keeps = skips = breaks = leaf = unknown = unjudged_size = run = longest_run = escaped = 0
     for function in judgement.functions:
         verdict = function.verdict
         if not function.is_counted:
             continue
+        escaped += 1 if function.shows_compiler else 0
         if verdict is Verdict.LEAF:
             leaf += 1
         elif verdict is Verdict.KEEPS:
@@ -151,7 +210,7 @@ def _tally(judgement: Judgement, has_walker: bool, main_crate_lacks: bool) -> Ve
             longest_run = max(longest_run, run)
     judged = 100 - 100 * unjudged_size / judgement.code_size if judgement.code_size else 100.0
     return VerdictCounts(
-        keeps, skips, breaks, leaf, unknown, longest_run, judged, has_walker, main_crate_lacks
+        keeps, skips, breaks, leaf, unknown, longest_run, judged, has_walker, main_crate_lacks, escaped
     )
 
 

@@ -14,7 +14,7 @@ from typing import Final
 from unwind_audit.unwind.elf.dwarf.units import SourceMap
 from unwind_audit.unwind.elf.file import ET_REL, STUB_SECTIONS
 from unwind_audit.unwind.verdicts.chain import Thresholds
-from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
+from unwind_audit.unwind.verdicts.function import FrameStyle, Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.isa import Isa
 from unwind_audit.unwind.verdicts.tracker import ALL_CALLS, Track
 
@@ -71,23 +71,63 @@ _PACKED_APART: Final = (
     "it has no unwind table entry, calls only its like, and is not aligned as compiled code is"
 )
 _CALLS_ONLY_ASSEMBLY: Final = "it lies among assembly, and calls only its neighbours"
+_ODD_FRAME: Final = "its CFI describes a frame that no compiler builds"
 _NO_ENTRY: Final = "it has no unwind table entry, though its file has others"
 _OTHER_LEAVES_KEEP: Final = "the other leaves of its file keep the frame register"
 
 _ALIGNMENT: Final = 16
 
 
+class CallTargets:
+    """Tells what each function calls. `known` holds the targets that were seen while it was judged."""
+
+    def __init__(self, isa: Isa, functions: list[Function], known: dict[int, list[int]]) -> None:
+        self.known = known
+        self._isa = isa
+        self._functions = functions
+        self._starts: list[int] = []
+
+    def of(self, function: Function) -> list[int]:
+        if function.start not in self.known:
+            track = Track(self._isa, function.start, function.end, ALL_CALLS)
+            track.run(function.start, self._isa.entry(function.thumb))
+            self.known[function.start] = track.callees
+        return self.known[function.start]
+
+    def calls_compiled(self, function: Function) -> bool:
+        """Says whether it calls into another file, or calls a function that keeps the chain."""
+        return any(
+            self._is_elsewhere(target) or (target >= 0 and self._function_at(target).verdict is Verdict.KEEPS)
+            for target in self.of(function)
+        )
+
+    def may_be_compiled(self, target: int) -> bool:
+        """Says whether a call's target lies in another file, or has a table entry and is not assembly."""
+        if self._is_elsewhere(target):
+            return True
+        callee = self._function_at(target)
+        return callee.start <= target < callee.end and callee.in_table and callee.is_counted
+
+    def _is_elsewhere(self, target: int) -> bool:
+        region = self._isa.image.region_at(target)
+        return self._isa.image.elf.type == ET_REL if region is None else region.name in STUB_SECTIONS
+
+    def _function_at(self, target: int) -> Function:
+        if not self._starts:
+            self._starts = [each.start for each in self._functions]
+        return self._functions[max(0, bisect_right(self._starts, target) - 1)]
+
+
 class Origins:
-    """`callees` holds the targets of the calls of each function without a table entry, by its start."""
+    """Moves functions at fault from the origin `compiled` to `assembly` or `undetermined`."""
 
     def __init__(
-        self, isa: Isa, functions: list[Function], callees: dict[int, list[int]], sources: SourceMap | None
+        self, isa: Isa, functions: list[Function], targets: CallTargets, sources: SourceMap | None
     ) -> None:
         self._isa = isa
         self._functions = functions
-        self._callees = callees
+        self._targets = targets
         self._sources = sources
-        self._starts: list[int] = []
         self._is_object = isa.image.elf.type == ET_REL  # So all of it comes from one source file.
         self.inward_size = 0  # Of the code without a table entry that is, or behaves like, assembly.
         self._in_table = 0
@@ -135,9 +175,11 @@ class Origins:
             function.origin, function.origin_reason = Origin.ASSEMBLY, _ABI_REQUIRES
         elif function.origin_reason:
             self._assign(function, Origin.ASSEMBLY, function.origin_reason)
+        elif function.frame_style is FrameStyle.ASSEMBLY:
+            self._assign(function, Origin.ASSEMBLY, _ODD_FRAME)
 
     def _by_block(self, functions: list[Function]) -> None:
-        block = Block(functions, self._callees, self._is_compiled)
+        block = Block(functions, self._targets.known, self._targets.may_be_compiled)
         suspects = (
             [] if block.is_object else [f for f in functions if f.origin is Origin.COMPILED and f.at_fault]
         )
@@ -168,15 +210,12 @@ class Origins:
         if not any(function.origin is Origin.ASSEMBLY for function in functions):
             return
         callers = [function for function in functions if function.lacks and function.parent is None]
-        block = Block(functions, {f.start: self._tracked_callees(f) for f in callers}, self._is_compiled)
+        block = Block(
+            functions, {f.start: self._targets.of(f) for f in callers}, self._targets.may_be_compiled
+        )
         for function in callers if block.has_assembly else []:
             if block.keeps_within(function):
                 self._assign(function, Origin.ASSEMBLY, _CALLS_ONLY_ASSEMBLY)
-
-    def _tracked_callees(self, function: Function) -> list[int]:
-        track = Track(self._isa, function.start, function.end, ALL_CALLS)
-        track.run(function.start, self._isa.entry(function.thumb))
-        return track.callees
 
     def _assign(self, function: Function, origin: Origin, reason: str) -> None:
         """Unless that is settled already, or DWARF says that a compiler made it."""
@@ -189,16 +228,6 @@ class Origins:
 
     def _is_described(self, function: Function) -> bool:
         return self._sources is not None and self._sources.unit_at(function.start) is not None
-
-    def _is_compiled(self, target: int) -> bool:
-        """Of the target of a call: it has a table entry, or lies in another file."""
-        region = self._isa.image.region_at(target)
-        if region is None:
-            return self._is_object
-        if not self._starts:
-            self._starts = [each.start for each in self._functions]
-        callee = self._functions[max(0, bisect_right(self._starts, target) - 1)]
-        return region.name in STUB_SECTIONS or (callee.in_table and callee.is_counted)
 
     def _is_packed_apart(self, suspects: list[Function]) -> bool:
         aligned = sum([1 for function in suspects if function.start % _ALIGNMENT == 0])

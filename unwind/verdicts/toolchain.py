@@ -16,6 +16,7 @@ class Toolchain(StrEnum):
     OCAML = "ocaml"
     GHC = "ghc"
     FREE_PASCAL = "free-pascal"
+    ZIG = "zig"
 
     @property
     def has_own_backend(self) -> bool:

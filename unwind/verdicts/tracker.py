@@ -123,6 +123,7 @@ class Track:
         self.loses_fp = False  # It returns with another frame pointer than it came with.
         self.written = 0  # As `Machine.written`, over all paths.
         self.linked = False  # It had a frame that the kernel can follow, before any call.
+        self.has_variable_frame = False  # At some call, the stack pointer has moved by an unknown amount.
         self.unbalanced = False
         self.invalid = False
         self.met_helper = False
@@ -332,6 +333,7 @@ class Track:
         if self._guessing and not machine.has_frame():
             return False  # So the guess was wrong: this is a landing pad, and the jump was a tail call.
         call_state = isa.call_state(machine)
+        self.has_variable_frame = self.has_variable_frame or machine.has_lost_sp()
         self.entered = self.entered and (call_state == KEEPS or isa.is_entered(machine))
         if self.trails is not None:
             self.trails[vaddr, call_state] = machine.trail

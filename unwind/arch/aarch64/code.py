@@ -14,7 +14,7 @@ from unwind_audit.unwind.arch.aarch64.outliner import LONGEST_ROUTINE, guards_li
 from unwind_audit.unwind.elf.words import little_word, signed
 from unwind_audit.unwind.tables.cfi_program import OFFSET, SAME_VALUE, RowCursor, packed, rule_kind
 from unwind_audit.unwind.tables.processor import JUMP, NEXT, RETURN
-from unwind_audit.unwind.verdicts.function import Function
+from unwind_audit.unwind.verdicts.function import FrameStyle, Function
 from unwind_audit.unwind.verdicts.image import Image
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, SKIPS, UNSURE, Isa, any_run_of
 from unwind_audit.unwind.verdicts.machine import CALLERS_FP, RETURN_ADDRESS, Machine
@@ -76,6 +76,14 @@ class Aarch64(Isa):
             elif word & 0xFE407FFF == 0x6C0027E8:  # stp d8,d9
                 ascends = True
         return saves_fp and ascends
+
+    def frame_style(self, function: Function, row: RowCursor) -> FrameStyle:
+        """Assembly saves x29 along with x30. A compiler that omits the record saves x30 without it."""
+        while row.end < row.fde.end:
+            row.next_row()
+            if row.return_rule and row.rules.get(19) and not row.rules.get(FP):
+                return FrameStyle.COMPILER
+        return FrameStyle.ANYONE
 
     def saves_record(self, machine: Machine) -> bool:
         slots = machine.slots

@@ -6,12 +6,14 @@ s0 - 16   the caller's s0
 
 # Hot: compiled by mypyc.
 
+import re
 from typing import Final
 
 from unwind_audit.unwind.arch.riscv64.decoder import AUIPC, FP, JAL, JALR, RA, SP, execute
 from unwind_audit.unwind.elf.words import little_word, signed
 from unwind_audit.unwind.tables.cfi_program import OFFSET, SAME_VALUE, RowCursor, packed
 from unwind_audit.unwind.tables.processor import CALL, JUMP, NEXT
+from unwind_audit.unwind.verdicts.function import FrameStyle, Function
 from unwind_audit.unwind.verdicts.image import NOWHERE, Image
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, SKIPS, UNSURE, Isa, any_run_of
 from unwind_audit.unwind.verdicts.machine import CALLERS_FP, ENTRY_SP, LOWEST_STACK, RETURN_ADDRESS, Machine
@@ -26,6 +28,8 @@ _LONGEST_OUTLINED: Final = 128
 _MILLICODE_MARK: Final = (
     ENTRY_SP + 8
 )  # A slot of the caller's, which notes that __riscv_save_N made the frame.
+
+_READS_ROUNDING_MODE: Final = re.compile(rb"[\x73\xf3][\x20-\x2f]\x20\x00")  # frrm
 
 
 class Riscv64(Isa):
@@ -60,6 +64,17 @@ class Riscv64(Isa):
         # The CFA lies above s0 by the registers that a variadic function saves.
         linked = rule == packed(OFFSET, -row.cfa_offset - 16) and row.return_rule == rule + packed(0, 8)
         return KEEPS if linked and row.cfa_register == FP else BREAKS
+
+    def frame_style(self, function: Function, row: RowCursor) -> FrameStyle:
+        """Compilers save ra at the top of the frame, and s0 right below it or in its place."""
+        while row.end < row.fde.end:
+            row.next_row()
+            if row.rules.get(FP) == packed(OFFSET, -16 if row.return_rule else -8):
+                return FrameStyle.COMPILER
+        return FrameStyle.ANYONE
+
+    def looks_like_libgcc(self, code: bytes) -> bool:
+        return _READS_ROUNDING_MODE.search(code) is not None
 
     def next_call(self, code: bytes, at: int, end: int) -> int:
         while at < end:

@@ -6,11 +6,13 @@ r15         the back chain: the caller's r15
 
 # Hot: compiled by mypyc.
 
+import re
 from typing import Final
 
 from unwind_audit.unwind.elf.words import big_word, signed
+from unwind_audit.unwind.tables.cfi_program import RowCursor
 from unwind_audit.unwind.tables.processor import BRANCH, CALL, INDIRECT, JUMP, RETURN, TRAP
-from unwind_audit.unwind.verdicts.function import Quirk
+from unwind_audit.unwind.verdicts.function import FrameStyle, Function, Quirk
 from unwind_audit.unwind.verdicts.image import NOWHERE, Image
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, Isa, any_run_of
 from unwind_audit.unwind.verdicts.machine import ENTRY_SP, LOWEST_STACK, OTHER, RETURN_ADDRESS, Machine
@@ -28,6 +30,13 @@ _PADDING: Final = any_run_of(
     rb"\x07[\x00\x07]|\x47\x00\x00\x00|\xc0\x04\x00{4}|\x00\x00|[\xd2\xd5\xd7]\x00.{4}"
 )
 _AFTER_MCOUNT: Final = bytes.fromhex("e3e0f0080004")  # lg %r14,8(%r15)
+# lgr %r11,%r15, and at once r2 goes into the frame, perhaps by way of another register.
+_UNOPTIMISED: Final = re.compile(
+    rb"\xb9\x04\x00\xbf(?:\xe3\x20[\xb0-\xbf]..\x24|(?:\xb9\x04\x00\x12|\x18\x02)?[\x50\x42][\x00\x10\x20][\xb0-\xbf])",
+    re.DOTALL,
+)
+_LONGEST_PROLOGUE: Final = 48  # Bytes.
+_WIDE_DIVISION: Final = re.compile(rb"\xb9\x83\x00.(?:..){1,200}?\xb9\x87\x00", re.DOTALL)  # flogr; dlgr
 # Last bytes of the E3 opcodes that load or compute a whole register.
 _E3_WRITES: Final = bytes.fromhex("02 0c 14 15 16 17 18 19 1a 1b 77 80 81 82 90 91")
 _B9_ADJUSTS: Final = bytes.fromhex("08 09 0a 0b 80 e4 e8 e9 ea eb")  # add, subtract, and
@@ -60,6 +69,18 @@ class S390x(Isa):
         ):
             return Quirk.PACKED_STACK
         return Quirk.FRAME_POINTER_ONLY if machine.registers[_FRAME_POINTER] == sp else Quirk.NONE
+
+    def frame_style(self, function: Function, row: RowCursor) -> FrameStyle:
+        """Compilers say in their CFI where the caller's r15 is. Assembly that says so stores the chain."""
+        while row.end < row.fde.end and not row.rules.get(_SP):
+            row.next_row()
+        return FrameStyle.COMPILER if row.rules.get(_SP) else FrameStyle.ANYONE
+
+    def is_unoptimised(self, code: bytes, at: int, end: int) -> bool:
+        return _UNOPTIMISED.search(code, at, min(end, at + _LONGEST_PROLOGUE)) is not None
+
+    def looks_like_libgcc(self, code: bytes) -> bool:
+        return _WIDE_DIVISION.search(code) is not None
 
     def prologue_call_size(self, start: int, site: int) -> int:
         at = site - self.image.base

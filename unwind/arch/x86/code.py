@@ -15,8 +15,11 @@ from unwind_audit.unwind.arch.x86.code_length import HIGH_REG, HIGH_RM, LENGTH, 
 from unwind_audit.unwind.arch.x86.code_scans import (
     calls_morestack,
     comes_first,
+    extra_register,
     fp_writes,
+    grows_ocaml_stack,
     imports_fentry,
+    is_retpoline,
     next_call,
     points_fp_at_stack,
     pushes_out_of_order,
@@ -34,7 +37,7 @@ from unwind_audit.unwind.tables.cfi_program import (
     rule_value,
 )
 from unwind_audit.unwind.tables.processor import BRANCH, CALL, INDIRECT, INVALID, JUMP, RETURN, TRAP
-from unwind_audit.unwind.verdicts.function import Function
+from unwind_audit.unwind.verdicts.function import FrameStyle, Function
 from unwind_audit.unwind.verdicts.image import MILLICODE, NOWHERE, Image
 from unwind_audit.unwind.verdicts.isa import (
     BREAKS,
@@ -54,12 +57,29 @@ _SP: Final = 4
 _FP: Final = 5
 _NAMES: Final = ["ax", "cx", "dx", "bx", "sp", "bp", "si", "di"]
 _DWARF_64: Final = ["rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp"]
+_EVEX: Final = 0x62
+_APX_MAP: Final = 4
 _DW_OP_BREG0: Final = 0x70
 _PADDING: Final = any_run_of(
     rb"[\x00\xcc]+|\x66*\x2e?(?:\x90|\x0f\x1f(?:\x00|\x40\x00|\x44\x00\x00|\x80\x00{4}|\x84\x00{5}))"
     # Moves of esi or edi to itself, and a jump over the rest, pad code for i686.
     rb"|\x2e?\x8d(?:\x76\x00|\x74\x26\x00|[\xb6\xbf]\x00{4}|[\xb4\xbc][\x26\x27]\x00{4})|\x89\xf6"
     rb"|\xeb.(?=\x90{8}|\x8d\xb4\x26|\x2e\x8d|\x66\x66\x2e)"
+)
+# The orders in which GCC and LLVM save registers, from the CFA down, by DWARF number.
+_SAVE_ORDERS_64: Final = [[15, 14, 13, 12, 6, 3], [6, 15, 14, 13, 12, 3]]
+_SAVE_ORDERS_32: Final = [[5, 7, 6, 3], [5, 3, 7, 6]]
+_PROBED_FRAME: Final = 4096  # While it probes a frame this large, a compiler keeps the CFA in any register.
+_LONGEST_PROLOGUE: Final = 64  # Bytes.
+_READS_CANARY: Final = re.compile(rb"\x64[\x48\x4c]\x8b.\x25\x28\0\0\0", re.DOTALL)
+# push %rbp; mov %rsp,%rbp; perhaps push %rbx and sub from %rsp; mov %rdi or %edi into the frame.
+_UNOPTIMISED: Final = re.compile(
+    rb"(?:\xf3\x0f\x1e\xfa)?\x55\x48\x89\xe5\x53?(?:\x48\x83[\xec\xc4].|\x48\x81\xec....)?\x48?\x89[\x7d\xbd]",
+    re.DOTALL,
+)
+# stmxcsr or fnstenv on the stack, as in soft floating point; or bsr and then div, as in wide division.
+_LIBGCC: Final = re.compile(
+    rb"\x0f\xae[\x5c\x9c]\x24|\xd9\x74\x24|[\x48-\x4d]\x0f\xbd.{1,200}?[\x48\x49]\xf7[\xf0-\xf7]", re.DOTALL
 )
 _CPUID: Final = b"\x0f\xa2"
 _PC_THUNK: Final = re.compile(rb"\x8b[\x04\x0c\x14\x1c\x2c\x34\x3c]\x24\xc3")  # mov (%esp),REG; ret
@@ -95,7 +115,9 @@ class X86(Isa):
 
     def prologue_call_size(self, start: int, site: int) -> int:
         code, first, at = self.image.code, start - self.image.base, site - self.image.base
-        if calls_morestack(code, first, at):
+        if calls_morestack(code, first, at) or is_retpoline(code, at):
+            return 5
+        if self.cfi_omits_fp and grows_ocaml_stack(code, at):
             return 5
         if not comes_first(code, first, at):
             return 0
@@ -112,6 +134,38 @@ class X86(Isa):
 
     def saves_out_of_order(self, code: bytes, at: int, end: int) -> bool:
         return pushes_out_of_order(code, at, end, self.wide)
+
+    def frame_style(self, function: Function, row: RowCursor) -> FrameStyle:
+        """Compilers keep the CFA on the stack pointer, and push registers in a fixed order."""
+        sp = 7 if self.wide else 4
+        largest = 0
+        saved: dict[int, int] = {}
+        while row.end < row.fde.end:
+            row.next_row()
+            if row.cfa_register == sp:
+                largest = max(largest, row.cfa_offset)
+            elif row.cfa_register != self.dwarf_fp and row.cfa_offset < _PROBED_FRAME:
+                return FrameStyle.ASSEMBLY
+            for register, rule in row.rules.items():
+                if rule_kind(rule) == OFFSET and register != row.fde.cie.return_column:
+                    saved[-rule_value(rule) // self.word] = register
+        pushed = [saved[slot] for slot in sorted(saved)]
+        orders = _SAVE_ORDERS_64 if self.wide else _SAVE_ORDERS_32
+        if not any(pushed == [register for register in order if register in pushed] for order in orders):
+            return FrameStyle.ASSEMBLY if set(pushed) <= set(orders[0]) else FrameStyle.ANYONE
+        at = function.start - self.image.base
+        if pushed:
+            is_compiled = max(saved) == len(saved) + 1  # They lie right below the return address.
+        else:  # A large frame without saves is also what a trampoline has.
+            has_canary = _READS_CANARY.search(self.image.code, at, at + _LONGEST_PROLOGUE) is not None
+            is_compiled = largest in (16, 32) or has_canary
+        return FrameStyle.COMPILER if is_compiled else FrameStyle.ANYONE
+
+    def is_unoptimised(self, code: bytes, at: int, end: int) -> bool:
+        return _UNOPTIMISED.match(code, at, end) is not None
+
+    def looks_like_libgcc(self, code: bytes) -> bool:
+        return _LIBGCC.search(code) is not None
 
     def saves_record(self, machine: Machine) -> bool:
         return CALLERS_FP in machine.slots.values()
@@ -151,7 +205,9 @@ class X86(Isa):
 
     def doubts(self, code: bytes, at: int, end: int, call_state: int) -> bool:
         """A record that CFI does not announce, or a second write to the frame pointer after one it does."""
-        if call_state == BREAKS:
+        if call_state == SKIPS and self.cfi_omits_fp:
+            return True
+        if call_state in (SKIPS, BREAKS):
             return points_fp_at_stack(code, at, min(end, at + 32))
         return (
             call_state == KEEPS and end - at <= SHORT_FUNCTION and fp_writes(code, at, end, self.wide, 2) > 1
@@ -173,7 +229,9 @@ class X86(Isa):
             return 1
         opcode_at = at + (decoded >> 4 & 15)
         opcode = code[opcode_at] | decoded & 0xF00
-        if decoded & (HIGH_RM | HIGH_REG):  # We take r16 to r31 to hold nothing of interest.
+        if code[at] == _EVEX and self.wide and code[at + 1] & 7 == _APX_MAP:
+            moved = self._move_pair(machine, code, at)
+        elif decoded & (HIGH_RM | HIGH_REG):  # We take r16 to r31 to hold nothing of interest.
             moved = self._move_high(machine, opcode)
         else:
             moved = opcode <= 0xFF and self._move(machine, code, opcode_at, opcode, decoded >> 12)
@@ -215,6 +273,23 @@ class X86(Isa):
             machine.set(_FP, self._pop(machine))
         else:
             return (bool(rex & 8) or not self.wide) and _move_word(machine, code, at, opcode, rex)
+        return True
+
+    def _move_pair(self, machine: Machine, code: bytes, at: i64) -> bool:
+        """Applies APX's push2 and pop2, which name their first register in the prefix."""
+        opcode: i64 = code[at + 4]
+        modrm: i64 = code[at + 5]
+        is_push = opcode == 0xFF and modrm & 0xF8 == 0xF0
+        if not is_push and opcode != 0x8F:
+            return False
+        second = NO_REGISTER if code[at + 1] & 8 else modrm & 7 | ~code[at + 1] >> 2 & 8
+        for register in [int(extra_register(code, at)), int(second)]:
+            if is_push:
+                self._push(machine, OTHER if register == NO_REGISTER else machine.registers[register])
+                continue
+            value = self._pop(machine)
+            if register != NO_REGISTER:
+                machine.set(register, value)
         return True
 
     def _move_high(self, machine: Machine, opcode: i64) -> bool:

@@ -63,7 +63,7 @@ def fp_writes(code: bytes, at: i64, end: i64, wide: bool, enough: i64) -> i64:
 def written(code: bytes, at: i64, decoded: i64) -> i64:
     """The general register that an instruction names as its destination."""
     if decoded & 0xE00:
-        return NO_REGISTER
+        return _written_by_apx(code, at) if code[at] == 0x62 and code[at + 1] & 7 == 4 else NO_REGISTER
     at += decoded >> 4 & 15
     opcode = code[at] | decoded & 0x100
     place: i64 = _WRITES[opcode]
@@ -82,6 +82,17 @@ def written(code: bytes, at: i64, decoded: i64) -> i64:
     if opcode == 0xFF and member > 1:
         return NO_REGISTER
     return modrm & 7 | decoded >> 9 & 8
+
+
+def _written_by_apx(code: bytes, at: i64) -> i64:
+    """Returns the destination of one of APX's forms with three operands. push2 only reads its register."""
+    is_push = code[at + 4] == 0xFF and code[at + 5] & 0xF8 == 0xF0
+    return extra_register(code, at) if code[at + 3] & 0x10 and not is_push else NO_REGISTER
+
+
+def extra_register(code: bytes, at: i64) -> i64:
+    """Returns the register that the EVEX prefix at `at` names, unless it is one of r16 to r31."""
+    return ~code[at + 2] >> 3 & 15 if code[at + 3] & 8 else NO_REGISTER
 
 
 def points_fp_at_stack(code: bytes, start: i64, end: i64) -> bool:
@@ -147,6 +158,16 @@ def calls_morestack(code: bytes, start: int, at: int) -> bool:
     if code[at + 5] != 0xC3:
         return False
     return _MORESTACK.search(code, max(start, at - _LONGEST_SIZES), at + 6) is not None
+
+
+def is_retpoline(code: bytes, at: i64) -> bool:
+    """Says whether `pause; lfence` follows the call at `at`, which then only stands for a jump."""
+    return code[at + 5] == 0xF3 and code[at + 6] == 0x90 and code[at + 7] == 0x0F and code[at + 8] == 0xAE
+
+
+def grows_ocaml_stack(code: bytes, at: i64) -> bool:
+    """Says whether the call at `at` is OCaml 5's `call caml_call_realloc_stack; pop %r10; jmp`."""
+    return code[at] == 0xE8 and code[at + 5] == 0x41 and code[at + 6] == 0x5A and code[at + 7] in (0xE9, 0xEB)
 
 
 def comes_first(code: bytes, start: int, at: int) -> bool:

@@ -1,0 +1,73 @@
+"""Reads from the code alone whether a compiler left the chain out, and whether one kept it unasked.
+
+A source file's functions lie together, so one that escaped the flag is a run of functions between two that
+keep the chain. Assembly makes such runs too. A run is evidence of an escaped file only if its frames are
+built as compilers build them, or if several of its functions call compiled code, which assembly seldom does.
+"""
+
+# Hot: compiled by mypyc.
+
+from typing import Final
+
+from unwind_audit.unwind.verdicts.function import FrameStyle, Function, Origin, Verdict
+from unwind_audit.unwind.verdicts.isa import KEEPS, Isa
+from unwind_audit.unwind.verdicts.origins import CallTargets
+from unwind_audit.unwind.verdicts.tracker import ALL_CODE, Track
+
+_CALLERS_OF_COMPILED_CODE: Final = 3  # So many in one run are evidence, whatever their frames look like.
+_SAMPLED: Final = 48  # Of the functions that keep the chain, to see whether they were asked to.
+
+
+def mark_escaped(targets: CallTargets, functions: list[Function], by_style: bool, leaves_keep: bool) -> None:
+    """Sets `shows_compiler` in each run that is evidence of an escaped file.
+
+    `by_style` is false where the language's own runtime has frames that only look compiled. `leaves_keep`
+    says that the build gave leaves a frame too, so that one which takes the register is out of the ordinary.
+    """
+    run: list[Function] = []
+    for function in functions:
+        if function.verdict is Verdict.KEEPS and function.is_counted:
+            if run:
+                _mark_run(targets, run, by_style, leaves_keep)
+                run = []
+        elif function.at_fault and function.origin is not Origin.TOOLCHAIN and function.parent is None:
+            run.append(function)
+    _mark_run(targets, run, by_style, leaves_keep)
+
+
+def _mark_run(targets: CallTargets, run: list[Function], by_style: bool, leaves_keep: bool) -> None:
+    counted = [f for f in run if f.is_counted and not f.may_be_prebuilt]
+    styled = [f for f in counted if by_style and f.frame_style is FrameStyle.COMPILER]
+    has_assembly = any(function.origin is Origin.ASSEMBLY for function in run)
+    if not has_assembly and any(leaves_keep or function.lacks for function in styled):
+        shown = [function for function in counted if function.in_table]
+    else:
+        outward = [
+            f for f in counted if f.lacks and f.origin is Origin.COMPILED and targets.calls_compiled(f)
+        ]
+        is_many = len(outward) >= _CALLERS_OF_COMPILED_CODE
+        shown = outward if is_many else [function for function in outward if function in styled]
+    for function in shown:
+        function.shows_compiler = True
+        function.origin, function.origin_reason = Origin.COMPILED, ""
+
+
+def frames_are_forced(isa: Isa, functions: list[Function]) -> bool:
+    """Says whether the functions that keep the chain would do so without the flag too.
+
+    `alloca`, a realigned stack and -O0 each force a frame pointer. -O0 shows only in a function that has
+    arguments, so it is enough that most functions show it.
+    """
+    if isa.sp == isa.fp:  # Nothing but the flag makes a back chain.
+        return False
+    keeping = [f for f in functions if f.verdict is Verdict.KEEPS and f.is_counted]
+    unoptimised = unexplained = 0
+    for function in keeping[:: 1 + len(keeping) // _SAMPLED]:
+        track = Track(isa, function.start, function.end, ALL_CODE)
+        track.run(function.start, isa.entry(function.thumb))
+        at = function.start - isa.image.base
+        if isa.is_unoptimised(isa.image.code, at, at + function.size):
+            unoptimised += 1
+        elif track.call_state == KEEPS and not track.has_variable_frame:
+            unexplained += 1
+    return 2 * unexplained <= unoptimised
