@@ -46,3 +46,10 @@ def test_audit_without_a_recording_says_so_and_shows_no_other(cli):
     assert "not measured" in done.out
     assert not saved.recordings
     assert saved.illustrations == ()
+
+
+def test_demo_gives_libmid_one_cause_and_one_fix(result):
+    (finding,) = [each for each in result.findings if each.fails]
+    (advice,) = [each for each in result.recordings[0].advice if "libmid" in each.message]
+    assert (advice.cause, advice.fix) == ("opted-out", finding.fix)
+    assert advice.message.endswith(finding.message.rpartition(": ")[2] + ".")
