@@ -1,6 +1,7 @@
 """The top-level command. It imports a subcommand only to run it, so that `--help` answers at once."""
 
 import importlib
+import os
 from importlib.machinery import ExtensionFileLoader
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -12,25 +13,36 @@ from unwind_audit.release import VERSION
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-# Each is the `command` of the module of that name, and returns its exit status.
-COMMANDS = {
-    "audit": "Audit packages and ELF files (the default command).",
-    "inspect": "Show the verdict and the evidence for each function.",
-    "explain": "Explain a rule and how to fix its findings.",
-    "demo": "Run on the bundled packages and recordings.",
-    "replay": "Show where a recording's stacks break, and who is to blame.",
-    "stacks": "Print the three chains of each sample.",
-    "doctor": "Say why this host, kernel or recording cannot unwind.",
-    "record": "Record a command with the right perf options.",
-    "pack": "Make a portable corpus of a recording.",
-    "diff": "Compare two trees or saved results.",
-    "report": "Render a saved result.",
-    "merge": "Join the results of a sharded audit.",
-    "waivers": "Write a starter waiver file from a result.",
-    "cache": "Show or clear the cache.",
-    "completion": "Print a shell completion script.",
-    "man": "Print the manual page.",
+# By whom they serve. Each is the `command` of the module of that name, and returns its exit status.
+_SECTIONS = {
+    "To check packages, as in a build's gate": {
+        "audit": "Audit packages and ELF files (the default command).",
+        "explain": "Explain a rule or a cause, and its fix.",
+        "inspect": "Show the verdict and the evidence for each function.",
+        "waivers": "Write a starter waiver file from a result.",
+    },
+    "To change a distribution's flags": {
+        "diff": "Compare two trees or saved results.",
+        "report": "Render a saved result in another format.",
+        "merge": "Join the results of a sharded audit.",
+    },
+    "To repair a profile": {
+        "doctor": "Say why a recording's stacks are not whole, and what to do.",
+        "record": "Record a command with the right perf options.",
+        "stacks": "Draw a flame graph, or export the stacks.",
+        "replay": "Measure where stacks break, and which rebuild repairs most.",
+        "pack": "Make a recording portable.",
+    },
+    "Other commands": {
+        "demo": "Audit a small bundled example, offline.",
+        "cache": "Show or clear the cache.",
+        "completion": "Print a shell completion script.",
+        "man": "Print the manual page.",
+        "help": "Show the help of a command.",
+    },
 }
+COMMANDS = [name for section in _SECTIONS.values() for name in section]
+_VERBOSITY = ("-q", "--quiet", "-v", "--verbose")
 
 
 class _Commands(click.Group):
@@ -44,12 +56,16 @@ class _Commands(click.Group):
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if len(args) > 1 and args[0] in _VERBOSITY and args[1] in COMMANDS:
+            args = [args[1], args[0], *args[2:]]
         if args and args[0] not in (*COMMANDS, *ctx.help_option_names, "--version"):
+            if not ctx.resilient_parsing:
+                _refuse_mistyped_command(args[0], ctx)
             args = ["audit", *args]
         return super().parse_args(ctx, args)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
-        """Also what `audit` takes, since its name may be left out."""
+        """Offers the commands, and also what `audit` takes, since its name may be left out."""
         from click.shell_completion import CompletionItem
 
         found = super().shell_complete(ctx, incomplete)
@@ -58,8 +74,19 @@ class _Commands(click.Group):
         return found or [CompletionItem(incomplete, type="file")]
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(map(len, COMMANDS))
+        for title, section in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), summary) for name, summary in section.items()])
+
+
+def _refuse_mistyped_command(word: str, context: click.Context) -> None:
+    """Raises a usage error if `word` is no path but resembles a command. It would be audited otherwise."""
+    if word.isalpha() and not os.path.lexists(word):
+        from difflib import get_close_matches
+
+        if close := get_close_matches(word.lower(), [*COMMANDS, "--version"], n=1, cutoff=0.7):
+            context.fail(f"'{word}' is neither a command nor an existing path. Did you mean '{close[0]}'?")
 
 
 def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -90,7 +117,10 @@ def group() -> None:
     """Will a profiler get whole stacks through these packages, and if not, which rebuild fixes most?
 
     \b
-      unwind-audit repo/          audit a tree and write unwind-audit.html
-      unwind-audit audit --help   inputs and options
-      unwind-audit demo           see it work, offline
+      unwind-audit demo                            see it work, offline
+      unwind-audit RPMS/ --policy fedora           check what a build made
+      unwind-audit diff before/ after/             see what a rebuild changed
+      unwind-audit doctor perf.data                learn why a profile's stacks are broken
+      unwind-audit stacks perf.data -o flame.html  draw the best stacks that it holds
+      unwind-audit help audit                      read about a command
     """

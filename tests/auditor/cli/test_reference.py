@@ -46,3 +46,18 @@ def test_the_other_shells_get_their_own_script(cli, shell):
 def test_version_says_whether_the_install_is_compiled(cli):
     state = "not compiled" if cfi.__file__.endswith(".py") else "compiled"
     assert cli("--version").out.startswith(f"unwind-audit {VERSION} ({state}")
+
+
+@pytest.mark.parametrize("command", [[], ["doctor"]])
+def test_help_prints_what_the_option_prints_and_audits_nothing(cli, command):
+    done = cli("help", *command)
+    assert (done.status, done.out) == (0, cli(*command, "--help").out)
+    assert not list(Path().iterdir())
+
+
+def test_mistyped_command_is_no_input_unless_such_a_path_exists(cli):
+    done = cli("docter", "perf.data")
+    assert done.status == 2
+    assert "Did you mean 'doctor'?" in done.err
+    Path("docter").mkdir()
+    assert "Did you mean" not in cli("docter").err
