@@ -1,4 +1,4 @@
-"""The source file and line of an address. pyelftools decodes the line table of the unit that holds it."""
+"""Finds the source file and line of an address. pyelftools decodes the line table of its unit."""
 
 import io
 import posixpath
@@ -44,26 +44,24 @@ class LineFinder:
         self._budget = MAX_FILE_TABLES
 
     def line_at(self, vaddr: int) -> SourceLine | None:
-        unit = _covering(self._units, vaddr)
+        unit = covering(self._units, vaddr)
         if unit is None:
             return None
         if unit not in self._tables:
             self._tables[unit] = []
             with suppress(Exception):  # pyelftools raises all kinds on bad input.
                 self._tables[unit] = self._table(unit)
-        return _covering(self._tables[unit], vaddr)
+        return covering(self._tables[unit], vaddr)
 
     @cached_property
     def _units(self) -> list[tuple[int, int, Unit]]:
         if self._sections.elf.type != ET_REL:  # Whose DWARF is not yet relocated.
             with suppress(Error):
-                dwarf = Dwarf(self._sections)
-                ranges = ((start, end, unit) for unit in dwarf.units for start, end in dwarf.ranges(unit))
-                return sorted(ranges, key=itemgetter(0, 1))
+                return unit_ranges(Dwarf(self._sections))
         return []
 
     def _table(self, unit: Unit) -> list[tuple[int, int, SourceLine]]:
-        dwarf = _dwarf_info(self._sections)  # Anew for each unit, since it keeps all that it has decoded.
+        dwarf = dwarf_info(self._sections)  # Anew for each unit, since it keeps all that it has decoded.
         parsed = dwarf.get_CU_at(unit.header.offset)
         self._admit(unit, parsed.get_top_DIE().attributes["DW_AT_stmt_list"].value)
         program = dwarf.line_program_for_CU(parsed)
@@ -103,13 +101,20 @@ class LineFinder:
                 read_value(cursor, unit.header, form)
 
 
-def _covering(ranges: list[tuple[int, int, _T]], vaddr: int) -> _T | None:
+def unit_ranges(dwarf: Dwarf) -> list[tuple[int, int, Unit]]:
+    """Returns the start, the end and the unit of each piece of code, sorted for `covering`."""
+    ranges = ((start, end, unit) for unit in dwarf.units for start, end in dwarf.ranges(unit))
+    return sorted(ranges, key=itemgetter(0, 1))
+
+
+def covering(ranges: list[tuple[int, int, _T]], vaddr: int) -> _T | None:
+    """Returns the value of the range that holds `vaddr`, among sorted ranges."""
     index = bisect_right(ranges, vaddr, key=itemgetter(0)) - 1
     return ranges[index][2] if index >= 0 and vaddr < ranges[index][1] else None
 
 
 def _files(program: Any, unit: Unit) -> dict[int, str]:
-    """Before DWARF 5, files and directories count from 1, and directory 0 is the unit's own."""
+    """Returns the paths by their numbers. Before DWARF 5 these start at 1, and directory 0 is the unit's."""
     first = int(program["version"] < 5)
     directories = [""] * first + [decode_name(name[:MAX_NAME]) for name in program["include_directory"]]
     base = unit.directory if first else directories[0]
@@ -122,12 +127,12 @@ def _files(program: Any, unit: Unit) -> dict[int, str]:
     }
 
 
-def _dwarf_info(sections: DebugSections) -> Any:
-    """Not through ELFFile, which reads every debug section whole and cannot expand zstd."""
+def dwarf_info(sections: DebugSections, *more: str) -> Any:
+    """Opens the sections with pyelftools. Its ELFFile would read them all whole, and cannot expand zstd."""
     from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo  # Slow to import.
 
     given: dict[str, Any] = dict.fromkeys(f"debug_{name}_sec" for name in _UNNEEDED)
-    for name in _NEEDED:
+    for name in (*_NEEDED, *more):
         blob = sections[f".debug_{name}"]
         stream = io.BufferedReader(_BlobFile(blob))
         given[f"debug_{name}_sec"] = DebugSectionDescriptor(stream, name, None, blob.size, 0)
