@@ -6,12 +6,17 @@ A linker copies a function from an archive with both unchanged, so they show whe
 import base64
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from unwind_audit.unwind.elf.file import Elf
+    from unwind_audit.unwind.elf.symbols import Symbols
 
 MAX_FUNCTIONS = 20_000  # Of one archive.
+MAX_FAULTS = 256  # Of one linked binary.
 
 _PACKED = struct.Struct("<IH")
 _TELLING_LENGTH = 6
@@ -34,9 +39,23 @@ def signature(name: str, size: int = 0) -> Signature:
     return Signature(crc & ~1 | is_distinctive, min(size, 0xFFFF))
 
 
+def of_archive(members: Iterable["Elf"]) -> str:
+    """Returns the packed signatures of all the functions of a static library."""
+    from unwind_audit.unwind.elf.symbols import read_symbols
+
+    symbols = (symbol for member in members for symbol in read_symbols(member))
+    return packed(islice((signature(symbol.name, symbol.size) for symbol in symbols), MAX_FUNCTIONS))
+
+
+def of_faults(symbols: "Symbols", starts: Sequence[int]) -> str:
+    """Returns the packed signatures of the named functions at `starts`, or of an even sample of many."""
+    found = map(symbols.symbol_at, starts[:: 1 + len(starts) // MAX_FAULTS])
+    return packed(signature(symbol.name, symbol.size) for symbol in found if symbol)
+
+
 def packed(signatures: Iterable[Signature]) -> str:
     """Returns signatures as the text that facts and results store."""
-    rows = (_PACKED.pack(*each) for each in islice(signatures, MAX_FUNCTIONS))
+    rows = (_PACKED.pack(*each) for each in signatures)
     return base64.b64encode(b"".join(rows)).decode()
 
 

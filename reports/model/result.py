@@ -76,7 +76,7 @@ class Skipped:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Provenance:
-    """Who built an RPM, where and when, as its header claims. A text that it lacks is empty."""
+    """Says who built a package, where and when, as its header claims. An absent text is empty."""
 
     vendor: str = ""
     build_host: str = ""
