@@ -14,6 +14,7 @@ class GuestMachine:
     kernel_magic: tuple[int, bytes]  # At this offset of a kernel that QEMU can start.
     fedora_package: str
     debian_package: str
+    flag_instructions: int = 0  # What the flag adds to each frame, where that is a fixed number.
 
 
 GUEST: Ability[Callable[[Architecture], GuestMachine | None]] = Ability("guest", "machine")

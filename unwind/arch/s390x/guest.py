@@ -12,4 +12,5 @@ def machine(arch: Architecture) -> GuestMachine:
         kernel_magic=(0x10008, b"S390EP"),
         fedora_package="qemu-system-s390x-core",
         debian_package="qemu-system-misc",
+        flag_instructions=2,  # One copies r15, and one stores the copy in the new frame.
     )
