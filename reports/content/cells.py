@@ -1,25 +1,25 @@
-"""A table, and its kinds of cell. A cell's type says how each format should set it."""
+"""Defines a table and its kinds of cell. A cell's type says how each format should set it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from unwind_audit.reports.content.figures import percent, percent_range
+from unwind_audit.reports.content.figures import percent, sound_range
 from unwind_audit.text import listed
 
 _NAMES = 8
 
 
 class Code(str):
-    """A path, symbol or command."""
+    """Marks a path, a symbol or a command."""
 
 
 class Prose(str):
-    """Sentences with `code` in backquotes."""
+    """Marks sentences that have `code` in backquotes."""
 
 
 class SourceNames(str):
-    """Source packages, which a format may link to their findings."""
+    """Names source packages, which a format may link to their findings."""
 
     names: Sequence[str]
 
@@ -30,11 +30,11 @@ class SourceNames(str):
 
 
 class StatusWord(str):
-    """A word such as `improved`, which a format may mark."""
+    """Marks a word such as `improved`, which a format may show as a badge."""
 
 
 class Address(str):
-    """What may be a URL."""
+    """Marks a text that a format may link, if it is a URL."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ BLANK = Figure("", 0)
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """Rows are made on demand, since a format may have room for few of them."""
+    """A table makes its rows on demand, since a format may have room for few of them."""
 
     head: tuple[str, ...]
     items: Sequence[Any]
@@ -60,7 +60,7 @@ class Table:
         return map(self.row, self.items)
 
     def numeric(self) -> list[bool]:
-        """For each column, whether it holds numbers."""
+        """Returns for each column whether it holds numbers."""
         return [not isinstance(cell, str) for cell in self.row(self.items[0])]
 
 
@@ -80,4 +80,4 @@ def share(part: int, whole: int) -> Figure:
 
 
 def share_range(low: float, high: float, whole: float) -> Figure:
-    return Figure(percent_range(low, high, whole), (low + high) / 2 / (whole or 1))
+    return Figure(sound_range(low, high, whole), (low + high) / 2 / (whole or 1))

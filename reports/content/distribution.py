@@ -1,4 +1,4 @@
-"""One cause, said once: a distribution whose default flags lack the one that keeps the chain."""
+"""Recognises a distribution whose default flags do not keep the chain, so that its fix is said once."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -48,10 +48,10 @@ def title(default: MissingDefault) -> str:
 
 def evidence(default: MissingDefault) -> str:
     how = "were never offered" if default.kind == "rpm" else "were compiled without"
-    others = f"only {counted(default.asked, 'has', 'have')}" if default.asked else "none has"
+    others = f"only {counted(default.asked, 'other has', 'others have')}" if default.asked else "no other has"
     return (
         f"{counted(default.unasked, 'source package')} {how} `{default.flags}`, and {others} it. "
-        f"That is the one cause of {counted(default.findings, 'finding')}."
+        f"This explains {counted(default.findings, 'finding')}."
     )
 
 
@@ -60,7 +60,7 @@ def fix(default: MissingDefault) -> str:
 
 
 class CauseTally:
-    """Which source packages have which cause, on each architecture."""
+    """Counts which source packages have which cause, on each architecture."""
 
     def __init__(self, result: Result) -> None:
         self._result = result
@@ -94,7 +94,7 @@ class CauseTally:
             self._causes[target].setdefault(finding.cause, {}).setdefault(source.name, index)
 
     def retold(self, source: SourcePackage, finding: Finding) -> Finding:
-        """A rule sees one binary. Only the whole tree shows that the cause is the distribution's."""
+        """Returns the finding with the distribution as its cause, if the whole tree shows that it is."""
         target = (source.kind, finding.arch)
         default = self.missing_defaults.get(target)
         if not (default and _may_be_unasked(finding)) or self._was_asked(target, source.name):
@@ -157,7 +157,7 @@ class CauseTally:
                 yield Unrepaired(source=name, why=_obstacle(finding), path=finding.path)
 
     def _ignoring_flags(self, target: _Target) -> Iterator[Unrepaired]:
-        """Builds that the flags do not reach on an architecture which has them."""
+        """Yields the builds that ignore the flags on another architecture, which has them by default."""
         flags = self._flags(target)
         for other in [each for each in self._causes if each != target and self._has_default(each)]:
             for cause, words in _FLAGS_UNUSED.items():
@@ -171,7 +171,10 @@ class CauseTally:
 
 
 def _would_recur(finding: Finding, flags: str) -> bool:
-    """`-fomit-frame-pointer` does not cancel a back chain, unless it stands in the place of all the flags."""
+    """Returns whether a fault on another architecture would also defeat `flags`.
+
+    `-fomit-frame-pointer` does not cancel a back chain, unless it stands in the place of all the flags.
+    """
     was_offered = finding.cause == "flags-ignored" or any("OPTFLAGS has" in each for each in finding.evidence)
     omits = finding.cause == "flag-cancelled" or finding.arch == "aarch64"  # Which keeps frames unasked.
     return not omits or was_offered or "frame-pointer" in flags

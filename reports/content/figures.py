@@ -1,4 +1,4 @@
-"""Numbers and names in words, the same in every format."""
+"""Puts numbers and names into words, the same in every format."""
 
 import re
 
@@ -9,7 +9,7 @@ _LONGEST_SYMBOL = 4000
 
 
 def percent(part: float, whole: float) -> str:
-    """A share that reads 0% or 100% only if it is exactly that."""
+    """Returns a share, which reads 0% or 100% only if it is exactly that."""
     if whole <= 0:
         return "n/a"
     if part in (0, whole):
@@ -23,8 +23,13 @@ def percent(part: float, whole: float) -> str:
 
 
 def percent_range(low: float, high: float, whole: float) -> str:
-    """`66% to 74%`, or one figure where both ends read the same."""
+    """Returns `66% to 74%`, or one figure where both ends read the same."""
     return " to ".join(dict.fromkeys((percent(low, whole), percent(high, whole))))
+
+
+def sound_range(low: float, high: float, whole: float) -> str:
+    """Returns a range of sound stacks. One that is only the sampling error around zero reads `under 1%`."""
+    return "under 1%" if low < high < whole / 100 else percent_range(low, high, whole)
 
 
 def count_range(low: int, high: int) -> str:
@@ -36,7 +41,7 @@ def clipped(text: str, length: int) -> str:
 
 
 def brief(function: str) -> str:
-    """`_Executor::_M_dfs` for a C++ or Rust name: no namespaces, types or parameters."""
+    """Shortens a C++ or Rust name, as to `_Executor::_M_dfs`, without namespaces, types or parameters."""
     if "::" not in function and not function.endswith(")"):
         return function
     depth, kept = 0, []
@@ -51,7 +56,7 @@ def brief(function: str) -> str:
 
 
 def size(count: int) -> str:
-    """Bytes, in binary units."""
+    """Returns a number of bytes in binary units."""
     for shift, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
         if abs(count) >= 10 << shift:
             return f"{count / (1 << shift):,.1f} {unit}"

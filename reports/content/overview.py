@@ -1,9 +1,10 @@
-"""What every format says about a run as a whole: its scope, its counts and its gaps."""
+"""Holds what every format says about a run as a whole: its scope, its counts and its gaps."""
 
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from unwind_audit.reports.content import projections, recordings
 from unwind_audit.reports.content.survey import SkippedFiles, Survey
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Build, Result, Run, Unchecked, Waiver
@@ -11,43 +12,61 @@ from unwind_audit.text import counted, listed
 
 CHAINS = ("on", "partial", "off", "unknown", "not-applicable")
 
+CHAIN = (
+    "A binary keeps the chain if its functions link their stack frames (by frame pointers, or by the back "
+    "chain on s390x), so that the kernel can walk through them."
+)
+SOUND = "A stack is sound if the kernel finds every caller in it, except any that no compiler flag can keep."
+PROJECTED = projections.LEAD
+ESTIMATED = "An estimated figure is what to expect after a rebuild with the flag, sampling error included."
+TERMS = {
+    "chain": CHAIN,
+    "sound": SOUND,
+    "emulated": recordings.EMULATED,
+    "inferred": "An inferred figure comes from a recording without stack dumps, which can hide a lost frame.",
+    "projected": PROJECTED,
+    "estimated": ESTIMATED,
+}
+
 NOT_MEASURED = "The effect on real stacks was not measured: no recording was among the inputs."
 HOW_TO_MEASURE = (
-    "`--workload all` or `--run COMMAND` measures it in an emulated guest. Or run `unwind-audit record -- "
-    "COMMAND` where these packages are installed, and give the recording as `--samples`."
+    "To measure it in an emulated guest, add `--workload all` or `--run COMMAND`. Or run `unwind-audit "
+    "record -- COMMAND` where these packages are installed, and give the recording as `--samples`."
 )
 COST_NOT_MEASURED = (
-    "One build shows no run-time cost. `diff` counts instructions before and after, with `--workload`."
+    "The run-time cost of the flag was not measured. To count it, audit builds with and without the flag, "
+    "both with `--workload`, and compare the results with `diff`."
 )
 WALKABLE = "Binaries that keep the chain"
-CHECKS_LEAD = "Binaries under each rule. Waived findings count here too."
+CHECKS_LEAD = "Each cell counts the binaries that a rule applies to."
 
 METHOD = (
-    "Each function is judged from its machine code, never from the flags that a build claims: it keeps a "
-    "frame record or back chain that the kernel can follow at every call, or it does not. A binary is `on`, "
-    "`partial` or `off` by the share of its calling functions that do.",
-    "Each recorded sample is unwound from its stack dump with the binaries' unwind tables. That reference "
-    "walk is compared with the chain that the kernel gets by following frame pointers. A stack is sound if "
-    "the two are equal, or differ only in ways that no build flag repairs. Inconclusive samples stay in "
-    "every denominator.",
-    "A projection combines the call paths of other builds with the verdicts of these, and runs no code. An "
-    "estimate counts a sample as repaired only when all the packages that lost frames in it are rebuilt, so "
-    "gains do not add. Both hold for one workload, include the sampling error, and never decide the verdict.",
+    "Each function is judged from its machine code, never from the flags that a build claims to have used. "
+    "A function keeps the chain if the kernel can follow its frame at every call that it makes. A binary is "
+    "`on` if its compiled code keeps the chain, `off` if it does not, and `partial` if only some of it does.",
+    "Each recorded sample holds a copy of the stack, which is unwound with the binaries' unwind tables. That "
+    "shows what was really on the stack, and it is compared with what the kernel finds by following the "
+    "chain. A sample that cannot be judged still counts in the total, and never as sound.",
+    "An estimate counts a stack as repaired only when all the packages that lost frames in it are rebuilt, "
+    "so the gains of single packages do not add up. Projections and estimates hold for the named workloads "
+    "only, and never decide whether an audit passes.",
 )
 
 _FAIL_ON = {"error": "errors fail", "warning": "errors and warnings fail", "never": "nothing fails"}
 
 
 def is_replay(result: Result) -> bool:
-    """Recordings were judged, and no rule was applied."""
+    """Returns whether recordings were judged and no rule was applied."""
     return bool(result.recordings) and not (result.checks or result.findings)
 
 
 def unrelated(result: Result, recording: Recording) -> str:
-    """A warning, if the recording stands in an audit of packages of which it shows nothing."""
+    """Returns a warning if the recording shows nothing of the audited packages."""
     if recording.other_builds:
         modules = listed(recording.other_builds, 3)
-        return f"This was recorded with other builds of {modules}. Its projection tells of the audited ones."
+        return (
+            f"This was recorded with other builds of {modules}. For the audited builds, see its projection."
+        )
     if is_replay(result) or any(module.package for module in recording.modules):
         return ""
     recorded = {module.build_id for module in recording.modules if module.build_id}
@@ -57,7 +76,7 @@ def unrelated(result: Result, recording: Recording) -> str:
 
 
 def finding_counts(survey: Survey) -> str:
-    """`3 errors, 1 warning, 2 waived`."""
+    """Returns counts such as `3 errors, 1 warning, 2 waived`."""
     severities, standings = survey.severities, survey.standings
     parts = [counted(severities[word], word) for word in ("error", "warning", "note") if severities[word]]
     if standings["waived"]:
@@ -72,23 +91,23 @@ def all_chains(survey: Survey) -> dict[str, int]:
 
 
 def in_order(counts: Counter[str]) -> dict[str, int]:
-    """Binaries by chain, from `on` to `not-applicable`."""
+    """Returns the counts of binaries by chain, from `on` to `not-applicable`."""
     return {chain: counts[chain] for chain in CHAINS if counts[chain]}
 
 
 def walkable(counts: Mapping[str, int]) -> str:
-    """`3 of 4`: the binaries that are `on`, of those that could be."""
+    """Returns how many binaries are `on` of those that could be, as `3 of 4`."""
     relevant = sum(counts.values()) - counts.get("not-applicable", 0)
     return f"{counts.get('on', 0):,} of {relevant:,}" if relevant else "n/a"
 
 
 def chain_counts(counts: Mapping[str, int]) -> str:
-    """`3 on, 1 off`."""
+    """Returns counts such as `3 on, 1 off`."""
     return ", ".join(f"{count:,} {chain}" for chain, count in counts.items())
 
 
 def scope(survey: Survey) -> str:
-    """`8 binaries in 12 packages on s390x; 1 recording`."""
+    """Returns what was audited, such as `8 binaries in 12 packages on s390x; 1 recording`."""
     result, parts = survey.result, []
     if survey.packages:
         binaries = counted(survey.binaries - survey.loose_binaries, "binary", "binaries")
@@ -99,10 +118,10 @@ def scope(survey: Survey) -> str:
     if survey.arches:
         text += f" on {listed(sorted(survey.arches), 9)}"
     if cleared := survey.cleared_by_header:
-        text += f"; {counted(cleared, 'package was cleared by its', 'packages were cleared by their')} header"
-    recordings = counted(len(result.recordings), "recording") if result.recordings else ""
+        text += f"; {counted(cleared, 'package lists', 'packages list')} no code and went unopened"
+    recorded = counted(len(result.recordings), "recording") if result.recordings else ""
     shard = f"shard {result.shard.index} of {result.shard.count}" if result.shard else ""
-    return "; ".join(filter(None, (text, recordings, shard))) or "nothing"
+    return "; ".join(filter(None, (text, recorded, shard))) or "nothing"
 
 
 def policy(result: Result) -> str:
@@ -113,7 +132,7 @@ def policy(result: Result) -> str:
 
 @dataclass(frozen=True, slots=True)
 class UncheckedGroup:
-    """The rules that one reason kept from being checked."""
+    """Holds the rules that one reason kept from being checked."""
 
     reason: str
     rules: tuple[str, ...]
@@ -123,7 +142,7 @@ class UncheckedGroup:
 
 
 def gaps(result: Result) -> list[UncheckedGroup]:
-    """Widest first."""
+    """Returns what was not checked, by reason, with the most binaries first."""
     by_reason: dict[str, list[Unchecked]] = {}
     for unchecked in result.unchecked:
         by_reason.setdefault(unchecked.reason, []).append(unchecked)
@@ -131,7 +150,7 @@ def gaps(result: Result) -> list[UncheckedGroup]:
 
 
 def skipped(survey: Survey) -> list[tuple[str, SkippedFiles]]:
-    """Each reason to pass over an ELF file; the commonest first."""
+    """Returns each reason for which ELF files were skipped, the commonest first."""
     return sorted(survey.skipped.items(), key=lambda pair: -pair[1].count)
 
 
@@ -149,12 +168,12 @@ def _gap(reason: str, group: list[Unchecked]) -> UncheckedGroup:
 
 
 def missing_builds(result: Result) -> list[Build]:
-    """Copr builds that gave no package to audit."""
+    """Returns the Copr builds that gave no package to audit."""
     return [build for build in result.builds if build.state not in ("succeeded", "forked")]
 
 
 def waiver_scope(waiver: Waiver) -> str:
-    """`frame-pointer for zlib (s390x, /usr/bin/*)`."""
+    """Returns what a waiver covers, such as `frame-pointer for zlib (s390x, /usr/bin/*)`."""
     narrowing = ", ".join(filter(None, (waiver.arch, waiver.path, waiver.function)))
     names = [waiver.package] if waiver.package != "*" or not waiver.source else []
     names += [f"source {waiver.source}"] if waiver.source else []
@@ -162,17 +181,19 @@ def waiver_scope(waiver: Waiver) -> str:
 
 
 def reach(result: Result) -> str:
-    """How many programs are spoiled by a library."""
+    """Says how many programs load a library that was built without the flag."""
     lacking = absent = 0
     for program in result.reach.programs:
         lacking += bool(program.lacking)
         absent += bool(program.absent)
-    text = f"Programs that load a library without the flag: {lacking:,} of {result.reach.programs_checked:,}."
-    return f"{text} Programs that load one which is not among the inputs: {absent:,}." if absent else text
+    checked = counted(result.reach.programs_checked, "program")
+    text = f"{lacking:,} of {checked} {'loads' if lacking == 1 else 'load'} a library built without the flag."
+    unaudited = f"{counted(absent, 'program loads', 'programs load')} a library that is not among the inputs."
+    return f"{text} {unaudited}" if absent else text
 
 
 def limits(result: Result) -> list[str]:
-    """What a reader might assume that this result shows, and it does not."""
+    """Returns what a reader might assume that this result shows, and it does not."""
     effect = (
         "Other workloads than those recorded may give other figures." if result.recordings else NOT_MEASURED
     )

@@ -1,9 +1,9 @@
-"""What every format says about a projection. Its ranges include the sampling error already."""
+"""Holds what formats say about a projection. Its ranges include the sampling error already."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from unwind_audit.reports.content.figures import percent_range
+from unwind_audit.reports.content.figures import sound_range
 from unwind_audit.reports.content.recordings import near_the_best, steps
 from unwind_audit.reports.model.projection import JointPlan, Projection, SoundRange
 from unwind_audit.reports.model.recording import Estimate, Recording
@@ -12,15 +12,18 @@ from unwind_audit.text import counted, listed
 
 Study = Recording | Projection  # Either has samples, blame, a plan and flames.
 
-LEAD = "A projection joins the call paths of other builds to the verdicts of these, and runs no code."
-NO_PLAN = "No rebuild of these packages is projected to gain as much as 2 points."
+LEAD = (
+    "A projected figure runs no code: it checks call paths that were recorded on other builds against the "
+    "machine code of these."
+)
+NO_PLAN = "No rebuild of these packages is expected to gain as much as 2 points."
 
 _WIDE = 0.1
 
 
 @dataclass(frozen=True, slots=True)
 class PlanStage:
-    """The shares of sound stacks, from 0 to 1, once `added` and all before it are rebuilt."""
+    """Holds the shares of sound stacks, from 0 to 1, once `added` and all before it are rebuilt."""
 
     added: list[str]
     shares: list[tuple[float, float]]  # For each workload.
@@ -32,12 +35,12 @@ class PlanStage:
 
     @property
     def share(self) -> str:
-        return percent_range(*self.mean, 1)
+        return sound_range(*self.mean, 1)
 
 
 @dataclass(frozen=True, slots=True)
 class ProjectedPlan:
-    """The projections of one architecture, and the plan across them."""
+    """Holds the projections of one architecture, and the plan across them."""
 
     arch: str
     projections: list[Projection]
@@ -45,14 +48,14 @@ class ProjectedPlan:
 
     @property
     def subject(self) -> str:
-        """What `Stage.mean` is the share of."""
+        """Returns what the mean of a stage is a share of."""
         if len(self.projections) == 1:
             return name(self.projections[0])
         return f"the mean of {counted(len(self.projections), 'workload')}"
 
     @property
     def main_stages(self) -> list[PlanStage]:
-        """Those that bring nearly all of the gain."""
+        """Returns the stages that bring nearly all of the gain."""
         return self.stages[1 : 1 + near_the_best([sum(stage.mean) / 2 for stage in self.stages])]
 
     @property
@@ -61,18 +64,18 @@ class ProjectedPlan:
 
     @property
     def foremost(self) -> "ProjectedPlan":
-        """What a headline tells of: the user's own recording, rather than its mean with bundled workloads."""
+        """Returns the plan for a headline: that of the user's own recording, if there is one."""
         return next((outlook([each]) for each in self.projections if not each.bundled), self)
 
     @property
     def most_telling(self) -> Projection | None:
-        """Whose flame graphs to show first: the one that is surest to lose most."""
+        """Returns the projection to draw first, which is the one that is surest to lose most."""
         drawable = (each for each in self.foremost.projections if each.flames.stacks)
         return min(drawable, key=lambda each: _shares(each, each)[1], default=None)
 
 
 def outlooks(result: Result) -> list[ProjectedPlan]:
-    """Nothing for an architecture all of whose workloads were measured too."""
+    """Returns a plan for each architecture, unless all of its workloads were measured too."""
     measured = {(each.arch, each.workload) for each in result.recordings}
     arches = dict.fromkeys(p.arch for p in result.projections if (p.arch, p.name) not in measured)
     return [outlook([p for p in result.projections if p.arch == arch], result.joint_plans) for arch in arches]
@@ -101,7 +104,7 @@ def _shares(sound: Projection | Estimate | SoundRange, projection: Projection) -
 
 
 def own_recordings(result: Result) -> list[Recording]:
-    """Those of the audited builds. The blame of any other is no advice for them, but its projection's is."""
+    """Returns the recordings of the audited builds. Any other advises only through its projection."""
     return [each for each in result.recordings if not each.other_builds]
 
 
@@ -110,11 +113,11 @@ def name(projection: Projection) -> str:
 
 
 def sound_share(projection: Projection) -> str:
-    return percent_range(projection.sound_low, projection.sound_high, projection.samples)
+    return sound_range(projection.sound_low, projection.sound_high, projection.samples)
 
 
 def claim(projection: Projection) -> str:
-    """`journalctl --verify: 0% to 3% sound; rebuild systemd, glibc and zstd`."""
+    """Returns a line such as `journalctl --verify: 0% to 3% sound; rebuild systemd, glibc and zstd`."""
     parts = [f"{name(projection)}: {sound_share(projection)} sound"]
     if rebuild := outlook([projection]).main_rebuilds:
         parts.append(f"rebuild {listed(rebuild, 3)}")
@@ -122,25 +125,31 @@ def claim(projection: Projection) -> str:
 
 
 def doubt(projection: Projection) -> str:
-    """The main reason for a wide range. Modules that the tree lacks are always named."""
+    """Returns the main reason for a wide range. Binaries that were not audited are always named."""
     if projection.absent:
-        return f"the tree lacks {listed(projection.absent, 2)}"
+        return absent_binaries(projection, 2)
     low, high = _shares(projection, projection)
     return f"in doubt: {projection.uncertain[0].title}" if projection.uncertain and high - low > _WIDE else ""
 
 
+def absent_binaries(projection: Projection, limit: int) -> str:
+    """Returns a clause that names the binaries which the workload runs and the inputs do not have."""
+    noun, verb = ("binary", "was") if len(projection.absent) == 1 else ("binaries", "were")
+    return f"the {noun} {listed(projection.absent, limit)} {verb} not audited"
+
+
 def today(outlook: ProjectedPlan) -> str:
-    return f"On {outlook.arch}, {outlook.subject} is {outlook.stages[0].share} sound."
+    return f"On {outlook.arch}, {outlook.stages[0].share} of stacks are sound for {outlook.subject}."
 
 
 def promise(outlook: ProjectedPlan) -> str:
-    """The best of the plan in one sentence."""
+    """Returns the best of the plan in one sentence."""
     share = outlook.main_stages[-1].share
-    return f"Rebuild {listed(outlook.main_rebuilds)}, and {outlook.subject} is {share} sound."
+    return f"Rebuild {listed(outlook.main_rebuilds)}, and {share} of stacks are sound for {outlook.subject}."
 
 
 def origin(projections: Sequence[Projection]) -> str:
-    """Where the bundled call paths among them come from."""
+    """Says where the call paths of the bundled workloads were recorded."""
     places = dict.fromkeys(each.recorded_on for each in projections if each.bundled and each.recorded_on)
     if not places:
         return ""

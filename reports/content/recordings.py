@@ -1,9 +1,9 @@
-"""What every format says about a recording. Each figure names its kind and its denominator."""
+"""Holds what formats say about a recording. Each figure names its kind and its denominator."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from unwind_audit.reports.content.figures import count_range, percent, percent_range
+from unwind_audit.reports.content.figures import percent, sound_range
 from unwind_audit.reports.model.projection import JointStep
 from unwind_audit.reports.model.recording import Agreement, Ceiling, Estimate, Outcomes, Recording
 from unwind_audit.sampling import with_sampling_error
@@ -13,33 +13,34 @@ Step = TypeVar("Step", Estimate, JointStep)
 
 # In the order of every table and bar.
 OUTCOMES = {
-    "exact": "the kernel's chain is the reference walk, frame for frame",
-    "near": "it differs only in ways that no flag repairs, such as a frameless leaf",
-    "gaps": "it reaches the outermost frame, but code without the flag lost frames",
-    "broken": "it does not reach the outermost frame",
-    "inconclusive": "no fault is proved, and the dump, the tables or the modules ran out",
+    "exact": "sound: the kernel found every frame",
+    "near": "sound: it missed only what no flag can keep, such as the caller of a leaf",
+    "gaps": "the kernel reached the outermost frame, but skipped callers on the way",
+    "broken": "the kernel did not reach the outermost frame",
+    "inconclusive": "the recording does not show whether frames were lost",
 }
 
 BASES = {
-    "recorded": "The chain that the kernel recorded is compared with our unwind of the stack dump.",
-    "replayed": "The recording has no chain of the kernel's, so our replay of its walker stands in.",
-    "inferred": "With no stack dumps, each chain is judged by the verdicts of the functions in it.",
-    "none": "The recording has no chain to judge.",
+    "recorded": "The stack that the kernel recorded is compared with the one unwound from the stack dump.",
+    "replayed": "The kernel recorded no stack of its own, so a copy of its walker ran on each stack dump.",
+    "inferred": "With no stack dumps, each stack is judged by the machine code of the functions in it.",
+    "none": "The recording has no stacks to judge.",
 }
 
 PLAN_LEAD = (
-    "A sample is repaired only when all its culprits are rebuilt. Steps are cumulative, and their shares "
-    "include the sampling error."
+    "Each step includes the rebuilds before it. A stack becomes sound only when every package that loses "
+    "its frames is rebuilt, so a step can gain little until a later one."
 )
 
 EMULATED = "Recorded in an emulated guest, so shares are of instructions, not of time."
 
 NEGLIGIBLE = 0.02  # A change in a share.
+_UNINFORMATIVE = 0.9  # A range of shares that is wider than this says nothing.
 _FIRST_S390X_WALKER = "s390x-6.7"
 
 
 def kind(recording: Recording) -> str:
-    """The word for the recording's figures."""
+    """Returns the word for the recording's figures: measured or inferred."""
     return "inferred" if recording.basis == "inferred" else "measured"
 
 
@@ -48,7 +49,7 @@ def name(recording: Recording) -> str:
 
 
 def title(recording: Recording) -> str:
-    """`perf.data (s390x, Linux 6.12.1)`."""
+    """Returns a title such as `perf.data (s390x, Linux 6.12.1)`."""
     return f"{name(recording)} ({setting(recording)})"
 
 
@@ -60,7 +61,7 @@ def emulation(recording: Recording) -> str:
 
 
 def sees_every_culprit(recording: Recording) -> bool:
-    """Without stack dumps, a culprit hides any other behind it."""
+    """Returns whether all culprits of a sample are known. Without stack dumps, the first hides the rest."""
     return recording.basis != "inferred"
 
 
@@ -69,7 +70,7 @@ def counts(outcomes: Outcomes) -> dict[str, int]:
 
 
 def sound_share(recording: Recording) -> str:
-    """Where no sample could be judged, 0% would be a claim that nothing supports."""
+    """Returns the share of sound stacks, or `unknown` where no sample could be judged."""
     return percent(recording.outcomes.sound, recording.samples) if is_judged(recording) else "unknown"
 
 
@@ -78,7 +79,7 @@ def is_judged(recording: Recording) -> bool:
 
 
 def soundness(recording: Recording) -> str:
-    """`412 of 1,000 samples (41%) have sound stacks; 330 with gaps, 201 broken, 57 inconclusive`."""
+    """Returns a clause such as `412 of 1,000 samples (41%) have sound stacks; 330 with gaps, 258 broken`."""
     outcomes, samples = recording.outcomes, counted(recording.samples, "sample")
     if not is_judged(recording):
         return f"none of {samples} could be judged" if recording.samples else "the recording has no samples"
@@ -92,7 +93,7 @@ def soundness(recording: Recording) -> str:
 
 
 def false_frames(recordings: Iterable[Recording]) -> str:
-    """A warning that holds for the figures after a rebuild too, so it does not wait for a sound stack."""
+    """Warns of the first s390x walker. It does so even with no sound stack, since estimates suffer too."""
     flawed = [each for each in recordings if each.walker == _FIRST_S390X_WALKER]
     if not flawed:
         return ""
@@ -105,7 +106,7 @@ def false_frames(recordings: Iterable[Recording]) -> str:
 
 
 def walkers_remark(recording: Recording) -> str:
-    """For the table of the same samples under each walker."""
+    """Returns a caution for the table of the same samples under each walker."""
     if any(each.walker == _FIRST_S390X_WALKER for each in recording.walkers):
         return (
             f"Under {_FIRST_S390X_WALKER}, many stacks that count as sound hold an extra frame that is stale."
@@ -114,9 +115,14 @@ def walkers_remark(recording: Recording) -> str:
 
 
 def forecast(estimate: Estimate | Ceiling, samples: int) -> str:
-    """`870 to 905 of 1,000 (84% to 93% with sampling error)`."""
-    counts = count_range(estimate.sound_low, estimate.sound_high)
-    return f"{counts} of {samples:,} ({expected_share(estimate, samples)} with sampling error)"
+    """Returns the estimate as `84% to 93% of 1,000 samples`, with its sampling error."""
+    share = expected_share(estimate, samples) if _is_informative(estimate, samples) else "an unknown share"
+    return f"{share} of {counted(samples, 'sample')}"
+
+
+def _is_informative(estimate: Estimate | Ceiling, samples: int) -> bool:
+    low, high = expected(estimate, samples)
+    return high - low <= _UNINFORMATIVE * samples
 
 
 def expected(estimate: Estimate | Ceiling, samples: int) -> tuple[int, int]:
@@ -124,11 +130,11 @@ def expected(estimate: Estimate | Ceiling, samples: int) -> tuple[int, int]:
 
 
 def expected_share(estimate: Estimate | Ceiling, samples: int) -> str:
-    return percent_range(*expected(estimate, samples), samples)
+    return sound_range(*expected(estimate, samples), samples)
 
 
 def steps(plan: Iterable[Step]) -> list[tuple[list[str], Step]]:
-    """Each step of a plan, with the packages that it adds to the step before."""
+    """Returns each step of a plan, with the packages that it adds to the step before."""
     rebuilt: set[str] = set()
     found = []
     for step in plan:
@@ -138,25 +144,24 @@ def steps(plan: Iterable[Step]) -> list[tuple[list[str], Step]]:
 
 
 def near_the_best(shares: Sequence[float]) -> int:
-    """The index of the first share that is nearly the best. A plan's last steps often add a sample or two."""
+    """Returns the index of the first share that is nearly the best, since a plan's last steps add little."""
     return next(index for index, share in enumerate(shares) if max(shares) - share < NEGLIGIBLE)
 
 
 def goal(recording: Recording) -> Estimate:
-    """The last step worth naming, of a recording that has a plan."""
+    """Returns the last step worth naming, for a recording that has a plan."""
     shares = [(step.sound_low + step.sound_high) / 2 / (recording.samples or 1) for step in recording.plan]
     return recording.plan[near_the_best(shares)]
 
 
 def promise(recording: Recording) -> str:
-    """The plan in one sentence."""
+    """Returns the plan in one sentence."""
     last = goal(recording)
+    if not _is_informative(last, recording.samples):
+        return f"Frames are lost in {listed(last.rebuild)}, but what a rebuild would gain is unknown."
     low, high = (percent(count, recording.samples) for count in expected(last, recording.samples))
     then = f"about {low}" if low == high else f"between {low} and {high}"
-    return (
-        f"Rebuild {listed(last.rebuild)}, and sound stacks go from {sound_share(recording)} to {then}, "
-        "sampling error included."
-    )
+    return f"Rebuild {listed(last.rebuild)}, and sound stacks go from {sound_share(recording)} to {then}."
 
 
 def agreement(agreed: Agreement) -> str:
@@ -177,7 +182,7 @@ def sframe(recording: Recording) -> str:
 
 
 def setting(recording: Recording) -> str:
-    """`s390x, Linux 6.12.1, emulated`."""
+    """Returns where a recording was made, such as `s390x, Linux 6.12.1, emulated`."""
     release = recording.kernel_release and f"Linux {recording.kernel_release}"
     return ", ".join(filter(None, (recording.arch, release, "emulated" if recording.emulated else "")))
 
@@ -191,4 +196,4 @@ def no_plan(recording: Recording) -> str:
         return "No sample could be judged, so there is no plan."
     if recording.blame:
         return "No rebuild is estimated to add a sound stack."
-    return "No rebuild is needed: no sample is known to have lost a frame for want of a flag."
+    return "No rebuild is needed: no sample is known to have lost a frame to a missing flag."

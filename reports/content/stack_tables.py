@@ -1,4 +1,4 @@
-"""The tables of recordings and projections that HTML, Markdown and MediaWiki share."""
+"""Builds the tables of recordings and projections that HTML, Markdown and MediaWiki share."""
 
 from collections.abc import Sequence
 
@@ -45,7 +45,7 @@ def inconclusive(recording: Recording) -> Table:
 
 
 def ceiling(recording: Recording) -> list[Table]:
-    """What no flag repairs, by cause."""
+    """Returns tables of what no flag repairs, by cause."""
     if not (found := recording.ceiling):
         return []
     return [
@@ -57,7 +57,7 @@ def ceiling(recording: Recording) -> list[Table]:
 def blame(study: Study) -> Table:
     knows_alone = isinstance(study, Projection) or recordings.sees_every_culprit(study)
     return Table(
-        ("Source package or file", "Samples", "Share", "Sole cause in", "Worst functions"),
+        ("Source package or file", "Samples", "Share", "Only cause in", "Functions that lose most"),
         study.blame,
         lambda each: (
             SourceNames(each.name),
@@ -112,7 +112,7 @@ def plan(recording: Recording) -> Table:
         )
 
     steps = recordings.steps(recording.plan)
-    return Table(("Step", "Rebuild", "Estimated sound", "With sampling error"), range(len(steps)), row)
+    return Table(("Step", "Rebuild", "Sound samples", "Estimated share"), range(len(steps)), row)
 
 
 def workloads(measured: Sequence[Recording]) -> Table:
@@ -126,11 +126,13 @@ def workloads(measured: Sequence[Recording]) -> Table:
         )
 
     is_one_setting = len(set(map(recordings.setting, measured))) == 1
-    return Table(("Workload", "Figures", "Sound", "Samples", "Rebuild", "Estimated then"), measured, row)
+    return Table(
+        ("Workload", "Figures", "Sound now", "Samples", "Rebuild", "Sound then (estimated)"), measured, row
+    )
 
 
 def after_the_plan(study: Study) -> tuple[SourceNames, Figure]:
-    """What is worth rebuilding, and the share of sound stacks to expect."""
+    """Returns what is worth rebuilding, and the share of sound stacks to expect."""
     if isinstance(study, Recording) and study.plan:
         goal = recordings.goal(study)
         if goal.sound_high - study.outcomes.sound >= recordings.NEGLIGIBLE * study.samples:
@@ -142,7 +144,7 @@ def after_the_plan(study: Study) -> tuple[SourceNames, Figure]:
 
 
 def beyond_flags(study: Study) -> str:
-    """`assembly (12%); JIT code (3%)`."""
+    """Returns what no rebuild repairs, such as `assembly (12%); JIT code (3%)`."""
     causes = (
         study.unsound if isinstance(study, Projection) else study.ceiling.unsound if study.ceiling else ()
     )
@@ -158,12 +160,12 @@ def projected(outlook: ProjectedPlan) -> Table:
             projections.doubt(each),
         )
 
-    head = ("Workload", "Projected sound", "Rebuild", "Estimated then", "Why the range is wide")
+    head = ("Workload", "Sound now (projected)", "Rebuild", "Sound then (estimated)", "Why the range is wide")
     return without_empty_columns(head, list(map(row, outlook.projections)))
 
 
 def joint_plan(outlook: ProjectedPlan) -> Table:
-    """A row for each step, and a column for each workload."""
+    """Returns a table with a row for each step and a column for each workload."""
 
     def row(number: int) -> Sequence[Cell]:
         stage = outlook.stages[number]
@@ -178,14 +180,14 @@ def joint_plan(outlook: ProjectedPlan) -> Table:
 
 def doubts(projection: Projection) -> list[Table]:
     return [
-        shares("In the upper figure only", projection.uncertain, projection.samples),
+        shares("What makes the range wide", projection.uncertain, projection.samples),
         shares("What may remain after any rebuild", projection.unsound, projection.samples),
     ]
 
 
 def matched(projection: Projection) -> Table:
     return Table(
-        ("Module of the call paths", "Stands for", "Package"),
+        ("Binary in the workload", "Audited binary", "Package"),
         projection.modules,
         lambda each: (Code(each.name), Code(each.path), each.package),
     )

@@ -1,4 +1,4 @@
-"""The tables of an audit that HTML, Markdown and MediaWiki share."""
+"""Builds the tables of an audit that HTML, Markdown and MediaWiki share."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -37,7 +37,7 @@ def check_state(check: Check | None) -> CheckState:
 
 
 def check_grid(result: Result) -> tuple[list[str], dict[str, list[Check | None]]]:
-    """The architectures, and for each rule that applied to something its check on each of them."""
+    """Returns the architectures, and for each rule that applied to something its check on each of them."""
     applied = [check for check in result.checks if check.passed or check.failed or check.not_checked]
     arches = sorted({check.arch for check in applied})
     found = {(check.rule, check.arch): check for check in result.checks}
@@ -59,7 +59,7 @@ def work(items: Sequence[Work]) -> Table:
     return Table(
         (
             "Source package",
-            "Standing",
+            "Status",
             "Rule",
             "Architectures",
             "Files",
@@ -109,10 +109,17 @@ def programs(result: Result) -> Table:
         lacking, absent = Code(listed(each.lacking)), Code(listed(each.absent))
         return Code(each.path), each.package, each.arch, each.chain, lacking, absent
 
-    spoilers = [len(each.lacking) for each in result.reach.programs]
+    unflagged = [len(each.lacking) for each in result.reach.programs]
     return Table(
-        ("Program", "Package", "Architecture", "Own chain", "Loads without the flag", "Not among the inputs"),
-        sorted(range(len(spoilers)), key=spoilers.__getitem__, reverse=True),
+        (
+            "Program",
+            "Package",
+            "Architecture",
+            "Chain",
+            "Libraries without the flag",
+            "Libraries not audited",
+        ),
+        sorted(range(len(unflagged)), key=unflagged.__getitem__, reverse=True),
         row,
     )
 

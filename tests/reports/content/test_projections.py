@@ -27,8 +27,8 @@ def two_workloads():
 def test_summary_names_the_range_the_rebuilds_worth_making_and_what_is_absent():
     text = said(audit(projection()))
     assert (
-        "projected journalctl --verify: 0% to 3% sound; rebuild libmid and glibc; the tree lacks libzstd"
-        in text
+        "projected journalctl --verify: 0% to 3% sound; rebuild libmid and glibc; "
+        "the binary libzstd was not audited" in text
     )
     assert "90% to 96% after also rebuilding glibc" in text and "zip" not in text
 
@@ -81,4 +81,15 @@ def test_rebuild_that_gains_next_to_nothing_is_not_asked_for():
 def test_headline_tells_of_the_users_recording_rather_than_of_a_mean():
     own = projection("prod.uac", title="", bundled=False, sound_low=400, sound_high=450)
     text = said(audit(projection(), own), "markdown")
-    assert "On s390x, prod.uac is 40% to 45% sound." in text[: text.index("Detailed Description")]
+    assert (
+        "On s390x, 40% to 45% of stacks are sound for prod.uac." in text[: text.index("Detailed Description")]
+    )
+
+
+def test_sampling_error_around_zero_is_not_given_as_a_range():
+    assert "under 1% of stacks are sound" in said(audit(projection(sound_high=2)), "html")
+
+
+def test_estimate_that_says_nothing_is_called_unknown():
+    wide = recording(plan=(Estimate(rebuild=("libmid",), sound_low=3, sound_high=996),))
+    assert "what a rebuild would gain is unknown" in said(result(recordings=(wide,)), "html")
