@@ -7,6 +7,7 @@ from unwind_audit.auditor.audit import shards
 from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.audit.refine import refined, refinements
+from unwind_audit.auditor.audit.unread import in_package, in_unreadable_file
 from unwind_audit.auditor.engine import Engine
 from unwind_audit.auditor.engine.job import F, Job
 from unwind_audit.auditor.inputs.refs import Kind, Listing
@@ -53,14 +54,16 @@ class Scanner:
         jobs = [ScanJob(ref, verify_cfi) for ref in listing.refs if ref.kind is not Kind.RECORDING]
         for job, facts in self._run(jobs, title):
             ref = job.refs[0]
-            collected.problems += [Problem(input=ref.shown, message=text) for text in facts.problems]
+            collected.problems += [
+                in_package(Problem(input=ref.shown, message=text), facts) for text in facts.problems
+            ]
             collected.add(replace(facts, input=ref.shown), ref)  # The cache may know it from another place.
 
     def _run(self, jobs: Sequence[Job[F]], title: str) -> Iterator[tuple[Job[F], F]]:
         """The jobs that succeed, as they end."""
         for number, outcome in self._engine.run(jobs, title):
             if isinstance(outcome, Problem):
-                self._collected.problems.append(outcome)
+                self._collected.problems.append(in_unreadable_file(outcome, jobs[number].refs[0]))
             else:
                 yield jobs[number], outcome
 

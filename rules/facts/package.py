@@ -91,12 +91,14 @@ class KernelFacts:
 
 @dataclass(frozen=True, slots=True)
 class Provenance:
-    """Who built an RPM, where and when, as its header claims."""
+    """Who built a package, where and when, as its header claims."""
 
     vendor: str = ""
     build_host: str = ""
     build_time: int | None = None  # Seconds since 1970.
     bug_url: str = ""
+    packager: str = ""
+    url: str = ""  # The upstream project's.
 
 
 @dataclass(frozen=True, slots=True)

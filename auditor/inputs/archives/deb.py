@@ -8,7 +8,7 @@ from unwind_audit.auditor.inputs.archives import ar, tar
 from unwind_audit.auditor.inputs.archives.member import Archive, File, Member, installed_path
 from unwind_audit.auditor.inputs.archives.stream import Stream, codec_of, damaged, decompressed, watched
 from unwind_audit.errors import LimitExceeded, MalformedInput
-from unwind_audit.rules.facts.package import PackageFacts, PackageKind
+from unwind_audit.rules.facts.package import PackageFacts, PackageKind, Provenance
 from unwind_audit.text import decode_name
 from unwind_audit.unwind import architecture
 
@@ -77,6 +77,9 @@ def _facts(fields: dict[str, str]) -> PackageFacts:
         source=fields.get("source", "").partition(" ")[0] or name,
         provides=(name, *_RELATION.findall(fields.get("provides", ""))),
         requires=tuple(_RELATION.findall(f"{fields.get('pre-depends', '')},{fields.get('depends', '')}")),
+        provenance=Provenance(
+            packager=fields.get("maintainer", "")[:200], url=fields.get("homepage", "")[:200]
+        ),
     )
 
 

@@ -264,10 +264,11 @@ def _facts(header: Header, arch: str) -> PackageFacts:
 
 def _provenance(header: Header) -> Provenance | None:
     try:
-        vendor, host, bugs = (
-            header.text(tag)[:_PROVENANCE_KEPT] for tag in ("vendor", "buildhost", "bugurl")
+        vendor, host, *contacts = (
+            header.text(tag)[:_PROVENANCE_KEPT]
+            for tag in ("vendor", "buildhost", "bugurl", "packager", "url")
         )
-        return Provenance(vendor, host, header.number("buildtime"), bugs)
+        return Provenance(vendor, host, header.number("buildtime"), *contacts)
     except MalformedInput:  # No verdict rests on these tags, so an odd type in one must not stop the audit.
         return None
 
