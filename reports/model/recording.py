@@ -3,6 +3,8 @@
 from dataclasses import dataclass, fields, replace
 from typing import Literal
 
+from unwind_audit.reports.model.cost import CostForecast
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Outcomes:
@@ -191,6 +193,8 @@ class Recording:
     emulated: bool = False  # Made in a guest, where shares are of instructions and not of time.
     workload: str | None = None  # Its name, or the command.
     instructions: int | None = None  # Of one warmed-up run, without the boot and an empty job.
+    instructions_error: int | None = None  # Half the width of its 95% interval.
+    cost_forecast: CostForecast | None = None  # Only from a guest of s390x.
 
     def weighed(self) -> "Recording":
         """As a reader should see it: with the weighted figures in place of the counts, if it has any."""

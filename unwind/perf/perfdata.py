@@ -12,6 +12,7 @@ from unwind_audit.errors import MalformedInput, UnreadableInput
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.perf import records as kinds
+from unwind_audit.unwind.perf import twin_events
 from unwind_audit.unwind.perf.events import ABI_32, ABI_64, Events
 from unwind_audit.unwind.perf.header import PIPE_HEADER_SIZE, Description, byte_order, is_pipe
 from unwind_audit.unwind.perf.ordering import MAX_QUEUED_BYTES, NOWHERE, DeferredChains, Queued, TimeOrder
@@ -45,7 +46,8 @@ class PerfFiles:
     def samples(self) -> Iterator[Sample]:
         reader, streams = self._unread or self._begin()
         self._unread = None
-        return reader.samples(streams)
+        samples = reader.samples(streams)
+        return twin_events.joined(samples) if twin_events.are_twins(reader.events.all) else samples
 
     def _begin(self) -> "tuple[_Reader, list[Records]]":
         self.info.defects.clear()
@@ -83,9 +85,9 @@ class _Reader:
         self.order = byte_order(head)
         self._info = info
         info.big_endian = self.order.big_endian
-        self._events = Events(self.order)
+        self.events = Events(self.order)
         self._tasks = Tasks(self.order, info)
-        self.description = Description(self.order, self._events, self._tasks, info)
+        self.description = Description(self.order, self.events, self._tasks, info)
         self._queue = TimeOrder(files, budget)
         self._deferred = DeferredChains()
         self._deferring = False
@@ -117,7 +119,7 @@ class _Reader:
             self._info.defects.append(
                 f"damaged records were skipped ({self._skipped:,}); {self._first_skipped}"
             )
-        if not self._events.all:
+        if not self.events.all:
             raise MalformedInput("the stream ends before it describes any event")
 
     def _batches(self, streams: list[Records]) -> Iterator[Iterable[Queued]]:
@@ -161,11 +163,11 @@ class _Reader:
                 return True
             try:
                 if kind == kinds.SAMPLE:
-                    time_at = self._events.of_sample(record).time_at
+                    time_at = self.events.of_sample(record).time_at
                     time = self.order.u64(record, time_at) if time_at else self._queue.latest
                     self._queue.add(Queued(time, record, file, stream.offset))
                 elif kind in _ORDERED:
-                    own = self._events.time_of_other(record)
+                    own = self.events.time_of_other(record)
                     self._queue.add(
                         Queued(self._queue.latest if own is None else own, record, file, stream.offset)
                     )
@@ -213,9 +215,9 @@ class _Reader:
 
     def _sample(self, record: bytes, time: int) -> Sample | None:
         order = self.order
-        event = self._events.of_sample(record)
+        event = self.events.of_sample(record)
         if not self._info.events:
-            self._info.events = self._events.names()
+            self._info.events = self.events.names()
         pid = order.u32(record, event.tid_at) if event.tid_at else 0
         tid = order.u32(record, event.tid_at + 4) if event.tid_at else 0
         thread = self._tasks.thread(pid, tid)
@@ -243,7 +245,7 @@ class _Reader:
         return self._narrow if abi & ABI_32 or process.narrow else self._native
 
     def _machine_by_registers(self) -> str:
-        return machine_from_registers(self._events.all[0].register_mask)
+        return machine_from_registers(self.events.all[0].register_mask)
 
     def _skip(self, kind: int, offset: int, error: MalformedInput) -> None:
         self._skipped += 1
