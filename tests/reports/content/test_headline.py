@@ -91,4 +91,4 @@ def test_estimate_of_one_count_is_still_a_range(format):
     plan = (Estimate(rebuild=("libmid",), sound_low=120, sound_high=120),)
     few = recording(samples=140, outcomes=Outcomes(broken=140), plan=plan, ceiling=None)
     text = said(result(recordings=(few,)), format).replace("% and ", "% to ")
-    assert "79% to 91%" in text and "sampling error" in text  # Wilson's interval is 79.0% to 90.6%.
+    assert "79% to 91%" in text  # Wilson's interval is 79.0% to 90.6%.

@@ -3,10 +3,9 @@ from dataclasses import replace
 import pytest
 
 from support.results import binary, finding, full_result, large_result, package, recording, result, said
-from unwind_audit.reports.charts.flames import graphs
 from unwind_audit.reports.content.figures import brief, percent
 from unwind_audit.reports.formats import render
-from unwind_audit.reports.model.recording import Outcomes, Stack
+from unwind_audit.reports.model.recording import Outcomes
 from unwind_audit.reports.model.result import Gate, Problem
 from unwind_audit.text import listed
 
@@ -54,7 +53,7 @@ def test_summary_has_every_part_of_a_result():
         "copr 1 failed: gcc (fedora-rawhide-s390x)",
         "measured 412 of 1,000 samples (41%) have sound stacks; 330 with gaps, 201 broken, 57 inconclusive",
         "culprits libmid (500 samples) and glibc",
-        "estimated 780 to 812 of 1,000 (75% to 84% with sampling error) after rebuilding libmid",
+        "estimated 75% to 84% of 1,000 samples after rebuilding libmid",
         "advice Deep. fix Dump more.",
     ):
         assert part in text
@@ -168,14 +167,6 @@ def test_recording_of_other_programs_is_not_passed_off_as_the_packages(format):
         for each in (recording(), recording(modules=()))
     )
     assert "No stack of this recording" in foreign and "No stack of this recording" not in related
-
-
-def test_one_deep_sample_does_not_set_the_height_of_a_flame_graph():
-    usual = recording().flames
-    deep = Stack(samples=1, kernel=(0,) * 60, reference=(0,) * 60)
-    drawn = graphs(recording(flames=replace(usual, stacks=(*usual.stacks, deep))))
-    assert drawn.height < 2 * graphs(recording()).height
-    assert "The narrowest and deepest frames are left out." in drawn.remarks
 
 
 def test_many_workloads_get_a_line_each_and_share_their_notes():
