@@ -1,4 +1,4 @@
-"""The parts of a Result that forecast what the flag will cost."""
+"""The parts of a Result that forecast what the flag will cost, and show whether only the flag has changed."""
 
 from dataclasses import dataclass
 
@@ -21,3 +21,12 @@ class CostForecast:
     samples: int = 0  # All that were taken for this forecast, in user and kernel mode.
     percent_per_sample: float = 0  # What each of the samples in `sources` adds to the cost.
     sources: tuple[FrameSamples, ...] = ()  # With them, `diff` forecasts the packages that were rebuilt.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BuiltWith:
+    """What a package's binaries and header record of their build. A text is empty where nothing is recorded."""
+
+    compilers: tuple[str, ...] = ()  # Such as "GCC 15.2.1".
+    options: str = ""  # Those of its compile units that can change code, sorted.
+    optflags: str = ""  # The same, of the OPTFLAGS in an RPM's header.
