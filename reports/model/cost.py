@@ -1,4 +1,4 @@
-"""The parts of a Result that forecast what the flag will cost, and show whether only the flag has changed."""
+"""The parts of a Result that forecast the cost of the flag, and show whether anything else has changed."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ class CostForecast:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BuiltWith:
-    """What a package's binaries and header record of their build. A text is empty where nothing is recorded."""
+    """What a package's binaries and header record of their build. Each part may be empty."""
 
     compilers: tuple[str, ...] = ()  # Such as "GCC 15.2.1".
     options: str = ""  # Those of its compile units that can change code, sorted.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from unwind_audit.reports.model.cost import CostForecast
 from unwind_audit.reports.model.projection import Projection
 from unwind_audit.reports.model.recording import Estimate, Recording
 from unwind_audit.reports.model.result import Problem
@@ -72,6 +73,39 @@ class Total:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class FlagChange:
+    """The flags that source packages have gained, or are to gain, on one architecture."""
+
+    arch: str
+    flags: str
+    kind: str  # Of the packages, such as `rpm`.
+    sources: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Difference:
+    """One way in which the sides differ besides the flag."""
+
+    what: str  # Such as "the compiler".
+    sources: tuple[str, ...] = ()
+    example: str  # The particulars, of the first of `sources`.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Timing:
+    """One benchmark, timed on real hardware on both sides."""
+
+    name: str
+    change: float  # Percent more time.
+    low: float  # The ends of its 95% interval.
+    high: float
+    old_seconds: float  # The mean.
+    new_seconds: float
+    old_runs: int
+    new_runs: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Effect:
     """A recording of each side. It never counts as a regression: two recordings always differ a little."""
 
@@ -80,6 +114,8 @@ class Effect:
     new: Recording
     forecast: Estimate | None = None  # Of `old`'s samples, for those of its culprits that were rebuilt.
     sizes: Sizes = Sizes()  # Of the rebuilt binaries that its stacks pass through.
+    cost_forecast: CostForecast | None = None  # From `old` alone, for the packages that were rebuilt.
+    differences: tuple[Difference, ...] = ()  # With any, the change in instructions is not the flag's cost.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -105,3 +141,6 @@ class Diff:
     projections: tuple[ProjectedEffect, ...] = ()
     remaining: tuple[Work, ...] = ()  # On the new side, besides its `missing_defaults`.
     notes: tuple[str, ...] = ()
+    flag_changes: tuple[FlagChange, ...] = ()
+    differences: tuple[Difference, ...] = ()  # Of all the rebuilt binaries.
+    timings: tuple[Timing, ...] = ()
