@@ -9,7 +9,7 @@ from typing import Any
 
 from unwind_audit.auditor.replay.advice import advice_for
 from unwind_audit.auditor.replay.code import Code
-from unwind_audit.auditor.replay.measured import Measured, ObstacleSite, commonest, ranked
+from unwind_audit.auditor.replay.measured import Basis, Measured, ObstacleSite, commonest, ranked
 from unwind_audit.reports.model import recording as effect
 from unwind_audit.text import counted, listed
 from unwind_audit.unwind.architecture import named
@@ -52,13 +52,13 @@ def _of_the_method(measured: Measured) -> Iterator[str]:
         )
     if measured.basis == "inferred":
         yield (
-            "This recording has no stack dumps, so outcomes are inferred from the verdicts of the functions "
-            "in each chain. A function that a chain skipped cannot be seen."
+            "This recording has no stack dumps, so outcomes are inferred from the code that each chain "
+            "passes through. A sample whose chain may have skipped a function counts as inconclusive."
         )
     elif inferred := tally.scaled(tally.weighted.inferred):
         yield (
             f"In {counted(inferred, 'sound sample')} the stack dump could not be unwound to its end, "
-            "so the rest of the kernel's chain is judged by inference, which cannot see a skipped function."
+            "so the rest of the kernel's chain is judged from the code that it passes through."
         )
 
 
@@ -69,10 +69,10 @@ MAX_FLAME_FRAMES = 120_000  # Summed over the stacks that a Result keeps of one 
 
 def describe(path: str, measured: Measured, assume_rebuilt: Sequence[str] = ()) -> effect.Recording:
     tally, info, basis = measured.tally, measured.info, measured.basis
-    counted = _Shares(tally.counted, int).all(assume_rebuilt, basis != "none")
+    counted = _Shares(tally.counted, int).all(assume_rebuilt, basis)
     weighted = None
     if tally.periods_differ:
-        weighted = _Shares(tally.weighted, tally.scaled).all(assume_rebuilt, basis != "none")
+        weighted = _Shares(tally.weighted, tally.scaled).all(assume_rebuilt, basis)
     figures: dict[str, Any] = {field.name: getattr(counted, field.name) for field in fields(counted)}
     return effect.Recording(
         path=path,
@@ -91,6 +91,7 @@ def describe(path: str, measured: Measured, assume_rebuilt: Sequence[str] = ()) 
         notes=tuple(notes_on(measured, assume_rebuilt)),
         advice=advice_for(measured),
         event=measured.event,
+        dump_size=max(tally.dump_sizes, default=0),
     )
 
 
@@ -101,19 +102,25 @@ class _Shares:
         self._figures = figures
         self._scale = scale
 
-    def all(self, assume_rebuilt: Sequence[str], has_chains: bool) -> effect.Weighted:
+    def all(self, assume_rebuilt: Sequence[str], basis: Basis) -> effect.Weighted:
         figures = self._figures
         repairs = figures.repairs
         steps = [repairs.estimate(assume_rebuilt)] if assume_rebuilt else repairs.plan()
         outcomes = _apportioned((figures.outcomes[outcome] for outcome in Outcome), self._scale)
         return effect.Weighted(
             outcomes=effect.Outcomes(**{name.value: n for name, n in zip(Outcome, outcomes, strict=True)}),
-            blame=self._blame(),
+            blame=self._blame(figures.blamed, figures.culprits),
             plan=tuple(effect.Estimate(rebuild=step.rebuild, **self._range(step)) for step in steps),
-            ceiling=self._ceiling(repairs.ceiling()) if has_chains else None,
+            ceiling=self._ceiling(repairs.ceiling()) if basis != "none" else None,
             inconclusive=self._shares(figures.inconclusive),
             false_frames=self._scale(figures.false_frames),
             repairs=self._repairs(),
+            inference=self._inference() if basis == "inferred" else None,
+            whole=self._scale(figures.whole),
+            whole_in_default_dump=self._scale(figures.whole_in_default_dump),
+            parentless=tuple(
+                self._function(*each) for each in ranked(figures.parentless)[:MAX_BLAMED_FUNCTIONS]
+            ),
         )
 
     def _range(self, step: Rebuild) -> dict[str, int]:
@@ -127,34 +134,43 @@ class _Shares:
         )
 
     def _ceiling(self, step: Rebuild) -> effect.Ceiling:
-        unsound, inexact = self._shares(self._figures.unsound), self._shares(self._figures.inexact)
+        figures = self._figures
+        prologues = Counter({Obstacle.NEW_PROLOGUE: figures.in_new_prologues.total()})
+        unsound, inexact = self._shares(figures.unsound + prologues), self._shares(figures.inexact)
         return effect.Ceiling(**self._range(step), unsound=unsound, inexact=inexact)
 
-    def _blame(self) -> tuple[effect.Blame, ...]:
-        figures, scale = self._figures, self._scale
+    def _inference(self) -> effect.Inference:
+        figures = self._figures
+        suspects = self._blame(figures.suspected, figures.suspects)
+        return effect.Inference(**self._range(figures.repairs.estimate(())), suspects=suspects)
+
+    def _blame(self, by_sources: Counter[frozenset[str]], by_code: Counter[Code]) -> tuple[effect.Blame, ...]:
         amounts: Counter[str] = Counter()
-        for sources, amount in figures.blamed.items():
+        for sources, amount in by_sources.items():
             amounts.update(dict.fromkeys(sources, amount))
         functions: dict[str, list[effect.BlamedFunction]] = {name: [] for name in amounts}
-        for code, amount in ranked(figures.culprits):
+        for code, amount in ranked(by_code):
             if len(worst := functions[code.source]) < MAX_BLAMED_FUNCTIONS:
-                worst.append(
-                    effect.BlamedFunction(
-                        name=code.label, module=code.module, verdict=code.verdict.value, samples=scale(amount)
-                    )
-                )
+                worst.append(self._function(code, amount))
         return tuple(
             effect.Blame(
                 name=name,
-                samples=scale(amount),
-                alone=scale(figures.blamed[frozenset([name])]),
+                samples=self._scale(amount),
+                alone=self._scale(by_sources[frozenset([name])]),
                 functions=tuple(functions[name]),
             )
             for name, amount in ranked(amounts)
         )
 
+    def _function(self, code: Code, amount: int) -> effect.BlamedFunction:
+        samples = self._scale(amount)
+        return effect.BlamedFunction(
+            name=code.label, module=code.module, verdict=code.verdict.value, samples=samples
+        )
+
     def _repairs(self) -> tuple[effect.Repair, ...]:
-        certain, doubtful = self._figures.certain, self._figures.doubtful
+        figures, at_risk = self._figures, self._figures.in_new_prologues
+        certain, doubtful = figures.certain - at_risk, figures.doubtful + at_risk
         both = {tuple(sorted(names)): amount for names, amount in (certain + doubtful).items()}
         sets = [names for names, _ in ranked(both)[:MAX_REPAIRS]]
         columns = (

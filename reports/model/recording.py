@@ -49,6 +49,15 @@ class Blame:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Inference:
+    """The range that holds the number of sound samples, in a recording without stack dumps."""
+
+    sound_low: int
+    sound_high: int
+    suspects: tuple[Blame, ...] = ()  # Their code may have lost frames where the chain cannot show it.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Estimate:
     """How many samples would be sound with all of `rebuild` rebuilt. Not a measurement."""
 
@@ -158,6 +167,10 @@ class Weighted:
     inconclusive: tuple[Share, ...] = ()
     false_frames: int = 0
     repairs: tuple[Repair, ...] = ()
+    inference: Inference | None = None
+    whole: int = 0
+    whole_in_default_dump: int = 0
+    parentless: tuple[BlamedFunction, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -195,6 +208,12 @@ class Recording:
     instructions: int | None = None  # Of one warmed-up run, without the boot and an empty job.
     instructions_error: int | None = None  # Half the width of its 95% interval.
     cost_forecast: CostForecast | None = None  # Only from a guest of s390x.
+    inference: Inference | None = None  # Only where `basis` is "inferred".
+    dump_size: int = 0  # In bytes, of its largest stack dumps.
+    whole: int = 0  # Samples whose stack dump unwinds to the outermost frame, however the code was built.
+    whole_in_default_dump: int = 0  # Those of them that need no more than perf's default of 8,192 bytes.
+    # The sampled functions of sound stacks that had no frame, so that the kernel's chain lacks their caller.
+    parentless: tuple[BlamedFunction, ...] = ()
 
     def weighed(self) -> "Recording":
         """As a reader should see it: with the weighted figures in place of the counts, if it has any."""

@@ -5,14 +5,14 @@
 from typing import Final
 
 from unwind_audit.unwind.blame.compare import ChainComparison
-from unwind_audit.unwind.blame.infer import Inference, infer
+from unwind_audit.unwind.blame.infer import FindHidden, Inference, infer
 from unwind_audit.unwind.blame.judgement import SampleJudgement, missing, own_frames, reaches_start
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.perf.sample import Sample
 from unwind_audit.unwind.verdicts.function import Verdict
 from unwind_audit.unwind.walks.address_info import Stop
 from unwind_audit.unwind.walks.reference import Beyond, ReferenceWalk, beyond_dump, reference_walk
-from unwind_audit.unwind.walks.sites import Locator, Site
+from unwind_audit.unwind.walks.sites import HiddenFrames, Locator, Site
 from unwind_audit.unwind.walks.walker import Replay, Walker
 
 _BY_STOP: Final = {
@@ -53,12 +53,13 @@ def judge_beyond(
     cut: Obstacle,
     unread: Obstacle | None,
     at_limit: bool,
+    find_hidden: FindHidden,
 ) -> SampleJudgement:
     """`sites` are the reference's last frame, and then the entries of the chain that lie further out.
 
     `unread` says why the kernel's chain may be longer than our replay of it.
     """
-    judgement, inference = comparison.judgement, Inference(comparison.judgement, sites, walker)
+    judgement, inference = comparison.judgement, Inference(comparison.judgement, sites, walker, find_hidden)
     judgement.believed = inference.believed[1:]
     if inference.reaches:
         judgement.inferred = True
@@ -134,12 +135,14 @@ class SampleStacks:
         if self.walker is None:
             judgement = SampleJudgement().inconclusive(Obstacle.NO_WALKER)
         elif self.basis == "inferred":
-            return infer(self.sites(chain), self.walker, self._at_limit(chain))
+            return infer(self.sites(chain), self.walker, self._at_limit(chain), self._hidden_between)
         else:
             recorded = chain if self.basis == "recorded" else None
             judgement = self._against_reference(self.walker, self.replay, recorded)
         if self._cut is not None and self.reference is not None and not self._is_in_clone(self.reference):
             judgement.cut, judgement.cut_site = self._cut, self.reference.sites[len(self.reference.sites) - 1]
+        if self._cut is None and self.reference is not None and self.reference.sites:
+            judgement.dump_used = max(self.reference.extent, 0)
         return judgement
 
     def believed_frames(self) -> list[Site]:
@@ -150,6 +153,14 @@ class SampleStacks:
     def judge_replay(self, walker: Walker) -> SampleJudgement:
         """The judgement had this variant of the walker made the chain."""
         return self._against_reference(walker, walker.replay(self.sample), None)
+
+    def _hidden_between(self, inner: Site, outer: Site) -> HiddenFrames:
+        found = outer.hidden.get(inner.function_key)
+        if found is not None:
+            return found
+        from unwind_audit.unwind.walks.hidden_frames import hidden_frames  # Whole dumps need no search.
+
+        return hidden_frames(self.locator, self.sample, inner, outer)
 
     def _at_limit(self, chain: list[int]) -> bool:
         return len(chain) >= self.sample.max_user_entries
@@ -179,6 +190,9 @@ class SampleStacks:
         comparison = ChainComparison(chain, reference, count, walker, replay.dump)
         judgement = comparison.judgement
         judgement.has_false_frame = bool(walker.defect) and comparison.has_extra
+        if judgement.lost and judgement.lost[0] == 1:
+            judgement.parentless = reference.sites[0]
+        judgement.note_prologue(reference.sites[0], walker, cut is None and count == 2)
         unread: Obstacle | None = None  # Why the kernel's chain may be longer than our replay of it.
         if not recorded and replay.stop is Stop.OUTSIDE_CAPTURE:
             unread = why_unread(self.sample, replay.missed)
@@ -189,7 +203,9 @@ class SampleStacks:
             sites = [reference.sites[count - 1]]
             for address in chain[comparison.furthest_entry + 1 :] if comparison.stays_on_track else []:
                 sites.append(self.locator.site(self.sample, address, False))
-            return judge_beyond(comparison, sites, walker, cut, unread, self._at_limit(chain))
+            return judge_beyond(
+                comparison, sites, walker, cut, unread, self._at_limit(chain), self._hidden_between
+            )
         judgement.own_frames = count
         if comparison.reaches:
             judgement.own_entries = comparison.furthest_entry + 1

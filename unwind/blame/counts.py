@@ -2,11 +2,13 @@
 
 # Hot: compiled by mypyc.
 
+from collections import Counter
 from typing import Final
 
 from unwind_audit.unwind.blame.figures import Figures
 from unwind_audit.unwind.blame.judgement import SampleJudgement
-from unwind_audit.unwind.blame.outcome import MAY_BE_SOUND, Obstacle, Outcome
+from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
+from unwind_audit.unwind.perf.sample import DEFAULT_DUMP
 from unwind_audit.unwind.walks.sites import Site
 
 FrameKey = tuple[object, ...]
@@ -50,6 +52,10 @@ def count(figures: SiteFigures, judgement: SampleJudgement, amount: int, frames:
     """Adds `amount` to each figure that the judgement belongs to."""
     figures.total += amount
     figures.outcomes[judgement.outcome] += amount
+    if judgement.dump_used >= 0:
+        figures.whole += amount
+        if judgement.dump_used <= DEFAULT_DUMP:
+            figures.whole_in_default_dump += amount
     if judgement.cut is not None:
         place = (judgement.cut, frames.same_address(judgement.cut_site))
         figures.cuts[place] += amount
@@ -58,6 +64,8 @@ def count(figures: SiteFigures, judgement: SampleJudgement, amount: int, frames:
     if not judgement.is_sound:
         _count_unsound(figures, judgement, amount, frames)
         return
+    if judgement.parentless is not None:
+        figures.parentless[frames.sites[frames.number(judgement.parentless)]] += amount
     if judgement.inferred:
         figures.inferred += amount
     if judgement.has_false_frame:
@@ -77,16 +85,31 @@ def _count_unsound(
         figures.obstacles[obstacle, frames.same_address(judgement.obstacle_site)] += amount
         if judgement.outcome is Outcome.INCONCLUSIVE:
             figures.inconclusive[obstacle] += amount
-            if obstacle in MAY_BE_SOUND:
-                figures.doubtful[_NOBODY] += amount
+    if judgement.is_open:
+        figures.doubtful[_NOBODY] += amount
+    if judgement.suspects:
+        figures.suspected[_count_functions(figures.suspects, judgement.suspects, amount, frames)] += amount
     if not judgement.blockers:
         return
-    names: set[str] = set()
-    for site in {frames.sites[frames.number(blocker)] for blocker in judgement.blockers}:
-        figures.culprits[site] += amount  # Recursion counts once.
-        if site.module is not None:
-            names.add(site.module.identity.source)
-    sources = frozenset(names)
+    sources = _count_functions(figures.culprits, judgement.blockers, amount, frames)
     figures.blamed[sources] += amount
-    if obstacle is None:
-        (figures.certain if judgement.doubt is None else figures.doubtful)[sources] += amount
+    if judgement.is_open:
+        return
+    if cause is None:
+        figures.certain[sources] += amount
+        if judgement.is_near_prologue:
+            figures.near_prologues[sources] += amount
+    elif obstacle is None:
+        figures.doubtful[sources] += amount
+
+
+def _count_functions(
+    amounts: Counter[Site], sites: list[Site], amount: int, frames: FrameNumbers
+) -> frozenset[str]:
+    """Counts each function once, however often it recurs, and returns their source packages."""
+    sources: set[str] = set()
+    for site in {frames.sites[frames.number(each)] for each in sites}:
+        amounts[site] += amount
+        if site.module is not None:
+            sources.add(site.module.identity.source)
+    return frozenset(sources)

@@ -76,6 +76,9 @@ def _without(waiting: Mapping[frozenset[str], int], rebuilt: frozenset[str]) -> 
     return left
 
 
+# A sample where a frame is about to be made stands for up to so many in the instructions that the flag adds.
+PROLOGUE_GROWTH = 3
+
 _Code = TypeVar("_Code")
 _Place = TypeVar("_Place")
 _OtherCode = TypeVar("_OtherCode")
@@ -93,14 +96,20 @@ class Figures(Generic[_Code, _Place]):
         self.total = 0
         self.inferred = 0  # Sound, though the reference does not show all of the stack.
         self.false_frames = 0
+        self.whole = 0  # The stack dump unwinds to the outermost frame.
+        self.whole_in_default_dump = 0
         self.outcomes: Counter[Outcome] = Counter()
         self.blamed: Counter[frozenset[str]] = Counter()  # By their blockers' source packages.
         self.certain: Counter[frozenset[str]] = Counter()  # Those of them that a rebuild repairs,
         self.doubtful: Counter[frozenset[str]] = Counter()  # or may. Unjudged samples wait for nobody.
+        self.near_prologues: Counter[frozenset[str]] = Counter()  # Of the certain ones.
+        self.suspected: Counter[frozenset[str]] = Counter()  # By the source packages of `suspects`.
         self.inconclusive: Counter[Obstacle] = Counter()
         self.unsound: Counter[Obstacle] = Counter()  # What would or might remain with everything rebuilt.
         self.inexact: Counter[Obstacle] = Counter()
         self.culprits: Counter[_Code] = Counter()
+        self.suspects: Counter[_Code] = Counter()  # What may have lost frames unseen.
+        self.parentless: Counter[_Code] = Counter()  # Sampled functions whose caller a sound chain lacks.
         self.obstacles: Counter[_Place] = Counter()  # Where the kernel's chain met one.
         self.cuts: Counter[_Place] = Counter()  # Where the reference ended early.
         self.sound_cuts: Counter[_Place] = Counter()  # Those of `cuts` whose samples are sound.
@@ -111,7 +120,15 @@ class Figures(Generic[_Code, _Place]):
 
     @property
     def repairs(self) -> Repairs:
-        return Repairs(self.sound, self.certain, self.doubtful)
+        at_risk = self.in_new_prologues
+        return Repairs(self.sound, self.certain - at_risk, self.doubtful + at_risk)
+
+    @property
+    def in_new_prologues(self) -> Counter[frozenset[str]]:
+        """How much of `certain` may fall in the prologues that a rebuild adds, and not be sound there."""
+        return (
+            Counter({names: PROLOGUE_GROWTH * n for names, n in self.near_prologues.items()}) & self.certain
+        )
 
     def __add__(self, other: Self) -> Self:
         both = type(self)()
@@ -122,8 +139,8 @@ class Figures(Generic[_Code, _Place]):
         self, code: Callable[[_Code], _OtherCode], place: Callable[[_Place], _OtherPlace]
     ) -> "Figures[_OtherCode, _OtherPlace]":
         """Returns the same figures, with functions and places under other keys."""
-        new = Figures[_OtherCode, _OtherPlace]()
-        labels: dict[str, Callable[[Any], Any]] = {"culprits": code}
+        new: Figures[_OtherCode, _OtherPlace] = Figures()
+        labels: dict[str, Callable[[Any], Any]] = dict.fromkeys(("culprits", "suspects", "parentless"), code)
         labels |= dict.fromkeys(("obstacles", "cuts", "sound_cuts"), place)
         for name, own in vars(self).items():
             if name in labels:

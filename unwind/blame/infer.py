@@ -1,22 +1,29 @@
 """Judges a kernel chain, or the part of it that the reference did not reach, by the verdicts of its frames.
 
-This is inference. A function that the chain skipped cannot be seen, and neither can anything past a break.
+This is inference. Nothing past a break can be seen. Where a frame has no record, its caller is hidden, and
+the code has to tell whether more is missing. If it leaves that open, the sample is inconclusive.
 Generated code has no verdict: it keeps the chain if the chain goes on to start-up code, and breaks it if not.
 """
 
 # Hot: compiled by mypyc.
 
+from collections.abc import Callable
+
 from unwind_audit.unwind.blame.judgement import SampleJudgement, beyond_flags, is_main, lacks, own_frames
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.verdicts.function import Verdict
-from unwind_audit.unwind.walks.sites import Site
+from unwind_audit.unwind.walks.sites import HiddenFrames, Site
 from unwind_audit.unwind.walks.walker import Walker
+
+FindHidden = Callable[[Site, Site], HiddenFrames]  # Between an entry of a chain and the next.
 
 
 class Inference:
     """Of `chain`, which may begin at any frame. It adds to the faults that `judgement` has."""
 
-    def __init__(self, judgement: SampleJudgement, chain: list[Site], walker: Walker) -> None:
+    def __init__(
+        self, judgement: SampleJudgement, chain: list[Site], walker: Walker, find_hidden: FindHidden
+    ) -> None:
         self._judgement = judgement
         self._walker = walker
         kept = _without_noise(chain, walker)
@@ -26,19 +33,42 @@ class Inference:
         self.believed = kept[: _past_start_up(kept, end) if self.reaches else end]
         self.own_entries = len(self.own) + len(chain) - len(kept)
         self.last = self.own[len(self.own) - 1] if self.own else chain[0]
+        self._hider: Site | None = None  # The first frame that hides a suspect.
+        self._hides_outermost = False  # A leaf or a prologue does, as `main` called it.
         self._is_all_believed = end == len(kept)
         self._ends_outermost = self.reaches and _may_be_outermost(kept, len(self.own) - 1)
         # The outermost frame's own record leads only to start-up frames.
         for index in range(len(self.own) - self._ends_outermost):
             if not (index and self.own[index - 1].in_vdso and walker.vdso_makes_callers_frame):
                 self._examine(self.own[index])
+        if self.reaches and walker.needs_flags:
+            has_second = len(kept) > 1 and kept[1] is chain[1]
+            for index in range(min(len(self.own), len(kept) - 1)):
+                if _hides_caller(kept, index, walker, has_second):
+                    self._suspect(find_hidden(kept[index], kept[index + 1]), kept[index])
+                    is_last = index + 1 == len(self.own) <= (2 if walker.second_entry_is_guess else 1)
+                    self._hides_outermost = is_last and kept[0].is_pc and not self._ends_outermost
+        if walker.follows_stale_links and judgement.has_fault and not judgement.lost:
+            judgement.may_be_sound = _may_be_whole(kept, find_hidden)
 
     def settle_whole(self) -> SampleJudgement:
         """The outcome of a chain that reaches start-up code."""
         judgement = self._judgement
+        is_called = len(self.own) > self._ends_outermost
+        sampled = self.own[0] if is_called and self.own[0].is_pc else None
+        if self._hides_outermost and not lacks(self.last):
+            judgement.note_obstacle(Obstacle.LEAF, self.own[0])
+            judgement.outcome = Outcome.BROKEN
+            return judgement
         if judgement.has_fault:
+            blamed = [site.module for site in judgement.blockers]
+            judgement.suspects = [site for site in judgement.suspects if site.module not in blamed]
+            if judgement.suspects:
+                judgement.note_doubt(Obstacle.HIDDEN_CALLER)
             judgement.outcome = Outcome.GAPS
             return judgement
+        if judgement.suspects:
+            return judgement.inconclusive(Obstacle.HIDDEN_CALLER, self._hider)
         for site in self.own:
             if site.is_generated:
                 judgement.note_inexact(Obstacle.GENERATED)
@@ -46,9 +76,10 @@ class Inference:
                 return judgement.inconclusive(Obstacle.NO_MODULE, site)
             elif site.is_signal_trampoline:
                 judgement.note_inexact(Obstacle.SIGNAL)
-        is_called = len(self.own) > self._ends_outermost
-        if is_called and self.own[0].is_pc and self.own[0].verdict is not Verdict.KEEPS:
+        if sampled is not None and not sampled.is_linked:
             judgement.note_inexact(Obstacle.LEAF)
+            if not self._walker.second_entry_is_guess and not sampled.is_generated:
+                judgement.parentless = sampled
         if self._walker.second_entry_is_guess:
             judgement.note_inexact(Obstacle.WALKER)
         judgement.outcome = Outcome.EXACT if judgement.inexact_because is None else Outcome.NEAR
@@ -84,24 +115,38 @@ class Inference:
             cause = Obstacle.LEAF if at_once and walker.may_stop_in_leaves else Obstacle.UNEXPLAINED
             self._judgement.note_obstacle(cause, self.last)
 
+    def _suspect(self, hidden: HiddenFrames, hider: Site) -> None:
+        suspects = hidden.suspects
+        if not suspects:
+            return
+        if hidden.is_certain and len({site.module for site in suspects}) == 1:
+            self._blame(suspects[0])
+        else:
+            self._judgement.suspects += suspects
+            self._hider = self._hider or hider
+
     def _examine(self, site: Site) -> None:
         if lacks(site) and not site.is_signal_trampoline:
-            cause = beyond_flags(site, self._walker)
-            if cause is None:
-                self._judgement.block(site)
-            else:
-                self._judgement.note_obstacle(cause, site)
+            self._blame(site)
+
+    def _blame(self, site: Site) -> None:
+        cause = beyond_flags(site, self._walker)
+        if cause is None:
+            self._judgement.block(site)
+        else:
+            self._judgement.note_obstacle(cause, site)
 
 
-def infer(chain: list[Site], walker: Walker, at_limit: bool) -> SampleJudgement:
+def infer(chain: list[Site], walker: Walker, at_limit: bool, find_hidden: FindHidden) -> SampleJudgement:
     """The judgement of a whole chain that has no reference."""
     judgement = SampleJudgement()
     judgement.inferred = True
-    inference = Inference(judgement, chain, walker)
+    inference = Inference(judgement, chain, walker, find_hidden)
     judgement.believed = inference.believed
     if not inference.own:
         return judgement.inconclusive(Obstacle.START_UP if inference.reaches else Obstacle.NO_MODULE)
     judgement.has_false_frame = bool(walker.defect) and _has_false_frame(chain)
+    judgement.note_prologue(chain[0], walker, inference.reaches and len(inference.own) == 1)
     if inference.reaches:
         judgement.own_entries = inference.own_entries
         return inference.settle_whole()
@@ -112,6 +157,33 @@ def infer(chain: list[Site], walker: Walker, at_limit: bool) -> SampleJudgement:
             return judgement.inconclusive(Obstacle.NO_MODULE, inference.last)
         inference.blame_the_end()
     return judgement
+
+
+def _hides_caller(chain: list[Site], index: int, walker: Walker, has_second: bool) -> bool:
+    """Returns whether the entry after this one may not be its caller.
+
+    `has_second` is False where the walker's guess at the second entry was dropped as noise.
+    """
+    site = chain[index]
+    if site.module is None or is_main(site):
+        return False
+    if walker.second_entry_is_guess and index < 2 and chain[0].is_pc:
+        if not has_second:
+            return index == 0 or not site.is_linked
+        if not chain[0].is_linked:  # The link register has the caller, and takes the place of the next.
+            return index == 1
+    return site.is_signal_trampoline or not site.is_linked
+
+
+def _may_be_whole(chain: list[Site], find_hidden: FindHidden) -> bool:
+    """Returns whether each stale back chain on the way to start-up code may be the right one by chance."""
+    for index in range(1, len(chain)):
+        inner, outer = chain[index - 1], chain[index]
+        if outer.mapping is None or (lacks(inner) and not find_hidden(inner, outer).may_be_callee):
+            return False
+        if outer.is_startup or is_main(outer):
+            return True
+    return False
 
 
 def _may_be_outermost(chain: list[Site], index: int) -> bool:
@@ -157,12 +229,20 @@ def _believed_entries(chain: list[Site], walker: Walker) -> int:
     for index, site in enumerate(chain):
         if site.mapping is None:
             return first_break or index
-        if site.is_startup or is_main(site):
+        if (site.is_startup and not _starts_a_thread(chain, index)) or is_main(site):
             # A register that was reused may hold a record by chance. A stale back chain often does.
             return first_break if first_break and walker.follows_stale_links else index + 1
         if not first_break and _ends_chain(chain, index, walker):
             first_break = index + 1
     return first_break or len(chain)
+
+
+def _starts_a_thread(chain: list[Site], index: int) -> bool:
+    """Returns whether this start-up code is on the parent's side, where the program has called `clone`."""
+    for position, site in enumerate(chain):
+        if not site.in_c_library:
+            return position > index and site.module is not None and not site.is_startup
+    return False
 
 
 def _past_start_up(chain: list[Site], end: int) -> int:

@@ -2,7 +2,7 @@
 
 # Hot: compiled by mypyc.
 
-from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
+from unwind_audit.unwind.blame.outcome import MAY_BE_SOUND, Obstacle, Outcome
 from unwind_audit.unwind.verdicts.function import Origin, Verdict
 from unwind_audit.unwind.walks.sites import Site
 from unwind_audit.unwind.walks.walker import Walker
@@ -22,12 +22,22 @@ class SampleJudgement:
         self.has_false_frame = False  # A defect of the walker put a frame in the chain.
         self.lost: list[int] = []  # Positions in the reference that the kernel's chain lacks.
         self.believed: list[Site] = []  # The kernel's frames beyond the reference, while believable.
+        self.suspects: list[Site] = []  # Code that may have lost frames where the chain cannot show it.
+        self.may_be_sound = False  # In spite of its faults, as where a stale back chain is right by chance.
+        self.parentless: Site | None = None  # The sampled function, if the chain lacks its caller.
+        self.is_near_prologue = False  # After the rebuild, a sample at or near this pc may not be sound.
+        self.dump_used = -1  # How many bytes of the dump the reference needed, if it is the whole stack.
         self.own_frames = 0  # How much of the reference lies inside start-up code, where that is known.
         self.own_entries = 0  # The same for the kernel's chain.
 
     @property
     def is_sound(self) -> bool:
         return self.outcome is Outcome.EXACT or self.outcome is Outcome.NEAR
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the sample is not known to be sound, but may well be."""
+        return self.may_be_sound or (self.outcome is Outcome.INCONCLUSIVE and self.obstacle in MAY_BE_SOUND)
 
     @property
     def has_fault(self) -> bool:
@@ -57,6 +67,19 @@ class SampleJudgement:
         # In a binary that has the flag, this function escapes it for a reason of its own.
         if site.is_flagged or site.origin is Origin.UNDETERMINED:
             self.note_doubt(Obstacle.ASSEMBLY)
+
+    def note_prologue(self, sampled: Site, walker: Walker, is_under_outermost: bool) -> None:
+        """Notes whether a rebuild will put a prologue here in which samples are not sound.
+
+        Outside its frame a function hides its caller, which matters only if that is the outermost one.
+        But a back chain is stored after the frame is made, and a sample between the two finds none.
+        """
+        module = sampled.module
+        if module is not None and self.blockers and self.blockers[0] is sampled:
+            if is_under_outermost:
+                self.is_near_prologue = module.is_frameless(sampled.vaddr)
+            elif walker.may_stop_in_prologues:
+                self.is_near_prologue = module.makes_frame(sampled.vaddr)
 
 
 def lacks(site: Site) -> bool:

@@ -26,6 +26,9 @@ class Obstacle(StrEnum):
     DEPTH_LIMIT = "depth-limit"
     UNEXPLAINED = "unexplained"
     UNSEEN = "unseen"
+    HIDDEN_CALLER = "hidden-caller"
+    NEW_PROLOGUE = "new-prologue"
+    ESCAPED = "escapes-the-flag"
     # Only for `inconclusive`.
     START_UP = "start-up"
     SHORT_DUMP = "short-dump"
@@ -51,6 +54,7 @@ MAY_BE_SOUND: Final = frozenset(
         Obstacle.NO_MODULE,
         Obstacle.NO_TABLE,
         Obstacle.WRONG_TABLE,
+        Obstacle.HIDDEN_CALLER,
     )
 )
 
@@ -64,6 +68,9 @@ TITLES = {
     Obstacle.DEPTH_LIMIT: "the kernel's limit on depth",
     Obstacle.UNEXPLAINED: "chains that end for no visible reason",
     Obstacle.UNSEEN: "frames past a break, which only stack dumps show",
+    Obstacle.HIDDEN_CALLER: "callers that the chain may have skipped, which only stack dumps show",
+    Obstacle.NEW_PROLOGUE: "samples that will fall in the new prologues",
+    Obstacle.ESCAPED: "functions without a frame in a binary that has the flag",
     Obstacle.START_UP: "process or thread start-up",
     Obstacle.SHORT_DUMP: "stack dumps that are too short",
     Obstacle.RED_ZONE: "data below the stack pointer, which no dump holds",

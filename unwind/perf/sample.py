@@ -8,6 +8,7 @@ from typing import Final
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.elf.words import bit_count, word_at
 
+DEFAULT_DUMP: Final = 8192  # What `perf record --call-graph dwarf` takes.
 LARGEST_DUMP: Final = 65528  # A record has 64 KiB at most.
 _PAGE_SIZE: Final = 128
 

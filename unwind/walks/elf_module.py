@@ -16,6 +16,8 @@ from unwind_audit.unwind.tables.gopcsp import GoFrames, go_step
 from unwind_audit.unwind.tables.step import outermost_step
 from unwind_audit.unwind.verdicts.chain import Chain, Thresholds, chain_of
 from unwind_audit.unwind.verdicts.function import Function, Verdict
+from unwind_audit.unwind.verdicts.image import Image
+from unwind_audit.unwind.verdicts.isa import isa_of
 from unwind_audit.unwind.verdicts.judge import Judgement, judge
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 from unwind_audit.unwind.walks.address_info import AddressInfo, Stop
@@ -25,6 +27,7 @@ from unwind_audit.unwind.walks.unwind_info import UnwindInfo
 
 if TYPE_CHECKING:
     from unwind_audit.unwind.verify.verifier import Verifier
+    from unwind_audit.unwind.walks.calls import Call, CallReader
 
 # What goroutines and threads begin with, and what the scheduler's stack begins anew with.
 GO_ROOTS = r"runtime\.(goexit|mstart|clone|rt0_go|mcall|morestack)"
@@ -167,6 +170,24 @@ class ElfModule(Module):
         judgement = self._judgement
         return (judgement and self._guarded(lambda: judgement.verdict_at(vaddr, is_pc))) or Verdict.UNKNOWN
 
+    def makes_frame(self, vaddr: int) -> bool:
+        reader, function = self._calls, self.function_at(vaddr)
+        if reader is None or function is None or not self.is_frameless(vaddr):
+            return False
+        return bool(self._guarded(lambda: reader.lowers_sp(vaddr, function.thumb)))
+
+    def calls_in(self, function: Function) -> "list[Call]":
+        reader = self._calls
+        return (reader and self._guarded(lambda: reader.calls_in(function))) or []
+
+    def export(self, name: str) -> int | None:
+        reader = self._calls
+        return self._guarded(lambda: reader.export(name)) if reader else None
+
+    def imports(self, name: str) -> bool:
+        reader = self._calls
+        return bool(reader and self._guarded(lambda: reader.imports(name)))
+
     def cfi_fault_at(self, vaddr: int) -> str:
         verifier = self._verifier
         mismatch = verifier and self._guarded(lambda: verifier.mismatch_at(vaddr))
@@ -218,6 +239,13 @@ class ElfModule(Module):
         from unwind_audit.unwind.verify.verifier import verifier_of  # Most recordings never need it.
 
         return self._guarded(lambda: verifier_of(self._elf, self._debug))
+
+    @cached_property
+    def _calls(self) -> "CallReader | None":
+        from unwind_audit.unwind.walks.calls import CallReader  # Most recordings with dumps never need it.
+
+        isa = self._guarded(lambda: isa_of(Image(self._elf)))
+        return CallReader(isa) if isa else None
 
     @cached_property
     def _go(self) -> GoInfo | None:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.perf.sample import Mapping
@@ -13,6 +13,10 @@ from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Function, Verdict
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 from unwind_audit.unwind.walks.address_info import AddressInfo
+from unwind_audit.unwind.walks.convention import convention_of
+
+if TYPE_CHECKING:
+    from unwind_audit.unwind.walks.calls import Call
 
 _NO_FILE = re.compile(
     r"\[(?!vdso)|//anon|/(anon_hugepage|dev/zero|SYSV|memfd:)|/tmp/perf-\d+\.map|.*\.dll$|$"
@@ -48,6 +52,17 @@ class Load(NamedTuple):
     size: int
 
 
+ANY_FUNCTION = -1
+
+
+class HiddenCalls(NamedTuple):
+    """The fields of `HiddenFrames` as plain data, which a corpus can keep."""
+
+    may_be_callee: bool
+    is_certain: bool
+    suspects: tuple[tuple[str, int], ...]  # Each a mapped path, and a return address in it or ANY_FUNCTION.
+
+
 class Module(ABC):
     """`ElfModule` answers from the file, and a corpus's `PackedModule` from what was stored."""
 
@@ -66,6 +81,8 @@ class Module(ABC):
         self.loads = loads
         self.has_debug_file = has_debug_file
         self.damage = ""  # The first fault that was met in the file.
+        # By a return address here, and the path and function of the chain's entry before it.
+        self.hidden_calls: dict[tuple[int, str, int], HiddenCalls] = {}
 
     @cached_property
     def is_vdso(self) -> bool:
@@ -88,6 +105,31 @@ class Module(ABC):
             if load.offset <= inside < load.offset + load.size:
                 return offset - load.offset + load.vaddr
         return None
+
+    def is_frameless(self, vaddr: int) -> bool:
+        """Returns whether the function has nothing on the stack at this pc, but for a return address."""
+        step, convention = self.info_at(vaddr, True).step, self.arch and convention_of(self.arch)
+        if step is None or self.arch is None or not convention or step.cfa_register != convention.sp:
+            return False
+        return step.cfa_offset - convention.cfa_bias <= self.arch.word_size
+
+    def makes_frame(self, vaddr: int) -> bool:
+        """Returns whether this is the instruction that first lowers the stack pointer in its function.
+
+        Without the code to read, any instruction outside the frame may be.
+        """
+        return self.is_frameless(vaddr)
+
+    def calls_in(self, function: Function) -> "list[Call]":
+        """Returns the function's calls and tail calls, or none if its code is not at hand."""
+        return []
+
+    def export(self, name: str) -> int | None:
+        """Returns the address of a dynamic symbol that the file defines, as `CallReader.export` does."""
+        return None
+
+    def imports(self, name: str) -> bool:
+        return False
 
     @cached_property
     @abstractmethod

@@ -77,6 +77,7 @@ class ReferenceWalk:
         self.sites: list[Site] = []
         self.stop = Stop.MISSING_REGISTER
         self.missed = 0  # From sp to the memory that the dump lacks, if that ended the walk.
+        self.extent = 0  # From sp to the stack pointer of the last frame.
         self.frame_pointers: list[int] = []  # The register that the kernel follows; -1 if unknown.
         self.unwinder: Unwinder | None = None
 
@@ -110,6 +111,7 @@ def _walk(sample: Sample, locator: Locator, by_sframe: bool) -> ReferenceWalk:
         unwinder = walk.unwinder = Unwinder(sample, locator, layout, by_sframe)
         walk.stop = unwinder.run(pc)
         walk.missed = unwinder.missed
+        walk.extent = unwinder.extent()
         walk.sites = unwinder.sites
         walk.frame_pointers = unwinder.frame_pointers
     return walk
@@ -152,6 +154,9 @@ class Unwinder:
             if stop is not None:
                 return stop
         return Stop.DEPTH_LIMIT
+
+    def extent(self) -> int:
+        return self._sp - self._base
 
     def stack_pointers(self) -> list[int]:
         self._registers = None

@@ -25,6 +25,15 @@ _NO_MODULE: Final = AddressInfo(None, Stop.NO_MODULE)
 _NO_SHORTCUT: Final = Shortcut(_NOWHERE, None)
 
 
+class HiddenFrames:
+    """The code without a record that may lie unseen between two entries of a kernel's chain."""
+
+    def __init__(self, may_be_callee: bool, is_certain: bool, suspects: "list[Site]") -> None:
+        self.may_be_callee = may_be_callee  # The outer entry's call may be one of the inner function.
+        self.is_certain = is_certain  # One of the suspects does lie there.
+        self.suspects = suspects  # Each is a call, or stands for any function of its module.
+
+
 class Site:
     """One code address. Within a sample, the same address is always the same object."""
 
@@ -56,6 +65,8 @@ class Site:
         self._cfi_fault: str | None = None
         self._name: str | None = None
         self._startup: bool | None = None
+        self._linked: bool | None = None
+        self._hidden: dict[tuple[str, int], HiddenFrames] | None = None
 
     @property
     def inside(self) -> int:
@@ -106,6 +117,30 @@ class Site:
                 here = module.verdict_at(self.vaddr, self.is_pc)
                 if function.lacks or here is Verdict.BREAKS:
                     self._verdict = here
+
+    @property
+    def is_linked(self) -> bool:
+        """Whether the function's own record or back chain is in place here, which it is not in a prologue."""
+        if self._linked is None:
+            module, function = self.module, self.function
+            if module is None or function is None or function.at_fault or not self.is_pc:
+                self._linked = self.verdict is Verdict.KEEPS
+            else:
+                self._linked = module.verdict_at(self.vaddr, True) is Verdict.KEEPS
+        return self._linked
+
+    @property
+    def function_key(self) -> tuple[str, int]:
+        """The mapped path and the start of the function, which are the same in every process."""
+        mapping, function = self.mapping, self.function
+        return "" if mapping is None else mapping.path, self.vaddr if function is None else function.start
+
+    @property
+    def hidden(self) -> dict[tuple[str, int], HiddenFrames]:
+        """What `hidden_frames` has found under this return address."""
+        if self._hidden is None:
+            self._hidden = {}
+        return self._hidden
 
     @property
     def cfi_fault(self) -> str:
@@ -191,7 +226,8 @@ class Locator:
         on_new_site: Callable[[Site], None] | None = None,
         name_code: NameCode | None = None,
     ) -> None:
-        self.modules: dict[MappedFile, Module | None] = {}
+        self.modules: dict[MappedFile, Module | None] = {}  # Those that a stack passed through.
+        self._found: dict[MappedFile, Module | None] = {}
         self._find_module = find_module
         self._on_new_site = on_new_site
         self._name_code = name_code
@@ -241,11 +277,18 @@ class Locator:
     def module(self, mapping: Mapping) -> Module | None:
         file = MappedFile(mapping.path, mapping.build_id)
         if file not in self.modules:
-            try:
-                self.modules[file] = self._find_module(mapping)
-            except UnreadableInput:
-                self.modules[file] = None
+            self.modules[file] = self.look_up(mapping)
         return self.modules[file]
+
+    def look_up(self, mapping: Mapping) -> Module | None:
+        """Returns the module of a mapping that no stack need have passed through."""
+        file = MappedFile(mapping.path, mapping.build_id)
+        if file not in self._found:
+            try:
+                self._found[file] = self._find_module(mapping)
+            except UnreadableInput:
+                self._found[file] = None
+        return self._found[file]
 
     def table(self, sample: Sample) -> SiteTable:
         if sample is self._sample:

@@ -8,7 +8,7 @@ replay with "unknown", unless the address is one that no process can have mapped
 
 from typing import Final
 
-from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.unwind.architecture import Architecture, ChainKind
 from unwind_audit.unwind.elf.words import word_at
 from unwind_audit.unwind.perf.sample import Sample
 from unwind_audit.unwind.walks.address_info import Stop
@@ -75,6 +75,7 @@ class Walker:
         self.vdso_makes_callers_frame = False  # So libc calls the vDSO without one.
         self.may_stop_at_signals = False
         self.may_stop_in_leaves = False  # Even those built with the flag.
+        self.may_stop_in_prologues = arch.chain_kind is ChainKind.BACKCHAIN
         self._pc = pc
         self._sp = sp
         self._fp = fp

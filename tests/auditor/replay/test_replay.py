@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -144,5 +145,7 @@ def test_result_is_the_same_for_any_number_of_workers(cli, monkeypatch):
     alone = replayed(cli, *arguments, "-j1")
     monkeypatch.setattr(measure, "SAMPLES_PER_WORKER", 10)
     monkeypatch.setattr(engine, "INLINE_BYTES", 0)
-    monkeypatch.setattr(measure, "one_pass", None)
+    workers = mock.Mock(wraps=measure.passes_of_workers)
+    monkeypatch.setattr(measure, "passes_of_workers", workers)
     assert replayed(cli, *arguments, "-j2") == alone
+    assert workers.call_args.args[1] == 2

@@ -87,9 +87,9 @@ def test_recorded_chain_is_judged_beyond_the_end_of_the_dump(judge, chain, expec
 
 @pytest.mark.parametrize(
     ("calls", "expected"),
-    [("main run rounds", ("near", [], "leaf")), ("main run off work", ("exact", [], None))],
+    [("main run rounds", ("inconclusive", [], "hidden-caller")), ("main run off work", ("exact", [], None))],
 )
-def test_chain_can_be_sound_where_the_tables_fail(judge, calls, expected):
+def test_chain_is_judged_by_inference_where_the_tables_fail(judge, calls, expected):
     process = x86_64()
     process.sample(*calls.split())
     assert judge(process) == expected
@@ -193,9 +193,10 @@ def test_plain_recording_is_judged_by_verdicts(judge, chain, expected):
 
 
 @pytest.mark.parametrize(
-    ("root", "expected"), [("start_thread", ("gaps", ["libskip"], None)), ("clone", ("exact", [], None))]
+    ("root", "expected"),
+    [("start_thread", ("gaps", ["libskip"], None)), ("clone", ("inconclusive", [], "hidden-caller"))],
 )
-def test_frameless_function_is_the_threads_own_only_if_it_hides_the_start_of_the_thread(
+def test_frameless_function_may_be_the_threads_own_only_if_it_hides_the_start_of_the_thread(
     judge, root, expected
 ):
     process = x86_64(plain=True, libthread=["start_thread", "clone:entry"])
