@@ -143,30 +143,30 @@ class ModuleFinder:
         debuginfod: "Debuginfod | None" = None,
         search_host: bool = True,
     ) -> None:
-        self._sources = ModuleSources(Packaged(packages, refs), sysroots, debuginfod, Host(search_host))
+        self.sources = ModuleSources(Packaged(packages, refs), sysroots, debuginfod, Host(search_host))
 
     @property
     def problems(self) -> list[Problem]:
         """The packages, archives and servers that failed. A module that is merely absent is none."""
-        return self._sources.packaged.problems + self._sources.problems
+        return self.sources.packaged.problems + self.sources.problems
 
     @contextmanager
     def open(
         self, location: str, options: ReplayOptions, every_event: bool = False
     ) -> Iterator[OpenRecording]:
         with open_recording(location, options.trust_stack_size) as source:
-            names = source.name_code if _is_corpus(source) else CodeNames(source.info, self._sources)
+            names = source.name_code if _is_corpus(source) else CodeNames(source.info, self.sources)
             yield OpenRecording(source, self.for_recording(source), names, options, every_event)
 
     def for_recording(self, recording: SampleSource) -> FindModule:
         if _is_corpus(recording):
             return partial(self._from_corpus, recording)
-        return ModuleSearch(self._sources, recording.info)
+        return ModuleSearch(self.sources, recording.info)
 
     def _from_corpus(self, corpus: "Corpus", mapping: MemoryMapping) -> Module | None:
         module = corpus.find_module(mapping)
         if module is not None:
-            module.identity = self._sources.packaged.credited(module.identity)
+            module.identity = self.sources.packaged.credited(module.identity)
         return module
 
 

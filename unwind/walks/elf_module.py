@@ -140,6 +140,7 @@ class ElfModule(Module):
         super().__init__(identity, of_elf(elf), elf.entry, loads, has_debug_file=debug is not None)
         self._elf = elf
         self._debug = debug
+        self.files = [elf, debug] if debug else [elf]
         self._places: dict[tuple[int, bool], AddressInfo] = {}
         self._names: dict[int, str] = {}  # By the start of their symbol.
         self._fiber_exits: dict[int, str] = {}  # Names, by where the call would be if there had been one.
@@ -159,8 +160,7 @@ class ElfModule(Module):
 
     @cached_property
     def has_local_names(self) -> bool:
-        files = [self._elf, self._debug] if self._debug else [self._elf]
-        has_symbols = any(file.section(name) for file in files for name in (".symtab", ".gnu_debugdata"))
+        has_symbols = any(file.section(name) for file in self.files for name in (".symtab", ".gnu_debugdata"))
         return has_symbols or ".gopclntab" in self.tables
 
     def function_at(self, vaddr: int) -> Function | None:
