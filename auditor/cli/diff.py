@@ -9,8 +9,9 @@ import click
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.cli import options as shared
 from unwind_audit.auditor.cli.entry import warn
-from unwind_audit.auditor.cli.output import Writer, format_options, new_screen, print_document
+from unwind_audit.auditor.cli.output import Writer, format_options, print_document
 from unwind_audit.auditor.cli.status import Status
+from unwind_audit.auditor.cli.terminal import new_screen
 from unwind_audit.auditor.commands.diff import compare
 from unwind_audit.auditor.inputs.refs import shown
 from unwind_audit.auditor.store.saved_results import SUFFIXES, load_result
