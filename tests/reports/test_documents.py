@@ -132,7 +132,7 @@ def test_wiki_has_the_sections_of_the_change_template():
         "Documentation",
     ]
     assert re.findall("^== (.*) ==$", text, re.M) == sections
-    assert "Rebuild libmid and glibc, and sound stacks go from 41% to between 85% and 92%, sampling" in text
+    assert "Rebuild libmid and glibc, and sound stacks go from 41% to between 85% and 92%." in text
     assert "[[File:" not in text  # On standard output there is no place for charts.
 
 
