@@ -263,24 +263,25 @@ class Dwarf:
                 raise cursor.error(f"unknown kind of range entry {kind}")
 
     def _lto_ranges(self, unit: Unit) -> Iterator[tuple[int, int, Unit]]:
-        for attributes in self._functions(unit):
+        for _, attributes in self.functions(unit):
             owner = unit
             if attributes.get(_DW_AT_abstract_origin, (0, 0))[0] == entries.DW_FORM_ref_addr:
                 owner = self._unit_at(_number(attributes, _DW_AT_abstract_origin)) or unit
             yield from ((start, end, owner) for start, end in self.ranges(unit, attributes))
 
-    def _functions(self, unit: Unit) -> Iterator[Attributes]:
-        """The attributes of those that have code."""
+    def functions(self, unit: Unit) -> Iterator[tuple[int, Attributes]]:
+        """Yields the offset and the attributes of the entry of each function that has code."""
         header = unit.header
         cursor = self._cursor(".debug_info", header.first_entry)
         while cursor.at < header.end:
+            offset = cursor.at
             if not (code := cursor.leb128()):
                 continue
             abbreviation = self._abbreviations.find(header.abbreviations, code)
             attributes = entries.read_attributes(cursor, header, abbreviation)
             if abbreviation.tag == _DW_TAG_subprogram:
                 if _DW_AT_high_pc in attributes or _DW_AT_ranges in attributes:
-                    yield attributes
+                    yield offset, attributes
                 if attributes.get(_DW_AT_sibling, (0, 0))[0] in entries.FORMS_UNIT_REFERENCE:
                     cursor.at = max(cursor.at, header.offset + _number(attributes, _DW_AT_sibling))
 
