@@ -1,8 +1,10 @@
 """Makes recordings in guests, for `--run`, `--workload` and `record --in`, and replays them."""
 
 import shutil
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from unwind_audit.auditor.audit.collected import Collected
@@ -18,13 +20,31 @@ from unwind_audit.auditor.inputs.refs import Problems, shown
 from unwind_audit.auditor.record.guest import catalogue, guests
 from unwind_audit.auditor.record.guest.boot import Recorded, Sampling
 from unwind_audit.auditor.record.guest.guests import GuestOptions, Session
+from unwind_audit.auditor.record.guest.qemu import machine_for
 from unwind_audit.auditor.record.guest.workload import Workload, chosen
 from unwind_audit.auditor.record.packing import NothingToPack, Packed, pack
+from unwind_audit.auditor.replay.cost import for_rebuild, forecast_cost
 from unwind_audit.auditor.replay.measure import module_finder
+from unwind_audit.auditor.replay.modules import ModuleFinder
 from unwind_audit.auditor.system.files import replacing
-from unwind_audit.errors import UsageError
+from unwind_audit.errors import UnreadableInput, UsageError
+from unwind_audit.reports.model.cost import CostForecast
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Problem
+from unwind_audit.text import counted
+
+FEWEST_SAMPLES = 20
+_OVERHEADS_FOR_A_FORECAST = 5  # In a shorter command, the frames of the shell that starts it would count.
+
+
+def workloads_of(options: Options) -> list[Workload]:
+    """Returns what the run is told to record. It raises for a mistake, before anything is scanned."""
+    workloads = chosen(options.run, options.workloads)
+    if workloads and options.shard:
+        raise UsageError("a shard cannot boot a guest", "use `record --in`, and give the corpus to `merge`")
+    if options.kernel and not workloads:
+        raise UsageError("--kernel is for a guest", "add --run or --workload")
+    return workloads
 
 
 def measure_in_guests(
@@ -44,8 +64,8 @@ def measure_in_guests(
             problems += problems_of(base)
             session = guests.record(workloads, tree + base, arch, _guest_options(options, progress))
             unaudited = (ref for name, ref in session.mapped.items() if name not in collected.refs)
-            lent = read_supporting(unaudited, tree + base, options, progress)
-            recordings, unread = _replay(session, lent, collected, options)
+            supporting = read_supporting(unaudited, tree + base, options, progress)
+            recordings, unread = _replay(session, supporting, collected, options)
             collected.emulated += [
                 replace(r, path=f"{r.path} ({arch})") if arches[1:] else r for r in recordings
             ]
@@ -80,28 +100,59 @@ def record_in(
     if perf_data:
         with replacing(perf_data, 0o600) as copy, open(source, "rb") as file:
             shutil.copyfileobj(file, copy)
-    lent = read_supporting(session.mapped.values(), listed, options, progress)
-    finder = module_finder(lent.packages, lent.refs, _replay_options(options, session))
+    supporting = read_supporting(session.mapped.values(), listed, options, progress)
+    finder = module_finder(supporting.packages, supporting.refs, _replay_options(options, session))
     try:
-        return pack(str(source), corpus, finder), problems + lent.problems + finder.problems
+        return pack(str(source), corpus, finder), problems + supporting.problems + finder.problems
     except NothingToPack as error:
         raise NothingToPack("the command ended before any sample was taken", error.hint) from error
 
 
 def _replay(
-    session: Session, lent: SupportingPackages, collected: Collected, options: Options
+    session: Session, supporting: SupportingPackages, collected: Collected, options: Options
 ) -> tuple[list[Recording], list[Problem]]:
-    by_file = {shown(str(recorded.perf_data)): recorded for recorded in session.recorded}
+    options = _replay_options(options, session)
     files = [str(recorded.perf_data) for recorded in session.recorded]
-    measured, problems = measure_with_supporting(files, collected, lent, _replay_options(options, session))
-    recordings = [_labelled(recording, by_file[recording.path], collected) for recording in measured]
+    measured, unread = measure_with_supporting(files, collected, supporting, options)
+    by_file = {recording.path: recording for recording in measured}
+    names = {shown(str(recorded.perf_data)): recorded.workload.name for recorded in session.recorded}
+    problems = Problems(replace(problem, input=names.get(problem.input, problem.input)) for problem in unread)
+    packages = chain(collected.packages, supporting.packages)
+    finder = module_finder(packages, ChainMap(collected.refs, supporting.refs), options)
+    recordings = []
+    for recorded in session.recorded:
+        if recording := by_file.get(shown(str(recorded.perf_data))):
+            with problems.noting(recorded.workload.name):
+                _check_enough_samples(recording, recorded)
+                forecast = _cost_forecast(recording, recorded, finder, options.assume_rebuilt)
+                recordings.append(replace(_labelled(recording, recorded, collected), cost_forecast=forecast))
     if session.left_out and recordings:
         causes = "; ".join(f"{name}, as {why}" for name, why in session.left_out.items())
         recordings[0] = replace(recordings[0], notes=(*recordings[0].notes, f"Workloads left out: {causes}."))
-    names = {file: recorded.workload.name for file, recorded in by_file.items()}
-    return recordings, [
-        replace(problem, input=names.get(problem.input, problem.input)) for problem in problems
-    ]
+    return recordings, problems
+
+
+def _check_enough_samples(recording: Recording, recorded: Recorded) -> None:
+    """Raises unless the command has enough samples, besides those of the shell that starts it."""
+    own = recording.samples * recorded.instructions // (recorded.instructions + recorded.overhead or 1)
+    if own < FEWEST_SAMPLES:
+        raise UnreadableInput(
+            f"the command is too short to measure: it gave {counted(own, 'sample')} in user mode, "
+            f"and a measurement needs at least {FEWEST_SAMPLES}",
+            "give it more work; 100 million instructions give about 2,000 samples",
+        )
+
+
+def _cost_forecast(
+    recording: Recording, recorded: Recorded, finder: ModuleFinder, assume_rebuilt: Sequence[str]
+) -> CostForecast | None:
+    if recorded.instructions < _OVERHEADS_FOR_A_FORECAST * recorded.overhead or not recorded.cost_data:
+        return None
+    # The samples are spread over the shell's instructions too, which `instructions` leaves out.
+    scale = 1 + recorded.overhead / (recorded.instructions or 1)
+    per_frame = scale * machine_for(recording.arch).flag_instructions
+    forecast = forecast_cost(map(str, recorded.cost_data), finder, per_frame)
+    return for_rebuild(forecast, assume_rebuilt) if forecast and assume_rebuilt else forecast
 
 
 def _labelled(recording: Recording, recorded: Recorded, collected: Collected) -> Recording:
@@ -110,7 +161,13 @@ def _labelled(recording: Recording, recorded: Recorded, collected: Collected) ->
     if not any(any(collected.packages.with_build_id(build_id)) for build_id in build_ids):
         notes += ("No stack passed through an audited binary, so this measures the base alone.",)
     return replace(
-        recording, path=name, emulated=True, workload=name, instructions=recorded.instructions, notes=notes
+        recording,
+        path=name,
+        emulated=True,
+        workload=name,
+        instructions=recorded.instructions,
+        instructions_error=recorded.instructions_error,
+        notes=notes,
     )
 
 
@@ -125,12 +182,3 @@ def _replay_options(options: Options, session: Session) -> Options:
     """The guests of a session have one kernel, and so one vDSO."""
     vdso = [str(recorded.folder) for recorded in session.recorded[:1]]
     return replace(options, sysroots=(*vdso, *options.sysroots), search_host=False)
-
-
-def workloads_of(options: Options) -> list[Workload]:
-    workloads = chosen(options.run, options.workloads)
-    if workloads and options.shard:
-        raise UsageError("a shard cannot boot a guest", "use `record --in`, and give the corpus to `merge`")
-    if options.kernel and not workloads:
-        raise UsageError("--kernel is for a guest", "add --run or --workload")
-    return workloads

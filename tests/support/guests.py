@@ -9,7 +9,7 @@ from support.elfwriter import ALLOC, Section, keeping, program
 from support.process import Process
 from support.rpmwriter import Symlink, deb_bytes, write_rpm
 from unwind_audit.auditor.inputs.archives import cpio
-from unwind_audit.auditor.inputs.archives.member import File, SymbolicLink
+from unwind_audit.auditor.inputs.archives.member import File, HardLink, SymbolicLink
 from unwind_audit.auditor.inputs.archives.stream import Stream
 
 TOOLS = ("base64", "cp", "dd", "ln", "mkdir", "mount", "mv", "rm", "sleep", "tail")
@@ -51,10 +51,10 @@ def linked_to(*sonames):
 
 
 def recorded_process(kind="breaks"):
-    """Three samples in /app alone, and one through /libmid."""
+    """Thirty samples in /app alone, and ten through /libmid."""
     process = Process("s390x", release="6.19.0", app=["main", "work"], libmid=[f"mid:{kind}", "inner"])
-    process.sample("_start", "main", "work", count=3)
-    process.sample("_start", "main", "mid", "inner")
+    process.sample("_start", "main", "work", count=30)
+    process.sample("_start", "main", "mid", "inner", count=10)
     return process
 
 
@@ -74,12 +74,14 @@ class FakeQemu:
         self.folder = Path("qemu").absolute()
         self.folder.mkdir(0o700)  # Root's stand-in stays root, and so can write here.
         monkeypatch.setenv("PATH", f"{self.folder}:{os.environ['PATH']}")
+        (self.folder / "version").write_text("QEMU emulator version 7.2.0")
         self.will(console_of(recorded_process()))
 
     def will(self, console, then=""):
         (self.folder / "console").write_bytes(console.replace("\n", "\r\n").encode(errors="surrogateescape"))
         script = self.folder / "qemu-system-s390x"
         script.write_text(f"""#!/bin/sh
+[ "$1" = -version ] && exec cat {self.folder}/version
 cd {self.folder}; echo $$ "$@" >>boots
 while [ $# != 0 ]; do case $1 in -kernel|-initrd) cat "$2" >./$1;; esac; shift; done
 cat console; {then}
@@ -102,11 +104,13 @@ cat console; {then}
 
     @property
     def files(self):
-        """By path: a file's bytes, a link's target, or None for what is empty."""
+        """By path: a file's bytes, a link's target, `as PATH` for a hard link, or None for what is empty."""
 
         def contents(member):
             if isinstance(member, File):
                 return member.stream.read(member.size, "")
+            if isinstance(member, HardLink):
+                return f"as {member.same_as}"
             return member.target if isinstance(member, SymbolicLink) else None
 
         return {member.path: contents(member) for member in cpio.members(Stream([self.initramfs]), None)}

@@ -1,12 +1,15 @@
-"""One boot: a workload's image goes in, and its count and samples come out."""
+"""Boots one guest for one workload, and returns its counts of instructions and its samples."""
 
 import hashlib
+import json
 import stat
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from math import ceil, hypot
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryFile
 
 from unwind_audit.auditor.record.guest import qemu
@@ -15,11 +18,18 @@ from unwind_audit.auditor.record.guest.console import Console
 from unwind_audit.auditor.record.guest.initramfs import Initramfs, Node, small_node
 from unwind_audit.auditor.record.guest.workload import Workload
 from unwind_audit.auditor.system.files import replacing, write_whole
+from unwind_audit.intervals import error_of_mean
 from unwind_audit.unwind.arch.guest_machine import GuestMachine
 from unwind_audit.unwind.perf.sample import LARGEST_DUMP
 
 SAMPLES = 2000  # About so many, which puts a share within 2.2 points 19 times out of 20.
-_PERF_DATA, _VDSO, _COUNT = "perf.data", "vdso.so", "instructions"
+COST_SAMPLES = 50_000  # So many put a cost of 1% within 12% of itself.
+_MAX_COST_RUNS = 8
+# What moves a count from boot to boot, and so does not show between the runs of one boot: the kernel's tables
+# differ with the guest's files. It is a share of the count, and a number of instructions.
+_BOOT_NOISE = 0.0004, 20_000
+_PERF_DATA, _VDSO, _COUNTS = "perf.data", "vdso.so", "counts.json"
+_COST_DATA = [f"cost-{run}.data" for run in range(1, _MAX_COST_RUNS + 1)]
 _FOLDERS = ("/dev", "/guest/work", "/proc", "/root", "/run", "/sys", "/tmp", "/var/tmp")
 _ACCOUNTS = {
     "/etc/passwd": "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
@@ -35,20 +45,41 @@ class Sampling:
 
 @dataclass(frozen=True, slots=True)
 class Recorded:
+    """What one boot measured."""
+
     workload: Workload
     image: Initramfs
     folder: Path  # A sysroot that has the guest's vDSO.
-    instructions: int
+    counts: list[int]  # The instructions of each counted run, less `overhead`.
+    overhead: int  # The instructions of a command that does nothing.
 
     @property
     def perf_data(self) -> Path:
         return self.folder / _PERF_DATA
 
+    @property
+    def cost_data(self) -> list[Path]:
+        """The recordings without stacks, from which the flag's cost is forecast."""
+        return [path for name in _COST_DATA if (path := self.folder / name).stat().st_size]
 
-def own_files(workload: Workload, sampling: Sampling, is_mixed: bool) -> list[Node]:
-    """What we add to the packages. Nothing in it tells the workload's name, so equal jobs share a boot."""
+    @property
+    def instructions(self) -> int:
+        return round(fmean(self.counts or [0]))
+
+    @property
+    def instructions_error(self) -> int | None:
+        """Half the width of the 95% interval of `instructions`. Hash seeds make most of it."""
+        if len(self.counts) < 2:
+            return None
+        share, least = _BOOT_NOISE
+        return ceil(hypot(error_of_mean(self.counts), share * self.instructions + least))
+
+
+def own_files(workload: Workload, sampling: Sampling, machine: GuestMachine, is_mixed: bool) -> list[Node]:
+    """Returns what we add to the packages. It omits the workload's name, so that equal jobs share a boot."""
     settings = (
         f"period={sampling.period or ''} samples={SAMPLES} dump_size={sampling.dump_size or LARGEST_DUMP}\n"
+        f"cost_samples={COST_SAMPLES} cost_runs={_MAX_COST_RUNS if machine.flag_instructions else 0}\n"
     )
     if is_mixed:  # One distribution's loader does not look where another keeps its libraries.
         settings += "export LD_LIBRARY_PATH=/usr/local/lib:/usr/lib64\n"
@@ -77,20 +108,26 @@ class Boot:
     image: Initramfs
 
     def record(self, cache: GuestCache, on_step: Callable[[str], None], stop: threading.Event) -> Recorded:
-        """From the cache, if the same bytes were booted before."""
-        command = [self.machine.emulator, *qemu.arguments(self.machine)]
+        """Boots the guest, unless the cache has a boot of the same bytes by the same QEMU."""
+        command = [self.machine.emulator, qemu.version(self.machine), *qemu.arguments(self.machine)]
         digest = hashlib.sha256(ascii(command).encode() + self.image.digest())
         digest.update(self.kernel)
-        folder = cache.boot_folder(digest.hexdigest())
-        with suppress(OSError, ValueError):
-            if (folder / _PERF_DATA).is_file():
-                return Recorded(self.workload, self.image, folder, int((folder / _COUNT).read_bytes()))
+        key = f"boot-{digest.hexdigest()}"
+        folder = cache.folder(key)
+        with cache.lock(key):
+            if not (folder / _COUNTS).exists() and not cache.restore(key):
+                self._boot(folder, on_step, stop)
+                cache.store(key)
+        return Recorded(self.workload, self.image, folder, *json.loads((folder / _COUNTS).read_bytes()))
+
+    def _boot(self, folder: Path, on_step: Callable[[str], None], stop: threading.Event) -> None:
         with ExitStack() as stack:
             kernel, initramfs = stack.enter_context(TemporaryFile()), stack.enter_context(TemporaryFile())
             kernel.write(self.kernel)
             self.image.write(initramfs)
-            files = {name: stack.enter_context(replacing(folder / name)) for name in (_PERF_DATA, _VDSO)}
-            console = Console(files, on_step)
+            names = (_PERF_DATA, _VDSO, *_COST_DATA)
+            console = Console(
+                {name: stack.enter_context(replacing(folder / name)) for name in names}, on_step
+            )
             qemu.run(self.machine, kernel, initramfs, console, stop)
-        write_whole(folder / _COUNT, b"%d\n" % console.instructions)
-        return Recorded(self.workload, self.image, folder, console.instructions)
+        write_whole(folder / _COUNTS, json.dumps([console.counts, console.overhead]).encode())

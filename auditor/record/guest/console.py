@@ -23,8 +23,9 @@ _STEPS = {
     "perf": ("trying perf", "perf"),
     "setup": ("setting up", "the set-up"),
     "warm-up": ("warming up", "the command"),
-    "count": ("counting instructions", "the command's second run"),
-    "sample": ("sampling", "perf, or the command's third run,"),
+    "count": ("counting instructions", "a later run of the command"),
+    "sample": ("sampling", "perf, or a later run of the command,"),
+    "cost": ("sampling for the forecast of the cost", "perf, or a later run of the command,"),
     "send": ("fetching the samples", "sending the samples"),
 }
 
@@ -34,7 +35,8 @@ class Console:
 
     def __init__(self, files: dict[str, BinaryIO], on_step: Callable[[str], None]) -> None:
         self.done = False
-        self.instructions = 0
+        self.counts: list[int] = []
+        self.overhead = 0
         self._files = files
         self._on_step = on_step
         self._receiving: BinaryIO | None = None
@@ -105,14 +107,16 @@ class Console:
             case "log" if self._step != "boot":
                 self._lines.clear()
             case "instructions" if word.isdecimal():
-                self.instructions = int(word)
+                self.counts.append(int(word))
+            case "overhead" if word.isdecimal():
+                self.overhead = int(word)
             case "file" | "end":
                 self._receiving = self._files.get(word)
             case "done":
                 self.done = True
             case "failed" if word == _NOT_FOUND:
                 hint = "add its package to the inputs, or name it in `programs` of a workload file"
-                raise self.fault(f"{culprit} needs a program or library that the guest lacks", hint)
+                raise self.fault(f"{culprit} needs a program or library that is not in the guest", hint)
             case "failed":
                 raise self.fault(f"{culprit} failed in the guest with status {word}")
             case "stuck":

@@ -100,7 +100,7 @@ class _Guests:
     def _boots(self, workloads: Sequence[Workload], kernel: bytes, left_out: dict[str, str]) -> list[Boot]:
         boots = []
         for workload in workloads:
-            own = own_files(workload, self._options.sampling, self._catalogue.is_mixed)
+            own = own_files(workload, self._options.sampling, self._machine, self._catalogue.is_mixed)
             try:
                 image = image_for(workload, self._catalogue, self._unpacker, own)
                 boots.append(Boot(workload, self._machine, kernel, image))
@@ -129,7 +129,9 @@ class _Guests:
         return [recorded for boot in boots if (recorded := ended[boot])]
 
     def _mapped(self, recorded: Recorded) -> dict[str, Ref]:
-        nodes = filter(None, map(recorded.image.file, mapped_paths(str(recorded.perf_data))[1]))
+        files = (recorded.perf_data, *recorded.cost_data)
+        paths = {path for file in files for path in mapped_paths(str(file))[1]}
+        nodes = filter(None, map(recorded.image.file, sorted(paths)))
         refs = (
             ref for node in nodes if node.package for ref in self._catalogue.files_of(node.package, node.path)
         )

@@ -1,16 +1,17 @@
 #!/bin/sh
 # The guest's first process. console.py reads the lines that start with "@guest".
-# /guest holds the workload's `setup` and `command`, and `settings`, which sets period, samples and dump_size.
+# /guest holds the workload's `setup` and `command`, and `settings`, in which boot.py says how to sample.
 
 export PATH=/usr/local/bin:/usr/bin:/usr/sbin HOME=/root LANG=C.UTF-8
 . /guest/settings
-log=/guest/log
+log=/guest/log errors=/guest/errors
 
 say() { echo "@guest $*"; }
-show_log() { say log; tail -n 12 $log | tail -c 2000; echo; }
+show_log() { say log; for file in $log $errors; do tail -n 6 $file | tail -c 1000; echo; done; }
 fail() { show_log; say failed "$1"; sleep 9; exit; }
 send() { say file "$1"; base64 "/guest/$1"; say end; }
 
+: >$log >$errors
 mount -t proc proc /proc && mount -t sysfs sysfs /sys && mount -t devtmpfs dev /dev || fail $?
 mount -t cgroup2 cgroup /sys/fs/cgroup 2>/dev/null # journald exits without it.
 ln -s /proc/self/fd /dev/fd
@@ -31,7 +32,7 @@ step() {
     shift
     cd / && rm -rf /work && cp -a /guest/work /work && cd /work || fail $?
     watch &
-    "$@" </dev/null >$log 2>&1 || fail $?
+    "$@" </dev/null >$log 2>$errors || fail $?
     kill $!
 }
 
@@ -43,21 +44,58 @@ count() {
     done </guest/stat
 }
 
+# A shell goes on, and may end with status 0, after a program inside a pipeline or a list could not start.
+check_programs() {
+    { tail -c 4000 $log; echo; tail -c 64000 $errors; } >/guest/tail
+    while read -r line; do
+        case $line in
+        *[0-9]': '*': not found' | *': command not found' | *': error while loading shared libraries: '* | \
+            /guest/*': line '[0-9]*': No such file or directory')
+            echo "$line" >$errors
+            fail 127 ;;
+        esac
+    done </guest/tail
+}
+
 count perf /guest/empty
 empty=$count
+say overhead "$empty"
 step setup sh -e /guest/setup
+check_programs
 cd / && rm -rf /guest/work && mv /work /guest/work
 step warm-up sh /guest/command
-count count /guest/command
-say instructions $((count > empty ? count - empty : 0))
+check_programs
+
+# Random hash seeds make the runs differ. Count three, or up to six if they are over 0.05% apart; but only
+# two of a long command.
+runs=0 least=0 most=0
+while :; do
+    count count /guest/command
+    say instructions $((count > empty ? count - empty : 0))
+    runs=$((runs + 1))
+    least=$((runs == 1 || count < least ? count : least)) most=$((count > most ? count : most))
+    [ $runs -ge $((count > 2000000000 ? 2 : most - least > most / 2000 ? 6 : 3)) ] && break
+done
+
+# With one CPU, perf needs priority (-r) to empty its buffer in time.
+record="perf record -q -r 1 -m 8M --no-buildid-cache --no-buildid --buildid-mmap --no-bpf-event"
+perf record -z -h 2>&1 | while read -r line; do case $line in *"unknown switch"*) exit 1 ;; esac; done &&
+    record="$record -z"
 
 # An odd period does not keep step with a loop. Below this one, the kernel would do little but take samples.
 : "${period:=$((count / samples > 50021 ? count / samples | 1 : 50021))}"
-# With one CPU, perf needs priority (-r) to empty its buffer in time.
-compress=-z
-perf record -z -h 2>&1 | while read -r line; do case $line in *"unknown switch"*) exit 1 ;; esac; done || compress=
-step sample perf record -q $compress -r 1 -m 8M --no-buildid-cache --no-buildid --buildid-mmap --no-bpf-event \
-    -e cpu-clock:u -c "$period" --call-graph "dwarf,$dump_size" -o /guest/perf.data sh /guest/command
+# One event cannot have both a stack dump and the kernel's chain; unwind/perf/twin_events.py joins these two.
+step sample $record -c "$period" -o /guest/perf.data \
+    -e "{cpu-clock/call-graph=dwarf,stack-size=$dump_size/u,cpu-clock/call-graph=fp/u}" sh /guest/command
+
+# Many samples without stacks show how often frames are made. The kernel allows no period under 10,000, of which
+# taking the sample uses a quarter. The second clock keeps the first from falling into step with a loop.
+period=$((count / cost_samples > 10007 ? count / cost_samples | 1 : 10007)) run=0
+while [ $run -lt "$cost_runs" ] && [ $((run * count)) -lt $((cost_samples * 7000)) ]; do
+    run=$((run + 1))
+    step cost $record -o /guest/cost-$run.data \
+        -e "cpu-clock/period=$period/" -e "cpu-clock/period=$((period * 987 / 61))/" sh /guest/command
+done
 
 say step send
 echo 1 >/proc/sys/kernel/printk # A message would land inside a line.
@@ -69,5 +107,6 @@ while IFS='- ' read -r start end rest; do
 done </proc/$$/maps
 send vdso.so
 send perf.data
+while [ $run -gt 0 ]; do send cost-$run.data; run=$((run - 1)); done
 say done
 sleep 9

@@ -19,7 +19,7 @@ from unwind_audit.unwind.arch.guest_machine import GUEST, GuestMachine
 from unwind_audit.unwind.architecture import ability, architectures
 
 TIMEOUT_VARIABLE = "UNWIND_AUDIT_GUEST_TIMEOUT"
-TIMEOUT = 900
+TIMEOUT = 1800
 _NOBODY = 65534
 _PR_SET_PDEATHSIG = 1
 _ISOLATED = (
@@ -45,6 +45,15 @@ def program(machine: GuestMachine) -> str:
     return path
 
 
+def version(machine: GuestMachine) -> bytes:
+    """Returns what QEMU says of its build. Another may emulate another processor, and run other code."""
+    command = [program(machine), "-version"]
+    try:
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise UnreadableInput(f"cannot run {machine.emulator}: {error}") from error
+
+
 def run(
     machine: GuestMachine, kernel: BinaryIO, initramfs: BinaryIO, console: Console, stop: threading.Event
 ) -> None:
@@ -64,9 +73,8 @@ def run(
                     if not (data := os.read(process.stdout.fileno(), 1 << 16)):
                         raise console.ended(process.wait())
                     console.feed(data)
-                    time.sleep(
-                        0.005
-                    )  # QEMU writes a byte at a time; reading each would cost as much as it does.
+                    # QEMU writes a byte at a time, and reading each would cost as much as QEMU does.
+                    time.sleep(0.005)
         finally:
             process.kill()
 

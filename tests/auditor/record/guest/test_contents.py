@@ -63,6 +63,33 @@ def test_the_earlier_input_wins_over_a_newer_version(held, write):
     assert (files["/usr/bin/app"], "/etc/stock" in files) == (b"rebuilt", False)
 
 
+def build_rpm(folder, name, tags, install="", files=""):
+    Path("p.spec").write_text(
+        f"Name: {name}\nVersion: 1\nRelease: 1\nSummary: -\nLicense: MIT\nAutoReqProv: no\n{tags}\n"
+        f"%description\n%install\nmkdir -p %{{buildroot}}/usr; cd %{{buildroot}}/usr; {install}\n"
+        f"%files\n{files}"
+    )
+    macros = [f"--define=_topdir {Path.cwd()}/top", f"--define=_rpmdir {Path.cwd()}/{folder}"]
+    command = [needs.tool("rpmbuild"), "-bb", "--target=s390x", "--define=__os_install_post %{nil}"]
+    subprocess.run([*command, *macros, "p.spec"], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("choice", ["Suggests: minimal", "Conflicts: all", "Obsoletes: all"])
+def test_an_rpm_header_chooses_among_providers(held, choice):
+    rpm("tree", "app", {"/usr/bin/app": b"app"}, requires=["glibc"])
+    build_rpm("tree", "glibc", f"Requires: langpack\n{choice}")
+    for name in ("all", "minimal"):
+        rpm("tree", name, {f"/etc/{name}": b"1"}, provides=["langpack"])
+    assert {"/etc/all", "/etc/minimal"} & held("tree", write_system("base", rpm)).keys() == {"/etc/minimal"}
+
+
+def test_a_link_that_an_install_script_would_make_is_there(held):
+    build_rpm("base", "filesystem", "", "ln -s bin sbin", "%ghost /usr/sbin")
+    rpm("tree", "daemon", {"/usr/bin/daemon": b"1", "/usr/sbin/old": b"2"}, requires=["filesystem"])
+    files = held("tree", write_system("base", rpm), command=["/usr/sbin/daemon"])
+    assert (files["/usr/sbin"], files["/usr/bin/daemon"], files["/usr/bin/old"]) == ("bin", b"1", b"2")
+
+
 def test_a_program_that_is_a_link_finds_its_package(held):
     deb(
         "tree", "python3-minimal", {"/usr/bin/python3": Symlink("python3.14")}, fields="Depends: python3.14\n"
@@ -113,7 +140,7 @@ def test_old_and_merged_layouts_make_one_file_system(held):
     }
     deb("tree", "app", old)
     files = held("tree", write_system("base"))
-    assert files["/usr/bin/app"] == files["/usr/bin/twin"] == b"app"
+    assert (files["/usr/bin/app"], files["/usr/bin/twin"]) == ("as /usr/bin/twin", b"app")
     assert (files["/bin"], files["/usr/lib/link"], files["/run/app/pid"]) == (
         "usr/bin",
         "/usr/share/data",

@@ -26,7 +26,7 @@ def test_a_command_is_measured_and_the_base_is_blamed_but_not_audited(cli, qemu,
     done = cli(*tree, "--run", "app --bench", "--format", "json")
     (recording,) = done.json["recordings"]
     assert [recording[key] for key in ("emulated", "workload", "instructions")] == [True, "app --bench", 1000]
-    assert [(blame["name"], blame["samples"]) for blame in recording["blame"]] == [("mid", 1)]
+    assert [(blame["name"], blame["samples"]) for blame in recording["blame"]] == [("mid", 10)]
     assert [package["name"] for package in done.json["packages"]] == ["app"]
     assert "app --bench (s390x guest): counting instructions" in done.err
     assert qemu.files["/guest/command"] == b"app --bench\n"
@@ -39,7 +39,7 @@ def test_nothing_boots_unless_asked(cli, qemu, tree):
 
 def test_the_api_takes_the_same_options(qemu, tree):
     (recording,) = unwind_audit.audit("tree", run="app", base="base").recordings
-    assert (recording.emulated, recording.instructions, recording.outcomes.sound) == (True, 1000, 3)
+    assert (recording.emulated, recording.instructions, recording.outcomes.sound) == (True, 1000, 30)
 
 
 def test_a_boot_is_run_once_for_the_same_packages_and_command(cli, qemu, tree):
@@ -69,6 +69,42 @@ def test_another_kernel_gets_a_boot_of_its_own(cli, qemu, tree):
     assert len(qemu.boots) == 2 and qemu.kernel.endswith(b"7.0")
 
 
+def test_another_qemu_gets_a_boot_of_its_own(cli, qemu, tree):
+    cli(*tree, "--run", "app")
+    (qemu.folder / "version").write_text("QEMU emulator version 10.1.0")
+    cli(*tree, "--run", "app")
+    assert len(qemu.boots) == 2
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:600], lambda data: data[:900] + b"\xa5" + data[901:]])
+def test_a_damaged_boot_in_the_cache_is_run_again(cli, qemu, tree, damage):
+    first = cli(*tree, "--run", "app", "--format", "json").json
+    (entry,) = Path(os.environ["XDG_CACHE_HOME"]).rglob("boot-*")
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert cli(*tree, "--run", "app", "--format", "json").json == first
+    assert len(qemu.boots) == 2
+
+
+def test_the_cache_may_go_while_a_guest_runs(cli, qemu, tree):
+    first, done = console_of(recorded_process()).split("@guest end")
+    qemu.will(first, f"rm -r {os.environ['XDG_CACHE_HOME']}/*; echo '@guest end{done}'")
+    (recording,) = cli(*tree, "--run", "app", "--format", "json").json["recordings"]
+    assert recording["samples"] == 40
+
+
+def test_a_handful_of_samples_beyond_the_shells_is_no_measurement(cli, qemu, tree):
+    qemu.will("@guest overhead 3000\n" + console_of(recorded_process()))
+    assert "app: the command is too short to measure" in problem_of(cli, tree)
+
+
+def test_repeated_counts_give_their_mean_and_its_error(cli, qemu, tree):
+    counts = "@guest instructions 249000000\n@guest instructions 251000000\n"
+    qemu.will(counts + console_of(recorded_process(), 250_000_000))
+    (recording,) = cli(*tree, "--run", "app", "--format", "json").json["recordings"]
+    assert recording["instructions"] == 250_000_000
+    assert recording["instructions_error"] == pytest.approx(4.303 * 1e6 / 3**0.5, rel=0.01)
+
+
 def test_a_recorded_corpus_replays_alone(cli, qemu, tree):
     assert (
         cli("record", "--in", "tree", "--in", "base", "-o", "a.uac", "-F", "10000", "--", "app", "a b").status
@@ -86,7 +122,7 @@ def test_diff_gives_the_instructions_of_both_sides(cli, qemu, tree):
     deb("tree", "libmid", {"/libmid": process.files["libmid"]}, source="mid")
     (effect,) = cli("diff", "before.json", *tree, "--run", "app", "--format", "json").json["effects"]
     assert (effect["old"]["instructions"], effect["new"]["instructions"]) == (1000, 1040)
-    assert (effect["old"]["outcomes"]["broken"], effect["new"]["outcomes"]["broken"]) == (1, 0)
+    assert (effect["old"]["outcomes"]["broken"], effect["new"]["outcomes"]["broken"]) == (10, 0)
 
 
 def test_all_runs_what_it_can_and_says_what_it_left_out(cli, qemu, tree):
@@ -177,7 +213,7 @@ def test_a_fault_in_the_guest_is_named_and_not_cached(cli, qemu, tree, monkeypat
     qemu.will(written, then)
     assert words in problem_of(cli, tree)
     assert not Path("/proc", qemu.boots[0].split()[0]).exists()
-    assert not list(Path(os.environ["XDG_CACHE_HOME"]).rglob("perf.data"))
+    assert not list(Path(os.environ["XDG_CACHE_HOME"]).rglob("boot-*"))
 
 
 def test_the_guest_cannot_name_a_file_of_the_host(cli, qemu, tree):
