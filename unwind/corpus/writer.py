@@ -1,6 +1,6 @@
 """Packs a recording in one pass. What a sample needs of its modules is written just before it."""
 
-from typing import BinaryIO, Final
+from typing import BinaryIO, Final, NamedTuple
 
 from unwind_audit.unwind.corpus.entries import (
     FunctionEntry,
@@ -14,6 +14,7 @@ from unwind_audit.unwind.corpus.entries import (
     place_kind,
 )
 from unwind_audit.unwind.corpus.format import RecordKind, RecordWriter, encode_event, encode_sample
+from unwind_audit.unwind.corpus.redaction import Redactor
 from unwind_audit.unwind.perf.recording import KERNEL_PID, NameCode, RecordingInfo, SampleSource
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample, kernel_addresses
 from unwind_audit.unwind.verdicts.function import Function
@@ -26,18 +27,25 @@ from unwind_audit.unwind.walks.sites import Locator, Site
 _REMEMBERED_PROCESSES: Final = 4096
 
 
+class Written(NamedTuple):
+    samples: int
+    changed: int  # Those whose walks redaction has changed.
+
+
 def write_corpus(
     recording: SampleSource, find_module: FindModule, out: BinaryIO, name_code: NameCode | None = None
-) -> int:
-    """Returns the number of samples."""
+) -> Written:
+    """Writes the samples without the program's data, which it removes from them in place."""
     records = RecordWriter(out)
     names = _Names(records, name_code)
     modules, spaces = _Modules(records, find_module, names.write), _Spaces(records)
+    redactor = Redactor(modules.locator)
     count, event = 0, ("", 1)
     for sample in recording.samples():
         if not count:  # A pipe has said what it is only by now.
             records.add(RecordKind.INFO, encode(_info_entry(recording.info)))
         spaces.update(sample)
+        redactor.redact(sample)
         modules.provide_for(sample)
         for address in kernel_addresses(sample):
             names.write(KERNEL_PID, address)
@@ -48,14 +56,14 @@ def write_corpus(
         count += 1
     records.add(RecordKind.INFO, encode(_info_entry(recording.info)))
     records.add(RecordKind.END, b"")
-    return count
+    return Written(count, redactor.changed)
 
 
 def _info_entry(info: RecordingInfo) -> InfoEntry:
     return InfoEntry(
         info.machine,
         info.kernel_release,
-        info.command,
+        (),  # The command line holds the arguments of the program.
         info.big_endian,
         info.lost_records,
         tuple(info.defects),
@@ -102,14 +110,14 @@ class _Modules:
     def __init__(self, records: RecordWriter, find_module: FindModule, name_code: NameCode) -> None:
         self._records = records
         self._find_module = find_module
-        self._locator = Locator(self._find_and_write, self._write_site, name_code)
+        self.locator = Locator(self._find_and_write, self._write_site, name_code)
         self._numbers: dict[MappedFile, int] = {}
         self._written: set[tuple[int, int, str]] = set()
         self._has_sframe = False
 
     def provide_for(self, sample: Sample) -> None:
         """Makes every chain that a replay can make. The locator reports each address that it resolves."""
-        locator = self._locator
+        locator = self.locator
         reference = reference_walk(sample, locator)
         if reference.stop is Stop.BAD_TABLE:
             self._write_cfi_fault(reference.sites[-1])
