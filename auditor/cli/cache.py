@@ -20,7 +20,8 @@ def command(action: str, format_: str) -> Status:
     """Show or clear the cache.
 
     It holds the facts of scanned files, what debuginfod servers sent, and the packages and recordings of
-    guests, in $XDG_CACHE_HOME/unwind-audit. Clearing it is always safe, even during a run.
+    guests, in $XDG_CACHE_HOME/unwind-audit. It stays under $UNWIND_AUDIT_CACHE_MB megabytes, by default 8000.
+    Clearing it is always safe, even during a run.
     """
     usage = database.usage(scanner_version())
     if action == "clear":

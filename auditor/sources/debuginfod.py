@@ -1,5 +1,6 @@
 """Files by build-id from debuginfod servers. Only servers that the user named are asked."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,7 @@ from unwind_audit.auditor.inputs.archives.stream import chunks_of
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Problems, Ref, shown
 from unwind_audit.auditor.sources import urls, web
 from unwind_audit.auditor.sources.opening import open_ref, open_regular, with_failover
+from unwind_audit.auditor.store.cache_files import trim_cache
 from unwind_audit.auditor.system.files import replacing
 from unwind_audit.auditor.system.process import in_threads
 from unwind_audit.errors import Error, MalformedInput, UnreadableInput, UsageError
@@ -41,7 +43,10 @@ class Debuginfod:
         kept = cache_folder.directory() / cache_folder.DEBUGINFOD / f"{build_id}.{artifact}"
         if self._use_cache:
             with suppress(Error):
-                return _verified(open_regular(str(kept)), build_id)
+                blob = _verified(open_regular(str(kept)), build_id)
+                with suppress(OSError):
+                    os.utime(kept)  # The files that were used last stay longest.
+                return blob
         failure = None
         for server in self._servers:
             url = _url(server, build_id, artifact)
@@ -56,6 +61,7 @@ class Debuginfod:
                 with suppress(Error), replacing(kept) as copy:
                     blob.file.seek(0)
                     shutil.copyfileobj(blob.file, copy)
+                trim_cache()
             return blob
         if failure:
             raise failure

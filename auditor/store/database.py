@@ -1,6 +1,5 @@
 """The cache's database. Whatever goes wrong with it costs time, never a run."""
 
-import shutil
 import sqlite3
 import time
 import zlib
@@ -9,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unwind_audit.cache_folder import DEBUGINFOD, GUESTS, TEMPLATES, directory
+from unwind_audit.auditor.store import cache_files
+from unwind_audit.cache_folder import directory
 from unwind_audit.errors import OutputError
 
 DATABASE = "facts-1.sqlite"  # Another schema gets another name, so that releases can share the directory.
@@ -38,6 +38,7 @@ class FactDatabase:
     def __init__(self, scanner: str) -> None:
         self._scanner = scanner
         self._path = directory() / DATABASE
+        self._max_bytes = cache_files.max_bytes()
         self._rebuilt = self._wrote = False
         self._database: sqlite3.Connection | None = None
         self._connect()
@@ -70,7 +71,17 @@ class FactDatabase:
             others = "(scanner < ? OR scanner > ?)"  # Unlike `!=`, this uses the index.
             oldest = _today() - KEEP_DAYS
             self._query(f"DELETE FROM facts WHERE {others} AND day < ?", self._scanner, self._scanner, oldest)
+            self._trim()
         self._disconnect()
+
+    def _trim(self) -> None:
+        """Deletes the oldest entries of a database that is over its bound, leaving a fifth of that free."""
+        for (size,) in self._query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"):
+            if size > self._max_bytes:
+                kept = int(sum(self.counts().values()) * 0.8 * self._max_bytes / size)
+                newest = "SELECT rowid FROM facts ORDER BY rowid DESC LIMIT ?"
+                self._query(f"DELETE FROM facts WHERE rowid NOT IN ({newest})", kept)
+                self._query("VACUUM")
 
     def _connect(self) -> None:
         if not self._path.is_absolute():  # There is no home directory.
@@ -145,7 +156,7 @@ def usage(scanner: str) -> Usage:
         store = FactDatabase(scanner)
         counts = store.counts()
         store.close()
-    size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    size = sum(status.st_size for _, status in cache_files.files_below(folder))
     return Usage(str(folder), counts.pop(scanner, 0), sum(counts.values()), size)
 
 
@@ -153,8 +164,6 @@ def clear() -> None:
     folder = directory()
     try:
         _remove_database(folder)
-        for name in (DEBUGINFOD, GUESTS, TEMPLATES):
-            if (folder / name).exists():
-                shutil.rmtree(folder / name)
+        cache_files.remove_files()
     except OSError as error:
         raise OutputError(f"cannot clear {folder}: {error.strerror or error}") from error

@@ -15,6 +15,7 @@ from unwind_audit.auditor.audit import pipeline
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.engine import Engine, fact_cache
 from unwind_audit.auditor.store import database, version
+from unwind_audit.auditor.store.cache_files import trim_cache
 
 
 def run(jobs, **options):
@@ -168,3 +169,28 @@ def test_the_command_shows_and_clears_it(cli):
     assert cli("cache", "show", "--format", "json").json["entries"] == 2
     assert cli("cache", "clear").out.startswith("Removed 2 entries")
     assert list(database.directory().iterdir()) == []
+
+
+def test_facts_stay_within_the_bound_and_the_newest_are_kept(monkeypatch):
+    monkeypatch.setenv("UNWIND_AUDIT_CACHE_MB", "1")
+    facts = database.FactDatabase("scanner")
+    for number in range(100):
+        facts.put(b"%d" % number, 1, os.urandom(10_000))
+    facts.close()
+    assert 250_000 < database.usage("scanner").bytes <= 500_000
+    facts = database.FactDatabase("scanner")
+    assert (facts.get(b"0"), len(facts.get(b"99"))) == (None, 10_000)
+    facts.close()
+
+
+def test_files_stay_within_the_bound_and_those_used_last_are_kept(monkeypatch, cli):
+    monkeypatch.setenv("UNWIND_AUDIT_CACHE_MB", "1")
+    paths = [database.directory() / name for name in ("guests/boots/a/old", "debuginfod/b", "guests/c")]
+    for used, path in enumerate(paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(bytes(200_000))
+        os.utime(path, (used, used))
+    trim_cache()
+    assert [path.exists() for path in paths] == [False, True, True]
+    cli("cache", "clear")
+    assert cli("cache", "--format", "json").json["bytes"] == 0
