@@ -3,7 +3,7 @@
 1. No output replaces one of the command's inputs, or a recording.
 2. A file that the user did not name on the command line, such as the default report or a chart beside a
    proposal, is never written through a link, and replaces only a file that unwind-audit wrote.
-3. A corpus replaces nothing. An earlier recording in its place is renamed.
+3. A corpus replaces nothing. An earlier recording in its place is renamed (`replacing_recording`).
 
 Inputs and named outputs are read from the parameters of the running command, so no command can forget one.
 """
@@ -13,20 +13,17 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
 import click
 from click.core import ParameterSource
 
-from unwind_audit.auditor.cli.entry import warn
 from unwind_audit.auditor.system.files import check_writable, is_same_file, replacing
 from unwind_audit.errors import OutputError, UsageError
 
 _OUTPUT_OPTIONS = frozenset({"-o", "--html-dir", "--bugs"})
 _RECORDING_MAGICS = (b"PERFILE2", b"2ELIFREP", b"\x89UAC")
-_OWNER_ONLY = 0o600
 _NAME_ANOTHER = "name another file with -o"
 _NAME_IT = "move it away, or name the output with -o"
 _END_BYTES = 8 << 10
@@ -59,17 +56,9 @@ def writing(path: Path) -> Iterator[BinaryIO]:
 
 
 def check_recording(path: Path) -> None:
-    """Raises what `writing_recording` would."""
+    """Raises unless `replacing_recording` may write a corpus or perf.data there."""
     _check_rule(path, is_recording=True)
     check_writable(path)
-
-
-@contextmanager
-def writing_recording(path: Path) -> Iterator[BinaryIO]:
-    """Opens a file for a corpus or perf.data. If the block succeeds, an earlier one gets another name."""
-    _check_rule(path, is_recording=True)
-    with replacing(path, _OWNER_ONLY, before_replacing=_keep_earlier) as file:
-        yield file
 
 
 def is_ours(path: Path) -> bool:
@@ -129,11 +118,3 @@ def _start_of(path: Path) -> bytes:
             return file.read(8)
     except OSError:
         return b"?"
-
-
-def _keep_earlier(path: Path) -> None:
-    """Renames an earlier recording. As with perf.data.old, an audit of its folder passes it over."""
-    if path.stat().st_size:
-        names = (path.with_name(f"{path.name}{f'.{n}' if n > 1 else ''}.old") for n in count(1))
-        kept = path.rename(next(name for name in names if not os.path.lexists(name)))
-        warn(f"the earlier recording {path.name} is now {kept.name}")

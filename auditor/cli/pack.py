@@ -10,6 +10,7 @@ import click
 
 from unwind_audit.auditor.audit import pipeline
 from unwind_audit.auditor.audit.options import Options
+from unwind_audit.auditor.cli import destinations
 from unwind_audit.auditor.cli import options as shared
 from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.output import new_screen
@@ -18,12 +19,10 @@ from unwind_audit.auditor.cli.status import Status
 from unwind_audit.auditor.record.packing import Packed, pack
 from unwind_audit.auditor.replay.measure import module_finder
 from unwind_audit.auditor.replay.opening import STANDARD_INPUT
-from unwind_audit.auditor.system.files import check_writable
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.text import counted, listed, path_name
 from unwind_audit.unwind.corpus.format import SUFFIX
 
-SECRETS = "stack dumps are raw memory, and can hold passwords and keys: share the corpus with care"
 CORPUS_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 
 
@@ -41,23 +40,27 @@ CORPUS_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 def command(recording: str, paths: tuple[str, ...], output: Path | None, options: Options) -> Status:
     """Make a corpus: one file with the samples and their modules' tables, symbols and verdicts, but no code.
 
-    It replays on any host with the same outcomes. RECORDING and PATH are as for `replay`.
+    It replays on any host with the same outcomes. Of each stack dump it keeps only addresses, so it has none
+    of the program's environment, arguments or buffers. Packing an older corpus again removes those from it.
+    RECORDING and PATH are as for `replay`.
     """
     name = "perf.data" if recording == STANDARD_INPUT else os.path.basename(os.path.abspath(recording))
     output = output or Path(name + SUFFIX)
-    if os.path.realpath(output) == os.path.realpath(recording):
-        raise click.UsageError("the corpus would replace the recording; name another file with -o")
-    check_writable(output)
+    destinations.check_recording(output)
     collected = pipeline.collect(paths, options, terminal_progress())
     finder = module_finder(collected.packages, collected.refs, options)
     packed = pack(recording, output, finder, options.trust_stack_size)
-    click.echo(f"warning: {SECRETS}", err=True)
     return report(recording, output, packed, collected.problems + finder.problems)
 
 
 def report(recording: str, corpus: Path, packed: Packed, problems: Sequence[Problem]) -> Status:
     screen, name = new_screen(), path_name(str(corpus))
     screen.row("wrote", f"{name}: {counted(packed.samples, 'sample')}")
+    for earlier in packed.renamed:
+        screen.row("kept", f"the earlier recording, as {path_name(earlier.name)}")
+    if packed.changed:
+        changed = counted(packed.changed, "sample")
+        screen.row("warning", f"{changed} cannot be walked as before without the program's data")
     if packed.info.lost_records:
         screen.row("warning", f"the kernel dropped {counted(packed.info.lost_records, 'record')}")
     if packed.missing:

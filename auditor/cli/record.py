@@ -7,14 +7,14 @@ from pathlib import Path
 import click
 
 from unwind_audit.auditor.audit.options import Options
+from unwind_audit.auditor.cli import destinations, record_in
 from unwind_audit.auditor.cli import options as shared
-from unwind_audit.auditor.cli import record_in
-from unwind_audit.auditor.cli.pack import CORPUS_FILE, SECRETS, report
+from unwind_audit.auditor.cli.pack import CORPUS_FILE, report
 from unwind_audit.auditor.cli.status import Status
 from unwind_audit.auditor.record.packing import NothingToPack, pack
 from unwind_audit.auditor.record.recorder import PerfRequest, check_ready, private_file_beside, run_perf
 from unwind_audit.auditor.replay.modules import ModuleFinder
-from unwind_audit.auditor.system.files import check_writable
+from unwind_audit.auditor.system.process import Terminated
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.text import printable
 from unwind_audit.unwind.corpus.format import SUFFIX
@@ -66,7 +66,11 @@ _YEAR = 365 * 24 * 3600
     metavar="SECONDS",
     help="Stop after so long.",
 )
-@click.option("--keep-perf-data", is_flag=True, help="Keep perf's own file beside the corpus.")
+@click.option(
+    "--keep-perf-data",
+    is_flag=True,
+    help="Keep perf's own file, with its raw stack dumps, beside the corpus.",
+)
 @shared.with_options(record_in.OPTIONS)
 def command(
     arguments: tuple[str, ...],
@@ -91,6 +95,7 @@ def command(
       unwind-audit record --in repo/ --in base/ -o app.uac -- app --bench
     """
     plan = PerfRequest(arguments, frequency, dump_size, all_cpus, pids, duration)
+    destinations.check_recording(output)
     if inputs or workload or options.kernel:
         return record_in.record_in_guest(inputs, workload, plan, output, keep_perf_data, options)
     if duration is not None and math.isnan(duration):
@@ -100,14 +105,15 @@ def command(
     if not (arguments or pids or (all_cpus and duration)):
         raise click.UsageError("give a command after --, or a running process with --pid")
     check_ready(plan)
-    check_writable(output)
     data = private_file_beside(output)
-    click.echo(f"warning: {SECRETS}", err=True)
     finder, needed = ModuleFinder([], {}), True
     try:
         _record(plan, data)
         packed = pack(str(data), output, finder)
         needed = bool(packed.info.defects or packed.missing)
+    except Terminated:  # Nobody is there to hear of a file that is full of raw memory.
+        needed = False
+        raise
     except NothingToPack as error:
         needed = False
         if pids:
@@ -135,7 +141,8 @@ def _record(plan: PerfRequest, data: Path) -> None:
 def _put_away(data: Path, keep: bool) -> None:
     if keep and _size(data):
         name = printable(shlex.quote(str(data)))
-        click.echo(f"kept perf's own file: `unwind-audit pack {name}` packs it again", err=True)
+        what = "kept perf's own file, whose stack dumps can hold secrets"
+        click.echo(f"{what}: `unwind-audit pack {name}` packs it again", err=True)
     else:
         data.unlink(missing_ok=True)
 

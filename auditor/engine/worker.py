@@ -1,7 +1,5 @@
 """A worker process, and the messages between it and its parent."""
 
-import fcntl
-import os
 import select
 import signal
 import socket
@@ -11,7 +9,7 @@ from typing import Any
 
 from unwind_audit.auditor.engine.job import attempt
 from unwind_audit.auditor.store.pickling import pack, unpack
-from unwind_audit.auditor.system.process import collect_seldom
+from unwind_audit.auditor.system.process import collect_seldom, signal_when_closed
 
 _LENGTH_BYTES = 8
 
@@ -53,7 +51,6 @@ def _die_with_parent() -> None:
     # kernel then sends SIGIO, whose default action ends us even inside compiled code.
     signal.signal(signal.SIGIO, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGIO])
-    fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(0, fcntl.F_SETFL, fcntl.fcntl(0, fcntl.F_GETFL) | os.O_ASYNC)
+    signal_when_closed(0, signal.SIGIO)
     if select.select([0], [], [], 0)[0]:
         sys.exit()

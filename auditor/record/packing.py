@@ -6,30 +6,31 @@ from pathlib import Path
 from unwind_audit.auditor.inputs.refs import shown
 from unwind_audit.auditor.replay.modules import ModuleFinder
 from unwind_audit.auditor.replay.options import ReplayOptions
-from unwind_audit.auditor.system.files import replacing
+from unwind_audit.auditor.system.files import replacing_recording
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.unwind.corpus.writer import write_corpus
 from unwind_audit.unwind.perf.recording import RecordingInfo
 from unwind_audit.unwind.perf.sample import Mapping
 from unwind_audit.unwind.walks.module import Module, is_generated
 
-_OWNER_ONLY = 0o600  # Stack dumps can hold secrets.
-
 
 class NothingToPack(UnreadableInput):
-    """The recording is whole, but has no samples."""
+    """Reports a recording that is whole but has no samples."""
 
 
 @dataclass(frozen=True, slots=True)
 class Packed:
     samples: int
+    changed: int  # Samples whose walks differ without the data that was taken out of them.
     missing: list[str]  # The paths of modules that stacks lead into and that were not found.
     info: RecordingInfo
+    renamed: list[Path]  # The new name of an earlier recording that had the corpus's.
 
 
 def pack(location: str, corpus: Path, finder: ModuleFinder, trust_stack_size: bool = False) -> Packed:
     options = ReplayOptions(trust_stack_size=trust_stack_size)
     missing: set[str] = set()
+    renamed: list[Path] = []
 
     def find_and_note(mapping: Mapping) -> Module | None:
         module = recording.find_module(mapping)
@@ -40,13 +41,13 @@ def pack(location: str, corpus: Path, finder: ModuleFinder, trust_stack_size: bo
     try:
         with (
             finder.open(location, options, every_event=True) as recording,
-            replacing(corpus, _OWNER_ONLY) as file,
+            replacing_recording(corpus, renamed) as file,
         ):
-            samples = write_corpus(recording, find_and_note, file, recording.name_code)
-            if not samples:
+            written = write_corpus(recording, find_and_note, file, recording.name_code)
+            if not written.samples:
                 if recording.info.defects:
                     raise UnreadableInput(f"no sample can be read: {recording.info.defects[0]}")
                 raise NothingToPack("it has no samples", "record a command that uses the CPU for longer")
     except UnreadableInput as error:
         raise type(error)(f"{shown(location)}: {error.message}", error.hint) from error
-    return Packed(samples, sorted(missing), recording.info)
+    return Packed(written.samples, written.changed, sorted(missing), recording.info, renamed)

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from unwind_audit.auditor.record.readiness import (
@@ -20,6 +21,7 @@ from unwind_audit.auditor.record.readiness import (
     permission_check,
     process_check,
 )
+from unwind_audit.auditor.system.process import signal_when_closed
 from unwind_audit.errors import OutputError, UnreadableInput, UsageError
 from unwind_audit.reports.model.doctor import Health
 from unwind_audit.unwind.architecture import named
@@ -131,11 +133,18 @@ def private_file_beside(corpus: Path) -> Path:
 
 
 def run_perf(plan: PerfRequest, data: Path) -> tuple[int, bool]:
-    """perf's exit status, which is the command's if it ran, and whether we ended the recording."""
+    """Returns perf's exit status, which is the command's if it ran, and whether we ended the recording.
+
+    If we are killed, perf ends too. It would otherwise go on dumping a service's stacks to disk.
+    """
     started: list[subprocess.Popen[bytes]] = []
-    with _passing_signals_to(started) as received:
+    reader, writer = os.pipe()
+    # PR_SET_PDEATHSIG would not do: the kernel clears it for a perf that has file capabilities.
+    end_with_us = partial(signal_when_closed, reader, signal.SIGTERM)
+    with open(reader), open(writer, "w"), _passing_signals_to(started) as received:
         try:
-            started.append(subprocess.Popen(perf_arguments(plan, host_abilities(), data)))
+            arguments = perf_arguments(plan, host_abilities(), data)
+            started.append(subprocess.Popen(arguments, pass_fds=[reader], preexec_fn=end_with_us))
         except OSError as error:
             raise UnreadableInput(f"cannot run perf: {error.strerror}") from error
         perf = started[0]

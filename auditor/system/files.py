@@ -6,6 +6,7 @@ import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -42,6 +43,26 @@ def replacing(
             with suppress(OSError):
                 os.unlink(temporary)
             raise
+
+
+@contextmanager
+def replacing_recording(path: Path, renamed: list[Path] | None = None) -> Iterator[BinaryIO]:
+    """Opens a file as `replacing` does, for its owner alone, but keeps an earlier recording at `path`.
+
+    That gets a name that ends in `.old`, which audits of its folder pass over, and is added to `renamed`.
+    """
+
+    def keep(earlier: Path) -> None:
+        if earlier.stat().st_size:
+            names = (
+                Path(f"{earlier}.{number}.old" if number > 1 else f"{earlier}.old") for number in count(1)
+            )
+            kept = earlier.rename(next(name for name in names if not os.path.lexists(name)))
+            if renamed is not None:
+                renamed.append(kept)
+
+    with replacing(path, 0o600, keep) as file:
+        yield file
 
 
 def write_whole(path: Path, data: bytes) -> None:

@@ -12,11 +12,13 @@ from support.process import Process
 from support.rpmwriter import write_rpm
 from unwind_audit.auditor.record import readiness
 from unwind_audit.auditor.record.recorder import PerfFeatures, PerfRequest, perf_arguments
+from unwind_audit.unwind.corpus.format import MAGIC
 
 # Copies a prepared recording to --output, after a signal if the command is `sleep`.
 FAKE_PERF = """#!/bin/sh
 for word; do case $word in --output=*) out=${word#*=};; sleep) wait=1;; esac; done
-if [ -n "$wait" ]; then trap 'wait=' INT; echo ready; while [ -n "$wait" ]; do sleep 0.02; done; fi
+if [ -n "$wait" ]; then trap 'wait=' INT; trap 'echo ended; exit' TERM
+echo ready; while [ -n "$wait" ]; do sleep 0.02; done; fi
 cat prepared >"$out"
 """
 
@@ -56,7 +58,7 @@ def kept():
 
 def test_corpus_replays_alone_and_is_private(cli, recording):
     done = cli("pack", *recording[1])
-    assert (done.status, "passwords" in done.err) == (0, True)
+    assert (done.status, done.err) == (0, "")
     assert Path("perf.data.uac").stat().st_mode & 0o777 == 0o600
     assert replayed(cli, "perf.data.uac") == replayed(cli, *recording[1])
     assert replayed(cli, "perf.data.uac")[1] == ["libwork"]
@@ -84,9 +86,9 @@ def test_corpus_of_a_damaged_recording_never_looks_whole(cli, recording):
 
 def test_pack_replaces_neither_its_input_nor_an_old_corpus_on_failure(cli, recording):
     assert cli("pack", "perf.data", "-o", "./perf.data").status == 2
-    Path("old.uac").write_text("old")
+    Path("old.uac").write_bytes(MAGIC)
     done = cli("pack", "sysroot/app", "-o", "old.uac")
-    assert (done.status, Path("old.uac").read_text()) == (3, "old")
+    assert (done.status, Path("old.uac").read_bytes()) == (3, MAGIC)
     assert "sysroot/app: not a perf.data file" in done.err
 
 
@@ -134,7 +136,7 @@ def test_duration_ends_a_command(cli, fake_perf):
 
 def test_record_leaves_only_a_private_corpus(cli, fake_perf):
     done = cli("record", "true", "--an-option-of-the-command")
-    assert (done.status, "passwords" in done.err, kept()) == (0, True, [])
+    assert (done.status, kept()) == (0, [])
     assert Path("recording.uac").stat().st_mode & 0o777 == 0o600
     assert replayed(cli, "recording.uac")[0]["gaps"] == 5
 
@@ -172,18 +174,55 @@ def test_record_says_why_it_cannot(cli, fake_perf, monkeypatch, break_it, status
     assert words in done.err
 
 
+def test_earlier_recordings_are_kept_and_no_other_file_is_replaced(cli, fake_perf):
+    for _ in range(3):
+        done = cli("record", "true")
+    assert "recording.uac.2.old" in done.out
+    assert sorted(map(str, Path().glob("*.uac*"))) == [
+        "recording.uac",
+        "recording.uac.2.old",
+        "recording.uac.old",
+    ]
+    program = Path("sysroot/app").read_bytes()
+    assert cli("record", "-o", "sysroot/app", "true").status == 2
+    assert cli("pack", "prepared", "sysroot", "-o", "sysroot/app").status == 2
+    assert Path("sysroot/app").read_bytes() == program
+
+
+def recorder(*arguments, before=""):
+    script = (
+        "import os, pathlib, signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "from unwind_audit.auditor.record import readiness; readiness.PROC = pathlib.Path('proc');"
+        f"{before}from unwind_audit.auditor.cli.entry import main; main()"
+    )
+    return subprocess.Popen([sys.executable, "-c", script, "record", *arguments], stdout=subprocess.PIPE)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_signal_ends_the_recording_and_it_is_packed(fake_perf, number):
-    script = (
-        "import pathlib, signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "from unwind_audit.auditor.record import readiness; readiness.PROC = pathlib.Path('proc');"
-        "from unwind_audit.auditor.cli.entry import main; main()"
-    )
-    with subprocess.Popen([sys.executable, "-c", script, "record", "sleep"], stdout=subprocess.PIPE) as child:
+    with recorder("sleep") as child:
         assert child.stdout.readline() == b"ready\n"
         child.send_signal(number)
         assert b"recording.uac: 5 samples" in child.stdout.read()
     assert child.returncode == 0
+
+
+def test_perf_ends_when_record_is_killed(fake_perf):
+    with recorder("sleep") as child:
+        assert child.stdout.readline() == b"ready\n"
+        child.kill()
+        assert child.stdout.read() == b"ended\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_termination_while_packing_leaves_no_file(fake_perf, number):
+    before = set(os.listdir())
+    strike = (
+        "from unwind_audit.auditor.record import packing;"
+        f"packing.write_corpus = lambda *_: os.kill(os.getpid(), {int(number)});"
+    )
+    with recorder("true", before=strike) as child:
+        assert (child.wait(), set(os.listdir())) == (128 + number, before)
 
 
 @pytest.mark.system
