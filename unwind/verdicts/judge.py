@@ -21,6 +21,7 @@ from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.image import Image
 from unwind_audit.unwind.verdicts.isa import Isa, isa_of
 from unwind_audit.unwind.verdicts.origins import CallTargets, Origins
+from unwind_audit.unwind.verdicts.source_files import SourceFile, source_files
 from unwind_audit.unwind.verdicts.support_routines import mark_support_routines
 from unwind_audit.unwind.verdicts.toolchain import Toolchain, toolchains_of
 
@@ -42,6 +43,7 @@ class Judgement:
         self.go_size = 0  # By .gopclntab.
         self.inward_size = 0  # Of the rest, what is assembly or calls as little compiled code.
         self.gaps: list[Function] = []  # Functions that none of these tables describes.
+        self.source_files: list[SourceFile] = []  # Those with functions at fault, unless it is plainly `off`.
         self._starts: list[int] = []
         self._call_states: CallStates | None = None
 
@@ -99,6 +101,11 @@ def judge_with(elf: Elf, debug: Elf | None, sources: SourceMap | None) -> Judgem
         finder.functions, finder.startup.last
     )
     judgement.tally = _tally(judgement, has_walker, main_crate_lacks)
+    is_off = chain_of(judgement.tally, Thresholds()) is Chain.OFF
+    if arch is not None and (not is_off or sources is not None or elf.type == ET_REL):
+        judgement.source_files = source_files(finder.functions, elf, debug, sources, arch)
+        escaped = sum([len(file.escaped) for file in judgement.source_files])
+        judgement.tally = replace(judgement.tally, escaped=escaped)
     if isa is not None and chain_of(judgement.tally, Thresholds()) is Chain.PARTIAL:
         forced = judgement.tally.lacking > 0 and frames_are_forced(isa, finder.functions)
         judgement.tally = replace(judgement.tally, frames_forced=forced)
