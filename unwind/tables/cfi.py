@@ -179,6 +179,7 @@ class FrameTable:
         cursor = RowCursor(reader, Fde(0, 1, cie, reader.at, reader.end))
         cursor.next_row()
         cie.rules = cursor.rules
+        cie.return_signed = cursor.return_signed
         cie.cfa_register = cursor.cfa_register
         cie.cfa_offset = cursor.cfa_offset
         cie.cfa_expression = cursor.cfa_expression

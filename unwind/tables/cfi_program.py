@@ -43,6 +43,7 @@ class Cie:
         self.data_align = 1
         self.return_column = 0
         self.signal_frame = False
+        self.return_signed = False
         self.encoding = 0
         self.has_augmentation_data = False
         self.cfa_register = NO_CFA
@@ -72,12 +73,13 @@ class RowCursor:
         self.reader = reader
         self.fp = fp
         self.rules: dict[int, int] = {}
-        self._remembered: list[tuple[int, int, int, int, int, dict[int, int]]] = []
+        self._remembered: list[tuple[int, int, int, int, int, dict[int, int], bool]] = []
         self.fde = fde
         self._initial_fp_rule = self._initial_return_rule = 0
         self._cie: Cie | None = None
         self.start = self.end = self._at = 0
         self.cfa_register = self.cfa_offset = self.cfa_expression = self.fp_rule = self.return_rule = 0
+        self.return_signed = False  # AArch64: the return address carries a signature.
         self.restart(fde)
 
     def restart(self, fde: Fde) -> None:
@@ -94,6 +96,7 @@ class RowCursor:
         self.cfa_expression = cie.cfa_expression
         self.fp_rule = self._initial_fp_rule
         self.return_rule = self._initial_return_rule
+        self.return_signed = cie.return_signed
         self._at = fde.program
         if self.fp == ALL_REGISTERS:
             self.rules = cie.rules.copy()
@@ -162,6 +165,7 @@ class RowCursor:
                     self.fp_rule,
                     self.return_rule,
                     rules,
+                    self.return_signed,
                 )
             )
         elif opcode == 0x0B:  # restore_state. Unmatched ones occur in assembly; readelf ignores them too.
@@ -169,6 +173,7 @@ class RowCursor:
                 state = self._remembered.pop()
                 self.cfa_register, self.cfa_offset, self.cfa_expression = state[0], state[1], state[2]
                 self.fp_rule, self.return_rule, self.rules = state[3], state[4], state[5]
+                self.return_signed = state[6]
         elif opcode:
             self._execute_rare(reader, opcode, cie)
 
@@ -190,14 +195,14 @@ class RowCursor:
             self.cfa_offset = reader.sleb() * cie.data_align
         elif opcode == 0x1D:  # MIPS_advance_loc8
             self.end += reader.unsigned(8) * cie.code_align
-        elif (
-            opcode == 0x2B
-        ):  # AARCH64_set_ra_state: signatures are always stripped, so the state is not kept.
-            reader.uleb()
+        elif opcode == 0x2B:  # AARCH64_set_ra_state
+            self.return_signed = reader.uleb() != 0
             reader.sleb()
         elif opcode == 0x2E:  # GNU_args_size
             reader.uleb()
-        elif opcode not in (0x2C, 0x2D):  # AARCH64_negate_ra_state and its variant with the pc
+        elif opcode in (0x2C, 0x2D):  # AARCH64_negate_ra_state, and its variant with the pc
+            self.return_signed = not self.return_signed
+        else:
             register = reader.uleb()
             self._set(register, _read_rule(reader, opcode, cie.data_align))
             if len(self.rules) > MAX_REGISTER_RULES:

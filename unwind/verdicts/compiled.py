@@ -12,13 +12,15 @@ from typing import Final
 from unwind_audit.unwind.verdicts.function import FrameStyle, Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.isa import KEEPS, Isa
 from unwind_audit.unwind.verdicts.origins import CallTargets
-from unwind_audit.unwind.verdicts.tracker import ALL_CODE, Track
+from unwind_audit.unwind.verdicts.tracker import ALL_CALLS, ALL_CODE, Track
 
 _CALLERS_OF_COMPILED_CODE: Final = 3  # So many in one run are evidence, whatever their frames look like.
 _SAMPLED: Final = 48  # Of the functions that keep the chain, to see whether they were asked to.
 
 
-def mark_escaped(targets: CallTargets, functions: list[Function], by_style: bool, leaves_keep: bool) -> None:
+def mark_escaped(
+    isa: Isa, targets: CallTargets, functions: list[Function], by_style: bool, leaves_keep: bool
+) -> None:
     """Sets `shows_compiler` in each run that is evidence of an escaped file.
 
     `by_style` is false where the language's own runtime has frames that only look compiled. `leaves_keep`
@@ -28,28 +30,41 @@ def mark_escaped(targets: CallTargets, functions: list[Function], by_style: bool
     for function in functions:
         if function.verdict is Verdict.KEEPS and function.is_counted:
             if run:
-                _mark_run(targets, run, by_style, leaves_keep)
+                _mark_run(isa, targets, run, by_style, leaves_keep)
                 run = []
         elif function.at_fault and function.origin is not Origin.TOOLCHAIN and function.parent is None:
             run.append(function)
-    _mark_run(targets, run, by_style, leaves_keep)
+    _mark_run(isa, targets, run, by_style, leaves_keep)
 
 
-def _mark_run(targets: CallTargets, run: list[Function], by_style: bool, leaves_keep: bool) -> None:
-    counted = [f for f in run if f.is_counted and not f.may_be_prebuilt]
-    styled = [f for f in counted if by_style and f.frame_style is FrameStyle.COMPILER]
+def _mark_run(isa: Isa, targets: CallTargets, run: list[Function], by_style: bool, leaves_keep: bool) -> None:
+    counted = [function for function in run if function.is_counted]
+    witnesses = [f for f in counted if not f.may_be_prebuilt and (leaves_keep or f.lacks)]
+    styled = [f for f in witnesses if by_style and f.frame_style is FrameStyle.COMPILER]
     has_assembly = any(function.origin is Origin.ASSEMBLY for function in run)
-    if not has_assembly and any(leaves_keep or function.lacks for function in styled):
+    if not has_assembly and any(_is_evidence_alone(isa, targets, function) for function in styled):
         shown = [function for function in counted if function.in_table]
     else:
-        outward = [
-            f for f in counted if f.lacks and f.origin is Origin.COMPILED and targets.calls_compiled(f)
-        ]
-        is_many = len(outward) >= _CALLERS_OF_COMPILED_CODE
-        shown = outward if is_many else [function for function in outward if function in styled]
+        callers = [f for f in witnesses if f.lacks and f.origin is Origin.COMPILED]
+        shown = [f for f in callers if targets.calls_compiled(f) and _returns(isa, f)]
+        if len(shown) < _CALLERS_OF_COMPILED_CODE:
+            shown = [function for function in shown if function in styled]
     for function in shown:
         function.shows_compiler = True
         function.origin, function.origin_reason = Origin.COMPILED, ""
+
+
+def _is_evidence_alone(isa: Isa, targets: CallTargets, function: Function) -> bool:
+    """Says whether a compiler's frame is proof here. Assembly can have one of the plainest kind too."""
+    is_plain = function.verdict is Verdict.SKIPS
+    return (not is_plain or targets.calls_compiled(function)) and _returns(isa, function)
+
+
+def _returns(isa: Isa, function: Function) -> bool:
+    """Says whether it returns or makes a tail call. The C++ runtime's ways to throw do neither."""
+    track = Track(isa, function.start, function.end, ALL_CALLS)
+    track.run(function.start, isa.entry(function.thumb))
+    return track.has_return or track.dispatch is not None or any(not m.has_frame() for _, m in track.exits)
 
 
 def frames_are_forced(isa: Isa, functions: list[Function]) -> bool:

@@ -56,7 +56,7 @@ class Function:
         self.vouched = False  # It has no CFI, but a symbol or a call says that it is a function.
         self.is_go = False  # .gopclntab describes it.
         self.frame_style = FrameStyle.ANYONE  # Read only for a function at fault among others that keep.
-        self.may_be_prebuilt = False  # It has no name, and lies where the linker puts libgcc.
+        self.may_be_prebuilt = False  # Its name or its place may be that of the compiler's own libraries.
         self.shows_compiler = False  # It is at fault, and the code shows that a compiler made it so.
         self.parent: Function | None = None  # Of a cold fragment: the function whose frame it runs in.
 

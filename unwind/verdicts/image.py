@@ -12,6 +12,7 @@ from unwind_audit.unwind.elf.relocations import UNDEFINED, Linker
 MAX_FUNCTION_SIZE: Final = 64 << 20
 NOWHERE: Final = -1  # The target of an indirect branch, or of one into another object.
 MILLICODE: Final = -2  # The target of a call to a routine in another object that only saves registers.
+IMPORTED: Final = -3  # The target of a call through the global offset table.
 _MILLICODE_NAMES: Final = (
     "_savegpr",
     "_restgpr",
@@ -91,7 +92,7 @@ class Image:
 
     def target(self, vaddr: int, size: int, encoded: int) -> int:
         """Where the branch at `vaddr` will lead once it is linked."""
-        if self.elf.type == ET_REL and encoded != NOWHERE:
+        if self.elf.type == ET_REL and encoded != NOWHERE and encoded != IMPORTED:
             for place in range(vaddr, vaddr + size):
                 if place in self._targets:
                     return self._targets[place]

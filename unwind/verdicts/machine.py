@@ -42,6 +42,7 @@ class Machine(Processor):
         self.stack_bases = 1  # The entry, and one more for each unknown move of the stack pointer.
         self.relinked = False  # The frame pointer was written after the last call.
         self.written = 0  # A bit for each register that got a new value. A copy starts with none.
+        self.return_signed = False  # AArch64: the return address carries a signature.
         self.thumb = False
         self.conditional = 0  # Instructions left in a Thumb IT block.
         self.trail: Trail | None = None
@@ -55,6 +56,7 @@ class Machine(Processor):
         self._shares_registers = self._shares_slots = twin._shares_registers = twin._shares_slots = True
         twin.stack_bases = self.stack_bases
         twin.relinked = self.relinked
+        twin.return_signed = self.return_signed
         twin.thumb = self.thumb
         twin.trail = self.trail
         return twin

@@ -15,6 +15,7 @@ from unwind_audit.unwind.elf.dwarf.units import SourceMap
 from unwind_audit.unwind.elf.file import ET_REL, STUB_SECTIONS
 from unwind_audit.unwind.verdicts.chain import Thresholds
 from unwind_audit.unwind.verdicts.function import FrameStyle, Function, Origin, Verdict
+from unwind_audit.unwind.verdicts.image import IMPORTED
 from unwind_audit.unwind.verdicts.isa import Isa
 from unwind_audit.unwind.verdicts.tracker import ALL_CALLS, Track
 
@@ -39,6 +40,10 @@ class Block:
         self.is_object = len(self._outward) > few and len(self._outward) >= _OBJECT_CALLERS
         self.has_assembly = len(self._outward) <= few and any(f.origin_reason for f in functions)
         self.is_inward = self.has_assembly or strays <= few  # It behaves as assembly does.
+
+    def leads_outward(self, function: Function) -> bool:
+        """Says whether it calls compiled code, itself or through other functions of the block."""
+        return function.start in self._outward
 
     def keeps_within(self, function: Function) -> bool:
         """It makes only direct calls into the block, and none that leads on to compiled code."""
@@ -70,12 +75,14 @@ _AMONG_ASSEMBLY: Final = "it has no unwind table entry, and lies among assembly"
 _PACKED_APART: Final = (
     "it has no unwind table entry, calls only its like, and is not aligned as compiled code is"
 )
-_CALLS_ONLY_ASSEMBLY: Final = "it lies among assembly, and calls only its neighbours"
+_CALLS_ONLY_ASSEMBLY: Final = "it lies among assembly, and calls no compiled code"
+_CLOSED_AND_PLAIN: Final = "it and its neighbours call only each other, and none has a compiler's frame"
 _ODD_FRAME: Final = "its CFI describes a frame that no compiler builds"
 _NO_ENTRY: Final = "it has no unwind table entry, though its file has others"
 _OTHER_LEAVES_KEEP: Final = "the other leaves of its file keep the frame register"
 
 _ALIGNMENT: Final = 16
+_CLOSED_CALLERS: Final = 4
 
 
 class CallTargets:
@@ -110,7 +117,9 @@ class CallTargets:
 
     def _is_elsewhere(self, target: int) -> bool:
         region = self._isa.image.region_at(target)
-        return self._isa.image.elf.type == ET_REL if region is None else region.name in STUB_SECTIONS
+        if region is None:
+            return target == IMPORTED or self._isa.image.elf.type == ET_REL
+        return region.name in STUB_SECTIONS
 
     def _function_at(self, target: int) -> Function:
         if not self._starts:
@@ -207,15 +216,19 @@ class Origins:
         self._by_stretch(stretch)
 
     def _by_stretch(self, functions: list[Function]) -> None:
-        if not any(function.origin is Origin.ASSEMBLY for function in functions):
-            return
         callers = [function for function in functions if function.lacks and function.parent is None]
-        block = Block(
-            functions, {f.start: self._targets.of(f) for f in callers}, self._targets.may_be_compiled
+        looks_handwritten = len(callers) >= _CLOSED_CALLERS and not any(
+            function.frame_style is FrameStyle.COMPILER for function in functions
         )
-        for function in callers if block.has_assembly else []:
-            if block.keeps_within(function):
+        if not looks_handwritten and not any(function.origin is Origin.ASSEMBLY for function in functions):
+            return
+        callees = {function.start: self._targets.of(function) for function in callers}
+        block = Block(functions, callees, self._targets.may_be_compiled)
+        for function in callers:
+            if block.has_assembly and not block.leads_outward(function):
                 self._assign(function, Origin.ASSEMBLY, _CALLS_ONLY_ASSEMBLY)
+            elif looks_handwritten and block.is_closed:
+                self._assign(function, Origin.ASSEMBLY, _CLOSED_AND_PLAIN)
 
     def _assign(self, function: Function, origin: Origin, reason: str) -> None:
         """Unless that is settled already, or DWARF says that a compiler made it."""

@@ -16,6 +16,11 @@ _LIBGCC_NAME = re.compile(
     r"__[a-z]+(?:[qhsdt]i|[hbsdxtk][fc]|[sdt]d|bitint)[2-4]?(?:_sw|_hw)?|__(?:sfp_handle_exceptions|bid\d*_\w+)"
     r"|__(?:emutls_\w+|(?:x86_(?:indirect|return)_thunk|llvm_retpoline_|s390_indirect_jump)\w*)"
 )
+# Names of the C++ runtime, which -static-libstdc++ and Red Hat's toolsets link in. A template of `std` has
+# such a name too, but the source file that instantiates it also has functions of its own.
+_CXX_RUNTIME_NAME = re.compile(
+    r"_ZN?K?(?:St|Ss|10__cxxabiv1|9__gnu_cxx)|_Z(?:n[wa]|d[la])|__cxa_|__gxx_|_Unwind_"
+)
 _LONGEST_TAIL = 256  # Functions.
 
 
@@ -40,7 +45,7 @@ def mark_support_routines(
         if is_linked_in or function.start in resolving:
             function.origin, function.origin_reason = Origin.TOOLCHAIN, ""
         else:
-            function.may_be_prebuilt = in_tail
+            function.may_be_prebuilt = in_tail or _CXX_RUNTIME_NAME.match(name) is not None
 
 
 def _self_contained_tail(

@@ -38,6 +38,7 @@ class Claim:
         self.offset = 0
         self.return_place = UNCHECKED
         self.frame_place = UNCHECKED  # Of the caller's frame register.
+        self.return_signed = False
         self.watched = 0  # A bit for the stack pointer, and for each register among those.
 
     def cfa_source(self, machine: Machine) -> int:
@@ -94,6 +95,7 @@ class Claims:
     def _claim(self, row: RowCursor) -> Claim:
         claim = Claim(row.start, row.end)
         claim.watched = 1 << self._isa.sp
+        claim.return_signed = row.return_signed
         if row.return_rule == UNDEFINED:  # The outermost frame: no unwinder looks further.
             return claim
         if row.cfa_register != BY_EXPRESSION:

@@ -10,12 +10,13 @@ from unwind_audit.unwind.verdicts.machine import CALLERS_FP, ENTRY_SP, RETURN_AD
 from unwind_audit.unwind.verify.claims import UNCHECKED, Claims
 from unwind_audit.unwind.verify.follower import Follower
 from unwind_audit.unwind.verify.paths import NONE, Stretch
-from unwind_audit.unwind.verify.row_checker import CFA, FRAME, RETURN, is_known, slot_of
+from unwind_audit.unwind.verify.row_checker import CFA, FRAME, RETURN, SIGNATURE, is_known, slot_of
 
 
 class Subject(StrEnum):
     CFA = "cfa"
     RETURN_ADDRESS = "return-address"
+    SIGNATURE = "signature"  # On AArch64: whether the return address is signed.
     FRAME_REGISTER = "frame-register"
 
 
@@ -28,7 +29,12 @@ class MismatchExtent(StrEnum):
     BRIEF = "brief"  # For a few instructions, usually of a prologue or an epilogue.
 
 
-_SUBJECTS = {CFA: Subject.CFA, RETURN: Subject.RETURN_ADDRESS, FRAME: Subject.FRAME_REGISTER}
+_SUBJECTS = {
+    CFA: Subject.CFA,
+    RETURN: Subject.RETURN_ADDRESS,
+    SIGNATURE: Subject.SIGNATURE,
+    FRAME: Subject.FRAME_REGISTER,
+}
 _REACHES = {
     MismatchExtent.CALL: "at the call at {where:#x}",
     MismatchExtent.LOOP: "in the loop at {where:#x}",
@@ -58,6 +64,9 @@ def describe(isa: Isa, follower: Follower, stretch: Stretch, reach: MismatchExte
     elif stretch.fault == RETURN:
         truth = f"the return address {_true_place(isa, claims, machine, RETURN_ADDRESS)}"
         claim = rule_text(row.rules.get(row.return_column), isa.dwarf_name)
+    elif stretch.fault == SIGNATURE:
+        truth = f"the return address is {'signed' if machine.return_signed else 'not signed'}"
+        claim = f"is{' not' if machine.return_signed else ''} (`.cfi_negate_ra_state` switches that)"
     else:
         truth = f"the caller's {frame} {_true_place(isa, claims, machine, CALLERS_FP)}"
         claim = rule_text(rule_of(row, isa.dwarf_name, frame), isa.dwarf_name)

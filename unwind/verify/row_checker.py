@@ -20,7 +20,8 @@ from unwind_audit.unwind.verify.paths import NONE, Path
 NOTHING: Final = 0
 CFA: Final = 1
 RETURN: Final = 2
-FRAME: Final = 3
+SIGNATURE: Final = 3
+FRAME: Final = 4
 
 PROBING_STEP: Final = 1024  # Bytes of stack, at the least.
 
@@ -75,6 +76,7 @@ class RowChecker:
         isa, machine = self._isa, self.at_entry()
         if claim.base != isa.sp or claim.loads:
             machine.clobber(isa.sp)
+        machine.return_signed = claim.return_signed
         _put(machine, claim.return_place, RETURN_ADDRESS)
         _put(machine, claim.frame_place, CALLERS_FP)
         if claim.base != UNCHECKED:
@@ -95,6 +97,8 @@ class RowChecker:
                 return RETURN
             if place > LOWEST_STACK:
                 self._return_slot = place
+        if claim.return_signed != machine.return_signed:
+            return SIGNATURE
         place = claim.frame_place
         if place != self._frame_slot and place != UNCHECKED:
             if not self._holds(machine, place, CALLERS_FP):

@@ -112,6 +112,13 @@ ONLY = {
             "{work}; .cfi_def_cfa rdi,0; .cfi_offset rip,56; .rept 10; {work}; .endr; jmp *56(%rdi)",
             None,
         ),
+        # APX's push2p %r14,%r15 and pop2p %r15,%r14 move rsp by 16.
+        "pair": (
+            f".long 0x1884d462; .short 0xf6ff; .cfi_def_cfa_offset 24; {LOOP}; .long 0x188cd462; .short 0xc78f; "
+            "{shrunk}; {branch} 2f; 2: {work}; {branch} 2b; ret",
+            None,
+        ),
+        "pair_untold": (f".long 0x1884d462; .short 0xf6ff; {LOOP}; ud2", "cfa loop"),
         "pop_into_memory": (f"push %rax; .cfi_def_cfa_offset 16; pop (%rdi); {{shrunk}}; {LOOP}; ret", None),
         "zero_opcode": ("jmp 2f; nop; 1: .byte 0, 0x5e, 4; 2: {work}; {work}; {branch} 1b; ret", None),
         "base_never_set": ("mov %rsp,%rax; .cfi_def_cfa_register rbx; {call}; ret", "cfa call"),
@@ -151,6 +158,14 @@ ONLY = {
             "ldr x29,[sp]; .rept 10; {work}; .endr; brk 0",
             "cfa body",
         ),
+        "signed": (
+            f"paciasp; .cfi_negate_ra_state; {OPEN}; {{branch}} 2f; .cfi_remember_state; {{restore}}; "
+            "{shrink}; {shrunk}; autiasp; .cfi_negate_ra_state; ret; 2: .cfi_restore_state; {call}; brk 0",
+            None,
+        ),
+        "signed_untold": (f"paciasp; {OPEN}; {{call}}; brk 0", "signature call"),
+        "signed_with_the_other_key_untold": (f"pacibsp; {LOOP}; autibsp; ret", "signature loop"),
+        "said_to_be_signed": (f"{OPEN}; .cfi_negate_ra_state; {{call}}; brk 0", "signature call"),
         "vector_pop": (
             f"{{grow}}; {{grown}}; ld1 {{{{v0.2d,v1.2d}}}},[sp],32; {{shrunk}}; {LOOP}; ret",
             None,

@@ -20,6 +20,8 @@ from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, SKIPS, UNSURE, Isa, 
 from unwind_audit.unwind.verdicts.machine import CALLERS_FP, RETURN_ADDRESS, Machine
 
 _BL: Final = 0x25
+_SIGNING_HINTS: Final = 0xD503231F  # paciasp, autiasp, and their forms with the other key or with zero.
+_SIGNS_X30: Final = 0xDAC103FE  # pacia x30, sp; pacib, autia and autib.
 _ADD_FP_SP: Final = 0x910003FD
 # getauxval(AT_HWCAP): x0 = 16, and soon a call.
 _ASKS_FOR_HWCAP: Final = re.compile(rb"\x00\x02\x80[\x52\xd2](?:....){0,3}?...[\x94-\x97]", re.DOTALL)
@@ -156,7 +158,12 @@ class Aarch64(Isa):
         return back >> 26 == 5 and self.image.read(origin, 4) == jump.to_bytes(4, "little")
 
     def step(self, machine: Machine, code: bytes, at: int, vaddr: int) -> int:
-        execute(machine, little_word(code, at), vaddr)
+        word = little_word(code, at)
+        execute(machine, word, vaddr)
+        is_hint = word & 0xFFFFFF1F == _SIGNING_HINTS
+        if is_hint or word & 0xFFFFEBFF == _SIGNS_X30:
+            machine.return_signed = not word & (0x80 if is_hint else 0x1000)  # The bit means "aut".
+            machine.written |= 1 << SP  # So that the verifier compares the next row.
         if machine.flow == JUMP and vaddr & 0xFFF <= 8 and self._is_erratum_veneer(machine.target, vaddr):
             machine.flow = NEXT
         return 4

@@ -38,7 +38,7 @@ from unwind_audit.unwind.tables.cfi_program import (
 )
 from unwind_audit.unwind.tables.processor import BRANCH, CALL, INDIRECT, INVALID, JUMP, RETURN, TRAP
 from unwind_audit.unwind.verdicts.function import FrameStyle, Function
-from unwind_audit.unwind.verdicts.image import MILLICODE, NOWHERE, Image
+from unwind_audit.unwind.verdicts.image import IMPORTED, MILLICODE, NOWHERE, Image
 from unwind_audit.unwind.verdicts.isa import (
     BREAKS,
     KEEPS,
@@ -144,7 +144,9 @@ class X86(Isa):
             row.next_row()
             if row.cfa_register == sp:
                 largest = max(largest, row.cfa_offset)
-            elif row.cfa_register != self.dwarf_fp and row.cfa_offset < _PROBED_FRAME:
+            elif row.cfa_register == self.dwarf_fp and row.cfa_offset == 2 * self.word:
+                return FrameStyle.ANYONE  # It has a frame record, so it did not escape the flag.
+            elif row.cfa_offset < _PROBED_FRAME:
                 return FrameStyle.ASSEMBLY
             for register, rule in row.rules.items():
                 if rule_kind(rule) == OFFSET and register != row.fde.cie.return_column:
@@ -154,12 +156,18 @@ class X86(Isa):
         if not any(pushed == [register for register in order if register in pushed] for order in orders):
             return FrameStyle.ASSEMBLY if set(pushed) <= set(orders[0]) else FrameStyle.ANYONE
         at = function.start - self.image.base
+        if self.wide and function.takes_register and not self._uses_scratch_registers(at, at + function.size):
+            return FrameStyle.ANYONE
         if pushed:
             is_compiled = max(saved) == len(saved) + 1  # They lie right below the return address.
         else:  # A large frame without saves is also what a trampoline has.
             has_canary = _READS_CANARY.search(self.image.code, at, at + _LONGEST_PROLOGUE) is not None
             is_compiled = largest in (16, 32) or has_canary
         return FrameStyle.COMPILER if is_compiled else FrameStyle.ANYONE
+
+    def _uses_scratch_registers(self, at: int, end: int) -> bool:
+        """Says whether a leaf writes r8 to r11, which a compiler uses up before it saves any register."""
+        return all(writes_any(self.image.code, at, end, True, 1 << register) for register in range(8, 12))
 
     def is_unoptimised(self, code: bytes, at: int, end: int) -> bool:
         return _UNOPTIMISED.match(code, at, end) is not None
@@ -320,7 +328,8 @@ class X86(Isa):
         elif opcode == 0xE9 or opcode & 0xFF0 == MAP_0F << 8 | 0x80:
             machine.go(JUMP if opcode == 0xE9 else BRANCH, after + signed(little_word(code, at + 1), 32))
         elif opcode == 0xFF and 0x10 <= code[at + 1] & 0x38 <= 0x28:
-            machine.go(CALL if code[at + 1] & 0x10 else INDIRECT, NOWHERE)
+            through_got = self.wide and code[at + 1] == 0x15  # call *offset(%rip), as with -fno-plt
+            machine.go(CALL if code[at + 1] & 0x10 else INDIRECT, IMPORTED if through_got else NOWHERE)
         elif opcode in (0xC2, 0xC3):
             machine.flow = RETURN
         elif opcode in (0xCC, 0xF4, 0x10B, 0x1B9):  # int3, hlt, ud2, ud1
