@@ -1,10 +1,8 @@
 """`unwind-audit inspect FILE...`"""
 
 import json
-import os
 import re
 import sys
-from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Any
@@ -14,17 +12,14 @@ import click
 from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.status import Status
 from unwind_audit.auditor.commands.inspection import Query, inspect
-from unwind_audit.auditor.inputs.refs import Kind, Problems, Ref, Selection
-from unwind_audit.auditor.sources.local import walk
+from unwind_audit.auditor.inputs.refs import Problems
 from unwind_audit.errors import MalformedInput, UsageError
-from unwind_audit.reports.model.inspection import InspectedFile
 from unwind_audit.reports.terminal.inspection import file_text
 from unwind_audit.unwind.elf.blob import FileBlob
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.verdicts.function import Verdict
 
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{1,16}")
-_KINDS = (Kind.ELF, Kind.STATIC_ARCHIVE, Kind.RPM, Kind.DEB, Kind.TAR)
 
 
 @click.command("inspect")
@@ -68,6 +63,7 @@ def command(
       unwind-audit inspect libz.so.1 --verdict breaks    those that end the kernel's walk
       unwind-audit inspect zlib.rpm -f 'inflate*'        why these got their verdicts
 
+    A binary is paired with its debug file if that is among the inputs, as in an audit.
     It applies no policy: the exit status is 0 unless an input cannot be read.
     """
     patterns = tuple(text for text in functions if not _ADDRESS.fullmatch(text))
@@ -78,7 +74,7 @@ def command(
     shown = 0
     with ExitStack() as stack:
         debug = _debug_file(debug_file, stack) if debug_file else None
-        for file in _files(paths, query, debug, problems):
+        for file in inspect(paths, query, debug, problems):
             shown += len(file.functions)
             if form == "json":
                 documents.append(file.as_json())
@@ -90,7 +86,7 @@ def command(
     for problem in problems:
         complain(f"{problem.input}: {problem.message}", problem.hint)
     if functions and not shown and not problems:
-        click.echo("no function matches; a stripped file's names may need --debug-file", err=True)
+        click.echo("no function matches; for a stripped file's names, give its debug file too", err=True)
     return Status.INCOMPLETE if problems else Status.PASSED
 
 
@@ -99,25 +95,3 @@ def _debug_file(path: str, stack: ExitStack) -> Elf:
         return Elf(FileBlob(stack.enter_context(open(path, "rb"))))
     except MalformedInput as error:
         raise UsageError(f"--debug-file {path}: {error}") from error
-
-
-def _files(
-    paths: tuple[str, ...], query: Query, debug: Elf | None, problems: Problems
-) -> Iterator[InspectedFile]:
-    for path in paths:
-        known_problems = len(problems)
-        found = False
-        for ref in _refs(path, problems):
-            for file in inspect(ref, query, debug, problems):
-                found = True
-                yield file
-        if not found and len(problems) == known_problems:
-            problems.complain(path, "it holds no ELF code")
-
-
-def _refs(path: str, problems: Problems) -> list[Ref]:
-    walked = walk(path, Selection(all_builds=True))
-    problems += walked.problems
-    refs = [ref for ref in walked.refs if ref.kind in _KINDS]
-    passed_over = not refs and not walked.problems and os.path.isfile(path)  # As an audit does object files.
-    return [Ref(path, Kind.ELF)] if passed_over else refs

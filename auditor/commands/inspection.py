@@ -1,15 +1,20 @@
-"""Lists the functions of the ELF files in one input, each with its name, verdict and evidence."""
+"""Lists the functions of the ELF files in some inputs, each with its name, verdict and evidence."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import chain
 
+from unwind_audit.auditor.commands.debug_files import DebugFiles
 from unwind_audit.auditor.inputs import triage
 from unwind_audit.auditor.inputs.archives import ar
-from unwind_audit.auditor.inputs.refs import Kind, Problems, Ref
+from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS
+from unwind_audit.auditor.inputs.refs import Kind, Problems, Ref, Selection
 from unwind_audit.auditor.scan.reading import elf_members
-from unwind_audit.errors import MalformedInput, UsageError
+from unwind_audit.auditor.sources.local import walk
+from unwind_audit.errors import MalformedInput
 from unwind_audit.reports.model import inspection as model
 from unwind_audit.reports.model.inspection import CfiCounts, CfiMismatch, InspectedFile, InspectedFunction
 from unwind_audit.reports.model.result import Verdicts
@@ -75,8 +80,43 @@ class Query:
         return any(text == glob or fnmatchcase(text, glob) for glob in self.patterns for text in spellings)
 
 
-def inspect(ref: Ref, query: Query, debug: Elf | None, problems: Problems) -> Iterator[InspectedFile]:
-    """What cannot be read becomes a problem in `problems`."""
+def inspect(
+    paths: Sequence[str], query: Query, debug: Elf | None, problems: Problems
+) -> Iterator[InspectedFile]:
+    """Yields each ELF file that `paths` name or hold. What cannot be read is added to `problems`."""
+    refs = {path: _refs(path, problems) for path in paths}
+    debug_files = DebugFiles(chain(*refs.values()), debug)
+    without_code = []
+    for path in refs:
+        known_problems, found = len(problems), False
+        for ref in refs[path]:
+            for file in _inspect_input(ref, query, debug_files, problems):
+                found = True
+                yield file
+        if refs[path] and not found and len(problems) == known_problems:
+            without_code.append(path)
+    for path in without_code:
+        if not any(map(debug_files.are_in, refs[path])):
+            problems.complain(path, "it holds no ELF code")
+        elif not debug_files.has_paired:
+            problems.complain(path, "a debug file holds no code", "name its binary too")
+
+
+def _refs(path: str, problems: Problems) -> list[Ref]:
+    walked = walk(path, Selection(all_builds=True))
+    problems += walked.problems
+    refs = [ref for ref in walked.refs if ref.kind in (Kind.ELF, Kind.STATIC_ARCHIVE, *ARCHIVE_KINDS)]
+    if refs or walked.problems:
+        return refs
+    if os.path.isfile(path):  # An audit passes over object files.
+        return [Ref(path, Kind.ELF)]
+    problems.complain(path, "it holds no ELF code")
+    return []
+
+
+def _inspect_input(
+    ref: Ref, query: Query, debug_files: DebugFiles, problems: Problems
+) -> Iterator[InspectedFile]:
     package = "" if ref.kind in (Kind.ELF, Kind.STATIC_ARCHIVE) else ref.shown
     with problems.noting(ref.location):
         for path, blob in elf_members(ref):
@@ -85,7 +125,7 @@ def inspect(ref: Ref, query: Query, debug: Elf | None, problems: Problems) -> It
                     with problems.noting(ref.location), _naming(path if package else "", member):
                         elf = Elf(part)
                         if _is_wanted(elf, path, named=not package and not ref.root):
-                            yield _inspect_elf(elf, _matching(elf, debug), query, path, package, member)
+                            yield _inspect_elf(elf, debug_files.of(elf), query, path, package, member)
 
 
 def _objects(blob: Blob) -> Iterator[tuple[str, Blob]]:
@@ -100,15 +140,7 @@ def _objects(blob: Blob) -> Iterator[tuple[str, Blob]]:
 def _is_wanted(elf: Elf, path: str, named: bool) -> bool:
     if not (triage.is_debug_file(elf, path) or triage.is_dwz_file(elf)):
         return True
-    if named and not any(section.name == ".text" and section.has_contents for section in elf.sections):
-        raise MalformedInput("a debug file holds no code", "inspect its binary, with this as --debug-file")
-    return named
-
-
-def _matching(elf: Elf, debug: Elf | None) -> Elf | None:
-    if debug is not None and (debug.build_id() != elf.build_id() or debug.machine != elf.machine):
-        raise UsageError("the debug file is of another binary: their build-ids differ")
-    return debug
+    return named and elf.section(".text") is not None  # An unstripped copy may be named as a debug file is.
 
 
 @contextmanager
@@ -161,6 +193,7 @@ def _shown(
         verdict=function.verdict,
         origin=function.origin,
         origin_reason=function.origin_reason,
+        shows_compiler=function.shows_compiler,
         in_table=function.in_table,
         in_go_table=function.is_go,
         quirk=function.quirk,

@@ -61,6 +61,7 @@ class InspectedFunction:
     verdict: str
     origin: str
     origin_reason: str  # What gives it away as assembly, or why it may be.
+    shows_compiler: bool  # It is at fault, and the code shows that a compiler made it so.
     in_table: bool
     in_go_table: bool
     quirk: str
@@ -77,6 +78,7 @@ class InspectedFunction:
             "verdict": self.verdict,
             "origin": self.origin,
             "origin_reason": self.origin_reason or None,
+            "shows_compiler": self.shows_compiler,
             "in_table": self.in_table,
             "quirk": self.quirk or None,
             "reason": self.reason or None,

@@ -54,6 +54,7 @@ def _cfi_line(cfi: CfiCounts, arch: str) -> str:
 def _notes(function: InspectedFunction) -> str:
     notes = [
         {"compiled": "", "undetermined": "may be assembly"}.get(function.origin, function.origin),
+        "compiled without the flag" if function.shows_compiler else "",
         function.quirk,
         "" if function.parent is None else f"fragment of {function.parent:#x}",
         "" if function.in_table or function.in_go_table else "no unwind table",

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from support.building import callers_in_c, run
 from support.elfwriter import TEXT, Function, keeping, lacking, program
 from support.rpmwriter import write_rpm
 
@@ -83,10 +84,44 @@ def test_bad_file_is_named_and_the_rest_is_shown(cli, library):
     Path("cut.so").write_bytes(Path(library).read_bytes()[:200])
     done = cli("inspect", "cut.so", "absent", library, "--format", "json")
     assert (done.status, names(done)) == (3, ["main", "hash(int)"])
-    assert [problem["input"] for problem in done.json["problems"]] == ["cut.so", "absent"]
+    assert {problem["input"] for problem in done.json["problems"]} == {"cut.so", "absent"}
     assert "error: cut.so: " in done.err
 
 
 def test_names_cannot_steer_the_terminal(cli):
     Path("odd").write_bytes(program("x86_64", [keeping("x86_64", "a\x1b[2J\udcff")]))
     assert "a\\x1b[2J\\xff" in cli("inspect", "odd").out
+
+
+@pytest.fixture
+def split_library():
+    """A stripped libx.so with a debuglink, and its debug file."""
+
+    def make(*link_options):
+        Path("x.c").write_text(callers_in_c("api", 2) + "static __attribute__((used)) void local(void) {}")
+        run(f"gcc -O2 -g -fPIC -shared {' '.join(link_options)} x.c -o libx.so")
+        run("objcopy --only-keep-debug libx.so libx.so.debug")
+        run("objcopy --strip-all --add-gnu-debuglink=libx.so.debug libx.so")
+
+    return make
+
+
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_debug_file_among_the_inputs_is_paired(cli, split_library, build_id):
+    split_library(f"-Wl,--build-id={build_id}")
+    done = cli("inspect", "libx.so.debug", "libx.so", "-f", "local", "--format", "json")
+    assert (done.status, names(done)) == (0, ["local"])
+
+
+def test_debuginfo_package_names_the_functions_of_its_package(cli, split_library, tmp_path):
+    split_library()
+    main = write_rpm(tmp_path, "x", {"/usr/lib64/libx.so": Path("libx.so").read_bytes()})
+    debug = {"/usr/lib/debug/usr/lib64/libx.so.debug": Path("libx.so.debug").read_bytes()}
+    done = cli("inspect", main, write_rpm(tmp_path, "x-debuginfo", debug), "-f", "local", "--format", "json")
+    assert (done.status, names(done)) == (0, ["local"])
+
+
+def test_debug_file_without_its_binary_is_an_error(cli, split_library):
+    split_library()
+    done = cli("inspect", "libx.so.debug")
+    assert (done.status, "a debug file holds no code" in done.err) == (3, True)
