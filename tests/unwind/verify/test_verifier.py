@@ -114,8 +114,8 @@ ONLY = {
         ),
         # APX's push2p %r14,%r15 and pop2p %r15,%r14 move rsp by 16.
         "pair": (
-            f".long 0x1884d462; .short 0xf6ff; .cfi_def_cfa_offset 24; {LOOP}; .long 0x188cd462; .short 0xc78f; "
-            "{shrunk}; {branch} 2f; 2: {work}; {branch} 2b; ret",
+            f".long 0x1884d462; .short 0xf6ff; .cfi_def_cfa_offset 24; {LOOP}; "
+            ".long 0x188cd462; .short 0xc78f; {shrunk}; {branch} 2f; 2: {work}; {branch} 2b; ret",
             None,
         ),
         "pair_untold": (f".long 0x1884d462; .short 0xf6ff; {LOOP}; ud2", "cfa loop"),
