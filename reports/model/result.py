@@ -101,6 +101,12 @@ class Package:
     skipped: tuple[Skipped, ...] = ()
     provenance: Provenance | None = None
     cleared_by_header: bool = False  # Its header lists nothing that can hold code, so it was not unpacked.
+    installed_in: str = ""  # "directory" or "archive" if a database there, such as dpkg's, named it.
+
+    @property
+    def has_loose_files(self) -> bool:
+        """Tells whether the paths of its binaries are as the user gave them, and not as installed."""
+        return self.kind == "file" or self.installed_in == "directory"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
