@@ -72,7 +72,10 @@ def complain(message: str, hint: str = "") -> None:
 
 
 def warn(message: str) -> None:
-    _say("warning", message)
+    from unwind_audit.auditor.cli.terminal import is_quiet  # `--help` does without the layout code.
+
+    if not is_quiet():
+        _say("warning", message)
 
 
 def _say(kind: str, message: str) -> None:
