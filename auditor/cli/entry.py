@@ -12,7 +12,12 @@ import click
 from unwind_audit.auditor.cli import streams
 from unwind_audit.auditor.cli.group import group
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.system.process import collect_seldom, skip_last_collection
+from unwind_audit.auditor.system.process import (
+    Terminated,
+    collect_seldom,
+    raise_on_termination,
+    skip_last_collection,
+)
 from unwind_audit.errors import Error, UsageError
 from unwind_audit.text import printable
 
@@ -20,6 +25,7 @@ from unwind_audit.text import printable
 def main() -> NoReturn:
     collect_seldom()
     streams.prepare()
+    raise_on_termination()
     if "_UNWIND_AUDIT_COMPLETE" in os.environ:
         group.main(prog_name="unwind-audit")
     status = run(sys.argv[1:])
@@ -44,6 +50,9 @@ def run(arguments: Sequence[str]) -> int:
     except Error as error:
         complain(error.message, error.hint)
         return Status.USAGE if isinstance(error, UsageError) else Status.INCOMPLETE
+    except Terminated as ending:
+        complain("terminated by a signal")
+        return 128 + ending.number
     except (KeyboardInterrupt, click.Abort):
         complain("interrupted")
         return Status.INTERRUPTED
