@@ -36,14 +36,25 @@ class Unknown:
 
 
 @dataclass(frozen=True, slots=True)
+class FileAtFault:
+    """A source file, or a member of a static archive, that has functions at fault."""
+
+    name: str
+    functions: int
+    options: str = ""  # The compiler's, where DWARF records them.
+    cancelled_by: str = ""  # The option among them that cancels the flag.
+
+
+@dataclass(frozen=True, slots=True)
 class Violation:
     message: str  # What is wrong, in one sentence.
-    fix: str
+    fix: str  # A sentence. Each further line is one to paste, in backquotes.
     cause: str = ""  # A stable id, where the rule tells causes apart.
     evidence: tuple[str, ...] = ()
     functions: tuple[str, ...] = ()  # Names of the functions at fault, as far as the capped facts go.
     function_count: int = 0  # How many functions are at fault in all.
     extent: float = 0  # From 0 to 100: how much of the binary is at fault. A baseline compares it.
+    files: tuple[FileAtFault, ...] = ()  # Worst first.
 
 
 # Several violations are of different causes.

@@ -1,5 +1,6 @@
-"""`unwind-audit explain`"""
+"""Defines `unwind-audit explain`."""
 
+import re
 import shutil
 import textwrap
 from collections.abc import Iterator
@@ -7,15 +8,32 @@ from collections.abc import Iterator
 import click
 
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.commands.explain import cause_topics, rule_topics
+from unwind_audit.auditor.commands.explain import (
+    Topic,
+    cause_topics,
+    other_cause_topics,
+    rule_topics,
+    sample_topics,
+)
 from unwind_audit.errors import UsageError
 from unwind_audit.rules.config.document import suggestion
 
 _WIDEST = 100
+_GROUPS = {
+    "Rules, with their severity where the policy sets none:": rule_topics,
+    "Causes of a broken chain:": cause_topics,
+    "Causes of other findings:": other_cause_topics,
+    "Other reasons why a recorded stack is not whole:": sample_topics,
+}
+_FLAGS = "FLAGS stands for the options that the architecture needs. A finding spells them out."
+
+
+def _topics() -> dict[str, Topic]:
+    return {topic.id: topic for group in _GROUPS.values() for topic in group()}
 
 
 def _complete(context: click.Context, parameter: click.Parameter, prefix: str) -> list[str]:
-    return [topic.id for topic in (*rule_topics(), *cause_topics()) if topic.id.startswith(prefix)]
+    return [name for name in _topics() if name.startswith(prefix)]
 
 
 @click.command("explain")
@@ -27,23 +45,24 @@ def command(name: str | None) -> Status:
 
 
 def _listing() -> Iterator[str]:
-    rules, causes = rule_topics(), cause_topics()
-    width = max(len(topic.id) for topic in (*rules, *causes))
-    yield "Rules, with their severity where the policy sets none:"
-    yield from (f"  {rule.id:{width}}  {rule.severity:7}  {rule.title}" for rule in rules)
-    yield "\nCauses of a broken chain:"
-    yield from (f"  {cause.id:{width}}  {cause.title}" for cause in causes)
-    yield "\n`unwind-audit explain NAME` says more."
+    width = max(map(len, _topics()))
+    for heading, group in _GROUPS.items():
+        yield heading
+        for topic in group():
+            yield f"  {topic.id:{width}}  " + f"{topic.severity:7}  " * bool(topic.severity) + topic.title
+        yield ""
+    yield "`unwind-audit explain NAME` says more."
 
 
 def _paragraphs(typed: str) -> list[str]:
-    topics = {topic.id: topic for topic in (*rule_topics(), *cause_topics())}
+    topics = _topics()
     topic = topics.get(typed.strip().lower().replace("_", "-").lstrip("."))
     if topic is None:
         hint = f"{suggestion(typed, topics)} `unwind-audit explain` lists them all."
         raise UsageError(f"there is no rule or cause named `{typed}`", hint.strip())
     severity = [f"Severity, where the policy sets none: {topic.severity}."] if topic.severity else []
-    return [f"{topic.id}: {topic.title}", *topic.paragraphs, *severity]
+    flags = [_FLAGS] if any(re.search(r"\bFLAGS\b", text) for text in topic.paragraphs) else []
+    return [f"{topic.id}: {topic.title}", *topic.paragraphs, *severity, *flags]
 
 
 def _filled(paragraph: str) -> str:

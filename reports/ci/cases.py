@@ -8,6 +8,7 @@ from typing import Literal
 
 from unwind_audit.reports.content import distribution, headline, overview
 from unwind_audit.reports.content.figures import clipped
+from unwind_audit.reports.content.fixes import split_fix
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.model.result import Finding, Package, Problem, Result, Waiver
 from unwind_audit.text import counted, printable
@@ -73,7 +74,8 @@ def finding_lines(finding: Finding, result: Result) -> tuple[str, ...]:
         more = max(finding.function_count, len(finding.functions)) - len(names)
         lines.append(f"functions: {', '.join(names)}" + (f" and {more:,} more" if more else ""))
     if finding.fix:
-        lines.append(f"fix: {finding.fix}")
+        sentence, pasted = split_fix(finding.fix)
+        lines += [f"fix: {sentence}", *pasted]
     return _tidy(lines)
 
 
@@ -134,8 +136,8 @@ def _without_findings(result: Result) -> Iterator[Package]:
 def _excuse(finding: Finding, result: Result) -> str:
     if finding.waived:
         return f"waived ({waiver_reason(finding, result)[: MAX_LINE // 2]}): "
-    standings = {"known": "known from the baseline: ", "worse": "worse than in the baseline: "}
-    return standings.get(finding.baseline or "", "")
+    statuses = {"known": "known from the baseline: ", "worse": "worse than in the baseline: "}
+    return statuses.get(finding.baseline or "", "")
 
 
 def _group(package: str, arch: str) -> str:

@@ -29,6 +29,8 @@ MAX_GZIP_BYTES = 9_500_000  # Of 10 MB.
 MAX_DESCRIPTION = 1024
 
 _NOTIFICATIONS = 1000  # Of each kind. They must fit in what the results leave.
+_SOURCE_FILES = 10  # That one result points at.
+_NOT_SOURCES = (".o", ".lo", ".os", ".dwo")
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _BRACE = re.compile("[{}]")
 _BASELINE_STATES = {"new": "new", "worse": "updated", "known": "unchanged"}
@@ -123,13 +125,17 @@ def _description(text: str) -> str:
 def _finding(finding: Finding, result: Result) -> Json:
     first, *rest = finding_lines(finding, result)
     fingerprint = finding.id or _digest(finding.rule, finding.package, finding.arch, finding.path)
+    sources = [file.name for file in finding.source_files if not file.name.endswith(_NOT_SOURCES)]
+    paths = [*sources[:_SOURCE_FILES], unversioned(finding.path)]
     entry = {
         "ruleId": finding.rule,
         "level": "note" if finding.waived else finding.severity,  # GitHub ignores `suppressions`.
         "message": _message([f"{printable(f'{finding.package} ({finding.arch})')}: {first}", *rest]),
-        **_place(unversioned(finding.path), fingerprint),
+        **_place(paths[0], fingerprint),
         "properties": {"package": printable(finding.package), "fails": finding.fails},
     }
+    if sources:
+        entry["relatedLocations"] = [{"id": n, **_location(path)} for n, path in enumerate(paths[1:], 1)]
     if finding.waived:
         entry["suppressions"] = [
             {"kind": "external", "justification": printable(waiver_reason(finding, result))}
@@ -145,16 +151,20 @@ def _problem(problem: Problem, level: str = "error") -> Json:
 
 
 def _place(path: str, fingerprint: str) -> Json:
-    """GitHub wants a relative URI and a line, even for a binary."""
+    return {
+        "locations": [_location(path)],
+        "partialFingerprints": {"primaryLocationLineHash": printable(fingerprint)},
+    }
+
+
+def _location(path: str) -> Json:
+    """Returns a location with a relative URI and a line, which GitHub wants even for a binary."""
     parts = [part for part in printable(path).split("/") if part not in ("", ".", "..")]
     location = {
         "artifactLocation": {"uri": quote("/".join(parts)) or "unwind-audit"},
         "region": {"startLine": 1, "startColumn": 1, "endLine": 1, "endColumn": 1},
     }
-    return {
-        "locations": [{"physicalLocation": location}],
-        "partialFingerprints": {"primaryLocationLineHash": printable(fingerprint)},
-    }
+    return {"physicalLocation": location}
 
 
 def _message(lines: Sequence[str]) -> Json:

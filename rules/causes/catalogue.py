@@ -1,290 +1,353 @@
-"""The reasons why a binary's chain is not `on`, and what to do about each.
+"""The causes of a broken chain, each with its explanation and its fix.
 
-The ids are stored in results, so they never change. diagnosis.py chooses among them.
+The ids are stored in results, so they never change. choice.py chooses among them.
 """
 
 from dataclasses import dataclass
-from inspect import cleandoc
 
 from unwind_audit.rules.causes.remedies import flags_for, own_switch, packaging_lines
-from unwind_audit.rules.facts.package import PackageKind
-from unwind_audit.unwind.architecture import Architecture
+from unwind_audit.rules.facts.package import PackageFacts
+from unwind_audit.unwind.architecture import Architecture, ChainKind
+from unwind_audit.unwind.elf.dwarf.producers import opposite
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    """In a fix, `{flags}` stands for the options that the architecture needs."""
+    """A reason for a broken chain.
+
+    In a fix, `{flags}` stands for the options that the architecture needs, `{opposite}` for the option that
+    cancels them, and `{code}` for the code at fault.
+    """
 
     id: str
     title: str  # Completes "9 calling functions lack a usable frame pointer: ".
     explanation: str
     fix: str
-    variables: tuple[str, ...] = ()  # That a spec or debian/rules can add the options to.
-    unasked_fix: str = ""  # In place of `fix`, where compilers keep the chain unless they are told not to.
+    variables: tuple[str, ...] = ()  # A spec or debian/rules can add the options to these, in place of `fix`.
+    cancelled_fix: str = ""  # Replaces `fix` where an option cancels the flag, or the compiler's default.
     repaired_by_rebuild: bool = True
 
-    def fix_for(self, arch: Architecture, toolchain: Toolchain, kind: PackageKind = PackageKind.FILE) -> str:
-        is_rust = self is RUST or (self is LEAF_OMITTED and toolchain is Toolchain.RUST)
-        flags = flags_for(arch, Toolchain.RUST if is_rust else Toolchain.C)
-        if arch.keeps_unasked and self.unasked_fix:
-            return self.unasked_fix.format(flags=flags)
-        fix = own_switch(toolchain, arch) if self is OTHER_TOOLCHAIN else ""
-        fix = (fix or self.fix).format(flags=flags)
-        variables = RUST.variables if is_rust else self.variables
-        lines = packaging_lines(kind, variables, flags, arch) if variables else ""
-        return f"{fix} {lines}".strip()
+    def fix_for(
+        self,
+        arch: Architecture,
+        toolchain: Toolchain,
+        package: PackageFacts | None = None,
+        *,
+        cancelled: bool = False,
+        code: str = "this code",
+        has_rust: bool = False,
+    ) -> str:
+        """Returns the fix for a binary of this package. `has_rust` adds the option for its Rust."""
+        is_rust = toolchain is Toolchain.RUST and self in (RUST, RUST_LIBRARY, LEAF_OMITTED, PREBUILT)
+        flags, rust_flags = flags_for(arch, Toolchain.C), flags_for(arch, Toolchain.RUST)
+        words = {"flags": rust_flags if is_rust else flags, "code": code, "opposite": "an option"}
+        if arch.flags:
+            words["opposite"] = opposite(arch.flags[0])
+        if (cancelled or arch.keeps_unasked) and self.cancelled_fix:
+            return self.cancelled_fix.format(**words)
+        if self is OTHER_TOOLCHAIN:
+            return (own_switch(toolchain, arch) or self.fix).format(**words)
+        added = {} if is_rust else dict.fromkeys(self.variables, flags)
+        if self.variables and (is_rust or has_rust):
+            added["RUSTFLAGS"] = rust_flags
+        if added and package and (paste := packaging_lines(package, added, arch)):
+            may_opt_out = self is OPTED_OUT and arch.chain_kind is ChainKind.FRAME_POINTER
+            return paste.fix(_UNLESS_OPTED_OUT) if may_opt_out else paste.fix()
+        fix = (RUST.fix if is_rust and self.variables else self.fix).format(**words)
+        return f"{fix} Its Rust needs `{rust_flags}` in RUSTFLAGS." if has_rust and not is_rust else fix
 
 
 CAUSES: dict[str, Cause] = {}
 _C = ("CFLAGS", "CXXFLAGS")
+_UNLESS_OPTED_OUT = "Remove `%undefine _include_frame_pointers` from the spec. If it has no such line, add"
 
 
-def _cause(
-    id: str,
-    title: str,
-    explanation: str,
-    fix: str,
-    variables: tuple[str, ...] = (),
-    unasked: str = "",
-    rebuild: bool = True,
-) -> Cause:
-    CAUSES[id] = Cause(id, title, cleandoc(explanation), fix, variables, unasked, rebuild)
-    return CAUSES[id]
+def _listed(cause: Cause) -> Cause:
+    CAUSES[cause.id] = cause
+    return cause
 
 
-OPTED_OUT = _cause(
-    "opted-out",
-    "the spec opted out, or the distribution does not ask for the flag",
-    """The package's OPTFLAGS, which is the value of `%{optflags}` in its build, lacks the flag, so
-    the compiler was never asked. Either the spec turned it off, or the distribution's macros do not
-    set it for this architecture: stock Fedora asks for nothing on s390x and i686.
+OPTED_OUT = _listed(
+    Cause(
+        "opted-out",
+        "the package's build flags do not include the flag",
+        """An RPM records the value of `%{optflags}` in its header, as OPTFLAGS. Here that does not have the
+        flag, so the compiler was never given it. Either the spec turned it off, or the distribution does not
+        set it for this architecture: Fedora sets nothing on s390x and i686.
 
-    If the distribution does not ask for it and you do not mean to change that, audit with the
-    distribution's own policy, such as `--policy fedora`.
-    """,
-    "If the spec has `%undefine _include_frame_pointers` or takes the flag out of `%{{optflags}}`, remove "
-    "that. If not, add `{flags}` to the distribution's macros, or to the spec.",
-    _C,
+        If the distribution does not ask for the flag and you do not mean to change that, audit with its own
+        policy, such as `--policy fedora`.""",
+        "Add `{flags}` to `%{{optflags}}`, in the spec or in the distribution's macros.",
+        _C,
+        cancelled_fix="Find where the spec adds `{opposite}` to `%{{optflags}}`, and put `{flags}` there.",
+    )
 )
 
-FLAGS_IGNORED = _cause(
-    "flags-ignored",
-    "the build ignored the distribution's flags",
-    """The package's OPTFLAGS has the flag, but the code was compiled without it. OPTFLAGS records
-    what rpm offered, not what the compiler was given. Usually a Makefile assigns CFLAGS instead of
-    adding to it, or the build adds `-fomit-frame-pointer` after the distribution's flags, and the
-    last option wins. The build log shows the real command lines.
-    """,
-    "Make the build keep the distribution's flags: run `%set_build_flags`, change `CFLAGS =` in the "
-    'Makefile to `CFLAGS +=` or pass `CFLAGS="%{{optflags}}"` to make, and let no later option cancel '
-    "`{flags}`.",
+FLAGS_IGNORED = _listed(
+    Cause(
+        "flags-ignored",
+        "the build ignored the distribution's flags",
+        """The package's OPTFLAGS has the flag, but the code was compiled without it. OPTFLAGS records what
+        rpm offered, not what the compiler was given. Usually a Makefile assigns CFLAGS instead of adding to
+        it. The build log shows the real command lines.""",
+        "Make the build keep the distribution's flags: change `CFLAGS =` to `CFLAGS +=` in its Makefile, and "
+        "begin %build with `%set_build_flags`. Then check that the build log shows `{flags}`.",
+    )
 )
 
-FLAG_MISSING = _cause(
-    "flag-missing",
-    "it was compiled without the flag",
-    """The code shows that the compiler was not given the flag. Only an RPM records which flags the
-    distribution offered, so for any other file the audit cannot tell whether the build was never
-    asked or did not listen. In a stripped file, assembly can look the same; its debug file tells.
-    On Ubuntu, look for `qa=-framepointer` in DEB_BUILD_MAINT_OPTIONS.
-    """,
-    "Rebuild with `{flags}` at the end of CFLAGS and CXXFLAGS, and let no later option cancel that.",
-    _C,
+FLAG_MISSING = _listed(
+    Cause(
+        "flag-missing",
+        "it was compiled without the flag",
+        """The code shows that the compiler was not given the flag. Only an RPM records which flags the
+        distribution offered, so for any other file the audit cannot tell whether the flag was never offered
+        or the build ignored it. If the build log does not show the flag after the fix, the build ignores
+        CFLAGS. On Ubuntu, also look for `qa=-framepointer` in DEB_BUILD_MAINT_OPTIONS.""",
+        "Rebuild with `{flags}` at the end of CFLAGS and CXXFLAGS.",
+        _C,
+    )
 )
 
-FLAG_CANCELLED = _cause(
-    "flag-cancelled",
-    "the build passes `-fomit-frame-pointer`",
-    """On aarch64 compilers keep frame records unless they are told not to, so the package's own build
-    passes `-fomit-frame-pointer`. On other architectures, the options that DWARF records show it.
-    Configure scripts tend to put the option after the distribution's flags, and the last one wins.
-    """,
-    "Find `-fomit-frame-pointer` in the build log, and take it out of the configure script, Makefile or "
-    "meson.build that adds it. Adding `{flags}` to CFLAGS does not cure this, since the last option wins.",
+FLAG_CANCELLED = _listed(
+    Cause(
+        "flag-cancelled",
+        "the build passes an option that cancels the flag",
+        """The build passes `-fomit-frame-pointer`, or `-mno-backchain` on s390x. Configure scripts tend to
+        put such an option after the distribution's flags, and the last one wins, so adding the flag to CFLAGS
+        does not help. DWARF or OPTFLAGS shows the option. On aarch64 the code is proof enough, because
+        compilers keep frame pointers there unless they are told not to.""",
+        "Find `{opposite}` in the build log, and put `{flags}` in its place in the spec, configure script, "
+        "Makefile or meson.build that adds it.",
+    )
 )
 
-ESCAPED_OBJECT = _cause(
-    "escaped-object",
-    "some objects or a static library were built without the flag",
-    """Part of the binary is sound, so the flag reached the build, but not every object. The usual
-    ones are a bundled library with a build system of its own, a directory whose Makefile sets its
-    own CFLAGS, and a static library from another package that was built without the flag.
+ESCAPED_OBJECT = _listed(
+    Cause(
+        "escaped-object",
+        "this code was compiled without the flag, unlike the rest",
+        """The flag reached the build, but not every object in it. The usual ones are a bundled library with
+        a build system of its own, a directory whose Makefile sets its own CFLAGS, and a static library from
+        another package.
 
-    With the debug file among the inputs, the finding names the source files. An object that was
-    compiled without `-g` has no source file there, so only its functions are named.
-    """,
-    "Pass `{flags}` to the part of the build that compiles these functions. If they come from another "
-    "package's static library, rebuild that package first.",
-    unasked="Find `-fomit-frame-pointer` in the part of the build that compiles these functions, or in a "
-    "pragma, and take it out: adding to CFLAGS does not cure this. If they come from another package's "
-    "static library, repair that package first.",
+        The finding names the source files if DWARF or the symbol table is among the inputs, in the binary or
+        in its debug file. DWARF also shows each file's options.""",
+        "Make the build compile {code} with `{flags}`. If it comes from another package's static library, "
+        "rebuild that package first.",
+        cancelled_fix="Find `{opposite}` where the build compiles {code}, and put `{flags}` in its place. "
+        "Adding to CFLAGS does not help, because the last option wins.",
+    )
 )
 
-LEAF_OMITTED = _cause(
-    "leaf-omitted",
-    "the compiler was allowed to leave frames out of leaves",
-    """The binary keeps its frames at calls, but was compiled with `-momit-leaf-frame-pointer`, which is
-    the default of Clang and rustc on aarch64. A function that makes no call and runs out of registers
-    then takes the frame register too, and the kernel's walk ends in every sample inside it.
-    """,
-    "Rebuild with `{flags}`, and let no later option cancel that.",
-    _C,
+STATIC_LIBRARY = _listed(
+    Cause(
+        "static-library",
+        "the code was linked in from another package's static library",
+        """The functions at fault have the same names and sizes as those of a static library among the inputs,
+        which another source package built. This package's own code keeps the chain.""",
+        "Rebuild {code} with `{flags}` first, and then rebuild this package unchanged.",
+    )
 )
 
-OVERRIDDEN = _cause(
-    "overridden-in-source",
-    "the source overrides the flag",
-    """These functions come from source files that were compiled with the flag, yet they have no frame
-    that can be followed. An `optimize` pragma or attribute does that: in some GCC releases any such
-    pragma resets the option, even one that does not mention frame pointers. So does a function that
-    is written in an `asm` block.
-    """,
-    "Look in these source files for `#pragma GCC optimize`, `__attribute__((optimize))` and `asm` blocks. "
-    'Remove the override, or make it keep the frame, as `optimize("no-omit-frame-pointer")` does.',
+LEAF_OMITTED = _listed(
+    Cause(
+        "leaf-omitted",
+        "the compiler was allowed to omit the frame pointer in leaves",
+        """The binary was compiled with `-momit-leaf-frame-pointer`, which is the default of Clang and rustc
+        on aarch64. A leaf is a function that makes no call. One that runs out of registers then uses the
+        frame register for data, and every sample inside it loses its whole stack.""",
+        "Rebuild with `{flags}` at the end of CFLAGS and CXXFLAGS.",
+        _C,
+    )
 )
 
-ASSEMBLY = _cause(
-    "assembly",
-    "the code is assembly, which no compiler flag repairs",
-    """Assembly that makes calls has to set up its own frame, and all assembly must leave the frame
-    register alone. Known assembly does not stop a binary from being `on`. DWARF tells which functions are
-    assembly; without it, their shapes, their symbols and their lack of a table entry may.
-    """,
-    "Make the assembly set up a frame and leave the frame register alone, or build the portable C version "
-    "if there is one.",
-    rebuild=False,
+OVERRIDDEN = _listed(
+    Cause(
+        "overridden-in-source",
+        "the source code overrides the flag",
+        """The source files were compiled with the flag, yet these functions have no frame that the kernel can
+        follow. An `optimize` pragma or attribute does that. In some GCC releases any such pragma resets the
+        flag, even one that does not mention frame pointers. A function that is written in an `asm` block
+        looks the same.""",
+        "Look in {code} for `#pragma GCC optimize` and `__attribute__((optimize))`. Remove it, or end its "
+        'list with `"no-omit-frame-pointer"`. A function in an `asm` block has to set up its own frame.',
+    )
 )
 
-TOOLCHAIN = _cause(
-    "toolchain",
-    "the code comes prebuilt with the toolchain",
-    """Start-up files, the compiler's support library and the linker's stubs are linked into every
-    binary as they are. An audit does not count them, but a recording can have samples in them.
-    """,
-    "No option of this package reaches the code. Rebuild the C library and the compiler with `{flags}`.",
-    rebuild=False,
+ASSEMBLY = _listed(
+    Cause(
+        "assembly",
+        "the code is assembly, which no compiler flag repairs",
+        """Assembly that makes calls has to set up its own frame, and no assembly may use the frame register
+        for data. Known assembly does not fail a binary. DWARF tells which functions are assembly. Without
+        DWARF, the audit goes by their instructions, their symbols and their missing unwind table entries.""",
+        "Make the assembly set up a frame and leave the frame register alone, or build the portable C "
+        "version if there is one.",
+        repaired_by_rebuild=False,
+    )
 )
 
-FRAME_POINTER_ONLY = _cause(
-    "frame-pointer-only",
-    "it was built with a frame pointer, but the kernel follows only the back chain",
-    """On s390x, `-fno-omit-frame-pointer` sets up r11, which the kernel's walker never reads. The
-    walker follows the back chain at the bottom of each frame, and only `-mbackchain` stores that.
-    """,
-    "Rebuild with `-mbackchain`. `-fno-omit-frame-pointer` does not help on s390x, and can go.",
-    _C,
+TOOLCHAIN = _listed(
+    Cause(
+        "toolchain",
+        "the code comes prebuilt with the toolchain",
+        """Start-up files, the compiler's support library and the linker's stubs are linked into every binary
+        as they are. An audit does not count them, but a recording can have samples in them.""",
+        "No option of this package reaches the code. Rebuild the C library and the compiler with `{flags}`.",
+        repaired_by_rebuild=False,
+    )
 )
 
-PACKED_STACK = _cause(
-    "packed-stack",
-    "`-mpacked-stack` puts the back chain where the kernel does not look",
-    """On s390x, `-mpacked-stack` moves the back chain from offset 0 of the frame to offset 152, and
-    the return address with it. That is the layout of the kernel's own stacks; its walker of user
-    stacks reads only the standard one.
-    """,
-    "Remove `-mpacked-stack` from the build, and keep `-mbackchain`.",
+PREBUILT = _listed(
+    Cause(
+        "prebuilt",
+        "it came prebuilt, so this package's flags did not reach it",
+        """The binary lies in a wheel, jar or conda package inside this package, or among the libraries that
+        auditwheel copied into a wheel. The package's own build usually did not compile it.""",
+        "Build {code} from source with `{flags}`, or ask its makers to do so.",
+        repaired_by_rebuild=False,
+    )
 )
 
-NOT_APCS = _cause(
-    "not-apcs",
-    "its frame records are not the APCS frames that the kernel follows",
-    """On 32-bit Arm, `-fno-omit-frame-pointer` makes a frame record that the kernel's walker misreads.
-    The walker knows only the older APCS layout, which GCC makes with `-mapcs-frame` and Clang cannot
-    make at all.
-    """,
-    "Rebuild with GCC and `{flags}`.",
-    _C,
+FRAME_POINTER_ONLY = _listed(
+    Cause(
+        "frame-pointer-only",
+        "it was built with a frame pointer, but the kernel follows only the back chain",
+        """On s390x, `-fno-omit-frame-pointer` sets up r11, which the kernel never reads. The kernel follows
+        the back chain at the bottom of each frame, and only `-mbackchain` stores that.""",
+        "Rebuild with `-mbackchain` at the end of CFLAGS and CXXFLAGS.",
+        _C,
+    )
 )
 
-THUMB = _cause(
-    "thumb",
-    "it is Thumb code, which the kernel cannot walk",
-    """Thumb code keeps its frame pointer in r7 and has no APCS frames, so no flag makes it walkable.
-    Building for the Arm instruction set does, at the price of larger code. Without that, profilers
-    have to unwind from the tables, as `perf record --call-graph dwarf` does.
-    """,
-    "Rebuild as Arm code with GCC and `{flags}`, and let no later `-mthumb` cancel that.",
-    _C,
+PACKED_STACK = _listed(
+    Cause(
+        "packed-stack",
+        "`-mpacked-stack` puts the back chain where the kernel does not look",
+        """On s390x, `-mpacked-stack` moves the back chain from offset 0 of the frame to offset 152. The
+        kernel lays out its own stacks that way, but expects the standard layout in user stacks.""",
+        "Remove `-mpacked-stack` from the build, and keep `-mbackchain`.",
+    )
 )
 
-RUST = _cause(
-    "rust",
-    "rustc was not asked to keep frames",
-    """rustc does not read CFLAGS. The standard library that the Rust project ships keeps frame
-    pointers, so most of a program can look sound while none of its own crates is. The option is
-    `-C force-frame-pointers=yes`; on s390x it is `-C target-feature=+backchain`, which is unstable.
-    """,
-    "Rebuild with `{flags}` in RUSTFLAGS. If only the standard library's functions are left, the "
-    "toolchain itself was built without it.",
-    ("RUSTFLAGS",),
+NOT_APCS = _listed(
+    Cause(
+        "not-apcs",
+        "its frames are not the APCS frames that the kernel follows",
+        """On 32-bit Arm, `-fno-omit-frame-pointer` makes a frame that the kernel misreads. The kernel knows
+        only the older APCS layout, which GCC makes with `-mapcs-frame` and Clang cannot make at all.""",
+        "Rebuild with GCC and `{flags}`.",
+        _C,
+    )
 )
 
-FORTRAN = _cause(
-    "fortran",
-    "gfortran was not given the flag",
-    """The binary holds Fortran. gfortran takes GCC's options, but builds hand them to it in FFLAGS and
-    FCFLAGS, so adding to CFLAGS repairs only the C that is linked with it.
-    """,
-    "Rebuild with `{flags}` at the end of FFLAGS and FCFLAGS, and of CFLAGS and CXXFLAGS if it has C too.",
-    ("FFLAGS", "FCFLAGS", *_C),
+THUMB = _listed(
+    Cause(
+        "thumb",
+        "it is Thumb code, which the kernel cannot walk",
+        """Thumb code keeps its frame pointer in r7 and has no APCS frames, so the kernel cannot follow it.
+        Building for the Arm instruction set repairs that, at the price of larger code. Otherwise profilers
+        have to use the unwind tables, as `perf record --call-graph dwarf` does.""",
+        "Rebuild as Arm code with GCC and `{flags}`, and remove any later `-mthumb`.",
+        _C,
+    )
 )
 
-GO = _cause(
-    "go",
-    "Go's compiler does not make frames that the kernel can follow here",
-    """Go links frame records on x86_64 and aarch64 without being asked. On other architectures it does
-    not, and it has no option for it. Go's own profiler is not affected.
-    """,
-    "No build option repairs this. Profile the program with Go's pprof.",
-    rebuild=False,
+RUST = _listed(
+    Cause(
+        "rust",
+        "rustc was not asked to keep the chain",
+        """rustc does not read CFLAGS. The standard library that the Rust project ships keeps frame pointers,
+        so most of a program can keep them while its own crates do not. The option is
+        `-C force-frame-pointers=yes`. On s390x it is `-C target-feature=+backchain`, which is unstable.""",
+        "Rebuild with `{flags}` in RUSTFLAGS.",
+        ("RUSTFLAGS",),
+    )
 )
 
-GO_RUNTIME = _cause(
-    "go-runtime",
-    "the code is assembly of Go's runtime",
-    """Some routines of Go's runtime and its internal packages are written by hand and use the frame
-    register for data. They come with the Go toolchain, and are in every program that it builds.
-    """,
-    "No build option repairs this, but newer releases of Go keep frames in more of these routines. Build "
-    "with a current one, or profile the program with Go's pprof.",
-    rebuild=False,
+RUST_LIBRARY = _listed(
+    Cause(
+        "rust-standard-library",
+        "Rust's standard library comes prebuilt without it",
+        """The program's own crate keeps the chain, so RUSTFLAGS is right. The standard library is part of the
+        toolchain, and is linked in as it is. It has no back chain on s390x, and no frame pointers before
+        Rust 1.79.""",
+        "No option of this package reaches the code. Use a Rust toolchain whose standard library was built "
+        "with `{flags}`.",
+        repaired_by_rebuild=False,
+    )
 )
 
-CGO = _cause(
-    "cgo",
-    "the C code of this Go program was compiled without the flag",
-    """The Go code keeps its frame records, but cgo hands the C parts to the C compiler with options of
-    its own.
-    """,
-    "Rebuild with `-O2 -g {flags}` in CGO_CFLAGS and CGO_CXXFLAGS, and rebuild any static library that it "
-    "links.",
-    unasked="Take `-fomit-frame-pointer` out of CGO_CFLAGS and the `#cgo` lines, and out of the build of any "
-    "static library that it links.",
+FORTRAN = _listed(
+    Cause(
+        "fortran",
+        "gfortran was not given the flag",
+        """gfortran takes GCC's options, but builds hand them to it in FFLAGS and FCFLAGS. Adding to CFLAGS
+        repairs only the C that is linked with the Fortran.""",
+        "Rebuild with `{flags}` at the end of FFLAGS and FCFLAGS, and of CFLAGS and CXXFLAGS for any C.",
+        ("FFLAGS", "FCFLAGS", *_C),
+    )
 )
 
-OTHER_TOOLCHAIN = _cause(
-    "other-toolchain",
-    "the code comes from a compiler that does not take the distribution's flags",
-    """The file bears the marks of a compiler that CFLAGS do not reach: OCaml's, GHC, Free Pascal, LDC or
-    GDC, or any other that its debug information names. Some of these have a switch of their own, and
-    some use the register for their own ends. The finding says which.
-    """,
-    "Use that compiler's own switch for frame pointers if it has one.",
-    rebuild=False,
+GO = _listed(
+    Cause(
+        "go",
+        "Go's compiler makes no frames that the kernel can follow on this architecture",
+        """Go keeps frame pointers on x86_64 and aarch64 by default. On other architectures it does not, and
+        has no option for it. Go's own profiler is not affected.""",
+        "No build option repairs this. Profile the program with Go's pprof.",
+        repaired_by_rebuild=False,
+    )
 )
 
-UNDETERMINED = _cause(
-    "undetermined",
-    "the evidence does not tell why",
-    """Some functions cannot be followed, but they do not lie together as the functions of one object
-    do, or they have no table entry, and no debug information says where they came from. They may be
-    assembly, generated code, or small objects that were built without the flag. Or the whole build lacks
-    the flag, and the other functions have a frame only because they use `alloca`.
-    """,
-    "Give the debug file among the inputs, or run `unwind-audit inspect` on the file, to see "
-    "what the functions are. Compiled ones need `{flags}`; assembly has to set up its own frames.",
-    unasked="Give the debug file among the inputs, or run `unwind-audit inspect` on the file, "
-    "to see what the functions are. For compiled ones, take `-fomit-frame-pointer` out of the build; "
-    "assembly has to set up its own frames.",
+GO_RUNTIME = _listed(
+    Cause(
+        "go-runtime",
+        "the code is assembly in Go's runtime",
+        """Some routines of Go's runtime are written by hand and use the frame register for data. They come
+        with the Go toolchain, and are in every program that it builds.""",
+        "No build option repairs this, but newer releases of Go keep frames in more of these routines. Build "
+        "with a current one, or profile the program with Go's pprof.",
+        repaired_by_rebuild=False,
+    )
+)
+
+CGO = _listed(
+    Cause(
+        "cgo",
+        "the C code of this Go program was compiled without the flag",
+        """The Go code keeps its frame pointers, but cgo hands the C parts to the C compiler with options of
+        its own.""",
+        "Rebuild with `-O2 -g {flags}` in CGO_CFLAGS and CGO_CXXFLAGS, and rebuild any static library that "
+        "it links.",
+        cancelled_fix="Remove `{opposite}` from CGO_CFLAGS, from the `#cgo` lines, and from the build of any "
+        "static library that it links.",
+    )
+)
+
+OTHER_TOOLCHAIN = _listed(
+    Cause(
+        "other-toolchain",
+        "the code comes from a compiler that does not take the distribution's flags",
+        """The code was made by a compiler that does not read CFLAGS: OCaml's, GHC, Free Pascal, LDC, GDC,
+        Zig, or another that DWARF names. Some of these have an option of their own, and some need the
+        register for something else.""",
+        "Use that compiler's own option for frame pointers, if it has one.",
+        repaired_by_rebuild=False,
+    )
+)
+
+UNDETERMINED = _listed(
+    Cause(
+        "undetermined",
+        "the evidence does not tell why",
+        """The kernel cannot follow some functions, and neither their code nor debug information shows where
+        they came from. They may be assembly, generated code, or small objects that were compiled without the
+        flag.""",
+        "Audit again with the debug file among the inputs, or run `unwind-audit inspect` on the file. "
+        "Compiled functions need `{flags}`, and assembly has to set up its own frames.",
+        cancelled_fix="Audit again with the debug file among the inputs, or run `unwind-audit inspect` on "
+        "the file. For compiled functions, remove `{opposite}` from the build. Assembly has to set up its "
+        "own frames.",
+    )
 )

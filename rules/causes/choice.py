@@ -12,7 +12,7 @@ from typing import NamedTuple
 from unwind_audit.rules.causes import catalogue
 from unwind_audit.rules.causes.catalogue import Cause
 from unwind_audit.unwind.architecture import Architecture
-from unwind_audit.unwind.elf.dwarf.producers import Setting, opposite
+from unwind_audit.unwind.elf.dwarf.producers import Setting
 from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
@@ -36,6 +36,9 @@ class Symptoms:
     spread: Spread = Spread.OBJECTS
     quirk: Quirk = Quirk.NONE
     is_go: bool = False  # Go compiled them. The C of a Go program has the same `toolchain`.
+    is_rust_library: bool = False  # They are the standard library's, and the main crate keeps the chain.
+    is_prebuilt: bool = False  # Their binary was built before its package, and copied in.
+    from_archives: bool = False  # They were all linked in from other packages' static libraries.
     only_leaves: bool = False  # They make no call, and the binary's callers keep the chain.
     foreign_compiler: bool = False  # DWARF names a compiler that takes no CFLAGS.
     recorded: Setting | None = None  # What their options in DWARF say of the flag.
@@ -52,6 +55,7 @@ class Row(NamedTuple):
     holds: Callable[[Symptoms], bool]
 
 
+LEAF_FLAG = "-mno-omit-leaf-frame-pointer"
 _TAKE_FLAGS = (Toolchain.C, Toolchain.RUST, Toolchain.FORTRAN)
 _NOT_OFFERED = (Setting.ABSENT, Setting.CANCELLED)
 
@@ -68,7 +72,13 @@ CAUSE_TABLE = (
     ),
     Row("It comes prebuilt with the toolchain", catalogue.TOOLCHAIN, lambda s: s.origin is Origin.TOOLCHAIN),
     Row("It is known to be assembly", catalogue.ASSEMBLY, lambda s: s.origin is Origin.ASSEMBLY),
+    Row(
+        "It matches the functions of another package's static library",
+        catalogue.STATIC_LIBRARY,
+        lambda s: s.from_archives,
+    ),
     Row("It may be assembly", catalogue.UNDETERMINED, lambda s: s.origin is Origin.UNDETERMINED),
+    Row("Its binary was copied into the package, as in a wheel", catalogue.PREBUILT, lambda s: s.is_prebuilt),
     Row("It is C code in a Go program", catalogue.CGO, lambda s: s.toolchain is Toolchain.GO),
     Row(
         "Its compiler does not read CFLAGS, FFLAGS or RUSTFLAGS",
@@ -76,10 +86,11 @@ CAUSE_TABLE = (
         lambda s: s.foreign_compiler or s.toolchain not in _TAKE_FLAGS,
     ),
     Row(
-        "Only leaves are at fault, and the compiler has a separate option for leaves",
+        "Only leaves are at fault, and the build may not have the compiler's separate option for them",
         catalogue.LEAF_OMITTED,
-        lambda s: s.only_leaves and "-mno-omit-leaf-frame-pointer" in s.arch.flags,
+        lambda s: s.only_leaves and LEAF_FLAG in s.arch.flags and s.offered is not Setting.GIVEN,
     ),
+    Row("It is Rust's standard library", catalogue.RUST_LIBRARY, lambda s: s.is_rust_library),
     Row("It is Rust", catalogue.RUST, lambda s: s.toolchain is Toolchain.RUST),
     Row(
         "It is Fortran, and OPTFLAGS is not what lacks the flag",
@@ -89,9 +100,9 @@ CAUSE_TABLE = (
         ),
     ),
     Row(
-        "On s390x, it sets up r11 as a frame pointer",
+        "On s390x, the whole build sets up r11 as a frame pointer, and OPTFLAGS does not have the flag",
         catalogue.FRAME_POINTER_ONLY,
-        lambda s: s.quirk is Quirk.FRAME_POINTER_ONLY,
+        lambda s: s.quirk is Quirk.FRAME_POINTER_ONLY and s.whole and s.offered is not Setting.GIVEN,
     ),
     Row(
         "On s390x, it stores the back chain at offset 152",
@@ -109,9 +120,9 @@ CAUSE_TABLE = (
         lambda s: s.whole and s.offered is Setting.CANCELLED,
     ),
     Row(
-        "The whole build is at fault, and DWARF records `-fomit-frame-pointer` or it is for aarch64",
+        "The whole build is at fault, and DWARF shows the opposite option, or it is for aarch64",
         catalogue.FLAG_CANCELLED,
-        lambda s: s.whole and (s.arch.keeps_unasked or _omits_frame_pointer(s)),
+        lambda s: s.whole and (s.arch.keeps_unasked or s.recorded is Setting.CANCELLED),
     ),
     Row(
         "The whole build is at fault, and OPTFLAGS has the flag",
@@ -158,10 +169,4 @@ def cause_of(function: Function, arch: Architecture, toolchain: Toolchain, chain
             is_go=toolchain is Toolchain.GO and not function.in_table,
             only_leaves=function.takes_register and chain is Chain.ON,
         )
-    )
-
-
-def _omits_frame_pointer(symptoms: Symptoms) -> bool:
-    return (
-        symptoms.recorded is Setting.CANCELLED and opposite(symptoms.arch.flags[0]) == "-fomit-frame-pointer"
     )

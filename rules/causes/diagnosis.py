@@ -1,31 +1,20 @@
-"""Gathers the symptoms of a binary whose compiled functions break the chain, and words the evidence."""
+"""Works out the symptoms of a binary whose compiled functions break the chain.
+
+The evidence counts in this order: the machine code, the options that DWARF records, and the RPM's OPTFLAGS.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 
-from unwind_audit.rules.causes import catalogue
-from unwind_audit.rules.causes.choice import Spread, Symptoms, choose_cause
-from unwind_audit.rules.causes.producers import by_setting, unit_groups
-from unwind_audit.rules.causes.remedies import flags_for
-from unwind_audit.rules.causes.wording import origin_evidence, share, what_would_tell
+from unwind_audit.rules.causes.choice import Spread, Symptoms
+from unwind_audit.rules.causes.producers import by_setting, offered_setting, unit_groups
 from unwind_audit.rules.facts.code import FaultySource
 from unwind_audit.rules.facts.joined import JoinedBinary
-from unwind_audit.rules.facts.package import BinaryKind
-from unwind_audit.text import counted
-from unwind_audit.unwind.architecture import Architecture, named
-from unwind_audit.unwind.elf.dwarf.producers import Setting, opposite, parse_producer, setting
+from unwind_audit.unwind.architecture import Architecture, ChainKind
+from unwind_audit.unwind.elf.dwarf.producers import Setting, parse_producer
 from unwind_audit.unwind.verdicts.chain import Thresholds
-from unwind_audit.unwind.verdicts.function import Origin
+from unwind_audit.unwind.verdicts.function import Origin, Quirk
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
-
-_OF_A_PART = (
-    catalogue.ESCAPED_OBJECT,
-    catalogue.OVERRIDDEN,
-    catalogue.ASSEMBLY,
-    catalogue.UNDETERMINED,
-    catalogue.CGO,
-)
 
 _BY_PRODUCER = {
     "rustc": Toolchain.RUST,
@@ -34,183 +23,127 @@ _BY_PRODUCER = {
     "LDC ": Toolchain.LDC,
     "Free Pascal": Toolchain.FREE_PASCAL,
     "Glasgow Haskell": Toolchain.GHC,
+    "zig ": Toolchain.ZIG,
 }
+_RUST_LIBRARY = re.compile(r"(/rustc/[^/]+/)?(library/(std|core|alloc)/|src/lib(std|core|alloc)/)")
 
-_MIXED_PERCENT = 25  # Of callers that keep.
-_FLAGGED_UNITS_PERCENT = 10
-_OBJECT_RUN = 3  # Lacking callers in a row that suggest one object rather than scattered functions.
+_MIXED_PERCENT = 25  # This share of callers does not keep the chain by accident.
+_FLAGGED_UNITS_PERCENT = 10  # A build may give the flag to fewer files than this for reasons of its own.
+_OBJECT_RUN = 3  # So many callers at fault in a row suggest one object rather than scattered functions.
 
 
 class Diagnosis:
-    """Of a binary that has compiled functions which skip or break."""
+    """The symptoms of one binary, with the evidence that its finding quotes."""
 
     def __init__(self, binary: JoinedBinary, arch: Architecture) -> None:
-        self._binary = binary
         self._arch = arch
         self._code = binary.facts.code
-        self._flag = arch.flags[0] if arch.flags else ""
-        groups = by_setting(unit_groups(binary), self._flag)
-        self._units = Counter({said: sum(group.count for group in groups[said]) for said in groups})
-        self._optflags = self._offered()
-        self._toolchain = self._toolchain_at_fault()
-        self.cause = choose_cause(self._symptoms())
-        self.of_a_part = self.cause in _OF_A_PART
-        tally = self._code.tally
-        # Whether it helps to know which functions are at fault.
-        self.names_matter = self.of_a_part or (tally.keeps > tally.lacking and self.cause is not catalogue.GO)
-
-    def fix(self) -> str:
-        fix = self.cause.fix_for(self._arch, self._toolchain, self._binary.package.kind)
-        if self._code.has_rust and self._toolchain is Toolchain.C and not self.of_a_part and self._flag:
-            fix += f" Its Rust needs `{flags_for(self._arch, Toolchain.RUST)}` in RUSTFLAGS."
-        return fix if self.cause.repaired_by_rebuild else f"{fix} Waive what cannot be repaired."
-
-    def evidence(self) -> Iterator[str]:
-        tally = self._code.tally
-        if tally.skips and tally.breaks:
-            yield f"the chain breaks in {tally.breaks:,} of them, and loses a caller in {tally.skips:,}"
-        if self.names_matter:
-            yield from map(self._describe, self._code.culprits)
-            if more := self._code.culprit_count - len(self._code.culprits):
-                yield f"and {counted(more, 'more file')}"
-        if self._flag and self.cause is catalogue.RUST and not self._main_culprit():
-            yield f"any C or C++ among them needs {self._flag} instead: the debug file would tell"
-        if self._flag and self.cause not in (catalogue.GO, catalogue.RUST, catalogue.OTHER_TOOLCHAIN):
-            if self._is_static_program():
-                yield "it is linked statically, so the C library's archive needs the flag too"
-            if self._code.lacking.undetermined:
-                yield f"{counted(self._code.lacking.undetermined, 'function')} of these may be assembly"
-                yield from origin_evidence(self._binary, self._code.lacking)
-            elif self.cause is catalogue.UNDETERMINED:
-                yield what_would_tell(self._binary)
-            if (
-                self._code.toolchain is Toolchain.RUST
-                and self._toolchain is Toolchain.C
-                and not self._main_culprit()
-            ):
-                yield "its main crate keeps frames, so these are C, or of a standard library that does not"
-            yield from self._recorded_flags()
-
-    def _is_static_program(self) -> bool:
-        facts = self._binary.facts
-        return facts.kind is BinaryKind.PROGRAM and not facts.needed and not facts.interpreter
-
-    def _recorded_flags(self) -> Iterator[str]:
-        total = self._units.total()
-        for said in (Setting.CANCELLED, Setting.ABSENT) if total > self._units[Setting.GIVEN] else Setting:
-            if self._units[said]:
-                files = share(self._units[said], total, "source file")
-                yield f"DW_AT_producer: {files} built {self._built(said)}"
-        if self._optflags and not self.of_a_part:
-            verb = {Setting.GIVEN: "has", Setting.ABSENT: "lacks", Setting.CANCELLED: "cancels"}[
-                self._optflags
-            ]
-            yield f"OPTFLAGS {verb} {self._flag}"
-
-    def _offered(self) -> Setting | None:
-        """What OPTFLAGS says of the flag; None where it says nothing of this binary's architecture."""
-        package = self._binary.package
-        if not package.optflags or not self._flag or named(package.arch) != self._arch:
-            return None
-        return setting(package.optflags.split(), self._flag)
+        self._groups = unit_groups(binary)
+        self.flag = arch.flags[0] if arch.flags else ""
+        by_flag = by_setting(self._groups, self.flag)
+        self.units = Counter({said: sum(group.count for group in by_flag[said]) for said in by_flag})
+        self.prebuilt_in = binary.package.prebuilt_in(binary.facts)
+        self.offered = None if self.prebuilt_in else offered_setting(binary.package, arch, self.flag)
+        self._from_archives = bool(binary.archives)
+        self.main_source = self._main_source()
+        self._producer = parse_producer(self.main_source.producer if self.main_source else "")
+        self._recorded = self._producer.setting(self.flag)
+        self._kept = 0 if self._code.tally.frames_forced else self._code.tally.keeps  # Thanks to an option.
+        self.symptoms = self._symptoms()
 
     def _symptoms(self) -> Symptoms:
-        code, culprit = self._code, self._main_culprit()
-        doubtful = code.lacking.undetermined
+        code, toolchain, spread = self._code, self._toolchain(), self._spread()
+        doubtful = 0 if code.tally.escaped else code.lacking.undetermined
         is_unsure = code.lacking.count - doubtful < min(doubtful, Thresholds().partial_run)
-        recorded = self._setting_of(culprit) if culprit else None
-        if self._whole_build():
-            spread = Spread.WHOLE_BUILD
-            recorded = Setting.CANCELLED if 2 * self._units[Setting.CANCELLED] > self._units.total() else None
-        elif recorded or (culprit and culprit.lacking == culprit.callers) or self._lie_together():
-            spread = Spread.OBJECTS
-        else:
-            spread = Spread.SCATTERED
+        recorded = self._recorded
+        if spread is Spread.WHOLE_BUILD:
+            recorded = Setting.CANCELLED if 2 * self.units[Setting.CANCELLED] > self.units.total() else None
         return Symptoms(
             self._arch,
-            self._toolchain,
+            toolchain,
             Origin.UNDETERMINED if is_unsure else Origin.COMPILED,
             spread,
-            code.quirk,
+            self._quirk(),
             is_go=code.toolchain is Toolchain.GO,
-            foreign_compiler=self._toolchain is Toolchain.C and parse_producer(self._compiler()).is_foreign,
+            is_rust_library=toolchain is Toolchain.RUST and self._is_rust_library(),
+            is_prebuilt=bool(self.prebuilt_in),
+            from_archives=self._from_archives,
+            foreign_compiler=toolchain is Toolchain.C and self._producer.is_foreign,
             recorded=recorded,
-            offered=self._optflags,
+            offered=self.offered,
         )
 
-    def _toolchain_at_fault(self) -> Toolchain:
-        """That of most functions at fault: Rust can have C in it, and the reverse."""
-        code, compiler = self._code, self._compiler()
+    def _main_source(self) -> FaultySource | None:
+        """Returns the worst file of the compiler and options that made most of the functions at fault."""
+        sources = [source for source in self._code.culprits if source.escaped] or self._code.culprits
+        weights: Counter[str] = Counter()
+        for source in sources:
+            weights[source.producer] += source.functions
+        return max(sources, key=lambda source: weights[source.producer], default=None)
+
+    def _toolchain(self) -> Toolchain:
+        """Returns the toolchain of most functions at fault: Rust can have C in it, and the reverse."""
+        code, compiler = self._code, self._producer.compiler
         if code.toolchain is Toolchain.GO:
             return Toolchain.GO
-        if compiler:
+        if compiler and not compiler.startswith("GNU AS "):  # Some compilers leave DWARF to the assembler.
             return next((each for mark, each in _BY_PRODUCER.items() if mark in compiler), Toolchain.C)
-        offered = self._arch.keeps_unasked or self._optflags is Setting.GIVEN
+        offered = self._arch.keeps_unasked or self.offered is Setting.GIVEN
         rust_was_asked = offered and not code.tally.main_crate_lacks and code.tally.keeps > code.tally.lacking
         return Toolchain.C if code.toolchain is Toolchain.RUST and rust_was_asked else code.toolchain
 
-    def _compiler(self) -> str:
-        """As DWARF names it. Some compilers leave that to the assembler, which says nothing of them."""
-        culprit = self._main_culprit()
-        compiler = parse_producer(culprit.producer).compiler if culprit else ""
-        return "" if compiler.startswith("GNU AS ") else compiler
-
-    def _main_culprit(self) -> FaultySource | None:
-        """The worst of those whose producer made most of the functions at fault, if DWARF describes them."""
-        weights: Counter[str] = Counter()
-        for culprit in self._code.culprits:
-            weights[culprit.producer] += culprit.lacking
-        main = max(self._code.culprits, key=lambda culprit: weights[culprit.producer], default=None)
-        return main if main and main.producer else None
-
-    def _whole_build(self) -> bool:
-        """Unless most functions keep, only evidence that the flag reached some part says otherwise.
-
-        Without the flag, alloca and over-aligned locals still force a frame on over a third of the
-        callers of some libraries, and a build may give the flag to a few files for reasons of its own.
-        """
-        tally = self._code.tally
-        if tally.keeps >= tally.lacking:
-            return self._nobody_asked()
-        if self._units[Setting.CANCELLED] and self._units[Setting.ABSENT] and self._plainly_mixed():
-            return False  # The units that do not cancel the flag keep frames unasked, as on aarch64.
-        if self._optflags is Setting.GIVEN:
-            return not (self._units[Setting.GIVEN] or self._plainly_mixed())
-        flagged = 100 * self._units[Setting.GIVEN] > _FLAGGED_UNITS_PERCENT * self._units.total()
-        return self._optflags is not None or not flagged
-
-    def _nobody_asked(self) -> bool:
-        """Whether the frames that are there owe nothing to the flag."""
-        if self._arch.keeps_unasked or self._units[Setting.GIVEN]:
+    def _is_rust_library(self) -> bool:
+        """Says whether the program's own crate keeps the chain, and the standard library does not."""
+        if self._code.tally.main_crate_lacks or not self._kept:
             return False
-        if culprit := self._main_culprit():
-            return self._setting_of(culprit) is Setting.ABSENT
-        return self._optflags in (Setting.ABSENT, Setting.CANCELLED) and not self._lie_together()
+        if self.main_source and self.main_source.producer:
+            return bool(_RUST_LIBRARY.match(self.main_source.source))
+        return self._arch.chain_kind is ChainKind.BACKCHAIN  # No prebuilt one has it.
+
+    def _quirk(self) -> Quirk:
+        """Returns the code's quirk. Unoptimised code for s390x has a frame pointer that nobody asked for."""
+        unasked = self._producer.setting("-fno-omit-frame-pointer") in (Setting.ABSENT, Setting.CANCELLED)
+        return Quirk.NONE if self._code.quirk is Quirk.FRAME_POINTER_ONLY and unasked else self._code.quirk
+
+    def _spread(self) -> Spread:
+        if not self._flag_reached_a_part():
+            return Spread.WHOLE_BUILD
+        source = self.main_source
+        is_whole_file = source is not None and source.lacking == source.callers
+        tally = self._code.tally
+        is_named = source is not None and bool(source.source)
+        is_small_file = tally.escaped and (is_named or tally.lacking < Thresholds().partial_count)
+        is_proved = is_small_file or self._recorded or is_whole_file
+        return Spread.OBJECTS if is_proved or self._lie_together() else Spread.SCATTERED
+
+    def _flag_reached_a_part(self) -> bool:
+        """Says whether some of the build had the flag, or kept the chain by default."""
+        tally, units = self._code.tally, self.units
+        if self._kept and self._kept >= tally.lacking:
+            return not self._kept_by_chance()
+        if 100 * units[Setting.GIVEN] > _FLAGGED_UNITS_PERCENT * units.total():
+            return True
+        if self.offered is Setting.GIVEN and units[Setting.GIVEN]:
+            return True
+        frames_tell = (
+            self.offered is Setting.GIVEN
+            or self._arch.chain_kind is ChainKind.BACKCHAIN
+            or bool(units[Setting.CANCELLED] and units[Setting.ABSENT])  # As on aarch64.
+        )
+        return frames_tell and self._kept > 0 and 100 * self._kept >= _MIXED_PERCENT * tally.callers
+
+    def _kept_by_chance(self) -> bool:
+        """Says whether most functions keep the chain although no part of the build had the flag."""
+        arch = self._arch
+        if arch.keeps_unasked or arch.chain_kind is ChainKind.BACKCHAIN or self.units[Setting.GIVEN]:
+            return False
+        if self._recorded:
+            compiled = sum(group.count for group in self._groups if not group.assembly)
+            return self._recorded is Setting.ABSENT and self.units.total() == compiled
+        few_keep = self._kept < _OBJECT_RUN * self._code.tally.lacking
+        return self.offered in (Setting.ABSENT, Setting.CANCELLED) and few_keep and not self._lie_together()
 
     def _lie_together(self) -> bool:
-        """As the functions of an object do. Among many at fault, a short run comes by chance."""
+        """Says whether the functions lie as an object's do. Among many, a short run comes by chance."""
         tally = self._code.tally
         return tally.longest_run >= min(max(_OBJECT_RUN, tally.lacking / 2), Thresholds().partial_run)
-
-    def _plainly_mixed(self) -> bool:
-        return 100 * self._code.tally.keeps >= _MIXED_PERCENT * self._code.tally.callers
-
-    def _setting_of(self, culprit: FaultySource) -> Setting | None:
-        producer = parse_producer(culprit.producer)
-        return setting(producer.options, self._flag) if producer.records_options and self._flag else None
-
-    def _built(self, said: Setting) -> str:
-        if said is Setting.CANCELLED:
-            return f"with {opposite(self._flag)}"
-        return f"with {self._flag}" if said is Setting.GIVEN else f"without {self._flag}"
-
-    def _describe(self, culprit: FaultySource) -> str:
-        if not culprit.source:
-            functions = counted(culprit.lacking, "function")
-            return f"no DWARF describes {functions}: built without -g, or stripped before linking"
-        text = f"{culprit.source}: {share(culprit.lacking, culprit.callers, 'calling function')}"
-        if said := self._setting_of(culprit):
-            return f"{text}, built {self._built(said)}"
-        # rustc calls itself `clang LLVM (rustc version 1.95.0 (HASH DATE))`.
-        compiler = re.sub(r".*rustc version (\S+).*", r"rustc \1", parse_producer(culprit.producer).compiler)
-        return f"{text}, built by {compiler}" if compiler else text

@@ -1,4 +1,4 @@
-from unwind_audit.rules.causes.chains import compiled_violation, uncounted_violations
+from unwind_audit.rules.causes.chains import gap_violations
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
 from unwind_audit.rules.rule import Answer, NotApplicable, Pass, rule
@@ -22,7 +22,6 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
     chain = chain_of(code.tally, requirements.thresholds)
     if arch is None or not code.tally.has_walker or chain in (Chain.OFF, Chain.PARTIAL):
         return NotApplicable()
-    compiled = [compiled_violation(binary, arch, fails=False)] if code.lacking.count else []
-    if violations := (*compiled, *uncounted_violations(binary, arch)):
+    if violations := tuple(gap_violations(binary, arch)):
         return violations
     return Pass() if chain is Chain.ON else NotApplicable()

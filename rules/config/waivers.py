@@ -3,7 +3,7 @@
 import datetime
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -101,6 +101,8 @@ class Target:
     loose: bool = False  # The package is named after a file, so its name can hold a version.
     neighbours: Container[str] = ()  # The paths in its package, or of all loose files.
     loose_names: Container[str] = ()  # Of all loose packages, in lower case.
+    installed: str = ""  # Where a loose file would be installed, if its tree tells.
+    being_built: str = ""  # The source package, if the file lies in the buildroot of a running rpmbuild.
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,19 +135,41 @@ class WaiverSet:
         return Match(remark=self._shortfall(live, violation))
 
     def _reaching(self, rule: str, target: Target) -> list[int]:
+        """Returns the waivers that are for this rule and this file, whatever their functions and dates."""
+        return [
+            index
+            for index in sorted({*self._by_names(target), *self._by_installed_path(target)})
+            if matches(rule, self.waivers[index].rules)
+            and _reaches_arch(self.waivers[index].arches or _ANY, target.arch)
+        ]
+
+    def _by_names(self, target: Target) -> Iterator[int]:
         conditions = [
             self._packages.matching(target.package.lower(), target.loose_names if target.loose else None),
             self._sources.matching(target.source.lower()),
             self._paths.matching(target.path, target.neighbours),
         ]
-        narrowest = min(conditions, key=lambda owners: sum(map(len, owners)))
-        return [
-            index
-            for index in sorted(set().union(*narrowest))
-            if all(any(index in each for each in owners) for owners in conditions)
-            and matches(rule, self.waivers[index].rules)
-            and _reaches_arch(self.waivers[index].arches or _ANY, target.arch)
-        ]
+        for index in set().union(*min(conditions, key=lambda owners: sum(map(len, owners)))):
+            if all(any(index in each for each in owners) for owners in conditions):
+                yield index
+
+    def _by_installed_path(self, target: Target) -> Iterator[int]:
+        """Yields the waivers that were written for the package that a loose file will be part of.
+
+        Which package that is, is not known yet. So a waiver must name this very file, unless rpmbuild says
+        which source package it is building.
+        """
+        if not target.installed:
+            return
+        building = target.being_built.lower()
+        for index in set().union(*self._paths.matching(target.installed, target.neighbours)):
+            waiver = self.waivers[index]
+            if building:
+                names = [waiver.sources or _ANY, _ANY if waiver.paths else waiver.packages]
+                if all(matches(building, map(str.lower, globs)) for globs in names):
+                    yield index
+            elif waiver.paths and not any("*" in path or "?" in path for path in waiver.paths):
+                yield index
 
     def _misnamed(self, rule: str, target: Target) -> str:
         if target.source in ("", target.package):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from unwind_audit.rules.facts.cfi import CfiFacts
+from unwind_audit.rules.facts.sframe import SframeUse
 from unwind_audit.unwind.projection.functions import FunctionGroup
 from unwind_audit.unwind.verdicts.chain import VerdictCounts
 from unwind_audit.unwind.verdicts.function import Origin, Quirk, Verdict
@@ -45,12 +46,18 @@ class Offenders:
 
 @dataclass(frozen=True, slots=True)
 class FaultySource:
-    """A source file or archive member with compiled functions that skip or break."""
+    """A source file or archive member with compiled functions that break the chain."""
 
-    source: str  # Empty for the functions that no compile unit describes.
+    source: str  # Empty for the functions whose file is not known.
     lacking: int
     callers: int
     producer: str = ""
+    leaves: int = 0  # Those of `CodeFacts.escaped_leaves` that it holds.
+    escaped: bool = False  # It is proved to hold code that was compiled without the flag.
+
+    @property
+    def functions(self) -> int:
+        return self.lacking + self.leaves
 
 
 class TableHeader(StrEnum):
@@ -107,7 +114,7 @@ class CodeFacts:
     assembly: Offenders = Offenders()  # Known assembly that skips or breaks, or takes the frame register.
     gaps: Offenders = Offenders()  # Functions without a table entry, other than the toolchain's.
     quirk: Quirk = Quirk.NONE  # What most of `lacking` have instead of a frame that can be followed.
-    culprits: tuple[FaultySource, ...] = ()  # Worst first; a capped list. Empty without DWARF or members.
+    culprits: tuple[FaultySource, ...] = ()  # Worst first; a capped list. Empty if no file is known.
     culprit_count: int = 0
     header: TableHeader = TableHeader.NOT_NEEDED
     static: bool = False  # An executable without a dynamic section.
@@ -121,3 +128,7 @@ class CodeFacts:
     inward_size: int = 0  # Of the code without a table entry: what is, or behaves like, assembly.
     has_rust: bool = False  # Whether or not that is its `toolchain`.
     cfi: CfiFacts | None = None  # Only with --verify-cfi.
+    escaped_leaves: Offenders = Offenders()  # Of `leaves`, those that alone make their file an escaped one.
+    sframe: SframeUse | None = None
+    signatures: str = ""  # Of the compiled functions at fault, or of all the functions of a static library.
+    comment: str = ""  # The start of .comment, where compilers sign their versions.

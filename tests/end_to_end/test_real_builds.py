@@ -115,6 +115,8 @@ def test_the_macro_stops_rpmbuild_on_the_buildroot_unless_waived(tmp_path):
     assert failed.returncode and "usr/bin/greet" in failed.stdout and "frame-pointer" in failed.stdout
     waivers = written(WAIVER + 'path = "*usr/bin/greet"', tmp_path / "waivers.toml")
     assert build("waived", OVERWRITES, f"--waivers {waivers}").returncode == 0
+    by_source = written(WAIVER.replace("package", "source"), tmp_path / "source.toml")
+    assert build("by-source", OVERWRITES, f"--waivers {by_source}").returncode == 0
 
 
 @pytest.mark.parametrize(

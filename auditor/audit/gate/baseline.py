@@ -1,5 +1,7 @@
 """Tells the findings that an earlier result already had from those that are new or worse."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 from posixpath import normpath
@@ -18,6 +20,9 @@ from unwind_audit.versions import unversioned
 WORSE_POINTS = 5
 WORSE_FACTOR = 1.25
 WORSE_FACTOR_UNCOUNTED = 1.75
+
+# Results of release 0.1 name source files only in lines of evidence.
+_FILE_IN_EVIDENCE = re.compile(r"(.+): (its one|both|(?:all )?\d[\d,]{0,11})(?: of [\d,]+)? calling function")
 
 LOOSE_KINDS = ("file", "tar")  # Packages that are named after a file.
 SEVERITY_RANK = {"note": 0, "warning": 1, "error": 2}
@@ -45,11 +50,24 @@ class _Compared(NamedTuple):
     cause: str
     extent: float
     function_count: int
+    source_files: dict[str, int]  # The number of functions at fault in each, by its path without versions.
 
 
-def _mark(f: Finding, path: str) -> _Compared:
+def _compared(f: Finding, path: str) -> _Compared:
     file, rank = _file(f.package, f.arch, path), SEVERITY_RANK[f.severity]
-    return _Compared(file, rank, f.waived, f.cause, f.extent, f.function_count)
+    return _Compared(file, rank, f.waived, f.cause, f.extent, f.function_count, _source_files(f))
+
+
+def _source_files(finding: Finding) -> Counter[str]:
+    """Returns the number of functions at fault in each source file that the finding names."""
+    counts: Counter[str] = Counter()
+    for source in finding.source_files:
+        counts[unversioned(source.name)] += source.functions
+    for line in () if counts else finding.evidence:
+        if found := _FILE_IN_EVIDENCE.match(line):
+            count = found[2].removeprefix("all ").replace(",", "")
+            counts[unversioned(found[1])] += {"its one": 1, "both": 2}.get(count) or int(count)
+    return counts
 
 
 class Baseline:
@@ -66,7 +84,7 @@ class Baseline:
         for old in result.findings:
             path = here(old.package, old.path)
             key = identity(old.rule, old.package, old.arch, path, old.package in versioned)
-            self._findings.add(_mark(old, path), *key)
+            self._findings.add(_compared(old, path), *key)
         self._files_then, self._files_now = DiskTable[None](), DiskTable[None]()
         for p in result.packages:
             for binary in p.binaries:
@@ -76,21 +94,21 @@ class Baseline:
         """Notes a binary of the present run."""
         self._files_now.add(None, *_file(package, arch, path))
 
-    def standings(self, key: Identity, findings: Iterable[Finding]) -> list[BaselineStatus]:
+    def statuses(self, key: Identity, findings: Iterable[Finding]) -> list[BaselineStatus]:
         """For the findings that share an identity, once every binary has been met.
 
         A file that is in both runs is compared with itself. Each of the others takes the place of at most
         one that has gone, so a second faulty file never hides behind the first. A file can have a finding
         for each of several causes.
         """
-        earlier, marks = self._findings.under(*key), [_mark(new, new.path) for new in findings]
+        earlier, marks = self._findings.under(*key), [_compared(new, new.path) for new in findings]
         same = {old.file: old for old in sorted(earlier, key=_badness, reverse=True)}  # The worst stays.
         present = {new.file for new in marks}
         gone = [old for file, old in same.items() if file not in present and not self._files_now.holds(*file)]
         arrived = [new for new in marks if new.file not in same and not self._files_then.holds(*new.file)]
         same |= _pairs(arrived, gone)
         alike = {(old.file, old.cause): old for old in sorted(earlier, key=_badness, reverse=True)}
-        return [_standing(new, alike.get((new.file, new.cause), same.get(new.file))) for new in marks]
+        return [_status(new, alike.get((new.file, new.cause), same.get(new.file))) for new in marks]
 
 
 def load_baseline(path: str) -> Result:
@@ -127,8 +145,8 @@ def _pairs(arrived: Iterable[_Compared], gone: Iterable[_Compared]) -> dict[File
     return dict(zip(files, sorted(gone, key=_badness), strict=False))
 
 
-def _standing(new: _Compared, old: _Compared | None) -> BaselineStatus:
-    if old is None:
+def _status(new: _Compared, old: _Compared | None) -> BaselineStatus:
+    if old is None or _has_new_source_file(new, old):
         return "new"
     worse = (
         new.rank > old.rank
@@ -139,3 +157,19 @@ def _standing(new: _Compared, old: _Compared | None) -> BaselineStatus:
         or (not new.function_count and new.extent > old.extent * WORSE_FACTOR_UNCOUNTED)
     )
     return "worse" if worse else "known"
+
+
+def _has_new_source_file(new: _Compared, old: _Compared) -> bool:
+    """Says whether a source file is at fault that was not before.
+
+    The baseline may hold functions of no known file, as when it was made without debug files. Files that it
+    does not name may stand for those functions, but not for more.
+    """
+    unnamed = old.function_count - sum(old.source_files.values())
+    arrived = [name for name in new.source_files if not any(_same_file(name, o) for o in old.source_files)]
+    return sum(new.source_files[name] for name in arrived) > unnamed
+
+
+def _same_file(one: str, other: str) -> bool:
+    """Compares two paths of source files. The symbol table gives only the base name, and DWARF more."""
+    return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")

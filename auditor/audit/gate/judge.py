@@ -4,8 +4,9 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import groupby, repeat
+from pathlib import Path
 from typing import cast
 
 from unwind_audit.auditor.audit.gate import summaries
@@ -20,7 +21,16 @@ from unwind_audit.auditor.audit.gate.baseline import (
 from unwind_audit.auditor.audit.gate.gatekeeper import Gatekeeper
 from unwind_audit.auditor.store.disk_table import DiskTable
 from unwind_audit.reports.model.recording import Recording
-from unwind_audit.reports.model.result import Check, Finding, Gate, RuleText, Severity, Unchecked, Waiver
+from unwind_audit.reports.model.result import (
+    Check,
+    Finding,
+    Gate,
+    RuleText,
+    Severity,
+    SourceFile,
+    Unchecked,
+    Waiver,
+)
 from unwind_audit.rules.config.waivers import Match, Target
 from unwind_audit.rules.evaluate import Evaluation, Fault
 from unwind_audit.rules.facts.joined import JoinedBinary
@@ -63,7 +73,8 @@ class Judge:
         target = self._surroundings.target(package)
         for binary in binaries:
             if faults := self._evaluation.binary(binary):
-                self._note(replace(target, path=binary.facts.path), faults)
+                installed = binary.facts.installed if package.kind is PackageKind.FILE else ""
+                self._note(replace(target, path=binary.facts.path, installed=installed), faults)
             if self._baseline:
                 self._baseline.meet(package.name, package.arch, binary.facts.path)
         for kernel in package.kernels:
@@ -101,26 +112,26 @@ class Judge:
             self._heard.add((key, finding), *key, *_order(finding))
 
     def _settled(self) -> Iterator[Finding]:
-        """Gives each finding its id and its standing, and says whether it fails."""
+        """Gives each finding its id and its status, and says whether it fails."""
         least = SEVERITY_RANK.get(self._gatekeeper.gate.fail_on, len(SEVERITY_RANK))
-        standings = self._standings()
+        statuses = self._statuses()
         for key, group in self._groups():
             digest = hashlib.sha256("\0".join(key).encode(errors="backslashreplace")).hexdigest()[:_ID_DIGITS]
             for number, finding in enumerate(group, 1):
-                standing = next(standings)
-                excused = finding.waived or standing == "known"
+                status = next(statuses)
+                excused = finding.waived or status == "known"
                 fails = SEVERITY_RANK[finding.severity] >= least and not excused
                 id = digest if number == 1 else f"{digest}-{number}"
-                yield replace(finding, id=id, baseline=standing, fails=fails)
+                yield replace(finding, id=id, baseline=status, fails=fails)
 
     def _groups(self) -> Iterator[tuple[Identity, Iterator[Finding]]]:
         for key, group in groupby(self._heard, lambda pair: pair[0]):
             yield key, (finding for _, finding in group)
 
-    def _standings(self) -> Iterator[BaselineStatus | None]:
+    def _statuses(self) -> Iterator[BaselineStatus | None]:
         if (baseline := self._baseline) is None:
             return repeat(None)
-        return (standing for key, group in self._groups() for standing in baseline.standings(key, group))
+        return (status for key, group in self._groups() for status in baseline.statuses(key, group))
 
 
 class _WaiverTargets:
@@ -133,13 +144,24 @@ class _WaiverTargets:
             if package.kind in LOOSE_KINDS:
                 self._names.add(package.name.lower())
             if package.kind is PackageKind.FILE:
-                self._loose |= _paths(package)
+                self._loose |= _paths(package) | {binary.installed for binary in package.binaries}
 
     def target(self, package: PackageFacts) -> Target:
-        """All but its path."""
+        """Returns the target for the files of a package, with their paths still to be filled in."""
         neighbours = self._loose if package.kind is PackageKind.FILE else _paths(package)
         source, loose = package.source or package.name, package.kind in LOOSE_KINDS
-        return Target(package.name, package.arch, "", source, loose, neighbours, self._names)
+        return Target(
+            package.name, package.arch, "", source, loose, neighbours, self._names, "", _being_built(package)
+        )
+
+
+def _being_built(package: PackageFacts) -> str:
+    """Returns the source package that rpmbuild is building, if this is a file of its buildroot."""
+    buildroot = os.environ.get("RPM_BUILD_ROOT")
+    if not buildroot or package.kind is not PackageKind.FILE:
+        return ""
+    is_inside = Path(package.input).resolve().is_relative_to(Path(buildroot).resolve())
+    return os.environ.get("RPM_PACKAGE_NAME", "") if is_inside else ""
 
 
 def _paths(package: PackageFacts) -> set[str]:
@@ -175,6 +197,7 @@ def _finding(target: Target, fault: Fault, match: Match) -> Finding:
         functions=violation.functions,
         function_count=violation.function_count,
         extent=violation.extent,
+        source_files=tuple(SourceFile(**asdict(file)) for file in violation.files),
         waiver=match.waivers[0] if match.waivers else None,
     )
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import NamedTuple
 
+from unwind_audit.auditor.scan import signatures
 from unwind_audit.auditor.scan.code import tables
 from unwind_audit.auditor.scan.code.cfi import archive_cfi_facts, cfi_facts
 from unwind_audit.auditor.scan.code.faults import Faults
@@ -22,8 +22,10 @@ from unwind_audit.unwind.verdicts.judge import Judgement, judge, judge_with
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 OFFENDERS_KEPT = 40
-CULPRITS_KEPT = 12
+CULPRITS_KEPT = 200  # So that a baseline knows them all.
+CULPRITS_KEPT_IF_OFF = 12
 
+_COMMENT_KEPT = 256
 _C_IN_GO_PERCENT = 5  # Go's own linker drops the tables of the little C that its standard library has.
 
 
@@ -38,7 +40,7 @@ class _NameLimits(NamedTuple):
     def after(self, facts: CodeFacts) -> "_NameLimits":
         named = facts.lacking, facts.assembly, facts.gaps, facts.leaves
         return _NameLimits(
-            *(room - len(offenders.first) for room, offenders in zip(self, named, strict=True))
+            *(limit - len(offenders.first) for limit, offenders in zip(self, named, strict=True))
         )
 
 
@@ -53,16 +55,20 @@ def code_facts(
     """`debug` is the binary's debug file, and `dwz` the file in which that keeps shared DWARF."""
     with source_map(debug or elf, dwz) as sources:
         judgement = judge_with(elf, debug, sources)
-        namer = Namer(elf, debug, sources)
-        facts = _facts(elf, judgement, namer, _room_for(judgement, namer))
+        namer = Namer(elf, debug, sources, files=judgement.source_files)
+        faults = Faults(judgement.functions)
+        facts = _facts(elf, judgement, faults, namer, _limits_for(judgement, namer))
         cfi = cfi_facts(elf, namer) if verify_cfi else None
     return replace(
         facts,
         cfi=cfi,
+        signatures=namer.signatures(faults.lacking + faults.leaves) if judgement.tally.keeps else "",
         header=tables.table_header(elf),
         static=elf.type == ET_EXEC and not elf.segment(PT_DYNAMIC),
         debug_frame=bool(elf.section(".debug_frame") or (debug and debug.section(".debug_frame"))),
         saw_debug_file=debug is not None,
+        comment=_comment(elf),
+        sframe=tables.sframe_use(elf),
         functions=grouped_by_kind(judgement.functions, elf, debug) if by_name else (),
         units=unit_facts(debug, dwz) if debug and dwz else None,
     )
@@ -70,31 +76,41 @@ def code_facts(
 
 def archive_code_facts(members: Iterable[tuple[str, Elf]], *, verify_cfi: bool = False) -> CodeFacts:
     """A static archive counts as the one binary that all its members would make."""
-    parts, cfi, room = [], [], _NameLimits()
+    parts, cfi, limits = [], [], _NameLimits()
     for name, elf in members:
-        facts = _facts(elf, judge(elf), Namer(elf, member=name), room)
+        judgement = judge(elf)
+        namer = Namer(elf, member=name, files=judgement.source_files)
+        facts = _facts(elf, judgement, Faults(judgement.functions), namer, limits)
         parts.append(replace(facts, debug_frame=bool(elf.section(".debug_frame"))))
-        room = room.after(facts)
+        limits = limits.after(facts)
         if verify_cfi:
-            cfi.append(cfi_facts(elf, Namer(elf, member=name)))
+            cfi.append(cfi_facts(elf, namer))
     whole = _sum([part for part in parts if part.code_size] or parts)
+    whole = replace(whole, signatures=signatures.of_archive(elf for _, elf in members))
     return replace(whole, cfi=archive_cfi_facts(cfi)) if verify_cfi else whole
 
 
-def _room_for(judgement: Judgement, namer: Namer) -> _NameLimits:
+def _comment(elf: Elf) -> str:
+    section = elf.section(".comment")
+    if section is None or not section.has_contents or section.offset + section.size > elf.blob.size:
+        return ""
+    return elf.blob.read(section.offset, min(section.size, _COMMENT_KEPT)).decode("ascii", "replace")
+
+
+def _limits_for(judgement: Judgement, namer: Namer) -> _NameLimits:
     """Names tell little where nearly every function is at fault, and that is so of whole distributions."""
-    room = _NameLimits()
+    limits = _NameLimits()
     if chain_of(judgement.tally, Thresholds()) is Chain.OFF and not namer.knows_sources:
-        room = room._replace(lacking=0, leaves=0)
+        limits = limits._replace(lacking=0, leaves=0)
     if not judgement.covered_bytes and not any(gap.origin is Origin.ASSEMBLY for gap in judgement.gaps):
-        room = room._replace(gaps=NAMES_IN_A_MESSAGE)
-    return room
+        limits = limits._replace(gaps=NAMES_IN_A_MESSAGE)
+    return limits
 
 
-def _facts(elf: Elf, judgement: Judgement, namer: Namer, room: _NameLimits) -> CodeFacts:
-    faults = Faults(judgement.functions)
+def _facts(elf: Elf, judgement: Judgement, faults: Faults, namer: Namer, limits: _NameLimits) -> CodeFacts:
     lacking = faults.lacking
-    culprits = namer.culprits(chain(lacking, faults.sound)) if lacking else []
+    culprits = namer.culprits()
+    escaped_leaves = [leaf for file in judgement.source_files for leaf in file.escaped_leaves]
     return CodeFacts(
         judgement.tally,
         code_size=judgement.code_size,
@@ -102,15 +118,16 @@ def _facts(elf: Elf, judgement: Judgement, namer: Namer, room: _NameLimits) -> C
         covered_percent=_covered_percent(judgement),
         reason=judgement.reason,
         toolchain=judgement.toolchain,
-        lacking=namer.offenders(lacking, room.lacking),
-        assembly=namer.offenders(faults.assembly, room.assembly),
-        gaps=namer.offenders(judgement.gaps, room.gaps),
-        leaves=namer.offenders(faults.leaves, room.leaves),
-        go_runtime=namer.offenders(faults.go_runtime, room.leaves),
+        lacking=namer.offenders(lacking, limits.lacking),
+        assembly=namer.offenders(faults.assembly, limits.assembly),
+        gaps=namer.offenders(judgement.gaps, limits.gaps),
+        leaves=namer.offenders(faults.leaves, limits.leaves),
+        escaped_leaves=namer.offenders(escaped_leaves, limits.leaves),
+        go_runtime=namer.offenders(faults.go_runtime, limits.leaves),
         inward_size=judgement.inward_size,
         has_rust=Toolchain.RUST in judgement.toolchains,
         quirk=_main_quirk(Counter(faults.quirks)),
-        culprits=_worst(culprits),
+        culprits=_worst(culprits, judgement.tally),
         culprit_count=len(culprits),
         sframe_version=tables.sframe_version(elf),
     )
@@ -128,8 +145,9 @@ def _main_quirk(counts: Counter[Quirk]) -> Quirk:
     return next((quirk for quirk, count in counts.most_common(1) if 2 * count >= counts.total()), Quirk.NONE)
 
 
-def _worst(culprits: Iterable[FaultySource]) -> tuple[FaultySource, ...]:
-    return tuple(sorted(culprits, key=lambda culprit: (-culprit.lacking, culprit.source))[:CULPRITS_KEPT])
+def _worst(culprits: Iterable[FaultySource], tally: VerdictCounts) -> tuple[FaultySource, ...]:
+    kept = CULPRITS_KEPT_IF_OFF if chain_of(tally, Thresholds()) is Chain.OFF else CULPRITS_KEPT
+    return tuple(sorted(culprits, key=lambda each: (not each.escaped, -each.functions, each.source))[:kept])
 
 
 def _unjudged(parts: Sequence[CodeFacts]) -> str:
@@ -168,6 +186,7 @@ def _sum(parts: Sequence[CodeFacts]) -> CodeFacts:
         unknown=total(lambda part: part.tally.unknown),
         longest_run=max((part.tally.longest_run for part in parts), default=0),
         judged_percent=mean(lambda part: part.tally.judged_percent),
+        escaped=total(lambda part: part.tally.escaped),
         has_walker=all(part.tally.has_walker for part in parts),
     )
     judged = chain_of(tally, Thresholds()) not in (Chain.UNKNOWN, Chain.NOT_APPLICABLE)
@@ -182,10 +201,11 @@ def _sum(parts: Sequence[CodeFacts]) -> CodeFacts:
         assembly=joined(lambda part: part.assembly),
         gaps=joined(lambda part: part.gaps),
         leaves=joined(lambda part: part.leaves),
+        escaped_leaves=joined(lambda part: part.escaped_leaves),
         inward_size=total(lambda part: part.inward_size),
         has_rust=any(part.has_rust for part in parts),
         quirk=_main_quirk(+quirks),
-        culprits=_worst(culprits),
+        culprits=_worst(culprits, tally),
         culprit_count=len(culprits),
         debug_frame=any(part.debug_frame for part in parts),
         sframe_version=next((part.sframe_version for part in parts if part.sframe_version is not None), None),

@@ -2,14 +2,13 @@
 
 # Hot: compiled by mypyc.
 
-from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk, Verdict
+from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk
 
 
 class Faults:
-    """The functions that keep the chain, and those at fault by who can repair them."""
+    """The functions at fault, sorted by who can repair them."""
 
     def __init__(self, functions: list[Function]) -> None:
-        self.sound: list[Function] = []  # Callers that count towards the chain, like `lacking`.
         self.lacking: list[Function] = []
         self.leaves: list[Function] = []  # That take the frame register, and are not known to be assembly.
         self.assembly: list[Function] = []  # At fault. Leaves come first: they are the hot loops.
@@ -30,8 +29,6 @@ class Faults:
         if function.lacks:
             self.lacking.append(function)
             self.quirks[function.quirk] = self.quirks.get(function.quirk, 0) + 1
-        elif function.verdict is Verdict.KEEPS:
-            self.sound.append(function)
         elif function.takes_register:
             self.leaves.append(function)
 

@@ -1,12 +1,14 @@
+import ast
 import runpy
 
 import pytest
 
 from support.needs import ROOT
+from unwind_audit.auditor.commands.explain import other_cause_topics, sample_topics
 from unwind_audit.rules.causes.catalogue import CAUSES
 from unwind_audit.rules.registry import all_rules
 
-NAMES = [*all_rules(), *CAUSES]
+NAMES = [*all_rules(), *CAUSES, *(topic.id for topic in (*other_cause_topics(), *sample_topics()))]
 
 
 def test_without_a_name_every_rule_and_cause_is_listed_once(cli):
@@ -21,6 +23,19 @@ def test_every_explanation_has_a_fix(cli, name):
     done = cli("explain", name)
     assert (done.status, done.out.split(":")[0]) == (0, name)
     assert "\nFix: " in done.out
+
+
+def test_every_cause_that_a_rule_spells_out_is_explained():
+    causes = {
+        value.value
+        for path in (ROOT / "rules").rglob("*.py")
+        for call in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(call, ast.Call) and ast.unparse(call.func) == "Violation"
+        for value in (*call.args[2:3], *(each.value for each in call.keywords if each.arg == "cause"))
+        if isinstance(value, ast.Constant)
+    }
+    assert "not-split" in causes
+    assert causes <= set(NAMES), "add it to RULE_CAUSES in auditor/commands/explain.py"
 
 
 def test_a_section_name_finds_its_rule(cli):

@@ -55,7 +55,7 @@ def test_a_sound_library_has_no_finding_about_code_or_tables(audit):
         ({"optflags": ASKED}, "flags-ignored", "CFLAGS +="),
         ({"optflags": "-O2 -g"}, "opted-out", "%undefine _include_frame_pointers"),
         ({"optflags": f"{ASKED} -fomit-frame-pointer"}, "opted-out", "%{optflags}"),
-        ({"optflags": ASKED, "arch": "i686"}, "flag-missing", "%{optflags}"),  # OPTFLAGS of other code.
+        ({"optflags": ASKED, "arch": "i686"}, "flag-missing", "%global optflags"),  # OPTFLAGS of other code.
         ({}, "flag-missing", "-fno-omit-frame-pointer"),
     ],
 )
@@ -163,10 +163,11 @@ def test_known_assembly_is_listed_but_does_not_fail(audit):
 
 
 @pytest.mark.demangle
-def test_a_few_escaped_functions_are_listed_in_a_binary_that_is_on(audit):
-    found = audit(library(20, 2, unit("a.c", FLAGGED, 0, 20), unit("b.c", UNFLAGGED, 20, 2)))
-    assert "frame-pointer" not in found
-    assert found["chain-gap"]["functions"] == ["zip::bad0()", "zip::bad1()"]
+def test_a_source_file_that_escaped_fails_however_small_it_is(audit):
+    found = audit(library(200, 2, unit("a.c", FLAGGED, 0, 200), unit("b.c", UNFLAGGED, 200, 2)))
+    finding = found["frame-pointer"]
+    assert (finding["fails"], finding["functions"]) == (True, ["zip::bad0()", "zip::bad1()"])
+    assert finding["source_files"] == [{"name": "b.c", "functions": 2, "options": "-O2", "cancelled_by": ""}]
 
 
 def test_an_unknown_machine_is_not_a_pass(audit):

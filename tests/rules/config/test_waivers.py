@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support import elfwriter
 from support.gating import chain_findings, decide, package, program, saved, written
+from support.rpmwriter import write_rpm
 from unwind_audit.rules.config.waivers import GlobIndex, matches
 from unwind_audit.rules.facts.package import PackageKind
 
@@ -83,7 +85,7 @@ def test_a_finding_is_not_tried_against_the_waivers_of_other_files(monkeypatch, 
     numbers = range(100, 200)
     text = "".join(waiver(path=form.format(number)) for number in numbers)
     assert len(waived(text, package(*(program(f"/usr/bin/tool-{n}") for n in numbers)))) == len(numbers)
-    assert len(tried) < 10 * len(numbers)
+    assert len([name for name, _ in tried if name.startswith("/")]) < 10 * len(numbers)
 
 
 def test_a_waiver_holds_through_its_last_day():
@@ -162,3 +164,32 @@ def test_the_starter_never_overwrites_and_owns_up_to_an_incomplete_result(cli):
         True,
         True,
     )
+
+
+@pytest.mark.parametrize(
+    ("entries", "building", "status"),
+    [
+        (None, "", 0),  # As `unwind-audit waivers` writes it.
+        ('package = "tool-libs"\npath = "/usr/bin/other"', "tool", 1),
+        ('package = "tool-libs"\npath = "/usr/bin/*"', "tool", 0),
+        ('package = "tool-libs"\npath = "/usr/bin/*"', "", 1),
+        ('source = "tool"', "tool", 0),
+        ('source = "tool"', "another", 1),
+        ('package = "tool-libs"', "tool", 1),
+    ],
+)
+def test_a_waiver_for_the_finished_rpm_holds_in_its_buildroot(cli, monkeypatch, entries, building, status):
+    binary = elfwriter.program("x86_64", [elfwriter.lacking("x86_64")] * 9, build_id="ab12" * 5)
+    cli(write_rpm(".", "tool-libs", {"/usr/bin/run": binary}, source="tool"), "-o", "result.json")
+    text = (
+        f'[[waiver]]\n{entries}\nrule = "*"\nreason = "Old."'
+        if entries
+        else cli("waivers", "result.json").out
+    )
+    waivers = Path(written(text)).resolve()
+    Path("root/usr/bin").mkdir(parents=True)
+    Path("root/usr/bin/run").write_bytes(binary)
+    monkeypatch.chdir("root")
+    monkeypatch.setenv("RPM_BUILD_ROOT", str(Path.cwd()) if building else "/elsewhere")
+    monkeypatch.setenv("RPM_PACKAGE_NAME", building or "tool")
+    assert cli(".", "--waivers", waivers, "--format", "json").status == status

@@ -53,9 +53,11 @@ _LTO_UNIT_NAME = "<artificial>"
 _COMPILED_SUFFIXES = (".ml", ".mli", ".mll", ".mly", ".hs", ".pas", ".pp", ".c", ".cc", ".cpp", ".cxx")
 # The directory that rpm's debugedit puts in front, any `../`, and the codegen unit that rustc appends.
 _NOT_THE_NAME = re.compile(r"^/usr/src/debug/[^/]+/|^(\.\./)+|/@/.*")
-# What the C library and the compiler link into every binary: crt files, libc_nonshared.a and libgcc.a.
+# What the C library and the compiler link into every binary: crt files, libc_nonshared.a, and libgcc.a
+# or LLVM's and Rust's counterparts of it.
 _TOOLCHAIN_SOURCE = re.compile(
-    r"/(csu|libgcc)/|/(stdlib/at(_quick_)?exit|nptl/pthread_atfork|debug/stack_chk_fail_local)\.c$"
+    r"/(csu|libgcc|compiler-rt|compiler.builtins[^/]*)/"
+    r"|/(stdlib/at(_quick_)?exit|nptl/pthread_atfork|debug/stack_chk_fail_local)\.c$"
     r"|/io/([fl]?stat(at)?(64)?|mknod(at)?)\.c$"
 )
 _PRODUCER_MARKS = (b"GNU ", b"clang ")
