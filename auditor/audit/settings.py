@@ -1,11 +1,12 @@
-"""unwind-audit.toml: the options that a project always wants. The command line overrides each.
+"""Reads unwind-audit.toml, the options that a project always wants. The command line overrides each.
 
 The file is picked up from the working directory, which may be a stranger's checkout. So it has no key
 that names an input or a server, and an output that it names stays below its own folder.
 """
 
 import os
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from typing import Any
 
 from unwind_audit.auditor.audit.gate.gatekeeper import FAIL_ON, locate_policy
@@ -13,13 +14,15 @@ from unwind_audit.auditor.system.typed_files import read_document
 from unwind_audit.reports.formats import SUFFIXES
 from unwind_audit.rules.config.arches import checked_arch
 from unwind_audit.rules.config.document import Value
+from unwind_audit.text import path_name
 
 SETTINGS_FILE = "unwind-audit.toml"
+_NARROWING = ("package", "arch", "fail_on", "policy", "waivers", "baseline")
 
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    """None or empty where the file is silent. Paths are ready to open from the working directory."""
+    """Holds None or nothing where the file is silent. Paths are ready to open from the working directory."""
 
     policy: str | None = None
     waivers: tuple[str, ...] = ()
@@ -29,10 +32,20 @@ class Settings:
     output: tuple[str, ...] = ()
     arch: tuple[str, ...] = ()
     package: tuple[str, ...] = ()
+    file: str = field(default="", compare=False)  # Empty if there is none.
+
+    def narrowing(self, overridden: Collection[str]) -> tuple[str, ...]:
+        """Returns each setting in effect that can leave out a package or excuse a finding."""
+        values = {name: getattr(self, name) for name in _NARROWING if name not in overridden}
+        return tuple(
+            f"{name.replace('_', '-')} = {path_name(value if isinstance(value, str) else ', '.join(value))}"
+            for name, value in values.items()
+            if value
+        )
 
 
 def load_settings(path: str | None) -> Settings:
-    """From `path`, or else from the working directory's file if there is one."""
+    """Reads `path`, or else the working directory's file if there is one."""
     if path is None:
         if not os.path.lexists(SETTINGS_FILE):
             return Settings()
@@ -49,7 +62,8 @@ def load_settings(path: str | None) -> Settings:
         "package": Value.texts,
     }
     entries = read_document(path, "settings file").root(readers)
-    return Settings(**{k.replace("-", "_"): read(entries[k]) for k, read in readers.items() if k in entries})
+    values = {key.replace("-", "_"): read(entries[key]) for key, read in readers.items() if key in entries}
+    return Settings(file=path_name(path), **values)
 
 
 def _path(value: Value, folder: str) -> str:
