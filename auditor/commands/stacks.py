@@ -1,11 +1,20 @@
-"""Describes single samples, for `stacks`."""
+"""Describes single samples for `stacks`."""
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Literal
 
 from unwind_audit.auditor.replay.code import frame_name
-from unwind_audit.reports.model.stacks import ExportedSample, ListedSample, SampleHeader, StackFrame, Walk
+from unwind_audit.auditor.replay.inlined import InlinedCalls
+from unwind_audit.reports.model.stacks import (
+    CUT,
+    INLINED,
+    ExportedSample,
+    ListedSample,
+    SampleHeader,
+    StackFrame,
+    Walk,
+)
 from unwind_audit.unwind.blame.best_chain import BestChains
 from unwind_audit.unwind.blame.chains import SampleStacks
 from unwind_audit.unwind.blame.judgement import SampleJudgement
@@ -15,11 +24,10 @@ from unwind_audit.unwind.perf.sample import Sample, kernel_addresses
 from unwind_audit.unwind.walks.sites import Site
 
 ChainName = Literal["reference", "kernel", "best"]
-CUT = StackFrame(0, "[stack cut]")
 
 
 def listed_sample(chains: SampleStacks, named: bool) -> ListedSample:
-    """Without `named`, frames are bare addresses, and no symbol table is read for them."""
+    """Returns all of a sample's chains. Without `named`, frames are bare addresses and no symbol is read."""
 
     def walk(chain: list[int], stop: str = "") -> Walk:
         return Walk(list(map(_frame, chains.sites(chain)) if named else map(StackFrame, chain)), stop)
@@ -44,7 +52,10 @@ def listed_sample(chains: SampleStacks, named: bool) -> ListedSample:
 
 
 def exported_samples(
-    samples: Iterable[SampleStacks], which: ChainName, name_kernel: NameCode | None
+    samples: Iterable[SampleStacks],
+    which: ChainName,
+    inlined: InlinedCalls | None,
+    name_kernel: NameCode | None = None,
 ) -> Iterator[ExportedSample]:
     """Yields one chain of each sample. Kernel frames are included only if `name_kernel` can name them."""
     best = BestChains()
@@ -57,7 +68,8 @@ def exported_samples(
         else:
             sites, is_cut = best.of(chains)
         frames = [_kernel_frame(at, name_kernel) for at in kernel_addresses(sample)] if name_kernel else []
-        frames += map(_frame, sites)
+        for site in sites:
+            frames += _with_inlined(site, inlined.at(site) if inlined else ())
         yield ExportedSample(_task(sample), [*frames, CUT] if is_cut else frames)
 
 
@@ -68,6 +80,12 @@ def _task(sample: Sample) -> SampleHeader:
 @lru_cache(maxsize=1 << 16)
 def _frame(site: Site) -> StackFrame:
     return StackFrame(site.address, frame_name(site), site.mapping.path if site.mapping else "")
+
+
+@lru_cache(maxsize=1 << 16)
+def _with_inlined(site: Site, names: tuple[str, ...]) -> tuple[StackFrame, ...]:
+    frame = _frame(site)
+    return (*(frame._replace(name=name, marks=(INLINED,)) for name in names), frame)
 
 
 @lru_cache(maxsize=1 << 16)

@@ -22,6 +22,10 @@ class StackFrame(NamedTuple):
     marks: tuple[str, ...] = ()
 
 
+CUT = StackFrame(0, "[stack cut]")  # The outermost frame of an exported stack that reaches no root.
+INLINED = "inlined"  # The mark of a call that the compiler inlined into the next frame.
+
+
 class Walk(NamedTuple):
     frames: Sequence[StackFrame]  # Innermost first.
     stop: str = ""

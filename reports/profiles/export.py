@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from unwind_audit.reports.model.stacks import ExportedSample, ListedSample, StackFrame, Walk
+from unwind_audit.reports.model.stacks import INLINED, ExportedSample, ListedSample, StackFrame, Walk
 from unwind_audit.text import printable
 
 _ONE_WORD = str.maketrans("() ", "[]_")
 
 
 def folded(samples: Iterable[ExportedSample]) -> Iterator[str]:
-    """Each stack with its number of samples, or with the sum of their periods where those differ."""
+    """Yields each stack with its number of samples, or with the sum of their periods where those differ."""
     weights: Counter[tuple[str, ...]] = Counter()
     periods: set[int] = set()
     for task, frames in samples:
@@ -27,7 +27,7 @@ def folded(samples: Iterable[ExportedSample]) -> Iterator[str]:
 
 
 def perf_script(samples: Iterable[ExportedSample]) -> Iterator[str]:
-    """As `perf script -F comm,pid,tid,time,period,event,ip,sym,dso` writes it."""
+    """Yields each sample as `perf script -F comm,pid,tid,time,period,event,ip,sym,dso` writes it."""
     for task, frames in samples:
         # Viewers take a line that begins with a blank for a frame, and with # for a comment.
         comm = printable(task.comm).lstrip("# ") or "task"
@@ -43,6 +43,7 @@ def _frame_line(frame: StackFrame) -> str:
     # Viewers drop a frame whose name begins with a parenthesis, or whose module is not one word.
     name = frame.name.replace("(anonymous namespace)", "{anonymous}")
     module = frame.path.removesuffix(" (deleted)").translate(_ONE_WORD) or "[unknown]"
+    module = INLINED if INLINED in frame.marks else module
     return f"\t{frame.address:16x} {printable(name)} ({printable(module)})\n"
 
 
