@@ -1,10 +1,12 @@
-"""What `doctor` prints."""
+"""Prints the answers of `doctor`: first the stacks that can be drawn, then each fault with its fix."""
 
 import json
 from dataclasses import asdict
 
-from unwind_audit.reports.content import recordings
+from unwind_audit.reports.content import recordings as wording
 from unwind_audit.reports.model.doctor import Checkup, Health
+from unwind_audit.reports.model.result import Run
+from unwind_audit.reports.terminal.recordings import draw_soundness, draw_whole_stacks
 from unwind_audit.reports.terminal.screen import Screen
 from unwind_audit.text import counted
 
@@ -12,22 +14,45 @@ SCHEMA_VERSION = 1
 _LABELS = {Health.OK: "ok", Health.WARN: "warning", Health.FAIL: "FAILED"}
 
 
-def draw(screen: Screen, checkup: Checkup) -> None:
-    for check in checkup.checks:
-        screen.row(_LABELS[check.status], f"{check.id}: {check.message}")
-        screen.row("fix", _sentence(check.fix))
+def draw(screen: Screen, checkup: Checkup, run: Run) -> None:
     if (recording := checkup.recording) and recording.samples:
+        screen.heading(wording.title(recording))
+        draw_whole_stacks(screen, recording, run)
+        draw_soundness(screen, recording)
+    on_chains = [fault for fault in checkup.faults if fault.id in ("frame-pointers", "call-graph")]
+    earlier = ""
+    for fault in checkup.faults:
         screen.gap()
-        screen.row(recordings.kind(recording), recordings.soundness(recording))
-    failed, warned = checkup.count(Health.FAIL), checkup.count(Health.WARN)
-    screen.heading(f"{counted(len(checkup.checks), 'check')}: {failed} failed, {counted(warned, 'warning')}")
+        screen.row(_LABELS[fault.status], f"{fault.id}: {fault.message}")
+        screen.fix("The same as above." if fault.fix == earlier else _sentence(fault.fix))
+        earlier = fault.fix
+        if checkup.instead and fault in on_chains[-1:]:
+            screen.gap()
+            screen.fix(checkup.instead, "instead")
+    screen.gap()
+    for check in checkup.checks if screen.verbose else ():
+        if check.status is Health.OK:
+            screen.row("ok", f"{check.id}: {check.message}")
+    screen.heading(_count(checkup) + ("" if screen.verbose else " -v shows every check."))
 
 
 def as_json(checkup: Checkup) -> str:
-    document = {"schema_version": SCHEMA_VERSION, "checks": [asdict(check) for check in checkup.checks]}
+    document = {
+        "schema_version": SCHEMA_VERSION,
+        "checks": [asdict(check) for check in checkup.checks],
+        "faults": [asdict(fault) for fault in checkup.faults],
+        "whole": checkup.recording.whole if checkup.recording else None,
+    }
     return json.dumps(document, indent=1) + "\n"
 
 
-def _sentence(text: str) -> str:
-    """Some fixes are also the hints of errors, which are clauses."""
-    return text and f"{text[0].upper()}{text[1:].removesuffix('.')}."
+def _count(checkup: Checkup) -> str:
+    checks = counted(len(checkup.checks), "check")
+    if not checkup.faults:
+        return f"{checks} found nothing wrong."
+    return f"Of {checks}, {checkup.count(Health.FAIL)} failed and {checkup.count(Health.WARN)} warned."
+
+
+def _sentence(fix: str) -> str:
+    """Returns the fix as a sentence. Some fixes are also the hints of errors, which are clauses."""
+    return fix if "\n" in fix or not fix else f"{fix[0].upper()}{fix[1:].removesuffix('.')}."

@@ -2,21 +2,22 @@
 
 import re
 from enum import StrEnum
+from functools import lru_cache
 
 from unwind_audit.unwind.perf.sample import AddressSpace
 from unwind_audit.unwind.walks.module import is_generated
 
 
 class Runtime(StrEnum):
-    """The values are the names that a reader knows them by."""
+    """Names a runtime as a reader knows it."""
 
     JAVA = "Java"
     DOTNET = ".NET"
     MONO = "Mono"
     NODE = "node"
-    V8 = "V8"
     ERLANG = "Erlang"
     LUAJIT = "LuaJIT"
+    PHP = "PHP"
     RUBY = "Ruby"
     PYTHON = "Python"
     UNKNOWN = ""
@@ -28,21 +29,34 @@ _FILES = {
     Runtime.DOTNET: r"libcoreclr\.so",
     Runtime.MONO: r"(lib)?mono(-?sgen|-boehm)?\b",
     Runtime.NODE: r"(lib)?node(js)?(-\d+)?(\.so|$)",
-    Runtime.V8: r"(libv8|d8|deno|chrome|chromium(-browser)?|electron)(\.so|$)",
     Runtime.ERLANG: r"beam\.",
     Runtime.LUAJIT: r"(lib)?luajit",
+    Runtime.PHP: r"opcache\.so|(lib)?php(-fpm|-cgi)?[\d.]*(\.so|$)",
     Runtime.RUBY: r"(lib)?ruby",
     Runtime.PYTHON: r"(lib)?python3",
 }
 
 
 def has_generated_code(space: AddressSpace) -> bool:
-    """Names in brackets are the kernel's, such as that of an executable stack."""
+    """Returns whether the process has generated code. Mappings named in brackets are the kernel's own."""
     return any(is_generated(mapping.path) and mapping.path[:1] != "[" for mapping in space.mappings)
 
 
 def runtime_of(space: AddressSpace) -> Runtime:
     paths = {mapping.path.removesuffix(" (deleted)") for mapping in space.mappings}
-    names = [path.rpartition("/")[2] for path in paths]
-    found = (runtime for runtime, file in _FILES.items() if any(re.match(file, name) for name in names))
-    return next(found, Runtime.UNKNOWN)
+    found = {runtime_in(path.rpartition("/")[2]) for path in paths}
+    return next((runtime for runtime in Runtime if runtime in found), Runtime.UNKNOWN)
+
+
+@lru_cache(maxsize=1 << 12)
+def runtime_in(file_name: str) -> Runtime:
+    """Returns the runtime that a file of this name belongs to."""
+    return next((each for each, name in _FILES.items() if re.match(name, file_name)), Runtime.UNKNOWN)
+
+
+def is_root(runtime: Runtime | None, name: str) -> bool:
+    """Returns whether a stack is whole if it ends in generated code of this name.
+
+    Each Erlang process has a stack of its own, whose first return address leads to the code that ends it.
+    """
+    return runtime is Runtime.ERLANG and ":normal_exit/" in name

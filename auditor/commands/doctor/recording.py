@@ -12,7 +12,7 @@ from unwind_audit.auditor.replay.host import ran_this_kernel
 from unwind_audit.auditor.replay.measured import Measured, one_pass
 from unwind_audit.auditor.replay.modules import OpenRecording
 from unwind_audit.errors import Error
-from unwind_audit.reports.model.doctor import Checkup, Health, HealthCheck
+from unwind_audit.reports.model.doctor import NO_DUMPS, Checkup, Health, HealthCheck
 from unwind_audit.reports.model.recording import Advice, Recording
 from unwind_audit.rules.facts.package import KernelFacts
 from unwind_audit.text import counted, listed
@@ -27,7 +27,7 @@ _MILD = (Obstacle.DEPTH_LIMIT, Obstacle.SHORT_DUMP, Obstacle.LEAF)
 def recording_checkup(
     name: str, opened: OpenRecording, given: KernelFacts | None, packaged: Sequence[KernelFacts]
 ) -> Checkup:
-    """`given` is the config that the user named; `packaged` are those among the inputs."""
+    """Examines a recording. `given` is the kernel config that the user named, and `packaged` the inputs'."""
     info, locator, counts = opened.info, opened.locator(), SampleCounts()
     measured = Measured([one_pass(opened, locator, None, counts.add)])
     recording = describe(name, measured).weighed()
@@ -46,52 +46,62 @@ def recording_checkup(
     checks.append(samples.recorded_walker_check(info, counts, measured.arch, release))
     if kernel := given or _config_of(info, packaged):
         checks.append(config_check(kernel))
-    return Checkup([_advised(check, recording, measured) for check in checks], recording)
+    return _with_advice(checks, recording, measured)
 
 
 def unreadable(name: str, error: Error) -> Checkup:
     check = HealthCheck("file", Health.FAIL, f"{name}: {error.message}", error.hint or samples.RECORD_AGAIN)
-    return Checkup([check])
+    return Checkup.of([check])
 
 
 def _frame_pointers(recording: Recording) -> HealthCheck:
-    """As it stands if there is no advice."""
+    """Returns the check as it stands if there is no advice."""
     culprits = [f"{blame.name} ({counted(blame.samples, 'sample')})" for blame in recording.blame]
-    message = f"few samples lose frames for want of a flag: {listed(culprits)}"
+    message = f"few samples lose frames to a missing flag: {listed(culprits)}"
     return HealthCheck(
         "frame-pointers",
         Health.OK,
-        message if culprits else "no sample is known to lose a frame for want of a flag",
+        message if culprits else "no sample is known to lose a frame to a missing flag",
     )
 
 
-def _advised(check: HealthCheck, recording: Recording, measured: Measured) -> HealthCheck:
-    """The check with the advice that belongs to it."""
-    parts = [
-        HealthCheck(check.id, _health(advice, recording, measured), _continued(advice.message), advice.fix)
+def _with_advice(checks: list[HealthCheck], recording: Recording, measured: Measured) -> Checkup:
+    """Orders the faults: a recording's own failures, then the advice by its harm, then the rest."""
+    advised = [
+        HealthCheck(
+            advice.check, _health(advice, recording, measured), _continued(advice.message), advice.fix
+        )
         for advice in recording.advice
-        if advice.check == check.id
     ]
-    if not parts or check.status is not Health.OK:
-        parts.append(check)
+    own = Checkup.of(checks).faults
+    merged = [_merged([part for part in advised + own if part.id == check.id] or [check]) for check in checks]
+    instead = next((advice.fix for advice in recording.advice if advice.cause == NO_DUMPS), "")
+    failed = [fault for fault in own if fault.status is Health.FAIL]
+    faults: dict[tuple[str, str, int], list[HealthCheck]] = {}
+    for fault in (*failed, *advised, *own[len(failed) :]):
+        if fault.fix != instead:  # Each library keeps its own fault. Others with one fix are said together.
+            number = len(faults) if fault.id == "frame-pointers" else 0
+            faults.setdefault((fault.id, fault.fix, number), []).append(fault)
+    return Checkup(merged, list(map(_merged, faults.values())), recording, instead)
+
+
+def _merged(parts: list[HealthCheck]) -> HealthCheck:
     status = max((part.status for part in parts), key=list(Health).index)
-    fix = ""
-    for part in parts:
-        fix = fix if part.fix in fix else f"{fix} {part.fix}".lstrip()
-    return HealthCheck(check.id, status, "; ".join(part.message for part in parts), fix)
+    fix = "\n".join(dict.fromkeys(part.fix for part in parts))
+    return HealthCheck(parts[0].id, status, "; ".join(part.message for part in parts), fix)
 
 
 def _health(advice: Advice, recording: Recording, measured: Measured) -> Health:
-    """The main reason fails, where the recording holds a whole stack for less than half of its samples."""
+    """Returns FAIL for the main cause if under half of the samples have a whole stack, and else WARN."""
     figures = measured.tally.weighted
     if advice.cause == Obstacle.NO_MODULE:
-        spoilt = figures.unsound[Obstacle.NO_MODULE] > SERIOUS * figures.total
+        is_severe = figures.unsound[Obstacle.NO_MODULE] > SERIOUS * figures.total
     elif measured.tally.marks[Mark.DUMP]:
-        spoilt = figures.cuts.total() - figures.sound_cuts.total() > MOST * figures.total
+        is_severe = figures.cuts.total() - figures.sound_cuts.total() > MOST * figures.total
     else:
-        spoilt = figures.outcomes[Outcome.BROKEN] > MOST * figures.total
+        is_severe = figures.outcomes[Outcome.BROKEN] > MOST * figures.total
     is_main = advice is recording.advice[0] or advice.cause == Obstacle.NO_MODULE
-    return Health.FAIL if spoilt and is_main and advice.cause not in _MILD else Health.WARN
+    return Health.FAIL if is_severe and is_main and advice.cause not in _MILD else Health.WARN
 
 
 def _continued(sentence: str) -> str:

@@ -1,9 +1,9 @@
-"""Advice on binaries that are missing, and on unwind tables that are missing or wrong."""
+"""Gives advice on binaries that are missing, and on unwind tables that are missing or wrong."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from unwind_audit.auditor.replay.advice.symptoms import USE_THE_CHAIN, Symptoms, by_code
+from unwind_audit.auditor.replay.advice.symptoms import Symptoms, by_code
 from unwind_audit.auditor.replay.code import Code
 from unwind_audit.auditor.replay.measured import ObstacleSite, commonest, ranked
 from unwind_audit.auditor.replay.search import Miss, Why
@@ -25,50 +25,50 @@ _BEFORE_THAT = {
 }
 
 
-def of_files(evidence: Symptoms) -> Iterator[Advice]:
-    yield from _missing(evidence)
-    yield from _tables(evidence, Obstacle.NO_TABLE)
-    yield from _tables(evidence, Obstacle.WRONG_TABLE)
+def of_files(symptoms: Symptoms) -> Iterator[Advice]:
+    yield from _missing(symptoms)
+    yield from _tables(symptoms, Obstacle.NO_TABLE)
+    yield from _tables(symptoms, Obstacle.WRONG_TABLE)
 
 
 def how_to_find(miss: Miss | None, is_corpus: bool) -> str:
-    """`miss` is that of the module that matters most."""
+    """Returns the way to supply missing binaries. `miss` is that of the one that matters most."""
     if is_corpus:
         return "Pack the recording again, with its packages as PATH or with --sysroot."
     return f"{_BEFORE_THAT.get(miss.why, 'Give') if miss else 'Give'} {_FIND_THEM}"
 
 
-def _missing(evidence: Symptoms) -> Iterator[Advice]:
+def _missing(symptoms: Symptoms) -> Iterator[Advice]:
     cause = Obstacle.NO_MODULE
     paths: Counter[str] = Counter()
-    for spot, amount in (evidence.cuts(cause) | evidence.obstacles(cause)).items():
-        paths[spot.code.path] += amount
+    for site, amount in (symptoms.cuts(cause) | symptoms.obstacles(cause)).items():
+        paths[site.code.path] += amount
     del paths[""]  # No mapping at all.
-    amount = min(paths.total(), max(evidence.cuts(cause).total(), evidence.obstacles(cause).total()))
-    if evidence.exceeds(amount):
-        miss = {file.path: miss for file, miss in evidence.tally.misses.items()}.get(commonest(paths) or "")
+    amount = min(paths.total(), max(symptoms.cuts(cause).total(), symptoms.obstacles(cause).total()))
+    if symptoms.exceeds(amount):
+        miss = {file.path: miss for file, miss in symptoms.tally.misses.items()}.get(commonest(paths) or "")
         names = listed([path for path, _ in ranked(paths)])
         what = f"the stack leads into a binary that was not found: {names}"
-        yield evidence.advice("modules", cause, amount, what, how_to_find(miss, evidence.measured.is_corpus))
+        yield symptoms.advice("modules", cause, amount, what, how_to_find(miss, symptoms.measured.is_corpus))
 
 
-def _tables(evidence: Symptoms, cause: Obstacle) -> Iterator[Advice]:
-    cuts = evidence.cuts(cause)
-    if not evidence.exceeds(cuts.total()):
+def _tables(symptoms: Symptoms, cause: Obstacle) -> Iterator[Advice]:
+    cuts = symptoms.cuts(cause)
+    if not symptoms.exceeds(cuts.total()):
         return
-    worst, names = ranked(cuts)[0][0], evidence.named(by_code(cuts))
-    way_round = USE_THE_CHAIN if evidence.chain_gets_past(cuts) else ""
+    worst, names = ranked(cuts)[0][0], symptoms.named(by_code(cuts))
+    way_round = symptoms.use_the_chain() if symptoms.chain_gets_past(cuts) else ""
     if cause is Obstacle.NO_TABLE:
         what = f"unwinding the stack dump ends in {names}, where no table leads on"
         fixes = (way_round, _add_tables(worst.code))
     else:
         what = f"unwinding the stack dump goes astray in {names}{_fault(worst)}"
         fixes = (_mend_tables(worst), way_round)
-    yield evidence.advice("unwind-tables", cause, cuts.total(), what, *fixes)
+    yield symptoms.advice("unwind-tables", cause, cuts.total(), what, *fixes)
 
 
 def _add_tables(code: Code) -> str:
-    """A function without an entry, in a file that has tables, is likely to be assembly."""
+    """Returns the fix for missing tables. In a file that has tables, the function is likely assembly."""
     is_go = code.toolchain is Toolchain.GO and code.cause != catalogue.CGO.id
     if is_go or code.cause == catalogue.ASSEMBLY.id:
         return table_fix(code.arch, code.toolchain, Origin.ASSEMBLY)
@@ -76,11 +76,11 @@ def _add_tables(code: Code) -> str:
     return table_fix(code.arch, code.toolchain, origin)
 
 
-def _fault(spot: ObstacleSite) -> str:
-    return f": {spot.cfi_fault.rstrip('.')}" if spot.cfi_fault else ""
+def _fault(site: ObstacleSite) -> str:
+    return f": {site.cfi_fault.rstrip('.')}" if site.cfi_fault else ""
 
 
-def _mend_tables(spot: ObstacleSite) -> str:
-    if spot.cfi_fault:
-        return f"Correct its .cfi directives: see `unwind-audit inspect --verify-cfi {spot.code.path}`."
+def _mend_tables(site: ObstacleSite) -> str:
+    if site.cfi_fault:
+        return f"Correct its .cfi directives: see `unwind-audit inspect --verify-cfi {site.code.path}`."
     return "Check its CFI. The first frame of a coroutine needs `.cfi_undefined` for its return address."

@@ -1,4 +1,4 @@
-"""The questions that every kind of advice asks of a measured recording. Amounts are sums of periods."""
+"""Answers the questions that all advice asks of a measured recording. Amounts are sums of periods."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -15,11 +15,7 @@ from unwind_audit.unwind.blame.totals import Mark
 NOTICEABLE = 0.05
 SERIOUS = 0.2
 MOST = 0.5
-USE_THE_CHAIN = (
-    "The kernel's chain is sound there: record with `perf record -g`, or export this recording with "
-    "`unwind-audit stacks --chain best`."
-)
-MEND_THE_CHAIN = "Only the kernel's chain can get further, once its faults in these samples are mended."
+MEND_THE_CHAIN = "Only the kernel's chain can get further, so repair what breaks that chain."
 _NAMED = 3
 _NAME_LENGTH = 60
 
@@ -35,55 +31,67 @@ class Symptoms:
         return amount > share * self.figures.total
 
     def obstacles(self, cause: Obstacle) -> Counter[ObstacleSite]:
-        """Where the kernel's chain met it."""
+        """Returns the places where the kernel's chain met this obstacle."""
         return _of(self.figures.obstacles, cause)
 
     def cuts(self, cause: Obstacle) -> Counter[ObstacleSite]:
-        """Where it ended the unwinding of a stack dump."""
+        """Returns the places where this obstacle ended the unwinding of a stack dump."""
         return _of(self.figures.cuts, cause)
 
     def chain_gets_past(self, cuts: Counter[ObstacleSite]) -> bool:
-        """Whether the kernel's chain is sound in most of these samples."""
-        return sum(self.figures.sound_cuts[spot] for spot in cuts) > MOST * cuts.total()
+        """Returns whether the kernel's chain is sound in most of these samples."""
+        return sum(self.figures.sound_cuts[site] for site in cuts) > MOST * cuts.total()
 
-    def dumps_instead(self, lead_on: bool = True) -> str:
-        """The sentence that offers stack dumps, where the recording has none and they would get further."""
-        may_meet_jit = self.tally.marks[Mark.BESIDE_GENERATED_CODE] > NOTICEABLE * self.tally.samples
-        if self.has_dumps or not lead_on or may_meet_jit or self.exceeds(self.measured.generated.total()):
-            return ""
-        return "Stack dumps get past this without a change: record with `perf record --call-graph dwarf`."
+    def record_chains(self) -> str:
+        """Returns the command that records the kernel's chain. On s390x, perf takes `-g` for dumps."""
+        if self.measured.arch == "s390x":
+            return "`perf record --call-graph fp` (it works, although perf warns that the kernel cannot)"
+        return "`perf record -g`"
+
+    def use_the_chain(self) -> str:
+        """Returns the fix for samples in which the kernel's chain gets further than the dump."""
+        if self.measured.basis == "recorded":
+            return "The kernel's chain is sound there, and `unwind-audit stacks` continues the stack with it."
+        return f"The kernel's chain does not depend on the dump: record with {self.record_chains()}."
 
     def advice(self, check: str, cause: str, amount: int, what: str, *fixes: str) -> Advice:
-        """`what` completes "In 9 of 10 samples, "."""
+        """Returns a piece of advice whose message is "In 9 of 10 samples, " followed by `what`."""
         samples = self.tally.scaled(amount)
         message = f"In {samples:,} of {counted(self.tally.samples, 'sample')}, {what}."
         fix = " ".join(dict.fromkeys(filter(None, fixes)))
         return Advice(check=check, cause=str(cause), samples=samples, message=message, fix=fix)
 
     def named(self, amounts: Mapping[Code, int], culprits: bool = False) -> str:
-        """The worst few functions. Among `culprits`, a harmless leaf stands for the caller that it hides."""
+        """Names the worst few functions. Among `culprits`, a leaf stands for the caller that it hides."""
         worst = ranked(amounts)
         notable = [code for code, amount in worst[1:_NAMED] if amount > NOTICEABLE * worst[0][1]]
+        shown = [worst[0][0], *notable]
+        modules = {code.module if code.runtime is None else "" for code, _ in worst}
+        module = modules.pop() if len(modules) == 1 and shown[0].source else ""
         names = [
-            ("the caller of " if culprits and code.is_harmless_leaf else "") + _name(code)
-            for code in (worst[0][0], *notable)
+            ("the caller of " if culprits and code.is_harmless_leaf else "") + _name(code, not module)
+            for code in shown
         ]
-        return listed(names, _NAMED, len(worst))
+        if module and names == [module]:  # Not even the function is known.
+            return module
+        return (
+            f"{module} ({listed(names, _NAMED, len(worst))})" if module else listed(names, _NAMED, len(worst))
+        )
 
 
-def by_code(spots: Mapping[ObstacleSite, int]) -> Counter[Code]:
+def by_code(sites: Mapping[ObstacleSite, int]) -> Counter[Code]:
     codes: Counter[Code] = Counter()
-    for spot, amount in spots.items():
-        codes[spot.code] += amount
+    for site, amount in sites.items():
+        codes[site.code] += amount
     return codes
 
 
-def _of(spots: Mapping[ObstacleSite, int], cause: Obstacle) -> Counter[ObstacleSite]:
-    return Counter({spot: amount for spot, amount in spots.items() if spot.cause is cause})
+def _of(sites: Mapping[ObstacleSite, int], cause: Obstacle) -> Counter[ObstacleSite]:
+    return Counter({site: amount for site, amount in sites.items() if site.cause is cause})
 
 
-def _name(code: Code) -> str:
+def _name(code: Code, with_module: bool) -> str:
     name = clipped(brief(code.label), _NAME_LENGTH)
     if not code.is_named:
         return name.strip("[]") if code.source else code.module or "an unknown place"
-    return f"`{name}`" if code.runtime is not None else f"`{name}` ({code.module})"
+    return f"`{name}` ({code.module})" if with_module and code.runtime is None else f"`{name}`"

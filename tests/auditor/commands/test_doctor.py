@@ -45,12 +45,12 @@ def test_sound_recording_has_no_fault(doctor, arch, plain):
     assert doctor(*process(arch, plain=plain).write()) == (0, {})
 
 
-def test_text_has_a_line_for_each_check_and_keeps_names_harmless(cli):
+def test_verbose_text_has_a_line_for_each_check_and_keeps_names_harmless(cli):
     made = process()
     made.perf.mmap(0x1000, 0x2000, "/lib\x1b[2Jx")
     made.perf.sample(0x1000)
-    out = cli("doctor", *made.write()).out
-    assert out.startswith("ok         file: 4 samples from x86_64, Linux 6.12.0\n")
+    out = cli("doctor", *made.write(), "-v").out
+    assert "\nok         file: 4 samples from x86_64, Linux 6.12.0\n" in out
     assert "/lib\\x1b[2Jx (in 1 stack): not found" in out
     assert "\nfix  " in out
 
@@ -210,6 +210,6 @@ def test_real_recordings(doctor, data, name, id):
 def test_flat_chains_without_dumps_fail(doctor):
     made = Process("x86_64", app=["main"], libwork=["work"], plain=True)
     made.sample("main", "work", count=3, chain=["work"])
-    assert "3 of 3 samples, the kernel's chain ends in `work`" in only(
+    assert "3 of 3 samples, the kernel's chain ends in libwork (`work`)" in only(
         doctor(*made.write()), "call-graph", "fail"
     )

@@ -37,10 +37,10 @@ def test_missing_flag_names_the_function_and_offers_dumps_only_to_a_recording_wi
     for plain in (False, True):
         process = x86_64(plain=plain)
         process.sample("main", "run", "smash", "work", chain=["work", "smash"] if plain else None)
-        text = advice(*process.write())["flag-missing"]
-        assert "`smash` (libbreak)" in text
-        assert "-fno-omit-frame-pointer" in text
-        assert ("--call-graph dwarf" in text) == plain
+        found = advice(*process.write())
+        assert "libbreak (`smash`)" in found["flag-missing"]
+        assert "-fno-omit-frame-pointer" in found["flag-missing"]
+        assert ("--call-graph dwarf,65528" in found.get("no-dumps", "")) == plain
 
 
 def test_depth_limit_names_the_setting_though_the_dumps_are_whole(advice):
@@ -50,11 +50,11 @@ def test_depth_limit_names_the_setting_though_the_dumps_are_whole(advice):
 
 
 def test_red_zone_is_no_short_dump(advice):
-    process = x86_64()
+    process = Process("x86_64", app=["main", "run", "rounds:red-zone-leaf"])
     process.sample("main", "run", "rounds")
     found = advice(*process.write())
     assert list(found) == ["red-zone"]
-    assert "`rounds` (app)" in found["red-zone"]
+    assert "app (`rounds`)" in found["red-zone"]
     assert "perf record -g" in found["red-zone"]
 
 
@@ -70,7 +70,7 @@ def test_wrong_cfi_names_its_function_and_the_instruction_also_from_a_corpus(cli
     process = x86_64()
     process.sample("main", "stub", "off", "work")
     found = advice(*process.write())
-    assert "astray in `off` (app): after the instruction at" in found["wrong-table"]
+    assert "astray in app (`off`): after the instruction at" in found["wrong-table"]
     cli("pack", *process.write(), "-o", "packed.uac")
     assert advice("packed.uac") == found
 
@@ -98,7 +98,7 @@ def test_dumps_are_not_offered_where_generated_code_would_end_them(advice):
     process = x86_64(plain=True)
     process.generate("script")
     process.sample("smash", chain=["smash"])
-    assert "dwarf" not in advice(*process.write())["flag-missing"]
+    assert list(advice(*process.write())) == ["flag-missing"]
 
 
 def test_missing_binary_is_named(advice):
