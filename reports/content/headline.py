@@ -1,4 +1,4 @@
-"""The first lines of every format: the verdict, and what a reader must know before trusting it."""
+"""Writes the first lines of every format: the verdict, and what a reader must know before trusting it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ def cautions(survey: Survey) -> list[str]:
 
 
 def figures(survey: Survey) -> Iterator[tuple[str, str]]:
-    """The main figures about stacks, each as its kind and a sentence."""
+    """Yields the main figures about stacks, each as its kind and a sentence."""
     result = survey.result
     for recording in result.recordings[:MAX_RECORDINGS]:
         sentences = (
@@ -99,7 +99,7 @@ def _not_required(survey: Survey) -> Iterator[str]:
         counts = survey.chains.get(check.arch)
         lacking = counts["off"] + counts["partial"] if counts else 0
         if lacking and check.rule in CHAIN_RULES and check.severity == "off":
-            binaries = counted(lacking, "binary lacks", "binaries lack")
+            binaries = counted(lacking, "binary breaks", "binaries break")
             yield f"The policy does not ask for the chain on {check.arch}, where {binaries} it."
 
 

@@ -1,32 +1,55 @@
 """Prints recordings and projections on a terminal: briefly after an audit, and in full for `replay`."""
 
+import shlex
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from unwind_audit.reports.content import overview, projections, recordings, stack_tables
 from unwind_audit.reports.content.figures import brief, clipped, percent
 from unwind_audit.reports.content.projections import ProjectedPlan
 from unwind_audit.reports.model.recording import Advice, Recording, Share
-from unwind_audit.reports.model.result import Result
+from unwind_audit.reports.model.result import Result, Run
 from unwind_audit.reports.terminal.screen import Screen
 from unwind_audit.text import counted, listed
 
 _RECORDINGS = 3  # Of more, each gets one line.
 _LINES = 20
 _ADVICE = 2
+_WORTH_DRAWING = 0.05  # The share of the samples that only the dumps give whole.
 _BRIEF = 3
 _FULL = 8
 _NAME_LENGTH = 60
+_ARCHITECTURES = 2
+_WORKLOADS = 10
 
 
-def draw_briefly(screen: Screen, result: Result) -> None:
-    if len(result.recordings) > _RECORDINGS:
+def draw_after_audit(screen: Screen, result: Result) -> None:
+    """Prints the main points of each recording and projection, and ends with what a rebuild would gain."""
+    if len(result.recordings) > _RECORDINGS and not screen.verbose:
         _draw_table(screen, result)
-        return
-    for recording in result.recordings:
-        _headline(screen, recording)
-        if not recording.other_builds:
-            _main_points(screen, recording)
-        screen.row("warning", overview.unrelated(result, recording))
+    else:
+        for recording in result.recordings:
+            _headline(screen, recording)
+            screen.row("warning", overview.unrelated(result, recording))
+            if not recording.other_builds:
+                _main_points(screen, recording)
+    _projections(screen, result)
+
+
+def projected_briefly(result: Result) -> str:
+    """Returns one sentence for each of the first architectures that have projections."""
+    return " ".join(map(projections.today, projections.outlooks(result)[:_ARCHITECTURES]))
+
+
+def draw_whole_stacks(screen: Screen, recording: Recording, run: Run) -> None:
+    """Says so if the stack dumps give more whole stacks than the kernel does, and how to draw them."""
+    if recording.whole - recording.outcomes.sound > _WORTH_DRAWING * recording.samples:
+        words = shlex.split(run.command)[1:]  # `stacks` takes the same arguments, but for one.
+        arguments = [pair[1] for pair in pairwise(words) if "--assume-rebuilt" not in pair]
+        held = f"{recording.whole:,} of {counted(recording.samples, 'sample')}"
+        command = shlex.join(["unwind-audit", "stacks", *arguments, "-o", "flame.html"])
+        sentence = f"This recording's stack dumps already give whole stacks for {held}. To draw them, run:"
+        screen.fix(f"{sentence}\n`{command}`", "picture")
 
 
 def _draw_table(screen: Screen, result: Result) -> None:
@@ -46,7 +69,7 @@ def _draw_table(screen: Screen, result: Result) -> None:
 
 
 def _once_each(measured: Sequence[Recording], sentences: Callable[[Recording], Sequence[str]]) -> list[str]:
-    """Each sentence, with the recordings that it is about."""
+    """Returns each sentence once, with the recordings that it is about."""
     names: dict[str, list[str]] = {}
     for recording in measured:
         for sentence in filter(None, sentences(recording)):
@@ -54,11 +77,16 @@ def _once_each(measured: Sequence[Recording], sentences: Callable[[Recording], S
     return [f"{sentence} ({listed(about, 3)})" for sentence, about in names.items()]
 
 
-def draw_in_full(screen: Screen, recording: Recording) -> None:
-    _headline(screen, recording)
-    counts = recordings.counts(recording.outcomes)
-    screen.table("", [_share(recording, count, name) for name, count in counts.items()], ">><")
-    screen.row("basis", recordings.BASES[recording.basis])
+def draw_replay(screen: Screen, recording: Recording, run: Run) -> None:
+    """Prints the figures, the culprits, the plan and the advice. With -v it adds every outcome and walker."""
+    screen.heading(recordings.title(recording))
+    draw_whole_stacks(screen, recording, run)
+    draw_soundness(screen, recording)
+    if screen.verbose:
+        counts = recordings.counts(recording.outcomes)
+        screen.table("", [_share(recording, count, name) for name, count in counts.items()], ">><")
+    if screen.verbose or recording.basis != "recorded":
+        screen.row("basis", recordings.BASES[recording.basis])
     _shares(screen, "unjudged", recording, recording.inconclusive)
     _blame(screen, recording)
     screen.gap()
@@ -67,19 +95,27 @@ def draw_in_full(screen: Screen, recording: Recording) -> None:
         estimate = f"an estimated {recordings.forecast(ceiling, recording.samples)} with everything rebuilt"
         screen.row("ceiling", estimate + ("; what may remain:" if ceiling.unsound else ""))
         _shares(screen, "", recording, ceiling.unsound)
-        _shares(screen, "near", recording, ceiling.inexact)
-    screen.row("estimated", recordings.sframe(recording))
+        _shares(screen, "near", recording, ceiling.inexact if screen.verbose else ())
     screen.gap()
-    _advice(screen, recording.advice)
-    screen.gap()
-    _walkers(screen, recording)
+    if screen.verbose:
+        screen.row("sframe", recordings.sframe(recording))
+        _walkers(screen, recording)
     _caveats(screen, recording)
+    for advice in recording.advice:
+        screen.gap()
+        _advice(screen, advice)
+
+
+def draw_soundness(screen: Screen, recording: Recording) -> None:
+    """Prints the share of sound stacks, and says what a sound stack is."""
+    screen.row(recordings.kind(recording), recordings.soundness(recording))
+    screen.row("", overview.SOUND)
+    screen.row("emulated", recordings.emulation(recording))
 
 
 def _headline(screen: Screen, recording: Recording) -> None:
     screen.heading(recordings.title(recording))
-    screen.row(recordings.kind(recording), recordings.soundness(recording))
-    screen.row("emulated", recordings.emulation(recording))
+    draw_soundness(screen, recording)
 
 
 def _main_points(screen: Screen, recording: Recording) -> None:
@@ -87,10 +123,14 @@ def _main_points(screen: Screen, recording: Recording) -> None:
         _shares(screen, "unjudged", recording, recording.inconclusive[:_BRIEF])
     culprits = [f"{blame.name} ({counted(blame.samples, 'sample')})" for blame in recording.blame]
     screen.row("culprits", listed(culprits, _BRIEF))
+    # The fix of an audited package stands with its finding.
+    audited = {module.path for module in recording.modules if module.package}
+    advice = [each for each in recording.advice if each.module not in audited]
+    for each in recording.advice if screen.verbose else advice[:_ADVICE]:
+        _advice(screen, each)
+    _caveats(screen, recording)
     _plan(screen, recording, _BRIEF)
     _beyond_the_plan(screen, recording)
-    _advice(screen, recording.advice[:_ADVICE])
-    _caveats(screen, recording)
 
 
 def _share(recording: Recording, samples: int, title: str) -> tuple[str, str, str]:
@@ -131,10 +171,9 @@ def _beyond_the_plan(screen: Screen, recording: Recording) -> None:
         screen.row("", f"{recordings.forecast(ceiling, recording.samples)} after rebuilding everything")
 
 
-def _advice(screen: Screen, advice: Sequence[Advice]) -> None:
-    for each in advice:
-        screen.row("advice", each.message)
-        screen.row("fix", each.fix)
+def _advice(screen: Screen, advice: Advice) -> None:
+    screen.row("advice", advice.message)
+    screen.fix(advice.fix)
 
 
 def _walkers(screen: Screen, recording: Recording) -> None:
@@ -157,31 +196,25 @@ def _caveats(screen: Screen, recording: Recording) -> None:
     screen.rows("note", recording.notes, _FULL)
 
 
-_ARCHITECTURES = 2
-_WORKLOADS = 10
-_STEPS = 3
-
-
-def draw(screen: Screen, result: Result) -> None:
+def _projections(screen: Screen, result: Result) -> None:
     outlooks = projections.outlooks(result)
-    for outlook in outlooks[:_ARCHITECTURES]:
+    in_full = len(outlooks) if screen.verbose else _ARCHITECTURES
+    for outlook in outlooks[:in_full]:
         screen.heading(f"What these packages do to real programs on {outlook.arch}")
+        origin = projections.origin(outlook.projections) if screen.verbose else ""
+        screen.row("", f"{overview.PROJECTED} {origin}" if outlook is outlooks[0] else origin)
         screen.rows("projected", list(map(projections.claim, outlook.projections)), _WORKLOADS)
         _projected_plan(screen, outlook)
-    screen.gap()
-    screen.rows("projected", list(map(projections.today, outlooks[_ARCHITECTURES:])), _WORKLOADS)
-    if outlooks:
-        origin = projections.origin([each for outlook in outlooks for each in outlook.projections])
-        screen.row("basis", f"{projections.LEAD} {origin}")
+    screen.rows("projected", list(map(projections.today, outlooks[in_full:])), _WORKLOADS)
 
 
 def _projected_plan(screen: Screen, outlook: ProjectedPlan) -> None:
     stages = outlook.main_stages
     lines = []
-    for number, stage in enumerate(stages[:_STEPS]):
+    for number, stage in enumerate(stages[:_BRIEF]):
         added = stage.added
-        if number == _STEPS - 1:  # The last line stands for all the remaining steps.
+        if number == _BRIEF - 1:  # The last line stands for all the remaining steps.
             stage, added = stages[-1], [name for each in stages[number:] for name in each.added]
         action = "after also rebuilding" if number else f"for {outlook.subject} after rebuilding"
         lines.append(f"{stage.share} {action} {listed(added)}")
-    screen.rows("estimated", lines, _STEPS)
+    screen.rows("estimated", lines, _BRIEF)

@@ -50,13 +50,14 @@ class Screen:
     ) -> None:
         self.verbosity = verbosity
         self.verbose = verbosity is Verbosity.VERBOSE
+        self.compact = False  # While this is set, no blank line is added.
         self._width = max(width, _MIN_WIDTH)
         self._colour = colour
         self._lines: list[str] = []
         self._errors: list[str] = []
 
     def gap(self) -> None:
-        if self._lines and self._lines[-1]:
+        if self._lines and self._lines[-1] and not self.compact:
             self._lines.append("")
 
     def heading(self, text: str) -> None:

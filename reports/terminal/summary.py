@@ -1,23 +1,17 @@
-"""The summary of an audit: the answer first, and only the worst of everything else."""
+"""Prints the summary of an audit. A pass takes five lines at most, and a failure ends with its fix."""
 
-from heapq import nlargest
-from itertools import groupby
-
-from unwind_audit.reports.content import distribution, headline, overview
+from unwind_audit.reports.content import headline, overview
 from unwind_audit.reports.content import recordings as wording
-from unwind_audit.reports.content.sources import CHAIN_RULES, NEEDS_WORK, Fault
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.model.result import Result
-from unwind_audit.reports.model.work import MissingDefault
-from unwind_audit.reports.terminal import recordings
-from unwind_audit.reports.terminal.screen import Screen
+from unwind_audit.reports.terminal import findings, recordings
+from unwind_audit.reports.terminal.screen import Screen, Verbosity
 from unwind_audit.text import counted, listed
 
-_SOURCES = 5
-_FAULTS = 3
-_NOTES = 3
 _ROWS = 4
 _PROBLEMS = 10
+_STALE = ("expired", "unused")
+_ROWS_OF_A_PASS = 4  # The fifth line says what was written.
 
 
 def render(result: Result) -> str:
@@ -30,24 +24,76 @@ def draw(screen: Screen, result: Result) -> None:
     survey = Survey(result)
     if overview.is_replay(result):
         _replay(screen, survey)
-        return
+    elif screen.verbosity is Verbosity.QUIET:
+        _errors(screen, survey)
+    elif screen.verbose:
+        _everything(screen, survey)
+    elif result.passed and result.complete and not survey.severities["error"]:
+        _pass(screen, survey)
+    else:
+        _failure(screen, survey)
+
+
+def _pass(screen: Screen, survey: Survey) -> None:
+    """Prints what a reader must know about the pass, and then as much of the rest as fits."""
+    result, verdict, milder = survey.result, headline.verdict(survey), findings.milder(survey)
+    builds = [f"Copr builds: {each}." for each in _missing_builds(result)]
+    # One function can be the hot loop, so even a binary that passes is worth a line.
+    gap = max(survey.notes.in_passing_binaries(), key=lambda each: each.function_count, default=None)
+    rows = [
+        (verdict.state.upper(), verdict.sentence + (f" -v shows {milder}." if milder else "")),
+        ("caution", " ".join([*headline.cautions(survey), *builds])),
+        ("scope", f"{overview.scope(survey)}; {_policy(result)}"),
+        ("settings", _settings(result)),
+        ("unchecked", _unchecked_briefly(survey)),
+        *((status, listed(_waivers(result, status), 1)) for status in _STALE),
+        ("note", f"{gap.path}: {gap.message}" if gap else ""),
+        ("projected", "" if result.recordings else recordings.projected_briefly(result)),
+    ]
+    for label, text in [row for row in rows if row[1]][:_ROWS_OF_A_PASS]:
+        screen.row(label, text, wrap=False)
+    if result.recordings:  # A measurement that the user asked for is no part of those five lines.
+        recordings.draw_after_audit(screen, result)
+    else:
+        screen.compact = True
+
+
+def _failure(screen: Screen, survey: Survey) -> None:
+    result, milder = survey.result, findings.milder(survey)
     _verdict(screen, survey)
+    screen.row("unchecked", _unchecked_briefly(survey))
+    screen.row("also", milder and f"{milder}; -v shows every finding")
+    _loose_ends(screen, result)  # A stale waiver may be why the run fails.
     _problems(screen, result)
-    for default in survey.missing_defaults:
-        draw_missing_default(screen, default)
-    _findings(screen, survey)
-    _notes(screen, survey)
-    _loose_ends(screen, survey)
-    _effect(screen, survey)
+    findings.draw_worst(screen, survey)
+    recordings.draw_after_audit(screen, result)
 
 
-def draw_missing_default(screen: Screen, default: MissingDefault) -> None:
-    screen.heading(distribution.title(default))
-    screen.row("cause", distribution.evidence(default))
-    screen.row("fix", distribution.fix(default))
-    by_reason = groupby(default.unrepaired, lambda each: each.why)
-    lines = [f"{why}: {listed([each.source for each in group], 10)}" for why, group in by_reason]
-    screen.rows("remains", [f"{distribution.UNREPAIRED}:", *lines] if lines else [], 2 * _ROWS)
+def _everything(screen: Screen, survey: Survey) -> None:
+    result = survey.result
+    _verdict(screen, survey)
+    screen.row("chains", overview.chain_counts(overview.all_chains(survey)))
+    screen.row("findings", overview.finding_counts(survey))
+    _problems(screen, result)
+    findings.draw_all(screen, survey)
+    screen.gap()
+    gaps = [
+        f"{listed(gap.rules, len(gap.rules))} on {counted(gap.binaries, 'binary', 'binaries')}: {gap.reason}"
+        for gap in overview.gaps(result)
+    ]
+    screen.rows("unchecked", gaps, _ROWS)
+    skipped = [f"{counted(files.count, 'ELF file')}: {why}" for why, files in overview.skipped(survey)]
+    screen.rows("skipped", skipped, _ROWS)
+    _loose_ends(screen, result)
+    recordings.draw_after_audit(screen, result)
+    if survey.binaries and not result.recordings:
+        screen.gap()
+        screen.row("effect", f"{overview.NOT_MEASURED} {overview.HOW_TO_MEASURE}")
+
+
+def _errors(screen: Screen, survey: Survey) -> None:
+    _problems(screen, survey.result)
+    findings.draw_failing(screen, survey)
 
 
 def _replay(screen: Screen, survey: Survey) -> None:
@@ -57,114 +103,69 @@ def _replay(screen: Screen, survey: Survey) -> None:
     screen.row("caution", wording.false_frames(result.recordings))
     _problems(screen, result)
     for recording in result.recordings:
-        recordings.draw_in_full(screen, recording)
+        recordings.draw_replay(screen, recording, result.run)
 
 
 def _verdict(screen: Screen, survey: Survey) -> None:
     verdict = headline.verdict(survey)
     screen.row(verdict.state.upper(), verdict.sentence)
     screen.rows("caution", headline.cautions(survey), _PROBLEMS)
-    screen.row("scope", overview.scope(survey))
-    screen.row("chains", overview.chain_counts(overview.all_chains(survey)))
-    screen.row("findings", overview.finding_counts(survey))
-    screen.row("policy", overview.policy(survey.result))
+    screen.row("scope", f"{overview.scope(survey)}; {_policy(survey.result)}")
+    screen.row("settings", _settings(survey.result))
 
 
-def _effect(screen: Screen, survey: Survey) -> None:
-    result = survey.result
-    recordings.draw_briefly(screen, result)
-    recordings.draw(screen, result)
-    screen.gap()
-    if survey.binaries and not result.recordings:
-        screen.row("effect", f"{overview.NOT_MEASURED} {overview.HOW_TO_MEASURE}")
+def _policy(result: Result) -> str:
+    """Names the policy, and says what fails only where that is not the default."""
+    gate = result.gate
+    return (
+        f"policy {gate.policy if gate.fail_on == 'error' and not gate.baseline else overview.policy(result)}"
+    )
+
+
+def _settings(result: Result) -> str:
+    return ""
 
 
 def _problems(screen: Screen, result: Result) -> None:
+    shown = result.problems[:_PROBLEMS] if screen.verbosity is Verbosity.NORMAL else result.problems
     screen.gap()
-    for problem in result.problems[:_PROBLEMS]:
+    for problem in shown:
         named = problem.message.startswith(problem.input)
         screen.row("problem", problem.message if named else f"{problem.input}: {problem.message}")
         screen.row("hint", problem.hint)
-    if len(result.problems) > _PROBLEMS:
-        screen.row("", f"and {len(result.problems) - _PROBLEMS:,} more")
+    if more := len(result.problems) - len(shown):
+        screen.row("", f"and {more:,} more")
 
 
-def _findings(screen: Screen, survey: Survey) -> None:
-    fixes: dict[str, str] = {}  # Those already printed, and for whom.
-    sources = survey.needing_work()
-    for source in sources[:_SOURCES]:
-        screen.heading(source.name)
-        shown, rest = _foremost([each for each in survey.own_faults(source) if each.standing in NEEDS_WORK])
-        for fault in shown:
-            _fault(screen, fault)
-            earlier = fixes.setdefault(fault.first.fix, source.name)
-            screen.row("fix", fault.first.fix if earlier == source.name else f"As for {earlier}.")
-        screen.row("also", _mention(rest))
-    if others := sources[_SOURCES:]:
-        screen.gap()
-        names = listed([source.name for source in others], 10)
-        screen.row("and", f"{survey.owners(others, 'more')}: {names}")
+def _unchecked_briefly(survey: Survey) -> str:
+    """Says in one line which rules could not be checked, and how many ELF files were passed over."""
+    gaps, parts = overview.gaps(survey.result), []
+    if gaps:
+        rules = listed(list(dict.fromkeys(rule for gap in gaps for rule in gap.rules)), 2)
+        parts.append(f"{rules}{', mostly because' if len(gaps) > 1 else ':'} {gaps[0].reason}")
+    if skipped := sum(files.count for files in survey.skipped.values()):
+        parts.append(f"{counted(skipped, 'ELF file')} skipped")
+    return "; ".join(parts)
 
 
-def _foremost(faults: list[Fault]) -> tuple[list[Fault], list[Fault]]:
-    """Those to print and those to mention: the less severe, and the same fault on other architectures."""
-    shown: dict[tuple[str, str], Fault] = {}
-    rest = []
-    for fault in faults:
-        rule = fault.first.rule
-        key = ("chain" if rule in CHAIN_RULES else rule, fault.first.cause)
-        if key in shown or len(shown) == _FAULTS or fault.standing != faults[0].standing:
-            rest.append(fault)
-        else:
-            shown[key] = fault
-    return list(shown.values()), rest
+def _loose_ends(screen: Screen, result: Result) -> None:
+    for status in _STALE:
+        screen.rows(status, _waivers(result, status), _ROWS)
+    screen.rows("copr", _missing_builds(result), _ROWS)
 
 
-def _fault(screen: Screen, fault: Fault) -> None:
-    finding = fault.first
-    remarks = ", ".join(filter(None, (finding.arch, finding.baseline)))
-    screen.row(finding.severity, f"{finding.rule}: {finding.path} ({remarks})")
-    screen.row("", finding.message)  # Its figures are those of this one file.
-    screen.row("likewise", listed([f"{other.path} ({other.arch})" for other in fault.findings[1:]], 2))
-
-
-def _mention(faults: list[Fault]) -> str:
-    arches: dict[str, set[str]] = {}
-    for fault in faults:
-        arches.setdefault(fault.first.rule, set()).update(fault.arches)
-    return "; ".join(f"{rule} ({', '.join(sorted(found))})" for rule, found in arches.items())
-
-
-def _notes(screen: Screen, survey: Survey) -> None:
-    """One function can be the hot loop, so even a binary that passes is worth a line."""
-    screen.gap()
-    for note in nlargest(_NOTES, survey.notes.in_passing_binaries(), lambda each: each.function_count):
-        screen.row("note", f"{note.rule}: {note.path} ({note.arch})")
-        screen.row("", note.message)
-
-
-def _loose_ends(screen: Screen, survey: Survey) -> None:
-    result = survey.result
-    screen.gap()
-    gaps = [
-        f"{listed(gap.rules, 3)} on {counted(gap.binaries, 'binary', 'binaries')}: {gap.reason}"
-        for gap in overview.gaps(result)
+def _waivers(result: Result, status: str) -> list[str]:
+    return [
+        f"waiver of {overview.waiver_scope(waiver)}"
+        + (f", on {waiver.expires}" if status == "expired" else "")
+        + (f" ({waiver.place})" if waiver.place else "")
+        for waiver in result.waivers
+        if waiver.status == status
     ]
-    screen.rows("unchecked", gaps, _ROWS)
-    skipped = [f"{counted(files.count, 'ELF file')}: {why}" for why, files in overview.skipped(survey)]
-    screen.rows("skipped", skipped, _ROWS)
-    for status in ("expired", "unused"):
-        waivers = [
-            f"waiver of {overview.waiver_scope(waiver)}"
-            + (f", on {waiver.expires}" if status == "expired" else "")
-            + (f" ({waiver.place})" if waiver.place else "")
-            for waiver in result.waivers
-            if waiver.status == status
-        ]
-        screen.rows(status, waivers, _ROWS)
+
+
+def _missing_builds(result: Result) -> list[str]:
     by_state: dict[str, list[str]] = {}
     for build in overview.missing_builds(result):
         by_state.setdefault(build.state, []).append(f"{build.package} ({build.chroot})")
-    screen.rows(
-        "copr", [f"{len(names):,} {state}: {listed(names)}" for state, names in by_state.items()], _ROWS
-    )
+    return [f"{len(names):,} {state}: {listed(names)}" for state, names in by_state.items()]

@@ -41,7 +41,7 @@ def test_audit_without_a_recording_says_so_and_shows_no_other(cli):
     write_rpm(
         "repo", "a", {"/usr/bin/a": elfwriter.program("s390x", [elfwriter.keeping("s390x")])}, arch="s390x"
     )
-    done = cli("repo", "-o", "result.json")
+    done = cli("repo", "-v", "-o", "result.json")
     saved = unwind_audit.load_result("result.json")
     assert "not measured" in done.out
     assert not saved.recordings

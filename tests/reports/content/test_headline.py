@@ -10,7 +10,7 @@ WORDED = [format for format in FORMATS if format != "json"]
 
 def head(of, format):
     """What a reader sees before any section, package or case."""
-    text = render(of, format)
+    text = render(of, format) + "\n"
     start = text.index({"html": "<header", "sarif": '"summary"'}.get(format, ""))
     ends = {"text": "\n\n", "html": "</header>", "markdown": "\n## ", "wiki": "\n== ", "csv": '\n"binary'}
     end = (ends | {"junit": "</testcase>", "tmt": "log:", "sarif": "]"})[format]
@@ -44,7 +44,7 @@ def test_unjudged_part_is_counted():
 def test_chain_that_the_policy_does_not_ask_for_is_not_passed_in_silence():
     checks = (Check(rule="backchain", arch="s390x", severity="off"),)
     text = head(result([package("tool", binary(chain="off"))], checks=checks), "text")
-    assert "does not ask for the chain on s390x, where 1 binary lacks it" in text
+    assert "does not ask for the chain on s390x, where 1 binary breaks it" in text
 
 
 @pytest.mark.parametrize("format", WORDED)

@@ -2,11 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from support.results import binary, finding, full_result, large_result, package, recording, result, said
+from support.results import binary, finding, full_result, large_result, package, recording, result, said, save
 from unwind_audit.reports.content.figures import brief, percent
 from unwind_audit.reports.formats import render
 from unwind_audit.reports.model.recording import Outcomes
 from unwind_audit.reports.model.result import Gate, Problem
+from unwind_audit.reports.terminal import summary
+from unwind_audit.reports.terminal.screen import Screen, Verbosity
 from unwind_audit.text import listed
 
 
@@ -36,18 +38,28 @@ def test_long_lists_are_cut_with_a_count():
     ]
 
 
+def drawn(of, verbosity=Verbosity.NORMAL):
+    screen = Screen(verbosity=verbosity)
+    summary.draw(screen, of)
+    return screen
+
+
+def verbose(of):
+    return " ".join(drawn(of, Verbosity.VERBOSE).text().split())
+
+
 def test_summary_has_every_part_of_a_result():
     text = said(full_result())
     assert text.startswith(
         "INCOMPLETE Not everything was audited: 1 problem. 1 finding in 1 source package fails"
     )
     for part in (
-        "scope 5 binaries in 4 packages on s390x and x86_64; 1 recording",
-        "policy default; errors fail",
+        "scope 5 binaries in 4 packages on s390x and x86_64; 1 recording; policy default",
+        "also 1 warning (cfi-gap), 1 waived; -v shows every finding",
         "problem cut.rpm: the payload ends early hint fetch it again",
         "libmid error backchain: /usr/lib64/libmid.so.1 (s390x) 40 of 40",
-        "fix Append to `CFLAGS`",
-        "debuglink on 3 binaries: no debuginfo was given",
+        "evidence OPTFLAGS has -mbackchain fix Append to `CFLAGS`",
+        "unchecked debuglink: no debuginfo was given",
         "expired waiver of eh-frame for old, on 2025-01-01 (waivers.toml:9)",
         "unused waiver of eh-frame for gone",
         "copr 1 failed: gcc (fedora-rawhide-s390x)",
@@ -58,21 +70,59 @@ def test_summary_has_every_part_of_a_result():
     ):
         assert part in text
     assert "/usr/bin/legacy" not in text  # It is waived.
+    assert "/usr/bin/zip" not in text  # It only has a warning.
 
 
-def test_without_recordings_it_says_how_to_measure():
-    text = said(result([package("tool", binary())], illustrations=(recording(label="mixed"),)))
-    assert "was not measured" in text and "unwind-audit record" in text
-    assert "41%" not in text
+def test_verbose_summary_has_every_finding_with_its_functions():
+    text = verbose(full_result())
+    for part in ("waived backchain: /usr/bin/legacy", "warning cfi-gap: /usr/bin/zip", "parse, hash and 38"):
+        assert part in text
 
 
-def test_summary_stays_short_for_thousands_of_packages():
+def test_quiet_summary_keeps_a_line_for_each_error():
+    assert drawn(full_result(), Verbosity.QUIET).errors().splitlines() == [
+        "problem: cut.rpm: the payload ends early",
+        f"error: backchain: /usr/lib64/libmid.so.1 (s390x): {finding().message}",
+    ]
+
+
+def test_pass_takes_at_most_five_lines_however_much_there_is_to_say(cli):
+    full = full_result()
+    milder = tuple(each for each in full.findings if not each.fails)
+    save(replace(full, passed=True, complete=True, problems=(), findings=milder, recordings=()), "r.json")
+    lines = cli("report", "r.json").out.splitlines()
+    assert [line.split()[0] for line in lines] == ["PASSED", "caution", "scope", "unchecked", "wrote"]
+    assert lines[0].endswith("-v shows 1 warning (cfi-gap), 1 waived.")
+    assert "gcc (fedora-rawhide-s390x)" in lines[1]
+
+
+def test_failure_ends_with_the_lines_to_paste_unwrapped():
+    long = "%global flags " + "-fsomething " * 20 + "-mbackchain"
+    text = render(result([], [finding(fix=f"Add these lines:\n`%ifarch s390x`\n`{long}`\n`%endif`")]), "text")
+    assert text.endswith(f"fix        Add these lines:\n\n%ifarch s390x\n{long}\n%endif\n")
+
+
+def test_only_verbose_summary_says_how_to_measure():
+    passed = result([package("tool", binary())])
+    assert "measured" not in said(passed)
+    assert "unwind-audit record" in verbose(passed)
+
+
+def test_large_tree_opens_with_a_table_by_cause_and_stays_short():
+    findings = [finding(name, rule="debuglink", cause="stripped") for name in "abcde"]
+    findings += [finding(name, f"/{n}") for name in "ab" for n in range(3)] + [finding("c", cause="rust")]
+    rows = render(result([], findings), "text").split("\n\n")[1].splitlines()
+    assert [" ".join(row.split()) for row in rows[1:4]] == [
+        "flags-ignored 2 6 a, b",
+        "rust 1 1 c",
+        "rule debuglink 5 5 a, b, c",
+    ]
     text = render(large_result(3000), "text")
     assert len(text.splitlines()) < 45
-    assert "995 more source packages" in text
+    assert "997 more source packages" in text
 
 
-def test_package_that_spoils_most_samples_comes_first():
+def test_package_that_breaks_most_samples_comes_first():
     findings = [finding("aardvark"), finding("aardvark", "/usr/bin/b"), finding("libmid")]
     text = said(result([], findings, recordings=(recording(),)))
     assert text.index("libmid") < text.index("aardvark")
@@ -86,7 +136,7 @@ def test_findings_known_from_the_baseline_are_only_counted():
 
 
 def test_replay_gives_the_fuller_view_and_no_verdict():
-    text = said(result(recordings=(recording(),), checks=()))
+    text = verbose(result(recordings=(recording(),), checks=()))
     assert "PASSED" not in text
     for part in (
         "parse in libmid.so.1: breaks",
@@ -116,7 +166,7 @@ def test_samples_that_could_not_be_judged_are_not_0_percent_sound():
 def test_repeated_fix_and_the_same_fault_elsewhere_are_only_mentioned():
     elsewhere = finding("a", rule="frame-pointer", arch="x86_64", fix="Another flag.")
     text = said(result([], [finding("a"), elsewhere, finding("b")]))
-    assert text.count("Append to") == 1 and "fix As for a." in text
+    assert text.count("Append to") == 1 and "fix The same as for a." in text
     assert "also frame-pointer (x86_64)" in text and "Another flag" not in text
 
 

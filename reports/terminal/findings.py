@@ -1,0 +1,139 @@
+"""Prints an audit's findings: the worst few with their fixes, a table by cause, or with -v all of them."""
+
+from collections import Counter, defaultdict
+from itertools import groupby
+
+from unwind_audit.reports.content import distribution
+from unwind_audit.reports.content.sources import CHAIN_RULES, Fault, standing
+from unwind_audit.reports.content.survey import Survey
+from unwind_audit.reports.model.result import Finding
+from unwind_audit.reports.model.work import MissingDefault
+from unwind_audit.reports.terminal.screen import Screen
+from unwind_audit.text import counted, listed
+
+_SOURCES = 3  # A tree with more source packages to repair opens with the table by cause.
+_FAULTS = 3  # Of one source package.
+_EVIDENCE = 3
+_CAUSES = 12
+_REASONS = 8
+
+
+def draw_worst(screen: Screen, survey: Survey) -> None:
+    """Prints the findings that fail the run or, if none does, the errors."""
+    worst = "fails" if survey.failing else "error"
+    if sum(source.standing == worst for source in survey.sources) > _SOURCES:
+        _table_by_cause(screen, survey, worst)
+    for default in survey.missing_defaults:
+        _missing_default(screen, default)
+    fixes: dict[str, str] = {}  # Those already printed, and for whom.
+    shown, others = 0, []
+    for source in survey.needing_work():
+        faults = [fault for fault in survey.own_faults(source) if fault.standing == worst]
+        if faults and shown < _SOURCES:
+            _source(screen, source.name, faults, fixes)
+            shown += 1
+        elif faults:
+            others.append(source)
+    if others:
+        screen.gap()
+        screen.row("and", f"{survey.owners(others, 'more')}: {listed([each.name for each in others], 10)}")
+
+
+def draw_all(screen: Screen, survey: Survey) -> None:
+    """Prints every finding with all its evidence, and each fix after the findings that it repairs."""
+    for default in survey.missing_defaults:
+        _missing_default(screen, default)
+    for source in survey.sources:
+        if source.findings:
+            screen.heading(source.name)
+        for fault in survey.faults_of(source):
+            for finding in fault.findings:
+                _finding(screen, finding, len(finding.evidence))
+                names = finding.functions
+                screen.row("functions", listed(names, len(names), max(finding.function_count, len(names))))
+            screen.fix(fault.first.fix)
+
+
+def draw_failing(screen: Screen, survey: Survey) -> None:
+    """Prints one line for each finding that fails the run."""
+    for finding in survey.findings():
+        if finding.fails:
+            screen.row("error", f"{_place(finding)}: {finding.message}", wrap=False)
+
+
+def _table_by_cause(screen: Screen, survey: Survey, worst: str) -> None:
+    """Causes of a broken chain come first. The findings of other rules have a row for each rule."""
+    files = defaultdict[tuple[bool, str], Counter[str]](Counter)  # By source package.
+    for finding in survey.findings():
+        if standing(finding) == worst:
+            is_chain = finding.rule in CHAIN_RULES
+            name = finding.cause if is_chain and finding.cause else finding.rule
+            files[is_chain, name][finding.source or finding.package] += 1
+    rank = {source.name: index for index, source in enumerate(survey.sources)}
+    keys = sorted(files, key=lambda key: (not key[0], -len(files[key]), key))
+    rows = [("", "sources", "files", "first of them")]
+    for key in keys[:_CAUSES]:
+        sources = sorted(files[key], key=rank.__getitem__)
+        name = key[1] if key[0] else f"rule {key[1]}"
+        rows.append((name, f"{len(sources):,}", f"{files[key].total():,}", ", ".join(sources[:3])))
+    screen.gap()
+    screen.table("by cause", rows, "<>><")
+    more = f"There are {len(keys) - _CAUSES:,} more. " if len(keys) > _CAUSES else ""
+    screen.row("", f"{more}`unwind-audit explain NAME` explains each.")
+
+
+def _missing_default(screen: Screen, default: MissingDefault) -> None:
+    screen.heading(distribution.title(default))
+    screen.row("cause", distribution.evidence(default))
+    screen.fix(distribution.fix(default))
+    by_reason = groupby(default.unrepaired, lambda each: each.why)
+    lines = [f"{why}: {listed([each.source for each in group], 10)}" for why, group in by_reason]
+    screen.rows("remains", [f"{distribution.UNREPAIRED}:", *lines] if lines else [], _REASONS)
+
+
+def _source(screen: Screen, name: str, faults: list[Fault], fixes: dict[str, str]) -> None:
+    """Prints one fault for each cause, and only mentions the same cause on other architectures."""
+    shown: dict[tuple[str, str], Fault] = {}
+    arches = defaultdict[str, set[str]](set)  # Of the faults that are only mentioned, by rule.
+    for fault in faults:
+        rule = fault.first.rule
+        key = ("chain" if rule in CHAIN_RULES else rule, fault.first.cause)
+        if key in shown or len(shown) == _FAULTS:
+            arches[rule].update(fault.arches)
+        else:
+            shown[key] = fault
+    screen.heading(name)
+    for fault in shown.values():
+        finding = max(fault.findings, key=lambda each: bool(each.source_files))  # The one that says most.
+        _finding(screen, finding, _EVIDENCE)
+        others = [f"{other.path} ({other.arch})" for other in fault.findings if other is not finding]
+        screen.row("likewise", listed(others, 2))
+        earlier = fixes.setdefault(finding.fix, name)
+        screen.fix(finding.fix if earlier == name else f"The same as for {earlier}.")
+    screen.row("also", "; ".join(f"{rule} ({', '.join(sorted(found))})" for rule, found in arches.items()))
+
+
+def _finding(screen: Screen, finding: Finding, evidence: int) -> None:
+    screen.row("waived" if finding.waived else finding.severity, _place(finding))
+    screen.row("", finding.message)
+    for index, line in enumerate(finding.evidence[:evidence]):
+        screen.row("" if index else "evidence", line)
+
+
+def _place(finding: Finding) -> str:
+    remarks = ", ".join(filter(None, (finding.arch, finding.baseline)))
+    return f"{finding.rule}: {finding.path} ({remarks})"
+
+
+def milder(survey: Survey) -> str:
+    """Counts the findings that `draw_worst` leaves out, as in `2 warnings (cfi-gap), 1 note, 3 waived`."""
+    states = survey.standings
+    rules = Counter(each.rule for each in survey.findings() if standing(each) == "warning")
+    warned = f" ({listed([rule for rule, _ in rules.most_common()], 2)})"
+    parts = (
+        (states["warning"], counted(states["warning"], "warning") + warned),
+        (states["note"], counted(states["note"], "note")),
+        (states["waived"], f"{states['waived']:,} waived"),
+        (states["known"], f"{states['known']:,} known from the baseline"),
+    )
+    return ", ".join(text for count, text in parts if count)
