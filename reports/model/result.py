@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from unwind_audit.reports.model.cost import BuiltWith
 from unwind_audit.reports.model.projection import JointPlan, Projection
 from unwind_audit.reports.model.recording import Recording
 
@@ -100,6 +101,7 @@ class Package:
     digest: str = ""
     skipped: tuple[Skipped, ...] = ()
     provenance: Provenance | None = None
+    built_with: BuiltWith | None = None
     cleared_by_header: bool = False  # Its header lists nothing that can hold code, so it was not unpacked.
     installed_in: str = ""  # "directory" or "archive" if a database there, such as dpkg's, named it.
 
