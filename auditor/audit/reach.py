@@ -7,6 +7,9 @@ from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from unwind_audit.auditor.audit.join.build_ids import where
+from unwind_audit.auditor.inputs.dynamic import expand_run_path
+from unwind_audit.auditor.inputs.paths import merged
 from unwind_audit.auditor.store.disk_table import DiskTable
 from unwind_audit.reports.model.result import Chain, LibraryReach, ProgramReach, Reach
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts
@@ -26,11 +29,9 @@ class _Binary:
     package: str
     source: str
     version: str
+    folder: str  # Where it is installed.
+    run_path: tuple[str, ...]
     provided: bool = False  # Its package provides the name that it was looked up by. Else it is private.
-
-    @property
-    def folder(self) -> str:
-        return posixpath.dirname(self.path)
 
     @property
     def build(self) -> tuple[str, str] | None:
@@ -90,6 +91,7 @@ class Loader:
                 continue
             file_name = posixpath.basename(facts.path)
             needed = [*facts.needed, *([facts.interpreter] if facts.interpreter else [])]
+            folder = posixpath.dirname(where(facts))
             binary = _Binary(
                 next(self._numbers),
                 package.input,
@@ -101,6 +103,8 @@ class Loader:
                 package.name,
                 package.source,
                 package.version,
+                folder,
+                tuple(merged(f"{each}/")[:-1] for each in expand_run_path(facts.run_path, folder)),
             )
             if facts.kind is BinaryKind.PROGRAM:
                 self._programs.add(binary, package.name, facts.arch, facts.path)
@@ -173,8 +177,10 @@ class Loader:
         """The copy that the user would load, where several files have one soname."""
         found = self._copies_of(user.arch, name)
         if len(found.copies) > 1:
+            on_run_path = (found.preferring("folder", [folder]) for folder in user.run_path)
+            found = next((each for each in on_run_path if each is not found), found)
             found = (
-                found.preferring("input", [user.input])  # A bundled copy, found through its run path.
+                found.preferring("input", [user.input])  # A bundled copy, which a start-up script may choose.
                 .preferring("package", self._required(user.input) or ())
                 .preferring("provided", [True])
                 .preferring("build", [user.build] if user.build else [])

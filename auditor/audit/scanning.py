@@ -1,10 +1,11 @@
 """The stages that read packages, as jobs for an engine."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from unwind_audit.auditor.audit import shards
 from unwind_audit.auditor.audit.collected import Collected
+from unwind_audit.auditor.audit.installed import InstalledFiles, selected
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.audit.refine import refined, refinements
 from unwind_audit.auditor.audit.unread import in_package, in_unreadable_file
@@ -16,6 +17,8 @@ from unwind_audit.auditor.sources.resolve import resolve
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.facts.joined import JoinedBinary
 
+Wanted = Iterable[tuple[JoinedBinary, str]]  # Binaries, each with the build-id of a file that it needs.
+
 
 class Scanner:
     """Adds facts to `collected`, and whatever goes wrong to its problems."""
@@ -24,6 +27,8 @@ class Scanner:
         self._engine = engine
         self._collected = collected
         self._options = options
+        self._installed = InstalledFiles()
+        self._has_loose_binaries = False
 
     def first_look(self) -> None:
         """Scans each file of the inputs on its own."""
@@ -34,6 +39,9 @@ class Scanner:
             collected.fingerprint = shards.fingerprint(listing.refs)
             listing.refs = shards.select(listing.refs, *options.shard)
         self._scan(listing, "Scanning")
+        collected.problems += self._installed.problems
+        if self._has_loose_binaries:
+            self._add_debug_files(self._installed_debug_files, "Reading installed")
         if options.debuginfod:
             self._fetch_debug_files()
 
@@ -46,7 +54,8 @@ class Scanner:
             for index, codes in refinement.codes.items():
                 collected.packages.update(refined(collected.packages[job.refs[index].shown], codes))
 
-    def _scan(self, listing: Listing, title: str) -> None:
+    def _scan(self, listing: Listing, title: str, is_found_for_a_binary: bool = False) -> None:
+        """Scans the files. No rule judges where a debug file lies that the user did not name."""
         collected = self._collected
         collected.problems += listing.problems
         collected.recordings += [ref for ref in listing.refs if ref.kind is Kind.RECORDING]
@@ -57,7 +66,12 @@ class Scanner:
             collected.problems += [
                 in_package(Problem(input=ref.shown, message=text), facts) for text in facts.problems
             ]
-            collected.add(replace(facts, input=ref.shown), ref)  # The cache may know it from another place.
+            facts = replace(facts, input=ref.shown)  # The cache may know it from another place.
+            facts = selected(self._installed.with_owner(facts, ref), ref, self._options.selection)
+            if is_found_for_a_binary:
+                facts = replace(facts, debug_files=tuple(replace(f, installed="") for f in facts.debug_files))
+            self._has_loose_binaries |= ref.kind is Kind.ELF and any(b.installed for b in facts.binaries)
+            collected.add(facts, ref)
 
     def _run(self, jobs: Sequence[Job[F]], title: str) -> Iterator[tuple[Job[F], F]]:
         """The jobs that succeed, as they end."""
@@ -67,15 +81,21 @@ class Scanner:
             else:
                 yield jobs[number], outcome
 
+    def _add_debug_files(self, find: Callable[[Wanted], Listing], verb: str) -> None:
+        """Scans the missing debug files that `find` has, and then the dwz files that they refer to."""
+        collected = self._collected
+        bare = (binary for binary in collected.joiner if not binary.debug.file and not binary.units)
+        self._scan(find((b, id) for b in bare if (id := b.facts.build_id)), f"{verb} debug files", True)
+        split = (binary for binary in collected.joiner if not binary.debug.dwz)
+        self._scan(find((b, b.dwz_link.build_id) for b in split if b.dwz_link), f"{verb} dwz files", True)
+
+    def _installed_debug_files(self, wanted: Wanted) -> Listing:
+        refs = self._collected.refs
+        found = (self._installed.debug_file(refs[b.package.input], b, build_id) for b, build_id in wanted)
+        return Listing([ref for ref in dict.fromkeys(filter(None, found)) if ref.shown not in refs])
+
     def _fetch_debug_files(self) -> None:
-        """Scans the missing debug files that debuginfod has, and then the dwz files that they refer to."""
         from unwind_audit.auditor.sources.debuginfod import Debuginfod
 
-        def fetch(build_ids: Iterable[str | None], title: str) -> None:
-            self._scan(servers.debug_refs(sorted(set(filter(None, build_ids)))), title)
-
         servers = Debuginfod(self._options.debuginfod, self._options.use_cache)
-        bare = (binary for binary in self._collected.joiner if not binary.debug.file and not binary.units)
-        fetch((binary.facts.build_id for binary in bare), "Fetching debug files")
-        links = (binary.dwz_link for binary in self._collected.joiner if not binary.debug.dwz)
-        fetch((link.build_id for link in links if link), "Fetching dwz files")
+        self._add_debug_files(lambda wanted: servers.debug_refs(sorted({id for _, id in wanted})), "Fetching")

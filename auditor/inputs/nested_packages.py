@@ -32,7 +32,6 @@ _SEALED = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"hsqs", b"\x04\x22\x4d\x18",
 _CODEC_SUFFIX = re.compile(r"\.(gz|xz|zst|bz2|lzma)$")
 _ARCHIVE_NAME = re.compile(r"\.(tar|t[gxb]z2?|tzst|rpm|[du]?deb|cpio)\b[^/]*$")
 _SOURCE_SUFFIXES = (".c", ".h", ".cc", ".cpp", ".go", ".rs", ".py")
-_JAVA_SUFFIXES = (".jar", ".war")  # They carry a library for every system there is.
 # What an installer boots from lies beside the packages of a distribution's tree.
 _BOOT_MEDIA = re.compile(r"(^|/)(images/|LiveOS/|init(rd|ramfs)[^/]*$)")
 
@@ -90,9 +89,7 @@ class _Search:
         elif codec_of(head):
             yield from self._compressed(stream, path, depth)
         elif head.startswith(b"PK\3\4"):
-            found = self._zip(stream, path, depth, file)
-            is_java = name.endswith(_JAVA_SUFFIXES)
-            yield from (each for each in found if not is_java or each.content is Content.PACKAGE)
+            yield from self._zip(stream, path, depth, file)
         elif _is_image(head) and _shows_a_package(stream):
             yield NestedFile(Content.PACKAGE, path)
         elif (_is_image(head) or head.startswith(_SEALED)) and not _BOOT_MEDIA.search(name):
@@ -162,7 +159,6 @@ def _shows_a_package(image: Stream) -> bool:
     return False
 
 
-_TEST_DATA = re.compile(r"/(tests?|test[-_]?(data|suite|files)|fixtures)/", re.IGNORECASE)
 _LAYER = re.compile(r"(^|/)blobs/sha\d+/|/layer\.tar$")  # Of a container image.
 _DEBIAN_SOURCE = re.compile(r"_[^/]+\.(orig(-[\w-]+)?|debian)\.tar\.\w+$")
 
@@ -175,7 +171,7 @@ def first_to_audit(found: Iterable[NestedFile], name: str) -> NestedFile | None:
     for each in found:
         if each.content is Content.SOURCE:
             has_source = True
-        elif not _TEST_DATA.search(each.path):
+        elif not triage.is_test_data(each.path):
             return each
         else:
             test_data = test_data or each
@@ -210,5 +206,5 @@ def as_error(found: NestedFile, name: str) -> MalformedInput:
         what = "a package" if found.content is Content.PACKAGE else "a binary"
         message = f"{what}{where} is wrapped here, and cannot be audited so"
     if _LAYER.search(name):
-        return MalformedInput(f"{message}; export the container's root file system")
+        return MalformedInput(f"{message}; name the image's own directory or archive, on this machine")
     return MalformedInput(f"{message}; put the unpacked files in its place")

@@ -19,6 +19,11 @@ def merged(path: str) -> str:
     return f"{old[1] or ''}/usr/{old[2] or old[3]}/{path[old.end() :]}" if old else path
 
 
+def real_path(location: str) -> str:
+    """Resolves symbolic links, but not a process's root in /proc, which would lead to this host's files."""
+    return location if location.startswith("/proc/") else os.path.realpath(location)
+
+
 def installed_at(location: str, root: str) -> str:
     """`BUILDROOT/usr/bin/ls` is `/usr/bin/ls`. Empty for a file in no such tree.
 

@@ -1,11 +1,23 @@
 """What an input file is, by its first bytes, and what a package calls itself."""
 
+import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import BinaryIO
 
 from unwind_audit.auditor.inputs import triage
-from unwind_audit.auditor.inputs.archives.formats import TAR_SUFFIX, open_archive
+from unwind_audit.auditor.inputs.archives.formats import (
+    IMAGE_FILE,
+    IMAGE_INDEXES,
+    TAR_SUFFIX,
+    ZIP_KINDS,
+    kind_by_name,
+    open_archive,
+    open_held,
+    package_kind,
+)
+from unwind_audit.auditor.inputs.archives.member import File
 from unwind_audit.auditor.inputs.archives.stream import FETCH_AGAIN, Stream, chunks_of
 from unwind_audit.auditor.inputs.nested_packages import (
     Content,
@@ -17,6 +29,8 @@ from unwind_audit.auditor.inputs.nested_packages import (
 )
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.errors import MalformedInput, UnreadableInput
+from unwind_audit.rules.facts.package import PackageFacts, PackageKind
+from unwind_audit.text import path_name
 from unwind_audit.unwind.architecture import machine_name
 from unwind_audit.unwind.corpus import format as corpus_format
 from unwind_audit.unwind.elf.blob import FileBlob
@@ -26,7 +40,6 @@ from unwind_audit.unwind.perf.header import is_perf_data
 _PACKAGE_SUFFIXES = (".rpm", ".deb", ".ddeb", ".udeb")
 _VERSIONED = re.compile(r"[-_]\d[^/]*$")
 _DEBUG_FILE = re.compile(r"/\.debug/[^/.][^/]*$|/usr/lib/debug/.*\.debug$")
-_PACKAGE_MAGICS = {b"\xed\xab\xee\xdb": Kind.RPM, b"!<arch>\ndebian-binary": Kind.DEB}
 _LINKER_SCRIPT = re.compile(rb"\s*(/\*|(INPUT|GROUP|OUTPUT_FORMAT)\b)")
 _PAYLOAD_FORMAT = 1124  # A tag of an RPM's header.
 _HEADER_CHUNK = 1 << 14
@@ -38,9 +51,8 @@ def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kin
     `named` is for a file that the user gave, and `installed` for one in an unpacked root file system.
     """
     head = file.read(triage.HEAD_SIZE)
-    for magic, kind in _PACKAGE_MAGICS.items():
-        if head.startswith(magic):
-            return None if not named and path.endswith(".drpm") and _is_delta(file) else kind
+    if kind := package_kind(head):
+        return None if not named and path.endswith(".drpm") and _is_delta(file) else kind
     if kind_inside := triage.kind_of(path, head):
         return kind_inside
     if looks_like_recording(head):
@@ -50,10 +62,13 @@ def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kin
         raise MalformedInput(f"the file {what}", FETCH_AGAIN)
     if not head and _DEBUG_FILE.search(path):
         raise MalformedInput("the debug file is empty")
-    if named and _is_tar(file, path):
-        return Kind.TAR
-    if _is_tar_to_audit(file, path, installed and not named):
-        return Kind.TAR
+    if kind := kind_by_name(path):
+        if installed and not named and triage.is_test_data(path):
+            return None
+        if kind is not Kind.TAR or ".pkg.tar" in path:
+            return kind
+    if (named and _is_tar(file, path)) or _is_tar_to_audit(file, path, installed and not named):
+        return Kind.IMAGE if _holds_an_image(file) else Kind.TAR
     if not named:
         return None
     if head.startswith((MAGIC, b"#!")) or _LINKER_SCRIPT.match(head):  # What `bin/*` and `*.so` bring along.
@@ -82,9 +97,18 @@ def _is_tar_to_audit(file: BinaryIO, path: str, installed: bool) -> bool:
     found = contents(_from_start(file), path, file)
     if not (first := first_to_audit(of_installed(found, roots=True) if installed else found, path)):
         return False
-    if first.content is Content.BINARY and _is_tar(file, path):
+    if _is_tar(file, path) and (first.content is Content.BINARY or _holds_an_image(file)):
         return True
     raise as_error(first, path)
+
+
+def _holds_an_image(file: BinaryIO) -> bool:
+    """Tells by the first file of a tar archive that is not named as any archive might name one."""
+    with suppress(MalformedInput):  # The scan will report it.
+        for member in open_archive(Kind.TAR, _from_start(file), "").members:
+            if isinstance(member, File) and member.path[1:] not in IMAGE_INDEXES:
+                return bool(IMAGE_FILE.fullmatch(member.path[1:]))
+    return False
 
 
 def _is_delta(file: BinaryIO) -> bool:
@@ -104,13 +128,24 @@ def _is_delta(file: BinaryIO) -> bool:
 def identified(ref: Ref, file: BinaryIO) -> Ref:
     """With the name, architecture, version and source of a package, from its header alone."""
     try:
-        facts = open_archive(ref.kind, _from_start(file), "").facts
+        facts = _header(ref, file)
     except UnreadableInput:  # The scan will report it, whatever the filters say.
+        return ref
+    if facts.kind is PackageKind.TAR:
         return ref
     build = f"{facts.source}-{facts.version.rpartition(':')[2]}.src.rpm"  # As repository metadata spells it.
     return replace(
         ref, name=facts.name, arch=facts.arch, version=facts.version, source=facts.source, build=build
     )
+
+
+def _header(ref: Ref, file: BinaryIO) -> PackageFacts:
+    if ref.kind in ZIP_KINDS:
+        return open_held(ref.kind, FileBlob(file), path_name(os.path.basename(ref.location))).facts
+    archive = open_archive(ref.kind, _from_start(file), "")
+    while archive.facts.kind is PackageKind.TAR and next(archive.members, None):
+        pass  # Until the manifest of a conda or Arch package has come.
+    return archive.facts
 
 
 def machine_of(file: BinaryIO) -> str:

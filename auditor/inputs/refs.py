@@ -31,6 +31,10 @@ class Kind(StrEnum):
     RPM = "rpm"
     DEB = "deb"
     TAR = "tar"
+    WHEEL = "wheel"
+    JAR = "jar"
+    CONDA = "conda"  # A .conda file. The older form is a tar archive.
+    IMAGE = "image"  # A container image, in a directory or a tar archive.
     ELF = "elf"
     STATIC_ARCHIVE = "static-archive"
     LINK = "link"  # A symbolic link in an unpacked tree that the debug-file rules care about.
@@ -59,11 +63,14 @@ class Ref:
     inputs: tuple[int, ...] = ()  # Those that gave it, as indices into `Listing.named`.
     copies: str = ""  # Of a remote file: the folder in which this run may keep a copy of it.
     listed_in: "Ref | None" = None  # The primary metadata of its repository, which has its dependencies.
+    label: str = ""  # What results call it, where `location` does not tell it apart or says nothing.
+    image: str = ""  # Which of the images at `location` it is: the digest of that one's config.
+    arches: tuple[str, ...] = ()  # Of a jar, those that are wanted. Empty means all.
 
     @property
     def shown(self) -> str:
         """The location as results and messages give it."""
-        return shown(self.location)
+        return shown(self.label or self.location)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +81,7 @@ class Selection:
     packages: tuple[str, ...] = ()  # Globs, of the package's or its source package's name.
     all_builds: bool = False
     debug_repositories: bool = True  # Whether `fedora:` stands for those too.
+    with_libraries: bool = False  # Whether the libraries that programs would load are added.
 
     @property
     def machines(self) -> list[str]:

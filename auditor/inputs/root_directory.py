@@ -1,4 +1,4 @@
-"""Opens the paths that a recording names, on this host or under a sysroot. They are not to be trusted."""
+"""Opens untrusted paths, such as those that a recording or an image names, inside one directory."""
 
 import os
 import re
@@ -44,7 +44,7 @@ class RootDirectory:
         self._root = root.rstrip("/")
 
     def open(self, path: str) -> PathBlob | None:
-        """The regular file at this recorded path, if there is one."""
+        """Returns the regular file at this path, if there is one."""
         unescaped = _ESCAPED_BYTE.sub(lambda match: chr(0xDC00 + int(match[1], 16)), path)
         try:
             real = self._resolve(unescaped)
@@ -52,6 +52,13 @@ class RootDirectory:
         except (OSError, ValueError):
             return None
         return PathBlob(real, status) if stat.S_ISREG(status.st_mode) else None
+
+    def names(self, path: str) -> list[str]:
+        """Returns what the directory at this path holds, or nothing if it cannot be listed."""
+        try:
+            return sorted(os.listdir(self._resolve(path)))
+        except (OSError, ValueError):
+            return []
 
     def _resolve(self, path: str) -> str:
         done: list[str] = []

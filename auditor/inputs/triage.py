@@ -8,13 +8,33 @@ from unwind_audit.unwind.elf import file as e
 from unwind_audit.unwind.elf.file import Elf
 
 HEAD_SIZE = 64
+OTHER_SYSTEM = "code for another operating system"
 
 _KERNEL_CONFIG = re.compile(r"(?:^|/)config-\d+\.\d+[^/]*(?<!\.gz)$|/modules/\d+\.\d+[^/]*/config$")
 _OBJECT_SUFFIXES = (".o", ".obj", ".lo", ".os", ".syso", ".ko", ".ko.debug", ".mod", ".module")
 _DEBUG_FILE_PLACES = re.compile(r"/usr/lib/debug/|/\.debug/|\.debug$|/buildid/\w+/debuginfo$")
+_TEST_DATA = re.compile(r"/(tests?|test[-_]?(data|suite|files)|fixtures)/", re.IGNORECASE)
 _COMMANDS = re.compile(r"(/usr(/local)?)?/s?bin/[^/]+")
 _BARE_METAL_PLACES = re.compile(r"^(/usr)?/lib/(firmware|grub|u-boot)/|^/boot/")
 _NOT_LIBRARIES = (b"debian-binary", b"__.PKGDEF")  # The first member of a .deb, and of a Go package.
+_OTHER_SYSTEMS_SECTIONS = (
+    ".note.openbsd.ident",
+    ".note.netbsd.ident",
+    ".note.android.ident",
+    ".SUNW_version",
+)
+# Mach-O, alone or for several processors; PE; and AIX's XCOFF.
+_OTHER_FORMATS = (
+    b"\xcf\xfa\xed\xfe",
+    b"\xce\xfa\xed\xfe",
+    b"\xca\xfe\xba\xbe",
+    b"MZ",
+    b"\x01\xf7",
+    b"\x01\xdf",
+)
+_LIBRARY_SUFFIXES = (".so", ".dylib", ".jnilib", ".dll", ".pyd", ".a")
+# A jar's loader picks a library by such a word in its path. The files of these systems do not all say so.
+_OTHER_SYSTEM = re.compile(r"(?<![a-z])(android|(free|net|open|dragonfly)bsd|solaris|sunos)(?![a-z])", re.I)
 _LINUX_ABIS = (0, 3, 64, 97)  # System V, GNU, and two of Arm.
 _NOT_PROCESSORS = {
     0: "no machine, as in Guile objects",
@@ -56,12 +76,23 @@ def why_foreign(elf: Elf) -> str:
     """Empty if it is code for a Linux process."""
     if elf.machine in _NOT_PROCESSORS:
         return f"code for {_NOT_PROCESSORS[elf.machine]}"
-    if elf.os_abi not in _LINUX_ABIS:
-        return "code for another operating system"
     names = {section.name for section in elf.sections}
+    if elf.os_abi not in _LINUX_ABIS or not names.isdisjoint(_OTHER_SYSTEMS_SECTIONS):
+        return OTHER_SYSTEM
     if ".init.text" in names and not names.isdisjoint(("__ksymtab", "__param", ".modinfo")):
         return "a kernel"
     return ""
+
+
+def is_for_another_system(path: str, head: bytes, *, in_jar: bool) -> bool:
+    """Tells whether a file of a wheel, a jar or a conda package is a library that Linux never loads."""
+    if head.startswith(e.MAGIC):
+        return in_jar and bool(_OTHER_SYSTEM.search(path))
+    return path.endswith(_LIBRARY_SUFFIXES) and head.startswith(_OTHER_FORMATS)
+
+
+def is_test_data(path: str) -> bool:
+    return bool(_TEST_DATA.search(path))
 
 
 def is_debug_file(elf: Elf, path: str = "") -> bool:

@@ -3,6 +3,7 @@
 import os
 from functools import cache
 
+from unwind_audit.auditor.inputs.owners import Owners
 from unwind_audit.auditor.inputs.root_directory import PathBlob, RootDirectory
 from unwind_audit.auditor.replay.processes import mappings_of
 from unwind_audit.unwind.elf.blob import Blob, BytesBlob
@@ -16,6 +17,7 @@ class Host:
     def __init__(self, searched: bool) -> None:
         self._searched = searched
         self.roots = [RootDirectory("/")] if searched else []
+        self.owners = Owners()  # Of the files that were found, also under a sysroot.
         # Where `perf record` keeps a copy of each file that had samples.
         cache = os.environ.get("PERF_BUILDID_DIR") or os.path.expanduser("~/.debug")
         self.build_id_caches = [RootDirectory(cache)] if searched else []

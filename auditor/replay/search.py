@@ -3,15 +3,18 @@
 import os
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from unwind_audit.auditor.inputs.paths import real_path
 from unwind_audit.auditor.inputs.root_directory import PathBlob
 from unwind_audit.auditor.replay import host
 from unwind_audit.auditor.replay.module_sources import ModuleSources
 from unwind_audit.auditor.replay.processes import DELETED, mapped_files
 from unwind_audit.auditor.scan.debug import crc, debug_sections
 from unwind_audit.errors import UnreadableInput
+from unwind_audit.rules.facts.package import Owner
 from unwind_audit.unwind.architecture import machine_name, named, of_elf
 from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.elf.file import Elf
@@ -162,7 +165,21 @@ class ModuleSearch:
     def _identity(self, file: MappedFile, build_id: str | None, blob: Blob) -> ModuleIdentity:
         name = posixpath.basename(file.path.removesuffix(DELETED))
         identity = ModuleIdentity(file.path, build_id, name, None, "build-id" if file.build_id else "path")
-        return self._packaged.credited(identity, blob)
+        identity = self._packaged.credited(identity, blob)
+        if identity.package is None and (owner := self._owner(file, build_id, blob)):
+            return replace(identity, source=owner.source, package=owner.name)
+        return identity
+
+    def _owner(self, file: MappedFile, build_id: str | None, blob: Blob) -> Owner | None:
+        """Returns the package that installed this very build, wherever its bytes were found."""
+        roots = (*self._sources.sysroots.values(), *self._host.roots)
+        for installed in (blob, *(root.open(file.path) for root in roots if build_id)):
+            with suppress(UnreadableInput):
+                if not isinstance(installed, PathBlob) or Elf(installed).build_id() != build_id:
+                    continue
+                if owner := self._host.owners.of(real_path(installed.path)):
+                    return owner
+        return None
 
     def _debug_file(self, mapping: Mapping, elf: Elf, build_id: str | None) -> Elf | None:
         file = MappedFile(mapping.path, mapping.build_id)

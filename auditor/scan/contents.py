@@ -3,6 +3,7 @@
 import posixpath
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from unwind_audit.auditor.inputs import triage
@@ -16,8 +17,11 @@ from unwind_audit.auditor.scan.kernel_config import kernel_facts
 from unwind_audit.auditor.scan.static import static_facts
 from unwind_audit.auditor.store.call_paths import is_on_call_paths
 from unwind_audit.errors import MalformedInput
+from unwind_audit.rules.config.arches import NO_ARCH, canonical_arch, is_arch
 from unwind_audit.rules.facts.debug import DebugFileFacts, DebugSymlink
 from unwind_audit.rules.facts.package import (
+    LANGUAGE_KINDS,
+    NESTING_MARK,
     BinaryFacts,
     BinaryKind,
     KernelFacts,
@@ -61,9 +65,11 @@ class Contents:
         # By path: in a tar archive, a later member replaces an earlier one of the same name.
         self._files: dict[str, BinaryFacts | DebugFileFacts | KernelFacts | SkippedFile] = {}
         self._links: list[DebugSymlink] = []
-        self._problems: list[str] = []
+        self._problems: dict[str, str] = {}
 
-    def add_file(self, kind: Kind, blob: Blob, path: str, installed: str, mode: int) -> None:
+    def add_file(
+        self, kind: Kind, blob: Blob, path: str, installed: str, mode: int, nested_in: str = ""
+    ) -> None:
         """Raises `MalformedInput`, which does not name the file."""
         found: BinaryFacts | DebugFileFacts | KernelFacts | SkippedFile | None
         if kind is Kind.KERNEL_CONFIG:
@@ -75,11 +81,15 @@ class Contents:
             found = self._static_archive(blob, path, installed)
         else:
             found = self._elf(Elf(blob), path, installed, mode)
+        if nested_in and isinstance(found, BinaryFacts):
+            found = replace(found, nested_in=nested_in)
         if found:
             self._files[path] = found
 
     def installed(self, member: str) -> str:
-        """A tar archive may keep its root file system in a directory, or be none at all."""
+        """Returns where a member is installed, if known. A tar archive may hold its root in a folder."""
+        if self._package.kind in LANGUAGE_KINDS or f"{NESTING_MARK}/" in member:
+            return ""
         return below_root(member) if self._package.kind is PackageKind.TAR else member
 
     def add_hard_link(self, path: str, same_as: str) -> None:
@@ -91,21 +101,29 @@ class Contents:
             target = posixpath.normpath(posixpath.join(posixpath.dirname(installed), target))
             self._links.append(DebugSymlink(installed, target))
 
-    def add_problem(self, path: str, error: MalformedInput) -> None:
-        self._problems.append(f"{path}: {error}")
+    def skip(self, path: str, reason: str) -> None:
+        self._files[path] = SkippedFile(path, reason)
 
-    def facts(self) -> PackageFacts:
+    def add_problem(self, path: str, error: MalformedInput) -> None:
+        self._problems.setdefault(path, f"{path}: {error}")
+
+    def facts(self, header: PackageFacts | None = None) -> PackageFacts:
+        """Returns the package with its files. `header` is for one that named itself only among them."""
+        header = header or self._package
         files = [self._files[path] for path in sorted(self._files)]
-        arches = Counter(f.arch for f in files if not isinstance(f, SkippedFile) and f.arch)
+        known = [f for f in files if not isinstance(f, SkippedFile) and f.arch]
+        arches = Counter(f.arch for f in known if NESTING_MARK not in f.path) or Counter(
+            f.arch for f in known
+        )
         return replace(
-            self._package,
-            arch=self._package.arch or max(arches, key=arches.__getitem__, default="noarch"),
+            header,
+            arch=header.arch or max(arches, key=arches.__getitem__, default="noarch"),
             binaries=tuple(f for f in files if isinstance(f, BinaryFacts)),
             debug_files=tuple(f for f in files if isinstance(f, DebugFileFacts)),
             kernels=tuple(f for f in files if isinstance(f, KernelFacts)),
             skipped=tuple(f for f in files if isinstance(f, SkippedFile)),
             links=tuple(self._links),
-            problems=tuple(self._problems),
+            problems=tuple(self._problems.values()),
         )
 
     def _static_archive(self, blob: Blob, path: str, installed: str) -> BinaryFacts | SkippedFile:
@@ -128,7 +146,9 @@ class Contents:
             )
         if triage.is_debug_file(elf, installed or path):
             return self._debug_file(elf, path, installed)
-        if is_firmware(elf, installed, self._package.arch, bool(mode & 0o111)):
+        # In a wheel or a jar, code for another machine is no sign of firmware.
+        is_carried = self._package.kind in LANGUAGE_KINDS or f"{NESTING_MARK}/" in path
+        if is_firmware(elf, installed, "" if is_carried else self._package.arch, bool(mode & 0o111)):
             return SkippedFile(path, "firmware")
         return _binary(elf, path, installed, mode, self._verify_cfi)
 
@@ -155,6 +175,27 @@ class Contents:
         )
 
 
+def without_other_arches(facts: PackageFacts, wanted: Sequence[str] = ()) -> PackageFacts:
+    """Lists as skipped the code for other architectures that wheels, jars and conda packages carry along.
+
+    A jar has no architecture of its own, and keeps those that are `wanted`, or else all.
+    """
+    kept, skipped = [], list(facts.skipped)
+    only_nests = facts.kind is PackageKind.TAR and all(binary.nested_in for binary in facts.binaries)
+    for binary in facts.binaries:
+        owner = binary.owner or facts
+        is_carried = bool(binary.nested_in) or owner.kind in LANGUAGE_KINDS
+        own = wanted if facts.kind is PackageKind.JAR or only_nests else [owner.arch, facts.arch]
+        arches = [
+            canonical_arch(a) for a in own if is_carried and is_arch(a) and canonical_arch(a) != NO_ARCH
+        ]
+        if arches and canonical_arch(binary.arch) not in arches:
+            skipped.append(SkippedFile(binary.path, f"code for {binary.arch}, in a package for {arches[0]}"))
+        else:
+            kept.append(binary)
+    return replace(facts, binaries=tuple(kept), skipped=tuple(sorted(skipped, key=lambda file: file.path)))
+
+
 def _binary(elf: Elf, path: str, installed: str, mode: int, verify_cfi: bool) -> BinaryFacts:
     dynamic = read_dynamic(elf)
     sections = debug.debug_sections(elf)
@@ -171,4 +212,5 @@ def _binary(elf: Elf, path: str, installed: str, mode: int, verify_cfi: bool) ->
         interpreter=dynamic.interpreter,
         executable=bool(mode & 0o111),
         debug=sections,
+        run_path=dynamic.runpath or dynamic.rpath,
     )

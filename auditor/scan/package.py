@@ -5,15 +5,24 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from unwind_audit.auditor.inputs import nested_packages, triage
-from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS
-from unwind_audit.auditor.inputs.archives.member import File, HardLink, SymbolicLink
+from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS, kind_by_name
+from unwind_audit.auditor.inputs.archives.member import Archive, File, HardLink, Member, SymbolicLink
+from unwind_audit.auditor.inputs.archives.nesting import DamagedArchive
+from unwind_audit.auditor.inputs.owners import ArchivedDatabases
 from unwind_audit.auditor.inputs.paths import below_root, installed_at
 from unwind_audit.auditor.inputs.refs import Kind, Ref
-from unwind_audit.auditor.scan.contents import Contents
-from unwind_audit.auditor.scan.reading import Digest, archive_of, blob_of, elf_members, file_name
+from unwind_audit.auditor.scan.contents import Contents, without_other_arches
+from unwind_audit.auditor.scan.reading import Digest, all_members, archive_of, blob_of, elf_members, file_name
 from unwind_audit.errors import MalformedInput, UnreadableInput
 from unwind_audit.rules.facts.code import CodeFacts
-from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind
+from unwind_audit.rules.facts.package import (
+    CONTAINER_KINDS,
+    LANGUAGE_KINDS,
+    BinaryFacts,
+    BinaryKind,
+    PackageFacts,
+    PackageKind,
+)
 from unwind_audit.text import path_name
 from unwind_audit.unwind.architecture import machine_name
 from unwind_audit.unwind.elf.file import Elf
@@ -32,7 +41,8 @@ class ScanJob:
 
     @property
     def purpose(self) -> str:
-        place = "" if self.ref.kind in ARCHIVE_KINDS else f"{_mode(self.ref):o} {_installed(self.ref)}"
+        ref = self.ref
+        place = (ref.image, *ref.arches) if ref.kind in ARCHIVE_KINDS else (_mode(ref), _installed(ref))
         return f"scan {self.verify_cfi} {place}"
 
     def run(self) -> PackageFacts:
@@ -46,28 +56,85 @@ class ScanJob:
 
 def _scan_archive(ref: Ref, digest: Digest, verify_cfi: bool) -> PackageFacts:
     with archive_of(ref, digest, code_only=True) as archive:
-        contents = Contents(archive.facts, verify_cfi)
-        for member in archive.members:
-            if isinstance(member, File):
-                _scan_member(member, contents, in_tar=ref.kind is Kind.TAR)
-            elif isinstance(member, HardLink):
-                contents.add_hard_link(member.path, member.same_as)
-            elif isinstance(member, SymbolicLink):
-                contents.add_symbolic_link(contents.installed(member.path) or member.path, member.target)
-    return contents.facts()
+        scan = _ArchiveScan(ref.kind, archive, verify_cfi)
+        for member in all_members(ref, archive):
+            scan.add(member)
+    return without_other_arches(scan.facts(), ref.arches)
 
 
-def _scan_member(member: File, contents: Contents, in_tar: bool) -> None:
-    kind = triage.kind_of(member.path, member.head(triage.HEAD_SIZE))
-    if kind is None:
-        if in_tar and (error := nested_packages.in_member(member, bool(contents.installed(member.path)))):
-            contents.add_problem(member.path, error)
-        return
-    with member.held() as blob:  # An error here is the archive's, and ends the scan.
-        try:
-            contents.add_file(kind, blob, member.path, contents.installed(member.path), member.mode)
-        except MalformedInput as error:
-            contents.add_problem(member.path, error)
+class _ArchiveScan:
+    """Decides what each member of an archive is, and hands it on."""
+
+    def __init__(self, kind: Kind, archive: Archive, verify_cfi: bool) -> None:
+        self._kind = kind
+        self._archive = archive
+        self._contents = Contents(archive.facts, verify_cfi)
+        self._databases = ArchivedDatabases() if kind in (Kind.TAR, Kind.IMAGE) else None
+
+    def add(self, member: Member | DamagedArchive) -> None:
+        contents = self._contents
+        if isinstance(member, DamagedArchive):
+            self._damaged(member.path, member.error)
+        elif isinstance(member, File) and member.nested_in:
+            try:
+                self._file(member)
+            except MalformedInput as error:
+                self._damaged(member.nested_in, error)
+        elif isinstance(member, File):
+            self._file(member)  # An error here is the archive's, and ends the scan.
+        elif isinstance(member, HardLink):
+            contents.add_hard_link(member.path, member.same_as)
+            if self._databases:
+                self._databases.add(member)
+        elif isinstance(member, SymbolicLink):
+            contents.add_symbolic_link(contents.installed(member.path) or member.path, member.target)
+
+    def facts(self) -> PackageFacts:
+        facts = self._contents.facts(self._archive.facts)
+        owners = self._databases and facts.kind in CONTAINER_KINDS and self._databases.owners()
+        if not owners:
+            return facts
+        binaries = tuple(replace(each, owner=owners.of(each.path)) for each in facts.binaries)
+        problems = (f"{path}: {error}" for path, error in owners.problems.items())
+        return replace(facts, binaries=binaries, problems=(*facts.problems, *problems))
+
+    def _file(self, member: File) -> None:
+        contents, path, head = self._contents, member.path, member.head(triage.HEAD_SIZE)
+        if self._is_for_another_system(member, head):
+            contents.skip(path, triage.OTHER_SYSTEM)
+        elif kind := triage.kind_of(path, head):
+            with member.held() as blob:
+                try:
+                    contents.add_file(
+                        kind, blob, path, contents.installed(path), member.mode, member.nested_in
+                    )
+                except MalformedInput as error:
+                    contents.add_problem(path, error)
+        elif member.nested_in or self._kind in (Kind.RPM, Kind.DEB):
+            return  # Any other archive that a package ships is its data.
+        elif not (self._databases and self._databases.add(member)):
+            self._look_into(member)
+
+    def _is_for_another_system(self, member: File, head: bytes) -> bool:
+        if not member.nested_in and self._archive.facts.kind not in LANGUAGE_KINDS:
+            return False
+        in_jar = (kind_by_name(member.nested_in) if member.nested_in else self._kind) is Kind.JAR
+        inner = member.path.removeprefix(member.nested_in)
+        return triage.is_for_another_system(inner, head, in_jar=in_jar)
+
+    def _look_into(self, member: File) -> None:
+        """Makes it a problem if the member wraps what should have been audited."""
+        kind = self._archive.facts.kind
+        if kind in CONTAINER_KINDS or not triage.is_test_data(member.path):
+            is_installed = kind is not PackageKind.TAR or bool(self._contents.installed(member.path))
+            if error := nested_packages.in_member(member, is_installed):
+                self._contents.add_problem(member.path, error)
+
+    def _damaged(self, path: str, error: MalformedInput) -> None:
+        if triage.is_test_data(path):
+            self._contents.skip(path, f"test data that cannot be read: {error}")
+        else:
+            self._contents.add_problem(path, error)
 
 
 def _scan_file(ref: Ref, digest: Digest, verify_cfi: bool) -> PackageFacts:
@@ -116,7 +183,7 @@ class InventoryJob:
 
     @property
     def purpose(self) -> str:
-        return "inventory"
+        return f"inventory {self.ref.image}"
 
     def run(self) -> PackageFacts:
         binaries = []

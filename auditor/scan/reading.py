@@ -13,13 +13,22 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from unwind_audit.auditor.inputs import triage
-from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS, open_archive
-from unwind_audit.auditor.inputs.archives.member import MAX_MEMBER_SIZE, SPILL_ABOVE, Archive, File, HardLink
+from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS, ZIP_KINDS, open_archive, open_held
+from unwind_audit.auditor.inputs.archives.member import (
+    MAX_MEMBER_SIZE,
+    SPILL_ABOVE,
+    Archive,
+    File,
+    HardLink,
+    Member,
+)
+from unwind_audit.auditor.inputs.archives.nesting import DamagedArchive, with_nested
 from unwind_audit.auditor.inputs.archives.stream import Piece, Stream, chunks_of, watched
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.sources.opening import open_ref, with_failover
 from unwind_audit.auditor.system.files import replacing
 from unwind_audit.errors import LimitExceeded, OutputError, UnreadableInput
+from unwind_audit.rules.facts.package import NESTING_MARK
 from unwind_audit.text import path_name
 from unwind_audit.unwind.elf.blob import Blob, BytesBlob, FileBlob
 from unwind_audit.unwind.elf.spill import MORE_ROOM, Spool, spilled, temporary_folder
@@ -29,7 +38,8 @@ _READ_IN_PLACE_ABOVE = 4 << 20  # A smaller local file is not worth a descriptor
 
 
 def file_name(ref: Ref) -> str:
-    return path_name(posixpath.basename(unquote(urlsplit(ref.location).path) if ref.remote else ref.location))
+    path = unquote(urlsplit(ref.location).path) if ref.remote else ref.label or ref.location
+    return path_name(posixpath.basename(path))
 
 
 class Digest:
@@ -53,7 +63,30 @@ class Digest:
 
 @contextmanager
 def archive_of(ref: Ref, digest: Digest | None = None, *, code_only: bool = False) -> Iterator[Archive]:
-    """With `code_only`, a package that its header clears has no members."""
+    """Opens an archive. With `code_only`, an RPM whose header shows no code has no members."""
+    if ref.kind in ZIP_KINDS:
+        yield open_held(ref.kind, blob_of(ref, *([digest] if digest else [])), file_name(ref))
+    elif ref.kind is Kind.IMAGE:
+        from unwind_audit.auditor.sources.images import open_image
+
+        if digest:
+            digest.give_up()
+        yield open_image(ref)
+    else:
+        with _streamed(ref, digest, code_only) as archive:
+            yield archive
+
+
+def all_members(ref: Ref, archive: Archive) -> Iterator[Member | DamagedArchive]:
+    """Yields the archive's members and those of the archives in it.
+
+    Nobody can unpack a package that was left in an image and name it instead, so there those are opened too.
+    """
+    return with_nested(archive.members, packages=ref.kind is Kind.IMAGE)
+
+
+@contextmanager
+def _streamed(ref: Ref, digest: Digest | None, code_only: bool) -> Iterator[Archive]:
     with open_ref(ref) as file:
         stream = Stream(watched(chunks_of(file), *([digest.update] if digest else [])))
         archive = open_archive(ref.kind, stream, file_name(ref))
@@ -150,7 +183,8 @@ def extract(ref: Ref, paths: Iterable[str], *, is_last_use: bool = False) -> dic
 def _pass(ref: Ref, wanted: set[str]) -> tuple[dict[str, Blob], dict[str, str]]:
     found, links, spool = {}, {}, Spool(SPILL_ABOVE)
     with archive_of(ref) as archive:
-        for member in archive.members:
+        is_nested = any(NESTING_MARK in path for path in wanted)
+        for member in all_members(ref, archive) if is_nested else archive.members:
             if isinstance(member, HardLink) and member.path in wanted:
                 links[member.path] = member.same_as
             elif isinstance(member, File) and not wanted.isdisjoint((member.path, *member.links)):
@@ -167,7 +201,7 @@ def elf_members(ref: Ref) -> Iterator[tuple[str, Blob]]:
         yield ref.shown, blob_of(ref)
         return
     with archive_of(ref, code_only=True) as archive:
-        for member in archive.members:
+        for member in all_members(ref, archive):
             if isinstance(member, File) and not triage.is_bare_metal_place(member.path):
                 kind = triage.kind_of(member.path, member.head(triage.HEAD_SIZE))
                 if kind in (Kind.ELF, Kind.STATIC_ARCHIVE):

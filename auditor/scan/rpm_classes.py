@@ -10,6 +10,7 @@ import stat
 from collections.abc import Callable
 
 from unwind_audit.auditor.inputs import triage
+from unwind_audit.auditor.inputs.archives.formats import kind_by_name
 from unwind_audit.auditor.inputs.archives.member import Archive
 from unwind_audit.auditor.inputs.archives.rpm import RpmArchive, has_header_digest
 from unwind_audit.auditor.inputs.archives.rpm_header import GHOST, Header
@@ -57,7 +58,7 @@ def _lists_no_code(header: Header) -> bool:
 def _is_doubtful(path: str, mode: int, file_class: bytes) -> bool:
     if not stat.S_ISREG(mode):
         return stat.S_ISLNK(mode) and triage.is_debug_link(path)
-    if triage.is_kernel_config(path) or _NAMED_LIKE_CODE.search(path):
+    if triage.is_kernel_config(path) or _NAMED_LIKE_CODE.search(path) or kind_by_name(path):
         return True
     is_executable = bool(mode & 0o111)
     if path.endswith(_TAKEN_ON_TRUST):

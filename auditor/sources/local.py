@@ -1,6 +1,6 @@
 """Finds the files to audit below a local path.
 
-In an unpacked root file system, special files are part of the image; anywhere else they are a problem.
+In an unpacked root file system, special files are part of the system; anywhere else they are a problem.
 """
 
 import os
@@ -8,9 +8,18 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 from itertools import islice
+from pathlib import Path
 
 from unwind_audit.auditor.inputs import triage
+from unwind_audit.auditor.inputs.archives.formats import (
+    IMAGE_FILE,
+    IMAGE_INDEXES,
+    is_image_directory,
+    kind_by_name,
+)
 from unwind_audit.auditor.inputs.paths import installed_at
 from unwind_audit.auditor.inputs.recognise import (
     identified,
@@ -28,20 +37,22 @@ from unwind_audit.text import path_name
 VOLATILE = ("proc", "sys", "dev", "run")  # Mounted at the top of a live root file system.
 MAX_FILES_SEARCHED = 2000  # Behind one link of a root file system, the nearest first.
 
+_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")  # Python's and conda's.
+
 
 class Links:
     def __init__(self, top: str) -> None:
         self._tree = os.path.join(os.path.realpath(top), "")
         self._holds_packages: dict[str, bool] = {}
 
-    def check(self, path: str, *, installed: bool, image: str) -> None:
-        """`image` is the root file system in the tree that holds the link, if one does.
+    def check(self, path: str, *, installed: bool, system: str) -> None:
+        """`system` is the root file system or environment in the tree that holds the link, if one does.
 
         Links of installed files lead anywhere, so only packages behind them count.
         """
         as_package = is_named_as_package(path, installed)
-        lenient = (installed or bool(image)) and not as_package
-        if lenient and image and os.path.lexists(image + (text := os.readlink(path))) and text[0] == "/":
+        lenient = (installed or bool(system)) and not as_package
+        if lenient and system and os.path.lexists(system + (text := os.readlink(path))) and text[0] == "/":
             return
         try:
             target = os.path.realpath(path, strict=True)
@@ -87,7 +98,7 @@ def _is_or_wraps_a_package(path: str) -> bool:
     if is_named_as_package(path, installed=True):
         return True
     try:
-        return _kind_of(path, path, installed=True) in (Kind.RPM, Kind.DEB, Kind.TAR)
+        return _kind_of(path, path, installed=True) in (Kind.RPM, Kind.DEB, Kind.TAR, Kind.IMAGE)
     except UnreadableInput as error:  # A file that we may not read is not known to be one.
         return isinstance(error, MalformedInput)
 
@@ -117,7 +128,9 @@ class _Walk:
         self._links = Links(top)
         self._selection = selection
         self._listing = Listing()
-        self._image = ""  # The last root file system that was entered.
+        # The last root file system or environment that was entered.
+        self._system = os.path.join(top, "") if _is_in_an_environment(top) else ""
+        self._installed_jars: dict[str, str] = {}  # With the system that holds each.
         self._seen: set[tuple[int, int]] = set()
 
     def run(self) -> Listing:
@@ -130,7 +143,7 @@ class _Walk:
                 self._listing.problems.complain(path, error.strerror or str(error))
             except UnreadableInput as error:
                 self._listing.problems.complain(path, error.message, error.hint)
-        return self._listing
+        return self._with_jars_of_their_systems(self._listing)
 
     def _visit(self, path: str) -> list[str]:
         """Returns the paths below it."""
@@ -140,10 +153,10 @@ class _Walk:
             return self._directory(path) if self._is_new(status) else []
         installed = installed_at(path, self._root)
         if stat.S_ISREG(status.st_mode):
-            self._file(path, status, named, bool(installed) or self._is_in_image(path))
+            self._file(path, status, named, bool(installed) or self._is_in_system(path))
         elif stat.S_ISLNK(status.st_mode):
             self._link(path, installed)
-        elif named or not (installed or self._is_in_image(path) or stat.S_ISSOCK(status.st_mode)):
+        elif named or not (installed or self._is_in_system(path) or stat.S_ISSOCK(status.st_mode)):
             raise UnreadableInput("a pipe, socket or device, not a regular file")
         return []
 
@@ -152,8 +165,8 @@ class _Walk:
         self._seen.add((status.st_dev, status.st_ino))
         return len(self._seen) > count
 
-    def _is_in_image(self, path: str) -> bool:
-        return bool(self._image) and path.startswith(self._image)
+    def _is_in_system(self, path: str) -> bool:
+        return bool(self._system) and path.startswith(self._system)
 
     def _directory(self, path: str) -> list[str]:
         names = sorted(os.listdir(path), key=os.fsencode)
@@ -161,9 +174,12 @@ class _Walk:
             if path == self._top or not path.endswith(".old"):  # From `perf record --threads`.
                 self._listing.refs.append(Ref(path, Kind.RECORDING, self._root))
             names = [name for name in names if not re.fullmatch(r"data(\.\d+)?|kcore_dir", name)]
-        if "usr" in names and not self._is_in_image(path):
-            self._image = os.path.join(path, "")
-            names = [n for n in names if n not in VOLATILE or not os.path.ismount(self._image + n)]
+        if is_image_directory(names):
+            self._add_images(path)
+            names = [name for name in names if name not in IMAGE_INDEXES and not IMAGE_FILE.fullmatch(name)]
+        if any(mark in names for mark in ("usr", *_OF_AN_ENVIRONMENT)) and not self._is_in_system(path):
+            self._system = os.path.join(path, "")
+            names = [n for n in names if n not in VOLATILE or not os.path.ismount(self._system + n)]
         return [os.path.join(path, name) for name in names]
 
     def _file(self, path: str, status: os.stat_result, named: bool, installed: bool) -> None:
@@ -174,8 +190,15 @@ class _Walk:
             # Every name of a hard-linked binary is reported, as in a package.
             if kind not in (Kind.ELF, Kind.STATIC_ARCHIVE) and not self._is_new(status):
                 return
+            if kind is Kind.IMAGE:
+                self._add_images(path)
+                return
             ref = Ref(path, kind, self._root, size=status.st_size)
-            if kind in (Kind.RPM, Kind.DEB):
+            if kind is Kind.JAR:
+                ref = replace(ref, arches=self._selection.arches)
+                if installed:
+                    self._installed_jars[path] = self._system if self._is_in_system(path) else ""
+            elif kind in (Kind.RPM, Kind.DEB, Kind.WHEEL, Kind.CONDA) or kind_by_name(path) is kind:
                 ref = identified(ref, file)
             elif (
                 kind is Kind.ELF
@@ -186,13 +209,41 @@ class _Walk:
                 return
         self._listing.extend(choose([ref], self._selection) if ref.name else Listing([ref]))
 
+    def _add_images(self, path: str) -> None:
+        from unwind_audit.auditor.sources.images import list_images
+
+        with self._listing.problems.noting(path):
+            self._listing.extend(list_images(path, self._root, self._selection))
+
+    def _with_jars_of_their_systems(self, listing: Listing) -> Listing:
+        """Keeps each installed jar to the architectures of the programs around it."""
+
+        @cache
+        def arches(system: str) -> tuple[str, ...]:
+            files = (ref for ref in listing.refs if ref.kind is Kind.ELF and ref.location.startswith(system))
+            found = set()
+            for ref in islice(files, MAX_FILES_SEARCHED):
+                with suppress(UnreadableInput), open_regular(ref.location) as file:
+                    found.add(machine_of(file))
+            return tuple(sorted(found))
+
+        for index, ref in enumerate(listing.refs):
+            if ref.location in self._installed_jars and not ref.arches:
+                listing.refs[index] = replace(ref, arches=arches(self._installed_jars[ref.location]))
+        return listing
+
     def _link(self, path: str, installed: str) -> None:
         if triage.is_debug_link(installed or path):
             self._listing.refs.append(Ref(path, Kind.LINK, self._root))
         else:
             self._links.check(
-                path, installed=bool(installed), image=self._image if self._is_in_image(path) else ""
+                path, installed=bool(installed), system=self._system if self._is_in_system(path) else ""
             )
+
+
+def _is_in_an_environment(path: str) -> bool:
+    folders = Path(os.path.abspath(path)).parents if os.path.isdir(path) else ()
+    return any(os.path.lexists(folder / mark) for folder in folders for mark in _OF_AN_ENVIRONMENT)
 
 
 def _is_recording(path: str) -> bool:

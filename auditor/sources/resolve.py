@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cache
 from urllib.parse import unquote
 
+from unwind_audit.auditor.inputs.paths import real_path
 from unwind_audit.auditor.inputs.refs import Kind, Listing, NamedInput, Ref, Selection, shown
 from unwind_audit.auditor.sources import urls
 from unwind_audit.auditor.sources.choice import add_debug_packages
@@ -17,6 +18,7 @@ from unwind_audit.text import path_name
 
 Lister = Callable[[str, Selection], Listing]
 
+_PROCESS = re.compile(r"pid:([0-9]+)")
 _REPO_FILE = r".*\.repo"
 _METALINK_FILE = r"(.*[/.])?metalink(\.xml)?"
 
@@ -30,6 +32,10 @@ def resolve(inputs: Sequence[str], selection: Selection) -> Listing:
     for part in parts.values():
         listing.extend(part)
     add_debug_packages(listing)
+    if selection.with_libraries and listing.refs and not any(ref.kind is Kind.ELF for ref in listing.refs):
+        listing.problems.complain(
+            ", ".join(parts), "--with-libraries needs an ELF file", "unpack the package, and name its program"
+        )
     listing.refs = _unique(listing.refs)
     counts = Counter((index, ref.kind is Kind.RECORDING) for ref in listing.refs for index in ref.inputs)
     listing.named = [
@@ -55,6 +61,10 @@ def _marked(location: str, index: int, selection: Selection) -> Listing:
     listing, inputs = Listing(), (index,)
     with listing.problems.noting(location):
         listing = _list(location, selection)
+    if selection.with_libraries and not _PROCESS.fullmatch(location):
+        from unwind_audit.auditor.sources.libraries import add_libraries
+
+        add_libraries(listing)
     for refs in (listing.refs, listing.spare):
         for position, ref in enumerate(refs):  # In place, since there can be 150,000.
             refs[position] = replace(ref, inputs=inputs)
@@ -63,7 +73,9 @@ def _marked(location: str, index: int, selection: Selection) -> Listing:
 
 def _folder_of(location: str, listing: Listing) -> str:
     """Empty unless it is a file that stands for itself alone, as an archive or a `.repo` file does not."""
-    holds_others = _names_repositories(location) or any(ref.kind is Kind.TAR for ref in listing.refs[:1])
+    holds_others = _names_repositories(location) or any(
+        ref.kind in (Kind.TAR, Kind.IMAGE) for ref in listing.refs[:1]
+    )
     return (
         path_name(os.path.dirname(location) or ".") if os.path.isfile(location) and not holds_others else ""
     )
@@ -71,14 +83,14 @@ def _folder_of(location: str, listing: Listing) -> str:
 
 def _unique(refs: list[Ref]) -> list[Ref]:
     """One name for each file: that which metadata lists, or else the first."""
-    real_folder = cache(os.path.realpath)
+    real_folder = cache(real_path)
     unique: dict[str, Ref] = {}
     for ref in refs:
-        key = ref.location
-        if not ref.remote:
+        key = ref.label or ref.location
+        if not ref.remote and not ref.label:
             folder, name = os.path.split(key)
             follow = ref.kind is not Kind.LINK and os.path.islink(key)
-            key = os.path.realpath(key) if follow else os.path.join(real_folder(folder), name)
+            key = real_path(key) if follow else os.path.join(real_folder(folder), name)
         if (first := unique.setdefault(key, ref)) is not ref:
             best = ref if ref.checksum and not first.checksum else first
             unique[key] = replace(best, inputs=tuple({*first.inputs, *ref.inputs}))
@@ -86,6 +98,10 @@ def _unique(refs: list[Ref]) -> list[Ref]:
 
 
 def _list(location: str, selection: Selection) -> Listing:
+    if process := _PROCESS.fullmatch(location):
+        from unwind_audit.auditor.sources.process import list_process
+
+        return list_process(process[1])
     if location.startswith("file://"):
         location = unquote(urls.split(location).path, errors="surrogateescape")
     is_local = not urls.is_url(location) and os.path.lexists(location)

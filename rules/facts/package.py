@@ -139,7 +139,7 @@ class PackageFacts:
         if self.kind is PackageKind.FILE:
             return bool(self.binaries or self.kernels)
         if self.kind is PackageKind.JAR:
-            return bool(self.binaries or self.skipped)
+            return bool(self.binaries or self.skipped or self.problems)
         return self.arch != SOURCE_ARCH
 
     @property

@@ -16,16 +16,30 @@ import unwind_audit
 from support.elfwriter import Section, lacking, program
 from support.repos import package, write_repodata
 from support.rpmwriter import deb_bytes, rpm_bytes, tar_bytes
-from support.wrapping import WRAPPERS
+from support.shipping import conda_bytes, oci_files, wheel_bytes
+from support.wrapping import WRAPPERS, zip_bytes
 
 FUNCTIONS = [lacking("s390x", f"f{number}") for number in range(12)]
 FOR_LINUX = Section(".note.ABI-tag", bytes(32))  # Or it would be taken for firmware below usr/share.
 FILES = {"/usr/lib64/libbad.so": program("s390x", FUNCTIONS, sections=[FOR_LINUX], build_id="ba" * 20)}
+WHEEL = wheel_bytes("bad", FILES, platform="linux_s390x")
+PACKAGES = ("rpm", "deb", "rpm with a jar", "deb with a wheel")
+ZIP_SUFFIXES = {"wheel": ".whl", "jar": ".jar", "conda": ".conda"}
 CARRIERS = {
     "elf": FILES["/usr/lib64/libbad.so"],
     "rpm": rpm_bytes("bad", FILES, arch="s390x", source="bad-source"),
     "deb": deb_bytes("bad", FILES, arch="s390x", source="bad-source", compression="gzip"),
     "tar": tar_bytes(FILES, "gzip"),
+    "wheel": WHEEL,
+    "jar": zip_bytes(FILES),
+    "conda": conda_bytes("bad", FILES, subdir="linux-s390x"),
+    "image": tar_bytes(oci_files({"s390x": [FILES, {"/usr/lib64/.wh.libother.so": b""}]})),
+    "rpm with a jar": rpm_bytes(
+        "bad", {"/usr/share/a.jar": zip_bytes(FILES)}, arch="s390x", source="bad-source", classify=True
+    ),
+    "deb with a wheel": deb_bytes(
+        "bad", {"/usr/share/a.whl": WHEEL}, arch="s390x", source="bad-source", compression="gzip"
+    ),
 }
 NAMES = [
     "bad-1-1.s390x.rpm",
@@ -36,6 +50,9 @@ NAMES = [
     "bad.txt",
     ".bad",
     "bad.o",
+    "bad.whl",
+    "bad.jar",
+    "bad.conda",
     "a b\udcff",
 ]
 FOLDERS = ["", "debug", ".cache", "repodata", "os/Packages", "images", "tests", "usr/share/html", "var/tmp"]
@@ -79,8 +96,18 @@ class Tree:
         """In a root file system or an installer's image, only packages count, and only those that show."""
         is_installed = "usr/" in f"{self.top}/{self.folder}"
         images = [depth for depth, wrapper in enumerate(self.wrappers) if wrapper in ("cpio", "iso")]
-        if self.carrier in ("rpm", "deb"):
+        is_named_as_zip = self.name.endswith(tuple(ZIP_SUFFIXES.values()))
+        if is_named_as_zip and is_installed and self.folder == "tests":
+            return True
+        # What a wheel or a jar ships in other archives is its data, as an RPM's is.
+        is_zip = self.wrappers[-1] == "zip" if self.wrappers else self.carrier == "conda"
+        if is_named_as_zip and is_zip and not self.name.endswith(ZIP_SUFFIXES.get(self.carrier, "/")):
+            is_installed = True
+        if self.carrier in PACKAGES:
             return any(images) and (is_installed or self.folder == "images")
+        if is_installed and not self.name.endswith(ZIP_SUFFIXES.get(self.carrier, "")):
+            return True
+        is_installed |= is_named_as_zip and is_zip and bool(self.wrappers)
         return (is_installed and (self.wrappers or self.link)) or (images and self.folder == "images")
 
     def write_sound_part(self):
@@ -134,7 +161,7 @@ def from_a_saved_result(cli, top, options):
     return cli("report", "result.json", "--format", "junit").status
 
 
-@settings(max_examples=int(os.environ.get("UNWIND_AUDIT_TEST_TREES", 30)))
+@settings(max_examples=int(os.environ.get("UNWIND_AUDIT_TEST_TREES", 45)))
 @given(TREES, st.sampled_from(OPTIONS), st.sampled_from([directly, twice, in_shards, from_a_saved_result]))
 def test_a_failing_binary_passes_only_for_a_reason(cli, tree, choice, run):
     options, excuses = choice
@@ -148,5 +175,5 @@ def test_a_failing_binary_passes_only_for_a_reason(cli, tree, choice, run):
         status = run(cli, tree.top, options)
     if not excuses:
         assert status in (1, 3)
-    elif tree.carrier in ("rpm", "deb") and not tree.wrappers and not tree.link:
+    elif tree.carrier in PACKAGES and not tree.wrappers and not tree.link:
         assert status == 0

@@ -21,7 +21,7 @@ _PART = re.compile(rb"(debian-binary|(?:control|data)\.tar)(?:\.(?:gz|xz|zst|bz2
 
 def open_deb(stream: Stream) -> Archive:
     fields, md5sums = read_control(stream)
-    return Archive(_facts(fields), _members(stream, md5sums))
+    return Archive(package_facts(fields), _members(stream, md5sums))
 
 
 def read_control(stream: Stream) -> tuple[dict[str, str], bytes]:
@@ -38,8 +38,11 @@ def read_control(stream: Stream) -> tuple[dict[str, str], bytes]:
             if member.size > MAX_CONTROL_FILE:
                 raise LimitExceeded(f"{member.path[1:]} is over the limit of {MAX_CONTROL_FILE:,} bytes")
             control[member.path] = member.stream.read(member.size, "control.tar")
-    fields = _FIELD.findall(decode_name(control.get("/control", b"")))
-    return {name.lower(): value.strip() for name, value in fields}, control.get("/md5sums", b"")
+    return control_fields(control.get("/control", b"")), control.get("/md5sums", b"")
+
+
+def control_fields(stanza: bytes) -> dict[str, str]:
+    return {name.lower(): value.strip() for name, value in _FIELD.findall(decode_name(stanza))}
 
 
 def _next_header(stream: Stream) -> tuple[bytes, int]:
@@ -64,7 +67,7 @@ def _part(stream: Stream, wanted: str) -> Stream:
     return Stream(stream.pieces(size, wanted))
 
 
-def _facts(fields: dict[str, str]) -> PackageFacts:
+def package_facts(fields: dict[str, str]) -> PackageFacts:
     name, machine = fields.get("package"), fields.get("architecture", "")
     if not name:
         raise MalformedInput("the control file does not name the package")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from unwind_audit.auditor.inputs.archives.stream import Piece, Stream
+from unwind_audit.auditor.inputs.archives.stream import CHUNK, Piece, Stream
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.rules.facts.package import PackageFacts
 from unwind_audit.text import decode_name
@@ -31,6 +31,7 @@ class File:
     size: int
     stream: Stream
     links: tuple[str, ...] = ()  # Of the hard links to it that will follow, those that are known by now.
+    nested_in: str = ""  # The path of the inner archive that holds it, if there is one.
 
     def head(self, size: int) -> bytes:
         return self.stream.peek(min(size, self.size))
@@ -82,8 +83,12 @@ Member = File | HardLink | SymbolicLink | Empty
 class Archive:
     """The last of an archive's checks run when `members` ends, so only then is anything in it proved."""
 
-    facts: PackageFacts  # What its header says.
+    facts: PackageFacts  # What its header says. A tar archive may say it only among its members.
     members: Iterator[Member]
+
+
+def stream_of_blob(blob: Blob) -> Stream:
+    return Stream(blob.read(at, min(CHUNK, blob.size - at)) for at in range(0, blob.size, CHUNK))
 
 
 def installed_path(name: bytes) -> str:

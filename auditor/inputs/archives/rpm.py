@@ -226,9 +226,9 @@ def open_rpm(stream: Stream) -> Archive:
     """Reads and checks the headers. A source package has the architecture `src`, and yields no member."""
     is_source, signature, header = read_headers(stream)
     if is_source:
-        return Archive(_facts(header, SOURCE_ARCH), iter(()))
+        return Archive(package_facts(header, SOURCE_ARCH), iter(()))
     members = _members(stream, header, signature)
-    return RpmArchive(_facts(header, header.text("arch")), members, header, signature, stream)
+    return RpmArchive(package_facts(header), members, header, signature, stream)
 
 
 def read_headers(stream: Stream) -> tuple[bool, Header, Header]:
@@ -244,7 +244,7 @@ def read_headers(stream: Stream) -> tuple[bool, Header, Header]:
     return bool(lead[7]), signature, header
 
 
-def _facts(header: Header, arch: str) -> PackageFacts:
+def package_facts(header: Header, arch: str = "") -> PackageFacts:
     name = header.text("name")
     if not name:
         raise damaged("the header does not name the package")
@@ -252,7 +252,7 @@ def _facts(header: Header, arch: str) -> PackageFacts:
     return PackageFacts(
         PackageKind.RPM,
         name,
-        arch,
+        arch or header.text("arch"),
         version=(f"{epoch}:" if epoch else "") + f"{header.text('version')}-{header.text('release')}",
         source=header.text("sourcerpm").rsplit("-", 2)[0] or name,
         optflags=header.text("optflags") if "optflags" in header else None,

@@ -19,6 +19,7 @@ ENTRY = struct.Struct(">IIiI")  # Tag, type, offset into the store, count.
 
 
 class Type(IntEnum):
+    CHAR = 1
     INT16 = 3
     INT32 = 4
     INT64 = 5
@@ -30,7 +31,7 @@ class Type(IntEnum):
 Tag = str | int  # A name in TAGS, or the number of a tag of the signature header.
 # rpmfile knows the epoch by its old name only, and does not know the tags that v6 added.
 TAGS: dict[str, int] = tags | {"epoch": tags["serial"], "payloadsize": 5112, "payloadsizealt": 5113}
-TAGS |= {"filemimeindex": 5115, "mimedict": 5116}
+TAGS |= {"filemimeindex": 5115, "mimedict": 5116, "filestates": 1029}
 WIDTHS: dict[int, int] = {Type.INT16: 2, Type.INT32: 4, Type.INT64: 8}
 
 
@@ -52,6 +53,18 @@ class Header:
         self.size = len(intro) + len(index) + size
         self.count = count
         self.entries = {entry[0]: entry for entry in ENTRY.iter_unpack(index)}
+
+    @classmethod
+    def from_database(cls, data: bytes) -> "Header":
+        """Reads a header as rpm's database keeps it, without the magic number."""
+        return cls(Stream([_MAGIC, data]), "a header")
+
+    def is_installed(self, index: int) -> bool:
+        """Tells whether rpm wrote this file. Of two architectures' copies of one path, it writes one."""
+        if "filestates" not in self:
+            return True
+        _, offset, _ = self._entry("filestates", Type.CHAR)
+        return self.store[offset + index] == 0
 
     def __contains__(self, tag: Tag) -> bool:
         return _number(tag) in self.entries

@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 from unwind_audit.auditor.audit.reach import Loader
 from unwind_audit.rules.facts.code import CodeFacts
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts, PackageKind
@@ -50,6 +52,20 @@ def test_libraries_are_ranked_by_the_programs_that_load_them():
     ranking = [(each.soname, each.programs, each.chain, each.source) for each in found.libraries]
     assert ranking == [("libz.so.1", 2, "off", "zlib"), ("libb.so.1", 1, None, None)]
     assert (found.programs_checked, len(found.programs)) == (3, 2)
+
+
+@pytest.mark.parametrize(
+    ("run_path", "failing"),
+    [((), 0), (("/opt/none", "$ORIGIN/../lib64/old", "/usr/lib64"), 1), (("/lib64", "/usr/$LIB/old"), 0)],
+)
+def test_a_run_path_chooses_among_the_copies_of_a_library(run_path, failing):
+    owner, program = binary("/usr/bin/app", ON, "libz.so.1")
+    found = reach_of(
+        (owner, replace(program, run_path=run_path)),
+        binary("/usr/lib64/libz.so.1", ON),
+        binary("/usr/lib64/old/libz.so.1", OFF, owner=package("compat")),
+    )
+    assert len(found.programs) == failing
 
 
 def test_the_interpreter_counts_once():

@@ -1,0 +1,90 @@
+"""Brings what a system knows of its installed files into an audit: their packages, and their debug files."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from unwind_audit.auditor.inputs.owners import Owners
+from unwind_audit.auditor.inputs.paths import real_path
+from unwind_audit.auditor.inputs.refs import Kind, Problems, Ref, Selection
+from unwind_audit.auditor.inputs.root_directory import RootDirectory
+from unwind_audit.auditor.scan.contents import without_other_arches
+from unwind_audit.auditor.store.disk_table import DiskTable
+from unwind_audit.reports.model.result import Binary, Package
+from unwind_audit.rules.facts.joined import JoinedBinary
+from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts, PackageKind
+
+_DEBUG_ROOT = "/usr/lib/debug"
+
+
+class InstalledFiles:
+    """Looks around the loose files of one run. Its answers are not cached, since an install changes them."""
+
+    def __init__(self) -> None:
+        self._owners = Owners()
+        self._has_debug_files = cache(lambda root: bool(RootDirectory(root).names(_DEBUG_ROOT)))
+
+    @property
+    def problems(self) -> Problems:
+        problems = Problems()
+        for path, error in self._owners.problems.items():
+            problems.complain(path, error.message, error.hint)
+        return problems
+
+    def with_owner(self, facts: PackageFacts, ref: Ref) -> PackageFacts:
+        if facts.kind is not PackageKind.FILE or ref.remote or ref.label or not facts.binaries:
+            return facts
+        owner = self._owners.of(real_path(ref.location))
+        if owner is None:
+            return facts
+        owned = tuple(replace(binary, owner=owner) for binary in facts.binaries)
+        return without_other_arches(replace(facts, arch=owner.arch, binaries=owned))
+
+    def debug_file(self, ref: Ref, binary: JoinedBinary, build_id: str) -> Ref | None:
+        """Returns the debug or dwz file with this build-id in the root file system of a loose binary."""
+        root = ref.label or real_path(ref.location) if ref.kind is Kind.ELF and not ref.remote else ""
+        places = [f"{_DEBUG_ROOT}/.build-id/{build_id[:2]}/{build_id[2:]}.debug"]
+        if binary.dwz_link and binary.dwz_link.build_id == build_id:  # Debian has no build-id link to those.
+            places.append(binary.dwz_link.path)
+        while root:
+            root = root.rpartition("/")[0]
+            for file in map(RootDirectory(root).open, places) if self._has_debug_files(root) else ():
+                if file and os.access(file.path, os.R_OK):
+                    return Ref(file.path, Kind.ELF, size=file.size)
+        return None
+
+
+def selected(facts: PackageFacts, ref: Ref, selection: Selection) -> PackageFacts:
+    """Drops the installed files whose packages `--package` does not name, unless the user named the file."""
+    if not selection.packages or (facts.kind is PackageKind.FILE and not ref.root):
+        return facts
+
+    def is_wanted(binary: BinaryFacts) -> bool:
+        if binary.owner is None:
+            return facts.kind is not PackageKind.IMAGE or selection.wants_name(facts.name)
+        return selection.wants_name(binary.owner.name, binary.owner.source, facts.name)
+
+    return replace(facts, binaries=tuple(filter(is_wanted, facts.binaries)))
+
+
+class PackageList:
+    """Gathers the packages of a result. The loose files of one installed package come one at a time."""
+
+    def __init__(self) -> None:
+        self._table = DiskTable[Package]()
+        self._installed: dict[Package, list[Binary]] = {}
+
+    def add(self, package: Package) -> None:
+        if package.installed_in == "directory":
+            self._installed.setdefault(replace(package, binaries=()), []).extend(package.binaries)
+        else:
+            self._table.add(package, package.name, package.arch, package.version)
+
+    def in_order(self) -> Sequence[Package]:
+        for package, binaries in self._installed.items():
+            self._table.add(
+                replace(package, binaries=tuple(binaries)), package.name, package.arch, package.version
+            )
+        self._installed.clear()
+        return self._table.in_order()
