@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from unwind_audit.rules.causes.choice import cause_of
 from unwind_audit.unwind.elf.symbols import demangled
+from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Verdict
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 from unwind_audit.unwind.walks.runtimes import Runtime
@@ -37,9 +38,13 @@ class Code(NamedTuple):
         return self.name if self.runtime is not None else demangled(self.name)
 
 
+def frame_at(site: Site) -> Code:
+    """Returns only what names the code, which takes no DWARF and no verdict on its file."""
+    return Code(_raw_name(site), site.mapping.path if site.mapping else "", runtime=site.runtime)
+
+
 def code_at(site: Site) -> Code:
-    module, function = site.module, site.function
-    code = Code(_raw_name(site), site.mapping.path if site.mapping else "", runtime=site.runtime)
+    module, function, code = site.module, site.function, frame_at(site)
     if module is None:
         return code
     arch = module.arch
@@ -48,7 +53,7 @@ def code_at(site: Site) -> Code:
     )
     if function is None or arch is None:
         return code
-    cause = cause_of(function, arch, module.toolchain, module.chain)
+    cause = cause_of(function, arch, module.toolchain, module.chain if function.at_fault else Chain.OFF)
     return code._replace(
         start=function.start,
         verdict=function.verdict,

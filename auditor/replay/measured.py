@@ -7,7 +7,7 @@ from functools import cache, cached_property, reduce
 from operator import add
 from typing import Literal, NamedTuple, Self, TypeVar
 
-from unwind_audit.auditor.replay.code import Code, code_at
+from unwind_audit.auditor.replay.code import Code, code_at, frame_at
 from unwind_audit.auditor.replay.modules import OpenRecording
 from unwind_audit.auditor.replay.search import Miss, ModuleSearch
 from unwind_audit.reports.model.recording import RecordedModule
@@ -147,7 +147,7 @@ def one_pass(
         recording.notes(),
         is_corpus=not isinstance(recording.find_module, ModuleSearch),
         tally=tally_of(totals, recording, locator),
-        frames={frame_key(site): code_at(site) for site in totals.frames.sites},
+        frames={frame_key(site): frame_at(site) for site in totals.frames.sites},
         lanes={lane: stacks.rows() for lane, stacks in totals.lanes.items()},
     )
 

@@ -152,17 +152,16 @@ class ChainComparison:
         if link == _LINKED:
             return
         verdict = site.verdict
-        cause = beyond_flags(site, self._walker)
         derails = self.furthest <= index + 1 and (link == _DERAILS or verdict is Verdict.BREAKS)
-        unflagged_leaf = verdict is not Verdict.KEEPS and not site.is_stub and not site.is_flagged
-        if cause is None and (lacks(site) or (derails and unflagged_leaf)):
+        cause = beyond_flags(site, self._walker) if derails or lacks(site) else None
+        if cause is None and (lacks(site) or (derails and _may_lack_flag(site))):
             self.judgement.block(site)
             self.derails = self.derails or derails
         elif derails and not self.reaches:
             self._stop_for_good(Obstacle.LEAF if cause is None else cause, site)
         else:
             self.judgement.note_inexact(Obstacle.LEAF)
-        if self._walker.may_stop_in_leaves and verdict is Verdict.LEAF and unflagged_leaf:
+        if self._walker.may_stop_in_leaves and verdict is Verdict.LEAF and _may_lack_flag(site):
             self.judgement.note_doubt(Obstacle.LEAF)
 
     def _examine_caller(self, index: int, site: Site) -> None:
@@ -183,6 +182,10 @@ class ChainComparison:
     def _stop_for_good(self, cause: Obstacle, site: Site) -> None:
         self.judgement.note_obstacle(cause, site)
         self.derails = True
+
+
+def _may_lack_flag(site: Site) -> bool:
+    return site.verdict is not Verdict.KEEPS and not site.is_stub and not site.is_flagged
 
 
 def _starts_with(chain: list[int], sites: list[Site], count: int) -> bool:

@@ -64,9 +64,10 @@ class SampleJudgement:
 
     def block(self, site: Site) -> None:
         self.blockers.append(site)
-        # In a binary that has the flag, this function escapes it for a reason of its own.
-        if site.is_flagged or site.origin is Origin.UNDETERMINED:
-            self.note_doubt(Obstacle.ASSEMBLY)
+        if self.doubt is None and not site.is_compiled:
+            self.doubt = Obstacle.ASSEMBLY
+        elif self.doubt is None and site.is_flagged:  # It escapes the flag for a reason of its own.
+            self.doubt = Obstacle.ESCAPED
 
     def note_prologue(self, sampled: Site, walker: Walker, is_under_outermost: bool) -> None:
         """Notes whether a rebuild will put a prologue here in which samples are not sound.

@@ -18,6 +18,8 @@ MAX_DISTINCT_PATHS: Final = 50_000  # Further paths keep each of their frames on
 
 # These lie with the program, the language's runtime or the kernel, and so outlast a rebuild.
 _LASTING: Final = (Obstacle.LEAF, Obstacle.SIGNAL, Obstacle.GENERATED, Obstacle.VDSO, Obstacle.DEPTH_LIMIT)
+# The frames' roles, and the verdicts of the other build, decide these anew.
+_LEFT_TO_FRAMES: Final = (Obstacle.ASSEMBLY, Obstacle.ESCAPED, Obstacle.NO_WALKER)
 
 _Key = tuple[tuple[int, ...], bool, Obstacle | None, Obstacle | None]
 
@@ -128,7 +130,7 @@ def _reservations(
     if judgement.inferred and (not whole or any(site.verdict is Verdict.BREAKS for site in sites)):
         return None, Obstacle.UNSEEN
     for cause in (obstacle, judgement.doubt):
-        if cause is not None and cause is not Obstacle.ASSEMBLY and cause is not Obstacle.NO_WALKER:
+        if cause is not None and cause not in _LEFT_TO_FRAMES:
             return None, cause
     return None, None if whole else Obstacle.SHORT_DUMP
 
@@ -139,7 +141,7 @@ def _role(site: Site, judgement: SampleJudgement) -> Role:
     function = site.function
     if function is None or function.verdict is Verdict.UNKNOWN:
         return Role.UNKNOWN
-    if function.origin is Origin.ASSEMBLY or function.origin is Origin.TOOLCHAIN:
+    if site.origin is Origin.ASSEMBLY or site.origin is Origin.TOOLCHAIN:
         return Role.ASSEMBLY if function.at_fault and judgement.obstacle is Obstacle.ASSEMBLY else Role.INERT
     if not function.at_fault:
         return Role.LEAF if function.verdict is Verdict.LEAF else Role.KEEPS
@@ -147,6 +149,6 @@ def _role(site: Site, judgement: SampleJudgement) -> Role:
         return Role.SUSPECT if site in judgement.blockers else Role.SPARED
     if not lacks(site):  # A function's verdict is that of its worst call, and this is another.
         return Role.KEEPS if function.lacks else Role.LEAF
-    if function.origin is Origin.UNDETERMINED:
+    if not site.is_compiled:
         return Role.SUSPECT
     return Role.LACKS if function.lacks else Role.TAKES

@@ -14,11 +14,9 @@ from unwind_audit.unwind.elf.gopclntab import go_table
 from unwind_audit.unwind.elf.symbols import Symbol, Symbols, read_symbols
 from unwind_audit.unwind.tables.gopcsp import GoFrames, go_step
 from unwind_audit.unwind.tables.step import outermost_step
-from unwind_audit.unwind.verdicts.chain import Chain, Thresholds, chain_of
-from unwind_audit.unwind.verdicts.function import Function, Verdict
-from unwind_audit.unwind.verdicts.image import Image
-from unwind_audit.unwind.verdicts.isa import isa_of
-from unwind_audit.unwind.verdicts.judge import Judgement, judge
+from unwind_audit.unwind.verdicts.chain import Chain
+from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
+from unwind_audit.unwind.verdicts.on_demand import FunctionVerdicts
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 from unwind_audit.unwind.walks.address_info import AddressInfo, Stop
 from unwind_audit.unwind.walks.convention import Convention, convention_of
@@ -143,15 +141,16 @@ class ElfModule(Module):
         self.files = [elf, debug] if debug else [elf]
         self._places: dict[tuple[int, bool], AddressInfo] = {}
         self._names: dict[int, str] = {}  # By the start of their symbol.
+        self._compiled: dict[Function, bool] = {}
         self._fiber_exits: dict[int, str] = {}  # Names, by where the call would be if there had been one.
 
     @cached_property
     def chain(self) -> Chain:
-        return chain_of(self._judgement.tally, Thresholds()) if self._judgement else Chain.UNKNOWN
+        return self._ask(lambda verdicts: verdicts.chain) or Chain.UNKNOWN
 
     @cached_property
     def toolchain(self) -> Toolchain:
-        return self._judgement.toolchain if self._judgement else Toolchain.C
+        return self._ask(lambda verdicts: verdicts.toolchain) or Toolchain.C
 
     @cached_property
     def tables(self) -> tuple[str, ...]:
@@ -164,11 +163,18 @@ class ElfModule(Module):
         return has_symbols or ".gopclntab" in self.tables
 
     def function_at(self, vaddr: int) -> Function | None:
-        return self._judgement.function_at(vaddr) if self._judgement else None
+        return self._ask(lambda verdicts: verdicts.function_at(vaddr))
 
     def verdict_at(self, vaddr: int, is_pc: bool) -> Verdict:
-        judgement = self._judgement
-        return (judgement and self._guarded(lambda: judgement.verdict_at(vaddr, is_pc))) or Verdict.UNKNOWN
+        return self._ask(lambda verdicts: verdicts.verdict_at(vaddr, is_pc)) or Verdict.UNKNOWN
+
+    def origin_of(self, function: Function) -> Origin:
+        return self._ask(lambda verdicts: verdicts.origin_of(function)) or function.origin
+
+    def is_compiled(self, function: Function) -> bool:
+        if function not in self._compiled:
+            self._compiled[function] = bool(self._ask(lambda verdicts: verdicts.is_compiled(function)))
+        return self._compiled[function]
 
     def makes_frame(self, vaddr: int) -> bool:
         reader, function = self._calls, self.function_at(vaddr)
@@ -244,7 +250,7 @@ class ElfModule(Module):
     def _calls(self) -> "CallReader | None":
         from unwind_audit.unwind.walks.calls import CallReader  # Most recordings with dumps never need it.
 
-        isa = self._guarded(lambda: isa_of(Image(self._elf)))
+        isa = self._ask(lambda verdicts: verdicts.isa)
         return CallReader(isa) if isa else None
 
     @cached_property
@@ -252,8 +258,13 @@ class ElfModule(Module):
         return self._guarded(lambda: go_info(self._elf))
 
     @cached_property
-    def _judgement(self) -> Judgement | None:
-        return self._guarded(lambda: judge(self._elf, self._debug))
+    def _verdicts(self) -> FunctionVerdicts | None:
+        def name_at(vaddr: int) -> str:
+            return self._symbols.function_name(vaddr) if self._symbols else ""
+
+        return self._guarded(
+            lambda: FunctionVerdicts(self._elf, self._debug, self._unwind_info.eh_frame(), name_at)
+        )
 
     @cached_property
     def _symbols(self) -> Symbols | None:
@@ -264,6 +275,14 @@ class ElfModule(Module):
         name = os.path.basename(self.identity.path)
         symbols = self._symbols
         return None if symbols is None else StartupFrames(self._elf, name, symbols, self.function_at)
+
+    def _ask(self, question: Callable[[FunctionVerdicts], _T]) -> _T | None:
+        """Returns the answer, or None. A file that was once too damaged to judge is not judged again."""
+        try:
+            return question(self._verdicts) if self._verdicts else None
+        except Error as error:
+            self.damage, self._verdicts = self.damage or error.message, None
+            return None
 
     def _guarded(self, read: Callable[[], _T]) -> _T | None:
         try:

@@ -14,6 +14,7 @@ reached it in no other way, nothing but the leaf's own caller would be missing.
 """
 
 from collections.abc import Iterator
+from itertools import combinations, pairwise
 
 from unwind_audit.unwind.architecture import ChainKind
 from unwind_audit.unwind.perf.sample import Mapping, Sample
@@ -53,6 +54,16 @@ def hidden_calls(locator: Locator, sample: Sample, inner: Site, outer: Site) -> 
     """Returns the same as plain data. A corpus has no code to search, and gives the answer that it keeps."""
     stored = outer.module.hidden_calls.get((outer.vaddr, *inner.function_key)) if outer.module else None
     return stored or _Search(locator, sample, inner).of(outer)
+
+
+def open_questions(chain: list[Site], second_entry_is_guess: bool) -> list[tuple[Site, Site]]:
+    """Returns every pair of entries that inference may ask about, so that a corpus can keep the answers."""
+    if not any(site.is_startup or site.name == "main" for site in chain):
+        return []
+    pairs = [(inner, outer) for inner, outer in pairwise(chain) if not inner.is_linked]
+    if second_entry_is_guess:
+        pairs += combinations(chain[:3], 2)
+    return [(inner, outer) for inner, outer in pairs if inner.module and outer.module]
 
 
 def _site(locator: Locator, sample: Sample, mapping: Mapping, vaddr: int, inner: Site) -> Site:
@@ -120,7 +131,7 @@ class _Search:
             self._may_be_callee = self._may_be_callee or owns
             self._miss(via)
         else:
-            if function is self._goal or (self._goal is not None and function is self._goal.parent):
+            if self._is_goal(module, function):
                 self._may_be_callee = self._may_be_callee or owns
                 self._reach(via)
             self._enter(mapping, module, function, owns, via)
@@ -147,6 +158,14 @@ class _Search:
                 return
             elif owns or hides:
                 self._follow(mapping, module, call, False, (mapping.path, call.end) if hides else None)
+
+    def _is_goal(self, module: Module, function: Function) -> bool:
+        goal = self._goal
+        return (
+            goal is not None
+            and module is self._inner.module
+            and function.start in (goal.start, (goal.parent or goal).start)
+        )
 
     def _reach(self, via: _Place | None) -> None:
         if via is None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.perf.sample import Mapping
 from unwind_audit.unwind.verdicts.chain import Chain
-from unwind_audit.unwind.verdicts.function import Function, Verdict
+from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 from unwind_audit.unwind.walks.address_info import AddressInfo
 from unwind_audit.unwind.walks.convention import convention_of
@@ -119,6 +119,13 @@ class Module(ABC):
         Without the code to read, any instruction outside the frame may be.
         """
         return self.is_frameless(vaddr)
+
+    def origin_of(self, function: Function) -> Origin:
+        return function.origin
+
+    def is_compiled(self, function: Function) -> bool:
+        """Returns whether a compiler is known to have made the function, so that a flag will reach it."""
+        return function.origin is Origin.COMPILED
 
     def calls_in(self, function: Function) -> "list[Call]":
         """Returns the function's calls and tail calls, or none if its code is not at hand."""

@@ -59,9 +59,9 @@ class Site:
         self._other_caller: Site | None = None
         self._other_caller_address = 0
         self._judged = False
-        self._flagged = False
         self._verdict = Verdict.UNKNOWN
-        self._origin = Origin.COMPILED
+        self._origin: Origin | None = None
+        self._compiled: bool | None = None
         self._cfi_fault: str | None = None
         self._name: str | None = None
         self._startup: bool | None = None
@@ -81,10 +81,8 @@ class Site:
 
     @property
     def is_flagged(self) -> bool:
-        """Its binary as a whole keeps the chain."""
-        if not self._judged:
-            self._judge()
-        return self._flagged
+        """Whether its binary as a whole keeps the chain."""
+        return self.module is not None and self.module.chain is Chain.ON
 
     @property
     def verdict(self) -> Verdict:
@@ -96,27 +94,40 @@ class Site:
     @property
     def origin(self) -> Origin:
         """Its function's. Code whose compiler has no option for frames counts as the toolchain's own."""
-        if not self._judged:
-            self._judge()
+        if self._origin is None:
+            module, function = self.module, self.function
+            if module is None or function is None:
+                self._origin = Origin.COMPILED
+            else:
+                self._origin = (
+                    module.origin_of(function)
+                    if function.in_table or module.takes_flags
+                    else Origin.TOOLCHAIN
+                )
         return self._origin
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether a compiler is known to have made its function."""
+        if self._compiled is None:
+            module, function = self.module, self.function
+            self._compiled = module is not None and function is not None and module.is_compiled(function)
+        return self._compiled
 
     def _judge(self) -> None:
         self._judged = True
         module = self.module
-        if module is None:
+        function = self._function = None if module is None else module.function_at(self.inside)
+        if module is None or function is None:
             return
-        function = self._function = module.function_at(self.inside)
-        chain = module.chain
-        self._flagged = chain is Chain.ON
-        if function is not None:
-            self._verdict = function.verdict
-            self._origin = function.origin if function.in_table or module.takes_flags else Origin.TOOLCHAIN
-            # Without the flag, a compiler makes one kind of frame for the whole function.
-            is_uniform = function.lacks and function.origin is Origin.COMPILED and chain is Chain.OFF
-            if function.at_fault and not is_uniform and not self.is_signal_trampoline:
-                here = module.verdict_at(self.vaddr, self.is_pc)
-                if function.lacks or here is Verdict.BREAKS:
-                    self._verdict = here
+        self._verdict = function.verdict
+        if not function.at_fault or self.is_signal_trampoline:
+            return
+        # Without the flag, a compiler makes one kind of frame for the whole function.
+        if not (function.lacks and function.origin is Origin.COMPILED and module.chain is Chain.OFF):
+            here = module.verdict_at(self.vaddr, self.is_pc)
+            if function.lacks or here is Verdict.BREAKS:
+                self._verdict = here
 
     @property
     def is_linked(self) -> bool:

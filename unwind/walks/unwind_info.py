@@ -93,6 +93,9 @@ class UnwindInfo:
             place.follows_call = not place.is_stub and convention.decoder.follows_call(self._code, vaddr)
         return place
 
+    def eh_frame(self) -> FrameTable | None:
+        return self._cfi[0].get()
+
     def sframe_info_at(self, vaddr: int) -> AddressInfo:
         table = self._sframe.get()
         return AddressInfo(table.step_at(vaddr) if table else None)
