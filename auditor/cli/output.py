@@ -3,7 +3,6 @@
 import functools
 import io
 import os
-import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -16,12 +15,13 @@ import click
 from unwind_audit.auditor.cli import destinations
 from unwind_audit.auditor.cli.entry import complain, warn
 from unwind_audit.auditor.cli.status import Status
+from unwind_audit.auditor.cli.terminal import new_screen, show, verbosity_options
 from unwind_audit.auditor.system.files import is_same_file
 from unwind_audit.errors import Error, OutputError
 from unwind_audit.reports.formats import FORMATS, SUFFIXES, pieces, pieces_with_charts
 from unwind_audit.reports.model.result import Result
 from unwind_audit.reports.terminal import summary
-from unwind_audit.reports.terminal.screen import DEFAULT_WIDTH, Screen
+from unwind_audit.reports.terminal.screen import Screen
 from unwind_audit.text import path_name
 
 Command = Callable[..., Status]
@@ -97,7 +97,7 @@ def format_options(formats: Sequence[str]) -> Callable[[Command], Command]:
                 Output(files=kwargs["files"], html_dir=kwargs.get("html_dir")).check()
             return command(*args, **kwargs)
 
-        return format_option(files_option(checked))
+        return format_option(files_option(verbosity_options(checked)))
 
     return decorate
 
@@ -176,7 +176,7 @@ class Writer:
         if self.written:
             screen.gap()
             screen.row("wrote", ", ".join(self.written))
-        sys.stdout.write(screen.text())
+        show(screen)
 
     def _attempt(self, main: Path, files: Iterable[tuple[Path, Text]]) -> None:
         if not self._may_replace and (os.path.isfile(main) or os.path.isdir(main)):
@@ -213,13 +213,6 @@ def _in_folder(folder: Path, files: Iterable[tuple[str, Text]], stale: str) -> I
         if path.name not in names and destinations.is_ours(path):
             with suppress(OSError):
                 path.unlink()
-
-
-def new_screen() -> Screen:
-    if not sys.stdout.isatty():
-        return Screen()
-    colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return Screen(min(shutil.get_terminal_size().columns, DEFAULT_WIDTH), colour)
 
 
 def print_document(text: Text) -> None:

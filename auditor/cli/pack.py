@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,9 +12,9 @@ from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.cli import destinations
 from unwind_audit.auditor.cli import options as shared
 from unwind_audit.auditor.cli.entry import complain
-from unwind_audit.auditor.cli.output import new_screen
 from unwind_audit.auditor.cli.progress import terminal_progress
 from unwind_audit.auditor.cli.status import Status
+from unwind_audit.auditor.cli.terminal import new_screen, show
 from unwind_audit.auditor.record.packing import Packed, pack
 from unwind_audit.auditor.replay.measure import module_finder
 from unwind_audit.auditor.replay.opening import STANDARD_INPUT
@@ -67,7 +66,7 @@ def report(recording: str, corpus: Path, packed: Packed, problems: Sequence[Prob
         screen.row("warning", f"stacks will end in modules that were not found: {listed(packed.missing)}")
         screen.row("fix", "pack with their packages as PATH, or with --sysroot or --debuginfod")
     screen.row("next", f"unwind-audit replay {shlex.quote(name)}")
-    sys.stdout.write(screen.text())
+    show(screen)
     problems = [*problems, *(Problem(input=recording, message=defect) for defect in packed.info.defects)]
     for problem in problems:
         complain(f"{problem.input}: {problem.message}", problem.hint)
