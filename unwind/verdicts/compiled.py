@@ -64,7 +64,7 @@ def _returns(isa: Isa, function: Function) -> bool:
     """Says whether it returns or makes a tail call. The C++ runtime's ways to throw do neither."""
     track = Track(isa, function.start, function.end, ALL_CALLS)
     track.run(function.start, isa.entry(function.thumb))
-    return track.has_return or track.dispatch is not None or any(not m.has_frame() for _, m in track.exits)
+    return track.has_return or track.has_tail_call or track.dispatch is not None
 
 
 def frames_are_forced(isa: Isa, functions: list[Function]) -> bool:

@@ -120,6 +120,7 @@ class Track:
         self.entered = True  # Every call looked like one from a whole function.
         self.returns = False  # With the stack pointer that it began with.
         self.has_return = False  # With any stack pointer.
+        self.has_tail_call = False
         self.loses_fp = False  # It returns with another frame pointer than it came with.
         self.written = 0  # As `Machine.written`, over all paths.
         self.linked = False  # It had a frame that the kernel can follow, before any call.
@@ -318,8 +319,10 @@ class Track:
             self._furthest = max(self._furthest, target)
             machine.target = target
             self._branches.append(machine)
-        elif target >= 0:
-            self.exits.append((target, machine))
+        else:
+            self.has_tail_call = self.has_tail_call or not machine.has_frame()
+            if target >= 0:
+                self.exits.append((target, machine))
 
     def _call(self, machine: Machine, vaddr: int, size: int) -> bool:
         isa = self.isa

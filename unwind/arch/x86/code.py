@@ -70,7 +70,6 @@ _PADDING: Final = any_run_of(
 _SAVE_ORDERS_64: Final = [[15, 14, 13, 12, 6, 3], [6, 15, 14, 13, 12, 3]]
 _SAVE_ORDERS_32: Final = [[5, 7, 6, 3], [5, 3, 7, 6]]
 _PROBED_FRAME: Final = 4096  # While it probes a frame this large, a compiler keeps the CFA in any register.
-_LONGEST_PROLOGUE: Final = 64  # Bytes.
 _READS_CANARY: Final = re.compile(rb"\x64[\x48\x4c]\x8b.\x25\x28\0\0\0", re.DOTALL)
 # push %rbp; mov %rsp,%rbp; perhaps push %rbx and sub from %rsp; mov %rdi or %edi into the frame.
 _UNOPTIMISED: Final = re.compile(
@@ -161,7 +160,7 @@ class X86(Isa):
         if pushed:
             is_compiled = max(saved) == len(saved) + 1  # They lie right below the return address.
         else:  # A large frame without saves is also what a trampoline has.
-            has_canary = _READS_CANARY.search(self.image.code, at, at + _LONGEST_PROLOGUE) is not None
+            has_canary = _READS_CANARY.search(self.image.code, at, at + function.size) is not None
             is_compiled = largest in (16, 32) or has_canary
         return FrameStyle.COMPILER if is_compiled else FrameStyle.ANYONE
 
