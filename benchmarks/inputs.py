@@ -1,4 +1,4 @@
-"""Builds the benchmark's inputs from this machine's own ELF files, with rpmbuild, objcopy and perf."""
+"""Builds the benchmark's inputs from this machine's ELF files or from .deb files, with rpmbuild and perf."""
 
 import os
 import random
@@ -65,7 +65,7 @@ def system_binaries() -> list[Binary]:
     with open(sys.executable, "rb") as file:
         machine = Elf(FileBlob(file)).machine
     paths = sorted({path for folder in SYSTEM_FOLDERS for path in _regular_files(folder)})
-    found = [binary for path in paths if (binary := _binary(path, machine))]
+    found = [binary for path in paths if (binary := _binary(path, Path("/"), machine))]
     random.Random(1).shuffle(found)
     return found
 
@@ -77,16 +77,16 @@ def _regular_files(folder: str) -> Iterator[Path]:
         )
 
 
-def _binary(path: Path, machine: int) -> Binary | None:
+def _binary(path: Path, root: Path, machine: int | None = None) -> Binary | None:
     try:
         with open(path, "rb") as file:
             elf = Elf(FileBlob(file))
             build_id = elf.build_id() or "none"
     except (Error, OSError):
         return None
-    if elf.machine != machine or elf.type not in (ET_DYN, ET_EXEC) or not elf.section(".text"):
+    if machine not in (None, elf.machine) or elf.type not in (ET_DYN, ET_EXEC) or not elf.section(".text"):
         return None
-    separate = Path(f"/usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug")
+    separate = root / f"usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
     dwarf = path if elf.section(".debug_info") else separate if separate.exists() else None
     return Binary(path, elf.blob.size, dwarf)
 
@@ -101,8 +101,8 @@ def first(binaries: list[Binary], size: int) -> list[Binary]:
     return chosen
 
 
-def write_packages(binaries: list[Binary], folder: Path, split: bool = False) -> None:
-    """zstd RPMs of these binaries. With `split`, each has a debuginfo package beside it."""
+def write_packages(binaries: list[Binary], folder: Path, split: bool = False, name: str = "part") -> None:
+    """Writes zstd RPMs of these binaries. With `split`, each has a debuginfo package beside it."""
     for start in range(0, len(binaries), FILES_PER_PACKAGE):
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             main, debug = Path(scratch, "main"), Path(scratch, "debug")
@@ -111,9 +111,25 @@ def write_packages(binaries: list[Binary], folder: Path, split: bool = False) ->
                 _install(
                     binary, main / installed, debug / f"usr/lib/debug/{installed}.debug" if split else None
                 )
-            _rpmbuild(f"part{start}", main, folder)
+            _rpmbuild(f"{name}{start}", main, folder)
             if split:
-                _rpmbuild(f"part{start}-debuginfo", debug, folder)
+                _rpmbuild(f"{name}{start}-debuginfo", debug, folder)
+
+
+def repack(debs: list[Path], folder: Path) -> None:
+    """Writes the binaries of Debian packages as zstd RPMs, with debuginfo where there is a debug file."""
+    with tempfile.TemporaryDirectory(dir=folder) as root:
+        for deb in debs:
+            _run("dpkg-deb", "--extract", deb, root)
+        found = [binary for path in sorted(_regular_files(root)) if (binary := _binary(path, Path(root)))]
+        write_packages([binary for binary in found if binary.dwarf], folder, split=True)
+        write_packages([binary for binary in found if not binary.dwarf], folder, name="plain")
+
+
+def link_without_debuginfo(tree: Path, folder: Path) -> None:
+    for package in tree.glob("*.rpm"):
+        if "-debuginfo" not in package.name:
+            os.link(package, folder / package.name)
 
 
 def _install(binary: Binary, target: Path, debug: Path | None) -> None:

@@ -2,7 +2,8 @@
 
 Needs rpmbuild, rpm2cpio, objcopy, eu-elfcompress, a perf that may record, and about 6 GB in WORK.
 Inputs are built once. Times are the best of --repeat runs, in CPU seconds of the whole process tree unless a
-row says "wall".
+row says "wall". With --against, an earlier commit takes its turn in every run, and the exit status is 1 if
+the installed one is more than 10% slower at anything.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +24,9 @@ from inputs import MB, made
 from unwind_audit.unwind.elf import file as elf
 
 PRODUCT = str(Path(sys.executable).with_name("unwind-audit"))
+REPOSITORY = Path(__file__).resolve().parents[1]
+SLOWER = 1.1  # Below this ratio, a difference may be noise.
+FEDORA_BYTES = 200e9  # Of RPMs. Fedora's page for mirrors gives this as the size of a release.
 
 
 class Cost(NamedTuple):
@@ -45,23 +50,44 @@ def rpm2cpio_of(tree: Path) -> Run:
 
 
 class Bench:
-    def __init__(self, work: Path, repeat: int) -> None:
+    """Builds inputs in `work` and times commands. `earlier` is another unwind-audit to compare with."""
+
+    def __init__(self, work: Path, repeat: int, earlier: str = "", debs: Path | None = None) -> None:
         self.work = work
         self.repeat = repeat
-        self.cache = work / "cache"
+        self.earlier = earlier
+        self.debs = debs
+        self.has_slowed = False
 
     def costs(self, *runs: Run) -> list[Cost]:
-        """The runs take turns, so that a slow spell of the machine touches them all."""
-        rounds = [[self._once(run) for run in runs] for _ in range(self.repeat)]
-        return [
+        """Returns the cost of each run. They take turns, so that a slow spell of the machine touches all."""
+        ours = [n for n, run in enumerate(runs) if self.earlier and run.command[0] == PRODUCT]
+        twins = [Run([self.earlier, *runs[n].command[1:]], runs[n].cold) for n in ours]
+        rounds = [[self._once(run) for run in (*runs, *twins)] for _ in range(self.repeat)]
+        best = [
             Cost(min(c.cpu for c in costs), min(c.wall for c in costs), max(c.peak_mb for c in costs))
             for costs in zip(*rounds, strict=True)
         ]
+        for n, before in zip(ours, best[len(runs) :], strict=True):
+            self._compare(runs[n], best[n], before)
+        return best[: len(runs)]
+
+    def _compare(self, run: Run, now: Cost, before: Cost) -> None:
+        ratio = now.cpu / before.cpu
+        self.has_slowed |= ratio > SLOWER
+        words = " ".join(str(word).removeprefix(f"{self.work}/") for word in run.command[1:])
+        print(
+            f"{'SLOW ' if ratio > SLOWER else 'ok   '} {words}{'' if run.cold else ', cached'}: "
+            f"{ratio:.2f} times the earlier commit's time. {now.cpu:.2f} against {before.cpu:.2f} s, "
+            f"{now.peak_mb:.0f} against {before.peak_mb:.0f} MB"
+        )
 
     def _once(self, run: Run) -> Cost:
+        cache = self.work / ("earlier-cache" if run.command[0] == self.earlier else "cache")
         if run.cold:
-            shutil.rmtree(self.cache, ignore_errors=True)
-        environment = {**os.environ, "XDG_CACHE_HOME": str(self.cache), "DEBUGINFOD_URLS": ""}
+            shutil.rmtree(cache, ignore_errors=True)
+        environment = {**os.environ, "XDG_CACHE_HOME": str(cache), "DEBUGINFOD_URLS": ""}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
         start = time.perf_counter()
         process = subprocess.Popen(run.command, cwd=self.work, env=environment, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
@@ -147,6 +173,30 @@ def debuginfo(bench: Bench) -> None:
     under("a worker on a 1 GB debug file", huge.peak_mb, 400, "MB")
 
 
+def real(bench: Bench) -> None:
+    """Times the packages of --debs, repacked as Fedora ships them: alone, and with their debuginfo."""
+    if bench.debs is None:
+        print("real packages are not measured without --debs")
+        return
+    for folder in sorted(path for path in bench.debs.iterdir() if path.is_dir()):
+        tree = made(bench.work / f"real-{folder.name}", partial(inputs.repack, sorted(folder.glob("*.deb"))))
+        plain = made(bench.work / f"real-{folder.name}-plain", partial(inputs.link_without_debuginfo, tree))
+        floor, ours, whole_floor, whole = bench.costs(
+            *(
+                run
+                for each in (plain, tree)
+                for run in (rpm2cpio_of(each), audit_of(each, "-j1", "--no-cache"))
+            )
+        )
+        at_most(f"real {folder.name} packages beside rpm2cpio", ours.cpu, floor.cpu, 4)
+        at_most(f"real {folder.name} packages with debuginfo beside rpm2cpio", whole.cpu, whole_floor.cpu, 6)
+        size = sum(path.stat().st_size for path in tree.glob("*.rpm"))
+        hours = whole.cpu * FEDORA_BYTES / size / 3600
+        print(
+            f"      {size / MB:.0f} MB; at that rate {FEDORA_BYTES / 1e9:.0f} GB take {hours:.1f} CPU hours"
+        )
+
+
 def replay(bench: Bench) -> None:
     (path, samples), (long, many), (short, few) = map(bench.recording, (100_000, 260_000, 24_000))
     perf, perf_short, ours, large, small, two = bench.costs(
@@ -170,18 +220,45 @@ def start_up(bench: Bench) -> None:
     under("one small RPM", small.cpu, 0.5, "s")
 
 
+def installed(commit: str, work: Path) -> str:
+    """Returns the command of a compiled install of this commit, which is made once."""
+    git = ["git", "-C", str(REPOSITORY)]
+    name = subprocess.check_output([*git, "rev-parse", "--short", commit], text=True).strip()
+    venv = work / f"commit-{name}"
+    if not (venv / "bin/unwind-audit").exists():
+        print(f"installing {name} ...", file=sys.stderr)
+        subprocess.run([*git, "archive", "--prefix=source/", "-o", f"{venv}.tar.gz", name], check=True)
+        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+        environment = {**os.environ, "UNWIND_AUDIT_COMPILE": "1"}
+        subprocess.run([venv / "bin/pip", "install", "-q", f"{venv}.tar.gz"], check=True, env=environment)
+    return str(venv / "bin/unwind-audit")
+
+
 def main() -> None:
-    parts: dict[str, Callable[[Bench], None]] = {p.__name__: p for p in (audit, debuginfo, replay, start_up)}
+    parts: dict[str, Callable[[Bench], None]] = {
+        p.__name__: p for p in (audit, debuginfo, real, replay, start_up)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, metavar="WORK", help="a folder for the inputs")
     parser.add_argument("--only", action="append", choices=parts, help="just this part; repeatable")
     parser.add_argument("--repeat", type=int, default=5)
+    parser.add_argument(
+        "--against", metavar="COMMIT", help="an earlier commit, or the command of its install"
+    )
+    parser.add_argument(
+        "--debs", type=Path, metavar="DIR", help="a folder of .deb files for each architecture"
+    )
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     compiled = "uncompiled" if elf.__file__.endswith(".py") else "compiled"
     print(f"Python {sys.version.split()[0]}, {compiled}, {os.cpu_count()} CPUs")
+    work, earlier = options.work.resolve(), options.against or ""
+    if earlier:
+        earlier = os.path.abspath(earlier) if os.path.isfile(earlier) else installed(earlier, work)
+    bench = Bench(work, options.repeat, earlier, options.debs)
     for name in options.only or parts:
-        parts[name](Bench(options.work.resolve(), options.repeat))
+        parts[name](bench)
+    sys.exit(int(bench.has_slowed))
 
 
 if __name__ == "__main__":
