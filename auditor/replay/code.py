@@ -27,7 +27,7 @@ class Code(NamedTuple):
 
     @property
     def is_named(self) -> bool:
-        return not self.name.startswith("[") and bool(self.name)
+        return bool(self.name) and not (self.name.startswith("[") and self.name.endswith("]"))
 
     @property
     def module(self) -> str:

@@ -15,7 +15,7 @@ from unwind_audit.unwind.walks.address_info import AddressInfo, Stop
 from unwind_audit.unwind.walks.convention import convention_of
 from unwind_audit.unwind.walks.module import FindModule, MappedFile, Module, is_generated
 from unwind_audit.unwind.walks.registers import Layout, Shortcut
-from unwind_audit.unwind.walks.runtimes import Runtime, has_generated_code, runtime_of
+from unwind_audit.unwind.walks.runtimes import Runtime, has_generated_code, is_root, runtime_of
 
 MAX_CACHED_SITES: Final = 200_000
 MAX_CACHED_SPACES: Final = 1024
@@ -174,6 +174,8 @@ class Site:
         if self._startup is None:
             step = self.place.step
             outermost = step is not None and step.is_outermost
+            if self.runtime is not None:
+                outermost = is_root(self.runtime, self.name)
             self._startup = outermost or (self.module is not None and self.module.is_startup(self.inside))
         return self._startup
 
