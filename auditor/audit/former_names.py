@@ -20,7 +20,7 @@ def with_current_names(saved: Result, packages: Iterable[Package], inputs: Seque
     owners: dict[tuple[int, str], Package | None] = {}
     for package in packages:
         is_renamed = package.installed_in or package.kind in _ONCE_READ_AS_TAR
-        header = replace(package, binaries=(), skipped=()) if is_renamed else None
+        header = replace(package, version="", binaries=(), skipped=()) if is_renamed else None
         for binary in package.binaries:
             for key in _keys(binary.path, inputs):
                 owners.setdefault(key, header)

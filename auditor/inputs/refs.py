@@ -1,26 +1,21 @@
 """References to the files that a run will read."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from fnmatch import fnmatchcase
 
+from unwind_audit.auditor.inputs.access import Access, without_secrets
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.result import Build, Problem
 from unwind_audit.rules.config.arches import NO_ARCH, canonical_arch
 from unwind_audit.text import path_name
 
-_USER = re.compile(r"(?<=://)[^/?#\s]*@")
-_SECRET = re.compile(r"([?&][^=&#\s]*(?:token|key|sig|secret|pass|auth|credential)[^=&#\s]*=)[^&#\s]*", re.I)
-
 
 def shown(text: str) -> str:
     """A path, a URL or a message that quotes one: storable, and without passwords or tokens."""
-    if "://" in text:
-        text = _SECRET.sub(r"\1***", _USER.sub("", text))
-    return path_name(text)
+    return path_name(without_secrets(text))
 
 
 def is_debug_package(name: str) -> bool:
@@ -63,6 +58,7 @@ class Ref:
     inputs: tuple[int, ...] = ()  # Those that gave it, as indices into `Listing.named`.
     copies: str = ""  # Of a remote file: the folder in which this run may keep a copy of it.
     listed_in: "Ref | None" = None  # The primary metadata of its repository, which has its dependencies.
+    access: Access | None = None  # How its server is reached, if a `.repo` file says.
     label: str = ""  # What results call it, where `location` does not tell it apart or says nothing.
     image: str = ""  # Which of the images at `location` it is: the digest of that one's config.
     arches: tuple[str, ...] = ()  # Of a jar, those that are wanted. Empty means all.
@@ -134,10 +130,15 @@ class Listing:
     spare: list[Ref] = field(default_factory=list)  # Debug packages, wanted only if their build is.
     filtered: bool = False  # As in `NamedInput`.
     named: list[NamedInput] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # Settings of an input that have no effect.
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(shown(message))
 
     def extend(self, other: "Listing") -> None:
         self.refs += other.refs
         self.problems += other.problems
         self.builds += other.builds
+        self.warnings += other.warnings
         self.spare += other.spare
         self.filtered |= other.filtered

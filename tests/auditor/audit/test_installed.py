@@ -186,3 +186,10 @@ def test_a_database_that_rpm_wrote(cli):
     for location in ("root", "root.tar"):
         [found] = cli(location, "--format", "json").json["packages"]
         assert (found["name"], found["source"], found["version"]) == ("z", "zlib", "2:1.0-1")
+
+
+def test_diff_pairs_a_loose_file_with_the_same_file_under_its_owner(cli):
+    cli(write_tree("old", {"/usr/lib64/libz.so.1.2": GOOD}), "-o", "old.json")
+    write_tree("new", {"/usr/lib64/libz.so.1.3": BAD} | DATABASES["deb"])
+    changes = cli("diff", "old.json", "new", "--format", "json").json["changes"]
+    assert [(change["package"], change["change"]) for change in changes] == [("zlib", "regressed")]
