@@ -61,6 +61,7 @@ def _binary(facts: BinaryFacts, gatekeeper: "Gatekeeper") -> Binary:
         code_size=code.code_size,
         table_size=code.table_size,
         assembly=code.assembly.count,
+        signatures=code.signatures,
     )
 
 

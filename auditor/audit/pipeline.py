@@ -5,12 +5,14 @@ recordings -> second look with debug files -> projections -> rules and gate -> R
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from unwind_audit.auditor.audit import assemble, shards
 from unwind_audit.auditor.audit.citing import citing_findings
 from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.gate import Gatekeeper, Judge, load_gatekeeper, scope
+from unwind_audit.auditor.audit.join.static_libraries import archives_in_tree
 from unwind_audit.auditor.audit.measuring import measure_recordings
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.audit.projection.stage import Projected, project
@@ -76,9 +78,11 @@ def conclude(
             collected.named, options.selection, collected.packages, collected.refs, complete=not problems
         )
     judge = Judge(gatekeeper, collected.packages, collected.inputs)
+    archives = archives_in_tree(collected.packages)
     loader, listed = Loader(), DiskTable[Package]()
     for facts in collected.packages:
-        judge.add(facts, collected.joiner.binaries(facts))
+        joined = collected.joiner.binaries(facts)
+        judge.add(facts, (replace(b, archives=archives.get((facts.input, b.facts.path), ())) for b in joined))
         loader.add(facts, partial(assemble.chain, gatekeeper=gatekeeper))
         if facts.is_listed:
             listed.add(assemble.package(facts, gatekeeper), facts.name, facts.arch, facts.version)

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
+from urllib.parse import unquote
 
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.reading import archive_of, file_name
@@ -28,9 +29,13 @@ def in_unreadable_file(problem: Problem, ref: Ref) -> Problem:
     if ref.kind in (Kind.RPM, Kind.DEB) and not ref.remote:
         with suppress(UnreadableInput), archive_of(ref) as archive:
             problem = in_package(problem, archive.facts)
-    if problem.package:
-        return problem
-    for pattern in _FILE_NAMES:
-        if parts := pattern.fullmatch(file_name(ref)):
+    problem = package_of(problem)
+    return problem if problem.package else replace(problem, package=file_name(ref))
+
+
+def package_of(problem: Problem) -> Problem:
+    """Returns `problem` with the package that its file's name gives, unless it has one already."""
+    for pattern in () if problem.package else _FILE_NAMES:
+        if parts := pattern.fullmatch(unquote(problem.input.rpartition("/")[2])):
             return replace(problem, package=parts["name"], arch=parts["arch"])
-    return replace(problem, package=file_name(ref))
+    return problem

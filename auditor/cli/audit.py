@@ -32,5 +32,4 @@ def command(paths: tuple[str, ...], options: Options, output: Output) -> Status:
     repository or package, a .repo file, copr:OWNER/PROJECT[/CHROOT], copr:BUILD_ID, koji:NVR, koji-task:ID or
     fedora:RELEASE[+updates]/ARCH. Recordings that lie in a directory are unwound against its packages.
     """
-    output.or_default().check()
     return emit(pipeline.audit(paths, options, terminal_progress()), output)

@@ -38,16 +38,18 @@ def _walker(ctx: click.Context, param: click.Parameter, name: str | None) -> str
     return chosen
 
 
+ARCH = click.option(
+    "--arch", multiple=True, metavar="ARCH", callback=_arches, help="Only this architecture. Repeatable."
+)
+PACKAGE = click.option(
+    "--package",
+    multiple=True,
+    metavar="GLOB",
+    help="Only packages or source packages of this name. Repeatable.",
+)
 SELECTION = (
-    click.option(
-        "--arch", multiple=True, metavar="ARCH", callback=_arches, help="Only this architecture. Repeatable."
-    ),
-    click.option(
-        "--package",
-        multiple=True,
-        metavar="GLOB",
-        help="Only packages or source packages of this name. Repeatable.",
-    ),
+    ARCH,
+    PACKAGE,
     click.option(
         "--all-builds", is_flag=True, help="Every build that a repository holds, not only the newest."
     ),

@@ -9,7 +9,7 @@ from typing import Any
 
 from unwind_audit.auditor.store.disk_table import spilled_to_disk
 from unwind_audit.auditor.store.json_stream import JsonStream
-from unwind_audit.errors import MalformedInput, UnreadableInput
+from unwind_audit.errors import MalformedInput, UnreadableInput, UsageError
 from unwind_audit.reports.model.codec import Keep, from_plain
 from unwind_audit.reports.model.result import Result
 from unwind_audit.text import path_name
@@ -25,7 +25,7 @@ _LONG_LISTS = (
 
 
 def load_result(path: str | os.PathLike[str], keep: Keep = spilled_to_disk) -> Result:
-    """The Result that `-o result.json` or `-o result.json.gz` saved. `keep` holds its long lists."""
+    """Opens the Result that `-o result.json` or `-o result.json.gz` saved. `keep` holds its long lists."""
     name = path_name(os.fspath(path))
     try:
         return from_plain(_read(path, keep), keep)
@@ -39,8 +39,16 @@ def load_result(path: str | os.PathLike[str], keep: Keep = spilled_to_disk) -> R
         raise UnreadableInput(f"{name}: {error.strerror or error}") from error
 
 
+def load_whole_result(path: str) -> Result:
+    """Opens a saved result, and refuses one that is only a shard of a run."""
+    result = load_result(path)
+    if result.shard:
+        raise UsageError(f"{path_name(path)} is one shard of a run", "join the shards with `merge` first")
+    return result
+
+
 def in_memory(result: Result) -> Result:
-    """With tuples for its long lists."""
+    """Returns `result` with tuples for its long lists."""
     reach = replace(result.reach, programs=tuple(result.reach.programs))
     return replace(result, packages=tuple(result.packages), findings=tuple(result.findings), reach=reach)
 

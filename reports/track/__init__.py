@@ -1,0 +1,1 @@
+"""Renders the state of a mass rebuild."""
