@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from unwind_audit.reports.charts.svg import Chart, across, el
 from unwind_audit.reports.content import recordings
-from unwind_audit.reports.content.figures import clipped, percent, percent_range
+from unwind_audit.reports.content.figures import clipped, percent, sound_range
 from unwind_audit.reports.content.projections import ProjectedPlan
 from unwind_audit.reports.model.recording import Ceiling, Estimate, Recording
 from unwind_audit.text import counted
@@ -84,8 +84,8 @@ def plan_chart(recording: Recording) -> Chart:
         return low / samples, high / samples
 
     samples = recording.samples or 1
-    sound = recording.outcomes.sound / samples
-    rows = [_RangeRow("as built", recordings.kind(recording), sound, sound)]
+    sound = (count / samples for count in recordings.sound_counts(recording))
+    rows = [_RangeRow("as built", recordings.kind(recording), *sound)]
     rows += _steps([(added, shares(step)) for added, step in recordings.steps(recording.plan)])
     if recording.ceiling and shares(recording.ceiling) != (rows[-1].low, rows[-1].high):
         rows.append(_RangeRow("everything rebuilt", "estimated", *shares(recording.ceiling)))
@@ -126,7 +126,7 @@ def _row(row: _RangeRow) -> list[Markup]:
             selector, x=across(start, 1), width=across(max(end - start, 0), 1), y=_BAR_TOP, height=_BAR_HEIGHT
         )
 
-    share = percent_range(row.low, row.high, 1)
+    share = sound_range(row.low, row.high, 1)
     figure = (el("tspan.faint", f"{row.kind} "), el(f"tspan.strong.ink-{row.kind}", share))
     return [
         el("title", f"{row.label}: {share} ({row.kind})"),

@@ -18,8 +18,6 @@ MAX_BOXES = 700  # In one drawing. The narrowest are left out.
 
 _TINTS = 8  # The fills for modules in charts.css.
 _NODES_PER_BOX = 20  # A node in the script's data takes far less room than a box.
-_RECORDED = ("What the kernel saw", "What was on the stack")
-_PROJECTED = ("What the kernel would see", "What is on the stack")
 _BLAMED = {"blamed": "in a binary that needs the flag"}
 _CUT_REFERENCE = {"short-dump", "no-table", "no-module", "jit"}  # Causes that end a reference walk early.
 _FILE_WIDTH = 1200
@@ -50,11 +48,11 @@ class Graphs:
 
 def graphs(study: Study, limit: int = MAX_BOXES) -> Graphs:
     """Returns what the kernel saw and, where there are stack dumps, what was on the stack."""
-    titles = _PROJECTED if isinstance(study, Projection) else _RECORDED
-    drawn, legend = [_kernel_graph(study, titles[0], limit)], _BLAMED if study.blame else {}
+    drawn, legend = [_kernel_graph(study, _kernel_title(study), limit)], _BLAMED if study.blame else {}
     stacks = [FlameStack(each.samples, each.reference, each.lost) for each in study.flames.stacks]
     if has_reference := any(stack.chain for stack in stacks):
-        drawn.append(FlameGraph(titles[1], _frames(study), stacks, limit))
+        title = f"What {'is' if isinstance(study, Projection) else 'was'} on the stack"
+        drawn.append(FlameGraph(title, _frames(study), stacks, limit))
     if any(stack.lost for stack in stacks):
         legend = {"lost": "missing from the kernel's stack", **legend}
     return Graphs(drawn, legend, list(_notes(study, has_reference)), _NODES_PER_BOX * limit, are_paired=True)
@@ -62,8 +60,8 @@ def graphs(study: Study, limit: int = MAX_BOXES) -> Graphs:
 
 def before_and_after(old: Study, new: Study, limit: int = MAX_BOXES) -> Graphs:
     """Returns what the kernel saw on each side of a comparison."""
-    title = (_PROJECTED if isinstance(new, Projection) else _RECORDED)[0]
-    drawn = [_kernel_graph(old, f"{title} before", limit), _kernel_graph(new, f"{title} after", limit)]
+    sides = ((old, "before"), (new, "after"))
+    drawn = [_kernel_graph(study, f"{_kernel_title(study)} {when}", limit) for study, when in sides]
     legend = _BLAMED if old.blame or new.blame else {}
     return Graphs(drawn, legend, _omitted(old.flames.omitted + new.flames.omitted), _NODES_PER_BOX * limit)
 
@@ -94,6 +92,12 @@ def key(legend: Mapping[str, str], y: int) -> Iterator[Markup]:
         x += 32 + _KEY_CHARACTER * len(words)
 
 
+def _kernel_title(study: Study) -> str:
+    """Returns a title that claims the kernel's word only for chains which the kernel itself recorded."""
+    is_recorded = isinstance(study, Recording) and study.basis != "replayed"
+    return "What the kernel saw" if is_recorded else "What the kernel would see"
+
+
 def _kernel_graph(study: Study, title: str, limit: int) -> FlameGraph:
     stacks = (FlameStack(each.samples, each.kernel) for each in study.flames.stacks)
     return FlameGraph(title, _frames(study), stacks, limit)
@@ -110,6 +114,8 @@ def _frames(study: Study) -> list[FlameFrame]:
 def _notes(study: Study, has_reference: bool) -> Iterator[str]:
     if isinstance(study, Recording):
         causes = study.inconclusive + (study.ceiling.unsound if study.ceiling else ())
+        if study.basis == "replayed":
+            yield "The first graph comes from our copy of the kernel's walker."
         if not has_reference:
             yield "The recording has no stack dumps, so there is no reference to draw."
         elif _CUT_REFERENCE & {each.cause for each in causes}:

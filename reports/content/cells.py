@@ -59,6 +59,10 @@ class Table:
     def rows(self) -> Iterator[Sequence[Cell]]:
         return map(self.row, self.items)
 
+    def first(self, count: int) -> "Table":
+        """Returns a table of only the first `count` rows."""
+        return Table(self.head, self.items[:count], self.row)
+
     def numeric(self) -> list[bool]:
         """Returns for each column whether it holds numbers."""
         return [not isinstance(cell, str) for cell in self.row(self.items[0])]

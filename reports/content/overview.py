@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from unwind_audit.reports.content import projections, recordings
+from unwind_audit.reports.content import projections
 from unwind_audit.reports.content.survey import SkippedFiles, Survey
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Build, Result, Run, Unchecked, Waiver
@@ -22,7 +22,9 @@ ESTIMATED = "An estimated figure is what to expect after a rebuild with the flag
 TERMS = {
     "chain": CHAIN,
     "sound": SOUND,
-    "emulated": recordings.EMULATED,
+    "emulated": (
+        "Figures marked emulated come from an emulated guest, so shares are of instructions, not of time."
+    ),
     "inferred": "An inferred figure comes from a recording without stack dumps, which can hide a lost frame.",
     "projected": PROJECTED,
     "estimated": ESTIMATED,
@@ -36,6 +38,10 @@ HOW_TO_MEASURE = (
 COST_NOT_MEASURED = (
     "The run-time cost of the flag was not measured. To count it, audit builds with and without the flag, "
     "both with `--workload`, and compare the results with `diff`."
+)
+COST_FORECAST = (
+    "The cost is a forecast of instructions, not of time. To count it after a rebuild, audit the new builds "
+    "with the same workloads and compare the results with `diff`."
 )
 WALKABLE = "Binaries that keep the chain"
 CHECKS_LEAD = "Each cell counts the binaries that a rule applies to."
@@ -117,8 +123,6 @@ def scope(survey: Survey) -> str:
     text = " and ".join(parts)
     if survey.arches:
         text += f" on {listed(sorted(survey.arches), 9)}"
-    if cleared := survey.cleared_by_header:
-        text += f"; {counted(cleared, 'package lists', 'packages list')} no code and went unopened"
     recorded = counted(len(result.recordings), "recording") if result.recordings else ""
     shard = f"shard {result.shard.index} of {result.shard.count}" if result.shard else ""
     return "; ".join(filter(None, (text, recorded, shard))) or "nothing"
@@ -199,7 +203,7 @@ def limits(result: Result) -> list[str]:
     )
     off = sorted({c.rule for c in result.checks} - {c.rule for c in result.checks if c.severity != "off"})
     return [
-        COST_NOT_MEASURED,
+        COST_FORECAST if any(each.cost_forecast for each in result.recordings) else COST_NOT_MEASURED,
         effect,
         "Code generated at run time is in no package, so no rule sees it.",
         *([f"The policy turns off {listed([f'`{rule}`' for rule in off], 20)}."] if off else []),

@@ -1,9 +1,11 @@
 """Holds what formats say about a recording. Each figure names its kind and its denominator."""
 
+import math
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from unwind_audit.reports.content.figures import percent, sound_range
+from unwind_audit.reports.content.figures import count_range, percent, percent_range, sound_range
 from unwind_audit.reports.model.projection import JointStep
 from unwind_audit.reports.model.recording import Agreement, Ceiling, Estimate, Outcomes, Recording
 from unwind_audit.sampling import with_sampling_error
@@ -69,9 +71,16 @@ def counts(outcomes: Outcomes) -> dict[str, int]:
     return {name: getattr(outcomes, name) for name in OUTCOMES}
 
 
+def sound_counts(recording: Recording) -> tuple[int, int]:
+    """Returns the fewest and the most samples that can be sound. They differ only without stack dumps."""
+    if inferred := recording.inference:
+        return inferred.sound_low, inferred.sound_high
+    return recording.outcomes.sound, recording.outcomes.sound
+
+
 def sound_share(recording: Recording) -> str:
-    """Returns the share of sound stacks, or `unknown` where no sample could be judged."""
-    return percent(recording.outcomes.sound, recording.samples) if is_judged(recording) else "unknown"
+    """Returns the share of sound stacks or its range, or `unknown` where no sample could be judged."""
+    return percent_range(*sound_counts(recording), recording.samples) if is_judged(recording) else "unknown"
 
 
 def is_judged(recording: Recording) -> bool:
@@ -85,11 +94,43 @@ def soundness(recording: Recording) -> str:
         return f"none of {samples} could be judged" if recording.samples else "the recording has no samples"
     others = {"with gaps": outcomes.gaps, "broken": outcomes.broken, "inconclusive": outcomes.inconclusive}
     rest = ", ".join(f"{count:,} {words}" for words, count in others.items() if count)
-    verb = "appear to have" if recording.basis == "inferred" else "have"
-    text = f"{outcomes.sound:,} of {samples} ({sound_share(recording)}) {verb} sound stacks"
+    verb = "appear to have" if recording.basis == "inferred" and not recording.inference else "have"
+    text = (
+        f"{count_range(*sound_counts(recording))} of {samples} ({sound_share(recording)}) {verb} sound stacks"
+    )
     if recording.false_frames:
         text += f", but {recording.false_frames:,} of those hold a false frame"
     return f"{text}; {rest}" if rest else text
+
+
+def suspects(recording: Recording) -> str:
+    """Says why an inferred share is a range, and how to narrow it."""
+    if not (recording.inference and recording.inference.suspects):
+        return ""
+    names = listed([each.name for each in recording.inference.suspects], 3)
+    return (
+        f"Code in {names} may have hidden a caller, which only stack dumps would show. "
+        "To find out, record again with `unwind-audit record`."
+    )
+
+
+def whole_stacks(recording: Recording) -> str:
+    """Says that the stack dumps already hold stacks which the kernel lost, and how to draw them."""
+    if recording.emulated or recording.whole - recording.outcomes.sound < NEGLIGIBLE * (
+        recording.samples or 1
+    ):
+        return ""
+    whole = f"{recording.whole:,} of {counted(recording.samples, 'sample')}"
+    command = f"unwind-audit stacks {shlex.quote(recording.path)} -o flame.html"
+    return f"The stack dumps already hold whole stacks for {whole}. To draw them, run `{command}`."
+
+
+def added_instructions(recording: Recording) -> str:
+    """Returns the forecast cost of the flag as a range such as `+2.2% to +2.9%`, or nothing."""
+    if not (cost := recording.cost_forecast):
+        return ""
+    low, high = math.floor(10 * cost.low) / 10, math.ceil(10 * cost.high) / 10
+    return " to ".join(dict.fromkeys(f"{each:+.1f}%" for each in (low, high)))
 
 
 def false_frames(recordings: Iterable[Recording]) -> str:

@@ -1,16 +1,20 @@
-"""Findings grouped as a packager acts on them: by source package, then by what one fix repairs."""
+"""Groups findings as a packager acts on them: by source package, then by what one fix repairs."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from unwind_audit.reports.model.result import Finding, Package
+from unwind_audit.reports.model.result import Finding, Package, Problem
 from unwind_audit.reports.model.work import Work
 
 CHAIN_RULES = ("frame-pointer", "backchain")
 
-# The worst first. `unaudited` is a culprit of a recording that is not among the inputs.
-Standing = Literal["fails", "error", "warning", "note", "known", "waived", "unaudited", "clean"]
+# The status of a finding or of a source package, the worst first. Only a source package can be `unread`
+# (an input of it could not be read), `unaudited` (a recording blames it, but it is not among the inputs),
+# `unjudged` (it has a binary whose chain is unknown) or `clean`.
+Standing = Literal[
+    "fails", "error", "warning", "unread", "note", "known", "waived", "unaudited", "unjudged", "clean"
+]
 STANDINGS: tuple[Standing, ...] = get_args(Standing)
 NEEDS_WORK = STANDINGS[:3]
 
@@ -28,6 +32,8 @@ class SourcePackage:
     name: str
     kind: str = ""  # Of its packages.
     has_code: bool = False
+    has_unjudged_code: bool = False
+    problems: list[Problem] = field(default_factory=list)
     packages: list[int] = field(default_factory=list)  # Indices into the result's.
     findings: list[int] = field(default_factory=list)
     worst: Standing = "clean"  # Of its findings.
@@ -36,12 +42,23 @@ class SourcePackage:
 
     @property
     def standing(self) -> Standing:
-        return self.worst if self.packages or self.findings else "unaudited"
+        if self.problems:
+            return min(self.worst, "unread", key=STANDINGS.index)
+        return self.worst if self.findings else self.standing_without_findings
+
+    @property
+    def standing_without_findings(self) -> Standing:
+        if self.problems:
+            return "unread"
+        if not (self.packages or self.findings):
+            return "unaudited"
+        return "unjudged" if self.has_unjudged_code else "clean"
 
     def add_package(self, index: int, package: Package) -> None:
         self.packages.append(index)
         self.kind = package.kind
         self.has_code |= bool(package.binaries)
+        self.has_unjudged_code |= any(binary.chain == "unknown" for binary in package.binaries)
 
     def add_finding(self, index: int, finding: Finding) -> None:
         self.findings.append(index)
@@ -50,7 +67,7 @@ class SourcePackage:
 
 @dataclass(slots=True)
 class Fault:
-    """Findings of one source package with the same rule, cause, fix and standing; the worst first."""
+    """Holds the findings of a source package that share a rule, cause, fix and status, the worst first."""
 
     standing: Standing
     findings: list[Finding]
@@ -78,7 +95,7 @@ class Fault:
 
 
 def faults_of(findings: Iterable[Finding]) -> list[Fault]:
-    """The worst first."""
+    """Returns the findings in groups that one fix repairs, the worst first."""
     faults: dict[tuple[str, ...], Fault] = {}
     for finding in sorted(findings, key=_weight):
         word = standing(finding)

@@ -69,6 +69,20 @@ def blame(study: Study) -> Table:
     )
 
 
+def suspects(recording: Recording) -> Table:
+    """Returns the packages that may have lost frames where a recording without dumps cannot show it."""
+    return Table(
+        ("May have lost frames", "Samples", "Share", "Functions in doubt"),
+        recording.inference.suspects if recording.inference else (),
+        lambda each: (
+            SourceNames(each.name),
+            each.samples,
+            share(each.samples, recording.samples),
+            worst_functions(each),
+        ),
+    )
+
+
 def worst_functions(blame: Blame) -> Code:
     return Code(", ".join(clipped(brief(function.name), _NAME_LENGTH) for function in blame.functions[:3]))
 
@@ -123,12 +137,12 @@ def workloads(measured: Sequence[Recording]) -> Table:
             Figure(recordings.sound_share(each), each.outcomes.sound / (each.samples or 1)),
             each.samples,
             *after_the_plan(each),
+            Figure(recordings.added_instructions(each), each.cost_forecast.high if each.cost_forecast else 0),
         )
 
     is_one_setting = len(set(map(recordings.setting, measured))) == 1
-    return Table(
-        ("Workload", "Figures", "Sound now", "Samples", "Rebuild", "Sound then (estimated)"), measured, row
-    )
+    head = ("Workload", "Figures", "Sound now", "Samples", "Rebuild", "Sound then (estimated)")
+    return without_empty_columns((*head, "Instructions (forecast)"), list(map(row, measured)))
 
 
 def after_the_plan(study: Study) -> tuple[SourceNames, Figure]:

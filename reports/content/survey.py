@@ -1,5 +1,4 @@
-"""Gathers what the formats need to know of a result's packages and findings, in one pass over each. It holds
-only counts and indices, since those of a large run are on disk.
+"""Gathers what the formats need to know of a result's packages and findings, in one pass over each.
 
 Those of a large run are on disk. A survey holds counts and indices, and fetches only what is printed.
 """
@@ -26,12 +25,15 @@ from unwind_audit.text import counted
 
 GAP_RULE = "chain-gap"
 
-# Such functions deserve a caution if they are many, or a large share of a binary's callers.
+_EXAMPLES = 2
+# Functions that break the chain deserve a caution if they are many, or a large share of a binary's callers.
 _MANY = 100
 _SEVERAL, _LARGE_PERCENT = 10, 10
 
 
 class ChainGapNotes:
+    """Collects the notes about functions that break the chain in a binary that passes."""
+
     def __init__(self, result: Result) -> None:
         self._result = result
         self._gaps = defaultdict[SourcePackage, list[int]](list)
@@ -58,9 +60,6 @@ def breaks_often(finding: Finding) -> bool:
     return count >= _MANY or (count >= _SEVERAL and finding.extent >= _LARGE_PERCENT)
 
 
-_EXAMPLES = 2
-
-
 @dataclass(slots=True)
 class SkippedFiles:
     count: int = 0
@@ -80,13 +79,17 @@ class Survey:
         self.standings = Counter[Standing]()
         self.severities = Counter[str]()  # Of the findings that are neither waived nor known.
         self.failing = Counter[str]()  # By rule.
+        self.by_check = defaultdict[tuple[str, str], Counter[Standing]](Counter)  # By rule and code's arch.
         self.notes = ChainGapNotes(result)
         self._sources: dict[str, SourcePackage] = {}
+        self._usual_arch: dict[str, str] = {}  # Of the code, by its package's: `arm` for `armv7hl`.
+        self._other_arch: dict[tuple[str, str, str], str] = {}  # By package, its architecture and path.
         self._causes = distribution.CauseTally(result)
         for index, package in enumerate(result.packages):
             self._add_package(index, package)
         for index, finding in enumerate(result.findings):
             self._add_finding(index, finding)
+        self._add_problems()
 
     @property
     def binaries(self) -> int:
@@ -98,7 +101,7 @@ class Survey:
 
     @cached_property
     def sources(self) -> list[SourcePackage]:
-        """Those that have code, findings or blame. First come those whose repair matters most."""
+        """Returns the source packages that have code, findings, blame or problems, the worst first."""
         result = self.result
         studies: list[Study] = [*own_recordings(result), *result.projections]
         for study in studies:
@@ -107,7 +110,11 @@ class Survey:
         for library in result.reach.libraries:
             if library.chain in ("off", "partial") and (source := self._sources.get(library.source or "")):
                 source.programs = max(source.programs, library.programs)
-        kept = (each for each in self._sources.values() if each.has_code or each.findings or each.blamed)
+        kept = (
+            each
+            for each in self._sources.values()
+            if each.has_code or each.findings or each.blamed or each.problems
+        )
         return sorted(
             kept,
             key=lambda s: (STANDINGS.index(s.standing), -s.blamed, -s.programs, -len(s.findings), s.name),
@@ -125,12 +132,17 @@ class Survey:
     def retold(self, finding: Finding) -> Finding:
         return self._causes.retold(self._sources[finding.source or finding.package], finding)
 
+    def arch_of(self, finding: Finding) -> str:
+        """Returns the architecture of the finding's code, which can differ from that of its package."""
+        other = self._other_arch.get((finding.package, finding.arch, finding.path))
+        return other or self._usual_arch.get(finding.arch, finding.arch)
+
     def own_faults(self, source: SourcePackage) -> list[Fault]:
-        """Those that are the package's to repair, and not the distribution's."""
+        """Returns the faults that are the package's to repair, and not the distribution's."""
         return [fault for fault in self.faults_of(source) if fault.first.cause != distribution.CAUSE]
 
     def needing_work(self) -> list[SourcePackage]:
-        """The worst first, by the faults that are their own."""
+        """Returns the source packages that have errors or warnings of their own, the worst first."""
         ranks = {}
         for source in self.sources:
             own = source.standing
@@ -141,13 +153,13 @@ class Survey:
         return sorted(ranks, key=ranks.__getitem__)
 
     def work(self) -> Iterator[Work]:
-        """With what a baseline knows, which is no less to do."""
+        """Yields what each source package must repair, including what a baseline knows."""
         for source in dict.fromkeys([*self.needing_work(), *self.sources]):
             faults = (each for each in self.own_faults(source) if each.standing not in ("note", "waived"))
             yield from (fault.as_work(source) for fault in faults)
 
     def owners(self, sources: Collection[SourcePackage], adjective: str = "") -> str:
-        """`3 source packages`. A loose file stands as its own."""
+        """Returns a count such as `3 source packages and 1 file`."""
         loose = sum(source.kind == "file" for source in sources)
         counts = {"source package": len(sources) - loose, "file": loose}
         return " and ".join(
@@ -169,7 +181,10 @@ class Survey:
         if package.binaries and package.arch:
             self.arches.add(package.arch)
         for binary in package.binaries:
-            self.chains[binary.arch or package.arch][binary.chain] += 1
+            arch = binary.arch or package.arch
+            self.chains[arch][binary.chain] += 1
+            if self._usual_arch.setdefault(package.arch, arch) != arch:
+                self._other_arch[package.name, package.arch, binary.path] = arch
             if binary.chain == "unknown":
                 self.unjudged[binary.reason] += 1
         for file in package.skipped:
@@ -184,9 +199,22 @@ class Survey:
         self._causes.add_finding(source, index, finding)
         word = standing(finding)
         self.standings[word] += 1
+        self.by_check[finding.rule, self.arch_of(finding)][word] += 1
         if word not in ("waived", "known"):
             self.severities[finding.severity] += 1
         if finding.fails:
             self.failing[finding.rule] += 1
         if word == "note":
             self.notes.add(source, index, finding)
+
+    def _add_problems(self) -> None:
+        """Gives each unreadable package to its source package, so that this is never called clean."""
+        problems = [each for each in self.result.problems if each.package or each.source]
+        known = {name: name for name in self._sources} if problems else {}
+        if any(not each.source for each in problems):
+            known |= {package.name: package.source or package.name for package in self.result.packages}
+        for problem in problems:
+            # Without a header, zlib-devel-debuginfo goes with zlib-devel, or else with zlib.
+            stems = (problem.package.rsplit("-", cuts)[0] for cuts in range(problem.package.count("-") + 1))
+            name = problem.source or next((known[stem] for stem in stems if stem in known), problem.package)
+            self._named(name).problems.append(problem)

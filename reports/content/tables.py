@@ -1,36 +1,53 @@
 """Builds the tables of an audit that HTML, Markdown and MediaWiki share."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from unwind_audit.reports.content import overview
 from unwind_audit.reports.content.cells import Address, Cell, Code, Prose, SourceNames, Table
-from unwind_audit.reports.content.sources import CHAIN_RULES
+from unwind_audit.reports.content.sources import CHAIN_RULES, STANDINGS, Standing
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Check, Package, Result
 from unwind_audit.reports.model.work import MissingDefault, Work
-from unwind_audit.text import listed
+from unwind_audit.text import counted, listed
+
+_FOUND = {
+    "fails": "fail",
+    "error": "with errors",
+    "warning": "with warnings",
+    "note": "with notes",
+    "known": "known from the baseline",
+    "waived": "waived",
+}
 
 
 class CheckState(NamedTuple):
-    state: str  # One of off, none, unchecked, passed or a severity.
+    """Says how the binaries of one architecture fared under one rule."""
+
+    state: str  # One of off, none, unchecked and passed, or the status of the worst finding.
     words: str
-    unchecked: str = ""  # How many were not checked, where others were.
+    detail: str = ""  # How many others have a milder status, or were not checked.
 
     @property
     def sentence(self) -> str:
-        return f"{self.words}; {self.unchecked}" if self.unchecked else self.words
+        return f"{self.words}; {self.detail}" if self.detail else self.words
 
 
-def check_state(check: Check | None) -> CheckState:
+def check_state(survey: Survey, check: Check | None) -> CheckState:
+    """Describes a check by the status of its findings, so that a known or waived one does not `fail`."""
     if check is None or check.severity == "off":
         return CheckState("off", "off") if check else CheckState("none", "n/a")
     unchecked = f"{check.not_checked:,} not checked" if check.not_checked else ""
     if check.failed:
-        verb = {"error": "fail", "warning": "warn", "note": "noted"}[check.severity]
-        words = f"{check.failed:,} of {check.failed + check.passed:,} {verb}"
-        return CheckState(check.severity, words, unchecked)
+        counts = survey.by_check.get((check.rule, check.arch)) or Counter[Standing](
+            {check.severity: check.failed}
+        )
+        worst, *milder = sorted(counts, key=STANDINGS.index)
+        words = f"{min(counts[worst], check.failed):,} of {check.failed + check.passed:,} {_FOUND[worst]}"
+        details = (*(f"{counts[each]:,} {_FOUND[each]}" for each in milder), unchecked)
+        return CheckState(worst, words, ", ".join(filter(None, details)))
     if check.passed:
         return CheckState("passed", f"{check.passed:,} pass", unchecked)
     return CheckState("unchecked", unchecked) if unchecked else CheckState("none", "n/a")
@@ -51,34 +68,23 @@ def checks(survey: Survey) -> Table:
     arches, grid = check_grid(survey.result)
     chains = survey.chains
     rows: list[Sequence[Cell]] = [(overview.WALKABLE, *(overview.walkable(chains[arch]) for arch in arches))]
-    rows += [(Code(rule), *(check_state(each).sentence for each in row)) for rule, row in grid.items()]
+    rows += [
+        (Code(rule), *(check_state(survey, each).sentence for each in row)) for rule, row in grid.items()
+    ]
     return Table(("Rule", *arches), rows if grid else (), lambda row: row)
 
 
 def work(items: Sequence[Work]) -> Table:
-    return Table(
-        (
-            "Source package",
-            "Status",
-            "Rule",
-            "Architectures",
-            "Files",
-            "Worst file",
-            "What is wrong",
-            "Fix",
-        ),
-        items,
-        lambda each: (
-            each.source,
-            each.standing,
-            Code(each.rule),
-            ", ".join(each.arches),
-            each.files,
-            Code(each.path),
-            Prose(each.message),
-            Prose(each.fix),
-        ),
-    )
+    """Returns what each source package must repair, in few enough columns to print."""
+
+    def row(each: Work) -> Sequence[Cell]:
+        others = (
+            f"; and {counted(each.files - 1, 'more file')} on {listed(each.arches)}" if each.files > 1 else ""
+        )
+        wrong = Prose(f"`{each.rule}`: {each.message}{others}")
+        return each.source, each.standing, Code(each.path), wrong, Prose(each.fix)
+
+    return Table(("Source package", "Status", "File", "What is wrong", "Fix"), items, row)
 
 
 def unrepaired(default: MissingDefault) -> Table:

@@ -1,4 +1,4 @@
-"""How much of a page each part may take, so that a whole distribution's report still opens."""
+"""Sets how much of a page each part may take, so that a whole distribution's report still opens."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -23,6 +23,8 @@ CARD_TABLE = 20_000
 
 # Counts.
 ARCHITECTURES = 24
+NAMED_PROBLEMS = 3  # Beside the verdict, or under one source package.
+UNFOLDED_ROWS = 10  # Of a table whose first rows matter most.
 FUNCTIONS = 12  # Of one finding.
 FUNCTION_LENGTH = 160
 FEWEST_BOXES = 150  # In a flame graph that shares its room with many others.
@@ -33,7 +35,7 @@ def size_of(markup: str) -> int:
 
 
 def within(room: int, items: Iterable[Item], render: Callable[..., Text], *arguments: object) -> list[Text]:
-    """`render(item, *arguments)` for the first of `items` that fit in `room` bytes."""
+    """Returns `render(item, *arguments)` for the first of `items` that fit in `room` bytes."""
     fitting = []
     for item in items:
         markup = render(item, *arguments)

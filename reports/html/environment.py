@@ -1,4 +1,4 @@
-"""Jinja, as the templates expect it: its escaping, and the names that every template may use."""
+"""Sets up Jinja for the templates: its escaping, and the names that every template may use."""
 
 import re
 from collections.abc import Iterator
@@ -23,6 +23,7 @@ from unwind_audit.reports.content import (
     stack_tables,
     tables,
 )
+from unwind_audit.reports.content.fixes import split_fix
 from unwind_audit.reports.html import budget
 from unwind_audit.reports.html.bytecode import private_cache
 from unwind_audit.text import counted, listed, printable
@@ -42,7 +43,9 @@ _SIGNS = {
     "incomplete": "!",
     "warning": "!",
     "unchecked": "?",
+    "unread": "!",
     "unaudited": "?",
+    "unjudged": "?",
 }
 
 
@@ -51,7 +54,7 @@ def fragment(template: str, **context: object) -> Markup:
 
 
 def page(template: str, title: str, **context: object) -> str:
-    """A whole document, from a template that extends page.html."""
+    """Returns a whole document, from a template that extends page.html."""
     style = asset("charts/charts.css") + asset("html/flames.css") + asset("html/report.css")
     script = scripts("common", "report", "sources", "flames")
     policy = (
@@ -68,12 +71,12 @@ def scripts(*names: str) -> Markup:
 
 
 def anchor(prefix: str, name: str) -> str:
-    """An id that is also a URL fragment as it stands, and differs for different names."""
+    """Returns an id that is also a URL fragment as it stands, and differs for different names."""
     return f"{prefix}-" + quote(name, safe="", errors="surrogatepass").replace("~", "%7E").replace("%", "~")
 
 
 class _Unindent(Extension):
-    """A template's line breaks and indentation are for its reader: they would take much of a page's room.
+    """Drops a template's line breaks and indentation, which would take much of a page's room.
 
     So a sentence stays on one line. Only between two attributes does a break become a space.
     """
@@ -87,16 +90,19 @@ class _Unindent(Extension):
 
 
 def _as_text(value: object) -> object:
-    """Every value passes through here before it is escaped. Join none to markup with `~` or `+`."""
+    """Makes each value printable before it is escaped. Templates must join none to markup with `~` or `+`."""
     if isinstance(value, str) and not hasattr(value, "__html__"):
         return printable(figures.clipped(value, MAX_TEXT_LENGTH))
     return "" if value is None else value
 
 
 def _prose(text: str) -> Markup:
-    """`text`, with what is between backquotes as code."""
-    pieces = (escape(_as_text(piece)) for piece in re.split(r"`([^`]+)`", text))
-    return Markup("".join(f"<code>{piece}</code>" if n % 2 else piece for n, piece in enumerate(pieces)))
+    """Returns `text` with what is between backquotes as code, and the lines to paste of a fix as a block."""
+    sentence, lines = split_fix(text) if "\n`" in text else (text, ())
+    pieces = (escape(_as_text(piece)) for piece in re.split(r"`([^`]+)`", sentence))
+    markup = "".join(f"<code>{piece}</code>" if n % 2 else piece for n, piece in enumerate(pieces))
+    block = "\n".join(escape(_as_text(line)) for line in lines)
+    return Markup(f'{markup}<code class="paste">{block}</code>' if block else markup)
 
 
 @cache
@@ -131,6 +137,7 @@ def _environment() -> jinja2.Environment:
         tables=tables,
         wording=recordings,
         clipped=figures.clipped,
+        count_range=figures.count_range,
         counted=counted,
         listed=listed,
         percent=figures.percent,

@@ -1,23 +1,40 @@
-"""What the list of source packages is made from: its entries, and what its filters and its search read."""
+"""Renders the entries of the list of source packages, with what its filters and its search read."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from unwind_audit.reports.content import overview, projections, recordings, stack_tables
 from unwind_audit.reports.content.cells import Cell, Code, Figure, Table, share
 from unwind_audit.reports.content.figures import percent, size
-from unwind_audit.reports.content.sources import STANDINGS, SourcePackage
+from unwind_audit.reports.content.sources import STANDINGS, SourcePackage, standing
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.html.environment import fragment
-from unwind_audit.reports.model.result import Binary, Finding, Package, Result
+from unwind_audit.reports.model.result import Binary, Package, Result
+from unwind_audit.text import printable
 
-# What the filters match: a standing, a rule and an architecture that occur together.
+# What the filters match: a status, a rule and an architecture that occur together.
 Tag = tuple[str, str, str]
 
-_BLAME_HEAD = ("Loses frames in", "Figures", "Share of samples", "Worst functions")
+_BLAME_HEAD = ("Loses frames in", "Figures", "Share of samples", "Functions that lose most")
+
+
+class Column(NamedTuple):
+    """Describes a column of numbers in the list."""
+
+    key: str
+    title: str
+    value: Callable[[SourcePackage], int]
+
+
+_COLUMNS = (
+    Column("count", "Findings", lambda source: len(source.findings)),
+    Column("blamed", "Samples affected", lambda source: source.blamed),
+    Column("programs", "Programs affected", lambda source: source.programs),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,29 +42,46 @@ class Entry:
     source: SourcePackage
     markup: Markup
     tags: Sequence[Tag]
-    other_names: Sequence[str]  # Of its packages. The search of an index finds it by these too.
+    names: Markup  # Of its packages, binaries and source files, between tabs, for the search of an index.
+
+    @property
+    def is_cut(self) -> bool:
+        return 'class="left-out"' in self.markup  # No name can spell this, since quotes are escaped.
+
+
+def columns(survey: Survey) -> list[Column]:
+    """Returns the column of findings, and each other one that has a number in it."""
+    return [_COLUMNS[0], *(each for each in _COLUMNS[1:] if any(map(each.value, survey.sources)))]
 
 
 class SourceList:
-    """Renders the source packages of one result. `home` is the page that explains the rules, if another."""
+    """Renders the source packages of one result.
 
-    def __init__(self, survey: Survey, home: str = "") -> None:
-        titles = {rule.id: rule.title for rule in survey.result.rules}
+    `home` is the page that explains the rules, if that is another. `pages` leads from a source package to
+    the page that has all of it, if that is another.
+    """
+
+    def __init__(self, survey: Survey, home: str = "", pages: Mapping[str, str] | None = None) -> None:
         self._survey = survey
         self._blame = _blame_by_source(survey.result)
-        self._shared = {"home": home, "titles": titles, "waivers": survey.result.waivers}
+        self._pages = pages or {}
+        self._shared = {
+            "home": home,
+            "titles": {rule.id: rule.title for rule in survey.result.rules},
+            "waivers": survey.result.waivers,
+            "columns": columns(survey),
+            "arch_of": survey.arch_of,
+        }
 
     def entry(self, source: SourcePackage, room: int, is_open: bool = False) -> Entry:
-        """Its findings take about `room` bytes at most, and its binaries half as much."""
-        packages, faults = self._survey.packages_of(source), self._survey.faults_of(source)
-        arches = {(p.arch, binary.path): binary.arch or p.arch for p in packages for binary in p.binaries}
-
-        def arch_of(finding: Finding) -> str:
-            """The code's, as in the table of rules: `arm` for a package of `armv7hl`."""
-            return arches.get((finding.arch, finding.path), finding.arch)
-
-        tags = Counter[Tag]((f.standing, each.rule, arch_of(each)) for f in faults for each in f.findings)
-        tags.update({("" if faults else source.standing, "", arch): 0 for arch in arches.values() or [""]})
+        """Renders a source package in about `room` bytes for its findings, and half that for its binaries."""
+        survey = self._survey
+        packages, faults = survey.packages_of(source), survey.faults_of(source)
+        findings = [finding for fault in faults for finding in fault.findings]
+        arches = {binary.arch or package.arch for package in packages for binary in package.binaries}
+        tags = Counter[Tag]((standing(each), each.rule, survey.arch_of(each)) for each in findings)
+        own = source.standing_without_findings if source.problems or not faults else ""
+        tags.update({(own, "", arch): 0 for arch in arches or [""]})
         markup = fragment(
             "source.html",
             source=source,
@@ -58,18 +92,24 @@ class SourceList:
             binaries=_binaries(packages),
             blame=Table(_BLAME_HEAD, self._blame.get(source.name, ()), lambda row: row),
             tags=[(*tag, count) for tag, count in sorted(tags.items())],
-            arch_of=arch_of,
             rank=STANDINGS.index(source.standing),
             room=room,
+            whole=self._pages.get(source.name, ""),
             is_open=is_open,
             **self._shared,
         )
-        others = sorted({package.name for package in packages} - {source.name})
-        return Entry(source, markup, list(tags), others)
+        names = (
+            *(finding.path for finding in findings),
+            *(file.name for finding in findings for file in finding.source_files),
+            *(package.name for package in packages),
+            *(binary.path for package in packages for binary in package.binaries),
+            *(problem.input for problem in source.problems),
+        )
+        return Entry(source, markup, list(tags), escape("\t".join(map(printable, dict.fromkeys(names)))))
 
 
 class Filters:
-    """The choices that match at least one of `tags`."""
+    """Holds the choices that match at least one of `tags`."""
 
     def __init__(self, tags: Iterable[Tag]) -> None:
         distinct = set(tags)
@@ -98,7 +138,7 @@ def _blame_by_source(result: Result) -> dict[str, list[Sequence[Cell]]]:
 def _binaries(packages: Iterable[Package]) -> Table:
     pairs = [(package, binary) for package in packages for binary in package.binaries]
     pairs.sort(key=lambda pair: pair[1].chain in ("on", "not-applicable"))
-    head = ("Binary", "Package", "Chain", "Callers that keep it", "In unwind tables", "Code")
+    head = ("Binary", "Package", "Chain", "Functions that keep it", "Unwind tables cover", "Code")
     return Table(head, pairs, lambda pair: _binary_row(*pair))
 
 

@@ -11,10 +11,9 @@ from unwind_audit.reports.charts.flame_layout import FlameFrame, FlameGraph, Fla
 from unwind_audit.reports.charts.svg import asset, patterns
 from unwind_audit.reports.content.figures import clipped, percent
 from unwind_audit.reports.html.environment import fragment, page, scripts
-from unwind_audit.reports.model.stacks import ExportedSample, StackFrame
+from unwind_audit.reports.model.stacks import CUT, INLINED, ExportedSample
 from unwind_audit.text import counted
 
-CUT = StackFrame(0, "[stack cut]")
 _BOXES = 4000
 _NODES = 200_000
 _MODULES_IN_KEY = 6
@@ -60,7 +59,7 @@ class _Profile:
         self._periods: set[int] = set()
         self._samples = self._cut = 0
         for task, frames in samples:
-            named = ((frame.name, frame.path, "inlined" in frame.marks) for frame in reversed(frames))
+            named = ((frame.name, frame.path, INLINED in frame.marks) for frame in reversed(frames))
             chain = tuple(map(self._number, ((task.comm or "task", "", False), *named)))
             self._weights[chain] += task.period or 1
             self._samples += 1

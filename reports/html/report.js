@@ -5,8 +5,18 @@ const wordsOf = (input) => input.value.toLowerCase().split(/\s+/).filter(Boolean
 const holds = (text, words) => words.every((word) => text.includes(word));
 const collator = new Intl.Collator("en", { numeric: true });
 
-// Makes each head a button that orders the children of `body` by key(child, column).
+// Makes each head a button that orders the children of `body` by key(child, column). Returns a function
+// that applies the reader's order again, and tells whether the reader has chosen one.
 function makeSortable(heads, body, key, startsDescending) {
+  function sort() {
+    const column = heads.findIndex((head) => head.hasAttribute("aria-sort"));
+    if (column < 0) return false;
+    const sign = heads[column].getAttribute("aria-sort") === "descending" ? -1 : 1;
+    const rows = [...body.children].map((row) => [key(row, column), row]);
+    rows.sort(([a], [b]) => sign * (typeof a === "number" ? a - b : collator.compare(a, b)));
+    body.append(...rows.map(([, row]) => row));
+    return true;
+  }
   heads.forEach((head, column) => {
     const button = document.createElement("button");
     button.append(...head.childNodes);
@@ -16,12 +26,18 @@ function makeSortable(heads, body, key, startsDescending) {
       const descending = now ? now === "ascending" : startsDescending(column);
       heads.forEach((other) => other.removeAttribute("aria-sort"));
       head.setAttribute("aria-sort", descending ? "descending" : "ascending");
-      const rows = [...body.children].map((row) => [key(row, column), row]);
-      const compare = (a, b) => (typeof a === "number" ? a - b : collator.compare(a, b));
-      rows.sort(([a], [b]) => (descending ? compare(b, a) : compare(a, b)));
-      body.append(...rows.map(([, row]) => row));
+      sort();
     });
   });
+  return sort;
+}
+
+// Says on paper, where the controls are not printed, that a list is filtered.
+function noteFilter(controls, shown, total) {
+  const chosen = all("input, select", controls).filter((control) => control.value.trim());
+  const note = controls.querySelector(".filtered") ?? controls.appendChild(Object.assign(document.createElement("p"), { className: "filtered" }));
+  const by = chosen.map((control) => `“${control.value}”`).join(", ");
+  note.textContent = by && `This list is filtered by ${by}, and shows ${number(shown)} of ${number(total)}. Only what matches is counted.`;
 }
 
 function setUpTable(table) {
@@ -41,6 +57,7 @@ function setUpRowFilter(input) {
     rows.forEach((row, index) => (row.hidden = !holds(texts[index], words)));
     const shown = rows.filter((row) => !row.hidden).length;
     input.nextElementSibling.value = shown ? `${number(shown)} of ${number(rows.length)} shown` : "No match";
+    noteFilter(input.parentElement, shown, rows.length);
   });
 }
 
@@ -51,6 +68,8 @@ function unfold(element) {
 // Opens whatever hides the target of a link. The list of packages has its say first.
 function reveal() {
   const id = location.hash.slice(1);
+  // A saved scroll position would belong to the list as it was then filtered and unfolded.
+  history.scrollRestoration = id.startsWith("src-") ? "manual" : "auto";
   document.querySelector(".sources")?.dispatchEvent(new CustomEvent("reveal", { detail: id }));
   const target = document.getElementById(id);
   if (!target) return;
@@ -61,6 +80,7 @@ function reveal() {
 all("table.sortable").forEach(setUpTable);
 all(".row-filter").forEach(setUpRowFilter);
 addEventListener("DOMContentLoaded", reveal);
+addEventListener("pageshow", () => performance.getEntriesByType("navigation")[0]?.type === "reload" && location.hash.startsWith("#src-") && setTimeout(reveal));
 addEventListener("hashchange", reveal);
 addEventListener("click", (event) => event.target.closest("a[href^='#']")?.hash === location.hash && reveal());
 // For browsers whose style sheets cannot unfold <details> on paper.

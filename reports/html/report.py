@@ -1,20 +1,33 @@
 """Fills templates/report.html, as one file or as an index and pages."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from markupsafe import Markup
 
 from unwind_audit.reports.charts.flames import MAX_BOXES
-from unwind_audit.reports.content import overview, projections, recordings, tables
+from unwind_audit.reports.content import overview, projections, tables
 from unwind_audit.reports.content.figures import clipped
 from unwind_audit.reports.content.sources import CHAIN_RULES, SourcePackage
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.html import budget
 from unwind_audit.reports.html.environment import anchor, fragment, page
-from unwind_audit.reports.html.findings import Entry, Filters, SourceList, Tag
+from unwind_audit.reports.html.findings import Entry, Filters, SourceList, columns
 from unwind_audit.reports.model.result import Check, Result
 from unwind_audit.text import listed
+
+_TITLE_LENGTH = 70
+_SHORT_LIST = 10  # Of source packages. A longer one comes after the overview by rule.
+_FINDINGS_SLOT = Markup("<!--findings-->")  # No name can spell this, since its `<` would be escaped.
+
+
+class Section(NamedTuple):
+    """Names a template of templates/sections, its link at the top of the page, and its heading."""
+
+    name: str
+    link: str
+    title: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +39,8 @@ class RuleRow:
 
 
 class Matrix:
+    """Holds the rows and columns of sections/rules.html."""
+
     def __init__(self, survey: Survey) -> None:
         result, counts = survey.result, survey.chains
         arches, grid = tables.check_grid(result)
@@ -51,6 +66,8 @@ class Matrix:
 
 
 class FlameChoice:
+    """Chooses the recordings and projections that sections/flames.html draws, and in how much detail."""
+
     def __init__(self, result: Result) -> None:
         self.recordings = [each for each in projections.own_recordings(result) if each.flames.stacks]
         outlooks = projections.outlooks(result)
@@ -66,62 +83,97 @@ def _boxes_each(pairs: int) -> int:
     return min(max(2 * MAX_BOXES // (pairs or 1), budget.FEWEST_BOXES), MAX_BOXES)
 
 
-_TITLE_LENGTH = 70
-_FINDINGS_SLOT = Markup("<!--findings-->")  # No name can spell this, since its `<` would be escaped.
-
-
 def render(result: Result) -> str:
-    """One file of about `budget.FILE` at most. Source packages take the room that the rest leaves."""
+    """Returns one file of about `budget.FILE` at most. Source packages take the room that the rest leaves."""
     survey = Survey(result)
     sources = [] if overview.is_replay(result) else survey.sources
     report = _report(survey, _links(sources))
-    entries = _worst(survey, sources, budget.FILE - budget.SPARE - budget.size_of(report))
+    entries = _worst(SourceList(survey), sources, budget.FILE - budget.SPARE - budget.size_of(report))
     shown = {entry.source for entry in entries}
     if omitted := [source for source in sources if source not in shown]:
         report = _report(survey, _links(shown))
-    return report.replace(_FINDINGS_SLOT, fragment("findings.html", **_listing(entries), omitted=omitted))
+    return report.replace(
+        _FINDINGS_SLOT, fragment("findings.html", **_listing(survey, entries, omitted=omitted))
+    )
 
 
 def render_site(result: Result) -> Iterator[tuple[str, str]]:
-    """File names and their pages. The index comes last, so that it never links to a page yet unwritten."""
+    """Yields file names and their pages. The index comes last, so that it links to no unwritten page."""
     survey = Survey(result)
-    worst = _worst(survey, survey.sources, budget.PAGE)
-    on_the_index = {entry.source for entry in worst}
     links: dict[str, str] = {}
     pages: dict[str, str] = {}
-    elsewhere: list[Markup] = []
-    tags: set[Tag] = set()
+    everywhere: list[Entry] = []
     for number, entries in enumerate(_chunks(survey), 1):
         name = f"packages-{number}.html"
         pages[name] = " to ".join(dict.fromkeys(entry.source.name for entry in (entries[0], entries[-1])))
         links |= _links((entry.source for entry in entries), name)
-        tags.update(tag for entry in entries for tag in entry.tags)
-        others = [entry for entry in entries if entry.source not in on_the_index]
-        elsewhere.append(fragment("elsewhere.html", entries=others, links=links))
-        yield name, page("packages.html", pages[name], audit=_title(result), **_listing(entries), omitted=())
-    listing = _listing(worst) | {"filters": Filters(tags), "elsewhere": elsewhere, "omitted": ()}
+        everywhere += (replace(entry, markup=Markup()) for entry in entries)
+        listing = _listing(survey, entries, home="index.html")
+        yield name, page("packages.html", pages[name], audit=_title(survey.result), **listing)
+    worst = _worst(SourceList(survey, pages=links), survey.sources, budget.PAGE)
+    is_cut = {entry.source: entry.is_cut for entry in worst}
+    others = [entry for entry in everywhere if is_cut.get(entry.source, True)]
+    listing = _listing(
+        survey,
+        worst,
+        filters=Filters(tag for entry in everywhere for tag in entry.tags),
+        elsewhere=fragment("elsewhere.html", entries=others, links=links, on_the_index=is_cut),
+    )
     directory = fragment("directory.html", pages=pages, total=len(survey.sources), **listing)
     yield "index.html", _report(survey, links).replace(_FINDINGS_SLOT, directory)
 
 
 def _report(survey: Survey, links: Mapping[str, str]) -> str:
-    """All but the findings, for which it holds a slot."""
+    """Returns the page without its findings, for which it holds a slot."""
     result = survey.result
     is_audit = not overview.is_replay(result)
-    own = projections.own_recordings(result)
+    matrix, flames = Matrix(survey), FlameChoice(result)
     return page(
         "report.html",
         _title(result),
+        sections=_sections(survey, matrix, flames),
         survey=survey,
         result=result,
-        own_recordings=own,
+        own_recordings=projections.own_recordings(result),
         outlooks=projections.outlooks(result),
+        defaults=survey.missing_defaults,
         links=links if is_audit else {},
         is_audit=is_audit,
-        is_measured=bool(own) and all(recordings.kind(recording) == "measured" for recording in own),
-        matrix=Matrix(survey),
-        flames=FlameChoice(result),
+        matrix=matrix,
+        flames=flames,
         findings_slot=_FINDINGS_SLOT,
+    )
+
+
+def _sections(survey: Survey, matrix: Matrix, flames: FlameChoice) -> list[Section]:
+    """Returns the sections that have something to say.
+
+    A packager's findings come first. Stacks do if they were recorded, or if the distribution is the cause.
+    """
+
+    def section(has_content: object, name: str, link: str, title: str) -> list[Section]:
+        return [Section(name, link, title)] if has_content else []
+
+    result = survey.result
+    is_audit, outlooks = not overview.is_replay(result), projections.outlooks(result)
+    has_plan = any(each.plan for each in projections.own_recordings(result))
+    stacks = (
+        section(result.recordings or outlooks, "outcomes", "Stacks", "The effect on stacks")
+        + section(flames.recordings or flames.projections, "flames", "Flame graphs", "What a profiler shows")
+        + section(
+            has_plan or any(each.main_stages for each in outlooks), "plan", "Plan", "What to rebuild first"
+        )
+    )
+    findings = section(is_audit and survey.sources, "findings", "Findings", "Findings by source package")
+    rules = section(matrix.arches, "rules", "Rules", "Findings by rule")
+    packages = findings + rules if len(survey.sources) <= _SHORT_LIST else rules + findings
+    return (
+        section(result.problems, "problems", "Problems", "What could not be audited")
+        + section(survey.missing_defaults, "distribution", "Cause", "One cause, one fix")
+        + (stacks + packages if result.recordings or survey.missing_defaults else packages + stacks)
+        + section(tables.libraries(result).items, "reach", "Libraries", "Libraries that affect most programs")
+        + section(True, "unchecked", "Limits", "What this report does not show")
+        + section(True, "method", "Method", "Method")
     )
 
 
@@ -133,19 +185,24 @@ def _title(result: Result) -> str:
 
 
 def _links(sources: Iterable[SourcePackage], file: str = "") -> dict[str, str]:
-    """From a source package to the address of its findings."""
+    """Returns the address of each source package's findings."""
     return {source.name: f"{file}#{anchor('src', source.name)}" for source in sources}
 
 
-def _listing(entries: Sequence[Entry]) -> dict[str, object]:
-    """What findings.html needs."""
-    filters = Filters(tag for entry in entries for tag in entry.tags)
-    return {"entries": [entry.markup for entry in entries], "filters": filters, "elsewhere": ()}
+def _listing(survey: Survey, entries: Sequence[Entry], **others: object) -> dict[str, object]:
+    """Returns what findings.html needs. `others` take the place of the defaults."""
+    return {
+        "entries": [entry.markup for entry in entries],
+        "filters": Filters(tag for entry in entries for tag in entry.tags),
+        "columns": columns(survey),
+        "elsewhere": "",
+        "omitted": (),
+        "home": "",
+    } | others
 
 
-def _worst(survey: Survey, sources: Sequence[SourcePackage], room: int) -> list[Entry]:
-    """The entries that fit, in the order of `sources`. None is cut short if all fit whole."""
-    lister = SourceList(survey)
+def _worst(lister: SourceList, sources: Sequence[SourcePackage], room: int) -> list[Entry]:
+    """Returns the entries that fit, in the order of `sources`. None is cut short if all fit whole."""
     opened = sources[0] if sources and (sources[0].standing == "fails" or len(sources) == 1) else None
     culprits_first = sorted(sources, key=lambda source: not source.blamed)  # The plan links to them.
     entries: dict[SourcePackage, Entry] = {}
@@ -163,7 +220,7 @@ def _worst(survey: Survey, sources: Sequence[SourcePackage], room: int) -> list[
 
 
 def _chunks(survey: Survey) -> Iterator[list[Entry]]:
-    """A page's worth of sources at a time, by name."""
+    """Yields the entries of one page at a time, in the order of their names."""
     lister = SourceList(survey, home="index.html")
     entries: list[Entry] = []
     used = 0

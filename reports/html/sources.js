@@ -1,8 +1,9 @@
 
 // The search and the filters of the list of source packages.
 
-const STANDINGS = ["fails", "error", "warning", "note", "known", "waived", "unaudited", "clean"];
-const SIGNS = { fails: "✕", error: "✕", warning: "!", unaudited: "?", clean: "✓" };
+const STANDINGS = ["fails", "error", "warning", "unread", "note", "known", "waived", "unaudited", "unjudged", "clean"];
+const SIGNS = { fails: "✕", error: "✕", warning: "!", unread: "!", unaudited: "?", unjudged: "?", clean: "✓" };
+const MOST_PATHS = 3;
 const MOST_ELSEWHERE = 300;
 const MOST_MARKS = 2000;
 const MOST_MARKED_ENTRIES = 50;
@@ -39,7 +40,7 @@ function highlight(elements, words) {
   CSS.highlights?.set("found", new Highlight(...ranges.slice(0, MOST_MARKS)));
 }
 
-// A tag is a standing, a rule, an architecture and, on an entry, the number of such findings.
+// A tag is a status, a rule, an architecture and, on an entry, the number of such findings.
 const tagsOf = (element) => element.dataset.tags.split(" ").map((tag) => tag.split("/"));
 const fits = (tag, wanted) => wanted.every((value, index) => !value || value === tag[index]);
 
@@ -52,7 +53,7 @@ function closeness(name, words) {
 // Makes an entry's line tell of these tags alone.
 function summarise(entry, tags) {
   const [name, standingCell, count] = entry.firstElementChild.children;
-  const rank = Math.min(...tags.map(([standing]) => STANDINGS.indexOf(standing || "clean")));
+  const rank = Math.min(...tags.map(([standing]) => STANDINGS.indexOf(standing || entry.dataset.rest)));
   const total = tags.reduce((sum, tag) => sum + Number(tag[3]), 0);
   const standing = STANDINGS[rank];
   const badge = standingCell.firstElementChild;
@@ -97,34 +98,47 @@ function match(entry, wanted, words) {
   const found = sift(entry, wanted, isNamed ? [] : words);
   if (isNamed) {
     summarise(entry, tags);
-    return all(".finding[hidden] + .likewise:not([hidden])", entry);
+    return all(".finding[hidden] ~ .likewise:not([hidden])", entry);
   }
-  const rows = all("tbody tr", entry).filter((row) => holds(`${entry.dataset.name.toLowerCase()} ${textOf(row)}`, words));
+  const rows = all("tbody tr, .problem", entry).filter((row) => holds(`${entry.dataset.name.toLowerCase()} ${textOf(row)}`, words));
   if (!found.length && !rows.length) return null;
   if (!found.length) sift(entry, wanted, []);
   summarise(entry, found.length ? found : tags);
   return found.length ? all(".finding:not([hidden])", entry) : rows;
 }
 
-// The packages of other pages, on the index of a report that has many.
+// Lists the packages of other pages that match, each with the names in it that do. The index of a report
+// that has many pages knows the names of their packages, binaries and source files.
 function matchElsewhere(list, wanted, words) {
   const isAsked = words.length > 0 || wanted.some(Boolean);
-  const matches = (item) =>
-    tagsOf(item).some((tag) => fits(tag, wanted)) && holds(`${item.textContent} ${item.title} ${item.dataset.tags}`.toLowerCase(), words);
+  const label = (item) => `${item.firstChild.textContent} ${item.dataset.tags}`;
+  const namesIn = (item) => item.dataset.names.split("\t").filter((name) => holds(`${label(item)} ${name}`.toLowerCase(), words));
+  // An item without an id is of a package that the index shows in part, and only a search needs it.
+  const matches = (item) => (item.id || words.length) && tagsOf(item).some((tag) => fits(tag, wanted)) && namesIn(item).length;
   const found = isAsked ? [...list.children].filter(matches) : [];
   const rank = new Map(found.map((item) => [item, closeness(item.firstChild.textContent, words)]));
-  found.sort((a, b) => rank.get(a) - rank.get(b) || collator.compare(a.id, b.id));
+  found.sort((a, b) => rank.get(a) - rank.get(b) || collator.compare(label(a), label(b)));
   const shown = found.slice(0, MOST_ELSEWHERE);
   all(".found", list).forEach((item) => item.classList.remove("found"));
-  shown.forEach((item) => item.classList.add("found"));
+  for (const item of shown) {
+    const names = holds(label(item).toLowerCase(), words) ? [] : namesIn(item);
+    const more = names.length > MOST_PATHS ? ` and ${number(names.length - MOST_PATHS)} more` : "";
+    item.dataset.found = names.slice(0, MOST_PATHS).join(", ") + more;
+    item.firstChild.search = names.length ? queryFor(words) : "";
+    item.classList.add("found");
+  }
   list.prepend(...shown);
   return { count: found.length, closest: rank.get(found[0]) ?? Infinity };
 }
 
+// A link to another page of the report carries the search along.
+const queryFor = (words) => (words.length ? `?${new URLSearchParams({ q: words.join(" ") })}` : "");
+
 function setUpSources(root) {
   const [list, elsewhere] = [root.querySelector(".entries"), root.querySelector(".elsewhere")];
   const [search, notice] = [root.querySelector("input"), root.querySelector(".no-match")];
-  const selects = all("select", root); // Standing, rule, architecture: the order of a tag's parts.
+  const toIndex = root.querySelector(".search-all");
+  const selects = all("select", root); // Status, rule, architecture: the order of a tag's parts.
   const heads = all(".head > span", root);
   const entries = [...list.children];
   let unfolded = all(":scope > [open]", list); // What the reader did not open.
@@ -144,9 +158,8 @@ function setUpSources(root) {
   }
 
   function rank(words) {
-    if (!words.length && !isRanked) return;
+    if (sort() || (!words.length && !isRanked)) return;
     isRanked = words.length > 0;
-    heads.forEach((head) => head.removeAttribute("aria-sort"));
     const key = (entry) => (isRanked ? closeness(entry.dataset.name, words) : 0);
     list.append(...entries.map((entry) => [key(entry), entry]).sort(([a], [b]) => a - b).map(([, entry]) => entry));
   }
@@ -170,12 +183,14 @@ function setUpSources(root) {
     const cut = others.count > MOST_ELSEWHERE ? ` (${MOST_ELSEWHERE} listed)` : "";
     const more = others.count ? `, and ${number(others.count)} on other pages${cut}` : "";
     root.querySelector("output").value = `${number(shown.length)} of ${number(entries.length)} shown${more}`;
-    say(shown.length || others.count ? "" : "No package matches. Try fewer words, or fewer filters.");
+    say(shown.length || others.count ? "" : `No package ${toIndex ? "on this page " : ""}matches. Try fewer words, or fewer filters.`);
+    if (toIndex) toIndex.search = queryFor(words);
+    noteFilter(root.querySelector(".controls"), shown.length, entries.length);
   }
 
   const check = followControls(root.querySelector(".controls"), filter);
   function choose(values) {
-    search.value = "";
+    search.value = values.q ?? "";
     selects.forEach((select) => (select.value = values[select.name] ?? ""));
     check();
   }
@@ -184,13 +199,18 @@ function setUpSources(root) {
     const value = entry.dataset[heads[column].dataset.key];
     return column ? Number(value) : value;
   };
-  makeSortable(heads, list, key, (column) => column > 1);
+  const sort = makeSortable(heads, list, key, (column) => column > 1);
   all("a[data-rule]").forEach((link) => link.addEventListener("click", () => choose(link.dataset)));
+  let carried = new URLSearchParams(location.search).get("q");
+  if (carried) history.replaceState(null, "", location.pathname + location.hash);
   root.addEventListener("reveal", ({ detail: id }) => {
+    const q = carried;
+    carried = null;
+    if (q) choose({ q });
     if (!id.startsWith("src-")) return;
     const target = document.getElementById(id);
-    if (target?.matches("li")) return location.replace(target.firstChild.href);
-    if (target?.hidden) choose({});
+    if (target?.matches("li")) return location.replace(target.firstChild.href.replace(target.firstChild.search, ""));
+    if (!q || target?.hidden) choose({}); // A filter would hide findings of the package that the link is about.
     unfolded = unfolded.filter((fold) => fold !== target);
     say(target ? "" : `This page has no source package “${id.slice(4)}”. Try the search.`);
     if (!target) root.scrollIntoView();

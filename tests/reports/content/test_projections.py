@@ -49,7 +49,7 @@ def test_plan_across_workloads_gives_their_mean(format):
 
 def test_report_draws_each_workload_and_unfolds_one():
     page = render(two_workloads(), "html")
-    flames = page[page.index('id="flames"') : page.index('id="plan"')]
+    flames = page[page.index('id="flames"') : page.index('id="unchecked"')]
     assert flames.count("<figure") == 4 and flames.count(" open=") == 1
 
 

@@ -200,7 +200,7 @@ def test_phone_needs_no_sideways_scrolling(browser):
 def test_print_shows_what_is_folded_and_no_controls(browser):
     browser.show(full_result())
     browser.emulate("setEmulatedMedia", media="print")
-    assert "/usr/bin/zip" in browser.texts(".path") and browser.texts(".controls, nav") == []
+    assert "/usr/bin/zip" in browser.texts(".path") and browser.texts("input, select, nav") == []
     assert base64.b64decode(browser.driver.print_page()).startswith(b"%PDF")
 
 
