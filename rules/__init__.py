@@ -1,1 +1,1 @@
-"""Facts and a policy in, findings out. Nothing here opens an audited file."""
+"""Turns facts and a policy into findings. Nothing here opens an audited file."""

@@ -30,7 +30,7 @@ class Unjudged:
 
 @dataclass(slots=True)
 class RuleCounts:
-    """How the subjects of one architecture fared under one rule."""
+    """The outcomes of one rule for the subjects of one architecture."""
 
     rule: str
     severity: Severity

@@ -1,4 +1,4 @@
-"""What a policy asks of one architecture."""
+"""Defines what a policy asks of one architecture."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

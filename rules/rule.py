@@ -1,4 +1,4 @@
-"""What a rule is, and what it can answer."""
+"""Defines a rule, and the answers that it can give."""
 
 import inspect
 from collections.abc import Callable

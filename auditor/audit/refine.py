@@ -1,8 +1,8 @@
-"""The second look: judges a binary again, together with its debug file.
+"""Judges a binary a second time, together with its debug file.
 
-Packages are scanned and cached one by one, so the first look at a binary has not seen its debug
-file. That is enough for a binary that is plainly `on` or `off`. For the rest, the debug file can
-change the answer (CFI in .debug_frame, functions that are assembly) or name the culprits.
+Packages are scanned and cached one by one, so the first look at a binary has not seen its debug file. That is
+enough for a binary that is plainly `on` or `off`. For the rest, the debug file can change the answer (CFI in
+.debug_frame, functions that are assembly) or name the culprits.
 """
 
 import json
@@ -66,7 +66,7 @@ class RefineJob:
         return Refinement(dict(codes), tuple(problems))
 
     def _extracted(self, problems: list[Problem]) -> Iterator[tuple[Look, list[Blob]]]:
-        """A package is read when it is first needed, and each file is let go after its last look."""
+        """Yields each look with its files. It reads a package once, and drops a file after its last use."""
         from unwind_audit.auditor.scan.reading import extract
 
         last_look = {member: look for look in self.looks for member in look}
@@ -92,7 +92,7 @@ class RefineJob:
 def refinements(
     binaries: Iterable[JoinedBinary], refs: Mapping[str, Ref], verify_cfi: bool = False
 ) -> list[RefineJob]:
-    """The jobs for the binaries that need a second look. `refs` is by `PackageFacts.input`."""
+    """Returns the jobs for the binaries that need a second look. `refs` is by `PackageFacts.input`."""
     wanted = []
     for binary in binaries:
         match = binary.debug
@@ -163,7 +163,7 @@ def _needs_second_look(binary: JoinedBinary) -> bool:
 
 
 def _units_disagree(binary: JoinedBinary, groups: Sequence[UnitGroup], chain: Chain) -> bool:
-    """With the code, or with each other while the names of the odd ones are in the dwz file."""
+    """Says whether the units' options disagree with the code, or with units that only dwz names."""
     arch = named(binary.facts.arch)
     for flag in arch.flags if arch else ():
         found = by_setting(groups, flag)

@@ -1,4 +1,4 @@
-"""`unwind-audit waivers`."""
+"""Defines `unwind-audit waivers`."""
 
 import datetime
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A Result as a list of test cases, for the formats that CI systems read."""
+"""Presents a Result as a list of test cases, for the formats that CI systems read."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -32,7 +32,7 @@ class Case:
 
 
 def overall(survey: Survey, omitted: int = 0) -> Case:
-    """The case that stands for the whole run, and always agrees with the exit status."""
+    """Returns the case that stands for the whole run. It always agrees with the exit status."""
     verdict = headline.verdict(survey)
     lines = [" ".join([verdict.sentence, *headline.cautions(survey)])]
     lines += [f"policy: {overview.policy(survey.result)}", f"audited: {overview.scope(survey)}"]
@@ -47,7 +47,7 @@ def overall(survey: Survey, omitted: int = 0) -> Case:
 
 
 def cases(survey: Survey) -> Iterator[Case]:
-    """Most urgent first, so that a format with a size limit stops early. Each is worded on demand."""
+    """Yields the cases, the most urgent first, so that a format with a size limit can stop early."""
     seen: Counter[tuple[str, str]] = Counter()
     for state in _STATES:
         for group, name, lines in _worded(survey, state):
@@ -92,7 +92,7 @@ def waiver_reason(finding: Finding, result: Result) -> str:
 
 
 def _worded(survey: Survey, state: State) -> Iterator[tuple[str, str, Iterable[str]]]:
-    """The group, name and lines of each case in that state."""
+    """Yields the group, name and lines of each case in that state."""
     result = survey.result
     if state == "error":
         yield from (("unreadable", each.input, problem_lines(each)) for each in result.problems)

@@ -1,4 +1,4 @@
-"""JUnit XML, in the dialect that GitLab, Jenkins and tmt share."""
+"""Writes JUnit XML, in the dialect that GitLab, Jenkins and tmt share."""
 
 from collections import Counter
 from collections.abc import Iterator

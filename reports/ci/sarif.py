@@ -1,4 +1,4 @@
-"""SARIF 2.1.0, within what GitHub code scanning requires and accepts."""
+"""Writes SARIF 2.1.0, within what GitHub code scanning requires and accepts."""
 
 import hashlib
 import json
@@ -63,7 +63,7 @@ def pieces(result: Result) -> Iterator[str]:
 
 
 def _fitting(survey: Survey, problems: Sequence[Problem]) -> Iterator[tuple[str, str]]:
-    """The rule and the JSON of each result, the most urgent first, until GitHub would take no more."""
+    """Yields the rule and JSON of each result, the most urgent first, until GitHub would take no more."""
     result = survey.result
     findings = (each for urgency in range(3) for each in survey.findings() if _urgency(each) == urgency)
     # Problems are results too, since few viewers show the notifications of an invocation.
@@ -173,7 +173,7 @@ def _message(lines: Sequence[str]) -> Json:
 
 
 def _literal(text: str) -> str:
-    """Single braces are for placeholders (section 3.11.5)."""
+    """Doubles each brace, because SARIF keeps single ones for placeholders (section 3.11.5)."""
     return _BRACE.sub(r"\g<0>\g<0>", text)
 
 

@@ -1,4 +1,4 @@
-"""CSV. The first column says what a row is, so that a filter on it leaves a tidy table."""
+"""Writes CSV. The first column says what a row is, so that a filter on it leaves a tidy table."""
 
 import csv
 import io
@@ -103,7 +103,7 @@ def _of_projection(projection: Projection) -> Iterator[Row]:
 
 
 def _bounds(sound: Projection | Estimate, with_error: tuple[int, int], samples: int) -> Row:
-    """The shares are in percent."""
+    """Returns the columns for a range, with its shares in percent."""
     low, high = (round(100 * count / (samples or 1), 1) for count in with_error)
     return _picked(sound, ("sound_low", "sound_high")) | {"share_low": low, "share_high": high}
 

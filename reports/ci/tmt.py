@@ -1,4 +1,4 @@
-"""The results.yaml of a tmt test that declares `result: custom`."""
+"""Writes the results.yaml of a tmt test that declares `result: custom`."""
 
 import json
 from collections.abc import Iterator
@@ -29,5 +29,5 @@ def _entry(name: str, case: Case) -> str:
 
 
 def _quoted(text: str) -> str:
-    """A JSON string of printable characters is also a YAML one."""
+    """Quotes text for YAML, which accepts a JSON string of printable characters."""
     return json.dumps(text, ensure_ascii=False)

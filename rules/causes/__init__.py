@@ -1,1 +1,1 @@
-"""Why a binary or a kernel fails, what to do about it, and the wording that rules share."""
+"""Says why a binary or a kernel fails, and what to do about it."""

@@ -1,4 +1,4 @@
-"""What a kernel can do for stacks. The rule `kernel-config` and `doctor` both ask here."""
+"""Says what a kernel can do for stacks, for the rule `kernel-config` and for `doctor`."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -36,13 +36,13 @@ class Ability:
 
 
 def stack_options() -> list[str]:
-    """The options of a kernel's config that bear on stacks."""
+    """Returns the options of a kernel's config that bear on stacks."""
     own = sorted({arch.kernel.unwinder_option for arch in architectures()} - {""})
     return ["PERF_EVENTS", "UNWINDER_GUESS", *_KERNEL_UNWINDERS, *own, *_DUMP_OPTIONS]
 
 
 def user_walker(machine: str, release: str) -> Ability:
-    """Whether the kernel follows user stacks for `perf record -g`, and with which variant of its walker."""
+    """Says whether the kernel follows user stacks, and with which variant of its walker."""
 
     def found(state: Support, message: str, fix: str = "") -> Ability:
         return Ability("user-walker", state, message, fix)

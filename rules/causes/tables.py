@@ -15,7 +15,7 @@ _BY_TOOLCHAIN = {
 
 
 def is_built_with_tables(code: CodeFacts, wanted_percent: float) -> bool:
-    """Whether the table covers enough of the compiled code. No flag gives assembly an entry."""
+    """Says whether the table covers enough of the compiled code. Assembly is left out."""
     covered = code.covered_percent or 0
     return covered * code.code_size >= wanted_percent * (code.code_size - code.inward_size * (covered > 0))
 

@@ -13,25 +13,25 @@ NAMES_IN_A_MESSAGE = 3
 
 
 def share(part: int, whole: int, noun: str) -> str:
-    """`3 of 40 compile units`, `all 40 compile units`, `its one compile unit`."""
+    """Returns a phrase such as `3 of 40 files`, `all 40 files` or `its one file`."""
     if part == whole:
         return {1: f"its one {noun}", 2: f"both {noun}s"}.get(whole, f"all {counted(whole, noun)}")
     return f"{part:,} of {counted(whole, noun)}"
 
 
 def first_names(names: Sequence[str], count: int) -> str:
-    """`a, b, c and 5 more`, where `names` are the first of `count`."""
+    """Returns `a, b, c and 5 more`, where `names` are the first of `count`."""
     return listed(names, NAMES_IN_A_MESSAGE, count)
 
 
 def naming(offenders: Offenders) -> str:
-    """` (a, b, c and 5 more)`; empty if none of them has a name."""
+    """Returns ` (a, b, c and 5 more)`, or nothing if none of the functions has a name."""
     names = [offender.name for offender in offenders.first if offender.name]
     return f" ({first_names(names, offenders.count)})" if names else ""
 
 
 def places(offenders: Offenders) -> Iterator[str]:
-    """A line for each source file that is known."""
+    """Yields a line for each source file of these functions that is known."""
     by_source: dict[str, list[str]] = {}
     for offender in offenders.first:
         by_source.setdefault(offender.source, []).append(offender.label)
@@ -43,7 +43,7 @@ def places(offenders: Offenders) -> Iterator[str]:
 
 
 def origin_evidence(binary: JoinedBinary, offenders: Offenders) -> Iterator[str]:
-    """Why they are taken for assembly, or may be; and then what would tell."""
+    """Yields why the functions are taken for assembly, or may be, and then what would tell."""
     told = [offender for offender in offenders.first if offender.origin_reason]
     for reason, _ in Counter(offender.origin_reason for offender in told).most_common(NAMES_IN_A_MESSAGE):
         example = next(offender for offender in told if offender.origin_reason == reason)

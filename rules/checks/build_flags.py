@@ -1,3 +1,5 @@
+"""Defines the rule `build-flags`."""
+
 from collections.abc import Iterator, Sequence
 
 from unwind_audit.rules.causes.producers import by_setting, unit_groups
@@ -16,17 +18,16 @@ from unwind_audit.unwind.elf.dwarf.producers import Setting, opposite, parse_pro
     severity=Severity.WARNING,
 )
 def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
-    """GCC records its options for each source file in the debug information, as `DW_AT_producer`. Here
-    they lack a flag that the policy requires, or a later option cancels it. This finds a file that
-    escaped even where it is too small to spoil the binary's chain.
+    """GCC records each source file's options in DWARF, as `DW_AT_producer`. Here a flag that the policy
+    requires is missing from them, or a later option cancels it. This finds a file without the flag even if
+    its code does not break the chain today.
 
-    Recorded options prove less than the code does: they miss an `optimize` pragma, and an object that
-    was compiled without `-g`. Assembly, files without code, the units that LTO makes at link time and
-    the toolchain's start-up files are not checked. Nor is Clang's output, unless it was given
-    `-grecord-command-line`. In a static archive, the members that still have their DWARF are checked.
+    Recorded options prove less than the code does: they miss an `optimize` pragma, and any object that was
+    compiled without `-g`. The rule skips assembly, files without code and the toolchain's start-up files. It
+    also skips Clang's output, unless Clang was given `-grecord-command-line`.
 
-    Fix: find the named file in the build log, and make its rule use the distribution's CFLAGS, with no
-    opposite option after them.
+    Fix: find the named file in the build log, and make the build compile it with the distribution's CFLAGS,
+    with no opposite option after them.
     """
     if not requirements.flags or not binary.facts.code.code_size:
         return NotApplicable()

@@ -1,3 +1,5 @@
+"""Defines the rule `chain-gap`."""
+
 from unwind_audit.rules.causes.chains import gap_violations
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity
@@ -10,12 +12,12 @@ from unwind_audit.unwind.verdicts.chain import Chain, chain_of
     "chain-gap", JoinedBinary, title="Single functions break an otherwise sound chain", severity=Severity.NOTE
 )
 def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
-    """The binary passes `frame-pointer` or `backchain`, but the kernel cannot follow some of its functions.
-    They are assembly, too few compiled callers to make the binary `partial`, or leaves that take the frame
-    register for other data (on s390x and ppc64: that make a frame without a back chain). Only the stacks that
-    pass through them suffer, but such leaves tend to be the hot loops. A recording tells.
+    """The binary passes `frame-pointer` or `backchain`, but the kernel cannot follow a few of its functions,
+    and nothing proves that a source file missed the flag. They are assembly, functions of unknown origin, or
+    leaves (functions that make no call) that use the frame register for data. Only the stacks that pass
+    through them suffer, but such code is often a hot loop. A recording shows how much it matters.
 
-    Fix: there is a finding for each cause, which names the functions. Compiled functions need the flags. No
+    Fix: each cause has a finding of its own, which names the functions. Compiled functions need the flags. No
     flag repairs assembly, which has to set up its own frame and leave the frame register alone.
     """
     code, arch = binary.facts.code, named(binary.facts.arch)

@@ -1,3 +1,5 @@
+"""Defines the rule `eh-frame`."""
+
 import math
 
 from unwind_audit.rules.causes.tables import is_built_with_tables, table_advice
@@ -13,19 +15,17 @@ from unwind_audit.unwind.architecture import named
     "eh-frame", JoinedBinary, title="The unwind table is absent or covers too little", severity=Severity.ERROR
 )
 def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
-    """`.eh_frame` (`.ARM.exidx` on 32-bit Arm) tells an unwinder how to find the caller of each function.
-    `perf record --call-graph dwarf`, eBPF profilers, `backtrace()` and crash reporters stop at the first
-    function that it does not describe.
+    """The unwind table `.eh_frame` (`.ARM.exidx` on 32-bit Arm) tells an unwinder how to find the caller of
+    each function. `perf record --call-graph dwarf`, eBPF profilers, `backtrace()` and crash reporters stop at
+    the first function that it does not describe.
 
-    The rule measures how much of the code the table covers, because start-up code leaves a small
-    `.eh_frame` even in a binary that was built without tables. CFI in `.debug_frame` does not count: it
-    is not loaded with the code, and many profilers ignore it. Go code has a table of its own and
-    is not counted. Nor is assembly, or code that calls as little compiled code: `cfi-gap` reports that.
+    The rule measures how much of the compiled code the table covers, because even a binary that was built
+    without tables has a small one. `.debug_frame` does not count: it is not loaded with the code, and many
+    profilers ignore it. Go code has a table of its own. Assembly without entries is left to `cfi-gap`.
 
-    Fix: compile with `-fasynchronous-unwind-tables` (`-funwind-tables` on 32-bit Arm), which is not GCC's
-    default on Arm, MIPS and older RISC-V. Remove `-fno-asynchronous-unwind-tables` and
-    `-fno-unwind-tables`, and any `strip -R .eh_frame` or linker script that discards the section.
-    With LTO, the link command needs the option too.
+    Fix: compile with `-fasynchronous-unwind-tables` (`-funwind-tables` on 32-bit Arm), and with LTO give it
+    to the link command too. Remove `-fno-asynchronous-unwind-tables`, `-fno-unwind-tables`, and any `strip -R
+    .eh_frame` or linker script that discards the section.
     """
     code = binary.facts.code
     if code.covered_percent is None:
@@ -54,5 +54,5 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
 
 
 def _rounded_down(value: float) -> str:
-    """So that a share under the floor never reads as the floor. Never 0 unless it is."""
+    """Formats a share so that one under the floor never reads as the floor, and a small one never as 0."""
     return "under 1%" if 0 < value < 1 else f"{math.floor(value)}%"

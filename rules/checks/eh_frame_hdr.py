@@ -1,3 +1,5 @@
+"""Defines the rule `eh-frame-hdr`."""
+
 from unwind_audit.rules.facts.code import TableHeader
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.requirements import Requirements, Severity

@@ -1,4 +1,4 @@
-"""The rule `kernel-config`."""
+"""Defines the rule `kernel-config`."""
 
 from unwind_audit.rules.causes.kernel import Support, configured_abilities, user_walker
 from unwind_audit.rules.facts.package import KernelFacts
@@ -10,12 +10,12 @@ from unwind_audit.rules.rule import Answer, Pass, Unknown, Violation, rule
 def check(kernel: KernelFacts, requirements: Requirements) -> Answer:
     """Profiles taken under this kernel will have broken stacks however the packages are built.
 
-    The rule reads the config in a kernel package, and asks for perf events, a sound walker for user
-    stacks, a way to unwind the kernel's own stack (CONFIG_FRAME_POINTER, ORC or EHABI tables, or the back
-    chain), and user stack dumps. s390x has a walker since Linux 6.7 and a sound one since 6.10; MIPS has
-    none. The walker is judged by the release number, which cannot show a backport.
+    The rule reads the config in a kernel package. The kernel must have perf events, follow user stacks
+    correctly, unwind its own stack, and be able to copy user stacks into samples. On s390x it follows user
+    stacks since Linux 6.7, and correctly since 6.10. On MIPS it does not follow them at all. That part is
+    judged by the release number, so the rule cannot see a backport.
 
-    Fix: set the option that the finding names, or ship a newer kernel. If the walker is a backport, waive
+    Fix: set the option that the finding names, or ship a newer kernel. If your kernel has a backport, waive
     the finding. `unwind-audit doctor --kernel-config FILE` checks a config before it is built.
     """
     abilities = [user_walker(kernel.arch, kernel.release), *configured_abilities(kernel)]

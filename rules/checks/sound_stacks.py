@@ -1,4 +1,4 @@
-"""The one rule whose subject is a recording: a floor on its measured share of sound stacks."""
+"""Defines the rule `sound-stacks`, the only one whose subject is a recording."""
 
 from unwind_audit.rules.facts.stacks import StackFacts
 from unwind_audit.rules.requirements import Requirements, Severity
@@ -9,12 +9,12 @@ MAX_BLAMED = 3  # Named in the fix.
 
 @rule("sound-stacks", StackFacts, title="Too few of the recorded stacks are sound", severity=Severity.ERROR)
 def check(stacks: StackFacts, requirements: Requirements) -> Answer:
-    """A smaller share of a recording's samples has sound stacks than the policy's `sound-percent` asks for.
-    Only measured outcomes count, never estimates or projections, and inconclusive samples count as not sound.
-    No shipped policy sets a floor.
+    """Fewer of a recording's samples have sound stacks than the policy's `sound-percent` asks for. A stack is
+    sound if the kernel recorded it whole, or lost only a frame that no flag could have kept. Only measured
+    samples count, and an inconclusive one counts as not sound. No shipped policy sets `sound-percent`.
 
-    Fix: rebuild the packages that the report blames, in the order of its plan, and record again.
-    If many samples are inconclusive, `unwind-audit doctor RECORDING` says why.
+    Fix: rebuild the packages that the report blames, in the order of its plan, and record again. If many
+    samples are inconclusive, `unwind-audit doctor RECORDING` says why.
     """
     floor = requirements.sound_percent
     if not floor:

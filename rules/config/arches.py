@@ -1,4 +1,4 @@
-"""Architecture names, which mean the same in options, settings, policies, waivers and packages."""
+"""Gives each architecture one name, so that options, policies, waivers and packages agree."""
 
 from functools import lru_cache
 
@@ -27,7 +27,7 @@ _OTHER_SPELLINGS = {spelling: name for name, aliases in _OTHERS.items() for spel
 
 @lru_cache(maxsize=256)
 def canonical_arch(name: str) -> str:
-    """`aarch64` for `ARM64`. A name that we do not know stays, in lower case."""
+    """Returns our name for an architecture, such as `aarch64` for `ARM64`. Others go to lower case."""
     name = name.strip().lower()
     return known.name if (known := named(name)) else _OTHER_SPELLINGS.get(name, name)
 

@@ -23,12 +23,12 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 
 
 def fold(word: str) -> str:
-    """The one spelling of a key or keyword: `Fail_On` is `fail-on`."""
+    """Returns the one spelling of a key or keyword: `Fail_On` becomes `fail-on`."""
     return word.strip().lower().replace("_", "-")
 
 
 def suggestion(word: str, valid: Collection[str]) -> str:
-    """A hint that names the nearest of `valid`."""
+    """Returns a hint that names the nearest of `valid`."""
     import difflib
 
     listed = f"valid: {', '.join(valid)}" if len(valid) <= MAX_LISTED_NAMES else ""
@@ -42,7 +42,7 @@ class Document:
         self._text = text
 
     def root(self, keys: Collection[str]) -> Mapping[str, "Value"]:
-        """The top-level entries, which may be `keys` and `version`."""
+        """Returns the top-level entries, which may be `keys` and `version`."""
         root = Value(self, (), self._parse())
         for key, value in root.items():
             if fold(key) == "version" and value.number(1) != FORMAT_VERSION:
@@ -50,7 +50,7 @@ class Document:
         return root.table([*keys, "version"])
 
     def line(self, route: Route) -> int:
-        """Where a value stands. Inside an array or an inline table, where that begins."""
+        """Returns the line of a value, or of the start of the array or inline table that holds it."""
         while route and route not in self._lines:
             route = route[:-1]
         return self._lines.get(route, 1)
@@ -69,7 +69,7 @@ class Document:
 
     @cached_property
     def _lines(self) -> dict[Route, int]:
-        """tomllib keeps no positions, so find them again in the text that it accepted."""
+        """Finds the line of each key again in the text, because tomllib keeps no positions."""
         lines: dict[Route, int] = {}
         lengths: dict[Route, int] = {}  # Of the arrays of tables.
         table: Route = ()
@@ -88,7 +88,7 @@ class Document:
 
 @dataclass(frozen=True, slots=True)
 class Value:
-    """Each accessor returns the value as one type, or raises a UsageError that names its line."""
+    """A value of a document. Each accessor returns it as one type, or raises an error that names its line."""
 
     document: Document
     route: Route
@@ -116,7 +116,7 @@ class Value:
         return entries
 
     def each(self) -> list["Value"]:
-        """The elements of an array. A single value stands for an array of one."""
+        """Returns the elements of an array. A single value stands for an array of one."""
         if not isinstance(self.raw, list):
             return [self]
         return [Value(self.document, (*self.route, index), raw) for index, raw in enumerate(self.raw)]
@@ -174,7 +174,7 @@ class Value:
 
 
 def _statements(text: str) -> Iterator[tuple[int, str]]:
-    """The line of each `[header]`, and of each key that stands before an `=`."""
+    """Yields the line of each `[header]`, and of each key that stands before an `=`."""
     number, start, depth, seen = 1, 0, 0, False
     for match in _TOKEN.finditer(text):
         token = match[0]

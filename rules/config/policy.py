@@ -16,7 +16,7 @@ _BY_STRICTNESS = (Severity.OFF, Severity.NOTE, Severity.WARNING, Severity.ERROR)
 
 @dataclass(frozen=True, slots=True)
 class Layer:
-    """What one table of a policy file changes. Keys are fields of Requirements and Thresholds."""
+    """The changes that one table of a policy file makes. Keys are fields of Requirements and Thresholds."""
 
     arch: str | None  # None for every architecture.
     severities: Mapping[str, Severity]
@@ -30,7 +30,7 @@ class Layer:
         return replace(base, severities=severities, thresholds=thresholds, **self.others)
 
     def _misnamed_chain_rule(self, base: Requirements) -> dict[str, Severity]:
-        """`frame-pointer` under [arch.s390x] means `backchain`. As a guess, that never relaxes the gate."""
+        """Takes `frame-pointer` under [arch.s390x] for `backchain`, unless that relaxes the gate."""
         if not self.arch or not (own := chain_rule(self.arch)):
             return {}
         asked = [self.severities[rule] for rule in CHAIN_RULES if rule in self.severities]
@@ -61,7 +61,10 @@ class Policy:
 
 
 def chain_rule(arch: str) -> str:
-    """Empty where the kernel follows no chain. A machine that we do not know falls to `frame-pointer`."""
+    """Returns the architecture's rule for the chain, or nothing if the kernel follows none there.
+
+    A machine that we do not know falls to `frame-pointer`.
+    """
     kind = known.chain_kind if (known := named(arch)) else ChainKind.FRAME_POINTER
     return "" if kind is ChainKind.NONE else kind.value
 
@@ -138,7 +141,7 @@ _NEEDS = {rule: field for field, rule in _READERS.items()}  # They check nothing
 
 
 def idle_settings(policy: Policy, layers: Sequence[Layer]) -> Iterator[str]:
-    """A sentence for each setting of `layers` that has no effect on any architecture that it is for."""
+    """Yields a sentence for each setting of `layers` that has no effect on any of its architectures."""
     for layer in layers:
         arches = [layer.arch] if layer.arch else [arch.name for arch in architectures()]
         asked = {arch: policy.requirements(arch) for arch in arches}

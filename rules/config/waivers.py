@@ -27,7 +27,7 @@ def matches(text: str, globs: Iterable[str]) -> bool:
 
 
 class GlobIndex:
-    """Of lists of globs, which are known by their position."""
+    """An index of lists of globs, in which a list is known by its position."""
 
     def __init__(self, lists: Iterable[Iterable[str]]) -> None:
         self._owners: dict[str, set[int]] = defaultdict(set)
@@ -47,7 +47,7 @@ class GlobIndex:
         self._gone: dict[str, list[str]] = {}  # By stem: its names that are not in `_present`.
 
     def matching(self, name: str, present: Container[str] | None = None) -> list[set[int]]:
-        """The owners of each glob that matches.
+        """Returns the positions of the lists that hold each glob that matches.
 
         Given the names that are `present`, a plain name that is gone stands for its other versions.
         """
@@ -73,7 +73,7 @@ _ANY = ("*",)
 
 @dataclass(frozen=True, slots=True)
 class WaiverEntry:
-    """Each tuple holds globs, of which one must match. An empty one sets no condition."""
+    """One waiver. Each tuple holds globs, of which one must match. An empty one sets no condition."""
 
     place: str
     reason: str
@@ -92,7 +92,7 @@ class WaiverEntry:
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """Where a finding is."""
+    """The file and package that a finding is about."""
 
     package: str
     arch: str
@@ -180,7 +180,7 @@ class WaiverSet:
         return f"{start}; write `source` in place of `package` to waive all its packages"
 
     def _covering(self, indices: list[int], violation: Violation) -> tuple[int, ...]:
-        """Waivers of single functions hold only if, together, they name every function at fault."""
+        """Returns the waivers that hold. Those of single functions must together name all at fault."""
         whole = [i for i in indices if not self.waivers[i].functions]
         listed = violation.functions
         if len(listed) < violation.function_count or self._unnamed(indices, listed):

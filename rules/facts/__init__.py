@@ -1,1 +1,1 @@
-"""What a scan learns of a package. Facts are cached, so no policy may shape them."""
+"""Defines what a scan learns of a package. Facts are cached, so no policy may shape them."""

@@ -1,4 +1,4 @@
-"""Facts about a binary's code, its unwind tables and how it was compiled.
+"""Defines the facts about a binary's code, its unwind tables and how it was compiled.
 
 A whole distribution's facts sit in one process, so they hold counts and capped lists.
 """
@@ -73,7 +73,7 @@ class TableHeader(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class UnitGroup:
-    """Compile units that one compiler made with the same options."""
+    """A group of compile units that one compiler made with the same options."""
 
     producer: str  # DW_AT_producer, less the options that cannot change code.
     count: int
@@ -92,7 +92,7 @@ class UnitGroup:
 
 @dataclass(frozen=True, slots=True)
 class UnitFacts:
-    """What the compile units of DWARF record."""
+    """The facts that the compile units of DWARF record."""
 
     count: int = 0
     groups: tuple[UnitGroup, ...] = ()  # Without the start-up code that the toolchain links in.

@@ -1,4 +1,4 @@
-"""What a rule knows of a recording."""
+"""Defines what a rule knows of a recording."""
 
 from dataclasses import dataclass
 

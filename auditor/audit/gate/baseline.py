@@ -33,7 +33,10 @@ File = tuple[str, str, str]  # Package, architecture and path.
 
 
 def identity(rule: str, package: str, arch: str, path: str, loose: bool) -> Identity:
-    """Several findings can share one: libfoo.so.1 and libfoo.so.2 of one package do."""
+    """Returns the key by which a finding is known across versions.
+
+    Several findings can share one, as those of libfoo.so.1 and libfoo.so.2 of one package do.
+    """
     return rule, unversioned(package) if loose else package, canonical_arch(arch), unversioned(normpath(path))
 
 
@@ -42,7 +45,7 @@ def _file(package: str, arch: str, path: str) -> File:
 
 
 class _Compared(NamedTuple):
-    """What is compared of a finding."""
+    """The parts of a finding that are compared with the baseline."""
 
     file: File
     rank: int
@@ -72,7 +75,7 @@ def _source_files(finding: Finding) -> Counter[str]:
 
 class Baseline:
     def __init__(self, result: Result, inputs: Sequence[str]) -> None:
-        """`inputs` are the present run's. Loose files of `old/` are compared with those of `new/`."""
+        """Reads `result`. The present run's `inputs` let it compare the files of `old/` with `new/`."""
         loose = {package.name for package in result.packages if package.kind == "file"}
         versioned = {package.name for package in result.packages if package.kind in LOOSE_KINDS}
         moves = _moves(result.run.inputs, inputs)
@@ -95,11 +98,11 @@ class Baseline:
         self._files_now.add(None, *_file(package, arch, path))
 
     def statuses(self, key: Identity, findings: Iterable[Finding]) -> list[BaselineStatus]:
-        """For the findings that share an identity, once every binary has been met.
+        """Returns the status of each finding that has this identity. Every binary must have been met.
 
-        A file that is in both runs is compared with itself. Each of the others takes the place of at most
-        one that has gone, so a second faulty file never hides behind the first. A file can have a finding
-        for each of several causes.
+        A file that is in both runs is compared with itself. Each of the others takes the place of at most one
+        that has gone, so a second faulty file never hides behind the first. A file can have a finding for
+        each of several causes.
         """
         earlier, marks = self._findings.under(*key), [_compared(new, new.path) for new in findings]
         same = {old.file: old for old in sorted(earlier, key=_badness, reverse=True)}  # The worst stays.
@@ -123,7 +126,7 @@ def load_baseline(path: str) -> Result:
 
 
 def _moves(before: Sequence[str], now: Sequence[str]) -> dict[PurePosixPath, PurePosixPath]:
-    """Inputs that took each other's place on the command line."""
+    """Pairs each input that left the command line with the one that took its place."""
     old, new = (dict.fromkeys(map(PurePosixPath, inputs)) for inputs in (before, now))
     gone, arrived = [path for path in old if path not in new], [path for path in new if path not in old]
     return dict(zip(gone, arrived, strict=True)) if len(gone) == len(arrived) else {}
@@ -140,7 +143,7 @@ def _badness(mark: _Compared) -> tuple[bool, float, File]:
 
 
 def _pairs(arrived: Iterable[_Compared], gone: Iterable[_Compared]) -> dict[File, _Compared]:
-    """The worst with the worst, and so on down."""
+    """Pairs the files that arrived with those that have gone, the worst with the worst."""
     files = dict.fromkeys(mark.file for mark in sorted(arrived, key=_badness))
     return dict(zip(files, sorted(gone, key=_badness), strict=False))
 

@@ -29,7 +29,7 @@ def shipped_policies() -> list[str]:
 
 
 def load_policy(choice: str) -> Policy:
-    """`choice` is the name of a shipped policy, or a path."""
+    """Loads the shipped policy of that name, or the file at that path, with all that it extends."""
     shipped = fold(choice) in shipped_policies()
     path = _file(choice if shipped else _existing(choice, "", None))
     top = file = _read(path)
@@ -52,7 +52,7 @@ def load_policy(choice: str) -> Policy:
 
 
 def locate_policy(value: Value, folder: str) -> str:
-    """The policy that a file in `folder` names, as a choice for `load_policy`."""
+    """Returns the policy that a file in `folder` names, as a choice for `load_policy`."""
     name = value.text()
     return fold(name) if fold(name) in shipped_policies() else _existing(name, folder, value)
 

@@ -1,4 +1,4 @@
-"""From facts to the findings of a Result, and which of them fail the run."""
+"""Turns facts into the findings of a Result, and decides which of them fail the run."""
 
 import hashlib
 import os

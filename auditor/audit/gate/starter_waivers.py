@@ -1,4 +1,4 @@
-"""A waiver file that accepts what a result holds, for its owner to edit."""
+"""Writes a waiver file that accepts the failures of a result, for its owner to edit."""
 
 import datetime
 import glob
@@ -16,7 +16,7 @@ version = {FORMAT_VERSION}
 
 
 def starter_waivers(result: Result, reason: str | None, expires: datetime.date | None) -> str:
-    """One waiver for each finding that fails, or would but for a baseline or `--fail-on never`."""
+    """Returns a waiver for each finding that fails, or would but for a baseline or `--fail-on never`."""
     levels = ("error", "warning") if result.gate.fail_on == "warning" else ("error",)
     wanted = [finding for finding in result.findings if finding.severity in levels and not finding.waived]
     by_place = {(finding.package, finding.arch, finding.path, finding.rule): finding for finding in wanted}
@@ -38,12 +38,12 @@ def _waiver(finding: Finding, reason: str | None, expires: datetime.date | None)
 
 
 def _literal(name: str) -> str:
-    """A glob that matches only `name`, even after blanks at its ends are trimmed."""
+    """Returns a glob that matches only `name`, even after blanks at its ends are trimmed."""
     return re.sub(r"\A\s|\s\Z", r"[\g<0>]", glob.escape(name))
 
 
 def _as_glob(arch: str) -> str:
-    """Only a glob may name an architecture that we do not know, such as OpenEmbedded's cortexa57."""
+    """Returns a glob for an architecture that we do not know, since a waiver may not name it outright."""
     return re.sub(r"\A\w", r"[\g<0>]", glob.escape(arch))
 
 

@@ -1,4 +1,4 @@
-"""What a Result says of the gate's work: the checks made and not made, the waivers and the rules."""
+"""Lists for a Result the checks that the gate made and did not make, the waivers and the rules."""
 
 import datetime
 from collections.abc import Callable, Iterator, Sequence
@@ -38,7 +38,7 @@ def unchecked(evaluation: Evaluation) -> Iterator[Unchecked]:
 def unmeasured(
     evaluation: Evaluation, recordings: Sequence[Recording], requirements: Callable[[str], Requirements]
 ) -> Iterator[Unchecked]:
-    """A floor that nothing was measured against is not a floor that was met."""
+    """Yields an entry for each architecture that has a floor on sound stacks, but no recording."""
     for arch in sorted({arch for _, arch in evaluation.scores} - {r.arch for r in recordings}):
         asked = requirements(arch)
         if asked.sound_percent and asked.severities.get(sound_stacks.check.id) is not Severity.OFF:

@@ -1,1 +1,1 @@
-"""What a scan keeps of a binary's code, its unwind tables and its compile units."""
+"""Gathers the facts about a binary's code, its unwind tables and its compile units."""

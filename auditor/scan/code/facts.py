@@ -30,7 +30,7 @@ _C_IN_GO_PERCENT = 5  # Go's own linker drops the tables of the little C that it
 
 
 class _NameLimits(NamedTuple):
-    """How many functions of each kind are still to be named."""
+    """The number of functions of each kind that may still be named."""
 
     lacking: int = OFFENDERS_KEPT
     assembly: int = OFFENDERS_KEPT
@@ -52,7 +52,7 @@ def code_facts(
     by_name: bool = False,
     verify_cfi: bool = False,
 ) -> CodeFacts:
-    """`debug` is the binary's debug file, and `dwz` the file in which that keeps shared DWARF."""
+    """Judges a binary. `debug` is its debug file, and `dwz` the file that holds their shared DWARF."""
     with source_map(debug or elf, dwz) as sources:
         judgement = judge_with(elf, debug, sources)
         namer = Namer(elf, debug, sources, files=judgement.source_files)
@@ -75,7 +75,7 @@ def code_facts(
 
 
 def archive_code_facts(members: Iterable[tuple[str, Elf]], *, verify_cfi: bool = False) -> CodeFacts:
-    """A static archive counts as the one binary that all its members would make."""
+    """Judges a static archive, as the one binary that all its members would make."""
     parts, cfi, limits = [], [], _NameLimits()
     for name, elf in members:
         judgement = judge(elf)
@@ -98,7 +98,7 @@ def _comment(elf: Elf) -> str:
 
 
 def _limits_for(judgement: Judgement, namer: Namer) -> _NameLimits:
-    """Names tell little where nearly every function is at fault, and that is so of whole distributions."""
+    """Returns how many functions to name. Names tell little where nearly every function is at fault."""
     limits = _NameLimits()
     if chain_of(judgement.tally, Thresholds()) is Chain.OFF and not namer.knows_sources:
         limits = limits._replace(lacking=0, leaves=0)
@@ -134,7 +134,10 @@ def _facts(elf: Elf, judgement: Judgement, faults: Faults, namer: Namer, limits:
 
 
 def _covered_percent(judgement: Judgement) -> float | None:
-    """Go's code has a table of its own, so only C that is a real part of a Go program needs .eh_frame."""
+    """Returns the share of the code that has table entries, or None if none needs them.
+
+    Go's code has a table of its own, so only C that is a real part of a Go program needs .eh_frame.
+    """
     size = judgement.code_size - judgement.go_size
     if 100 * size <= _C_IN_GO_PERCENT * judgement.code_size:
         return None
@@ -151,7 +154,7 @@ def _worst(culprits: Iterable[FaultySource], tally: VerdictCounts) -> tuple[Faul
 
 
 def _unjudged(parts: Sequence[CodeFacts]) -> str:
-    """The reason of the member with the most code that was not judged."""
+    """Returns the reason of the member with the most code that was not judged."""
     if not parts:
         return "it has no code of its own"
     return max(

@@ -1,4 +1,4 @@
-"""What DWARF adds to a scan: how each source file was compiled, and which one a function came from."""
+"""Groups a binary's compile units by the compiler and options that made them."""
 
 from collections import defaultdict
 from collections.abc import Iterable

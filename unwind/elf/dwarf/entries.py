@@ -119,7 +119,7 @@ class Abbreviation:
 
 
 def headers(info: Blob, big_endian: bool) -> Iterator[UnitHeader]:
-    """Of the units that can be compile units."""
+    """Yields the headers of the units that can be compile units."""
     cursor = Cursor(info, ".debug_info", 0, big_endian)
     for _ in range(MAX_UNITS + 1):
         offset = cursor.at

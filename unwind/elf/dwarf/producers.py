@@ -18,7 +18,7 @@ _OPPOSITES = {"-marm": "-mthumb", "-mthumb": "-marm"}
 
 
 class Setting(Enum):
-    """What a list of options says of one flag."""
+    """The state of one flag in a list of options."""
 
     GIVEN = auto()
     CANCELLED = auto()  # Its opposite comes last.
@@ -32,7 +32,7 @@ class Producer:
 
     @property
     def records_options(self) -> bool:
-        """Is false for assemblers, LTO's link step, foreign compilers, and Clang unless it is asked."""
+        """Says whether the options are a compiler's own. Clang records them only if it is asked."""
         return bool(self.options and _TAKES_GCC_OPTIONS.match(self.compiler))
 
     @property

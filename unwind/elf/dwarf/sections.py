@@ -1,4 +1,4 @@
-"""Random access to debug sections, which can be larger than the memory that a worker may use."""
+"""Gives random access to debug sections, which can be larger than the memory that a worker may use."""
 
 from contextlib import ExitStack
 
@@ -20,7 +20,7 @@ class DebugSections(ExitStack):
         self._blobs: dict[str, Blob] = {}
 
     def __getitem__(self, name: str) -> Blob:
-        """Empty if there is no such section."""
+        """Returns the contents of a section, which are empty if there is no such section."""
         if name not in self._blobs:
             section = self.elf.section(name)
             self._blobs[name] = self._open(section) if section else BytesBlob(b"")

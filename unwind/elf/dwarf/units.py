@@ -103,7 +103,7 @@ class Unit:
 
     @property
     def is_lto(self) -> bool:
-        """It holds the code that GCC made at link time, from units that have none themselves."""
+        """Says whether it holds the code that GCC made at link time, from units that have none themselves."""
         return self.name == _LTO_UNIT_NAME or self.producer.startswith("GNU GIMPLE")
 
     @property
@@ -112,7 +112,7 @@ class Unit:
 
 
 class Dwarf:
-    """`shared` is the dwz file that `sections` refer to, where it is at hand."""
+    """The compile units of a file. `shared` is the dwz file that `sections` refer to, if it is at hand."""
 
     def __init__(self, sections: DebugSections, shared: DebugSections | None = None) -> None:
         self._sections = sections
@@ -127,7 +127,7 @@ class Dwarf:
             raise LimitExceeded(f".debug_info has more than {MAX_COMPILE_UNITS:,} compile units")
 
     def code_ranges(self) -> Iterator[tuple[int, int, Unit]]:
-        """Where each unit's code lies. Functions made by LTO are given to the unit of their source."""
+        """Yields where each unit's code lies. A function that LTO made is given to its source's unit."""
         for unit in self.units:
             if unit.is_lto:
                 yield from self._lto_ranges(unit)
@@ -135,7 +135,7 @@ class Dwarf:
                 yield from ((start, end, unit) for start, end in self.ranges(unit))
 
     def ranges(self, unit: Unit, attributes: Attributes | None = None) -> list[Range]:
-        """Of the unit, or of one of its entries."""
+        """Returns the addresses of a unit's code, or of the one entry that has these `attributes`."""
         attributes = attributes or unit.attributes
         found: list[Range] = []
         if _DW_AT_ranges in attributes:
@@ -300,7 +300,7 @@ def _number(attributes: Attributes, attribute: int) -> int:
 
 
 def shared_producers(sections: DebugSections) -> Iterator[tuple[int, str]]:
-    """The strings of a dwz file that can be producers, with their offsets. No entry there refers to them."""
+    """Yields the strings of a dwz file that can be producers, with their offsets."""
     strings = sections[".debug_str"]
     for offset in range(0, strings.size, _SEARCH_CHUNK):
         chunk = strings.read(offset, min(_SEARCH_CHUNK + entries.MAX_STRING, strings.size - offset))
@@ -342,7 +342,7 @@ class SourceMap:
 
 @contextmanager
 def source_map(elf: Elf, dwz: Elf | None) -> Iterator[SourceMap | None]:
-    """None for a file without DWARF."""
+    """Opens the map from addresses to compile units. It gives None for a file without DWARF."""
     if elf.type == ET_REL or not elf.section(".debug_info"):
         yield None
         return
