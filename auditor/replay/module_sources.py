@@ -14,7 +14,7 @@ from unwind_audit.auditor.replay.host import Host
 from unwind_audit.auditor.store.disk_table import DiskTable
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.result import Problem
-from unwind_audit.rules.facts.package import BinaryKind, PackageFacts, PackageKind
+from unwind_audit.rules.facts.package import CONTAINER_KINDS, BinaryKind, PackageFacts, PackageKind
 from unwind_audit.unwind.elf.blob import Blob, BytesBlob
 from unwind_audit.unwind.elf.spill import Spool
 from unwind_audit.unwind.walks.module import ModuleIdentity
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from unwind_audit.auditor.sources.debuginfod import Artifact, Debuginfod
 
 MAX_HELD_BYTES = 96 << 20  # Then files wait on disk.
-_NOT_PACKAGES = (PackageKind.FILE, PackageKind.TAR)  # Their files are blamed by name.
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +50,7 @@ class Packaged:
         header = replace(package.header, requires=())
         for binary in package.binaries:
             if binary.kind is not BinaryKind.STATIC_ARCHIVE:
-                member = PackagedFile(header, binary.path, binary.build_id, binary.arch)
+                member = PackagedFile(header.owning(binary), binary.path, binary.build_id, binary.arch)
                 self._members.add(member, "binary", binary.build_id or "")
                 self._members.add(member, "installed", merged(binary.installed or binary.path))
                 if package.kind is PackageKind.FILE:  # It has left its installed path.
@@ -75,7 +74,7 @@ class Packaged:
             members = self.binaries(identity.build_id)
         else:
             members = [m for m in self.at(identity.path) if blob and self._extracted.get(_key(m)) is blob]
-        members = [member for member in members if member.package.kind not in _NOT_PACKAGES]
+        members = [member for member in members if member.package.kind not in CONTAINER_KINDS]
         if not members:
             return identity
         package = next((member for member in self.at(identity.path) if member in members), members[0]).package

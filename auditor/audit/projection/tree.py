@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts
+from unwind_audit.rules.facts.package import CONTAINER_KINDS, BinaryFacts, BinaryKind, PackageFacts
 from unwind_audit.unwind.projection.module_names import stems_of
 
 
@@ -33,7 +33,8 @@ class AuditedBinaries:
                 copy = binary.build_id or package.input, binary.installed or binary.path
                 if own and binary.kind is not BinaryKind.STATIC_ARCHIVE and copy not in seen:
                     seen.add(copy)
-                    candidate = Candidate(binary, package.name, _source(package, binary), package.input)
+                    owner = package.owning(binary)
+                    candidate = Candidate(binary, owner.name, _source(owner, binary), package.input)
                     for stem in own:
                         self._found[binary.arch, stem].append(candidate)
 
@@ -46,4 +47,6 @@ class AuditedBinaries:
 
 
 def _source(package: PackageFacts, binary: BinaryFacts) -> str:
-    return package.source or package.name if package.is_packaged else binary.path.rpartition("/")[2]
+    return (
+        binary.path.rpartition("/")[2] if package.kind in CONTAINER_KINDS else package.source or package.name
+    )
