@@ -1,4 +1,4 @@
-"""Which libraries each program loads, and which of them would break its stacks."""
+"""Works out which libraries each program loads, and which of them would break its stacks."""
 
 import itertools
 import posixpath
@@ -43,7 +43,7 @@ _Library = int | tuple[str, str]
 
 
 class _Copies:
-    """The files that answer to one soname. Each way to narrow them is worked out once."""
+    """Holds the files that have one soname, and remembers each way in which they were narrowed."""
 
     def __init__(self, copies: list[_Binary]) -> None:
         self.copies = copies
@@ -51,7 +51,7 @@ class _Copies:
         self._narrowed: dict[tuple[str, frozenset[Hashable]], _Copies] = {}
 
     def preferring(self, trait: str, values: Collection[Hashable]) -> "_Copies":
-        """Those whose `trait` is one of `values`, in the same order. If there are none, all."""
+        """Returns the copies whose `trait` is one of `values`, or all if there is none."""
         if len(self.copies) == 1:
             return self
         if trait not in self._groups:
@@ -68,7 +68,7 @@ class _Copies:
 
 
 class Loader:
-    """Plays the dynamic linker. Libraries opened with dlopen are in no DT_NEEDED, so they are not seen."""
+    """Resolves libraries as the dynamic linker would. It does not see those that dlopen loads."""
 
     def __init__(self) -> None:
         self._programs = DiskTable[_Binary]()
@@ -150,7 +150,7 @@ class Loader:
         )
 
     def _failing_from(self, root: _Library) -> tuple[_Library, ...]:
-        """Among the library and all that it loads. Libraries can need each other, so this is no recursion."""
+        """Returns the libraries at fault among `root` and all that it loads, which may form a cycle."""
         if root not in self._failing:
             failing: set[_Library] = set()
             seen, waiting = {root}, [root]
@@ -174,7 +174,7 @@ class Loader:
         return tuple(self._resolve(user, name) for name in user.needed)
 
     def _resolve(self, user: _Binary, name: str) -> _Library:
-        """The copy that the user would load, where several files have one soname."""
+        """Returns the copy that `user` would load, where several files have one soname."""
         found = self._copies_of(user.arch, name)
         if len(found.copies) > 1:
             on_run_path = (found.preferring("folder", [folder]) for folder in user.run_path)
@@ -199,5 +199,5 @@ class Loader:
 
 
 def _bare(dependency: str) -> str:
-    """`libz.so.1()(64bit)` is `libz.so.1`, and `zlib1g (>= 1.2)` is `zlib1g`."""
+    """Returns the name alone: `libz.so.1` for `libz.so.1()(64bit)`, and `zlib1g` for `zlib1g (>= 1.2)`."""
     return dependency.partition(" ")[0].partition("(")[0]

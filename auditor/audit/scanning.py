@@ -1,4 +1,4 @@
-"""The stages that read packages, as jobs for an engine."""
+"""Runs the stages of an audit that read packages, as jobs for an engine."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -74,7 +74,7 @@ class Scanner:
             collected.add(facts, ref)
 
     def _run(self, jobs: Sequence[Job[F]], title: str) -> Iterator[tuple[Job[F], F]]:
-        """The jobs that succeed, as they end."""
+        """Yields the jobs that succeed, as they end, and notes the others as problems."""
         for number, outcome in self._engine.run(jobs, title):
             if isinstance(outcome, Problem):
                 self._collected.problems.append(in_unreadable_file(outcome, jobs[number].refs[0]))

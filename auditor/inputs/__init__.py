@@ -1,1 +1,1 @@
-"""What an input is, and how to read it."""
+"""Tells what an input is, and reads it."""

@@ -57,7 +57,10 @@ def is_tar(stream: Stream) -> bool:
 
 
 def contents(stream: Stream, name: str, file: BinaryIO | None = None) -> Iterator[NestedFile]:
-    """What it wraps, at any depth. Raises if it is damaged. `file`, of the same bytes, spares a copy."""
+    """Yields what a file wraps at any depth, and raises if it is damaged.
+
+    `file` has the same bytes, and spares a copy.
+    """
     return _Search(name).inside(stream, "", 0, file)
 
 
@@ -164,7 +167,7 @@ _DEBIAN_SOURCE = re.compile(r"_[^/]+\.(orig(-[\w-]+)?|debian)\.tar\.\w+$")
 
 
 def first_to_audit(found: Iterable[NestedFile], name: str) -> NestedFile | None:
-    """The first that needs an audit. The test data of a source archive does not."""
+    """Returns the first file that needs an audit. The test data of a source archive needs none."""
     if _DEBIAN_SOURCE.search(name):
         return None
     test_data, has_source = None, False
@@ -179,7 +182,10 @@ def first_to_audit(found: Iterable[NestedFile], name: str) -> NestedFile | None:
 
 
 def of_installed(found: Iterator[NestedFile], *, roots: bool) -> Iterator[NestedFile]:
-    """An archive in a root file system is data, but for its packages and, with `roots`, another root."""
+    """Keeps only packages and, with `roots`, other root file systems.
+
+    Anything else in an installed archive is data.
+    """
     with suppress(MalformedInput):
         for each in found:
             is_root = roots and each.content is Content.BINARY and each.path and below_root(each.path)
@@ -188,7 +194,7 @@ def of_installed(found: Iterator[NestedFile], *, roots: bool) -> Iterator[Nested
 
 
 def in_member(member: File, installed: bool) -> MalformedInput | None:
-    """For a member of a tar archive that is no binary itself. It uses up the member's bytes."""
+    """Returns the problem with a member that wraps a package or a binary. It uses up the member's bytes."""
     found = contents(stream_of(member), member.path)
     try:
         first = first_to_audit(of_installed(found, roots=False) if installed else found, member.path)
@@ -198,7 +204,7 @@ def in_member(member: File, installed: bool) -> MalformedInput | None:
 
 
 def as_error(found: NestedFile, name: str) -> MalformedInput:
-    """It does not give `name`, that of the wrapper."""
+    """Words the problem with a wrapped file. The message leaves out `name`, which is the wrapper's."""
     where = f" ({found.path.lstrip('/')})" if found.path else ""
     if found.content is Content.SEALED:
         message = f"it may hold packages, and cannot be looked into{where}"

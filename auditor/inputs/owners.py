@@ -63,7 +63,7 @@ class Owners:
 
 
 class _Databases:
-    """The databases that one folder may have. Each is read when it is first asked."""
+    """Reads each database that one folder may have, when it is first asked."""
 
     def __init__(self, top: str, folder: Folder, problems: dict[str, UnreadableInput]) -> None:
         self.top = top
@@ -133,7 +133,7 @@ class _Databases:
 
     @cached_property
     def _commands(self) -> dict[str, PackageFacts]:
-        """A wheel's programs are installed in bin/, far from the site-packages that lists them."""
+        """Returns the owners of the programs in bin/, which a distant site-packages lists."""
         owners: dict[str, PackageFacts] = {}
         for python in (name for name in self._folder.names("/lib") if name.startswith(("python", "pypy"))):
             for site in (f"/lib/{python}/site-packages/", f"/lib/{python}/dist-packages/"):
@@ -185,7 +185,10 @@ def _recorded(record: bytes) -> list[str]:
 
 
 class _RpmDatabase:
-    """rpm's lib/backend/sqlite.cc keeps each header in Packages, and each file's last name in Basenames."""
+    """Reads rpmdb.sqlite, as rpm's lib/backend/sqlite.cc writes it.
+
+    The table Packages has the headers, and Basenames has each file's last name.
+    """
 
     def __init__(self, blob: Blob) -> None:
         import sqlite3
@@ -228,7 +231,7 @@ class _RpmDatabase:
 
 class _DpkgDatabase:
     def __init__(self, status: bytes, lists: dict[str, bytes]) -> None:
-        """`lists` has the installed paths, one to a line, of each NAME or NAME:ARCH."""
+        """Takes dpkg's status file and, for each NAME or NAME:ARCH, its paths one to a line."""
         self._status = status
         self._lists = lists
         self._searches = 0

@@ -1,4 +1,4 @@
-"""Where a file would be installed, if the tree that holds it is a root file system or a part of one."""
+"""Tells where a file would be installed, if its tree is a root file system or a part of one."""
 
 import os
 import re
@@ -14,7 +14,7 @@ _UNMERGED = re.compile(r"(/usr/lib/debug)?/(?:(?:usr/s|s)?(bin)|(lib(?:32|64|x32
 
 
 def merged(path: str) -> str:
-    """One spelling for the paths that a merged /usr makes the same."""
+    """Returns one spelling for the paths that a merged /usr makes the same."""
     old = _UNMERGED.match(path)
     return f"{old[1] or ''}/usr/{old[2] or old[3]}/{path[old.end() :]}" if old else path
 
@@ -25,7 +25,7 @@ def real_path(location: str) -> str:
 
 
 def installed_at(location: str, root: str) -> str:
-    """`BUILDROOT/usr/bin/ls` is `/usr/bin/ls`. Empty for a file in no such tree.
+    """Returns `/usr/bin/ls` for `BUILDROOT/usr/bin/ls`, and nothing for a file in no such tree.
 
     `root`, the directory that was walked, may be a root file system, hold several, or lie in one's `usr`.
     """
@@ -35,7 +35,7 @@ def installed_at(location: str, root: str) -> str:
 
 
 def below_root(path: str, starts_at_root: bool = True) -> str:
-    """`path` without the directories, if any, that lead to the root file system."""
+    """Returns `path` without the directories, if any, that lead to the root file system."""
     if starts_at_root and path.split("/", 2)[1] in _TOP_DIRECTORIES:
         return path[max(0, path.find(_DEBUG_ROOT)) :]
     return path[path.index("/usr/") :] if "/usr/" in path else ""
@@ -43,7 +43,7 @@ def below_root(path: str, starts_at_root: bool = True) -> str:
 
 @lru_cache(maxsize=256)
 def _top(folder: str) -> tuple[str, bool]:
-    """Where to start looking for an installed path, and whether that is known to be a root."""
+    """Returns where to start looking for an installed path, and whether that is known to be a root."""
     folder = folder.rstrip("/")
     if _DEBUG_ROOT in f"{folder}/":
         return folder[: f"{folder}/".index(_DEBUG_ROOT)], True

@@ -1,4 +1,4 @@
-"""What an input file is, by its first bytes, and what a package calls itself."""
+"""Tells what an input file is, and what a package calls itself."""
 
 import os
 import re
@@ -46,7 +46,9 @@ _HEADER_CHUNK = 1 << 14
 
 
 def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kind | None:
-    """None for a file that is rightly left out. Raises for one that should be auditable and is not.
+    """Returns the file's kind, or None if it is rightly left out.
+
+    It raises for a file that should be auditable and is not.
 
     `named` is for a file that the user gave, and `installed` for one in an unpacked root file system.
     """
@@ -79,7 +81,7 @@ def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kin
 
 
 def is_named_as_package(path: str, installed: bool) -> bool:
-    """Installed files such as `README.rpm` and `macros.rpm` are not."""
+    """Tells whether the name promises a package, as an installed `README.rpm` does not."""
     return path.lower().endswith(_PACKAGE_SUFFIXES) and (not installed or bool(_VERSIONED.search(path)))
 
 
@@ -112,7 +114,7 @@ def _holds_an_image(file: BinaryIO) -> bool:
 
 
 def _is_delta(file: BinaryIO) -> bool:
-    """It has the headers of the package that it makes, and no whole file."""
+    """Tells a delta RPM, which has the headers of the package that it makes but no whole file."""
     from unwind_audit.auditor.inputs.archives.rpm import LEAD_SIZE
     from unwind_audit.auditor.inputs.archives.rpm_header import Header
 
@@ -126,7 +128,7 @@ def _is_delta(file: BinaryIO) -> bool:
 
 
 def identified(ref: Ref, file: BinaryIO) -> Ref:
-    """With the name, architecture, version and source of a package, from its header alone."""
+    """Returns `ref` with the name, architecture, version and source that the package's header gives."""
     try:
         facts = _header(ref, file)
     except UnreadableInput:  # The scan will report it, whatever the filters say.
@@ -153,5 +155,5 @@ def machine_of(file: BinaryIO) -> str:
 
 
 def looks_like_recording(head: bytes) -> bool:
-    """Whether a file that starts with these bytes, 16 or more, is perf.data or a corpus."""
+    """Tells whether a file that starts with these bytes, 16 or more, is perf.data or a corpus."""
     return is_perf_data(head) or head.startswith(corpus_format.MAGIC)

@@ -1,4 +1,4 @@
-"""References to the files that a run will read."""
+"""Describes the files that a run will read."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from unwind_audit.text import path_name
 
 
 def shown(text: str) -> str:
-    """A path, a URL or a message that quotes one: storable, and without passwords or tokens."""
+    """Returns a path, a URL or a message that quotes one, fit to store and without passwords or tokens."""
     return path_name(without_secrets(text))
 
 
@@ -39,7 +39,7 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Ref:
-    """One file. The fields after `root` are known only where metadata listed the file."""
+    """Refers to one file. Most fields after `root` are known only where metadata listed the file."""
 
     location: str  # A local path, or a URL if `remote`.
     kind: Kind
@@ -65,13 +65,13 @@ class Ref:
 
     @property
     def shown(self) -> str:
-        """The location as results and messages give it."""
+        """Returns the location as results and messages give it."""
         return shown(self.label or self.location)
 
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """Which of the packages that a source offers are wanted. Empty means all."""
+    """Says which of the packages that a source offers are wanted. An empty field means all."""
 
     arches: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()  # Globs, of the package's or its source package's name.
@@ -81,7 +81,7 @@ class Selection:
 
     @property
     def machines(self) -> list[str]:
-        """Those of `arches` that have repositories, chroots and builders of their own."""
+        """Returns those of `arches` that have repositories, chroots and builders of their own."""
         return [arch for arch in self.arches if canonical_arch(arch) != NO_ARCH]
 
     def wants_arch(self, arch: str) -> bool:
@@ -93,7 +93,7 @@ class Selection:
 
 @dataclass(frozen=True, slots=True)
 class NamedInput:
-    """An input as the user gave it, and what listing it found."""
+    """Holds an input as the user gave it, and what listing it found."""
 
     location: str  # As results give it.
     folder: str = ""  # Of a single file on this machine.
@@ -122,7 +122,7 @@ class Problems(list[Problem]):
 
 @dataclass(slots=True)
 class Listing:
-    """The files that some inputs give, and what went wrong in finding them."""
+    """Holds the files that some inputs give, and what went wrong in finding them."""
 
     refs: list[Ref] = field(default_factory=list)
     problems: Problems = field(default_factory=Problems)

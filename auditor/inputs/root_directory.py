@@ -12,7 +12,7 @@ _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 
 
 class PathBlob(Blob):
-    """A regular file, opened for each read: a recording can name more files than a process may hold open."""
+    """Opens a regular file for each read, since a recording can name more than a process may hold open."""
 
     def __init__(self, path: str, status: os.stat_result) -> None:
         self.path = path
@@ -38,7 +38,7 @@ class PathBlob(Blob):
 
 
 class RootDirectory:
-    """A directory that stands for `/`. Neither `..` nor a link leads out of it."""
+    """Treats a directory as `/`, so that neither `..` nor a link leads out of it."""
 
     def __init__(self, root: str) -> None:
         self._root = root.rstrip("/")

@@ -50,7 +50,7 @@ _NOT_PROCESSORS = {
 
 
 def kind_of(path: str, head: bytes) -> Kind | None:
-    """For a file in a package or a tree: None if the rest of it is not worth reading."""
+    """Returns the kind of a file in a package or a tree, or None if it is not worth reading."""
     if head.startswith(e.MAGIC):
         kind = int.from_bytes(head[16:18], "big" if head[5:6] == b"\2" else "little")
         if (
@@ -68,12 +68,12 @@ def is_kernel_config(path: str) -> bool:
 
 
 def is_bare_metal_place(installed: str) -> bool:
-    """Files here may only look like ELF, so they are not even parsed."""
+    """Tells whether files here may only look like ELF, so that they are not even parsed."""
     return bool(_BARE_METAL_PLACES.match(installed))
 
 
 def why_foreign(elf: Elf) -> str:
-    """Empty if it is code for a Linux process."""
+    """Says why this is not code for a Linux process, and returns nothing if it is."""
     if elf.machine in _NOT_PROCESSORS:
         return f"code for {_NOT_PROCESSORS[elf.machine]}"
     names = {section.name for section in elf.sections}
@@ -96,7 +96,7 @@ def is_test_data(path: str) -> bool:
 
 
 def is_debug_file(elf: Elf, path: str = "") -> bool:
-    """A debug file keeps its binary's section headers, without the contents."""
+    """Tells a debug file, which keeps its binary's section headers without their contents."""
     code = [section for section in elf.sections if section.flags & e.SHF_EXECINSTR and section.size]
     if code and not any(section.has_contents for section in code):
         return True
@@ -113,5 +113,5 @@ def is_dwz_file(elf: Elf) -> bool:
 
 
 def is_debug_link(installed: str) -> bool:
-    """Whether the debug-file rules care about a symbolic link here."""
+    """Tells whether the debug-file rules care about a symbolic link here."""
     return "/.build-id/" in installed or installed.endswith(".debug")

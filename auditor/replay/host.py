@@ -29,11 +29,11 @@ class Host:
         return own_vdso() if self._searched else None
 
     def may_have_recorded(self, info: RecordingInfo) -> bool:
-        """Then the pids in the recording are this host's."""
+        """Tells whether the process ids in the recording may be this host's."""
         return self._searched and info.hostname in ("", os.uname().nodename)
 
     def roots_of(self, pid: int, info: RecordingInfo) -> list[RootDirectory]:
-        """The file system as a recorded process sees it, while it runs."""
+        """Returns the file system as a recorded process sees it, while it runs."""
         return [RootDirectory(f"/proc/{pid}/root")] if self.may_have_recorded(info) else []
 
 
@@ -54,7 +54,7 @@ def ran_this_kernel(info: RecordingInfo) -> bool:
 
 
 def doubt_about(file: PathBlob, mapping: Mapping, info: RecordingInfo) -> str:
-    """Why this host's file may not be the one that was mapped at its path, when no build-id can tell."""
+    """Says why this host's file may not be the one that was mapped, where no build-id can tell."""
     if info.hostname != os.uname().nodename and (info.hostname or not mapping.inode):
         return "the recording was made on another host" if info.hostname else "the recording names no host"
     if mapping.inode and not file.has_inode(mapping.inode):

@@ -45,7 +45,7 @@ Candidates = Iterator[tuple[str, Blob | None]]  # Each with the place, as a mess
 
 
 class ModuleSearch:
-    """A `FindModule`. Nothing is read until a stack leads into the mapping."""
+    """Finds a mapping's module, as a `FindModule`. Nothing is read until a stack leads into the mapping."""
 
     def __init__(self, sources: ModuleSources, info: RecordingInfo) -> None:
         self.misses: dict[MappedFile, Miss] = {}
@@ -232,7 +232,10 @@ def _is_among(file: PathBlob | None, others: list[PathBlob | None]) -> bool:
 
 
 def _same_id(recorded: str, actual: str | None) -> bool:
-    """perf keeps 20 bytes of an id, and old versions do not say how many of them are padding."""
+    """Compares build-ids.
+
+    perf keeps 20 bytes of one, and old versions do not say how many of them are padding.
+    """
     return actual is not None and recorded.ljust(40, "0") == actual[:40].ljust(40, "0")
 
 

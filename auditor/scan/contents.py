@@ -40,7 +40,10 @@ _START_UP_SECTIONS = (".init", ".fini", ".init_array", ".fini_array")
 
 
 def is_firmware(elf: Elf, installed: str, package_arch: str, executable: bool) -> bool:
-    """It lacks what a C library for Linux adds, and is for another machine or is installed as data."""
+    """Tells firmware from a static program.
+
+    Firmware has nothing of a C library for Linux, and is for another machine or is installed as data.
+    """
     if elf.section(".note.ABI-tag") or elf.section(".gopclntab"):
         return False
     own, host = architecture.of_elf(elf), architecture.named(package_arch)

@@ -15,7 +15,7 @@ _NARROW_RELATIVES = {"ppc": "PPC", "riscv32": "RISCV"}
 
 
 def kernel_facts(path: str, text: str, arch_hint: str = "") -> KernelFacts | None:
-    """None if the text is not a whole kernel config. A fragment or a defconfig leaves too much unsaid."""
+    """Reads a whole kernel config. It returns None for a fragment or a defconfig, which omits too much."""
     options = {match[1]: match[2] for match in _OPTION.finditer(text)}
     heading = _HEADING.search(text)
     # No hand-written fragment sets the HAVE_ options: the architecture selects them.

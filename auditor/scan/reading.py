@@ -43,7 +43,7 @@ def file_name(ref: Ref) -> str:
 
 
 class Digest:
-    """Of a whole file. Where the Ref has one, `open_ref` proves it, and nothing is hashed twice."""
+    """Hashes a whole file, unless the Ref has its digest, which `open_ref` then proves."""
 
     def __init__(self, ref: Ref) -> None:
         self._known = ref.checksum if ref.checksum.startswith(_SHA256) else ""
@@ -54,7 +54,7 @@ class Digest:
             self._hash.update(piece)
 
     def give_up(self) -> None:
-        """The rest of the file will not be read."""
+        """Drops the digest, because the rest of the file will not be read."""
         self._hash = None
 
     def __str__(self) -> str:
@@ -103,7 +103,7 @@ def _streamed(ref: Ref, digest: Digest | None, code_only: bool) -> Iterator[Arch
 
 
 def blob_of(ref: Ref, *digests: Digest) -> Blob:
-    """The whole of a loose file."""
+    """Returns the whole of a file, for random access."""
     with open_ref(ref) as file:
         chunks = _bounded(watched(chunks_of(file), *(digest.update for digest in digests)))
         if not ref.remote and os.fstat(file.fileno()).st_size > _READ_IN_PLACE_ABOVE:
@@ -127,7 +127,7 @@ def _bounded(chunks: Iterator[Piece]) -> Iterator[Piece]:
 
 
 class CopyFolder:
-    """A place for `Ref.copies`. It is made for the first copy, and removed with this object."""
+    """Names the folder for `Ref.copies`, which is made for the first copy and removed with this object."""
 
     def __init__(self) -> None:
         self.path = os.path.join(temporary_folder(), f"unwind-audit-{os.urandom(16).hex()}")
@@ -148,7 +148,7 @@ def keep_copy(ref: Ref) -> None:
 
 
 def nearest(ref: Ref) -> Ref:
-    """The copy, if there is one on this machine. It was verified as it came."""
+    """Returns the copy on this machine if there is one, which was verified as it came."""
     if ref.copies and (path := _path(ref)).exists():
         return replace(ref, location=str(path), remote=False, checksum="")
     return ref
@@ -159,7 +159,9 @@ def _path(ref: Ref) -> Path:
 
 
 def extract(ref: Ref, paths: Iterable[str], *, is_last_use: bool = False) -> dict[str, Blob]:
-    """Each of `paths`, spelt as in the facts. The package is read to its end, so its digests are proved.
+    """Returns each of `paths`, spelt as in the facts.
+
+    The package is read to its end, so its digests are proved.
 
     A remote package is kept for the rest of the run, unless this `is_last_use`.
     """
@@ -193,7 +195,7 @@ def _pass(ref: Ref, wanted: set[str]) -> tuple[dict[str, Blob], dict[str, str]]:
 
 
 def elf_members(ref: Ref) -> Iterator[tuple[str, Blob]]:
-    """The path and bytes of each program, library, debug file and static archive; hard links come once.
+    """Yields the path and bytes of each ELF file and static archive. Hard links come once.
 
     A blob is good until the next is asked for. A damaged package may raise only after the last.
     """

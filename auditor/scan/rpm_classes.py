@@ -27,7 +27,7 @@ _PLACES_OF_DATA = ("/usr/share/", "/usr/src/", "/usr/include/")
 
 
 def lists_no_code(header: Header) -> bool:
-    """False wherever the header leaves doubt."""
+    """Tells whether the header shows beyond doubt that no file holds code."""
     try:
         return _lists_no_code(header)
     except (MalformedInput, ValueError, IndexError):  # Tags that are absent, or do not fit together.
@@ -70,7 +70,10 @@ WORTH_HANGING_UP = 256 << 10  # Bytes. Fewer come sooner than a new connection w
 
 
 def skip_payload(archive: Archive, ref: Ref, hang_up: Callable[[], None]) -> bool:
-    """False if its members must be read. A payload that is here, or nearly, is still held to its digest."""
+    """Skips the members of a package without code, and tells whether it did.
+
+    A payload that is here, or nearly, is still held to its digest.
+    """
     if not (isinstance(archive, RpmArchive) and lists_no_code(archive.header)):
         return False
     if ref.remote and ref.size > WORTH_HANGING_UP and _is_the_listed_file(archive, ref):
@@ -81,6 +84,6 @@ def skip_payload(archive: Archive, ref: Ref, hang_up: Callable[[], None]) -> boo
 
 
 def _is_the_listed_file(archive: RpmArchive, ref: Ref) -> bool:
-    """As far as the headers can show it, since the checksum is of the whole."""
+    """Tells whether the headers agree with the metadata, whose checksum is of the whole file."""
     is_named_so = ref.name in ("", archive.facts.name) and ref.arch in ("", archive.facts.arch)
     return is_named_so and archive.size == ref.size and has_header_digest(archive.signature)

@@ -1,4 +1,4 @@
-"""Static libraries."""
+"""Gathers the facts of a static library from its objects."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,7 +20,10 @@ _LTO = "its objects hold LTO bytecode, which becomes machine code only when a pr
 
 
 def static_facts(archive: Blob, *, verify_cfi: bool = False) -> tuple[str, CodeFacts] | None:
-    """The architecture, if a member tells, and the code. None if it holds nothing for Linux."""
+    """Returns the architecture, if a member tells it, and the code.
+
+    It returns None for an archive with nothing for Linux.
+    """
     if archive.read(0, len(ar.THIN_MAGIC)) == ar.THIN_MAGIC:
         return "", CodeFacts(VerdictCounts(judged_percent=0), reason=_THIN)
     objects = _Objects(archive)
@@ -39,7 +42,7 @@ def static_facts(archive: Blob, *, verify_cfi: bool = False) -> tuple[str, CodeF
 
 
 class _Objects:
-    """The members with machine code. Going through them counts them, and those with only bytecode."""
+    """Yields the members with machine code, and counts them and those with only bytecode."""
 
     def __init__(self, archive: Blob) -> None:
         self._archive = archive

@@ -46,7 +46,9 @@ class Links:
         self._holds_packages: dict[str, bool] = {}
 
     def check(self, path: str, *, installed: bool, system: str) -> None:
-        """`system` is the root file system or environment in the tree that holds the link, if one does.
+        """Raises if the link could hide an input.
+
+        `system` is the root file system or environment in the tree that holds the link, if one does.
 
         Links of installed files lead anywhere, so only packages behind them count.
         """
@@ -104,7 +106,7 @@ def _is_or_wraps_a_package(path: str) -> bool:
 
 
 def _files_below(top: str) -> Iterator[str]:
-    """Or `top` itself, if it is a file."""
+    """Yields the files below `top`, the nearest first, or `top` itself if it is a file."""
     paths = [top]
     for path in paths:
         if path.split("/")[1] in VOLATILE:
@@ -117,7 +119,7 @@ def _files_below(top: str) -> Iterator[str]:
 
 
 def walk(path: str | os.PathLike[str], selection: Selection) -> Listing:
-    """In order of path. Never raises: what cannot be read is among the problems."""
+    """Lists the files at or below `path`, in order. What cannot be read is among the problems."""
     return _Walk(os.fspath(path), selection).run()
 
 
@@ -257,7 +259,10 @@ _USUAL_PLACES = ("", "os", "debug", "debug/tree")
 
 
 def list_path(path: str, selection: Selection) -> Listing:
-    """Files that no metadata lists are all audited, so that a stale `repodata` hides nothing."""
+    """Lists a local path.
+
+    Files that no repository's metadata lists are all audited, so that a stale `repodata` hides nothing.
+    """
     walked = walk(path, selection)
     if not os.path.isdir(path) or not (folders := _repositories(path, walked.refs)):
         return walked

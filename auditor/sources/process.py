@@ -18,7 +18,7 @@ _NOT_FILES = ("/memfd:", "/dev/", "/SYSV", "/anon_hugepage", "//anon")
 
 
 class MapsRow(NamedTuple):
-    """A line of /proc/PID/maps."""
+    """Holds a line of /proc/PID/maps."""
 
     start: int
     end: int

@@ -24,7 +24,10 @@ _METALINK_FILE = r"(.*[/.])?metalink(\.xml)?"
 
 
 def resolve(inputs: Sequence[str], selection: Selection) -> Listing:
-    """An input that cannot be read is a problem, and the rest go on. A file named twice is listed once."""
+    """Lists the files of all inputs, each once.
+
+    An input that cannot be read is a problem, and the rest go on.
+    """
     listing = Listing()
     parts = {
         location: _marked(location, index, selection) for index, location in enumerate(dict.fromkeys(inputs))
@@ -57,7 +60,7 @@ def resolve(inputs: Sequence[str], selection: Selection) -> Listing:
 
 
 def _marked(location: str, index: int, selection: Selection) -> Listing:
-    """What one input gives. Each file is marked with the input's `index`."""
+    """Lists one input, and marks each of its files with the input's `index`."""
     listing, inputs = Listing(), (index,)
     with listing.problems.noting(location):
         listing = _list(location, selection)
@@ -72,7 +75,7 @@ def _marked(location: str, index: int, selection: Selection) -> Listing:
 
 
 def _folder_of(location: str, listing: Listing) -> str:
-    """Empty unless it is a file that stands for itself alone, as an archive or a `.repo` file does not."""
+    """Returns the folder of a file that stands for itself alone, as an archive or a `.repo` file does not."""
     holds_others = _names_repositories(location) or any(
         ref.kind in (Kind.TAR, Kind.IMAGE) for ref in listing.refs[:1]
     )
@@ -82,7 +85,7 @@ def _folder_of(location: str, listing: Listing) -> str:
 
 
 def _unique(refs: list[Ref]) -> list[Ref]:
-    """One name for each file: that which metadata lists, or else the first."""
+    """Keeps one name for each file: that which metadata lists, or else the first."""
     real_folder = cache(real_path)
     unique: dict[str, Ref] = {}
     for ref in refs:

@@ -42,7 +42,7 @@ class BinaryKind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Owner:
-    """The package that installed a file, as a database such as dpkg's records it."""
+    """Names the package that installed a file, as a database such as dpkg's records it."""
 
     kind: PackageKind
     name: str
@@ -75,7 +75,7 @@ class BinaryFacts:
 
 @dataclass(frozen=True, slots=True)
 class SkippedFile:
-    """An ELF file that no process runs, such as firmware."""
+    """Names a binary that no process of this system runs, such as firmware."""
 
     path: str
     reason: str
@@ -91,7 +91,7 @@ class KernelFacts:
 
 @dataclass(frozen=True, slots=True)
 class Provenance:
-    """Who built a package, where and when, as its header claims."""
+    """Says who built a package, where and when, as its header claims."""
 
     vendor: str = ""
     build_host: str = ""

@@ -1,4 +1,4 @@
-"""`ar` archives: static libraries in the GNU and BSD dialects, and the wrapper of a .deb."""
+"""Reads `ar` archives: static libraries in the GNU and BSD dialects, and the wrapper of a .deb."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,7 @@ _INDEXES = (b"/", b"/SYM64/", b"__.SYMDEF", b"__.SYMDEF SORTED", b"__.SYMDEF_64"
 
 
 def parse_header(header: bytes, offset: int) -> tuple[bytes, int]:
-    """A member's name field and size."""
+    """Returns a member's name field and size."""
     #  0 name   16 time   28 owner   34 group   40 mode   48 size   58 end mark
     size = header[48:58].strip()
     if header[58:] != b"`\n" or not size.isdigit() or header[16:48].strip(b"0123456789 -"):

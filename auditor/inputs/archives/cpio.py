@@ -1,4 +1,4 @@
-"""An RPM's payload: cpio in the "new ASCII" form, or stripped down to indexes into the header."""
+"""Reads an RPM's payload, which is cpio in the "new ASCII" form or stripped to indexes into the header."""
 
 import stat
 import struct
@@ -93,7 +93,7 @@ def _hex(digits: bytes) -> bytes:
 
 
 class _FileTable:
-    """The header's list of files, read only if the payload is stripped."""
+    """Looks up the files of a stripped payload in the header's list."""
 
     def __init__(self, header: Header) -> None:
         self._header = header

@@ -1,4 +1,4 @@
-"""Debian packages: .deb, .ddeb and .udeb."""
+"""Reads Debian packages: .deb, .ddeb and .udeb."""
 
 import hashlib
 import re
@@ -25,7 +25,7 @@ def open_deb(stream: Stream) -> Archive:
 
 
 def read_control(stream: Stream) -> tuple[dict[str, str], bytes]:
-    """The control file's fields, by their names in lower case, and the file md5sums."""
+    """Returns the control file's fields, by their names in lower case, and the file md5sums."""
     if stream.read(len(ar.MAGIC), "the magic number") != ar.MAGIC:
         raise damaged("not a Debian package: the magic number is wrong")
     version = _part(stream, "debian-binary")

@@ -69,7 +69,7 @@ class Image:
 
 
 class Layout:
-    """The files of one or more images, in a directory or a tar archive."""
+    """Reads one or more images from the directory or tar archive that holds their files."""
 
     def __init__(self, files: RootDirectory | Blob) -> None:
         self._open: OpenFile = files.open if isinstance(files, RootDirectory) else _index_tar(files)

@@ -1,4 +1,4 @@
-"""What every kind of archive yields."""
+"""Defines the members that every kind of archive yields."""
 
 import mmap
 import posixpath
@@ -24,7 +24,7 @@ _idle: list[mmap.mmap] = []  # More than one only where threads scan at the same
 
 @dataclass(slots=True)
 class File:
-    """A regular file. Its bytes are the next `size` of `stream`, until the next member is asked for."""
+    """Stands for a regular file, whose bytes are the next `size` of `stream` until the next member comes."""
 
     path: str
     mode: int
@@ -37,14 +37,14 @@ class File:
         return self.stream.peek(min(size, self.size))
 
     def pieces(self) -> Iterator[Piece]:
-        """The contents, for a caller that will hold them."""
+        """Returns the contents for a caller that will hold them, unless they are too large."""
         if self.size > MAX_MEMBER_SIZE:
             raise LimitExceeded(f"{self.path} has {self.size:,} bytes; the limit is {MAX_MEMBER_SIZE:,}")
         return self.stream.pieces(self.size, self.path)
 
     @contextmanager
     def held(self) -> Iterator[Blob]:
-        """The contents until the block ends: in memory, or if large in a file without a name."""
+        """Holds the contents until the block ends, in memory or else in a temporary file."""
         if self.size <= BUFFER_SIZE:
             with _buffered(self.pieces()) as held:
                 yield held
@@ -55,7 +55,7 @@ class File:
 
 @dataclass(slots=True)
 class HardLink:
-    """Another name of a file that came before it."""
+    """Gives another name to a file that came before it."""
 
     path: str
     same_as: str
@@ -69,7 +69,7 @@ class SymbolicLink:
 
 @dataclass(slots=True)
 class Empty:
-    """A directory, or a regular file without bytes."""
+    """Stands for a directory, or for a regular file without bytes."""
 
     path: str
     mode: int
@@ -81,7 +81,7 @@ Member = File | HardLink | SymbolicLink | Empty
 
 @dataclass(slots=True)
 class Archive:
-    """The last of an archive's checks run when `members` ends, so only then is anything in it proved."""
+    """Holds an open archive. Its last checks run when `members` ends, so only then is anything proved."""
 
     facts: PackageFacts  # What its header says. A tar archive may say it only among its members.
     members: Iterator[Member]
@@ -92,7 +92,7 @@ def stream_of_blob(blob: Blob) -> Stream:
 
 
 def installed_path(name: bytes) -> str:
-    """`./usr/bin/ls`, `usr/bin/ls` and `/../usr/bin/ls` are all `/usr/bin/ls`."""
+    """Returns `/usr/bin/ls` for `./usr/bin/ls`, `usr/bin/ls` and `/../usr/bin/ls` alike."""
     if len(name) > MAX_NAME:
         raise LimitExceeded(f"a member's name has {len(name):,} bytes; the limit is {MAX_NAME:,}")
     return posixpath.normpath("/" + decode_name(name).lstrip("/"))

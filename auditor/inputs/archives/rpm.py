@@ -35,7 +35,7 @@ _OPENPGP_HASHES |= {12: "sha3_256", 14: "sha3_512"}
 
 
 class Signed(IntEnum):
-    """Tags of the signature header."""
+    """Names the tags of the signature header."""
 
     REGION = 62
     SHA1 = 269
@@ -85,7 +85,10 @@ def check_lead(lead: bytes, header: Header) -> None:
 
 
 def _name_is_damaged(field: bytes, header: Header) -> bool:
-    """Packaging tools spell the name in many ways, so only one that is a bit off a usual spelling counts."""
+    """Tells whether the lead's name is one bit away from a usual spelling.
+
+    Packaging tools spell it in many ways, so no other difference counts.
+    """
     name, version, release = (b"".join(header.strings(tag)) for tag in ("name", "version", "release"))
     epoch = b"%d:" % (header.number("epoch") or 0)
     spellings = (
@@ -116,7 +119,7 @@ def _entry_is_sound(tag: int, kind: int, count: int) -> bool:
 
 
 def _region_is_sound(signature: Header) -> bool:
-    """The region's value is an entry again, whose offset is minus the size of the entries that it spans."""
+    """Checks the region's value, an entry whose offset is minus the size of the entries that it spans."""
     if Signed.REGION not in signature:
         return True
     trailer = signature.binary(Signed.REGION)
@@ -146,7 +149,7 @@ def check_header(header: Header, signature: Header) -> None:
 
 
 def has_header_digest(signature: Header) -> bool:
-    """Without one, only the MD5 of header and payload together shows a damaged header."""
+    """Tells whether damage to the header shows without reading the payload."""
     return any(tag in signature for tag in _HEADER_DIGESTS)
 
 
@@ -212,7 +215,7 @@ class RpmArchive(Archive):
 
     @property
     def size(self) -> int | None:
-        """Of the whole file, as the headers give it."""
+        """Returns the size of the whole file, as the headers give it."""
         payload = payload_size(self.header, self.signature)
         return None if payload is None else self.stream.position + payload
 
@@ -232,7 +235,7 @@ def open_rpm(stream: Stream) -> Archive:
 
 
 def read_headers(stream: Stream) -> tuple[bool, Header, Header]:
-    """Whether it is a source package, its signature header, and its header."""
+    """Returns whether it is a source package, its signature header, and its header."""
     lead = stream.read(LEAD_SIZE, "the RPM lead")
     if not lead.startswith(MAGIC):
         raise damaged("not an RPM: the magic number is wrong")

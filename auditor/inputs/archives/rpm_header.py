@@ -1,4 +1,4 @@
-"""The two headers of an RPM. rpmfile names the tags, and decodes those values that are asked for."""
+"""Reads the headers of an RPM. rpmfile names the tags, and decodes the values that are asked for."""
 
 import struct
 from enum import IntEnum
@@ -70,7 +70,7 @@ class Header:
         return _number(tag) in self.entries
 
     def text(self, tag: Tag) -> str:
-        """Empty if the tag is absent."""
+        """Returns the tag's first string, or an empty one if the tag is absent."""
         values = self.strings(tag)
         return decode_name(values[0]) if values else ""
 

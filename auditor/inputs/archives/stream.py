@@ -21,7 +21,7 @@ def damaged(message: str) -> MalformedInput:
 
 
 class Stream:
-    """Each read names its `place`, for the error if the bytes run out there."""
+    """Reads bytes forward only. Each read names its `place`, for the error if the bytes run out there."""
 
     def __init__(self, chunks: Iterable[Piece]) -> None:
         self._chunks = iter(chunks)
@@ -33,7 +33,7 @@ class Stream:
         return self._pulled - len(self._buffer)
 
     def peek(self, size: int) -> bytes:
-        """The next bytes, which stay unread. Fewer than `size` only at the end."""
+        """Returns the next bytes and leaves them unread. They are fewer than `size` only at the end."""
         while len(self._buffer) < size and (chunk := self._pull()):
             self._buffer = memoryview(b"".join((self._buffer, chunk)) if self._buffer else chunk)
         return bytes(self._buffer[:size])
@@ -53,7 +53,7 @@ class Stream:
             pass
 
     def pieces(self, size: int, place: str) -> Iterator[Piece]:
-        """Exactly `size` bytes."""
+        """Yields exactly `size` bytes, in pieces."""
         while size:
             piece = self.some(size)
             if not piece:
@@ -62,7 +62,7 @@ class Stream:
             yield piece
 
     def some(self, most: int = CHUNK) -> Piece:
-        """What is at hand. Empty only at the end."""
+        """Returns the bytes that are at hand, which are none only at the end."""
         buffer = self._buffer or memoryview(self._pull())
         self._buffer = buffer[most:]
         return buffer[:most]
@@ -118,7 +118,7 @@ class _Decompressor(Protocol):
 
 
 class _Gzip:
-    """zlib's decompressor, with the manners of the other three."""
+    """Gives zlib's decompressor the interface of the other three."""
 
     def __init__(self) -> None:
         self._zlib = zlib.decompressobj(16 + zlib.MAX_WBITS)
@@ -163,7 +163,10 @@ def codec_of(head: bytes) -> Codec | None:
 
 
 def decompressed(source: Stream, place: str, chunk: int = CHUNK) -> Stream:
-    """The rest of `source`, which may also be plain. Only reading to the end checks the codec's checksum."""
+    """Expands the rest of `source`, which may also be plain.
+
+    Only reading to the end checks the codec's checksum.
+    """
     codec = codec_of(source.peek(8))
     return Stream(_limited(_expand(codec, source, place, chunk), source, place) if codec else source.rest())
 
@@ -186,7 +189,7 @@ def _expand(codec: Codec, source: Stream, place: str, chunk: int) -> Iterator[by
 
 
 def _skip_zeros(source: Stream) -> bool:
-    """Whether anything follows the padding that xz and tape archives allow after a frame."""
+    """Skips the padding that xz and tape archives allow after a frame, and tells whether more follows."""
     while source.peek(1) == b"\0":
         source.unread(bytes(source.some()).lstrip(b"\0"))
     return bool(source.peek(1))

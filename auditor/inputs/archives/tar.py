@@ -1,4 +1,4 @@
-"""Tar archives: a root file system, or the two halves of a .deb."""
+"""Reads tar archives, such as a root file system, an image's layer or the two halves of a .deb."""
 
 import os
 import tarfile
@@ -24,7 +24,7 @@ MAX_TAR_HEADER = 1 << 20  # Of one member, with its extensions.
 
 
 class _Forward:
-    """As much of a file as tarfile needs."""
+    """Presents a stream as the file that tarfile needs."""
 
     def __init__(self, stream: Stream, place: str) -> None:
         self._stream = stream
@@ -53,7 +53,7 @@ class _Forward:
 
 
 class _StrictInfo(tarfile.TarInfo):
-    """tarfile takes a damaged header for the end of the archive, unless it is the first."""
+    """Raises for a damaged header, which tarfile would take for the end of the archive."""
 
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
@@ -102,7 +102,7 @@ def _infos(file: _Forward, place: str) -> Iterator[tuple[tarfile.TarInfo, tarfil
 
 
 def _filled(archive: tarfile.TarFile, info: tarfile.TarInfo) -> Iterator[bytes]:
-    """The bytes of a sparse file, holes included."""
+    """Yields the bytes of a sparse file, holes included."""
     try:
         if file := archive.extractfile(info):
             yield from iter(partial(file.read, CHUNK), b"")
