@@ -103,6 +103,7 @@ class Target:
     loose_names: Container[str] = ()  # Of all loose packages, in lower case.
     installed: str = ""  # Where a loose file would be installed, if its tree tells.
     being_built: str = ""  # The source package, if the file lies in the buildroot of a running rpmbuild.
+    former: "Target | None" = None  # As a loose file or tar archive, which stored waivers may still name.
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +124,8 @@ class WaiverSet:
     def match(self, rule: str, target: Target, violation: Violation) -> Match:
         if not self.waivers:
             return Match()
-        if not (near := self._reaching(rule, target)):
+        former = self._reaching(rule, target.former) if target.former else []
+        if not (near := sorted({*self._reaching(rule, target), *former})):
             return Match(remark=self._misnamed(rule, target))
         live = [i for i in near if not self.waivers[i].expired(self.today)]
         if covering := self._covering(live, violation):

@@ -24,7 +24,7 @@ WORSE_FACTOR_UNCOUNTED = 1.75
 # Results of release 0.1 name source files only in lines of evidence.
 _FILE_IN_EVIDENCE = re.compile(r"(.+): (its one|both|(?:all )?\d[\d,]{0,11})(?: of [\d,]+)? calling function")
 
-LOOSE_KINDS = ("file", "tar")  # Packages that are named after a file.
+LOOSE_KINDS = ("file", "tar", "image")  # Packages that are named after a file.
 SEVERITY_RANK = {"note": 0, "warning": 1, "error": 2}
 
 BaselineStatus = Literal["new", "worse", "known"]
@@ -76,7 +76,7 @@ def _source_files(finding: Finding) -> Counter[str]:
 class Baseline:
     def __init__(self, result: Result, inputs: Sequence[str]) -> None:
         """Reads `result`. The present run's `inputs` let it compare the files of `old/` with `new/`."""
-        loose = {package.name for package in result.packages if package.kind == "file"}
+        loose = {package.name for package in result.packages if package.has_loose_files}
         versioned = {package.name for package in result.packages if package.kind in LOOSE_KINDS}
         moves = _moves(result.run.inputs, inputs)
 

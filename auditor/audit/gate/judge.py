@@ -74,9 +74,9 @@ class Judge:
         for binary in binaries:
             if faults := self._evaluation.binary(binary):
                 installed = binary.facts.installed if package.kind is PackageKind.FILE else ""
-                self._note(replace(target, path=binary.facts.path, installed=installed), faults)
+                self._note(_target_of(binary, replace(target, installed=installed)), faults)
             if self._baseline:
-                self._baseline.meet(package.name, package.arch, binary.facts.path)
+                self._baseline.meet(binary.package.name, binary.package.arch, binary.facts.path)
         for kernel in package.kernels:
             self._note(replace(target, path=kernel.path), self._evaluation.kernel(kernel))
 
@@ -141,8 +141,8 @@ class _WaiverTargets:
         self._names: set[str] = set()
         self._loose: set[str] = set()
         for package in packages:
-            if package.kind in LOOSE_KINDS:
-                self._names.add(package.name.lower())
+            if package.kind in LOOSE_KINDS or package.former_name:
+                self._names.add((package.former_name or package.name).lower())
             if package.kind is PackageKind.FILE:
                 self._loose |= _paths(package) | {binary.installed for binary in package.binaries}
 
@@ -162,6 +162,17 @@ def _being_built(package: PackageFacts) -> str:
         return ""
     is_inside = Path(package.input).resolve().is_relative_to(Path(buildroot).resolve())
     return os.environ.get("RPM_PACKAGE_NAME", "") if is_inside else ""
+
+
+def _target_of(binary: JoinedBinary, holder: Target) -> Target:
+    """Returns where a binary's findings are. `holder` is the input that it was found in."""
+    package, target = binary.package, replace(holder, path=binary.facts.path)
+    if not (name := package.former_name):
+        return replace(target, arch=package.arch)
+    former = replace(target, package=name, source=name, arch=binary.facts.arch, loose=True)
+    return replace(
+        target, package=package.name, arch=package.arch, source=package.source, loose=False, former=former
+    )
 
 
 def _paths(package: PackageFacts) -> set[str]:
