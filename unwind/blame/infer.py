@@ -177,13 +177,16 @@ def _hides_caller(chain: list[Site], index: int, walker: Walker, has_second: boo
 
 def _may_be_whole(chain: list[Site], find_hidden: FindHidden) -> bool:
     """Returns whether each stale back chain on the way to start-up code may be the right one by chance."""
-    for index in range(1, len(chain)):
-        inner, outer = chain[index - 1], chain[index]
-        if outer.mapping is None or (lacks(inner) and not find_hidden(inner, outer).may_be_callee):
-            return False
-        if outer.is_startup or is_main(outer):
-            return True
-    return False
+    end = 1
+    while (
+        end < len(chain)
+        and chain[end].mapping is not None
+        and not (chain[end].is_startup or is_main(chain[end]))
+    ):
+        end += 1
+    if end >= len(chain) or chain[end].mapping is None:
+        return False
+    return all(find_hidden(chain[at], chain[at + 1]).may_be_callee for at in range(end) if lacks(chain[at]))
 
 
 def _may_be_outermost(chain: list[Site], index: int) -> bool:

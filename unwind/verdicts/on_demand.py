@@ -22,7 +22,7 @@ from unwind_audit.unwind.verdicts.classifier import FunctionClassifier
 from unwind_audit.unwind.verdicts.crt import is_toolchain_name
 from unwind_audit.unwind.verdicts.function import FrameStyle, Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.image import MAX_FUNCTION_SIZE, Image
-from unwind_audit.unwind.verdicts.isa import Isa, isa_of
+from unwind_audit.unwind.verdicts.isa import KEEPS, UNSURE, Isa, isa_of
 from unwind_audit.unwind.verdicts.judge import Judgement, judge_with
 from unwind_audit.unwind.verdicts.origins import CallTargets, Origins
 from unwind_audit.unwind.verdicts.toolchain import Toolchain, toolchains_of
@@ -71,7 +71,15 @@ class FunctionVerdicts:
     def verdict_at(self, vaddr: int, is_pc: bool) -> Verdict:
         """Returns the verdict of the one call that returns to `vaddr`, or of the state at a pc."""
         function, states = self.function_at(vaddr if is_pc else vaddr - 1), self._call_states
-        return states.verdict_at(function, vaddr, is_pc) if function and states else Verdict.UNKNOWN
+        if function is None or states is None:
+            return Verdict.UNKNOWN
+        if (
+            function.verdict in (Verdict.KEEPS, Verdict.LEAF)
+            and not function.at_fault
+            and self._begins_in_a_frame(function)
+        ):
+            return Verdict.KEEPS if self._row_keeps(vaddr) else Verdict.SKIPS  # It is a cold fragment.
+        return states.verdict_at(function, vaddr, is_pc)
 
     def origin_of(self, function: Function) -> Origin:
         """Returns the origin of any function. Only those at fault have had their DWARF read so far."""
@@ -93,8 +101,7 @@ class FunctionVerdicts:
         if style is not FrameStyle.ANYONE or self.chain is not Chain.OFF:
             return style is FrameStyle.COMPILER
         # An interpreter in assembly describes its one frame from its first instruction on.
-        row = table.row_in(fde, root.start)
-        return row.cfa_offset <= isa.cfa_bias + isa.word
+        return not self._begins_in_a_frame(root)
 
     @cached_property
     def chain(self) -> Chain:
@@ -128,6 +135,21 @@ class FunctionVerdicts:
         isa.image.load(fde.start, fde.end)
         FunctionClassifier(isa).by_table(function, table.cursor(fde, isa.dwarf_fp), fde)
         return function
+
+    def _begins_in_a_frame(self, function: Function) -> bool:
+        isa, table = self.isa, self._eh_frame
+        row = table.row_at(function.start) if table else None
+        return isa is not None and row is not None and row.cfa_offset > isa.cfa_bias + isa.word
+
+    def _row_keeps(self, vaddr: int) -> bool:
+        """Returns whether the CFI has a frame record in place here, or cannot tell."""
+        isa, table = self.isa, self._eh_frame
+        fde = table.fde_at(vaddr) if table else None
+        if isa is None or table is None or fde is None:
+            return True
+        row = table.cursor(fde, isa.dwarf_fp)
+        row.seek(vaddr)
+        return isa.row_call_state(row) in (KEEPS, UNSURE)
 
     def _is_assembly(self, vaddr: int) -> bool:
         return any(start <= vaddr < end for start, end in self._assembly)

@@ -136,6 +136,7 @@ class ElfModule(Module):
     def __init__(self, elf: Elf, debug: Elf | None, identity: ModuleIdentity) -> None:
         loads = [Load(s.offset, s.vaddr, s.size) for s in elf.segments if s.type == PT_LOAD]
         super().__init__(identity, of_elf(elf), elf.entry, loads, has_debug_file=debug is not None)
+        self.has_code = True
         self._elf = elf
         self._debug = debug
         self.files = [elf, debug] if debug else [elf]

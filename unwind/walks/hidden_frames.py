@@ -200,7 +200,8 @@ class _Search:
 
     def _modules(self, first: Mapping | None) -> Iterator[tuple[Mapping, Module]]:
         seen = set()
-        for mapping in [*filter(None, [first, self._inner.mapping]), *self._sample.space.mappings]:
+        others = self._sample.space.mappings if self._inner.module and self._inner.module.has_code else []
+        for mapping in [*filter(None, [first, self._inner.mapping]), *others]:
             if mapping.path not in seen and (module := self._locator.look_up(mapping)):
                 yield mapping, module
             seen.add(mapping.path)

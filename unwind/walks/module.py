@@ -81,6 +81,7 @@ class Module(ABC):
         self.loads = loads
         self.has_debug_file = has_debug_file
         self.damage = ""  # The first fault that was met in the file.
+        self.has_code = False  # Its instructions can be read, as those of a corpus's module cannot.
         # By a return address here, and the path and function of the chain's entry before it.
         self.hidden_calls: dict[tuple[int, str, int], HiddenCalls] = {}
 

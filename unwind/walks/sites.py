@@ -137,7 +137,8 @@ class Site:
             if module is None or function is None or function.at_fault or not self.is_pc:
                 self._linked = self.verdict is Verdict.KEEPS
             else:
-                self._linked = module.verdict_at(self.vaddr, True) is Verdict.KEEPS
+                has_frame = not module.is_frameless(self.vaddr)
+                self._linked = has_frame and module.verdict_at(self.vaddr, True) is Verdict.KEEPS
         return self._linked
 
     @property
