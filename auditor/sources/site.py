@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from unwind_audit.auditor.inputs.archives.formats import TAR_SUFFIX
+from unwind_audit.auditor.inputs.archives.formats import TAR_SUFFIX, kind_by_name
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref, Selection
 from unwind_audit.auditor.sources import dnf, urls, web
 from unwind_audit.auditor.sources.choice import choose
@@ -42,7 +42,7 @@ def _kind_of(path: str) -> Kind | None:
         return Kind.RPM
     if path.endswith((".deb", ".ddeb", ".udeb")):
         return Kind.DEB
-    return Kind.TAR if TAR_SUFFIX.search(path) else None
+    return kind_by_name(path) or (Kind.TAR if TAR_SUFFIX.search(path) else None)
 
 
 def _repositories_of(tree: str, base: str) -> list[str]:

@@ -39,7 +39,8 @@ def unchecked(
         ref = refs.get(package.input)
         inputs.add(package, ref.inputs if ref else ())
         if _is_audited(package):
-            filters.add(package)
+            for part in (package, *package.by_owner()):
+                filters.add(part)
         if ref:
             problems += _later_build(package, ref)
             copies += _unstripped_copies(package, ref)

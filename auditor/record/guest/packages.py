@@ -124,7 +124,7 @@ def roots_and_files(location: str, refs: Sequence[Ref], rank: int) -> list[Guest
     """What an input has besides packages. A guest takes each of these whole."""
     inside = os.path.join(os.path.abspath(location), "")
     roots = [inside.rstrip("/") or "/"] if is_root(location) else []
-    files = [ref for ref in refs if ref.kind is Kind.TAR]
+    files = [ref for ref in refs if ref.kind in (Kind.TAR, Kind.IMAGE)]
     for ref in refs:
         if ref.kind is Kind.ELF and not any(os.path.abspath(ref.location).startswith(f"{r}/") for r in roots):
             installed = installed_at(ref.location, ref.root)
@@ -204,7 +204,7 @@ def members(ref: Ref) -> Iterator[Member]:
     """Of any package that is on this host, each under the path that it has in the guest."""
     if ref.kind is Kind.ELF:
         yield from _loose(ref)
-    elif os.path.isdir(ref.location):
+    elif os.path.isdir(ref.location) and ref.kind is not Kind.IMAGE:
         yield from _directory(ref.location, "")
     else:
         with archive_of(ref) as archive:
