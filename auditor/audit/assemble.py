@@ -104,4 +104,6 @@ def run(command: str, inputs: Sequence[str], options: Options) -> Run:
         date=datetime.now(UTC).date().isoformat(),
         command=shlex.join(map(shown, words)),
         inputs=tuple(map(shown, inputs)),
+        settings=options.settings,
+        filters=options.filters,
     )

@@ -21,6 +21,7 @@ class Collected:
     problems: list[Problem] = field(default_factory=list)
     builds: list[Build] = field(default_factory=list)
     named: list[NamedInput] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     fingerprint: str = ""  # Of the whole listing, which the shards of one run share.
 
     def add(self, facts: PackageFacts, ref: Ref | None) -> None:

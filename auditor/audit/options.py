@@ -20,6 +20,8 @@ class Options(ReplayOptions):
     waivers: tuple[str, ...] = ()
     baseline: str | None = None
     fail_on: FailOn = "error"
+    settings: str = ""  # The file that gave some of these options,
+    filters: tuple[str, ...] = ()  # and those of its settings that can narrow the run.
     # Recordings.
     samples: tuple[str, ...] = ()
     # What to record in a guest.

@@ -91,7 +91,7 @@ def conclude(
         passed=not problems and not decision.fails,
         complete=not problems,
         run=assemble.run("audit", collected.inputs, options),
-        gate=decision.gate,
+        gate=replace(decision.gate, warnings=(*decision.gate.warnings, *dict.fromkeys(collected.warnings))),
         packages=packages,
         findings=decision.findings,
         problems=assemble.in_order(problems),

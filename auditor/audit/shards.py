@@ -59,6 +59,8 @@ def attach(result: Result, collected: Collected, options: Options) -> Result:
     deciding = replace(
         options,
         debuginfod=tuple(map(shown, options.debuginfod)),
+        base=tuple(map(shown, options.base)),
+        kernel=options.kernel and shown(options.kernel),
         shard=None,
         jobs=None,
         use_cache=True,
@@ -94,5 +96,5 @@ def detach(result: Result) -> Part:
 
 
 def _without_secrets(ref: Ref) -> Ref:
-    ref = replace(ref, listed_in=None, copies="")
+    ref = replace(ref, listed_in=None, copies="", access=None)
     return replace(ref, location=ref.shown, mirrors=tuple(map(shown, ref.mirrors))) if ref.remote else ref

@@ -212,6 +212,8 @@ def _fill_in_settings(given: dict[str, Any]) -> None:
     from unwind_audit.auditor.audit.settings import load_settings
 
     settings = load_settings(given.pop("config"))
+    given["settings"] = settings.file
+    given["filters"] = settings.narrowing([name for name in _SETTINGS if given.get(name, True)])
     for name in _SETTINGS:
         if name in given and not given[name]:
             given[name] = getattr(settings, name)

@@ -24,6 +24,8 @@ class Run:
     date: str = ""  # ISO 8601, UTC. The day alone, so that equal runs give equal results.
     command: str = ""  # Reproduces the result.
     inputs: tuple[str, ...] = ()
+    settings: str = ""  # The settings file that was read, if any.
+    filters: tuple[str, ...] = ()  # What it set that can narrow the run, such as `package = zlib*`.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
