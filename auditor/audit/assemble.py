@@ -38,11 +38,12 @@ def package(facts: PackageFacts, gatekeeper: "Gatekeeper") -> Package:
         version=facts.version,
         source=facts.source or facts.name,
         kind=facts.kind.value,
-        input=facts.input,
+        input=facts.root if facts.is_installed and facts.root else facts.input,
         digest=facts.digest,
         skipped=tuple(Skipped(path=file.path, reason=file.reason) for file in facts.skipped),
         provenance=Provenance(**asdict(facts.provenance)) if facts.provenance else None,
         cleared_by_header=facts.cleared_by_header,
+        installed_in="" if not facts.is_installed else "directory" if facts.root else "archive",
     )
 
 
@@ -93,6 +94,7 @@ def run(command: str, inputs: Sequence[str], options: Options) -> Run:
     }
     switches = {
         "--all-builds": options.selection.all_builds,
+        "--with-libraries": options.selection.with_libraries,
         "--trust-stack-size": options.trust_stack_size,
         "--verify-cfi": options.verify_cfi,
     }

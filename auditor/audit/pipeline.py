@@ -11,7 +11,9 @@ from functools import partial
 from unwind_audit.auditor.audit import assemble, shards
 from unwind_audit.auditor.audit.citing import citing_findings
 from unwind_audit.auditor.audit.collected import Collected
+from unwind_audit.auditor.audit.former_names import with_current_names
 from unwind_audit.auditor.audit.gate import Gatekeeper, Judge, load_gatekeeper, scope
+from unwind_audit.auditor.audit.installed import PackageList
 from unwind_audit.auditor.audit.join.static_libraries import archives_in_tree
 from unwind_audit.auditor.audit.measuring import measure_recordings
 from unwind_audit.auditor.audit.options import Options
@@ -19,8 +21,7 @@ from unwind_audit.auditor.audit.projection.stage import Projected, project
 from unwind_audit.auditor.audit.reach import Loader
 from unwind_audit.auditor.audit.scanning import Scanner
 from unwind_audit.auditor.engine import Engine, Progress
-from unwind_audit.auditor.store.disk_table import DiskTable
-from unwind_audit.reports.model.result import Package, Result
+from unwind_audit.reports.model.result import Result
 from unwind_audit.unwind.projection.paths import CallPaths
 
 
@@ -77,15 +78,21 @@ def conclude(
         problems += scope.unchecked(
             collected.named, options.selection, collected.packages, collected.refs, complete=not problems
         )
+    if gatekeeper.baseline:
+        parts = (
+            assemble.package(part, gatekeeper) for facts in collected.packages for part in facts.by_owner()
+        )
+        gatekeeper.baseline = with_current_names(gatekeeper.baseline, parts, collected.inputs)
     judge = Judge(gatekeeper, collected.packages, collected.inputs)
     archives = archives_in_tree(collected.packages)
-    loader, listed = Loader(), DiskTable[Package]()
+    loader, listed = Loader(), PackageList()
     for facts in collected.packages:
         joined = collected.joiner.binaries(facts)
         judge.add(facts, (replace(b, archives=archives.get((facts.input, b.facts.path), ())) for b in joined))
-        loader.add(facts, partial(assemble.chain, gatekeeper=gatekeeper))
-        if facts.is_listed:
-            listed.add(assemble.package(facts, gatekeeper), facts.name, facts.arch, facts.version)
+        for part in facts.by_owner():
+            loader.add(part, partial(assemble.chain, gatekeeper=gatekeeper))
+            if part.is_listed:
+                listed.add(assemble.package(part, gatekeeper))
     decision, packages = judge.decide(recordings), listed.in_order()
     return Result(
         passed=not problems and not decision.fails,

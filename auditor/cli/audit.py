@@ -11,7 +11,16 @@ from unwind_audit.auditor.cli.status import Status
 
 
 @click.command("audit")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.argument("paths", metavar="PATH...", nargs=-1)
+@click.option(
+    "--pid",
+    "pids",
+    multiple=True,
+    metavar="PID",
+    type=click.IntRange(min=1),
+    help="Audit the files that this running process has mapped. Repeatable.",
+)
+@click.option("--with-libraries", is_flag=True, help="Also audit the libraries that the programs would load.")
 @shared.with_options(
     shared.GATE,
     shared.SELECTION,
@@ -25,11 +34,14 @@ from unwind_audit.auditor.cli.status import Status
     shared.CLUSTER,
 )
 @output_options
-def command(paths: tuple[str, ...], options: Options, output: Output) -> Status:
+def command(paths: tuple[str, ...], pids: tuple[int, ...], options: Options, output: Output) -> Status:
     """Audit packages and ELF files, print a summary and write unwind-audit.html.
 
-    PATH is a directory, an RPM, a .deb, a tar archive of a root file system, an ELF file, the URL of a
-    repository or package, a .repo file, copr:OWNER/PROJECT[/CHROOT], copr:BUILD_ID, koji:NVR, koji-task:ID or
+    PATH is a directory, an ELF file, a package (RPM, .deb, wheel, jar, conda or Arch), a tar archive of a
+    root file system, a container image (an OCI layout, or what `docker save` writes), the URL of a repository
+    or package, a .repo file, copr:OWNER/PROJECT[/CHROOT], copr:BUILD_ID, koji:NVR, koji-task:ID or
     fedora:RELEASE[+updates]/ARCH. Recordings that lie in a directory are unwound against its packages.
     """
+    if not (paths := (*paths, *(f"pid:{pid}" for pid in pids))):
+        raise click.UsageError("Missing argument 'PATH...'.")
     return emit(pipeline.audit(paths, options, terminal_progress()), output)

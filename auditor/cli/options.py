@@ -222,6 +222,11 @@ def _fill_in_settings(given: dict[str, Any]) -> None:
 
 
 def _take_options(given: dict[str, Any]) -> Options:
-    selection = Selection(given.pop("arch", ()), given.pop("package", ()), given.pop("all_builds", False))
+    selection = Selection(
+        given.pop("arch", ()),
+        given.pop("package", ()),
+        given.pop("all_builds", False),
+        with_libraries=given.pop("with_libraries", False),
+    )
     values = {name: value for name in _FIELDS if (value := given.pop(name, None))}
     return Options(selection=selection, use_cache=not given.pop("no_cache", False), **values)

@@ -159,14 +159,14 @@ class Unmatched:
                 self._given.add((package.kind, package.arch, package.source))
 
     def _survey(self, packages: Iterable[PackageFacts]) -> None:
-        # A system may have the debug files of a few libraries. A tree that was split has most of them.
+        # A tree that was split has most debug files. An installed package need not have its own there.
         margin: Counter[tuple[str, ...]] = Counter()
         for package in packages:
             for binary in package.binaries:
                 match = self._index.match(binary, package)
                 if match.file and match.package and not match.file.build_id:
                     self._claimed.add((match.package.input, match.file.path))
-                if not package.is_packaged and _is_split(binary):
+                if not package.is_packaged and _is_split(binary) and not (binary.owner or binary.nested_in):
                     margin[_tree(binary, package)] += 1 if match.file else -1
         self._given.update(tree for tree, lead in margin.items() if lead >= 0)
 
@@ -194,7 +194,7 @@ class Unmatched:
             return replace(match, searched=True, stale=stale.file, stale_package=stale.package)
         scopes = ((package.kind, package.arch), (package.kind, package.arch, package.source))
         searched = not self._given.isdisjoint(scopes if package.is_packaged else [_tree(facts, package)])
-        return replace(match, searched=True) if searched else match
+        return replace(match, searched=True) if searched and not facts.owner else match
 
     def _stale(self, facts: BinaryFacts, package: PackageFacts) -> Held | None:
         if (link := facts.debug.link) is None:
@@ -231,7 +231,7 @@ class Joiner:
             match = self._index.match(facts, package)
             if not match.file and not self._index.is_empty:
                 match = self._unmatched.explain(match, facts, package)
-            yield JoinedBinary(facts, package, match)
+            yield JoinedBinary(facts, package.owning(facts), match)
 
     @cached_property
     def _unmatched(self) -> Unmatched:

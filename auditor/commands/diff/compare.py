@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from unwind_audit.auditor.audit.former_names import with_current_names
 from unwind_audit.auditor.audit.gate import scope
 from unwind_audit.auditor.commands.diff import details
 from unwind_audit.auditor.commands.diff.effects import Effects
@@ -20,7 +21,8 @@ def compare(old: Result, new: Result, names: tuple[str, str], selection: Selecti
     """`names` are what the user called the two sides."""
     effects = Effects(old, new, selection)
     comparer = _Comparer(old, new, effects)
-    changes = [comparer.change(*pair) for pair in paired_units(old, new, selection)]
+    renamed = with_current_names(old, new.packages, new.run.inputs)
+    changes = [comparer.change(*pair) for pair in paired_units(renamed, new, selection)]
     changes.sort(key=lambda change: (KINDS.index(change.change), change.package, change.arch))
     measured, survey = effects.measured(), Survey(new)
     paired = bool(measured) or any(change.change not in ("added", "removed") for change in changes)

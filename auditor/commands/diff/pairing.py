@@ -158,5 +158,5 @@ class _Side:
         return unit
 
     def _file(self, package: Package, path: str, binary: Binary | None) -> ComparedFile:
-        place = _below(path, self._roots) if package.kind == "file" else path
+        place = _below(path, self._roots) if package.has_loose_files else path
         return ComparedFile(path, place, canonical_arch((binary and binary.arch) or package.arch), binary)
