@@ -1,3 +1,4 @@
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -51,6 +52,34 @@ def test_guessed_entries_of_ppc64_do_not_cut_the_best_chain(cli, data):
     assert {";main;" in stack for stack in stacks if "leaf_tail_spin" in stack} == {True}
 
 
+@pytest.mark.parametrize(("name", "start"), [("a.html", "<!DOCTYPE"), ("a.SVG", "<?xml"), ("a.txt", "task;")])
+def test_output_is_a_flame_graph_or_text_by_its_suffix(cli, process, name, start):
+    process.sample("main", "run", "smash", "hash")
+    done = cli("stacks", *process.write(), "--format", "folded", "-o", name)
+    assert (done.status, done.out) == (0, f"wrote      {name}\n")
+    assert Path(name).read_text().startswith(start)
+    assert "main" in Path(name).read_text()  # The kernel's chain ends before it.
+
+
+def test_output_replaces_neither_the_recording_nor_a_graph_when_nothing_is_read(cli, process):
+    process.sample("main", "hash")
+    recording, *rest = process.write()
+    Path("a.html").write_text("earlier")
+    before = Path(recording).read_bytes()
+    assert cli("stacks", recording, *rest, "-o", recording).status != 0
+    assert cli("stacks", "absent.data", "-o", "a.html").status == 3
+    assert (Path(recording).read_bytes(), Path("a.html").read_text()) == (before, "earlier")
+
+
+@pytest.mark.parametrize("command", ["doctor", "replay"])
+def test_whole_stacks_lead_with_a_command_that_draws_them(cli, process, command):
+    process.sample("main", "run", "smash", "hash", count=3)
+    lines = cli(command, *process.write()).out.splitlines()
+    assert "already give whole stacks for 3 of 3 samples" in lines[1]
+    assert cli(*shlex.split(lines[3])[1:]).status == 0
+    assert Path("flame.html").exists()
+
+
 def test_perf_script_keeps_odd_names_on_their_lines(cli):
     perf = PerfWriter(Attr(BASIC | CALLCHAIN))
     perf.comm("# a\nb")
@@ -69,20 +98,22 @@ def test_perf_script_keeps_odd_names_on_their_lines(cli):
 @pytest.mark.system
 def test_perf_script_agrees_with_perf(cli):
     Path("app.c").write_text(
-        "__attribute__((noinline)) void spin(void) { for (volatile int i = 0; i < 90000000; i++); }\n"
+        "inline __attribute__((always_inline)) void loop(void) { for (int i = 0; i < 90000000; i++); }\n"
+        "void spin(void) { loop(); }\n"
         "int main(void) { spin(); }\n"
     )
-    subprocess.run([needs.tool("gcc"), "-O0", "app.c", "-o", "app"], check=True)
-    record = [needs.tool("perf"), "record", "-N", "-e", "cpu-clock:u", "-g", "--user-callchains"]
+    subprocess.run([needs.tool("gcc"), "-O0", "-g", "app.c", "-o", "app"], check=True)
+    record = [needs.tool("perf"), "record", "-N", "-e", "cpu-clock:u", "-F", "499", "--call-graph", "dwarf"]
     if subprocess.run([*record, "-o", "perf.data", "./app"], capture_output=True).returncode:
         pytest.skip("this host forbids sampling")
     script = ["perf", "script", "-i", "perf.data", "-F", "comm,pid,tid,time,period,event,ip,sym,dso"]
     theirs = subprocess.run(script, capture_output=True, text=True).stdout.replace("cpu-clock:u", "cpu-clock")
-    ours = cli("stacks", "perf.data", "--format", "perf-script", "--chain", "kernel").out
+    ours = cli("stacks", "perf.data", "--format", "perf-script").out
 
     def in_spin(text):
-        """The head and two frames of each sample. perf gives a frame's address in its file."""
+        """Returns the head and three frames of each sample, without perf's addresses, which are offsets."""
         samples = [sample.split("\n") for sample in text.strip().split("\n\n") if " spin " in sample]
-        return [(head.split(), [frame.split()[1:] for frame in frames[:2]]) for head, *frames in samples]
+        return [(head.split(), [frame.split()[1:] for frame in frames[:3]]) for head, *frames in samples]
 
     assert in_spin(ours) == in_spin(theirs) != []
+    assert " loop (inlined)\n" in ours

@@ -69,7 +69,7 @@ class InlineFinder:
         return self._functions[unit]
 
     def _inner_scopes(self, unit: Unit, entry: Any) -> Iterator[tuple[list[Range], Any]]:
-        """Yields the blocks and inlined calls inside an entry, looking through blocks with no address."""
+        """Yields the blocks and inlined calls directly inside an entry, each with its address ranges."""
         from elftools.dwarf.enums import ENUM_DW_AT, ENUM_DW_FORM
 
         for child in entry.iter_children():
@@ -79,10 +79,10 @@ class InlineFinder:
             if child.tag in (_INLINED, _BLOCK):
                 given = (child.attributes[name] for name in _PLACES if name in child.attributes)
                 place = {ENUM_DW_AT[each.name]: (ENUM_DW_FORM[each.form], each.raw_value) for each in given}
-                if place:
-                    yield self._dwarf.ranges(unit, place), child
-                elif child.tag == _BLOCK:
-                    yield from self._inner_scopes(unit, child)
+                ranges = self._dwarf.ranges(unit, place) if place else []
+                # In DWARF 4, GCC can begin a list with an empty range at offset 0, which ends the list.
+                inner = () if ranges else self._inner_scopes(unit, child)
+                yield ranges or [each for covered, _ in inner for each in covered], child
 
     @cached_property
     def _dwarf(self) -> Dwarf:
