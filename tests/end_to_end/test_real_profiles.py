@@ -45,11 +45,15 @@ func main() { spin() }
 """
 
 
+def record(call_graph):
+    options = ["-Nq", "-e", "cpu-clock:u", "-F", "999", "--call-graph", call_graph, "-o", "perf.data"]
+    if subprocess.run([needs.tool("perf"), "record", *options, "./app"], capture_output=True).returncode:
+        pytest.skip("this host forbids sampling")
+
+
 def assert_sound(cli):
     for call_graph in ("fp", "dwarf"):
-        options = ["-Nq", "-e", "cpu-clock:u", "-F", "999", "--call-graph", call_graph, "-o", "perf.data"]
-        if subprocess.run([needs.tool("perf"), "record", *options, "./app"], capture_output=True).returncode:
-            pytest.skip("this host forbids sampling")
+        record(call_graph)
         (found,) = cli("replay", "perf.data", "--format", "json").json["recordings"]
         assert found["outcomes"]["exact"] + found["outcomes"]["near"] > 0.9 * found["samples"], call_graph
         assert found["advice"] == []
@@ -78,3 +82,27 @@ def test_stripped_go_has_tables_and_names(cli):
     assert "runtime.main;main.main;main.spin " in cli("stacks", "perf.data", "--format", "folded").out
     checks = {check["id"]: check for check in cli("doctor", "perf.data", "--format", "json").json["checks"]}
     assert checks["unwind-tables"]["status"] == checks["debug-files"]["status"] == "ok"
+
+
+CGO = """
+package main
+// static volatile unsigned long sink;
+// __attribute__((noinline)) void tick(void) { sink++; }
+// __attribute__((noinline)) void spin(void) { for (long i = 0; i < 1e8; i++) sink += i; tick(); sink++; }
+import "C"
+func main() { C.spin() }
+"""
+
+
+def test_c_that_go_calls_is_offered_no_dumps_and_its_fix_works(cli, monkeypatch):
+    def advice():
+        subprocess.run([needs.tool("go"), "build", "app.go"], check=True)
+        record("fp")
+        return cli("replay", "perf.data", "--format", "json").json["recordings"][0]["advice"]
+
+    Path("app.go").write_text(CGO)
+    found = advice()
+    assert [each["cause"] for each in found] == ["cgo"]
+    monkeypatch.setenv("CGO_CFLAGS", found[0]["fix"].split("`")[1])
+    assert {each["cause"] for each in advice()} <= {"go-runtime"}  # Older releases hide one caller there.
+    assert "main.main;" in cli("stacks", "perf.data", "--format", "folded").out

@@ -82,6 +82,8 @@ def test_wrong_cfi_names_its_function_and_the_instruction_also_from_a_corpus(cli
         ("libjvm.so", "keeps", "DumpPerfMapAtExit"),
         ("libnode.so.108", "keeps", "--perf-basic-prof"),
         ("libpython3.12.so.1.0", "keeps", "-X perf"),
+        ("beam.smp", "keeps", "+JPperf true"),
+        ("opcache.so", "breaks", "opcache.jit=off"),
         ("libcoreclr.so", "keeps", "DOTNET_PerfMapEnabled=1"),
     ],
 )
@@ -114,3 +116,60 @@ def test_stack_beyond_the_largest_dump_is_sent_to_the_kernels_chain(advice):
     text = advice(*process.write())["short-dump"]
     assert "No dump can be large enough" in text
     assert "dwarf" not in text
+
+
+def test_each_library_has_one_fix_in_the_order_of_harm_and_dumps_are_offered_once(cli):
+    process = Process("x86_64", plain=True, app=["main"], liba=["a:breaks"], libb=["b:breaks"])
+    process.sample("a", chain=["a"], count=2)
+    process.sample("b", chain=["b"], count=5)
+    faults = cli("doctor", *process.write(), "--format", "json").json["faults"]
+    assert [fault["message"].split(" frames in ")[1][:4] for fault in faults] == ["libb", "liba"]
+    assert cli("doctor", *process.write()).out.count("--call-graph dwarf") == 1
+
+
+def test_frameless_leaf_explains_the_missing_parent(advice):
+    process = Process("x86_64", plain=True, app=["main", "run", "sum:leaf"])
+    process.sample("sum", chain=["sum", "main", "_start"])
+    found = advice(*process.write())
+    assert "a flame graph leaves out its parent: app (`sum`)" in found["leaf"]
+    assert "no-dumps" in found
+
+
+def test_s390x_is_never_told_a_plain_g(advice):
+    process = Process("s390x", app=["main", "run"])
+    process.sample("main", *["run"] * 130)
+    text = advice(*process.write())["depth-limit"]
+    assert "--call-graph fp" in text
+    assert "record -g" not in text
+
+
+def test_luajit_is_promised_no_rebuild(advice):
+    process = Process("x86_64", plain=True, luajit=["main", "interpret:breaks"])
+    process.sample("interpret", chain=["interpret"])
+    found = advice(*process.write())
+    assert "luajit -jp" in found["assembly"]
+    assert "CFLAGS" not in " ".join(found.values())
+
+
+@pytest.mark.parametrize(
+    ("version", "kind", "option"),
+    [
+        ("3.11", "keeps", None),
+        ("3.12", "keeps", "Run Python with `-X perf`"),
+        ("3.12", "breaks", "Once the interpreter is rebuilt"),
+        ("3.13", "breaks", "-X perf_jit"),
+    ],
+)
+def test_python_gets_the_option_that_works_with_its_build(advice, version, kind, option):
+    process = Process("x86_64", **{f"python{version}": ["main", f"evaluate:{kind}"]})
+    process.sample("main", "evaluate")
+    text = advice(*process.write()).get("interpreter")
+    assert option in text if option else text is None
+
+
+def test_option_is_not_offered_where_most_chains_pass_through_the_generated_code(advice):
+    process = x86_64(plain=True)
+    process.generate("script:keeps", "libjvm.so")
+    process.sample("script", chain=["script", "run", "main"], count=8)
+    process.sample("script", chain=["script"], count=2)
+    assert "PreserveFramePointer" not in " ".join(advice(*process.write()).values())
