@@ -32,7 +32,7 @@ def draw_after_audit(screen: Screen, result: Result) -> None:
             _headline(screen, recording)
             screen.row("warning", overview.unrelated(result, recording))
             if not recording.other_builds:
-                _main_points(screen, recording)
+                _main_points(screen, result, recording)
     _projections(screen, result)
 
 
@@ -62,6 +62,7 @@ def _draw_table(screen: Screen, result: Result) -> None:
         plan = f"; estimated {then.text} after rebuilding {listed(rebuild.names, 3)}" if rebuild else ""
         screen.row(recordings.kind(recording), f"{recordings.name(recording)}{arch}: {share}{plan}")
     screen.row("and", listed(list(map(recordings.name, measured[_LINES:]))))
+    _cost(screen, measured)
     screen.row("emulated", recordings.EMULATED if any(each.emulated for each in measured) else "")
     screen.row("basis", "Estimates include the sampling error." if any(r.plan for r in measured) else "")
     screen.rows("warning", _once_each(measured, lambda each: [overview.unrelated(result, each)]), _FULL)
@@ -118,19 +119,26 @@ def _headline(screen: Screen, recording: Recording) -> None:
     draw_soundness(screen, recording)
 
 
-def _main_points(screen: Screen, recording: Recording) -> None:
+def _main_points(screen: Screen, result: Result, recording: Recording) -> None:
     if 2 * recording.outcomes.inconclusive > recording.samples:
         _shares(screen, "unjudged", recording, recording.inconclusive[:_BRIEF])
     culprits = [f"{blame.name} ({counted(blame.samples, 'sample')})" for blame in recording.blame]
     screen.row("culprits", listed(culprits, _BRIEF))
-    # The fix of an audited package stands with its finding.
-    audited = {module.path for module in recording.modules if module.package}
-    advice = [each for each in recording.advice if each.module not in audited]
-    for each in recording.advice if screen.verbose else advice[:_ADVICE]:
+    for each in recording.advice if screen.verbose else _beyond_the_findings(result, recording)[:_ADVICE]:
         _advice(screen, each)
     _caveats(screen, recording)
     _plan(screen, recording, _BRIEF)
     _beyond_the_plan(screen, recording)
+    _cost(screen, [recording])
+
+
+def _beyond_the_findings(result: Result, recording: Recording) -> list[Advice]:
+    """Returns the advice that is not about an audited binary, whose fix stands with its finding."""
+    build_ids = {module.path: module.build_id for module in recording.modules if module.build_id}
+    unaudited = {build_ids.get(advice.module) for advice in recording.advice}
+    for package in result.packages if unaudited - {None} else ():
+        unaudited -= {binary.build_id for binary in package.binaries if binary.build_id}
+    return [advice for advice in recording.advice if build_ids.get(advice.module) in unaudited]
 
 
 def _share(recording: Recording, samples: int, title: str) -> tuple[str, str, str]:
@@ -169,6 +177,15 @@ def _beyond_the_plan(screen: Screen, recording: Recording) -> None:
     reached = {(step.sound_low, step.sound_high) for step in recording.plan[:_BRIEF]}
     if ceiling and reached and (ceiling.sound_low, ceiling.sound_high) not in reached:
         screen.row("", f"{recordings.forecast(ceiling, recording.samples)} after rebuilding everything")
+
+
+def _cost(screen: Screen, measured: Sequence[Recording]) -> None:
+    costs = [
+        f"{added} instructions in {recordings.name(recording)}"
+        for recording in measured
+        if (added := recordings.added_instructions(recording))
+    ]
+    screen.rows("cost", ["The flag is forecast to add:", *costs] if costs else [], _LINES)
 
 
 def _advice(screen: Screen, advice: Advice) -> None:
