@@ -14,7 +14,7 @@ from unwind_audit.auditor.cli import options as shared
 from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.progress import terminal_progress
 from unwind_audit.auditor.cli.status import Status
-from unwind_audit.auditor.cli.terminal import new_screen, show
+from unwind_audit.auditor.cli.terminal import new_screen, show, verbosity_options
 from unwind_audit.auditor.record.packing import Packed, pack
 from unwind_audit.auditor.replay.measure import module_finder
 from unwind_audit.auditor.replay.opening import STANDARD_INPUT
@@ -36,6 +36,7 @@ CORPUS_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
     help=f"The corpus.  [default: RECORDING's name and {SUFFIX}, in this directory]",
 )
 @shared.with_options(shared.MODULES, shared.ENGINE)
+@verbosity_options
 def command(recording: str, paths: tuple[str, ...], output: Path | None, options: Options) -> Status:
     """Make a corpus: one file with the samples and their modules' tables, symbols and verdicts, but no code.
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from unwind_audit.auditor.cli.terminal import is_quiet
 from unwind_audit.text import printable
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ _ERASE_LINE = "\r\x1b[K"
 
 
 def terminal_progress() -> "Progress | None":
-    if sys.stderr is None:
+    if sys.stderr is None or is_quiet():
         return None
     return _Bar() if sys.stderr.isatty() else _Lines()
 

@@ -11,6 +11,7 @@ from unwind_audit.auditor.cli import destinations, record_in
 from unwind_audit.auditor.cli import options as shared
 from unwind_audit.auditor.cli.pack import CORPUS_FILE, report
 from unwind_audit.auditor.cli.status import Status
+from unwind_audit.auditor.cli.terminal import verbosity_options
 from unwind_audit.auditor.record.packing import NothingToPack, pack
 from unwind_audit.auditor.record.recorder import PerfRequest, check_ready, private_file_beside, run_perf
 from unwind_audit.auditor.replay.modules import ModuleFinder
@@ -72,6 +73,7 @@ _YEAR = 365 * 24 * 3600
     help="Keep perf's own file, with its raw stack dumps, beside the corpus.",
 )
 @shared.with_options(record_in.OPTIONS)
+@verbosity_options
 def command(
     arguments: tuple[str, ...],
     output: Path,
