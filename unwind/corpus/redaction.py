@@ -110,7 +110,9 @@ class _Walks:
         self._replays = [replay for walker in walkers if (replay := walker.replay(sample))]
         pointers = reference.frame_pointers
         self._links = [  # What the comparison finds where each true frame would keep its link.
-            replay.dump.word(pointer + walkers[0].link_offset) for replay in self._replays[:1] for pointer in pointers
+            replay.dump.word(pointer + walkers[0].link_offset)
+            for replay in self._replays[:1]
+            for pointer in pointers
         ]
         self._ends = [(walk.stop, walk.missed) for walk in self._replays] + [
             (reference.stop, reference.missed)
@@ -128,7 +130,9 @@ class _Walks:
 
     def followed(self, words: set[int], sp: int) -> set[int]:
         """Returns those of `words` that a walk took for a frame's address or for a return address."""
-        taken = set(self._reference.frame_pointers).union(self._links, *(replay.chain for replay in self._replays))
+        taken = set(self._reference.frame_pointers).union(
+            self._links, *(replay.chain for replay in self._replays)
+        )
         for missed in {missed for stop, missed in self._ends if stop is Stop.OUTSIDE_CAPTURE}:
             taken.update(word for word in words if abs(word - sp - missed) <= _FRAME_RECORD_SPAN)
         return taken & words
