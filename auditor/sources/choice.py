@@ -48,11 +48,20 @@ def add_debug_packages(listing: Listing) -> None:
 
     A debug tree can be ahead of its packages, and a subpackage needs the dwz file of its whole build.
     """
-    builds = {(ref.build, ref.arch) for ref in listing.refs if ref.build and not is_debug_package(ref.name)}
-    present = {(ref.name, ref.build, ref.arch) for ref in listing.refs if is_debug_package(ref.name)}
-    spare = {(ref.name, ref.build, ref.arch): ref for ref in listing.spare}
+    builds = {_build(ref) for ref in listing.refs if ref.build and not is_debug_package(ref.name)}
+    present = {(ref.name, *_build(ref)) for ref in listing.refs if is_debug_package(ref.name)}
+    spare = {(ref.name, *_build(ref)): ref for ref in listing.spare}
     listing.refs += [ref for key, ref in spare.items() if key[1:] in builds and key not in present]
     listing.spare = []
+
+
+def _build(ref: Ref) -> tuple[str, str]:
+    return deb_build(ref.name, ref.version) if ref.kind is Kind.DEB else ref.build, ref.arch
+
+
+def deb_build(name: str, version: str) -> str:
+    """Returns `Ref.build` for a .deb. Each has a debug package of its own, and needs no other."""
+    return f"{name.removesuffix('-dbgsym').removesuffix('-dbg')}_{version}"
 
 
 def version_order(kind: Kind, version: str) -> tuple[Kind, Any]:

@@ -1,10 +1,15 @@
-"""A `.repo` file and its variables, as dnf reads them."""
+"""Reads a `.repo` file, its settings and its variables as dnf does."""
 
 import configparser
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import translate
+from urllib.parse import quote
 
+from unwind_audit.auditor.inputs.access import Access
+from unwind_audit.auditor.inputs.refs import Ref
 from unwind_audit.errors import MalformedInput, UnreadableInput, UsageError
 from unwind_audit.rules.config.arches import canonical_arch
 
@@ -13,10 +18,107 @@ _BASE_ARCHES = {"i686": "i386", "arm": "armhfp"}
 _VARIANT = re.compile(r"x86_64_v\d|i\d86|armv\d\w+l")  # rpm tells these from the architecture's usual name.
 _PLAIN = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
 _CONDITIONAL = re.compile(r"\$\{(\w+):([-+])((?:[^{}]|\$\{\w+\})*)\}")  # The innermost.
+_DEFAULT_PRIORITY = 99
+_HEEDED = "enabled metalink mirrorlist baseurl priority exclude excludepkgs includepkgs username password"
+_OF_THIS_MACHINE = "proxy proxy_username proxy_password sslverify sslcacert sslclientcert sslclientkey"
+# These change neither which build dnf installs nor how it reaches the server. Signatures are never checked.
+_IMMATERIAL = (
+    "name type mediaid countme metadata_expire enabled_metadata enablegroups skip_if_unavailable "
+    "fastestmirror failovermethod deltarpm deltarpm_percentage retries timeout minrate module_hotfixes "
+    "max_parallel_downloads autorefresh keeppackages ui_repoid_vars gpgkey gpgcheck pkg_gpgcheck"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class RepoSettings:
+    """Holds the settings of one repository, with the variables filled in."""
+
+    mirror_list: str  # The address of a metalink or of a plain list.
+    bases: tuple[str, ...]
+    priority: int
+    included: re.Pattern[str] | None
+    excluded: re.Pattern[str] | None
+    access: Access | None
+    ignored: tuple[str, ...]  # The keys that would matter to dnf, and that we do not follow.
+
+    def offers(self, ref: Ref) -> bool:
+        """Returns whether `includepkgs` and `excludepkgs` leave this package."""
+        if self.included and not _matches(self.included, ref):
+            return False
+        return not (self.excluded and _matches(self.excluded, ref))
+
+
+def read_section(values: Mapping[str, str], arch: str, file: str, trusted: bool) -> RepoSettings:
+    """Reads one section. Only a `trusted` file, the user's own, may choose a proxy or TLS settings."""
+    known = f"{_HEEDED} {_IMMATERIAL} {_OF_THIS_MACHINE if trusted else ''}".split()
+
+    def value(key: str) -> str:
+        return expanded(values.get(key, ""), arch, file) if key in known else ""
+
+    def words(*keys: str) -> list[str]:
+        return [word for key in keys for word in re.findall(r"[^\s,]+", value(key))]
+
+    if not re.fullmatch(r"-?[0-9]{1,9}", priority := value("priority") or str(_DEFAULT_PRIORITY)):
+        raise MalformedInput(f"its priority is {priority!r}, which is not a number")
+    included, excluded = words("includepkgs"), words("excludepkgs", "exclude")
+    access = Access(
+        proxy=_proxy(value("proxy"), _login(values, "proxy_")) if trusted and "proxy" in values else None,
+        verify=value("sslverify").lower() not in _FALSE and (_existing(value("sslcacert")) or True),
+        certificate=_certificate(value("sslclientcert"), value("sslclientkey")),
+        login=_login(values, ""),
+    )
+    return RepoSettings(
+        mirror_list=value("metalink") or value("mirrorlist"),
+        bases=tuple(words("baseurl")),
+        priority=int(priority),
+        included=re.compile("|".join(map(translate, included))) if included else None,
+        excluded=re.compile("|".join(map(translate, excluded))) if excluded else None,
+        access=None if access == Access() else access,
+        ignored=tuple(
+            key for key in values if key not in known and (key, values[key]) != ("repo_gpgcheck", "0")
+        ),
+    )
+
+
+def _matches(globs: re.Pattern[str], ref: Ref) -> bool:
+    """Tries each form in which dnf lets a package be named."""
+    epoch, _, plain = ref.version.rpartition(":")
+    builds = [f"{ref.name}-{plain}", f"{ref.name}-{epoch or 0}:{plain}"]
+    with_arch = [f"{stem}.{ref.arch}" for stem in (ref.name, *builds)]
+    without_release = [build.rpartition("-")[0] for build in builds]
+    return any(map(globs.match, (ref.name, *builds, *with_arch, *without_release)))
+
+
+def _login(values: Mapping[str, str], prefix: str) -> tuple[str, str] | None:
+    def value(key: str) -> str:  # A `$` that names no variable is a part of the password.
+        text = values.get(prefix + key, "")
+        return _PLAIN.sub(lambda match: _value(match[1] or match[2], "") or match[0], text)
+
+    return (value("username"), value("password")) if value("username") else None
+
+
+def _proxy(address: str, login: tuple[str, str] | None) -> str:
+    if address in ("", "_none_"):
+        return ""
+    scheme, _, rest = address.rpartition("://")
+    if scheme.lower() not in ("", "http", "https"):
+        raise UnreadableInput(f"its proxy speaks {scheme}, and only HTTP proxies can be used")
+    user = "{}:{}@".format(*(quote(part, safe="") for part in login)) if login else ""
+    return f"{scheme or 'http'}://{user}{rest}"
+
+
+def _certificate(certificate: str, key: str) -> tuple[str, str] | None:
+    return (_existing(certificate), _existing(key or certificate)) if certificate else None
+
+
+def _existing(path: str) -> str:
+    if path and not os.access(path, os.R_OK):
+        raise UnreadableInput(f"its TLS file {path} is absent, or this user may not read it")
+    return path and os.path.abspath(path)
 
 
 def base_arch(name: str) -> str:
-    """What repositories of that architecture are named after: `$basearch`."""
+    """Returns `$basearch`, which the repositories of that architecture are named after."""
     arch = _rpm_arch(name)
     return (
         arch if arch.startswith("x86_64_v") else _BASE_ARCHES.get(canonical_arch(arch), canonical_arch(arch))
@@ -44,7 +146,7 @@ def enabled_sections(text: str) -> dict[str, Mapping[str, str]]:
 
 
 def expanded(text: str, arch: str, file: str) -> str:
-    """With `$name`, `${name}`, `${name:-if unset}` and `${name:+if set}` filled in."""
+    """Fills in `$name`, `${name}`, `${name:-if unset}` and `${name:+if set}`."""
 
     def chosen(match: re.Match[str]) -> str:
         name, sign, word = match.groups()

@@ -124,7 +124,7 @@ class _Stream(io.RawIOBase):
     def _connect(self) -> web.Reply:
         untried = [url for url in self._urls if url not in _bad_copies.get(self._ref.location, ())]
         headers = {"Range": f"bytes={self._position}-"} if self._position else None
-        url, reply = web.request(untried or self._urls, headers=headers)
+        url, reply = web.request(untried or self._urls, headers=headers, access=self._ref.access)
         self._senders.append(url)
         self._reply = reply
         partial = reply.status == 206

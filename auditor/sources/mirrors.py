@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 from urllib.parse import unquote, urlencode
 
+from unwind_audit.auditor.inputs.access import Access
 from unwind_audit.auditor.inputs.refs import Listing, Ref, Selection, shown
 from unwind_audit.auditor.sources import checksums, dnf, urls, web
 from unwind_audit.auditor.sources.choice import choose
@@ -52,34 +53,39 @@ def list_fedora(location: str, selection: Selection) -> Listing:
 
 
 def list_repo_file(location: str, selection: Selection) -> Listing:
-    """Its enabled repositories, which compete for the newest build as they do in dnf."""
-    listing = Listing()
+    """Lists the enabled repositories of a `.repo` file, whose packages compete as they do in dnf."""
+    listing, trusted = Listing(), not urls.is_url(location)
     offered: list[Ref] = []
+    priorities: dict[Ref | None, int] = {}
     seen = set()
-    for name, section in dnf.enabled_sections(_read(location)).items():
+    for name, values in dnf.enabled_sections(read_anywhere(location)).items():
         for arch in selection.machines or [""]:
-            settings = {
-                key: dnf.expanded(section.get(key, ""), arch, shown(location))
-                for key in ("metalink", "mirrorlist", "baseurl")
-            }
-            if (identity := tuple(settings.values())) not in seen:
-                seen.add(identity)
-                with listing.problems.noting(f"{location} [{name}]"):
-                    offered += packages(_repository(settings, trusted=not urls.is_url(location)))
-    listing.extend(choose(offered, selection))
+            with listing.problems.noting(place := f"{location} [{name}]"):
+                if (settings := dnf.read_section(values, arch, shown(location), trusted)) in seen:
+                    continue
+                seen.add(settings)
+                if settings.ignored:
+                    listing.warn(f"{place}: these settings are ignored: {', '.join(settings.ignored)}")
+                if settings.access and not settings.access.verify:
+                    listing.warn(f"{place}: sslverify is off, so the server's certificate is not checked")
+                refs = list(filter(settings.offers, packages(_repository(settings, trusted))))
+                priorities.update((ref.listed_in, settings.priority) for ref in refs[:1])
+                offered += refs
+    listing.extend(choose(offered, selection, priorities))
     return listing
 
 
-def _read(location: str) -> str:
-    return text_of(web.call(location)) if urls.is_url(location) else read_text(location)
+def read_anywhere(location: str, access: Access | None = None) -> str:
+    """Returns the text of a small file, on this machine or on a server."""
+    return text_of(web.call(location, access=access)) if urls.is_url(location) else read_text(location)
 
 
-def _mirrored(location: str) -> Repository:
-    """dnf takes either a metalink or a plain list of URLs under either name."""
-    text = _read(location).strip()
+def _mirrored(location: str, access: Access | None = None) -> Repository:
+    """Reads a metalink or a plain list of URLs, since dnf takes either under either name."""
+    text = read_anywhere(location, access).strip()
     if text.startswith("<"):
-        return parse_metalink(text.encode())
-    return Repository(tuple(filter(urls.is_url, map(str.strip, text.splitlines()))))
+        return replace(parse_metalink(text.encode()), access=access)
+    return Repository(tuple(filter(urls.is_url, map(str.strip, text.splitlines()))), access=access)
 
 
 def parse_metalink(data: bytes) -> Repository:
@@ -106,12 +112,12 @@ def _strongest_checksums(file: Record) -> tuple[str, ...]:
     return ()
 
 
-def _repository(settings: Mapping[str, str], trusted: bool) -> Repository:
-    """Only a `trusted` file, one of the user's own, may name a local directory."""
-    bases = re.findall(r"[^\s,]+", settings["baseurl"])
-    if mirrors := settings["metalink"] or settings["mirrorlist"]:
+def _repository(settings: dnf.RepoSettings, trusted: bool) -> Repository:
+    """Finds a section's repository. Only a `trusted` file, the user's own, may name a local directory."""
+    bases = settings.bases
+    if settings.mirror_list:
         try:
-            return _mirrored(urls.web_address(mirrors))
+            return _mirrored(urls.web_address(settings.mirror_list), settings.access)
         except UnreadableInput:
             if not bases:
                 raise
@@ -120,4 +126,5 @@ def _repository(settings: Mapping[str, str], trusted: bool) -> Repository:
     if trusted and bases[0].startswith("file://"):
         folder = unquote(urls.split(bases[0]).path)
         return Repository((folder,), remote=False, root=folder)
-    return Repository(tuple(filter(urls.is_url, bases)) or (urls.web_address(bases[0]),))
+    mirrors = tuple(filter(urls.is_url, bases)) or (urls.web_address(bases[0]),)
+    return Repository(mirrors, access=settings.access)

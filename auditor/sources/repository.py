@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from unwind_audit.auditor.inputs.access import Access
 from unwind_audit.auditor.inputs.archives.stream import Piece, Stream, chunks_of, decompressed
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.sources import checksums, urls
@@ -29,6 +30,7 @@ class Repository:
     remote: bool = True
     root: str = ""  # Of a local one: the directory that the user named, which its metadata may not leave.
     repomd_checksums: tuple[str, ...] = ()  # From a metalink: of one algorithm; any will do.
+    access: Access | None = None
 
     def mirrors_of(self, record: Record) -> tuple[str, ...]:
         """The one tuple for all its files, but for those that have an address of their own."""
@@ -39,14 +41,15 @@ class Repository:
 
 def packages(repository: Repository) -> list[Ref]:
     """All that it lists, in the order in which they were built."""
-    with _reading(REPOMD):
+    with reading(REPOMD):
         repository, primary = _find_primary(repository)
-    with _reading(os.path.basename(primary.location.partition("?")[0])):
+    with reading(os.path.basename(primary.location.partition("?")[0])):
         return with_failover(lambda: _read_primary(repository, primary))
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def reading(name: str) -> Iterator[None]:
+    """Puts `name` before the message of any error that the block raises."""
     try:
         yield
     except UnreadableInput as error:
@@ -66,7 +69,7 @@ def _find_primary(repository: Repository) -> tuple[Repository, Ref]:
     }
     fault = UnreadableInput("no mirror offers it over HTTP")
     while bases:
-        url, data = web.call_any(list(bases))
+        url, data = web.call_any(list(bases), access=repository.access)
         usable = replace(repository, bases=(bases.pop(url), *bases.values())[:MAX_MIRRORS])
         try:
             _check_repomd(data, repository.repomd_checksums)
@@ -90,7 +93,8 @@ def _primary_in(repomd: Iterable[Piece], repository: Repository) -> Ref:
                 remote=repository.remote,
                 mirrors=repository.mirrors_of(record),
                 checksum=_checksum(record),
-                size=_number(record.first("size").text),
+                size=number_in(record.first("size").text),
+                access=repository.access,
             )
     raise MalformedInput("it lists no primary metadata")
 
@@ -101,16 +105,27 @@ def _read_primary(repository: Repository, primary: Ref) -> list[Ref]:
 
 
 def parse_primary(xml: Iterable[Piece], repository: Repository, primary: Ref | None = None) -> list[Ref]:
-    listed = []
+    listed = records(xml, "metadata", "package", _PACKAGE_FIELDS)
+    times: list[int] = []
+
+    def package(record: Record) -> Ref:
+        times.append(number_in(record.first("time").attributes.get("build", "")))
+        return _package(record, repository, primary)
+
+    refs = list(bounded(map(package, listed)))
+    return [
+        ref for _, ref in sorted(zip(times, refs, strict=True), key=lambda pair: (pair[0], pair[1].location))
+    ]
+
+
+def bounded(refs: Iterable[Ref]) -> Iterator[Ref]:
+    """Yields the packages of one index, and raises if they would take too much memory."""
     characters = 0
-    for record in records(xml, "metadata", "package", _PACKAGE_FIELDS):
-        ref = _package(record, repository, primary)
-        listed.append((_number(record.first("time").attributes.get("build", "")), ref))
-        texts = (ref.location, ref.checksum, ref.name, ref.arch, ref.version, ref.build)
-        characters += sum(map(len, texts))
-        if len(listed) > MAX_PACKAGES or characters > MAX_LISTING_CHARACTERS:
+    for count, ref in enumerate(refs, 1):
+        characters += sum(map(len, (ref.location, ref.checksum, ref.name, ref.arch, ref.version, ref.build)))
+        if count > MAX_PACKAGES or characters > MAX_LISTING_CHARACTERS:
             raise LimitExceeded(f"it lists more than {MAX_PACKAGES:,} packages, or their worth of text")
-    return [ref for _, ref in sorted(listed, key=lambda entry: (entry[0], entry[1].location))]
+        yield ref
 
 
 def _package(record: Record, repository: Repository, primary: Ref | None) -> Ref:
@@ -124,13 +139,14 @@ def _package(record: Record, repository: Repository, primary: Ref | None) -> Ref
         remote=repository.remote,
         mirrors=repository.mirrors_of(record),
         checksum=_checksum(record),
-        size=_number(record.first("size").attributes.get("package", "")),
+        size=number_in(record.first("size").attributes.get("package", "")),
         name=name,
         arch=sys.intern(record.first("arch").text),
         version=sys.intern(f"{epoch}{version.get('ver', '')}-{version.get('rel', '')}"),
         source=sys.intern(build.rsplit("-", 2)[0] or name),
         build=sys.intern(build),
         listed_in=primary,
+        access=repository.access,
     )
 
 
@@ -166,5 +182,5 @@ def _checksum(record: Record) -> str:
     return checksums.checksum(field.attributes.get("type", ""), field.text)
 
 
-def _number(text: str) -> int:
+def number_in(text: str) -> int:
     return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else 0

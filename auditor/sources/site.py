@@ -9,8 +9,6 @@ from unwind_audit.auditor.sources.choice import choose
 from unwind_audit.auditor.sources.repository import REPOMD, Repository, packages
 from unwind_audit.errors import UnreadableInput
 
-_NOT_THERE = (403, 404, 410)  # Object stores answer 403 for a key that they lack.
-
 
 def list_url(url: str, selection: Selection) -> Listing:
     path = urls.split(url).path
@@ -21,7 +19,7 @@ def list_url(url: str, selection: Selection) -> Listing:
     try:
         listing = choose(packages(Repository((base,))), selection)
     except web.Refused as error:
-        if error.status not in _NOT_THERE or not error.message.startswith(REPOMD):
+        if error.status not in web.NOT_THERE or not error.message.startswith(REPOMD):
             raise
         arches = (name for arch in selection.machines for name in (arch, dnf.base_arch(arch)))
         trees = [base, *(urls.below(base, arch) for arch in dict.fromkeys(arches))]
@@ -62,5 +60,5 @@ def _is_repository(base: str) -> bool:
         web.probe(urls.below(base, REPOMD))
     except UnreadableInput as error:
         # On any other failure it may be one, and reading it gives the problem its name.
-        return not (isinstance(error, web.Refused) and error.status in _NOT_THERE)
+        return not (isinstance(error, web.Refused) and error.status in web.NOT_THERE)
     return True

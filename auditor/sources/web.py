@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import requests
 import urllib3
 
+from unwind_audit.auditor.inputs.access import Access
 from unwind_audit.auditor.sources.pacing import PacedAdapter
 from unwind_audit.auditor.system.process import seconds
 from unwind_audit.errors import LimitExceeded, UnreadableInput
@@ -32,6 +33,7 @@ MAX_FAILURES_IN_A_ROW = 5
 _REST_SECONDS = 60
 _TRANSIENT = (408, 429, 500, 502, 503, 504)
 _MISSING = (404, 410)
+NOT_THERE = (403, *_MISSING)  # Object stores answer 403 for a key that they do not have.
 _SMALL_BODY = 1 << 16
 _WEB_PAGE = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
 _BOT_FILTERS = {
@@ -120,8 +122,9 @@ def request(
     method: str = "GET",
     headers: Mapping[str, str] | None = None,
     body: bytes | None = None,
+    access: Access | None = None,
 ) -> tuple[str, Reply]:
-    """The first of the equivalent `urls` to answer, and its reply, unread. The caller closes that."""
+    """Returns the first of the equivalent `urls` to answer, and its reply, unread. The caller closes that."""
     errors: dict[str, UnreadableInput] = {}
     hopeful = sorted(urls, key=lambda url: _server(url).faults)
     for round_ in range(MAX_ROUNDS):
@@ -129,7 +132,7 @@ def request(
             _wait(round_, [errors[url] for url in hopeful])
         for url in hopeful:
             try:
-                return url, _send(url, method, headers, body)
+                return url, _send(url, method, headers, body, access)
             except UnreadableInput as error:
                 errors[url] = error
         hopeful = [url for url in hopeful if isinstance(errors[url], _Transient)][:MAX_MIRRORS_RETRIED]
@@ -159,16 +162,18 @@ def probe(url: str, method: str = "HEAD") -> tuple[int, str]:
         return reply.length or 0, reply.revision
 
 
-def call(url: str, body: bytes | None = None) -> bytes:
-    """The whole of a small reply. With an XML `body`, a POST, which must be safe to repeat."""
-    return call_any([url], body)[1]
+def call(url: str, body: bytes | None = None, access: Access | None = None) -> bytes:
+    """Returns the whole of a small reply. With an XML `body`, a POST, which must be safe to repeat."""
+    return call_any([url], body, access)[1]
 
 
-def call_any(urls: Sequence[str], body: bytes | None = None) -> tuple[str, bytes]:
-    """As `call`, from the first of the equivalent `urls` to answer."""
+def call_any(
+    urls: Sequence[str], body: bytes | None = None, access: Access | None = None
+) -> tuple[str, bytes]:
+    """Returns the first of the equivalent `urls` to answer, and what `call` returns for it."""
     method, headers = ("GET", None) if body is None else ("POST", {"Content-Type": "text/xml"})
     for failures in range(1, MAX_ROUNDS + 1):
-        url, reply = request(urls, method, headers, body)
+        url, reply = request(urls, method, headers, body, access)
         with closing(reply):
             try:
                 return url, _whole(reply)
@@ -222,12 +227,16 @@ def _wait(round_: int, errors: list[UnreadableInput]) -> None:
         pause(round_)
 
 
-def _send(url: str, method: str, headers: Mapping[str, str] | None, body: bytes | None) -> Reply:
+def _send(
+    url: str, method: str, headers: Mapping[str, str] | None, body: bytes | None, access: Access | None
+) -> Reply:
     server = _server(url)
     if time.monotonic() < server.rests_until:
         raise UnreadableInput("not tried, since its server keeps failing", "run again to resume")
     try:
-        response = _session().request(method, url, headers=headers, data=body, stream=True, timeout=timeout())
+        response = _session().request(
+            method, url, headers=headers, data=body, stream=True, timeout=timeout(), **_settings(access)
+        )
     except requests.TooManyRedirects as error:
         raise UnreadableInput(f"more than {MAX_REDIRECTS} redirects") from error
     except ValueError as error:  # The session has no adapter for `file:` or any other scheme.
@@ -248,6 +257,20 @@ def _send(url: str, method: str, headers: Mapping[str, str] | None, body: bytes 
         raise
     server.failures_in_a_row = 0
     return reply
+
+
+def _settings(access: Access | None) -> dict[str, Any]:
+    """Returns the arguments of a request that make it follow `access`."""
+    if access is None:
+        return {}
+    if not access.verify:  # The listing warns of this once.
+        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+    return {
+        "proxies": {} if access.proxy is None else dict.fromkeys(("http", "https"), access.proxy),
+        "verify": access.verify,
+        "cert": access.certificate,
+        "auth": access.login and tuple(part.encode() for part in access.login),
+    }
 
 
 def _check(reply: Reply) -> None:
