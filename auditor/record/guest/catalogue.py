@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from unwind_audit.auditor.inputs.paths import merged
@@ -21,7 +22,6 @@ from unwind_audit.auditor.record.guest.packages import (
 )
 from unwind_audit.auditor.record.guest.qemu import machines
 from unwind_audit.auditor.scan.reading import elf_members
-from unwind_audit.auditor.sources.choice import version_key
 from unwind_audit.auditor.sources.resolve import resolve
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.rules.config.arches import canonical_arch
@@ -29,6 +29,7 @@ from unwind_audit.unwind.architecture import machine_name
 from unwind_audit.unwind.elf.file import Elf
 
 if TYPE_CHECKING:
+    from unwind_audit.auditor.record.guest.debian import DebianSolver
     from unwind_audit.auditor.record.guest.solver import Solver
 
 Layer = tuple[str, Listing]  # An input, and its files.
@@ -104,6 +105,7 @@ class Catalogue:
         self.whole: list[GuestPackage] = []  # Root file systems and loose files.
         self.packages: list[GuestPackage] = []
         self._cache = cache
+        self._contents: dict[int, list[Ref]] = {}  # The Contents files of APT repositories, by rank.
         self.problems = Problems()
         for rank, (location, listing) in enumerate(layers):
             self.whole += roots_and_files(location, listing.refs, rank)
@@ -131,7 +133,7 @@ class Catalogue:
         return self._best_with(pattern, listed, posixpath.basename(paths[0]) if or_link else None)
 
     def library(self, soname: str, or_link: bool = False) -> GuestPackage | None:
-        declared = [package for solver in self._solvers for package in solver.providers(f"{soname}()(64bit)")]
+        declared = [package for solver in self._solvers for package in solver.libraries(soname)]
         pattern = rf"/usr/lib(64|/[^/\n]+-linux-\w+)?/{re.escape(soname)}(\.[\d.]+)?"
         return self._best_with(pattern, declared, soname.partition(".")[0] if or_link else None)
 
@@ -149,7 +151,7 @@ class Catalogue:
         return [ref for ref in listing.refs if ref.kind is Kind.ELF and ref.location.endswith(name)]
 
     def closure(self, wanted: Collection[GuestPackage]) -> list[GuestPackage]:
-        essential = [package for package in self._described if package.essential]
+        essential = [package for package in self.packages if package.essential]
         return [package for solver in self._solvers for package in solver.closure(wanted, essential)]
 
     def _best_with(
@@ -172,35 +174,55 @@ class Catalogue:
             yield package
 
     def _packages(self, refs: Iterable[Ref], arch: str, rank: int) -> list[GuestPackage]:
+        fitting = [
+            ref
+            for ref in refs
+            if ref.kind in PACKAGE_KINDS
+            and canonical_arch(ref.arch) in (arch, "noarch", "")
+            and not is_debug_package(ref.name)
+        ]
+        if indexes := {ref.listed_in: None for ref in fitting if ref.kind is Kind.DEB and ref.listed_in}:
+            from unwind_audit.auditor.record.guest.debian import contents_for
+
+            with self.problems.noting(self.layers[rank][0]):
+                self._contents[rank] = contents_for(indexes, len(fitting))
+                if not self._contents[rank]:  # Then only the packages themselves tell what they hold.
+                    fitting = [
+                        replace(ref, listed_in=None) if ref.kind is Kind.DEB else ref for ref in fitting
+                    ]
         packages = []
-        for ref in refs:
-            fits = canonical_arch(ref.arch) in (arch, "noarch", "") and not is_debug_package(ref.name)
-            if ref.kind in PACKAGE_KINDS and fits:
-                with self.problems.noting(ref.location):
-                    packages.append(
-                        GuestPackage(ref, rank, ref.version) if ref.listed_in else described(ref, rank)
-                    )
+        for ref in fitting:
+            with self.problems.noting(ref.location):
+                packages.append(
+                    GuestPackage(ref, rank, ref.version) if ref.listed_in else described(ref, rank)
+                )
         return packages
 
-    def _solver(self, kind: Kind) -> "Solver":
-        from unwind_audit.auditor.record.guest.solver import Solver  # Root file systems need no libsolv.
+    def _solver(self, kind: Kind) -> "Solver | DebianSolver":
+        # Imported here, since root file systems need no libsolv.
+        from unwind_audit.auditor.record.guest.debian import DebianSolver
+        from unwind_audit.auditor.record.guest.solver import Solver
 
-        solver = Solver(lenient=self.is_mixed)
+        solver = (
+            DebianSolver(self.is_mixed, self._contents, self._cache)
+            if kind is Kind.DEB
+            else Solver(self.is_mixed)
+        )
         solver.add_described([package for package in self._described if package.ref.kind is kind])
         listed: dict[Ref, list[GuestPackage]] = {}
         for package in self.packages:
             if package.ref.listed_in and package.ref.kind is kind:
                 listed.setdefault(package.ref.listed_in, []).append(package)
-        for primary, packages in listed.items():
-            with self.problems.noting(primary.location):
-                solver.add_listed(self._cache.local(primary), packages)
+        for index, packages in listed.items():
+            with self.problems.noting(index.location):
+                solver.add_listed(self._cache.local(index), packages)
         solver.finish()
         return solver
 
 
 def best(packages: Iterable[GuestPackage]) -> GuestPackage | None:
     """Of the earliest input; then `coreutils` before `coreutils-single`; then the newest."""
-    newest_first = sorted(packages, key=lambda package: version_key(package.version), reverse=True)
+    newest_first = sorted(packages, key=lambda package: package.newness, reverse=True)
     return min(
         newest_first, key=lambda package: (package.rank, len(package.name), package.name), default=None
     )

@@ -13,7 +13,6 @@ from unwind_audit.auditor.record.guest.cache import GuestCache
 from unwind_audit.auditor.record.guest.catalogue import Catalogue
 from unwind_audit.auditor.record.guest.packages import GuestPackage, described, members
 from unwind_audit.auditor.record.guest.qemu import machine_for
-from unwind_audit.auditor.sources.choice import version_key
 from unwind_audit.auditor.sources.opening import open_regular
 from unwind_audit.auditor.sources.resolve import resolve
 from unwind_audit.errors import LimitExceeded, UnreadableInput
@@ -23,7 +22,7 @@ _IMAGE = re.compile(
     r"/(boot/(vmlinu[xz]|Image|bzImage)(-.*)?|lib/modules/[^/\n]+/vmlinu[xz](\.unsigned)?)$", re.M
 )
 _LIKELY_NAME = re.compile(r"kernel(?!.*-modules).*-core|linux-(image|binary).*")
-_SPECIAL_NAME = re.compile(r"-(debug|zfcpdump|rt|16k|64k|uki)\b")
+_SPECIAL_NAME = re.compile(r"-(debug|zfcpdump|rt|16k|64k|uki|cloud)\b")
 _ZBOOT = struct.Struct("<2s2x4sII")  # "MZ", "zimg", and the offset and size of the compressed image.
 
 
@@ -31,7 +30,7 @@ def kernel_among(catalogue: Catalogue, cache: GuestCache) -> bytes:
     """That of the earliest input: an ordinary build before a special one, and then the newest."""
     packages = sorted(
         filter(_may_hold_image, catalogue.packages),
-        key=lambda package: version_key(package.version),
+        key=lambda package: package.newness,
         reverse=True,
     )
     packages.sort(

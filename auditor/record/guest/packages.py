@@ -4,9 +4,10 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from unwind_audit.auditor.inputs.archives.deb import read_control
 from unwind_audit.auditor.inputs.archives.member import Empty, File, Member, SymbolicLink, installed_path
@@ -17,6 +18,7 @@ from unwind_audit.auditor.inputs.dynamic import read_dynamic
 from unwind_audit.auditor.inputs.paths import installed_at, merged
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.reading import archive_of, file_name, nearest
+from unwind_audit.auditor.sources.choice import version_order
 from unwind_audit.auditor.sources.opening import open_ref, open_regular
 from unwind_audit.text import decode_name, path_name
 from unwind_audit.unwind.elf.blob import FileBlob
@@ -24,7 +26,6 @@ from unwind_audit.unwind.elf.file import Elf
 
 _DEBIAN = re.compile(r"([\w.+-]+)(?::\w+)?\s*(?:\(\s*([<=>]+)\s*([^\s)]+))?")
 _RPM_FLAGS = {"<": 2, ">": 4, "=": 8}
-_END_OF_TEXT = 2  # Above `~`, and below every other character.
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +33,7 @@ class Relation:
     text: str  # As a message gives it.
     name: str  # Or the whole of a rich dependency, in its brackets.
     operator: str = ""  # Made of <, > and =.
-    version: str = ""  # In rpm's order.
+    version: str = ""
 
 
 Requirement = tuple[Relation, ...]  # Any one will do.
@@ -50,7 +51,7 @@ def rpm_relations(header: Header, names: str, flags: str, versions: str) -> list
     return relations
 
 
-def debian_relations(field: str) -> list[Requirement]:
+def _debian_relations(field: str) -> list[Requirement]:
     groups = ([_DEBIAN.search(part) for part in group.split("|")] for group in field.split(","))
     return [tuple(_debian_relation(match) for match in group if match) for group in groups if any(group)]
 
@@ -59,26 +60,7 @@ def _debian_relation(match: re.Match[str]) -> Relation:
     name, operator, version = match.groups()
     if not operator:
         return Relation(name, name)
-    return Relation(f"{name} ({operator} {version})", name, operator, in_rpm_order(version))
-
-
-def in_rpm_order(version: str) -> str:
-    """A Debian version as dotted numbers, which rpm sorts as dpkg sorts the version (deb-version(7)).
-
-    libsolv's wheel knows only rpm's order, in which `2.43-7` is not above `2.43`, and `1+1` equals `1.1`.
-    """
-    epoch, rest = version.split(":", 1) if ":" in version else ("0", version)
-    upstream, revision = rest.rsplit("-", 1) if "-" in rest else (rest, "0")
-    numbers = []
-    for part in (epoch, upstream, revision):
-        for text, digits in re.findall(r"(?=.)([^0-9]*)([0-9]*)", part):
-            numbers += [*map(_weight, text), str(_END_OF_TEXT), digits or "0"]
-        numbers.append(str(_END_OF_TEXT))
-    return ".".join(numbers)
-
-
-def _weight(character: str) -> str:
-    return str(1 if character == "~" else ord(character) + (0 if character.isalpha() else 256))
+    return Relation(f"{name} ({operator} {version})", name, operator, version)
 
 
 PACKAGE_KINDS = (Kind.RPM, Kind.DEB)
@@ -92,7 +74,7 @@ class GuestPackage:
 
     ref: Ref
     rank: int  # Its input's place. The lowest wins.
-    version: str = ""  # In rpm's order.
+    version: str = ""
     files: str = ""  # Their merged paths, a line each. Of a .deb, only the regular ones.
     provides: list[Relation] = field(default_factory=list)
     requires: list[Requirement] = field(default_factory=list)
@@ -105,6 +87,11 @@ class GuestPackage:
     @property
     def name(self) -> str:
         return self.ref.name or self.ref.shown
+
+    @property
+    def newness(self) -> tuple[Kind, Any]:
+        """Returns a key that sorts the packages of one format from old to new."""
+        return version_order(self.ref.kind, self.version)
 
     @property
     def is_package(self) -> bool:
@@ -184,15 +171,21 @@ def _ghost_links(ref: Ref) -> list[SymbolicLink]:
 
 def _deb(stream: Stream, ref: Ref, rank: int) -> GuestPackage:
     fields, md5sums = read_control(stream)
-    return GuestPackage(
-        replace(ref, name=fields.get("package", "")),
-        rank,
-        in_rpm_order(fields.get("version", "")),
-        _lines([line[34:] for line in md5sums.splitlines()]),
-        [relation for group in debian_relations(fields.get("provides", "")) for relation in group],
-        debian_relations(f"{fields.get('pre-depends', '')},{fields.get('depends', '')}"),
-        essential=fields.get("essential") == "yes",
-    )
+    package = GuestPackage(replace(ref, name=fields.get("package", "")), rank, fields.get("version", ""))
+    package.files = _lines([line[34:] for line in md5sums.splitlines()])
+    add_provides(package, fields)
+    package.requires = debian_requirements(fields)
+    return package
+
+
+def add_provides(package: GuestPackage, fields: Mapping[str, str]) -> None:
+    """Notes what a .deb offers to others, from its control fields by their names in lower case."""
+    package.provides = [each for group in _debian_relations(fields.get("provides", "")) for each in group]
+    package.essential = fields.get("essential") == "yes"
+
+
+def debian_requirements(fields: Mapping[str, str]) -> list[Requirement]:
+    return _debian_relations(f"{fields.get('pre-depends', '')},{fields.get('depends', '')}")
 
 
 def _lines(names: Sequence[bytes]) -> str:

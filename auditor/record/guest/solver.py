@@ -88,6 +88,9 @@ class Solver:
             self._holders[path] = self._entered(found.solvables()) + self.providers(path)
         return self._holders[path]
 
+    def libraries(self, soname: str) -> list[GuestPackage]:
+        return self.providers(f"{soname}()(64bit)")
+
     def providers(self, name: str) -> list[GuestPackage]:
         return self._entered(self._pool.whatprovides(self._pool.Dep(name)))
 
