@@ -15,16 +15,20 @@ def page() -> str:
 
 
 def _blocks() -> Iterator[str]:
-    commands = entries()
+    commands, shared = entries()
     yield "# Commands"
     yield "<!-- Written by scripts/generate_command_reference.py from the commands' help. -->"
     yield "Without a command, `unwind-audit PATH...` runs `audit`. Every command takes `--help`."
-    yield ", ".join(f"[{entry.name}](#{entry.name.replace(' ', '-')})" for entry in commands)
+    yield ", ".join(f"[{entry.name}](#{entry.name})" for entry in commands)
     for entry in commands:
         yield f"## {entry.name}"
         yield from map(_paragraph, (HelpParagraph(entry.usage, True), *entry.paragraphs))
         if entry.options:
             yield _table("Option", ((f"`{spelling}`", help) for spelling, help in entry.options))
+        if entry.shared:
+            yield f"[Shared options](#shared-options): {', '.join(f'`{name}`' for name in entry.shared)}."
+    yield "## Shared options"
+    yield _table("Option", ((f"`{spelling}`", help) for spelling, help in shared))
     yield "## Exit status"
     yield _table("Status", ((str(status), text) for status, text in EXIT_STATUSES.items()))
 

@@ -1,4 +1,4 @@
-"""`unwind-audit completion`."""
+"""`unwind-audit completion SHELL` prints a shell's completion script."""
 
 import click
 from click.shell_completion import BashComplete, FishComplete, ZshComplete

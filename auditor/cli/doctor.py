@@ -1,4 +1,4 @@
-"""`unwind-audit doctor [RECORDING [PATH...]]`"""
+"""`unwind-audit doctor [RECORDING [PATH...]]` says why stacks are not whole."""
 
 import click
 

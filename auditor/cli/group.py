@@ -1,4 +1,4 @@
-"""The top-level command. It imports a subcommand only to run it, so that `--help` answers at once."""
+"""Defines the top-level command. It imports a subcommand only to run it, so that `--help` answers at once."""
 
 import importlib
 import os

@@ -2,14 +2,17 @@
 
 import inspect
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import click
 
-from unwind_audit.auditor.cli.group import group
+from unwind_audit.auditor.cli.group import COMMANDS, group
 from unwind_audit.auditor.cli.status import Status
 from unwind_audit.release import VERSION
+
+Option = tuple[str, str]  # Its spelling and its help.
 
 EXIT_STATUSES = {
     Status.PASSED: "Passed.",
@@ -32,41 +35,48 @@ class CommandHelp:
     name: str
     usage: str
     paragraphs: tuple[HelpParagraph, ...]
-    options: tuple[tuple[str, str], ...]  # Spelling and help.
+    options: tuple[Option, ...]  # Its own.
+    shared: tuple[str, ...]  # The names of its shared options.
 
 
 def introduction() -> tuple[HelpParagraph, ...]:
     return _paragraphs(group.help or "")
 
 
-def entries() -> list[CommandHelp]:
-    """Every command, each followed by its own subcommands."""
-    return _below(click.Context(group, info_name="unwind-audit"))
+def entries() -> tuple[list[CommandHelp], list[Option]]:
+    """Returns the help of every command, and apart from it the options that several commands share."""
+    root = click.Context(group, info_name="unwind-audit")
+    commands = {name: found for name in COMMANDS if (found := group.get_command(root, name))}
+    contexts = {name: click.Context(command, root, name) for name, command in commands.items()}
+    options = {name: list(_options(context)) for name, context in contexts.items()}
+    users = Counter(option for own in options.values() for option in own)
+    meanings = Counter(_name(option) for option in users if users[option] > 1)
+    shared = [option for option in users if users[option] > 1 and meanings[_name(option)] == 1]
+    helps = [
+        CommandHelp(
+            name=name,
+            usage=" ".join([contexts[name].command_path, *command.collect_usage_pieces(contexts[name])]),
+            paragraphs=_paragraphs(command.help or "") + _paragraphs(command.epilog or ""),
+            options=tuple(option for option in options[name] if option not in shared),
+            shared=tuple(_name(option) for option in options[name] if option in shared),
+        )
+        for name, command in commands.items()
+    ]
+    return helps, shared
 
 
-def _below(parent: click.Context) -> list[CommandHelp]:
-    if not isinstance(parent.command, click.Group):
-        return []
-    found = []
-    for name in parent.command.list_commands(parent):
-        command = parent.command.get_command(parent, name)
-        if command and not command.hidden:
-            context = click.Context(command, parent, name)
-            records = (
-                each.get_help_record(context) for each in command.params if isinstance(each, click.Option)
-            )
-            entry = CommandHelp(
-                name=context.command_path.partition(" ")[2],
-                usage=" ".join([context.command_path, *command.collect_usage_pieces(context)]),
-                paragraphs=_paragraphs(command.help or "") + _paragraphs(command.epilog or ""),
-                options=tuple((record[0], " ".join(record[1].split())) for record in records if record),
-            )
-            found += [entry, *_below(context)]
-    return found
+def _options(context: click.Context) -> Iterator[Option]:
+    for parameter in context.command.params:
+        if isinstance(parameter, click.Option) and (record := parameter.get_help_record(context)):
+            yield record[0], " ".join(record[1].split())
+
+
+def _name(option: Option) -> str:
+    return option[0].split()[0].rstrip(",")
 
 
 def _paragraphs(help: str) -> tuple[HelpParagraph, ...]:
-    """In click's help, \\b begins a paragraph that is not to be rewrapped, and \\f ends the help."""
+    """Splits click's help, in which \\b begins a paragraph that is not to be rewrapped and \\f ends it."""
     blocks = filter(None, inspect.cleandoc(help).partition("\f")[0].split("\n\n"))
     return tuple(
         HelpParagraph(inspect.cleandoc(block.replace("\b", "", 1)), True)
@@ -101,10 +111,14 @@ def _page() -> Iterator[str]:
     yield from (".SH SYNOPSIS", _roff("`unwind-audit` [COMMAND] [OPTIONS] PATH..."))
     yield from (".SH DESCRIPTION", *_text(introduction()))
     yield ".SH COMMANDS"
-    for entry in entries():
+    commands, shared = entries()
+    for entry in commands:
         yield f".SS {_literal(entry.usage)}"
         yield from _text(entry.paragraphs)
         yield from _list(entry.options)
+        if entry.shared:
+            yield from (".PP", _roff(f"Shared options: {', '.join(f'`{name}`' for name in entry.shared)}."))
+    yield from ('.SH "SHARED OPTIONS"', *_list(shared))
     yield from ('.SH "EXIT STATUS"', *_list((str(status), text) for status, text in EXIT_STATUSES.items()))
     yield from (".SH FILES", *_list(_FILES))
     yield from ('.SH "SEE ALSO"', r"\fBperf\-record\fR(1), \fBrpmbuild\fR(8)")
@@ -124,7 +138,7 @@ def _list(items: Iterable[tuple[str, str]]) -> Iterator[str]:
 
 
 def _roff(text: str) -> str:
-    """Prose, with `code` in bold."""
+    """Returns prose as roff, with `code` in bold."""
     return re.sub(r"\\\(ga(.*?)\\\(ga", r"\\fB\1\\fR", _literal(text))
 
 
