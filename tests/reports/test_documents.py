@@ -32,7 +32,18 @@ def many_stacks(count):
 
 def test_html_sections_come_in_order():
     page = render(full_result(), "html")
-    order = ["verdict", "rules", "outcomes", "flames", "plan", "findings", "reach", "unchecked", "method"]
+    order = [
+        "verdict",
+        "problems",
+        "outcomes",
+        "flames",
+        "plan",
+        "findings",
+        "rules",
+        "reach",
+        "unchecked",
+        "method",
+    ]
     assert re.findall(r'<(?:section|header) id="(\w+)"', page) == order
     assert "run-time cost" in page and "unwind-audit repo/" in page and "ab" * 32 in page
 
