@@ -41,6 +41,11 @@ def command(paths: tuple[str, ...], pids: tuple[int, ...], options: Options, out
     root file system, a container image (an OCI layout, or what `docker save` writes), the URL of a repository
     or package, a .repo file, copr:OWNER/PROJECT[/CHROOT], copr:BUILD_ID, koji:NVR, koji-task:ID or
     fedora:RELEASE[+updates]/ARCH. Recordings that lie in a directory are unwound against its packages.
+
+    \b
+      unwind-audit RPMS/ --policy fedora
+      unwind-audit repo/ --baseline last.json -o result.json
+      unwind-audit repo/ --samples perf.data
     """
     if not (paths := (*paths, *(f"pid:{pid}" for pid in pids))):
         raise click.UsageError("Missing argument 'PATH...'.")

@@ -113,7 +113,7 @@ GUEST = (
         "--base",
         multiple=True,
         metavar="INPUT",
-        help="Lends what the tree lacks to the guest and the replay, and is not audited. Repeatable.",
+        help="Packages that a guest or a replay needs beside the tree. They are not audited. Repeatable.",
     ),
     *KERNEL,
 )
