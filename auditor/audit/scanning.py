@@ -35,6 +35,7 @@ class Scanner:
         collected, options = self._collected, self._options
         listing = resolve(collected.inputs, options.selection)
         collected.builds, collected.named = listing.builds, listing.named
+        collected.warnings = listing.warnings
         if options.shard:
             collected.fingerprint = shards.fingerprint(listing.refs)
             listing.refs = shards.select(listing.refs, *options.shard)

@@ -20,6 +20,7 @@ Lister = Callable[[str, Selection], Listing]
 
 _PROCESS = re.compile(r"pid:([0-9]+)")
 _REPO_FILE = r".*\.repo"
+_APT_FILE = r".*\.(sources|list)"
 _METALINK_FILE = r"(.*[/.])?metalink(\.xml)?"
 
 
@@ -113,15 +114,21 @@ def _list(location: str, selection: Selection) -> Listing:
 
 
 def _names_repositories(path: str) -> bool:
-    return os.path.isfile(path) and bool(re.fullmatch(f"{_REPO_FILE}|{_METALINK_FILE}", path, re.DOTALL))
+    return os.path.isfile(path) and bool(
+        re.fullmatch(f"{_REPO_FILE}|{_APT_FILE}|{_METALINK_FILE}", path, re.DOTALL)
+    )
 
 
 def _remote_lister(location: str) -> Lister:
     """Returns the function that lists an address, a service's name, or a file that names repositories."""
     # requests takes longer to import than a small package takes to audit.
-    from unwind_audit.auditor.sources import copr, koji, mirrors, site
+    from unwind_audit.auditor.sources import apt, copr, koji, mirrors, site
 
-    table: dict[str, Lister] = {_REPO_FILE: mirrors.list_repo_file, _METALINK_FILE: mirrors.list_metalink}
+    table: dict[str, Lister] = {
+        _REPO_FILE: mirrors.list_repo_file,
+        _APT_FILE: apt.list_sources,
+        _METALINK_FILE: mirrors.list_metalink,
+    }
     if urls.is_url(location):
         location = urls.split(location).path
         table |= {
