@@ -78,9 +78,10 @@ class FunctionEntry:
     call_site: int = 0
     thumb: bool = False
     parent: int | None = None  # Its start. Its record comes first.
+    is_compiled: bool | None = None  # As `Module.is_compiled`, of a function at fault.
 
     @classmethod
-    def of(cls, module: int, function: Function) -> Self:
+    def of(cls, module: int, function: Function, origin: Origin, is_compiled: bool | None) -> Self:
         f = function
         parent = f.parent.start if f.parent else None
         return cls(
@@ -89,12 +90,13 @@ class FunctionEntry:
             f.size,
             f.in_table,
             f.verdict,
-            f.origin,
+            origin,
             f.quirk,
             f.reason,
             f.call_site,
             f.thumb,
             parent,
+            is_compiled,
         )
 
     def restore(self, parent: Function | None) -> Function:
@@ -171,6 +173,7 @@ class PlaceEntry:
     doubtful: bool = False
     follows_call: bool = True
     verdict: Verdict | None = None  # Where it is not that of its function.
+    makes_frame: bool | None = None  # Of a pc outside its function's frame.
 
     @classmethod
     def of(
@@ -184,6 +187,18 @@ class PlaceEntry:
         place = AddressInfo(_shared_step(self.step) if self.step else None, self.stop)
         place.is_stub, place.doubtful, place.follows_call = self.is_stub, self.doubtful, self.follows_call
         return place
+
+
+@dataclass(frozen=True)
+class HiddenEntry:
+    """What may lie unseen between a return address and the entry before it in a chain."""
+
+    module: int
+    vaddr: int
+    inner: tuple[str, int]  # As `Site.function_key`.
+    may_be_callee: bool  # This and the rest are the fields of `HiddenCalls`.
+    is_certain: bool
+    suspects: tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ class RecordKind(IntEnum):
     END = 9
     EVENT = 10
     NAME = 11
+    HIDDEN = 20
 
 
 def damaged(what: str) -> MalformedInput:

@@ -10,6 +10,7 @@ from unwind_audit.errors import LimitExceeded, UnreadableInput
 from unwind_audit.unwind.architecture import named
 from unwind_audit.unwind.corpus.entries import (
     FunctionEntry,
+    HiddenEntry,
     InfoEntry,
     LabelEntry,
     ModuleEntry,
@@ -26,7 +27,7 @@ from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Function, Verdict
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 from unwind_audit.unwind.walks.address_info import AddressInfo
-from unwind_audit.unwind.walks.module import Load, MappedFile, Module, ModuleIdentity
+from unwind_audit.unwind.walks.module import HiddenCalls, Load, MappedFile, Module, ModuleIdentity
 
 MAX_HELD_BYTES: Final = 256 << 20  # Of the records that stay in memory: all but samples.
 MAX_FUNCTIONS: Final = 250_000  # Of one module, that samples pass through.
@@ -46,6 +47,8 @@ class PackedModule(Module):
         self.verdicts: dict[tuple[int, str], Verdict] = {}
         self._functions: dict[int, Function] = {}
         self._starts: list[int] = []
+        self._compiled: dict[int, bool | None] = {}  # Earlier corpora have neither of these.
+        self._makes_frame: dict[int, bool] = {}
 
     @cached_property
     def chain(self) -> Chain:
@@ -71,12 +74,15 @@ class PackedModule(Module):
                 )
             parent = None if entry.parent is None else self._functions.get(entry.parent)
             self._functions[entry.start] = entry.restore(parent)
+            self._compiled[entry.start] = entry.is_compiled
             insort(self._starts, entry.start)
 
     def add_place(self, entry: PlaceEntry) -> None:
         self.places[entry.vaddr, entry.kind] = entry.restore()
         if entry.verdict is not None:
             self.verdicts[entry.vaddr, entry.kind] = entry.verdict
+        if entry.makes_frame is not None:
+            self._makes_frame[entry.vaddr] = entry.makes_frame
 
     def function_at(self, vaddr: int) -> Function | None:
         index = bisect_right(self._starts, vaddr) - 1
@@ -88,6 +94,13 @@ class PackedModule(Module):
         return self.verdicts.get(
             (vaddr, place_kind(is_pc)), function.verdict if function else Verdict.UNKNOWN
         )
+
+    def is_compiled(self, function: Function) -> bool:
+        stored = self._compiled.get(function.start)
+        return super().is_compiled(function) if stored is None else stored
+
+    def makes_frame(self, vaddr: int) -> bool:
+        return self._makes_frame[vaddr] if vaddr in self._makes_frame else super().makes_frame(vaddr)
 
     def cfi_fault_at(self, vaddr: int) -> str:
         return self.labels[vaddr].cfi_fault if vaddr in self.labels else ""
@@ -178,6 +191,10 @@ class Corpus:
         elif kind == RecordKind.PLACE:
             place = decode(payload, PlaceEntry)
             self._module(place.module).add_place(place)
+        elif kind == RecordKind.HIDDEN:
+            hidden = decode(payload, HiddenEntry)
+            calls = HiddenCalls(hidden.may_be_callee, hidden.is_certain, hidden.suspects)
+            self._module(hidden.module).hidden_calls[hidden.vaddr, *hidden.inner] = calls
         elif kind == RecordKind.SPACE:
             self._held_by_spaces += len(payload)
             self._take_space(decode(payload, SpaceEntry))

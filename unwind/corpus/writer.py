@@ -1,9 +1,11 @@
 """Packs a recording in one pass. What a sample needs of its modules is written just before it."""
 
+from dataclasses import replace
 from typing import BinaryIO, Final, NamedTuple
 
 from unwind_audit.unwind.corpus.entries import (
     FunctionEntry,
+    HiddenEntry,
     InfoEntry,
     LabelEntry,
     ModuleEntry,
@@ -19,6 +21,7 @@ from unwind_audit.unwind.perf.recording import KERNEL_PID, NameCode, RecordingIn
 from unwind_audit.unwind.perf.sample import AddressSpace, Mapping, Sample, kernel_addresses
 from unwind_audit.unwind.verdicts.function import Function
 from unwind_audit.unwind.walks.address_info import Stop
+from unwind_audit.unwind.walks.hidden_frames import hidden_calls, hidden_frames, open_questions
 from unwind_audit.unwind.walks.kernel import walkers_of
 from unwind_audit.unwind.walks.module import FindModule, MappedFile, Module
 from unwind_audit.unwind.walks.reference import reference_walk, sframe_walk
@@ -123,8 +126,9 @@ class _Modules:
             self._write_cfi_fault(reference.sites[-1])
         replays = [walker.replay(sample) for walker in (walkers_of(sample.arch) if sample.arch else ())]
         for chain in ([sample.ip], sample.user_chain or [], *(replay.chain for replay in replays if replay)):
-            for index, address in enumerate(chain):
-                locator.site(sample, address, index == 0)
+            sites = [locator.site(sample, address, index == 0) for index, address in enumerate(chain)]
+            if reference.stop is not Stop.OUTERMOST and len(sites) > 1:
+                self._write_for_inference(sample, sites)
         if self._has_sframe:
             sframe_walk(sample, locator)
 
@@ -147,6 +151,8 @@ class _Modules:
             return
         verdict = site.verdict if site.function and site.verdict is not site.function.verdict else None
         entry = PlaceEntry.of(number, site.vaddr, kind, site.place, verdict)
+        if site.is_pc and module.is_frameless(site.vaddr):
+            entry = replace(entry, makes_frame=module.makes_frame(site.vaddr))
         self._records.add(RecordKind.PLACE, encode(entry))
         if ".sframe" in module.tables and self._is_new(number, site.inside, "sframe"):
             place = module.sframe_info_at(site.inside)
@@ -154,6 +160,31 @@ class _Modules:
         self._write_label(number, module, site.inside)
         if site.function:
             self._write_function(number, module, site.function)
+
+    def _write_for_inference(self, sample: Sample, chain: list[Site]) -> None:
+        """Writes what only the code can tell of a chain that no whole reference stands beside."""
+        top, function = chain[0], chain[0].function
+        if (
+            top.module
+            and function
+            and not function.at_fault
+            and self._is_new(self._number(top), top.vaddr, "state")
+        ):
+            entry = PlaceEntry.of(
+                self._number(top), top.vaddr, "pc", top.place, top.module.verdict_at(top.vaddr, True)
+            )
+            self._records.add(RecordKind.PLACE, encode(entry))  # It replaces the first for this pc.
+        guesses = sample.arch is not None and any(w.second_entry_is_guess for w in walkers_of(sample.arch))
+        for inner, outer in open_questions(chain, guesses):
+            if self._is_new(self._number(outer), outer.vaddr, str(inner.function_key)):
+                hidden_frames(self.locator, sample, inner, outer)  # It resolves the suspects' sites.
+                calls = hidden_calls(self.locator, sample, inner, outer)
+                hidden = HiddenEntry(self._number(outer), outer.vaddr, inner.function_key, *calls)
+                self._records.add(RecordKind.HIDDEN, encode(hidden))
+
+    def _number(self, site: Site) -> int:
+        assert site.mapping is not None  # It has a module.
+        return self._numbers[MappedFile(site.mapping.path, site.mapping.build_id)]
 
     def _write_cfi_fault(self, site: Site) -> None:
         """As a second label for the address, which replaces the first."""
@@ -169,7 +200,9 @@ class _Modules:
         if self._is_new(number, function.start, "function"):
             if function.parent:
                 self._write_function(number, module, function.parent)
-            self._records.add(RecordKind.FUNCTION, encode(FunctionEntry.of(number, function)))
+            is_compiled = module.is_compiled(function) if function.at_fault else None
+            entry = FunctionEntry.of(number, function, module.origin_of(function), is_compiled)
+            self._records.add(RecordKind.FUNCTION, encode(entry))
             self._write_label(number, module, function.start)
 
     def _write_label(self, number: int, module: Module, vaddr: int) -> None:
