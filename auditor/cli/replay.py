@@ -22,6 +22,10 @@ def command(recording: str, paths: tuple[str, ...], options: Options, output: Ou
 
     RECORDING is a perf.data file or directory, a corpus, or - for standard input. Its binaries are taken
     by build-id from the packages in PATH, from --sysroot, from perf's cache or from this host.
+
+    \b
+      unwind-audit replay perf.data
+      unwind-audit replay perf.data repo/ --assume-rebuilt glibc
     """
     options = replace(options, digests=output not in (Output(), Output("text")))
     return emit(replay(recording, paths, options, terminal_progress()), output, default_report=None)
