@@ -1,6 +1,8 @@
 
 // Sorting, filters of tables, and links.
 
+const MOST_UNFOLDED = 3000; // A browser takes too long over more names at each key.
+
 const wordsOf = (input) => input.value.toLowerCase().split(/\s+/).filter(Boolean);
 const holds = (text, words) => words.every((word) => text.includes(word));
 const collator = new Intl.Collator("en", { numeric: true });
@@ -49,13 +51,20 @@ function setUpTable(table) {
   makeSortable(heads, table.tBodies[0], key, (column) => heads[column].matches(".num"));
 }
 
+// Filters the rows of a section's table, or the names in its groups. A group opens while it has a match.
 function setUpRowFilter(input) {
-  const rows = all("tbody tr", input.closest("section"));
-  const texts = rows.map((row) => [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase());
+  const section = input.closest("section");
+  const rows = all("tbody tr, .group li", section);
+  const texts = rows.map((row) => [...row.childNodes].map((cell) => cell.textContent).join(" ").toLowerCase());
+  const groups = all(".group", section).map((group) => [group, group.open]);
   followControls(input.parentElement, () => {
     const words = wordsOf(input);
     rows.forEach((row, index) => (row.hidden = !holds(texts[index], words)));
     const shown = rows.filter((row) => !row.hidden).length;
+    for (const [group, wasOpen] of groups) {
+      group.hidden = !group.querySelector("li:not([hidden])");
+      group.open = wasOpen || (words.length > 0 && shown <= MOST_UNFOLDED);
+    }
     input.nextElementSibling.value = shown ? `${number(shown)} of ${number(rows.length)} shown` : "No match";
     noteFilter(input.parentElement, shown, rows.length);
   });

@@ -1,6 +1,6 @@
 """Gives the sentences and tables that the formats of `track` share."""
 
-from collections import Counter
+from pathlib import PurePath
 
 from unwind_audit.reports.content.cells import BLANK, Cell, Code, Figure, Prose, Table, share, share_range
 from unwind_audit.reports.content.figures import percent
@@ -89,18 +89,24 @@ def history(track: Track) -> Table:
     )
 
 
+def labels(track: Track) -> list[str]:
+    """Returns the date of each result, or the names of the files if some have the same date."""
+    dates = [snapshot.date for snapshot in track.history]
+    if len(set(dates)) == len(dates):
+        return dates
+    return [PurePath(each.input).name.removesuffix(".gz").removesuffix(".json") for each in track.history]
+
+
 def workloads(track: Track) -> Table:
     """Returns a row for each workload, with a column for each result."""
     columns = [{(each.name, each.arch): each for each in snapshot.workloads} for snapshot in track.history]
     keys = list(dict.fromkeys(key for column in columns for key in column))
-    dates = Counter(snapshot.date for snapshot in track.history)
 
     def row(key: tuple[str, str]) -> list[Cell]:
         found = (column.get(key) for column in columns)
         return [*key, *(share_range(w.sound_low, w.sound_high, w.samples) if w else BLANK for w in found)]
 
-    heads = (each.date if dates[each.date] == 1 else each.input for each in track.history)
-    return Table(("Workload", "Architecture", *heads), keys, row)
+    return Table(("Workload", "Architecture", *labels(track)), keys, row)
 
 
 def in_state(track: Track, state: State) -> list[TrackedSource]:
@@ -114,6 +120,15 @@ def packages(track: Track, state: State) -> Table:
         ("Package", "Architecture", "Build", "Cause", "Why"),
         in_state(track, state),
         lambda each: (each.name, each.arch, each.version, each.cause, Prose(why(each))),
+    )
+
+
+def blocked(track: Track) -> Table:
+    """Returns each blocked package, with what it linked and whose rebuild it waits for."""
+    return Table(
+        ("Package", "Architecture", "Waits for", "Static libraries that it linked"),
+        in_state(track, "blocked"),
+        lambda each: (each.name, each.arch, listed(each.waits_for), Code(listed(each.archives))),
     )
 
 

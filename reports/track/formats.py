@@ -13,7 +13,7 @@ from unwind_audit.reports.terminal.screen import Screen
 from unwind_audit.reports.track import content, terminal
 from unwind_audit.text import printable
 
-FORMATS = ("text", "json", "markdown", "wiki", "order")
+FORMATS = ("text", "json", "html", "markdown", "wiki", "order")
 
 _TITLES: dict[State, str] = {
     "needs-work": "Packages that need a person",
@@ -27,6 +27,10 @@ def pieces_with_charts(track: Track, format: str, stem: str | None) -> tuple[Ite
     """Returns the text of a file named `stem`, and the SVG files, by name, that it expects beside it."""
     if format in ("markdown", "wiki"):
         return markup.write(_blocks(track), format, stem)
+    if format == "html":
+        from unwind_audit.reports.track import html
+
+        return [html.render(track)], {}
     return {"text": _text, "json": _json, "order": _order}[format](track), {}
 
 
