@@ -39,11 +39,11 @@ class Host:
 
 @cache
 def own_vdso() -> Blob | None:
-    for start, end, _, path in mappings_of("self"):
-        if path == "[vdso]":
+    for row in mappings_of("self"):
+        if row.path == "[vdso]":
             try:
                 with open("/proc/self/mem", "rb", buffering=0) as memory:
-                    return BytesBlob(os.pread(memory.fileno(), end - start, start))
+                    return BytesBlob(os.pread(memory.fileno(), row.end - row.start, row.start))
             except OSError:
                 break
     return None

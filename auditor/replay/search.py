@@ -11,8 +11,9 @@ from unwind_audit.auditor.inputs.paths import real_path
 from unwind_audit.auditor.inputs.root_directory import PathBlob
 from unwind_audit.auditor.replay import host
 from unwind_audit.auditor.replay.module_sources import ModuleSources
-from unwind_audit.auditor.replay.processes import DELETED, mapped_files
+from unwind_audit.auditor.replay.processes import mapped_files
 from unwind_audit.auditor.scan.debug import crc, debug_sections
+from unwind_audit.auditor.system.process_maps import DELETED
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.rules.facts.package import Owner
 from unwind_audit.unwind.architecture import machine_name, named, of_elf

@@ -1,41 +1,17 @@
 """Lists the files whose code a running process has mapped."""
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 from unwind_audit.auditor.inputs import triage
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref
 from unwind_audit.auditor.sources.opening import open_regular
+from unwind_audit.auditor.system.process_maps import DELETED, MapsRow, read_maps
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.text import path_name
 
-DELETED = " (deleted)"
-
 _AS_ITS_USER = "run the audit as root, or as the user of the process"
 _NOT_FILES = ("/memfd:", "/dev/", "/SYSV", "/anon_hugepage", "//anon")
-
-
-class MapsRow(NamedTuple):
-    """Holds a line of /proc/PID/maps."""
-
-    start: int
-    end: int
-    inode: int
-    path: str
-    executable: bool
-
-
-def read_maps(pid: int | str) -> Iterator[MapsRow]:
-    """Yields the named mappings of a process. Raises OSError if it has ended, or is another user's."""
-    with open(f"/proc/{pid}/maps", "rb") as file:
-        lines = file.read().split(b"\n")
-    for line in filter(None, lines):
-        span, permissions, _, _, inode, *path = line.split(maxsplit=5)
-        start, end = span.split(b"-")
-        if path:
-            yield MapsRow(int(start, 16), int(end, 16), int(inode), os.fsdecode(path[0]), b"x" in permissions)
 
 
 def list_process(pid: str) -> Listing:

@@ -4,24 +4,20 @@ import hashlib
 import re
 from collections.abc import Iterator
 
-from unwind_audit.auditor.inputs.archives import ar, tar
+from unwind_audit.auditor.inputs.archives import ar, manifests, tar
 from unwind_audit.auditor.inputs.archives.member import Archive, File, Member, installed_path
 from unwind_audit.auditor.inputs.archives.stream import Stream, codec_of, damaged, decompressed, watched
-from unwind_audit.errors import LimitExceeded, MalformedInput
-from unwind_audit.rules.facts.package import PackageFacts, PackageKind, Provenance
+from unwind_audit.errors import LimitExceeded
 from unwind_audit.text import decode_name
-from unwind_audit.unwind import architecture
 
 MAX_CONTROL_FILE = 64 << 20
 
-_FIELD = re.compile(r"^([\w-]+):[ \t]*(.*(?:\n[ \t].*)*)", re.MULTILINE)
-_RELATION = re.compile(r"(?:^|[,|])\s*([\w.+-]+)")
 _PART = re.compile(rb"(debian-binary|(?:control|data)\.tar)(?:\.(?:gz|xz|zst|bz2|lzma))?/?")
 
 
 def open_deb(stream: Stream) -> Archive:
     fields, md5sums = read_control(stream)
-    return Archive(package_facts(fields), _members(stream, md5sums))
+    return Archive(manifests.deb(fields), _members(stream, md5sums))
 
 
 def read_control(stream: Stream) -> tuple[dict[str, str], bytes]:
@@ -38,11 +34,7 @@ def read_control(stream: Stream) -> tuple[dict[str, str], bytes]:
             if member.size > MAX_CONTROL_FILE:
                 raise LimitExceeded(f"{member.path[1:]} is over the limit of {MAX_CONTROL_FILE:,} bytes")
             control[member.path] = member.stream.read(member.size, "control.tar")
-    return control_fields(control.get("/control", b"")), control.get("/md5sums", b"")
-
-
-def control_fields(stanza: bytes) -> dict[str, str]:
-    return {name.lower(): value.strip() for name, value in _FIELD.findall(decode_name(stanza))}
+    return manifests.control_fields(control.get("/control", b"")), control.get("/md5sums", b"")
 
 
 def _next_header(stream: Stream) -> tuple[bytes, int]:
@@ -65,25 +57,6 @@ def _part(stream: Stream, wanted: str) -> Stream:
     if not match or match[1].decode() != wanted:
         raise damaged(f"the package has {decode_name(name)} where {wanted} belongs")
     return Stream(stream.pieces(size, wanted))
-
-
-def package_facts(fields: dict[str, str]) -> PackageFacts:
-    name, machine = fields.get("package"), fields.get("architecture", "")
-    if not name:
-        raise MalformedInput("the control file does not name the package")
-    known = architecture.named(machine)
-    return PackageFacts(
-        PackageKind.DEB,
-        name,
-        known.name if known else "noarch" if machine == "all" else machine,
-        version=fields.get("version", ""),
-        source=fields.get("source", "").partition(" ")[0] or name,
-        provides=(name, *_RELATION.findall(fields.get("provides", ""))),
-        requires=tuple(_RELATION.findall(f"{fields.get('pre-depends', '')},{fields.get('depends', '')}")),
-        provenance=Provenance(
-            packager=fields.get("maintainer", "")[:200], url=fields.get("homepage", "")[:200]
-        ),
-    )
 
 
 def _members(stream: Stream, md5sums: bytes) -> Iterator[Member]:

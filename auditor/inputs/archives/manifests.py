@@ -1,4 +1,4 @@
-"""Reads the name, version and architecture that wheels, jars, conda and Arch packages give themselves."""
+"""Reads the name, version and architecture that packages other than RPMs give themselves."""
 
 import json
 import re
@@ -10,13 +10,16 @@ from unwind_audit.auditor.inputs.archives.member import File, Member
 from unwind_audit.auditor.inputs.archives.stream import damaged
 from unwind_audit.errors import MalformedInput
 from unwind_audit.rules.config.arches import NO_ARCH, canonical_arch
-from unwind_audit.rules.facts.package import PackageFacts, PackageKind
+from unwind_audit.rules.facts.package import PackageFacts, PackageKind, Provenance
 from unwind_audit.text import decode_name
+from unwind_audit.unwind import architecture
 
 MAX_SIZE = 1 << 20  # More of a manifest is not read.
 
 _LINUX_TAG = re.compile(r"(?:many|musl)?linux(?:\d+|_\d+_\d+)?_(\w+)")
 _CONDA_ARCHES = {"64": "x86_64", "32": "i686"}
+_FIELD = re.compile(r"^([\w-]+):[ \t]*(.*(?:\n[ \t].*)*)", re.MULTILINE)
+_RELATION = re.compile(r"(?:^|[,|])\s*([\w.+-]+)")
 _JAR_NAME = re.compile(r"(.+?)(?:-(\d.*))?\.\w+", re.DOTALL)
 
 
@@ -54,6 +57,29 @@ def conda(record: dict[str, Any]) -> PackageFacts:
     system, _, machine = platform.partition("-")
     arch = canonical_arch(_CONDA_ARCHES.get(machine, machine)) if system == "linux" else platform
     return PackageFacts(PackageKind.CONDA, name, arch, version=f"{version}-{build}".strip("-"), source=name)
+
+
+def control_fields(stanza: bytes) -> dict[str, str]:
+    return {name.lower(): value.strip() for name, value in _FIELD.findall(decode_name(stanza))}
+
+
+def deb(fields: dict[str, str]) -> PackageFacts:
+    name, machine = fields.get("package"), fields.get("architecture", "")
+    if not name:
+        raise MalformedInput("the control file does not name the package")
+    known = architecture.named(machine)
+    return PackageFacts(
+        PackageKind.DEB,
+        name,
+        known.name if known else "noarch" if machine == "all" else machine,
+        version=fields.get("version", ""),
+        source=fields.get("source", "").partition(" ")[0] or name,
+        provides=(name, *_RELATION.findall(fields.get("provides", ""))),
+        requires=tuple(_RELATION.findall(f"{fields.get('pre-depends', '')},{fields.get('depends', '')}")),
+        provenance=Provenance(
+            packager=fields.get("maintainer", "")[:200], url=fields.get("homepage", "")[:200]
+        ),
+    )
 
 
 def json_object(data: bytes, place: str) -> dict[str, Any]:

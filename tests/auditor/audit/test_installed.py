@@ -62,6 +62,22 @@ def test_each_database_names_its_files(cli, kind, form):
     ]
 
 
+def test_dpkgs_lists_give_the_same_owners_to_many_files_as_to_few(cli):
+    owned = {f"p{number}:amd64": [f"/lib/{number}.so"] for number in range(30)}
+    write_tree("root", {f"/usr{path}": GOOD for [path] in owned.values()} | dpkg_database(owned))
+    found = names(cli("root", "--format", "json").json)
+    assert found == {f"p{number}": ("deb", [f"{number}.so"]) for number in range(30)}
+
+
+def test_a_distroless_image_has_owners(cli):
+    files = {
+        "/usr/lib/libz.so.1": GOOD,
+        "/var/lib/dpkg/status.d/zlib1g": b"Package: zlib1g\nVersion: 1\nArchitecture: amd64\n",
+        "/var/lib/dpkg/status.d/zlib1g.md5sums": b"0" * 32 + b"  usr/lib/libz.so.1\n",
+    }
+    assert list(names(cli(write("archive", files), "--format", "json").json)) == ["zlib1g"]
+
+
 def test_a_file_that_is_named_through_a_link_has_its_targets_owner(cli):
     write_tree("root", ROOT | DATABASES["deb"] | {"/usr/lib64/libz.so.1": Symlink("libz.so.1.3")})
     assert list(names(cli("root/usr/lib64/libz.so.1", "--format", "json").json)) == ["zlib"]

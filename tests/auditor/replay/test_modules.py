@@ -11,6 +11,7 @@ from support.elfwriter import Section
 from support.perfwriter import PerfWriter
 from support.rpmwriter import Symlink, tar_bytes, write_rpm, write_tree
 from support.server import Server, status
+from support.shipping import dpkg_database
 from unwind_audit.auditor.audit import pipeline
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.inputs.root_directory import RootDirectory
@@ -85,6 +86,16 @@ def test_file_of_another_build_is_never_used():
     for found in (Search(sysroots=["root"]), Search(inputs=[package])):
         assert found.module is None
         assert "another build" in found.miss
+
+
+def test_an_installed_file_is_blamed_on_its_owner_only_if_it_is_the_recorded_build():
+    database = dpkg_database({"libfoo1": [LIBRARY]})
+    write_tree("copy", {LIBRARY: library()})
+    write_tree("same", {LIBRARY: library()} | database)
+    write_tree("upgraded", {LIBRARY: library(OTHER_ID)} | database)
+    identity = Search(sysroots=["copy", "same"]).module.identity
+    assert (identity.source, identity.package) == ("libfoo1-source", "libfoo1")
+    assert Search(sysroots=["copy", "upgraded"]).module.identity.package is None
 
 
 def test_later_sysroot_makes_up_for_an_earlier_one():

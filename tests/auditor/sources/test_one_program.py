@@ -11,8 +11,8 @@ from support import needs
 from support.repos import package
 from support.rpmwriter import write_tree
 from unwind_audit.auditor.inputs.refs import Selection
-from unwind_audit.auditor.sources.process import read_maps
 from unwind_audit.auditor.sources.resolve import resolve
+from unwind_audit.auditor.system.process_maps import read_maps
 
 WITH_LIBRARIES = Selection(with_libraries=True)
 MAIN = (
