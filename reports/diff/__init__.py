@@ -1,1 +1,1 @@
-"""The difference between two Results, and its formats."""
+"""Writes the difference between two Results in each format."""

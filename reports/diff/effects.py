@@ -1,6 +1,6 @@
-"""What the formats of a Diff say about stacks and cost: before, the forecast, and after."""
+"""Holds what the formats of a Diff say about stacks: before the rebuild, the forecast, and after it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from unwind_audit.reports.content import projections, recordings, stack_tables
@@ -13,31 +13,22 @@ from unwind_audit.reports.content.cells import (
     share_range,
     without_empty_columns,
 )
-from unwind_audit.reports.content.figures import percent
+from unwind_audit.reports.content.figures import count_range, percent, percent_range
 from unwind_audit.reports.content.projections import Study
-from unwind_audit.reports.diff.content import growth
 from unwind_audit.reports.model.diff import Diff, Effect, ProjectedEffect
 from unwind_audit.reports.model.recording import Recording
+from unwind_audit.sampling import with_sampling_error
 from unwind_audit.text import listed
 
 NOT_MEASURED = (
-    "The change in sound stacks was not measured: that needs `--workload`, or a recording on each side."
+    "The effect on real stacks was not measured: that needs `--workload`, or a recording on each side."
 )
-COST_NOT_MEASURED = (
-    "The run-time cost was not measured: `--workload` or `--run` counts instructions on each side."
+_FORECAST_LEAD = (
+    "A forecast is made from the first recording alone, for the packages that were then rebuilt. Its range "
+    "includes the sampling error."
 )
-TABLE_LEAD = (
-    "A forecast is estimated from the first recording alone, for the packages that were then rebuilt, and "
-    "includes the sampling error. Code size is of the rebuilt binaries that a workload runs through."
-)
-_INSTRUCTIONS_LEAD = (
-    "Emulated figures are measured in a guest, so their shares are of instructions, not of time. Its counts "
-    "are of instructions too, and say nothing of cycles or cache misses."
-)
-_HEAD = (
-    *("Workload", "Architecture", "Figures"),
-    *("Sound before", "Forecast", "Sound after", "Instructions", "Code size"),
-)
+_EMULATED_LEAD = "An emulated guest samples by instruction, so its shares are of instructions, not of time."
+_NAMED = 3  # Of more workloads, a summary gives only the range.
 
 
 def weighed(diff: Diff) -> Diff:
@@ -52,9 +43,11 @@ def cautions(diff: Diff) -> list[str]:
 
 
 def caveats(diff: Diff) -> Iterator[str]:
-    """What the kinds of figure in the table mean."""
+    """Yields what the kinds of figure in the table of workloads mean."""
+    if any(each.forecast for each in diff.effects):
+        yield _FORECAST_LEAD
     if any(map(is_emulated, diff.effects)):
-        yield _INSTRUCTIONS_LEAD
+        yield _EMULATED_LEAD
     if diff.projections:
         origin = projections.origin([each.new for each in diff.projections])
         yield f"{projections.LEAD} {origin}".strip()
@@ -69,24 +62,31 @@ def is_emulated(effect: Effect) -> bool:
 
 
 def name(effect: Effect) -> str:
-    """`python on s390x, emulated`."""
+    """Returns a name such as `python on s390x, emulated`."""
     return f"{_workload(effect)} on {effect.arch}" + (", emulated" if is_emulated(effect) else "")
 
 
+def short_name(diff: Diff, effect: Effect) -> str:
+    """Returns the workload's name, with its architecture only where the diff has several."""
+    is_one_arch = len({each.arch for each in diff.effects}) == 1
+    return _workload(effect) if is_one_arch else f"{_workload(effect)} on {effect.arch}"
+
+
 def _workload(effect: Effect) -> str:
-    """Its name, or else the end that the two recordings' paths share."""
+    """Returns its name, or else the end that the two recordings' paths share."""
     old, new = (each.path.split("/") for each in (effect.old, effect.new))
     ends = (new[-count:] for count in range(len(new), 0, -1) if new[-count:] == old[-count:])
     return effect.new.workload or "/".join(next(ends, ())) or f"{old[-1]} and {new[-1]}"
 
 
 def soundness(recording: Recording) -> str:
-    """`11% (110 of 1,000)`."""
-    return f"{recordings.sound_share(recording)} ({recording.outcomes.sound:,} of {recording.samples:,})"
+    """Returns a share such as `11% (110 of 1,000)`."""
+    counts = count_range(*recordings.sound_counts(recording))
+    return f"{recordings.sound_share(recording)} ({counts} of {recording.samples:,})"
 
 
 def gain(effect: Effect) -> str:
-    """Inconclusive samples are in the denominators, so their share alone can move the figure."""
+    """Returns the gain as a sentence, with any change in inconclusive samples, which moves the share too."""
     text = f"In {name(effect)}, sound stacks went from {soundness(effect.old)} to {soundness(effect.new)}"
     old, new = (side.outcomes.inconclusive / (side.samples or 1) for side in (effect.old, effect.new))
     has_moved = abs(new - old) >= recordings.NEGLIGIBLE
@@ -97,59 +97,57 @@ def gain(effect: Effect) -> str:
 
 
 def forecast(effect: Effect) -> str:
-    """The forecast beside the measurement; empty if no culprit was rebuilt."""
+    """Returns the forecast beside the measurement, or nothing if no culprit was rebuilt."""
     if not (effect.forecast and effect.old.samples and recordings.is_judged(effect.new)):
         return ""
-    low, high = (
-        100 * n / effect.old.samples for n in recordings.expected(effect.forecast, effect.old.samples)
-    )
-    measured = 100 * effect.new.outcomes.sound / effect.new.samples
-    miss = max(low - measured, measured - high)
-    where = "within it" if miss <= 0 else f"{miss:.1f} points {'below' if measured < low else 'above'} it"
+    low, high = (n / effect.old.samples for n in recordings.expected(effect.forecast, effect.old.samples))
+    (sound, at_most), samples = recordings.sound_counts(effect.new), effect.new.samples
+    # The measurement has a sampling error of its own.
+    least, most = (n / samples for n in with_sampling_error(sound, at_most, samples))
+    measured = sound / samples
+    where = "lies within it" if low <= measured <= high else "agrees with it, within its own sampling error"
+    if most < low or high < least:
+        miss = max(100 * (low - measured), 100 * (measured - high), 0.1)
+        where = f"lies {miss:.1f} points {'below' if measured < low else 'above'} it"
     return (
         f"The forecast for rebuilding {listed(effect.forecast.rebuild)} was "
-        f"{recordings.expected_share(effect.forecast, effect.old.samples)}, sampling error included. "
-        f"The measurement lies {where}."
+        f"{recordings.expected_share(effect.forecast, effect.old.samples)}. The measurement {where}."
     )
+
+
+def overall_gain(diff: Diff) -> str:
+    """Returns the gain across the recorded workloads in one sentence."""
+    verb = "appears to have gone" if any(kind(each) == "inferred" for each in diff.effects) else "went"
+    opening = f"The share of a profiler's samples that have sound stacks {verb}"
+    judged = [each for each in diff.effects if all(map(recordings.is_judged, (each.old, each.new)))]
+    if len(diff.effects) <= _NAMED or not judged:
+        parts = [
+            f"from {recordings.sound_share(each.old)} to {recordings.sound_share(each.new)} "
+            f"in {short_name(diff, each)}"
+            for each in diff.effects
+        ]
+        return f"{opening} {listed(parts, _NAMED)}."
+    before, after = (
+        f"between {words.replace(' to ', ' and ')}" if " to " in words else words
+        for words in (spread(each.old for each in judged), spread(each.new for each in judged))
+    )
+    return f"{opening} from {before} to {after}, across {len(judged):,} workloads."
+
+
+def spread(measured: Iterable[Recording]) -> str:
+    """Returns the lowest and the highest share of sound stacks, such as `96% to 99%`."""
+    judged = filter(recordings.is_judged, measured)
+    shares = [count / each.samples for each in judged for count in recordings.sound_counts(each)]
+    return percent_range(min(shares), max(shares), 1) if shares else "unknown"
 
 
 def notes(effect: Effect) -> list[str]:
-    """What a reader must know to trust either recording."""
+    """Returns what a reader must know to trust either recording."""
     return list(dict.fromkeys(effect.old.notes + effect.new.notes))
 
 
-def instructions(effect: Effect) -> Figure:
-    old, new = effect.old.instructions, effect.new.instructions
-    if not old or new is None:
-        return BLANK
-    change = 100 * (new - old) / old
-    return Figure("0%" if old == new else f"{change:+.2f}%", change)
-
-
 def cost(effect: Effect) -> str:
-    sentences = []
-    if change := instructions(effect).text:
-        counts = f"from {effect.old.instructions:,} to {effect.new.instructions:,}"
-        sentences.append(f"Instructions changed by {change}, {counts}.")
-    if size := _size(effect).text:
-        sentences.append(f"The rebuilt code that it runs through changed in size by {size}.")
-    return " ".join(sentences)
-
-
-def _size(effect: Effect) -> Figure:
-    return growth(effect.sizes.old_code, effect.sizes.new_code) if effect.sizes.old_code else BLANK
-
-
-def overall_cost(diff: Diff) -> str:
-    """Empty if no workload was counted on both sides."""
-    changes = sorted(
-        (each for each in map(instructions, diff.effects) if each.text), key=lambda each: each.value
-    )
-    if not changes:
-        return ""
-    least, most = changes[0].text, changes[-1].text
-    span = least if least == most else f"between {least} and {most}"
-    return f"Instructions changed by {span}, counted in an emulated guest."
+    return ""
 
 
 def projected_gain(effect: ProjectedEffect) -> str:
@@ -165,11 +163,12 @@ def sides(effect: Effect) -> dict[str, dict[str, int]]:
 
 
 def workloads(diff: Diff) -> Table:
-    """One table across workloads, without the columns that none of them needs."""
+    """Returns one table across workloads, without the columns that none of them needs."""
     rows = [*map(_measured_row, diff.effects), *map(_projected_row, diff.projections)]
     if len({row[1] for row in rows}) == 1:
         rows = [(name, "", *figures) for name, _, *figures in rows]
-    return without_empty_columns(_HEAD, rows)
+    head = ("Workload", "Architecture", "Figures", "Sound before", "Forecast", "Sound after")
+    return without_empty_columns(head, rows)
 
 
 def _measured_row(effect: Effect) -> Sequence[Cell]:
@@ -181,17 +180,16 @@ def _measured_row(effect: Effect) -> Sequence[Cell]:
         *recordings.expected(effect.forecast, old.samples), old.samples
     )
     mark = "emulated" if is_emulated(effect) else kind(effect)
-    figures = (before, expected or BLANK, after, instructions(effect), _size(effect))
-    return _workload(effect), effect.arch, mark, *figures
+    return _workload(effect), effect.arch, mark, before, expected or BLANK, after
 
 
 def _projected_row(effect: ProjectedEffect) -> Sequence[Cell]:
     before, after = (share_range(p.sound_low, p.sound_high, p.samples) for p in (effect.old, effect.new))
-    return projections.name(effect.new), effect.arch, "projected", before, BLANK, after, BLANK, BLANK
+    return projections.name(effect.new), effect.arch, "projected", before, BLANK, after
 
 
 def remaining(diff: Diff) -> Table:
-    """What still spoils each workload's stacks."""
+    """Returns what still breaks each workload's stacks."""
 
     def row(item: tuple[str, Study]) -> Sequence[Cell]:
         title, study = item
@@ -201,5 +199,5 @@ def remaining(diff: Diff) -> Table:
     items += [
         (f"{projections.name(each.new)} on {each.arch}, projected", each.new) for each in diff.projections
     ]
-    head = ("Workload", "Rebuild next", "Estimated then", "What may remain after any rebuild")
+    head = ("Workload", "Rebuild next", "Sound after that, estimated", "What may remain after any rebuild")
     return without_empty_columns(head, [each for each in map(row, items) if any(map(plain, each[1:]))])

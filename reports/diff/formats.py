@@ -1,4 +1,4 @@
-"""The formats of a Diff."""
+"""Writes a Diff in each of its formats."""
 
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -6,9 +6,9 @@ from itertools import chain
 
 from unwind_audit.reports.ci import spreadsheet
 from unwind_audit.reports.content import recordings
-from unwind_audit.reports.diff import content, effects, proposal, terminal
+from unwind_audit.reports.diff import content, costs, effects, proposal, terminal
 from unwind_audit.reports.model.codec import to_json
-from unwind_audit.reports.model.diff import Diff, Effect
+from unwind_audit.reports.model.diff import Diff, Effect, Timing
 from unwind_audit.reports.proposal import markup
 from unwind_audit.reports.terminal.screen import Screen
 
@@ -19,11 +19,12 @@ _COLUMNS = (
     *("old_code", "new_code", "old_tables", "new_tables", "details"),
     *("workload", "basis", "emulated", "old_samples", "new_samples", "old_sound", "new_sound"),
     *("forecast_low", "forecast_high", "old_instructions", "new_instructions"),
+    *("cost_forecast_low", "cost_forecast_high", "time_change", "time_change_low", "time_change_high"),
 )
 
 
 def pieces_with_charts(diff: Diff, format: str, stem: str | None) -> tuple[Iterable[str], dict[str, str]]:
-    """The text of a file named `stem`, and the SVG files, by name, that it expects beside it."""
+    """Returns the text of a file named `stem`, and the SVG files, by name, that it expects beside it."""
     if format in ("markdown", "wiki"):
         return markup.write(proposal.blocks(diff), format, stem)
     return {"text": _text, "json": _json, "html": _html, "csv": _csv}[format](diff), {}
@@ -48,9 +49,17 @@ def _csv(diff: Diff) -> Iterable[str]:
         asdict(each) | asdict(each.sizes) | {"details": content.what_changed(each.details)}
         for each in diff.changes
     )
-    cautions = ({"change": "caution", "details": each} for each in effects.cautions(diff))
+    warnings = (*effects.cautions(diff), *costs.other_differences(diff))
+    cautions = ({"change": "caution", "details": each} for each in warnings)
     measured = map(_effect_row, effects.weighed(diff).effects)
-    return spreadsheet.lines(_COLUMNS, chain(cautions, unread, changes, measured))
+    return spreadsheet.lines(
+        _COLUMNS, chain(cautions, unread, changes, measured, map(_timing_row, diff.timings))
+    )
+
+
+def _timing_row(timing: Timing) -> spreadsheet.Row:
+    figures = {"time_change": timing.change, "time_change_low": timing.low, "time_change_high": timing.high}
+    return {"change": "timing", "workload": timing.name, **figures}
 
 
 def _effect_row(effect: Effect) -> spreadsheet.Row:
@@ -72,6 +81,8 @@ def _effect_row(effect: Effect) -> spreadsheet.Row:
         "forecast_high": high,
         "old_instructions": old.instructions,
         "new_instructions": new.instructions,
+        "cost_forecast_low": effect.cost_forecast.low if effect.cost_forecast else None,
+        "cost_forecast_high": effect.cost_forecast.high if effect.cost_forecast else None,
     }
 
 

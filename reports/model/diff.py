@@ -7,6 +7,7 @@ from unwind_audit.reports.model.cost import CostForecast
 from unwind_audit.reports.model.projection import Projection
 from unwind_audit.reports.model.recording import Estimate, Recording
 from unwind_audit.reports.model.result import Problem
+from unwind_audit.reports.model.track import TrackedSource
 from unwind_audit.reports.model.work import MissingDefault, Work
 
 Kind = Literal["regressed", "improved", "unchanged", "added", "removed"]
@@ -140,6 +141,7 @@ class Diff:
     effects: tuple[Effect, ...] = ()
     projections: tuple[ProjectedEffect, ...] = ()
     remaining: tuple[Work, ...] = ()  # On the new side, besides its `missing_defaults`.
+    sources: tuple[TrackedSource, ...] = ()  # Those that `track` would not call done.
     notes: tuple[str, ...] = ()
     flag_changes: tuple[FlagChange, ...] = ()
     differences: tuple[Difference, ...] = ()  # Of all the rebuilt binaries.

@@ -1,1 +1,1 @@
-"""Evidence for a Change proposal, as MediaWiki or Markdown."""
+"""Writes a Change proposal with its evidence, as MediaWiki or Markdown."""

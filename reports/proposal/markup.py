@@ -15,6 +15,7 @@ from unwind_audit.text import counted, printable
 
 MAX_ROWS = 200
 MAX_CELL_LENGTH = 1_000
+MAX_PARAGRAPH_LENGTH = 3_000
 
 _SAFE_ADDRESS = re.compile(r"https?://[\w./?=&#%+:-]+", re.ASCII)
 
@@ -33,7 +34,7 @@ class Paragraph:
 
 @dataclass(frozen=True, slots=True)
 class Bullets:
-    items: Sequence[str]
+    items: Sequence[str | Paragraph]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,13 +46,13 @@ Block = Heading | Paragraph | Bullets | CodeBlock | Table | Chart
 
 
 def titled(title: str, table: Table, lead: str = "") -> Iterator[Block]:
-    """A table under a heading, or nothing if it is empty."""
+    """Yields a table under a heading, or nothing if it is empty."""
     if table.items:
         yield from (Heading(3, title), Paragraph(lead), table)
 
 
 def sections(contents: Mapping[str, Iterable[Block]]) -> Iterator[Block]:
-    """Each under its title, unless it is empty."""
+    """Yields each section under its title, unless it is empty."""
     for title, blocks in contents.items():
         if content := list(blocks):
             yield Heading(2, title)
@@ -59,7 +60,7 @@ def sections(contents: Mapping[str, Iterable[Block]]) -> Iterator[Block]:
 
 
 def write(blocks: Iterable[Block], format: str, stem: str | None) -> tuple[list[str], dict[str, str]]:
-    """The text, and its charts by file name. Without a `stem` to name them after, charts are left out."""
+    """Returns the text, and its charts by file name. Without a `stem` for their names, they are left out."""
     dialect = _Wiki() if format == "wiki" else _Markdown()
     pieces, files, seen = [], {}, Counter[str]()
     for block in blocks:
@@ -81,15 +82,16 @@ class _Dialect(ABC):
             case Heading(level, text):
                 return self.heading(level, self.inline(text))
             case Paragraph(text, lead):
-                return (f"{self.bold}{self.inline(lead)}{self.bold} " if lead else "") + self.inline(text)
+                bold = f"{self.bold}{self.inline(lead)}{self.bold} " if lead else ""
+                return bold + self.inline(text, MAX_PARAGRAPH_LENGTH)
             case Bullets(items):
-                return "\n".join(f"* {self.inline(item)}" for item in items)
+                return "\n".join(f"* {self.block(Paragraph(i) if isinstance(i, str) else i)}" for i in items)
             case CodeBlock(lines):
                 return self.listing("\n".join(map(printable, lines)))
         return self._capped_table(block) if block.items else ""
 
-    def inline(self, cell: Cell) -> str:
-        text = printable(clipped(plain(cell), MAX_CELL_LENGTH)).strip()
+    def inline(self, cell: Cell, length: int = MAX_CELL_LENGTH) -> str:
+        text = printable(clipped(plain(cell), length)).strip()
         if isinstance(cell, Code) and text:
             return self.code(text)
         if isinstance(cell, Address) and _SAFE_ADDRESS.fullmatch(text) and "__" not in text:

@@ -1,10 +1,13 @@
-"""A Result in those sections of Fedora's Change template that an audit can fill."""
+"""Writes a Result as the text of a Change: the flag, the stacks today, and the forecast gain and cost."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import mode
 
 from unwind_audit.reports.charts.bars import outcomes_chart, outlook_chart, plan_chart
 from unwind_audit.reports.charts.flames import flames_chart
 from unwind_audit.reports.content import (
+    cost,
     distribution,
     headline,
     overview,
@@ -13,36 +16,84 @@ from unwind_audit.reports.content import (
     stack_tables,
     tables,
 )
-from unwind_audit.reports.content.cells import Prose
+from unwind_audit.reports.content.cells import BLANK, Figure, Prose, Table, share_range
 from unwind_audit.reports.content.headline import MAX_RECORDINGS
 from unwind_audit.reports.content.projections import ProjectedPlan
 from unwind_audit.reports.content.survey import Survey
+from unwind_audit.reports.model.diff import FlagChange
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Result
-from unwind_audit.reports.proposal import passages
-from unwind_audit.reports.proposal.markup import Block, Bullets, Heading, Paragraph, sections, titled
-from unwind_audit.text import listed
+from unwind_audit.reports.proposal import change, template
+from unwind_audit.reports.proposal.markup import Block, Bullets, Heading, Paragraph, titled
+from unwind_audit.text import counted, listed
+
+_NAMED = 3  # Workloads in the summary.
 
 
 def blocks(result: Result) -> Iterator[Block]:
     survey = Survey(result)
-    return sections(
-        {
-            "Summary": _summary(survey),
-            "Detailed Description": _description(survey),
-            "Benefit to Fedora": _benefit(survey.result),
-            "Scope": _scope(survey),
-            "How To Test": passages.how_to_test([result.run.command]),
-            "Documentation": passages.method(overview.provenance(result.run)),
-        }
+    changes = _changes(survey)
+    return template.filled(
+        template.Sections(
+            changes=changes,
+            summary=_summary(survey, changes) if changes else _findings(survey),
+            description=_description(survey, changes),
+            benefit=_benefit(survey.result),
+            scope=_scope(survey),
+            commands=[result.run.command],
+            provenance=overview.provenance(result.run),
+        )
     )
 
 
-def _summary(survey: Survey) -> Iterator[Block]:
+def _changes(survey: Survey) -> list[FlagChange]:
+    """Returns the flags to propose: those of each architecture where a binary is built without them."""
+    flags = {check.arch: check.flags for check in survey.result.checks if check.flags}
+    sources = defaultdict[str, dict[str, str]](dict)  # The kind of each one's packages, by architecture.
+    for package in survey.result.packages:
+        for binary in package.binaries:
+            if binary.chain in ("off", "partial") and (arch := binary.arch or package.arch) in flags:
+                sources[arch][package.source or package.name] = package.kind
+    return [
+        FlagChange(arch=arch, flags=flags[arch], kind=mode(kinds.values()), sources=tuple(sorted(kinds)))
+        for arch, kinds in sorted(sources.items())
+    ]
+
+
+def _summary(survey: Survey, changes: Sequence[FlagChange]) -> Iterator[Block]:
+    result, own = survey.result, projections.own_recordings(survey.result)
+    if not result.complete:
+        yield Paragraph(headline.verdict(survey).sentence, "Incomplete.")
+    yield from template.cautions(headline.cautions(survey))
+    sources = counted(len({name for each in changes for name in each.sources}), "source package")
+    today = f"Today the audit finds code that was built without this in {sources}."
+    yield Paragraph(Prose(f"{change.opening(changes)} {today}"))
+    yield Paragraph(Prose(_gain(survey, own)), "Gain.")
+    forecast = cost.overall_forecast(own)
+    yield Paragraph(Prose(f"{forecast} {cost.NOT_TIME}" if forecast else overview.COST_NOT_MEASURED), "Cost.")
+    yield Paragraph(f"{change.kernel_needed(changes)} {change.kernel_used(own)}", "Kernel.")
+
+
+def _gain(survey: Survey, own: Sequence[Recording]) -> str:
+    sentences = []
+    for each in own[:_NAMED]:
+        sentences.append(
+            f"In {recordings.name(each)}, {recordings.sound_share(each)} of samples have sound stacks."
+        )
+        sentences += [change.SOUND] if each is own[0] else []
+        sentences += [recordings.promise(each)] if each.plan else []
+    if own:
+        more = counted(len(own) - _NAMED, "more workload")
+        return " ".join([*sentences, *([f"A table below has {more}."] if own[_NAMED:] else [])])
+    projected = [sentence for _, sentence in headline.figures(survey)]
+    return " ".join([projections.LEAD, change.SOUND, *projected]) if projected else overview.NOT_MEASURED
+
+
+def _findings(survey: Survey, with_figures: bool = True) -> Iterator[Block]:
     result, verdict = survey.result, headline.verdict(survey)
     if not (overview.is_replay(result) and result.complete):
         yield Paragraph(verdict.sentence, f"{verdict.state.capitalize()}.")
-    yield from passages.cautions(headline.cautions(survey))
+    yield from template.cautions(headline.cautions(survey) if with_figures else ())
     facts = {
         "Scope": overview.scope(survey),
         "Chains": overview.chain_counts(overview.all_chains(survey)),
@@ -52,13 +103,43 @@ def _summary(survey: Survey) -> Iterator[Block]:
     yield Bullets([f"{name}: {value}" for name, value in facts.items() if value])
     for default in survey.missing_defaults:
         yield Paragraph(Prose(distribution.evidence(default)), f"{distribution.title(default)}.")
-    yield from (Paragraph(sentence, f"{kind.capitalize()}.") for kind, sentence in headline.figures(survey))
+    if with_figures:
+        yield from (Paragraph(text, f"{kind.capitalize()}.") for kind, text in headline.figures(survey))
+        yield Paragraph(change.SOUND if result.recordings or result.projections else "")
     if rest := result.recordings[MAX_RECORDINGS:]:
         yield Paragraph(f"Left out: {listed([recording.path for recording in rest])}.")
 
 
-def _description(survey: Survey) -> Iterator[Block]:
-    result = survey.result
+def _cost(own: Sequence[Recording]) -> Iterator[Block]:
+    rows = [
+        (recordings.name(each), each.instructions or 0, Figure(cost.forecast_range(found), found.high))
+        for each in own
+        if (found := each.cost_forecast)
+    ]
+    table = Table(("Workload", "Instructions today", "Forecast change"), rows, lambda row: row)
+    return titled("Cost", table, f"{cost.HOW_FORECAST} {cost.NOT_TIME}")
+
+
+def _alternatives(result: Result, own: Sequence[Recording]) -> Iterator[Block]:
+    dumped = [each for each in own if each.dump_size]
+    ends = [recordings.expected(each.ceiling, each.samples) for each in dumped if each.ceiling]
+    with_flag = BLANK
+    if ends:
+        low, high = map(sum, zip(*ends, strict=True))
+        found = share_range(low, high, sum(each.samples for each in dumped))
+        with_flag = Figure(f"{found.text} (estimated)", found.value)
+    code = sum(binary.code_size for package in result.packages for binary in package.binaries)
+    unwind_tables = sum(binary.table_size for package in result.packages for binary in package.binaries)
+    return change.alternatives(dumped, with_flag, code, unwind_tables)
+
+
+def _description(survey: Survey, changes: Sequence[FlagChange]) -> Iterator[Block]:
+    result, own = survey.result, projections.own_recordings(survey.result)
+    if changes:
+        yield from _cost(own)
+        yield from _alternatives(result, own)
+        yield Heading(3, "The packages today")
+        yield from _findings(survey, with_figures=False)
     yield from titled("Architectures by rules", tables.checks(survey), overview.CHECKS_LEAD)
     yield from titled("Libraries that reach most programs", tables.libraries(result), overview.reach(result))
     yield Heading(3, "What was not checked")
@@ -122,7 +203,7 @@ def _effect(recording: Recording) -> Iterator[Block]:
 
 def _scope(survey: Survey) -> Iterator[Block]:
     for default in survey.missing_defaults:
-        yield from passages.missing_default(default)
+        yield from template.unrepaired(default)
     yield from titled("Packages that need work", tables.work(list(survey.work())))
     yield from titled("Copr builds that gave no package", tables.builds(survey.result))
     yield from titled("Waivers", tables.waivers(survey.result))

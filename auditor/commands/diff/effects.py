@@ -1,21 +1,38 @@
-"""What became of the stacks: pairs the sides' recordings and projections, and forecasts what was rebuilt."""
+"""Pairs the recordings and projections of two sides, and forecasts the gain and cost of what was rebuilt."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
+from unwind_audit.auditor.commands.diff.differences import (
+    Clue,
+    Differences,
+    between_binaries,
+    between_packages,
+)
 from unwind_audit.auditor.commands.diff.pairing import paired, relative
 from unwind_audit.auditor.inputs.refs import Selection
+from unwind_audit.auditor.replay.cost import for_rebuild
 from unwind_audit.reports.content.projections import own_recordings
-from unwind_audit.reports.model.diff import Effect, ProjectedEffect, Sizes
+from unwind_audit.reports.model.diff import Difference, Effect, FlagChange, ProjectedEffect, Sizes
 from unwind_audit.reports.model.recording import Estimate, Flames, Recording
-from unwind_audit.reports.model.result import Binary, Result
+from unwind_audit.reports.model.result import Binary, Package, Result
 from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.text import listed
 from unwind_audit.unwind.blame.figures import Repairs
 
 _NOTABLE_FALL = 0.1  # In the share of sound stacks among the samples that could be judged.
-_NOTABLY_FEWER = 0.98  # Of the instructions before.
+_NOTABLY_FEWER = 0.99  # Of the instructions before.
+
+
+@dataclass(slots=True)
+class _RecordingPair:
+    old: Recording
+    new: Recording
+    build_ids: set[str | None]  # Of the modules of both.
+    rebuilt: set[str | None] = field(default_factory=set)  # Those of them that the two sides hold.
+    sizes: Sizes = field(default_factory=Sizes)
+    differences: Differences = field(default_factory=Differences)
 
 
 class Effects:
@@ -24,36 +41,69 @@ class Effects:
     def __init__(self, old: Result, new: Result, selection: Selection) -> None:
         self._old, self._new, self._selection = old, new, selection
         pairs = _paired_recordings(old, new, selection)
-        self._pairs = [(before, after) for before, after in pairs if before and after]
-        self._unpaired = [each.path for pair in pairs if None in pair for each in pair if each]
-        self._build_ids = [
-            {module.build_id for each in pair for module in each.modules} for pair in self._pairs
+        self._pairs = [
+            _RecordingPair(before, after, {module.build_id for module in before.modules + after.modules})
+            for before, after in pairs
+            if before and after
         ]
-        self._sizes = [Sizes()] * len(self._pairs)
+        self._unpaired = [each.path for pair in pairs if None in pair for each in pair if each]
         self._repaired = defaultdict[str, set[str]](set)  # Source packages, by architecture.
+        self._kinds = defaultdict[str, Counter[str]](Counter)  # Of the rebuilt packages, by architecture.
+        self._differences = Differences()
 
-    def add_rebuilt(self, old: Binary, new: Binary, sizes: Sizes) -> None:
-        for index, build_ids in enumerate(self._build_ids):
-            if new.build_id and (old.build_id in build_ids or new.build_id in build_ids):
-                self._sizes[index] += sizes
+    def add_rebuilt(
+        self, old: Binary, new: Binary, sizes: Sizes, packages: tuple[Package, Package] | None = None
+    ) -> None:
+        """Takes note of two builds of one file. `packages` hold the old one and the new one."""
+        packages = packages or (Package(name="", arch=""), Package(name="", arch=""))
+        package = packages[1]
+        source = package.source or package.name
+        clues = [*between_packages(*packages), *between_binaries(old, new)]
+        self._differences.add(source, clues)
+        self._kinds[canonical_arch(package.arch)][package.kind] += 1
+        for pair in self._pairs:
+            if new.build_id and (old.build_id in pair.build_ids or new.build_id in pair.build_ids):
+                pair.rebuilt |= {old.build_id, new.build_id}
+                pair.sizes += sizes
+                pair.differences.add(source, clues)
 
     def add_repaired(self, source: str, arch: str) -> None:
         self._repaired[canonical_arch(arch)].add(source)
 
-    def measured(self) -> tuple[Effect, ...]:
+    def flag_changes(self) -> tuple[FlagChange, ...]:
+        """Returns, for each architecture, the flags and the source packages that gained the chain."""
+        flags = {canonical_arch(check.arch): check.flags for check in self._new.checks if check.flags}
         return tuple(
-            Effect(
-                arch=new.arch,
-                old=old,
-                new=new,
-                forecast=_forecast(old.weighed(), self._repaired[canonical_arch(new.arch)]),
-                sizes=sizes,
-            )
-            for (old, new), sizes in zip(self._pairs, self._sizes, strict=True)
+            FlagChange(arch=arch, flags=flags[arch], kind=kind, sources=tuple(sorted(sources)))
+            for arch, sources in sorted(self._repaired.items())
+            if sources and arch in flags
+            for kind, _ in self._kinds[arch].most_common(1)
+        )
+
+    def differences(self) -> tuple[Difference, ...]:
+        return self._differences.all()
+
+    def measured(self) -> tuple[Effect, ...]:
+        return tuple(map(self._effect, self._pairs))
+
+    def _effect(self, pair: _RecordingPair) -> Effect:
+        old, new = pair.old, pair.new
+        repaired = self._repaired[canonical_arch(new.arch)]
+        of_guests = (Difference(what=what, example=example) for what, example in _between_guests(pair))
+        return Effect(
+            arch=new.arch,
+            old=old,
+            new=new,
+            forecast=_forecast(old.weighed(), repaired),
+            sizes=pair.sizes,
+            cost_forecast=for_rebuild(old.cost_forecast, repaired)
+            if old.cost_forecast and repaired
+            else None,
+            differences=(*pair.differences.all(), *of_guests),
         )
 
     def projected(self) -> tuple[ProjectedEffect, ...]:
-        measured = {(new.workload, new.arch) for _, new in self._pairs}
+        measured = {(pair.new.workload, pair.new.arch) for pair in self._pairs}
         before, after = (
             [
                 replace(each, flames=Flames(), modules=())
@@ -68,7 +118,7 @@ class Effects:
     def notes(self) -> Iterator[str]:
         if self._unpaired:
             yield f"The other side has no recording to compare with {listed(self._unpaired)}."
-        for old, new in self._pairs:
+        for old, new in ((pair.old, pair.new) for pair in self._pairs):
             place = f"{new.workload} on {new.arch}" if new.workload else new.arch
             if (old.basis == "inferred") != (new.basis == "inferred"):
                 yield f"Only one recording of {place} has stack dumps, so their figures do not compare."
@@ -76,17 +126,12 @@ class Effects:
                 yield f"Only one recording of {place} is emulated, so their figures do not compare."
             elif _has_fallen(old.weighed(), new.weighed()):
                 yield f"Sound stacks fell for {place}. Recordings do not decide the exit status."
-            if _gained_for_free(old, new):
-                yield (
-                    f"Instructions fell for {place} while its stacks became sound. So the builds differ in "
-                    "more than the flag, and that change is not the flag's cost."
-                )
 
 
 def _paired_recordings(
     old: Result, new: Result, selection: Selection
 ) -> list[tuple[Recording | None, Recording | None]]:
-    """By workload or file name, or as the only ones of their architecture."""
+    """Pairs recordings by workload or file name, or as the only ones of their architecture."""
 
     def named(side: Result) -> list[tuple[str, Recording]]:
         return [
@@ -122,7 +167,35 @@ def _has_fallen(old: Recording, new: Recording) -> bool:
     return before is not None and after is not None and before - after > _NOTABLE_FALL
 
 
-def _gained_for_free(old: Recording, new: Recording) -> bool:
-    if not (old.instructions and new.instructions) or new.instructions > _NOTABLY_FEWER * old.instructions:
-        return False
-    return _has_fallen(new.weighed(), old.weighed())
+def _between_guests(pair: _RecordingPair) -> Iterator[Clue]:
+    """Yields what two counted runs show to differ, besides the packages that were compared."""
+    old, new = pair.old, pair.new
+    if not (old.instructions and new.instructions):
+        return
+    if old.kernel_release != new.kernel_release:
+        yield "the guest's kernel", f"{old.kernel_release} before, {new.kernel_release} after"
+    before = {module.path: module.build_id for module in old.modules if module.path.startswith("/")}
+    changed = (each for each in new.modules if before.get(each.path, each.build_id) != each.build_id)
+    if uncompared := [module.path for module in changed if module.build_id not in pair.rebuilt]:
+        yield "files that are not among the compared packages", listed(uncompared, 3)
+    if new.instructions < _NOTABLY_FEWER * old.instructions and _has_fallen(new.weighed(), old.weighed()):
+        yield "something that saves work", f"{new.workload} gained sound stacks and takes fewer instructions"
+
+
+def under_walker(saved: Result, walker: str) -> Result:
+    """Returns a saved result with the outcomes that its recordings have under another kernel's walker."""
+
+    def replayed(recording: Recording) -> Recording:
+        outcomes = next((each.outcomes for each in recording.walkers if each.walker == walker), None)
+        if outcomes is None or recording.walker == walker:
+            return recording
+        note = (
+            f"A saved result holds only the counts of outcomes under the walker {walker}. "
+            "For culprits, forecasts and flame graphs, audit again with --walker."
+        )
+        kept = ("path", "arch", "samples", "kernel_release", "modules", "emulated", "workload")
+        costs = ("instructions", "instructions_error", "cost_forecast")
+        same = {name: getattr(recording, name) for name in kept + costs}
+        return Recording(**same, outcomes=outcomes, basis="replayed", walker=walker, notes=(note,))
+
+    return replace(saved, recordings=tuple(map(replayed, saved.recordings)))
