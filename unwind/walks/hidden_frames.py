@@ -113,6 +113,14 @@ class _Search:
         suspects = self._callers
         if not suspects and not self._is_direct and (self._is_open or not is_signal):
             suspects = self._unresolved + list(self._unflagged(None if is_signal else self._inner))
+        if (
+            not suspects
+            and module
+            and mapping
+            and not module.has_code
+            and (is_signal or module.chain in _MAY_LACK)
+        ):
+            suspects = [(mapping.path, ANY_FUNCTION)]  # An earlier corpus, which kept no answer.
         return HiddenCalls(self._may_be_callee or call is None, is_certain, tuple(suspects[:MAX_SUSPECTS]))
 
     def _follow(self, mapping: Mapping, module: Module, call: Call, owns: bool, via: _Place | None) -> None:
