@@ -4,15 +4,19 @@ A stack dump holds the program's environment, arguments and buffers, but walks n
 
     a word of the dump, or a register, that    becomes
     points into code or into this stack        itself
-    is anything else, and a walk follows it    a stand-in
+    is anything else, and decides a walk       a stand-in
     is anything else                           zero
 
 Code without frame pointers keeps data in the frame register, and the kernel's walk follows it all the same. A
 stand-in has what decides such a walk: the value's bit length and alignment, its side of the stack pointer,
 and which other values equal it. The chain that the kernel recorded gets the same stand-ins.
+
+Each sample is walked before and after. Where the walks differ, a search finds the few words that they need.
 """
 
 import struct
+from bisect import bisect_left
+from collections.abc import Callable
 from itertools import pairwise, repeat
 from typing import Final
 
@@ -24,8 +28,7 @@ from unwind_audit.unwind.walks.sites import Locator
 from unwind_audit.unwind.walks.walker import LOWEST_ADDRESS
 
 _UNSAVED_REGISTER: Final = (1 << 64) - 1  # x86 reports this for one that the kernel did not save.
-_FRAME_RECORD_SPAN: Final = 256  # A walker reads this near to the link that it follows.
-_NOT_ZERO: Final = 2
+_MAX_SEARCHES: Final = 16  # For one sample.
 _MAX_REMEMBERED_WORDS: Final = 1 << 18
 
 
@@ -45,23 +48,26 @@ class Redactor:
             (layout.recorded(sample, n) for n in (layout.sp_index, layout.pc_index)) if layout else (-1, -1)
         )
         memory, chain = _Memory(sample, sp), sample.user_chain or []
-        walks = _Walks(sample, self._locator)
-        held = {*memory.words, *memory.registers}
-        kept = self._code_among(sample, {*held, *chain}) | {0, pc, *chain[:1]}
+        held = {*memory.registers, *memory.words}
+        code = self._code_among(sample, {*held, *chain})
+        kept = {word: word for word in (0, pc, *chain[:1], *code)}
         if sp >= 0:
-            kept.update(word for word in held if beyond_dump(sample, word - sp) is not Beyond.OTHER_STACK)
-        values = {word: word for word in kept}
-        for number, word in enumerate(sorted(walks.followed(held - kept, sp))):
-            values[word] = _stand_in(word, number, sp, sample.space)
-        if sample.user_chain:
-            sample.user_chain = [values.get(entry, 0) for entry in chain]
-        memory.write(values, values, 0)
-        if _Walks(sample, self._locator).shape == walks.shape:
-            return
-        # Some assembly finds its frame by a count in a register, and a return address of zero ends a stack.
-        counts = {value: value for value in memory.registers if value <= LARGEST_DUMP}
-        memory.write(values, values | counts, _NOT_ZERO)
-        self.changed += _Walks(sample, self._locator).shape != walks.shape
+            kept |= {w: w for w in held if beyond_dump(sample, w - sp) is not Beyond.OTHER_STACK}
+        before = _Walks(sample, self._locator, code)
+        followed = [word for word in before.followed if word in held and word not in kept]
+
+        def is_enough(more: list[int]) -> bool:
+            """Rewrites the sample with stand-ins for these words too, and returns whether it walks alike."""
+            values = kept | {w: _stand_in(w, n, sp, sample.space) for n, w in enumerate(followed + more)}
+            # Some assembly finds its frame by a count in a register.
+            values |= {word: word for word in more if word <= LARGEST_DUMP and word in memory.registers}
+            memory.write(values)
+            sample.user_chain = sample.user_chain and [values.get(entry, 0) for entry in chain]
+            return _Walks(sample, self._locator, code).shape == before.shape
+
+        if not is_enough([]):
+            others = dict.fromkeys(w for w in (*memory.registers, *memory.words) if w not in kept)
+            self.changed += not is_enough(_fewest([w for w in others if w not in followed], is_enough))
 
     def _code_among(self, sample: Sample, words: set[int]) -> set[int]:
         if sample.space is not self._space or len(self._examined) > _MAX_REMEMBERED_WORDS:
@@ -85,57 +91,51 @@ class _Memory:
         self._sample = sample
         self._dump = struct.Struct(f"{order}{before}x{count}{'Q' if size == 8 else 'I'}{after}x")
         self._registers = struct.Struct(f"<{len(sample.registers) // 8}Q")
-        self._recorded = self._registers.unpack(sample.registers)
         self.words = self._dump.unpack(sample.stack)
-        self.registers = [value % (1 << 8 * size) for value in self._recorded]
+        self.registers = [value % (1 << 8 * size) for value in self._registers.unpack(sample.registers)]
 
-    def write(self, in_dump: dict[int, int], in_registers: dict[int, int], other: int) -> None:
-        """Puts into the sample what these tables give for each word, and `other` where they give nothing."""
-        self._sample.stack = self._dump.pack(*map(in_dump.get, self.words, repeat(other)))
-        pairs = zip(self._recorded, self.registers, strict=True)
-        self._sample.registers = self._registers.pack(
-            *(
-                whole if whole == _UNSAVED_REGISTER == word else in_registers.get(word, other)
-                for whole, word in pairs
-            )
-        )
+    def write(self, values: dict[int, int]) -> None:
+        """Puts into the sample what `values` has for each word, and zero where it has nothing."""
+        self._sample.stack = self._dump.pack(*map(values.get, self.words, repeat(0)))
+        registers = (word if word == _UNSAVED_REGISTER else values.get(word, 0) for word in self.registers)
+        self._sample.registers = self._registers.pack(*registers)
 
 
 class _Walks:
-    """Holds the reference walk of a sample, and its replay by every variant of the kernel's walker."""
+    """Sums up the reference walk of a sample, and its replay by every variant of the kernel's walker."""
 
-    def __init__(self, sample: Sample, locator: Locator) -> None:
-        self._reference = reference = reference_walk(sample, locator)
+    def __init__(self, sample: Sample, locator: Locator, code: set[int]) -> None:
+        reference = reference_walk(sample, locator)
         walkers = walkers_of(sample.arch) if sample.arch else []
-        self._replays = [replay for walker in walkers if (replay := walker.replay(sample))]
+        replays = [replay for walker in walkers if (replay := walker.replay(sample))]
         pointers = reference.frame_pointers
-        self._links = [  # What the comparison finds where each true frame would keep its link.
-            replay.dump.word(pointer + walkers[0].link_offset)
-            for replay in self._replays[:1]
-            for pointer in pointers
-        ]
-        self._ends = [(walk.stop, walk.missed) for walk in self._replays] + [
-            (reference.stop, reference.missed)
-        ]
+        links = [each.dump.word(at + walkers[0].link_offset) for each in replays[:1] for at in pointers]
+        ends = [(reference.stop, reference.missed), *((each.stop, each.missed) for each in replays)]
+        # What the walks took for the address of a frame, or for a return address.
+        self.followed = dict.fromkeys([*pointers, *(entry for each in replays for entry in each.chain)])
+        # All that a judgement depends on.
         self.shape = (
             [site.address for site in reference.sites],
             [own == callers for own, callers in pairwise(pointers)],
-            [link == callers for link, callers in zip(self._links, pointers[1:], strict=False)],
-            [len(replay.chain) for replay in self._replays],
-            [
-                beyond_dump(sample, missed) if stop is Stop.OUTSIDE_CAPTURE else stop
-                for stop, missed in self._ends
-            ],
+            [link == callers for link, callers in zip(links, pointers[1:], strict=False)],
+            [[entry if entry in code else 0 for entry in each.chain] for each in replays],
+            [beyond_dump(sample, at) if stop is Stop.OUTSIDE_CAPTURE else stop for stop, at in ends],
         )
 
-    def followed(self, words: set[int], sp: int) -> set[int]:
-        """Returns those of `words` that a walk took for a frame's address or for a return address."""
-        taken = set(self._reference.frame_pointers).union(
-            self._links, *(replay.chain for replay in self._replays)
-        )
-        for missed in {missed for stop, missed in self._ends if stop is Stop.OUTSIDE_CAPTURE}:
-            taken.update(word for word in words if abs(word - sp - missed) <= _FRAME_RECORD_SPAN)
-        return taken & words
+
+def _fewest(words: list[int], is_enough: Callable[[list[int]], bool]) -> list[int]:
+    """Returns those of `words` without which the rest are not enough, or none if even all are not."""
+    needed: list[int] = []
+
+    def suffice(count: int) -> bool:
+        return is_enough(needed + words[:count])
+
+    for _ in range(_MAX_SEARCHES if suffice(len(words)) else 0):
+        if not (count := bisect_left(range(len(words)), True, key=suffice)):
+            break
+        *words, last = words[:count]
+        needed.append(last)
+    return needed
 
 
 def _stand_in(word: int, number: int, sp: int, space: AddressSpace) -> int:
