@@ -62,7 +62,7 @@ def list_sources(location: str, selection: Selection) -> Listing:
                 indexes += _indexes(suite, release, names)
             for index in (index for index in indexes if index not in priorities):
                 priorities[index] = release.priority
-                with reading(os.path.basename(index.location.partition("?")[0])):
+                with reading(index.name or "Packages"):
                     offered += with_failover(partial(_packages, index, archive))
     listing.extend(choose(offered, selection, priorities))
     return listing
@@ -86,6 +86,7 @@ class Release:
         # APT pins backports to 100 and experimental to 1, below the usual 500.
         is_manual, upgrades = (fields.get(key) == "yes" for key in ("NotAutomatic", "ButAutomaticUpgrades"))
         self.priority = 2 - upgrades if is_manual else 0
+        self._by_hash = fields.get("Acquire-By-Hash") == "yes"
         self._lists_all_apart = "Packages" not in fields.get("No-Support-for-Architecture-all", "")
 
     @classmethod
@@ -111,11 +112,17 @@ class Release:
         return [*names, "all"] if "all" in offered and self._lists_all_apart else names
 
     def file(self, path: str) -> Ref | None:
-        """Returns the index of this path, in the best compression that the suite has."""
+        """Returns the index of this path, in the best compression that there is. Its `name` says which."""
         name = next((path + suffix for suffix in _COMPRESSIONS if path + suffix in self.files), None)
         if name is None:
             return None
-        return replace(self.files[name], location=self.beside(name), listed_in=self.ref)
+        ref = replace(self.files[name], location=self.beside(name), listed_in=self.ref, name=name)
+        if self._by_hash:  # Under this address the file stays as it is while the archive is updated.
+            algorithm, _, digits = ref.checksum.partition(":")
+            path = f"{posixpath.dirname(name)}/by-hash/{algorithm.upper()}/{digits}"
+            if _exists(by_hash := replace(ref, location=self.beside(path))):
+                return by_hash
+        return ref
 
     def beside(self, name: str) -> str:
         folder = urls.without(urls.without(self.ref.location, "InRelease"), "Release")
@@ -124,7 +131,7 @@ class Release:
 
 def contents_of(index: Ref) -> list[Ref]:
     """Returns the `Contents` files that say which package of a `Packages` index has which path."""
-    match = re.search(r"/([^/]+)/binary-([^/]+)/Packages", index.location)
+    match = re.match(r"(.+)/binary-([^/]+)/Packages", index.name)
     if not match or not index.listed_in:
         return []
     release = Release(index.listed_in, read_anywhere(index.listed_in.location))

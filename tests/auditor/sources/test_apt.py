@@ -165,6 +165,15 @@ def test_a_file_with_another_checksum_is_a_problem(archive, server, cli, name):
     assert (done.status, "checksum" in done.json["problems"][0]["message"]) == (3, True)
 
 
+def test_an_index_is_taken_by_its_hash_while_the_archive_is_updated(server):
+    write_suite("www", "stable", [add_deb("www", "a")], "Acquire-By-Hash: yes\n")
+    assert listed(sources(entry(server.url))) == ["a_1.0-1_amd64"]  # Not every mirror keeps those names.
+    index = Path("www/dists/stable/main/binary-amd64/Packages.xz")
+    os.renames(index, index.parent / f"by-hash/SHA256/{hashlib.sha256(index.read_bytes()).hexdigest()}")
+    index.write_text("newer than InRelease")
+    assert listed("my.sources") == ["a_1.0-1_amd64"]
+
+
 def test_metadata_cannot_lead_out_of_its_archive(server):
     stanza = add_deb("www", "a").replace("Filename: pool/", "Filename: pool/../../")
     write_suite("www", "stable", [stanza])
