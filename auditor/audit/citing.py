@@ -16,9 +16,7 @@ def citing_findings(
     recordings: Sequence[Recording], packages: Iterable[Package], findings: Iterable[Finding]
 ) -> tuple[Recording, ...]:
     """Returns the recordings, with advice that agrees with `findings` wherever both are about one build."""
-    wanted = {_build_id(recording, advice) for recording in recordings for advice in recording.advice} - {
-        None
-    }
+    wanted = blamed_builds(recordings)
     if not wanted:
         return tuple(recordings)
     build_ids = {
@@ -45,6 +43,12 @@ def citing_findings(
         replace(recording, advice=tuple(cited(recording, advice) for advice in recording.advice))
         for recording in recordings
     )
+
+
+def blamed_builds(recordings: Sequence[Recording]) -> set[str]:
+    """Returns the build-ids of the binaries that the advice wants rebuilt."""
+    found = (_build_id(recording, advice) for recording in recordings for advice in recording.advice)
+    return set(filter(None, found))
 
 
 def _build_id(recording: Recording, advice: Advice) -> str | None:

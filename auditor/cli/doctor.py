@@ -75,10 +75,9 @@ def _examine(
 
     collected = pipeline.collect(paths, options, terminal_progress())
     finder = module_finder(collected.packages, collected.refs, options)
-    packaged = [kernel for package in collected.packages for kernel in package.kernels]
     try:
         with finder.open(recording, options) as opened:
-            checkup, readable = recording_checkup(shown(recording), opened, kernel, packaged), True
+            checkup, readable = recording_checkup(shown(recording), opened, kernel, collected, options), True
     except UnreadableInput as error:
         checkup, readable = unreadable(shown(recording), error), False
     problems = collected.problems + finder.problems

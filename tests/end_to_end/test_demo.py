@@ -51,5 +51,12 @@ def test_audit_without_a_recording_says_so_and_shows_no_other(cli):
 def test_demo_gives_libmid_one_cause_and_one_fix(result):
     (finding,) = [each for each in result.findings if each.fails]
     (advice,) = [each for each in result.recordings[0].advice if "libmid" in each.message]
-    assert (advice.cause, advice.fix) == ("opted-out", finding.fix)
+    assert (advice.cause, advice.fix) == (finding.cause, finding.fix)
     assert advice.message.endswith(finding.message.rpartition(": ")[2] + ".")
+
+
+@pytest.mark.parametrize("command", ["doctor", "replay"])
+def test_recording_with_its_packages_gets_the_fix_of_the_audit(cli, result, command):
+    (finding,) = [each for each in result.findings if each.fails]
+    out = cli(command, demo.TREE / "workload.uac", *demo.TREE.rglob("*.rpm"), "-j1").out
+    assert " ".join(finding.fix.split("\n")[0].split()) in " ".join(out.split())

@@ -1,4 +1,4 @@
-"""The checks of this machine, and of any kernel from its release and its config."""
+"""Checks this machine, and any kernel from its release and its config."""
 
 import gzip
 import io
@@ -31,7 +31,7 @@ _HEALTH = {
 
 
 def read_config(path: str) -> KernelFacts:
-    """From a plain or gzipped file."""
+    """Reads a kernel config from a plain or gzipped file."""
     name = shown(path)
     try:
         with open_without_waiting(path) as file:
@@ -109,8 +109,7 @@ def _libc() -> HealthCheck:
         )
     if libc.chain is Chain.ON:
         return HealthCheck("libc", Health.OK, f"the kernel can walk through {path}")
-    message = f"{path} is `{libc.chain}`: `perf record -g` loses frames wherever a stack passes through it"
+    message = f"{path} does not keep the chain, so the kernel loses frames wherever a stack passes through it"
     flags = " ".join(libc.arch.flags) or "its default flags"
-    return HealthCheck(
-        "libc", Health.WARN, message, f"record with `--call-graph dwarf`, or use a libc built with {flags}"
-    )
+    fix = f"take stack dumps, as `unwind-audit record` does, or use a libc built with `{flags}`"
+    return HealthCheck("libc", Health.WARN, message, fix)

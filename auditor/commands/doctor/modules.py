@@ -1,4 +1,4 @@
-"""The checks of the files that a recording's stacks pass through."""
+"""Checks the files that a recording's stacks pass through."""
 
 import posixpath
 

@@ -1,7 +1,8 @@
 """Runs the checks of a recording. What they say of its stacks is `replay`'s advice, from the same pass."""
 
-from collections.abc import Sequence
-
+from unwind_audit.auditor.audit.collected import Collected
+from unwind_audit.auditor.audit.options import Options
+from unwind_audit.auditor.commands.culprits import with_audited_causes
 from unwind_audit.auditor.commands.doctor import samples
 from unwind_audit.auditor.commands.doctor.host import config_check, own_config
 from unwind_audit.auditor.commands.doctor.modules import ModuleChecks
@@ -25,12 +26,12 @@ _MILD = (Obstacle.DEPTH_LIMIT, Obstacle.SHORT_DUMP, Obstacle.LEAF)
 
 
 def recording_checkup(
-    name: str, opened: OpenRecording, given: KernelFacts | None, packaged: Sequence[KernelFacts]
+    name: str, opened: OpenRecording, given: KernelFacts | None, collected: Collected, options: Options
 ) -> Checkup:
-    """Examines a recording. `given` is the kernel config that the user named, and `packaged` the inputs'."""
+    """Examines a recording. `given` is the kernel config that the user named."""
     info, locator, counts = opened.info, opened.locator(), SampleCounts()
     measured = Measured([one_pass(opened, locator, None, counts.add)])
-    recording = describe(name, measured).weighed()
+    recording = with_audited_causes([describe(name, measured)], collected, options)[0].weighed()
     checks = [samples.file_check(info, counts), *samples.choice_checks(measured.choice_notes)]
     if counts.samples:
         checks += [
@@ -44,7 +45,7 @@ def recording_checkup(
         ]
     release = info.kernel_release or (given.release if given else "")
     checks.append(samples.recorded_walker_check(info, counts, measured.arch, release))
-    if kernel := given or _config_of(info, packaged):
+    if kernel := given or _config_of(info, collected):
         checks.append(config_check(kernel))
     return _with_advice(checks, recording, measured)
 
@@ -108,6 +109,7 @@ def _continued(sentence: str) -> str:
     return sentence[:1].lower() + sentence[1:].removesuffix(".")
 
 
-def _config_of(info: RecordingInfo, packaged: Sequence[KernelFacts]) -> KernelFacts | None:
+def _config_of(info: RecordingInfo, collected: Collected) -> KernelFacts | None:
+    packaged = (kernel for package in collected.packages for kernel in package.kernels)
     same = (kernel for kernel in packaged if kernel.release == info.kernel_release)
     return next(same, None) or (own_config() if ran_this_kernel(info) else None)

@@ -1,4 +1,4 @@
-"""The checks of what a recording's samples hold, and the counts that they rest on."""
+"""Counts and checks what a recording's samples hold."""
 
 from collections import Counter
 from dataclasses import replace
@@ -21,7 +21,7 @@ from unwind_audit.unwind.walks.module import MappedFile
 
 
 class SampleCounts:
-    """Each number counts samples."""
+    """Counts the samples that have each kind of data."""
 
     def __init__(self) -> None:
         self.samples = 0
@@ -126,7 +126,7 @@ def _lacking(arch: Architecture, mask: int) -> list[str]:
 
 
 def stack_dump_check(tally: SampleTally) -> HealthCheck:
-    """As it stands if there is no advice."""
+    """Returns the check as it stands if there is no advice."""
     dumps, empty = tally.marks[Mark.DUMP], tally.marks[Mark.EMPTY_DUMP]
     short = sum(count for spot, count in tally.counted.cuts.items() if spot.cause is Obstacle.SHORT_DUMP)
     message = "none were recorded, so there is no reference to hold the kernel's chains against"
