@@ -86,7 +86,8 @@ def _refuse_mistyped_command(word: str, context: click.Context) -> None:
     if word.isalpha() and not os.path.lexists(word):
         from difflib import get_close_matches
 
-        if close := get_close_matches(word.lower(), [*COMMANDS, "--version"], n=1, cutoff=0.7):
+        close = get_close_matches(word.lower(), [*COMMANDS, "--version"], n=1, cutoff=0.7)
+        if close and word != "repo":  # That is the usual name of an input, and no slip for `report`.
             context.fail(f"'{word}' is neither a command nor an existing path. Did you mean '{close[0]}'?")
 
 

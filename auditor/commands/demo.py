@@ -22,5 +22,5 @@ def demo() -> Result:
 
 
 def _short(path: str) -> str:
-    """Without the place where unwind-audit happens to be installed."""
+    """Returns the path without the place where unwind-audit happens to be installed."""
     return path.replace(str(TREE), "demo", 1)

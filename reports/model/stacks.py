@@ -1,11 +1,11 @@
-"""Single samples, as `stacks` prints them. They are no part of a Result."""
+"""Describes single samples, as `stacks` prints them. They are no part of a Result."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 
 class SampleHeader(NamedTuple):
-    """Who was running when a sample was taken, and what the sample stands for."""
+    """Says who was running when a sample was taken, and what the sample stands for."""
 
     comm: str
     pid: int
@@ -32,7 +32,7 @@ class Walk(NamedTuple):
 
 
 class ListedSample(NamedTuple):
-    """All three chains, and the outcome."""
+    """Holds all three chains of a sample, and its outcome."""
 
     task: SampleHeader
     recorded: Walk | None
@@ -46,7 +46,7 @@ class ListedSample(NamedTuple):
 
 
 class ExportedSample(NamedTuple):
-    """One chain, for a viewer."""
+    """Holds one chain of a sample, for a viewer."""
 
     task: SampleHeader
     frames: Sequence[StackFrame]  # Innermost first.

@@ -1,1 +1,1 @@
-"""What `doctor` and `stacks` print."""
+"""Writes the text that `stacks` prints."""

@@ -1,1 +1,1 @@
-"""Text for a terminal or a CI log."""
+"""Lays out text for a terminal or a CI log."""

@@ -19,6 +19,7 @@ _WORTH_DRAWING = 0.05  # The share of the samples that only the dumps give whole
 _BRIEF = 3
 _FULL = 8
 _NAME_LENGTH = 60
+_EFFECTS = {"breaks": "breaks the chain", "skips": "hides its caller", "leaf": "has no frame"}
 _ARCHITECTURES = 2
 _WORKLOADS = 10
 
@@ -37,8 +38,11 @@ def draw_after_audit(screen: Screen, result: Result) -> None:
 
 
 def projected_briefly(result: Result) -> str:
-    """Returns one sentence for each of the first architectures that have projections."""
-    return " ".join(map(projections.today, projections.outlooks(result)[:_ARCHITECTURES]))
+    """Returns the projected share of sound stacks on the first architecture, and what would raise it."""
+    outlook = next(iter(projections.outlooks(result)), None)
+    if outlook is None:
+        return ""
+    return f"{projections.today(outlook)} {projections.promise(outlook) if outlook.main_stages else ''}"
 
 
 def draw_whole_stacks(screen: Screen, recording: Recording, run: Run) -> None:
@@ -92,11 +96,18 @@ def draw_replay(screen: Screen, recording: Recording, run: Run) -> None:
     _blame(screen, recording)
     screen.gap()
     _plan(screen, recording, _FULL)
-    if (ceiling := recording.ceiling) and recordings.is_judged(recording):
+    ceiling = recording.ceiling
+    if (
+        ceiling
+        and recordings.is_judged(recording)
+        and (screen.verbose or ceiling.unsound or not recording.plan)
+    ):
         estimate = f"an estimated {recordings.forecast(ceiling, recording.samples)} with everything rebuilt"
         screen.row("ceiling", estimate + ("; what may remain:" if ceiling.unsound else ""))
         _shares(screen, "", recording, ceiling.unsound)
         _shares(screen, "near", recording, ceiling.inexact if screen.verbose else ())
+    else:
+        _beyond_the_plan(screen, recording, _FULL)
     screen.gap()
     if screen.verbose:
         screen.row("sframe", recordings.sframe(recording))
@@ -128,7 +139,7 @@ def _main_points(screen: Screen, result: Result, recording: Recording) -> None:
         _advice(screen, each)
     _caveats(screen, recording)
     _plan(screen, recording, _BRIEF)
-    _beyond_the_plan(screen, recording)
+    _beyond_the_plan(screen, recording, _BRIEF)
     _cost(screen, [recording])
 
 
@@ -152,12 +163,13 @@ def _shares(screen: Screen, label: str, recording: Recording, shares: Sequence[S
 def _blame(screen: Screen, recording: Recording) -> None:
     rows = []
     for blame in recording.blame[:_FULL]:
-        alone = f" (alone in {blame.alone:,})" if recordings.sees_every_culprit(recording) else ""
+        alone = f" (the only culprit in {blame.alone:,})" if recordings.sees_every_culprit(recording) else ""
         rows.append(_share(recording, blame.samples, blame.name + alone))
         for function in blame.functions[:_BRIEF]:
             name = clipped(brief(function.name), _NAME_LENGTH)
             place = "" if function.module == blame.name else f" in {function.module}"
-            rows.append((f"{function.samples:,}", "", f"  {name}{place}: {function.verdict}"))
+            effect = _EFFECTS.get(function.verdict, function.verdict)
+            rows.append((f"{function.samples:,}", "", f"  {name}{place}: {effect}"))
     screen.gap()
     screen.table("culprits", rows, ">><")
     if rest := recording.blame[_FULL:]:
@@ -172,9 +184,9 @@ def _plan(screen: Screen, recording: Recording, limit: int) -> None:
     screen.rows("estimated", lines, limit)
 
 
-def _beyond_the_plan(screen: Screen, recording: Recording) -> None:
+def _beyond_the_plan(screen: Screen, recording: Recording, shown: int) -> None:
     ceiling = recording.ceiling
-    reached = {(step.sound_low, step.sound_high) for step in recording.plan[:_BRIEF]}
+    reached = {(step.sound_low, step.sound_high) for step in recording.plan[:shown]}
     if ceiling and reached and (ceiling.sound_low, ceiling.sound_high) not in reached:
         screen.row("", f"{recordings.forecast(ceiling, recording.samples)} after rebuilding everything")
 
@@ -218,11 +230,12 @@ def _projections(screen: Screen, result: Result) -> None:
     in_full = len(outlooks) if screen.verbose else _ARCHITECTURES
     for outlook in outlooks[:in_full]:
         screen.heading(f"What these packages do to real programs on {outlook.arch}")
-        origin = projections.origin(outlook.projections) if screen.verbose else ""
-        screen.row("", f"{overview.PROJECTED} {origin}" if outlook is outlooks[0] else origin)
         screen.rows("projected", list(map(projections.claim, outlook.projections)), _WORKLOADS)
         _projected_plan(screen, outlook)
     screen.rows("projected", list(map(projections.today, outlooks[in_full:])), _WORKLOADS)
+    if outlooks:
+        origin = projections.origin([each for outlook in outlooks for each in outlook.projections])
+        screen.row("basis", f"{overview.PROJECTED} {origin}")
 
 
 def _projected_plan(screen: Screen, outlook: ProjectedPlan) -> None:

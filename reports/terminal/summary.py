@@ -123,7 +123,9 @@ def _policy(result: Result) -> str:
 
 
 def _settings(result: Result) -> str:
-    return ""
+    """Names the settings file that was read, and whatever in it can narrow the run."""
+    run = result.run
+    return f"{run.settings} sets {listed(run.filters, len(run.filters))}" if run.filters else run.settings
 
 
 def _problems(screen: Screen, result: Result) -> None:

@@ -6,7 +6,7 @@ from support.results import binary, finding, full_result, large_result, package,
 from unwind_audit.reports.content.figures import brief, percent
 from unwind_audit.reports.formats import render
 from unwind_audit.reports.model.recording import Outcomes
-from unwind_audit.reports.model.result import Gate, Problem
+from unwind_audit.reports.model.result import Gate, Problem, Run
 from unwind_audit.reports.terminal import summary
 from unwind_audit.reports.terminal.screen import Screen, Verbosity
 from unwind_audit.text import listed
@@ -94,6 +94,12 @@ def test_pass_takes_at_most_five_lines_however_much_there_is_to_say(cli):
     assert [line.split()[0] for line in lines] == ["PASSED", "caution", "scope", "unchecked", "wrote"]
     assert lines[0].endswith("-v shows 1 warning (cfi-gap), 1 waived.")
     assert "gcc (fedora-rawhide-s390x)" in lines[1]
+
+
+@pytest.mark.parametrize("findings", [[], [finding()]], ids=["pass", "failure"])
+def test_settings_file_is_named_with_its_filters(findings):
+    run = Run(settings="unwind-audit.toml", filters=("package = zlib",))
+    assert "settings unwind-audit.toml sets package = zlib" in said(result([], findings, run=run))
 
 
 def test_failure_ends_with_the_lines_to_paste_unwrapped():
@@ -206,7 +212,7 @@ def test_incomplete_replay_says_so_first():
 
 def test_inference_names_no_sole_cause():
     inferred = result(recordings=(recording(basis="inferred"),), checks=())
-    assert "alone in" not in said(inferred)
+    assert "only culprit" not in said(inferred)
     assert "Measured outcomes" not in render(inferred, "html")
 
 
