@@ -3,14 +3,16 @@ import io
 
 import pytest
 
-from support.results import binary, package, projection, recording, result, said
+from support.results import binary, finding, package, projection, recording, result, said
 from unwind_audit.reports.formats import render
 from unwind_audit.reports.model.projection import JointPlan, JointStep, SoundRange
 from unwind_audit.reports.model.recording import Estimate
 
 
 def audit(*projections, **fields):
-    return result([package("libmid", binary(chain="off"))], projections=projections, **fields)
+    return result(
+        [package("libmid", binary(chain="off"))], [finding("libmid")], projections=projections, **fields
+    )
 
 
 def two_workloads():
