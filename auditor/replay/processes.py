@@ -4,29 +4,18 @@ import os
 import re
 import stat
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import suppress
 
 from unwind_audit.auditor.inputs.root_directory import PathBlob, RootDirectory
-from unwind_audit.text import decode_name
+from unwind_audit.auditor.system.process_maps import DELETED, MapsRow, read_maps
+from unwind_audit.text import path_name
 from unwind_audit.unwind.perf.sample import Mapping
-
-DELETED = " (deleted)"
-
-
-class MapsRow(NamedTuple):
-    start: int
-    end: int
-    inode: int
-    path: str
 
 
 def mappings_of(pid: int | str) -> Iterator[MapsRow]:
     """The named mappings of a running process. There are none if it has ended, or is another user's."""
-    for line in _read(pid, "maps").splitlines():
-        span, _, _, _, inode, *path = line.split(maxsplit=5)
-        start, end = span.split(b"-")
-        if path:
-            yield MapsRow(int(start, 16), int(end, 16), int(inode), decode_name(path[0]))
+    with suppress(OSError):
+        yield from (row._replace(path=path_name(row.path)) for row in read_maps(pid))
 
 
 def mapped_files(mapping: Mapping) -> Iterator[PathBlob]:
