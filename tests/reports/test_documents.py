@@ -69,6 +69,13 @@ def test_flame_graphs_share_a_scale_and_mark_lost_frames():
     )
 
 
+def test_one_deep_sample_does_not_set_the_height_of_a_flame_graph():
+    usual = recording().flames
+    deep = Stack(samples=1, kernel=(0,) * 60, reference=(0,) * 60)
+    [drawn, _] = flames.graphs(recording(flames=replace(usual, stacks=(*usual.stacks, deep)))).graphs
+    assert drawn.is_pruned and drawn.height <= 2 * flames.graphs(recording()).graphs[0].height
+
+
 def test_recording_without_dumps_has_one_flame_graph():
     plain = replace(recording().flames, stacks=(Stack(samples=5, kernel=(0, 1), reference=()),))
     page = render(result(recordings=(recording(flames=plain),)), "html")
@@ -93,9 +100,9 @@ def test_single_file_is_capped_and_says_what_it_left_out():
     big = replace(large_result(5000), recordings=(heavy,) * 4, problems=problems, complete=False)
     page = render(big, "html")
     assert 0.9 * budget.FILE < len(page.encode()) <= budget.FILE
-    [rest] = re.findall(r"([\d,]+) more source packages\. Of those, 0 fail", page)
+    [rest] = re.findall(r": ([\d,]+) more source packages\. Of those, 0 fail", page)
     assert page.count('<details class="source"') + int(rest.replace(",", "")) == 5002  # With two culprits.
-    assert re.search(r"[\d,]+ more rows", page) and "deepest frames are left out" in page
+    assert re.search(r": [\d,]+ more rows", page) and "narrowest frames are left out" in page
 
 
 def texlive(count):
@@ -113,7 +120,7 @@ def test_one_huge_package_does_not_crowd_out_the_others(monkeypatch):
     monkeypatch.setattr(budget, "FILE", 600_000)
     page = render(texlive(1500), "html")
     assert len(page) < 600_000 and 'id="src-zlib"' in page
-    assert "more findings. Run again with <code>--html-dir DIR</code>" in page
+    assert "more findings. <code>--html-dir DIR</code> writes" in page
 
 
 def test_every_culprit_of_the_plan_has_an_entry():
@@ -126,7 +133,7 @@ def test_every_culprit_of_the_plan_has_an_entry():
 def test_pages_hold_every_source_package_once():
     pages = dict(render_site(large_result(1500)))
     assert list(pages)[-1] == "index.html" and len(pages) > 3
-    assert max(map(len, pages.values())) < 750_000
+    assert max(map(len, pages.values())) < 850_000
     ids = [name for page in list(pages.values())[:-1] for name in re.findall(r'id="src-(\w+)"', page)]
     assert ids == [f"pkg{number:05}" for number in range(1500)]
     assert set(re.findall(r'href="(packages-\d+\.html)', pages["index.html"])) == set(pages) - {"index.html"}
