@@ -27,6 +27,7 @@ class VerdictCounts:
     main_crate_lacks: bool = False  # Rust's prebuilt standard library can outnumber a program's own code.
     escaped: int = 0  # Functions at fault that are shown to come from a source file without the flag.
     frames_forced: bool = False  # Those that keep would do so without the flag: through alloca, say.
+    unoptimised: bool = False  # The callers that lack were compiled with -O0. Known only if it is `off`.
 
     @property
     def lacking(self) -> int:

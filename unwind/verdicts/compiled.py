@@ -86,3 +86,10 @@ def frames_are_forced(isa: Isa, functions: list[Function]) -> bool:
         elif track.call_state == KEEPS and not track.has_variable_frame:
             unexplained += 1
     return 2 * unexplained <= unoptimised
+
+
+def is_unoptimised(isa: Isa, functions: list[Function]) -> bool:
+    """Says whether most of the callers at fault were compiled with -O0, judging by a few of them."""
+    sample = [f for f in functions[:: 1 + len(functions) // _SAMPLED] if f.lacks and f.is_counted]
+    code, base = isa.image.code, isa.image.base
+    return 2 * sum([isa.is_unoptimised(code, f.start - base, f.end - base) for f in sample]) > len(sample)

@@ -15,7 +15,7 @@ from unwind_audit.unwind.tables.cfi import FrameTable
 from unwind_audit.unwind.verdicts.call_states import CallStates
 from unwind_audit.unwind.verdicts.carver import UNCLAIMED
 from unwind_audit.unwind.verdicts.chain import Chain, Thresholds, VerdictCounts, chain_of
-from unwind_audit.unwind.verdicts.compiled import frames_are_forced, mark_escaped
+from unwind_audit.unwind.verdicts.compiled import frames_are_forced, is_unoptimised, mark_escaped
 from unwind_audit.unwind.verdicts.finder import Finder
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.image import Image
@@ -109,6 +109,8 @@ def judge_with(elf: Elf, debug: Elf | None, sources: SourceMap | None) -> Judgem
     if isa is not None and chain_of(judgement.tally, Thresholds()) is Chain.PARTIAL:
         forced = judgement.tally.lacking > 0 and frames_are_forced(isa, finder.functions)
         judgement.tally = replace(judgement.tally, frames_forced=forced)
+    if isa is not None and is_off:
+        judgement.tally = replace(judgement.tally, unoptimised=is_unoptimised(isa, finder.functions))
     if isa is None:
         name = architecture.machine_name(elf)
         unjudged = (
