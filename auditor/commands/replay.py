@@ -16,6 +16,10 @@ def replay(
     collected = _suppliers(inputs, options, progress) if inputs else Collected(())
     recordings, problems = measure_recordings([recording], collected, options)
     problems += collected.problems
+    if inputs:
+        from unwind_audit.auditor.commands.culprits import with_audited_causes
+
+        recordings = with_audited_causes(recordings, collected, options)
     return Result(
         passed=not problems,
         complete=not problems,
