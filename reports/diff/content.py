@@ -1,4 +1,4 @@
-"""What the formats of a Diff say about its packages."""
+"""Gives the sentences and tables about packages that the formats of a Diff share."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,7 +8,9 @@ from unwind_audit.reports.content.figures import size
 from unwind_audit.reports.model.diff import KINDS, Detail, Diff, Sizes, Total
 from unwind_audit.text import counted, listed
 
-SIZES_LEAD = "Of the binaries that were rebuilt. A new version changes sizes too, not only a flag."
+SIZES_LEAD = (
+    "These are the sizes of the code and unwind tables in rebuilt binaries. A new version changes them too."
+)
 
 _DETAILS = 4
 
@@ -25,7 +27,7 @@ def provenance(diff: Diff) -> str:
 
 
 def verdict(diff: Diff) -> tuple[str, str]:
-    """One of incomplete, regressed and passed; and a sentence."""
+    """Returns `incomplete`, `regressed` or `passed`, and the sentence that goes with it."""
     counts = ", ".join(f"{count:,} {kind}" for kind, count in diff.total.packages.items() if count)
     sentence = (
         f"Of {counted(len(diff.changes), 'package build')}: {counts}." if counts else "No package to compare."
@@ -49,19 +51,31 @@ def size_sentence(sizes: Sizes) -> str:
 
 
 def remains(diff: Diff) -> str:
+    """Says what is still to do on the new side, with the states that `track` gives."""
     chains = diff.total.new_chains
-    lacking = chains.get("off", 0) + chains.get("partial", 0)
-    parts = [f"{counted(lacking, 'binary still lacks', 'binaries still lack')} the chain"] if lacking else []
+    faulty = chains.get("off", 0) + chains.get("partial", 0)
+    parts = [f"{counted(faulty, 'binary does', 'binaries do')} not keep the chain yet."] if faulty else []
     if unknown := chains.get("unknown", 0):
-        parts.append(f"{counted(unknown, 'binary', 'binaries')} could not be judged")
+        parts.append(f"{counted(unknown, 'binary', 'binaries')} could not be judged.")
+    if waiting := len({source.name for source in diff.sources if source.state == "waiting"}):
+        parts.append(f"{counted(waiting, 'source package has', 'source packages have')} not been rebuilt.")
+    if blocked := [source for source in diff.sources if source.state == "blocked"]:
+        names, first = (
+            sorted({each.name for each in blocked}),
+            sorted({n for each in blocked for n in each.waits_for}),
+        )
+        parts.append(
+            f"{listed(names)} linked old static libraries, and must be rebuilt after {listed(first)}."
+        )
     if sources := list(dict.fromkeys(work.source for work in diff.remaining)):
-        whose = "its" if len(sources) == 1 else "their"
-        parts.append(f"{listed(sources)} {'needs' if len(sources) == 1 else 'need'} work of {whose} own")
-    return f"{'; '.join(parts)}." if parts else "No compared binary lacks the chain."
+        parts.append(
+            f"{listed(sources)} {'has faults of its' if len(sources) == 1 else 'have faults of their'} own."
+        )
+    return " ".join(parts) or "Every compared binary keeps the chain."
 
 
 def what_changed(details: Iterable[Detail]) -> str:
-    """`chain off to on (/usr/bin/a and 2 more); eh-frame is fixed (/usr/bin/a)`."""
+    """Sums up details, as in `chain off to on (/usr/bin/a and 2 more); eh-frame is fixed (/usr/bin/a)`."""
     paths: dict[str, dict[str, None]] = {}
     for detail in details:
         paths.setdefault(detail.message, {})[detail.path] = None
@@ -76,7 +90,12 @@ def _totals(diff: Diff) -> Sequence[Total]:
 
 def totals(diff: Diff) -> Table:
     return Table(
-        ("Architecture", *map(str.capitalize, KINDS), "Chain on, before", "after"),
+        (
+            "Architecture",
+            *map(str.capitalize, KINDS),
+            "Binaries that kept the chain",
+            "Binaries that keep it now",
+        ),
         _totals(diff),
         lambda total: (
             total.arch,
@@ -94,7 +113,7 @@ def sizes(diff: Diff) -> Table:
         return Figure(size(old), old), Figure(size(new), new), growth(old, new)
 
     return Table(
-        ("Architecture", "Code before", "after", "change", "Unwind tables before", "after", "change"),
+        ("Architecture", "Code before", "Code after", "Change", "Tables before", "Tables after", "Change"),
         [total for total in _totals(diff) if total.sizes.old_code],
         lambda total: (
             total.arch,

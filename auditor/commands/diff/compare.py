@@ -1,36 +1,63 @@
-"""From two Results to a Diff."""
+"""Compares two Results, and makes a Diff of them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from unwind_audit.auditor.audit.former_names import with_current_names
 from unwind_audit.auditor.audit.gate import scope
+from unwind_audit.auditor.audit.unread import package_of
 from unwind_audit.auditor.commands.diff import details
 from unwind_audit.auditor.commands.diff.effects import Effects
 from unwind_audit.auditor.commands.diff.pairing import ComparedPackage, paired_files, paired_units
+from unwind_audit.auditor.commands.track.builds import identity
+from unwind_audit.auditor.commands.track.rebuild import Rebuild
 from unwind_audit.auditor.inputs.refs import Selection
 from unwind_audit.reports.content import overview
+from unwind_audit.reports.content.sources import CHAIN_RULES
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.model.diff import KINDS, Change, Detail, Diff, Kind, Side, Sizes, Total
-from unwind_audit.reports.model.result import Binary, Result
+from unwind_audit.reports.model.result import Result
+from unwind_audit.reports.model.track import TrackedSource
+from unwind_audit.reports.model.work import Work
+from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.text import listed
+
+Pair = tuple[ComparedPackage | None, ComparedPackage | None]
 
 
 def compare(old: Result, new: Result, names: tuple[str, str], selection: Selection) -> Diff:
-    """`names` are what the user called the two sides."""
+    """Compares two results. `names` are what the user called the two sides."""
+    rebuild = Rebuild(selection)
+    rebuild.add(old)
+    is_whole = rebuild.add(new).is_whole
     effects = Effects(old, new, selection)
     comparer = _Comparer(old, new, effects)
     renamed = with_current_names(old, new.packages, new.run.inputs)
-    changes = [comparer.change(*pair) for pair in paired_units(renamed, new, selection)]
+    changes, paired = [], False
+    for was, now in _readable(paired_units(renamed, new, selection), old, new):
+        paired |= bool(was and now)
+        # A side repository lies over the old side, so what it leaves out stays as it was.
+        changes.append(comparer.change(was, now if now or is_whole else was))
     changes.sort(key=lambda change: (KINDS.index(change.change), change.package, change.arch))
     measured, survey = effects.measured(), Survey(new)
-    paired = bool(measured) or any(change.change not in ("added", "removed") for change in changes)
+    paired |= bool(measured)
+    present = {(c.source or c.package, canonical_arch(c.arch)) for c in changes if c.change != "removed"}
+    sources = [each for each in rebuild.sources() if (each.name, each.arch) in present]
     before, after = (
         _side(names[0], Survey(old), selection, paired),
         _side(names[1], survey, selection, paired),
     )
     compared = {change.source or change.package for change in changes}
+    work = (
+        each
+        for each in survey.work()
+        if each.source in compared and any(map(selection.wants_arch, each.arches))
+    )
+    under_way = _arches_under_way(sources, comparer.repaired_arches)
+    after = replace(
+        after, missing_defaults=tuple(each for each in after.missing_defaults if each.arch not in under_way)
+    )
     return Diff(
         regressed=any(change.change == "regressed" for change in changes),
         complete=before.complete and after.complete,
@@ -41,13 +68,46 @@ def compare(old: Result, new: Result, names: tuple[str, str], selection: Selecti
         changes=tuple(changes),
         effects=measured,
         projections=effects.projected(),
-        remaining=tuple(
-            work
-            for work in survey.work()
-            if work.source in compared and any(map(selection.wants_arch, work.arches))
-        ),
-        notes=(*_notes(old, new, comparer), *effects.notes()),
+        remaining=tuple(_own_work(work, sources)),
+        sources=tuple(replace(each, findings=()) for each in sources if each.state != "done"),
+        notes=(*_notes(old, new, comparer), *_subset(names, is_whole or not paired), *effects.notes()),
     )
+
+
+def _readable(pairs: Iterable[Pair], old: Result, new: Result) -> Iterator[Pair]:
+    """Leaves out a package that one side has and could not read: it was neither added nor removed."""
+    unread_before, unread_after = (
+        {(each.package, canonical_arch(each.arch)) for each in map(package_of, side.problems)}
+        for side in (old, new)
+    )
+    for was, now in pairs:
+        if not (
+            (was and not now and was.key in unread_after) or (now and not was and now.key in unread_before)
+        ):
+            yield was, now
+
+
+def _own_work(work: Iterable[Work], sources: Sequence[TrackedSource]) -> Iterator[Work]:
+    """Leaves out the faults that a rebuild alone will repair, in packages that only wait for one."""
+    waiting = {(each.name, each.arch) for each in sources if each.state in ("waiting", "blocked")}
+    for each in work:
+        is_about_flags = each.rule in (*CHAIN_RULES, "build-flags")
+        if not (
+            is_about_flags and all((each.source, canonical_arch(arch)) in waiting for arch in each.arches)
+        ):
+            yield each
+
+
+def _arches_under_way(sources: Sequence[TrackedSource], repaired: set[str]) -> set[str]:
+    """Returns the architectures whose default flags are right already, as the rebuilds so far show."""
+    failed = Counter(each.arch for each in sources if each.state == "needs-work")
+    waiting = Counter(each.arch for each in sources if each.state == "waiting")
+    return {arch for arch in repaired if waiting[arch] > failed[arch]}
+
+
+def _subset(names: tuple[str, str], is_whole: bool) -> Iterator[str]:
+    if not is_whole:
+        yield f"{names[1]} holds only some of the packages of {names[0]}, so the others count as unchanged."
 
 
 @dataclass(slots=True)
@@ -80,6 +140,7 @@ class _Comparer:
         self.overall = _Tally()
         self.by_arch = defaultdict[str, _Tally](_Tally)
         self.added_without_chain: set[str] = set()
+        self.repaired_arches: set[str] = set()
         self._old_coverage, self._new_coverage = details.Coverage(old), details.Coverage(new)
         self._is_complete = new.complete
         self._effects = effects
@@ -112,6 +173,7 @@ class _Comparer:
         elif after["on"] > before["on"] or (
             after["partial"] > before["partial"] and after["off"] < before["off"]
         ):
+            self.repaired_arches.add(canonical_arch(change.arch))
             self._effects.add_repaired(change.source or change.package, change.arch)
 
     def _files(self, old: ComparedPackage, new: ComparedPackage) -> tuple[list[Detail], Sizes]:
@@ -120,7 +182,7 @@ class _Comparer:
         for before, after in paired_files(old, new):
             if before and after:
                 found += details.of_pair(before, after, self._old_coverage, self._new_coverage)
-                if (a := before.binary) and (b := after.binary) and _is_rebuilt(a, b):
+                if (a := before.binary) and (b := after.binary) and identity(a) != identity(b):
                     sizes = Sizes(
                         old_code=a.code_size,
                         new_code=b.code_size,
@@ -144,13 +206,8 @@ def _chains(unit: ComparedPackage | None) -> Counter[str]:
     )
 
 
-def _is_rebuilt(old: Binary, new: Binary) -> bool:
-    """Binaries that are the same on both sides would only dilute the change in size."""
-    return not old.build_id or replace(old, path=new.path) != new
-
-
 def _overall(found: Sequence[Detail]) -> Kind:
-    """No improvement makes up for a regression."""
+    """Returns the change of a package from those of its files. No improvement makes up for a regression."""
     kinds = {detail.change for detail in found}
     return "regressed" if "regressed" in kinds else "improved" if "improved" in kinds else "unchanged"
 
