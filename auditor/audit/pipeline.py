@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from unwind_audit.auditor.audit import assemble, shards
+from unwind_audit.auditor.audit.built_with import built_with
 from unwind_audit.auditor.audit.citing import citing_findings
 from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.former_names import with_current_names
@@ -87,12 +88,14 @@ def conclude(
     archives = archives_in_tree(collected.packages)
     loader, listed = Loader(), PackageList()
     for facts in collected.packages:
-        joined = collected.joiner.binaries(facts)
+        joined = list(collected.joiner.binaries(facts))
         judge.add(facts, (replace(b, archives=archives.get((facts.input, b.facts.path), ())) for b in joined))
         for part in facts.by_owner():
             loader.add(part, partial(assemble.chain, gatekeeper=gatekeeper))
             if part.is_listed:
-                listed.add(assemble.package(part, gatekeeper))
+                paths = {binary.path for binary in part.binaries}
+                build = built_with([each for each in joined if each.facts.path in paths])
+                listed.add(replace(assemble.package(part, gatekeeper), built_with=build))
     decision, packages = judge.decide(recordings), listed.in_order()
     return Result(
         passed=not problems and not decision.fails,

@@ -3,14 +3,14 @@
 from itertools import islice
 
 from unwind_audit.reports.content.cells import Table, plain
-from unwind_audit.reports.diff import content, effects
+from unwind_audit.reports.diff import content, costs, effects
 from unwind_audit.reports.model.diff import KINDS, Change, Diff, Kind
+from unwind_audit.reports.proposal.change import kernel_used
 from unwind_audit.reports.terminal.screen import Screen
 from unwind_audit.text import listed
 
 _REGRESSIONS = 40
 _OTHERS = 10
-_TOLD = 3  # Of more workloads, the table alone tells.
 
 
 def draw(screen: Screen, diff: Diff) -> None:
@@ -27,6 +27,7 @@ def draw(screen: Screen, diff: Diff) -> None:
     _table(screen, "sizes", content.sizes(diff))
     screen.row("", content.SIZES_LEAD if diff.total.sizes.old_code else "")
     _stacks(screen, diff)
+    _costs(screen, diff)
     screen.gap()
     screen.row("remains", content.remains(diff) if diff.changes else "")
     of_recordings = dict.fromkeys(note for effect in diff.effects for note in effects.notes(effect))
@@ -34,16 +35,24 @@ def draw(screen: Screen, diff: Diff) -> None:
 
 
 def _stacks(screen: Screen, diff: Diff) -> None:
-    for effect in diff.effects if len(diff.effects) <= _TOLD else ():
-        screen.gap()
-        screen.row(effects.kind(effect), effects.gain(effect))
-        screen.row("estimated", effects.forecast(effect))
-        screen.row("cost", effects.cost(effect))
-    if len(diff.effects) > 1 or diff.projections:
-        _table(screen, "workloads", effects.workloads(diff))
     screen.gap()
-    screen.rows("basis", list(effects.caveats(diff)), _OTHERS)
-    screen.row("effect", "" if diff.effects else effects.NOT_MEASURED)
+    if len(diff.effects) == 1 and not diff.projections:
+        screen.row(effects.kind(diff.effects[0]), effects.gain(diff.effects[0]))
+        screen.row("estimated", effects.forecast(diff.effects[0]))
+    else:
+        _table(screen, "stacks", effects.workloads(diff))
+    screen.row("stacks", "" if diff.effects else effects.NOT_MEASURED)
+    kernel = kernel_used([side for each in diff.effects for side in (each.old, each.new)])
+    screen.row("basis", " ".join([kernel, *effects.caveats(diff)]).strip())
+
+
+def _costs(screen: Screen, diff: Diff) -> None:
+    _table(screen, "counted", costs.counts(diff))
+    _table(screen, "timed", costs.timings(diff))
+    if diff.flag_changes or diff.effects or diff.timings:
+        screen.gap()
+        screen.row("cost", costs.summary(diff))
+        screen.rows("caution", list(costs.other_differences(diff)), _OTHERS)
 
 
 def _packages(screen: Screen, kind: Kind, changes: list[Change]) -> None:

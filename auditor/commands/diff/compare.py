@@ -68,6 +68,8 @@ def compare(old: Result, new: Result, names: tuple[str, str], selection: Selecti
         changes=tuple(changes),
         effects=measured,
         projections=effects.projected(),
+        flag_changes=effects.flag_changes(),
+        differences=effects.differences(),
         remaining=tuple(_own_work(work, sources)),
         sources=tuple(replace(each, findings=()) for each in sources if each.state != "done"),
         notes=(*_notes(old, new, comparer), *_subset(names, is_whole or not paired), *effects.notes()),
@@ -189,7 +191,7 @@ class _Comparer:
                         old_tables=a.table_size,
                         new_tables=b.table_size,
                     )
-                    self._effects.add_rebuilt(a, b, sizes)
+                    self._effects.add_rebuilt(a, b, sizes, (old.packages[0], new.packages[0]))
                     total += sizes
             elif after:
                 found.append(details.of_arrival(after, self._old_coverage))
