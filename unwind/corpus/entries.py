@@ -1,4 +1,4 @@
-"""The records of a corpus that are JSON. These classes are the stored format: add to them, never change."""
+"""Defines the JSON records of a corpus. These classes are the stored format: only ever add to them."""
 
 import json
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ def decode(payload: bytes, kind: type[_T]) -> _T:
 class InfoEntry:
     machine: str = ""
     kernel_release: str = ""
-    command: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()  # Only release 0.1.0 wrote it.
     big_endian: bool = False
     lost_records: int = 0
     defects: tuple[str, ...] = ()
@@ -45,7 +45,7 @@ class InfoEntry:
 
 @dataclass(frozen=True)
 class ModuleEntry:
-    """Modules are numbered from 0, in the order of their records."""
+    """Describes a mapped file. Modules are numbered from 0, in the order of their records."""
 
     mapped_path: str
     mapped_build_id: str | None
@@ -118,7 +118,7 @@ class LabelEntry:
 
 @dataclass(frozen=True)
 class NameEntry:
-    """Of generated code, or of the kernel's."""
+    """Names an address in generated code, or with pid -1 in the kernel."""
 
     pid: int
     address: int
@@ -127,13 +127,20 @@ class NameEntry:
 
 @dataclass(frozen=True)
 class StepEntry:
-    cfa_register: int
+    """Holds a row of DWARF call frame information, whichever table or code it came from.
+
+    Registers have their DWARF numbers, and expressions are stored in hexadecimal. The kinds of rule are:
+    1 undefined, 2 same value, 3 saved at CFA + value, 4 is CFA + value, 5 in the register `value`, 6 saved at
+    the expression, 7 is the expression.
+    """
+
+    cfa_register: int  # -1 means `cfa_expression`, and -2 that there is no CFA.
     cfa_offset: int
-    return_column: int
+    return_column: int  # 4095 for the pc in a signal frame. If it is undefined, the stack is complete.
     rules: tuple[tuple[int, int, int, bytes], ...]  # register, kind, value, expression
     cfa_expression: bytes = b""
-    signal_frame: bool = False
-    from_code: bool = False
+    signal_frame: bool = False  # The next frame was interrupted, so its address is a pc.
+    from_code: bool = False  # The step was read from instructions, and not from a table.
 
     @classmethod
     def of(cls, step: Step) -> Self:
@@ -164,9 +171,15 @@ _shared_step = lru_cache(maxsize=4096)(StepEntry.restore)
 
 @dataclass(frozen=True)
 class PlaceEntry:
+    """Says how to leave the frame at `vaddr`, an address in the ELF file, or in `stop` why that is unknown.
+
+    `kind` is "pc" for a sampled or interrupted instruction, "return" for a return address, and "sframe" for
+    what .sframe says there. A `doubtful` step is believed only if it leads to a place that `follows_call`.
+    """
+
     module: int
     vaddr: int
-    kind: str  # "pc", "return" or "sframe"
+    kind: str
     step: StepEntry | None = None
     stop: Stop = Stop.NO_TABLE
     is_stub: bool = False
@@ -191,7 +204,7 @@ class PlaceEntry:
 
 @dataclass(frozen=True)
 class HiddenEntry:
-    """What may lie unseen between a return address and the entry before it in a chain."""
+    """Says what may lie unseen between a return address and the entry before it in a chain."""
 
     module: int
     vaddr: int
@@ -203,7 +216,7 @@ class HiddenEntry:
 
 @dataclass(frozen=True)
 class SpaceEntry:
-    """How the executable mappings of a process differ from those of its last sample."""
+    """Says how the executable mappings of a process differ from those of its last sample."""
 
     pid: int
     removed: list[tuple[int, int]] = field(default_factory=list)  # start, end
