@@ -1,4 +1,4 @@
-"""`unwind-audit cache`"""
+"""Defines `unwind-audit cache`."""
 
 import json
 from dataclasses import asdict

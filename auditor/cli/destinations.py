@@ -1,4 +1,4 @@
-"""The rule for outputs: which files a command may write, and what it may replace.
+"""Holds the rule for outputs: which files a command may write, and what it may replace.
 
 1. No output replaces one of the command's inputs, or a recording.
 2. A file that the user did not name on the command line, such as the default report or a chart beside a

@@ -1,4 +1,4 @@
-"""The output options that commands share, and the writing of what they ask for."""
+"""Defines the output options that commands share, and writes what they ask for."""
 
 import functools
 import io
@@ -139,7 +139,7 @@ class Writer:
     """Writes a command's files under the rule of `destinations`. One failure does not lose the others."""
 
     def __init__(self, may_replace: bool = True, baselines: object = None) -> None:
-        """`may_replace` is false for a run that could read nothing: it must not destroy earlier results."""
+        """Starts with nothing written. `may_replace` is false for a run that could read nothing."""
         self._may_replace = may_replace
         self.written: list[str] = []
         self.failed = False
@@ -216,7 +216,7 @@ def _in_folder(folder: Path, files: Iterable[tuple[str, Text]], stale: str) -> I
 
 
 def print_document(text: Text) -> None:
-    """In UTF-8 whatever the locale, as the same document would be in a file."""
+    """Prints a document in UTF-8 whatever the locale, as it would be in a file."""
     sys.stdout.flush()
     sys.stdout.buffer.writelines(_encoded(text))
 

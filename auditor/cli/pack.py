@@ -1,4 +1,4 @@
-"""`unwind-audit pack RECORDING [PATH...]`"""
+"""Defines `unwind-audit pack RECORDING [PATH...]`."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""`unwind-audit record [-- COMMAND...]`"""
+"""Defines `unwind-audit record [-- COMMAND...]`."""
 
 import math
 import shlex

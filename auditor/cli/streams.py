@@ -1,4 +1,4 @@
-"""The standard streams, which may be closed, full or a broken pipe."""
+"""Prepares the standard streams, which may be closed, full or a broken pipe."""
 
 import os
 import sys
@@ -24,7 +24,7 @@ def prepare() -> None:
 
 
 def release() -> None:
-    """Python flushes them again at exit, and would change the exit status if that failed."""
+    """Flushes the streams, so that Python's own flush at exit cannot fail and change the exit status."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()

@@ -31,7 +31,7 @@ _of_thread = threading.local()
 
 
 def run_batch(packed: bytes, scanner: str, directory: str) -> list[Outcome]:
-    """On a Dask worker. Each of its threads drives a process, which is all that a job can kill or hang."""
+    """Runs a batch on a Dask worker, in a process of its own, which is all that a job can kill or hang."""
     batch: list[QueuedJob] = pickle.loads(packed)
     if scanner_version() != scanner:
         return [
@@ -74,7 +74,7 @@ class Cluster:
             self._client.close(timeout=_CONNECT_SECONDS)
 
     def run(self, tasks: Sequence[QueuedJob]) -> Iterator[tuple[QueuedJob, Outcome]]:
-        """In the order in which they end. Dask itself gives the batch of a lost worker to another."""
+        """Yields the outcomes as the jobs end. Dask gives the batch of a lost worker to another."""
         threads = self._threads()
         waiting = deque(batches(tasks, threads or 1))
         running: dict[Any, list[QueuedJob]] = {}

@@ -17,15 +17,15 @@ INLINE_BYTES = 2 << 20
 
 class Progress(Protocol):
     def start(self, title: str, jobs: int, size: int) -> None:
-        """A run of `jobs` jobs that read `size` bytes begins."""
+        """Notes the start of `jobs` jobs that read `size` bytes."""
 
     def advance(self, size: int) -> None:
-        """One job has ended."""
+        """Notes that one job has ended."""
 
     def finish(self) -> None: ...
 
     def announce(self, text: str) -> None:
-        """A step of some long work, such as a guest's, has begun. Any thread may call it."""
+        """Notes that a step of some long work, such as a guest's, has begun. Any thread may call it."""
 
 
 class _Runner(Protocol):
@@ -35,7 +35,7 @@ class _Runner(Protocol):
 
 
 class Engine:
-    """A context manager. `jobs` is the number of workers: by default, one for each CPU that we may use."""
+    """Runs jobs inside a `with` block, by default with one worker for each CPU that we may use."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class Engine:
         self._runner = self._cache = None
 
     def run(self, jobs: Sequence[Job[F]], title: str) -> Iterator[tuple[int, F | Problem]]:
-        """The place of each job in `jobs` and its outcome, in the order in which they end."""
+        """Yields the place of each job in `jobs` and its outcome, in the order in which they end."""
         tasks = [task_of(number, job) for number, job in enumerate(jobs)]
         progress = self._progress if tasks else None
         try:

@@ -1,4 +1,4 @@
-"""Which jobs have been run before, on the same bytes."""
+"""Remembers the facts of jobs that have been run before on the same bytes."""
 
 import hashlib
 import json
@@ -25,14 +25,14 @@ _THREADED_BYTES = 1 << 20  # Files from this size are hashed in parallel.
 
 @dataclass(slots=True)
 class _LocalFile:
-    """A file as this run first saw it."""
+    """Describes a file as this run first saw it."""
 
     stamp: int | None
     digest: str = ""
 
 
 class FactCache:
-    """A local file is known only by reading it: a name, size and date prove nothing about its bytes."""
+    """Finds facts by a file's checksum, since its name, size and date prove nothing about its bytes."""
 
     def __init__(self, threads: int) -> None:
         self._threads = threads
@@ -44,7 +44,7 @@ class FactCache:
         self._store.close()
 
     def recall(self, tasks: Sequence[QueuedJob]) -> Iterator[tuple[QueuedJob, Facts | None]]:
-        """Each task, in any order, with its facts if they are known."""
+        """Yields each task, in any order, with its facts if they are known."""
         large = []
         for task in tasks:
             self._notice(task.job)
@@ -86,7 +86,7 @@ class FactCache:
         return None
 
     def _key(self, job: Job[Facts]) -> bytes | None:
-        """None if nothing vouches for the contents of one of its files."""
+        """Returns the job's key, or None if nothing vouches for the contents of one of its files."""
         parts = [self._scanner, job.purpose]
         for ref in job.refs:
             if not (content := self._content(ref)):

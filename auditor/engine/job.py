@@ -11,11 +11,11 @@ from unwind_audit.reports.model.result import Problem
 
 
 class Facts(Protocol):
-    """What a job finds out: a dataclass that can be pickled and stored as JSON."""
+    """Holds what a job finds out, as a dataclass that can be pickled and stored as JSON."""
 
     @property
     def problems(self) -> tuple[object, ...]:
-        """With any, the facts are used but not cached."""
+        """Returns what went wrong. If anything did, the facts are used but not cached."""
 
 
 F = TypeVar("F", bound=Facts)
@@ -23,11 +23,11 @@ F_co = TypeVar("F_co", bound=Facts, covariant=True)
 
 
 class Job(Protocol[F_co]):
-    """Picklable. Its facts depend on nothing but `purpose` and the contents of `refs`."""
+    """Describes picklable work, whose facts depend on nothing but `purpose` and the contents of `refs`."""
 
     @property
     def refs(self) -> tuple[Ref, ...]:
-        """The files that it reads. A failure is a problem of the first."""
+        """Returns the files that it reads. A failure is a problem of the first."""
 
     @property
     def purpose(self) -> str:
@@ -35,7 +35,7 @@ class Job(Protocol[F_co]):
 
     @property
     def gives(self) -> type[F_co]:
-        """What the cache makes of its entry."""
+        """Returns the class that the cache makes of its entry."""
 
     def run(self) -> F_co:
         """Raises `Error` for bad input."""
@@ -73,7 +73,7 @@ def _size(ref: Ref) -> int:
 
 
 def batches(tasks: Sequence[QueuedJob], workers: int) -> Iterator[list[QueuedJob]]:
-    """The largest first, so that none is left to run alone at the end; tiny ones travel together."""
+    """Yields the largest jobs first, so that none runs alone at the end, and tiny ones in batches."""
     longest = min(BATCH_JOBS, max(1, len(tasks) // (workers * BATCHES_PER_WORKER)))
     batch: list[QueuedJob] = []
     size = 0
@@ -92,7 +92,7 @@ def problem(job: Job[Facts], message: str, hint: str = "") -> Problem:
 
 
 def attempt(job: Job[Facts]) -> Outcome:
-    """Whatever goes wrong is a problem of this job alone."""
+    """Runs a job. Whatever goes wrong becomes a problem of this job alone."""
     try:
         return with_failover(job.run)
     except Error as error:

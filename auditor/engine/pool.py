@@ -1,4 +1,4 @@
-"""Worker processes on this machine.
+"""Runs jobs in worker processes on this machine.
 
 Neither multiprocessing nor concurrent.futures can say which job killed a worker, or end one that hangs.
 They also either fork a process that may have threads, or import the caller's main module again.
@@ -91,7 +91,7 @@ class Pool:
         self._waiting: deque[list[QueuedJob]] = deque()
 
     def run(self, tasks: Sequence[QueuedJob]) -> Iterator[tuple[QueuedJob, Outcome]]:
-        """In the order in which they end."""
+        """Yields the outcomes in the order in which the jobs end."""
         for worker in list(self._workers):
             if worker.tasks or worker.process.poll() is not None:
                 self._stop_worker(worker)
@@ -163,7 +163,7 @@ class Pool:
                 yield worker.tasks.popleft(), outcome
 
     def _lose(self, worker: _Worker, message: str, hint: str) -> tuple[QueuedJob, Outcome]:
-        """The running job takes the blame; the rest of its batch goes to another worker."""
+        """Fails the job that a lost worker was running, and gives the rest of its batch to another."""
         task = worker.tasks.popleft()
         if worker.tasks:
             self._waiting.appendleft(list(worker.tasks))

@@ -1,4 +1,4 @@
-"""A worker process, and the messages between it and its parent."""
+"""Implements a worker process, and the messages between it and its parent."""
 
 import select
 import signal
@@ -20,7 +20,7 @@ def send(channel: socket.socket, message: object) -> None:
 
 
 def receive(channel: socket.socket) -> Any:
-    """The channel is a private socket pair: both ends are this program."""
+    """Returns the next message. Unpickling is safe, since both ends of the channel are this program."""
     return unpack(_read(channel, int.from_bytes(_read(channel, _LENGTH_BYTES))))
 
 

@@ -1,4 +1,4 @@
-"""Whether this machine and this user can run `perf record`."""
+"""Checks whether this machine and this user can run `perf record`."""
 
 import re
 import shutil

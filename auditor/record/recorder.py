@@ -92,7 +92,7 @@ def perf_arguments(plan: PerfRequest, abilities: PerfFeatures, data: Path) -> li
 
 
 def _dump_size(plan: PerfRequest, machine: str) -> int:
-    """perf stores the kernel's own chain or a dump, never both, so a stack is judged as deep as its dump."""
+    """Returns how much of the stack to dump. A stack can be judged only as deep as its dump goes."""
     if not plan.all_cpus:
         return LARGEST_DUMP
     arch = named(machine)
@@ -122,7 +122,7 @@ def check_ready(plan: PerfRequest) -> None:
 
 
 def private_file_beside(corpus: Path) -> Path:
-    """A new, empty file for perf's data, which only its owner can read."""
+    """Makes a new, empty file for perf's data, which only its owner can read."""
     try:
         corpus.parent.mkdir(parents=True, exist_ok=True)
         descriptor, name = tempfile.mkstemp(".perf.data", f"{corpus.stem}-", corpus.parent)

@@ -1,1 +1,1 @@
-"""Where packages are: directories, repositories and build services."""
+"""Finds packages in directories, repositories and build services."""

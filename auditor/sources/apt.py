@@ -146,7 +146,7 @@ def stanzas(index: Ref) -> Iterator[dict[str, str]]:
 
 
 def parse_stanzas(chunks: Iterable[Piece]) -> Iterator[dict[str, str]]:
-    """Splits an index in bounded memory. `deb822.Packages` has no bound, and takes ten times as long."""
+    """Splits an index in bounded memory. `deb822.Packages` has no bound, and is much slower."""
     rest, size = b"", 0
     for chunk in chunks:
         size += len(chunk)

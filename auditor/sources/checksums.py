@@ -1,4 +1,4 @@
-"""Checksums as metadata states them: `ALGORITHM:HEX`."""
+"""Computes and spells checksums, in the form `ALGORITHM:HEX`."""
 
 import hashlib
 from typing import BinaryIO, Protocol
@@ -17,7 +17,7 @@ class Hasher(Protocol):
 
 
 def checksum(algorithm: str, digits: str) -> str:
-    """In our spelling. Old repositories write `sha` for SHA-1."""
+    """Returns a checksum in our spelling. Old repositories write `sha` for SHA-1."""
     algorithm = "sha1" if algorithm == "sha" else algorithm.lower()
     if algorithm not in ALGORITHMS:
         raise MalformedInput(f"the checksum is of the unknown type {algorithm[:20]!r}")
@@ -25,7 +25,7 @@ def checksum(algorithm: str, digits: str) -> str:
 
 
 def hasher(like: str) -> Hasher:
-    """For the algorithm of the checksum `like`; SHA-256 if that is empty."""
+    """Returns a hasher for the algorithm of the checksum `like`, or for SHA-256 if that is empty."""
     return hashlib.new(like.partition(":")[0] or "sha256", usedforsecurity=False)
 
 

@@ -69,7 +69,7 @@ class CoprBuild:
         return field(self.chroots[chroot], "state", str)
 
     def is_branch(self, chroot: str) -> bool:
-        """When Fedora branches, Rawhide's builds gain a chroot that copies their files and lists none."""
+        """Returns whether it is the copy that a Rawhide build gains when Fedora branches."""
         siblings = (each for each in self.chroots if each.rpartition("-")[2] == chroot.rpartition("-")[2])
         return self.state(chroot) == "forked" and "succeeded" in map(self.state, siblings)
 
@@ -109,7 +109,7 @@ class CoprBuild:
 
     @cached_property
     def _rebuilds(self) -> list[Any]:
-        """Later builds of the same version for the same repository."""
+        """Returns the later builds of the same version for the same repository."""
         with suppress(web.NotFound):  # The files' own dates are checked as well.
             return [
                 other
@@ -131,7 +131,7 @@ class CoprBuild:
                     )
 
     def _rpms(self, number: int, chroot: str) -> dict[str, Any]:
-        """By the names of their files."""
+        """Returns the packages of a build by the names of their files."""
         reply = self._api.get("build-chroot/built-packages", build_id=number, chrootname=chroot)
         return {rpm_file_name(rpm): rpm for rpm in field(reply, "packages", list)}
 
@@ -151,7 +151,7 @@ _BUILT = ("succeeded", "forked")
 
 
 def list_copr(location: str, selection: Selection) -> Listing:
-    """`copr:OWNER/PROJECT[/CHROOT]` or `copr:BUILD[/CHROOT]`."""
+    """Lists `copr:OWNER/PROJECT[/CHROOT]` or `copr:BUILD[/CHROOT]`."""
     copr = _Copr(os.environ.get(FRONTEND_VARIABLE) or FRONTEND, selection)
     name = location.removeprefix("copr:").strip("/")
     if match := _BUILD.fullmatch(name):
@@ -164,7 +164,7 @@ def list_copr(location: str, selection: Selection) -> Listing:
 
 
 def list_copr_page(url: str, selection: Selection) -> Listing:
-    """The address of a page, on any instance of Copr."""
+    """Lists the project or build that a page is about, on any instance of Copr."""
     frontend, _, page = url.partition("/coprs/")
     page = unquote(re.split("[?#]", page)[0]).strip("/")
     if match := _WEB_BUILD.fullmatch(page):
@@ -183,7 +183,7 @@ class _Copr:
         self._selection = selection
 
     def project(self, owner: str, directory: str, chroot: str | None) -> Listing:
-        """`directory` is the project's name, or that of a side repository such as PROJECT:pr:7."""
+        """Lists a project. `directory` is its name, or that of a side repository such as PROJECT:pr:7."""
         name, side, _ = directory.partition(":")
         project = self._api.get("project/", ownername=owner, projectname=name)
         repositories = field(project, "chroot_repos", dict)
@@ -248,7 +248,7 @@ class _Copr:
 
 
 def _repository_url(project: Any, url: str, side: str) -> str:
-    """`url` is the public repository, which in devel mode lacks the newest builds."""
+    """Returns the repository with the newest builds, which in devel mode is not the public `url`."""
     above, _, chroot = url.rstrip("/").rpartition("/")
     if side:
         above = f"{above.rpartition('/')[0]}/{side}"

@@ -1,4 +1,4 @@
-"""Files by build-id from debuginfod servers. Only servers that the user named are asked."""
+"""Fetches files by build-id from the debuginfod servers that the user named."""
 
 import os
 import re
@@ -29,7 +29,7 @@ _BUILD_ID = re.compile("(?:[0-9a-f]{2}){1,64}")
 
 class Debuginfod:
     def __init__(self, servers: Sequence[str], use_cache: bool = True) -> None:
-        """Each of `servers` may be a list like $DEBUGINFOD_URLS, which can hold `ima:` words too."""
+        """Takes servers, each of which may be a list like $DEBUGINFOD_URLS with its `ima:` words."""
         self._servers = [word for text in servers for word in text.split() if not word.startswith("ima:")]
         self._use_cache = use_cache
         for server in self._servers:
@@ -37,7 +37,7 @@ class Debuginfod:
                 raise UsageError(f"--debuginfod {shown(server)}: not an HTTP address")
 
     def fetch(self, build_id: str, artifact: Artifact) -> Blob | None:
-        """None if no server has it. Raises `UnreadableInput` if one that failed might have."""
+        """Returns the file, or None if no server has it. It raises if a server that failed might have."""
         if not _BUILD_ID.fullmatch(build_id):
             return None
         kept = cache_folder.directory() / cache_folder.DEBUGINFOD / f"{build_id}.{artifact}"
@@ -68,7 +68,7 @@ class Debuginfod:
         return None
 
     def debug_refs(self, build_ids: Iterable[str]) -> Listing:
-        """Of the debug files that the servers have. The join checks their ids, as it does for any other."""
+        """Lists the debug files that the servers have. The join checks their ids, as for any other."""
         listing = Listing()
         for _, found in in_threads(self._find, list(filter(_BUILD_ID.fullmatch, build_ids)), MAX_LOOKUPS):
             listing.extend(found)
@@ -99,7 +99,7 @@ def _download(url: str) -> BinaryIO:
 
 
 def _verified(file: BinaryIO, build_id: str) -> FileBlob:
-    """The blob takes over the file."""
+    """Returns the file as a blob, which takes it over, if it has this build-id."""
     blob = FileBlob(file)
     try:
         if (found := Elf(blob).build_id()) != build_id:

@@ -1,4 +1,4 @@
-"""A remote file as one unbroken, verified stream."""
+"""Reads a remote file as one unbroken, verified stream."""
 
 import io
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ _bad_copies: dict[str, list[str]] = {}  # By location: the URLs that sent someth
 
 @contextmanager
 def download(ref: Ref) -> Iterator[BinaryIO]:
-    """What the block leaves unread is read and verified too, unless it closes the file."""
+    """Opens a remote file. What the block leaves unread is verified too, unless it closes the file."""
     with _Stream(ref) as stream:
         reader = io.BufferedReader(stream, _CHUNK)
         try:

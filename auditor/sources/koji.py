@@ -1,4 +1,4 @@
-"""Builds and tasks of Koji, through its hub's XML-RPC."""
+"""Lists the packages of Koji's builds and tasks, through its hub's XML-RPC."""
 
 import os
 import re
@@ -29,7 +29,7 @@ _LARGEST_ID = 2**31 - 1
 
 
 def list_koji(location: str, selection: Selection) -> Listing:
-    """`koji:NVR`, `koji:BUILD_ID` or `koji-task:TASK_ID`."""
+    """Lists `koji:NVR`, `koji:BUILD_ID` or `koji-task:TASK_ID`."""
     if not (match := _NAME.fullmatch(location)):
         hint = "write koji:NAME-VERSION-RELEASE, koji:BUILD_ID or koji-task:TASK_ID"
         raise UsageError(f"{location} names nothing in Koji", hint)
@@ -39,7 +39,7 @@ def list_koji(location: str, selection: Selection) -> Listing:
 
 
 def list_koji_page(url: str, selection: Selection) -> Listing:
-    """The address of a `buildinfo` or `taskinfo` page. Its number means something only to that Koji's hub."""
+    """Lists the build or task of a `buildinfo` or `taskinfo` page, through the hub of that Koji."""
     page = urls.split(url)
     hub = os.environ.get(HUB_VARIABLE)
     if not hub:
@@ -111,7 +111,7 @@ class _Koji:
         return not arch or self._selection.wants_arch(arch) or self._selection.wants_arch(NO_ARCH)
 
     def _source(self, others: list[Any], task: Any) -> str:
-        """Only the first architecture's task keeps the source RPM, but each was given its path."""
+        """Returns the source package's name. Only the first architecture's task keeps the source RPM."""
         for each in others:
             with suppress(UnreadableInput):
                 if source := _source_among(self._outputs(each, "")):

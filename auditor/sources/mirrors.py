@@ -1,4 +1,4 @@
-"""Repositories named indirectly: by a metalink, a mirror list, a `.repo` file or a Fedora release."""
+"""Lists the repositories that a metalink, a mirror list, a `.repo` file or a Fedora release names."""
 
 import os
 import re
@@ -103,7 +103,7 @@ def _bases(file: Record) -> tuple[str, ...]:
 
 
 def _strongest_checksums(file: Record) -> tuple[str, ...]:
-    """Of the current repomd.xml, and of the recent ones that mirrors may still have."""
+    """Returns the checksums of the current repomd.xml, and of recent ones that mirrors may still have."""
     for algorithm in checksums.ALGORITHMS:
         if hashes := [
             f.text for f in file.fields if f.name == "hash" and f.attributes.get("type") == algorithm

@@ -17,7 +17,7 @@ _STALE_METADATA = "fetch it again, or run createrepo_c if the change was meant"
 
 
 def open_ref(ref: Ref) -> AbstractContextManager[BinaryIO]:
-    """A real file, or for a URL a stream that cannot seek.
+    """Opens a real file, or for a URL a stream that cannot seek.
 
     Where metadata gave a checksum or a size, the block raises if the file has another; for a URL, at its end.
     Closing the file inside the block gives up the rest of a download, and with it that check.

@@ -40,7 +40,7 @@ class _Response(http.client.HTTPResponse):
 
 
 class _Reader(io.RawIOBase):
-    """Waiting spends a credit of seconds, and the bytes of a body earn it back. Headers earn nothing."""
+    """Times out a slow reply. Waiting spends a credit of seconds, which only a body's bytes earn back."""
 
     def __init__(self, raw: io.RawIOBase, credit: float) -> None:
         self._raw = raw

@@ -1,4 +1,4 @@
-"""The replies of build services, whose shape nothing guarantees."""
+"""Reads the replies of build services, whose shape nothing guarantees."""
 
 from typing import Any, TypeVar
 
@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def field(reply: Any, name: str, kind: type[T], default: T | None = None) -> T:
-    """A null counts as absent."""
+    """Returns a field of a reply, and raises unless it has this type. A null counts as absent."""
     value = reply.get(name) if isinstance(reply, dict) else None
     value = default if value is None else value
     if not isinstance(value, kind):
@@ -17,5 +17,5 @@ def field(reply: Any, name: str, kind: type[T], default: T | None = None) -> T:
 
 
 def rpm_file_name(rpm: Any) -> str:
-    """Copr and Koji describe a package with the same words. The epoch is no part of its file's name."""
+    """Returns the file name of a package as Copr or Koji describes it. The epoch is no part of it."""
     return "{}-{}-{}.{}.rpm".format(*(field(rpm, key, str) for key in ("name", "version", "release", "arch")))

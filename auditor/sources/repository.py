@@ -33,14 +33,14 @@ class Repository:
     access: Access | None = None
 
     def mirrors_of(self, record: Record) -> tuple[str, ...]:
-        """The one tuple for all its files, but for those that have an address of their own."""
+        """Returns the mirrors of a file, which has none if it has an address of its own."""
         location = record.first("location").attributes
         is_apart = "://" in location.get("href", "") or location.get("xml:base")
         return self.bases if len(self.bases) > 1 and not is_apart else ()
 
 
 def packages(repository: Repository) -> list[Ref]:
-    """All that it lists, in the order in which they were built."""
+    """Returns all the packages that it lists, in the order in which they were built."""
     with reading(REPOMD):
         repository, primary = _find_primary(repository)
     with reading(os.path.basename(primary.location.partition("?")[0])):
@@ -58,7 +58,7 @@ def reading(name: str) -> Iterator[None]:
 
 
 def _find_primary(repository: Repository) -> tuple[Repository, Ref]:
-    """With the mirrors to ask for packages: the first with a sound repomd.xml, and a few more."""
+    """Returns the primary metadata, and as mirrors the first with a valid repomd.xml and a few more."""
     if not repository.remote:
         with open_regular(os.path.join(repository.bases[0], REPOMD)) as file:
             return repository, _primary_in(chunks_of(file), repository)

@@ -1,4 +1,4 @@
-"""A plain URL: one package, a repository, or a tree of repositories."""
+"""Lists a plain URL, which is one package, a repository, or a tree of repositories."""
 
 from itertools import islice
 
@@ -44,7 +44,7 @@ def _kind_of(path: str) -> Kind | None:
 
 
 def _repositories_of(tree: str, base: str) -> list[str]:
-    """As Fedora and its relatives lay out an architecture. Directory listings are never scraped."""
+    """Returns the repositories where Fedora lays them out. Directory listings are never scraped."""
     places = [urls.below(tree, "os"), *([] if tree == base else [tree])]  # Updates have no `os`.
     main = next(filter(_is_repository, places), None)
     return [main, *_debug_repository(tree)] if main else []

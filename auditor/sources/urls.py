@@ -1,4 +1,4 @@
-"""Telling URLs from paths, and joining them."""
+"""Tells URLs from paths, and joins them."""
 
 from collections.abc import Sequence
 from urllib.parse import SplitResult, quote, unquote, urljoin, urlsplit
@@ -18,21 +18,21 @@ def split(url: str) -> SplitResult:
 
 
 def web_address(text: object) -> str:
-    """For addresses that a server supplied. Only HTTP will do: nothing remote may name a local file."""
+    """Returns an address that a server supplied, if it is HTTP. Nothing remote may name a local file."""
     if not isinstance(text, str) or not is_url(text):
         raise MalformedInput(f"{str(text)[:200]!r} is not an HTTP address")
     return text
 
 
 def below(base: str, path: str) -> str:
-    """`path`, unquoted, in the directory `base`. A query stays, since it is how some servers take a token."""
+    """Returns the URL of `path` in the directory `base`. A query stays, since it may hold a token."""
     directory, mark, query = base.partition("?")
     directory, path = directory.rstrip("/") + "/", quote(path.lstrip("/"), errors="replace")
     return (urljoin(directory, path) if "./" in path else directory + path) + mark + query
 
 
 def on_mirrors(url: str, bases: Sequence[str]) -> list[str]:
-    """`url`, which lies below the first of `bases`, and the same file below the others."""
+    """Returns `url`, which lies below the first of `bases`, and the same file below the others."""
     address = url.partition("?")[0]
     if not bases or not address.startswith(top := below(bases[0], "").partition("?")[0]):
         return [url]
@@ -40,7 +40,7 @@ def on_mirrors(url: str, bases: Sequence[str]) -> list[str]:
 
 
 def hosts_first(urls: Sequence[str]) -> list[str]:
-    """One address of each host, and then the others: a metalink lists a mirror once for each protocol."""
+    """Puts one address of each host first, since a metalink lists a mirror once for each protocol."""
     firsts = {url.split("/")[2]: url for url in reversed(urls)}
     return sorted(dict.fromkeys(urls), key=lambda url: firsts[url.split("/")[2]] != url)
 

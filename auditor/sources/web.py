@@ -1,4 +1,4 @@
-"""HTTP requests, with time-outs, bounded retries and failover between mirrors."""
+"""Makes HTTP requests, with time-outs, bounded retries and failover between mirrors."""
 
 import re
 import threading
@@ -46,7 +46,7 @@ BROKEN = (OSError, urllib3.exceptions.HTTPError)  # requests' own errors are OSE
 
 
 class Refused(UnreadableInput):
-    """A server's final answer, other than the file."""
+    """Reports a server's final answer, where that is not the file."""
 
     status = 0
     body = b""
@@ -68,7 +68,7 @@ class _Server:
 
 
 class Reply:
-    """A response whose body is read as it arrives."""
+    """Holds a response whose body is read as it arrives."""
 
     def __init__(self, response: requests.Response) -> None:
         self.status, self.headers, self.close = response.status_code, response.headers, response.close
@@ -80,7 +80,7 @@ class Reply:
         return data or self._raw.read1(size, decode_content=False) or b""
 
     def start(self) -> bytes:
-        """The first bytes of the body, or much of a web page. They stay unread."""
+        """Returns the first bytes of the body, or much of a web page, and leaves them unread."""
         data = self.read(_SMALL_BODY)
         while _WEB_PAGE.match(data) and len(data) < _SMALL_BODY and (more := self.read(_SMALL_BODY)):
             data += more
@@ -93,7 +93,7 @@ class Reply:
 
     @property
     def revision(self) -> str:
-        """What changes whenever the file does; empty if the server offers nothing of the kind."""
+        """Returns what changes whenever the file does, or nothing if the server offers no such thing."""
         tag, modified = self.headers.get("ETag", ""), self.headers.get("Last-Modified", "")
         if modified and modified == self.headers.get("Date"):  # It may change again within this second.
             return ""
@@ -151,7 +151,7 @@ def request(
 
 
 def probe(url: str, method: str = "HEAD") -> tuple[int, str]:
-    """The size and the revision of a file, without its contents."""
+    """Returns the size and the revision of a file, without downloading it."""
     try:
         _, reply = request([url], method)
     except Refused as error:
@@ -186,7 +186,7 @@ def call_any(
 
 
 def describe(error: BaseException) -> str:
-    """The cause in a few words. The libraries' own messages quote URLs and object addresses."""
+    """Returns the cause in a few words. The libraries' own messages quote URLs and object addresses."""
     causes = [error]
     while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
         if isinstance(cause, UnreadableInput):

@@ -29,12 +29,12 @@ class Record:
     fields: list[Field]
 
     def first(self, name: str) -> Field:
-        """An empty field if there is none."""
+        """Returns the first field of this name, or an empty one if there is none."""
         return next((field for field in self.fields if field.name == name), None) or Field(name, {})
 
 
 def records(chunks: Iterable[Piece], root: str, record: str, fields: Collection[str]) -> Iterator[Record]:
-    """Each element named `record`, with those of its descendants that are named in `fields`."""
+    """Yields each element named `record`, with those of its descendants that are named in `fields`."""
     reader = _Reader(root, record, fields)
     for chunk in chunks:
         for start in range(0, len(chunk), _CHUNK):

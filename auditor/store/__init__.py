@@ -1,1 +1,1 @@
-"""What is kept on disk: facts and saved results."""
+"""Keeps facts and saved results on disk."""

@@ -1,4 +1,4 @@
-"""Facts to and from the dicts and lists of JSON, for the cache and for shards."""
+"""Converts facts to and from the dicts and lists of JSON, for the cache and for shards."""
 
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar

@@ -1,4 +1,4 @@
-"""The cache's database. Whatever goes wrong with it costs time, never a run."""
+"""Implements the cache's database. Whatever goes wrong with it costs time, never a run."""
 
 import sqlite3
 import time
@@ -33,7 +33,7 @@ class Usage:
 
 
 class FactDatabase:
-    """Each entry is committed at once, so that a killed run loses nothing that it had finished."""
+    """Stores facts, and commits each entry at once, so that a killed run loses nothing that it finished."""
 
     def __init__(self, scanner: str) -> None:
         self._scanner = scanner
@@ -52,7 +52,7 @@ class FactDatabase:
         return None
 
     def put(self, key: bytes, size: int, value: bytes) -> None:
-        """`size` is that of the files which the entry is about."""
+        """Stores an entry. `size` is that of the files which the entry is about."""
         row = key, self._scanner, size, _today(), zlib.compress(key + value, 1)
         self._query("INSERT OR REPLACE INTO facts VALUES (?, ?, ?, ?, ?)", *row)
         self._wrote = True
@@ -63,7 +63,7 @@ class FactDatabase:
         )
 
     def counts(self) -> dict[str, int]:
-        """Entries by scanner version."""
+        """Returns the number of entries of each scanner version."""
         return dict(self._query("SELECT scanner, COUNT(*) FROM facts GROUP BY scanner"))
 
     def close(self) -> None:
@@ -135,7 +135,7 @@ def _prepare(database: sqlite3.Connection) -> None:
 
 
 def _code(error: Exception) -> int:
-    """The primary result code, which is the low byte of the extended one."""
+    """Returns the primary result code, which is the low byte of the extended one."""
     code: int = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)
     return code & 0xFF
 

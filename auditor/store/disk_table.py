@@ -25,7 +25,7 @@ _SCHEMA = (
 
 
 class DiskTable(Generic[T]):
-    """Values under keys of one or more strings. Those under one key stay in the order in which they came.
+    """Holds values under keys of one or more strings. Those under one key stay in their order.
 
     Each read makes new objects.
     """
@@ -41,7 +41,7 @@ class DiskTable(Generic[T]):
         return self._count
 
     def __iter__(self) -> Iterator[T]:
-        """By key."""
+        """Yields the values in the order of their keys."""
         return map(self.at, self.rows())
 
     def add(self, value: T, *key: str) -> int:
@@ -58,7 +58,7 @@ class DiskTable(Generic[T]):
         self._query("UPDATE entries SET value = ? WHERE rowid = ?", pack(value), row)
 
     def rows(self, *key: str) -> Sequence[int]:
-        """Those under `key`; without one, all of them by key."""
+        """Returns the rows under `key`, or without one all rows in the order of their keys."""
         if key:
             return self._query("SELECT rowid FROM entries WHERE key = ? ORDER BY rowid", _encoded(key))
         return array("Q", self._query("SELECT rowid FROM entries ORDER BY key, rowid"))
@@ -75,7 +75,7 @@ class DiskTable(Generic[T]):
         return unpack(found[0]) if found else None
 
     def in_order(self) -> Sequence[T]:
-        """All values by key: a tuple if they are few, and else a sequence that reads them as it is asked."""
+        """Returns all values by key: a tuple if they are few, and else a sequence that reads on demand."""
         return tuple(self) if self._count <= MAX_TUPLE else _RowSequence(self, self.rows())
 
     def _query(self, statement: str, *values: object) -> list[Any]:
@@ -87,7 +87,7 @@ class DiskTable(Generic[T]):
 
 
 def spilled_to_disk(values: Iterable[T]) -> Sequence[T]:
-    """In their order, and on disk if they are many."""
+    """Returns the values in their order, and keeps them on disk if they are many."""
     values = iter(values)
     first = tuple(islice(values, MAX_TUPLE + 1))
     if len(first) <= MAX_TUPLE:
@@ -120,7 +120,7 @@ class _RowSequence(Sequence[T]):
 
 
 def _encoded(key: tuple[str, ...]) -> bytes:
-    """Sorts as the tuple does."""
+    """Returns bytes that sort as the tuple does."""
     return "\0".join(key).encode(errors="surrogatepass")
 
 
@@ -153,7 +153,7 @@ class PackageTable:
         self._packages.replace(self._packages.rows(package.input)[0], package)
 
     def with_build_id(self, build_id: str) -> Iterator[PackageFacts]:
-        """Those that hold a binary or a debug file with it."""
+        """Yields the packages that hold a binary or a debug file with this build-id."""
         return map(self._packages.at, self._by_build_id.under(build_id))
 
     @cached_property

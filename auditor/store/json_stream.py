@@ -25,7 +25,7 @@ class JsonStream:
         self._decode = json.JSONDecoder().raw_decode
 
     def document(self, lists: Collection[Place], keep: Callable[[Iterable[Any]], object]) -> Any:
-        """In the place of each of those `lists` stands what `keep` makes of its items."""
+        """Parses the document, with what `keep` makes of its items in the place of each of `lists`."""
 
         def value_at(place: Place) -> Any:
             start = self.peek()
@@ -41,7 +41,7 @@ class JsonStream:
         return document
 
     def peek(self) -> str:
-        """The next character other than space; empty at the end."""
+        """Returns the next character other than space, or nothing at the end."""
         while not (found := _NOT_SPACE.search(self._text, self._at)):
             if not self._read_more():
                 return ""

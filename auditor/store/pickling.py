@@ -1,4 +1,4 @@
-"""Objects to bytes and back, between the processes and the temporary files of one run. Never for storage."""
+"""Pickles objects for the processes and the temporary files of one run, and never for storage."""
 
 import io
 import pickle

@@ -1,4 +1,4 @@
-"""The scanner version: a digest of the code, so that nobody has to remember to raise a number."""
+"""Computes the scanner version as a digest of the code, so that nobody has to raise a number."""
 
 import hashlib
 import os

@@ -1,1 +1,1 @@
-"""Files, threads, processes and the environment."""
+"""Deals with files, threads, processes and the environment."""

@@ -1,4 +1,4 @@
-"""Where files are kept between runs."""
+"""Says where files are kept between runs."""
 
 import os
 from pathlib import Path

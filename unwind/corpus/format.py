@@ -72,7 +72,7 @@ class RecordWriter:
 
 
 def read_records(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    """Each record's kind and payload, up to the end record. A block is checked before any of it is used."""
+    """Yields each record's kind and payload, up to the end record. A block is checked before it is used."""
     header = _read(file, _HEADER.size)
     if not header.startswith(MAGIC):
         raise MalformedInput("not a corpus")

@@ -119,7 +119,7 @@ class PackedModule(Module):
 
 
 class Corpus:
-    """`file` stands at the corpus's first byte. Damage raises MalformedInput, at the latest at the end."""
+    """Reads the corpus that `file` stands at. Damage raises MalformedInput, at the latest at the end."""
 
     def __init__(self, file: BinaryIO) -> None:
         self.info = RecordingInfo()
@@ -139,7 +139,7 @@ class Corpus:
         self._unread: Iterator[tuple[int, bytes]] | None = chain([(kind, payload)], records)
 
     def find_module(self, mapping: Mapping) -> Module | None:
-        """The module, once a sample that needs it has been read."""
+        """Returns the module, once a sample that needs it has been read."""
         return self._by_file.get(MappedFile(mapping.path, mapping.build_id))
 
     def name_code(self, pid: int, address: int) -> str:
@@ -167,7 +167,7 @@ class Corpus:
         return read_records(self._file)
 
     def _take(self, kind: int, payload: bytes) -> None:
-        """Kinds that this version does not know are skipped."""
+        """Takes in a record other than a sample. Kinds that this version does not know are skipped."""
         self._held += len(payload)
         if self._held > MAX_HELD_BYTES:
             raise LimitExceeded(

@@ -187,7 +187,7 @@ class _Modules:
         return self._numbers[MappedFile(site.mapping.path, site.mapping.build_id)]
 
     def _write_cfi_fault(self, site: Site) -> None:
-        """As a second label for the address, which replaces the first."""
+        """Writes how the CFI disagrees with the code, as a second label that replaces the first."""
         module, mapping = site.module, site.mapping
         if module is None or mapping is None or not site.cfi_fault:
             return

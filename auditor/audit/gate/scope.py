@@ -1,4 +1,4 @@
-"""All that the user named must have been checked.
+"""Makes sure that all that the user named was checked.
 
 Each input, each `--arch`, each `--package` and each side of a `diff` selects something, or is a problem by
 name. No waiver, baseline or `--fail-on` reaches a problem.
@@ -28,7 +28,7 @@ def unchecked(
     *,
     complete: bool,
 ) -> list[Problem]:
-    """What an audit was asked for and did not check. `refs` are by `PackageFacts.input`.
+    """Returns what an audit was asked for and did not check. `refs` are by `PackageFacts.input`.
 
     Unless the run is `complete` so far, what a filter wants may be in a file that could not be read.
     """
@@ -56,13 +56,13 @@ def unchecked(
 
 
 def unused_lenders(named: Sequence[NamedInput]) -> list[Problem]:
-    """The inputs that hold nothing at all: as much as a replay asks of them, or one shard can tell."""
+    """Returns the inputs that hold nothing at all, which is all that a replay or one shard can tell."""
     empty = (each for each in _by_glob(named) if not any(named[i].offered or named[i].failed for i in each))
     return [_problem(named[index], _NOTHING, _CHECK_THE_PATH) for each in empty for index in each]
 
 
 def uncompared(side: Result, name: str, selection: Selection, *, paired: bool) -> tuple[Problem, ...]:
-    """What a `diff` was asked for and did not compare on one side.
+    """Returns what a `diff` was asked for and did not compare on one side.
 
     `paired` says whether any package or recording is on both sides.
     """
@@ -82,7 +82,7 @@ def uncompared(side: Result, name: str, selection: Selection, *, paired: bool) -
 
 
 def _is_audited(package: PackageFacts) -> bool:
-    """A package without code counts, as noarch ones do. One of debug files does not, nor an archive."""
+    """Returns whether it counts as audited. A package without code does, but not one of debug files."""
     if package.binaries or package.kernels:
         return True
     return package.is_packaged and package.is_listed and not _is_debug_only(package)
@@ -107,7 +107,7 @@ def _unstripped_copies(package: PackageFacts, ref: Ref) -> list[DebugFileFacts]:
 
 
 def _without_an_original(copies: Sequence[DebugFileFacts], packages: Iterable[PackageFacts]) -> list[Problem]:
-    """A program that is only named like a debug file, as `app.debug` is, would pass unjudged."""
+    """Returns the programs that are only named like debug files, as `app.debug` is, and were not judged."""
     orphans = {copy.build_id for copy in copies}
     for package in packages if orphans else ():
         orphans.difference_update(binary.build_id for binary in package.binaries)
@@ -127,7 +127,7 @@ def _problem(named: NamedInput, message: str, hint: str) -> Problem:
 
 
 def _by_glob(named: Sequence[NamedInput]) -> Iterable[list[int]]:
-    """Files of one folder count as one input: `*.rpm` brings the source RPM along, and `bin/*` scripts."""
+    """Groups the files of one folder as one input, since `*.rpm` brings the source RPM along."""
     groups: dict[str | int, list[int]] = defaultdict(list)
     for index, each in enumerate(named):
         groups[each.folder or index].append(index)
@@ -154,7 +154,7 @@ class _Inputs:
                 self._debug_arches[index].add(canonical_arch(package.arch))
 
     def empty(self, filtered: bool) -> Iterator[Problem]:
-        """With `filtered`, also those that the filters have emptied."""
+        """Yields the inputs that gave nothing. With `filtered`, that includes those that filters emptied."""
         for group in _by_glob(self._named):
             lacking = [index for index in group if not self._is_accounted_for(index)]
             for index in lacking:
@@ -168,7 +168,7 @@ class _Inputs:
                     yield _problem(named, "--arch and --package select nothing of it", hint)
 
     def unread(self) -> Iterator[Problem]:
-        """The last net: whatever the reason, a file that was listed must have been read."""
+        """Yields the inputs of which a listed file was not read, whatever the reason."""
         for index, named in enumerate(self._named):
             if (lost := named.files - self._read[index]) > 0:
                 yield _problem(named, f"{lost:,} of its {named.files:,} files were not read", "")

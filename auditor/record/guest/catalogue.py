@@ -37,7 +37,7 @@ _FEDORA_CHROOT = re.compile(r"fedora-(\d+|rawhide)-(\w+)")
 
 
 def listed(inputs: Iterable[str], arch: str | None, audited: Mapping[str, Ref] | None = None) -> list[Layer]:
-    """Whatever `--package` says: a program needs its libraries, audited or not.
+    """Lists the inputs whatever `--package` says, since a program needs its libraries, audited or not.
 
     The `audited` refs, by `Ref.shown`, stand for their files, since they know where the run keeps copies.
     """
@@ -49,13 +49,13 @@ def listed(inputs: Iterable[str], arch: str | None, audited: Mapping[str, Ref] |
 
 
 def with_guests(arches: Iterable[str]) -> list[str]:
-    """Those that have a guest, as x86_64 has and i686 has not. If none has, all, so that each is refused."""
+    """Returns the architectures that have a guest. If none has, it returns all, so that each is refused."""
     named = sorted(set(arches) - {"noarch", ""})
     return [arch for arch in named if arch in machines()] or named
 
 
 def listed_with_arches(inputs: Iterable[str]) -> tuple[list[Layer], list[str]]:
-    """The first input that has code gives the architectures, and the later ones are listed for that."""
+    """Lists the inputs for the architectures of the first one that has code, and returns those too."""
     layers: list[Layer] = []
     arches: list[str] = []
     for location in dict.fromkeys(inputs):
@@ -77,7 +77,7 @@ def _first_machine(ref: Ref) -> list[str]:
 
 
 def default_base(layers: Sequence[Layer], arch: str) -> list[Layer]:
-    """For a Copr project or build, the Fedora release of its chroot. Copr builds against the updates too."""
+    """Returns the Fedora release of a Copr chroot, with the updates that Copr builds against."""
     chroots = {build.chroot for _, listing in layers for build in listing.builds}
     releases = sorted(
         {m[1] for chroot in chroots if (m := _FEDORA_CHROOT.fullmatch(chroot)) and m[2] == arch}
@@ -98,7 +98,7 @@ _LINK_PACKAGE_SIZE = 1 << 20  # python3-minimal, gcc and their like hold little 
 
 
 class Catalogue:
-    """A package hides those of its name in later inputs. One that cannot be read is among `problems`."""
+    """Knows the packages of all inputs. One hides those of its name in later inputs."""
 
     def __init__(self, layers: Sequence[Layer], arch: str, cache: GuestCache) -> None:
         self.layers = layers
@@ -127,7 +127,7 @@ class Catalogue:
         return best([package for package in providers if package.name == name] or providers)
 
     def holder(self, paths: Sequence[str], or_link: bool = False) -> GuestPackage | None:
-        """The package that has a file at one of these paths. Looking for a link too can be slow."""
+        """Returns the package that has a file at one of these paths. Looking for a link can be slow."""
         listed = [package for solver in self._solvers for path in paths for package in solver.holders(path)]
         pattern = "|".join(re.escape(merged(path)) for path in paths)
         return self._best_with(pattern, listed, posixpath.basename(paths[0]) if or_link else None)
@@ -138,7 +138,7 @@ class Catalogue:
         return self._best_with(pattern, declared, soname.partition(".")[0] if or_link else None)
 
     def candidates(self, path: str) -> list[Ref]:
-        """What may hold a file that a process had mapped. Repositories know libz.so.1.3 only as libz.so.1."""
+        """Returns what may hold a mapped file. Repositories know libz.so.1.3 only as libz.so.1."""
         soname = re.sub(r"(\.so\.\d+)\.[\d.]+$", r"\1", posixpath.basename(path))
         packages = [*self.whole, self.holder([path]) or self.library(soname)]
         return [ref for package in packages if package for ref in self.files_of(package, path)]
@@ -164,7 +164,7 @@ class Catalogue:
         return next((package for package in self._opening(link_name) if has(package.files)), None)
 
     def _opening(self, name: str) -> Iterator[GuestPackage]:
-        """The header of a .deb lists no link, so learn them from its data: the likeliest packages first."""
+        """Reads the links of .debs from their data, since no header lists them. The likeliest come first."""
         for package in sorted(
             self._unopened, key=lambda each: (name not in each.name, each.rank, len(each.name), each.name)
         ):
@@ -221,7 +221,7 @@ class Catalogue:
 
 
 def best(packages: Iterable[GuestPackage]) -> GuestPackage | None:
-    """Of the earliest input; then `coreutils` before `coreutils-single`; then the newest."""
+    """Prefers the earliest input, then `coreutils` to `coreutils-single`, and then the newest build."""
     newest_first = sorted(packages, key=lambda package: package.newness, reverse=True)
     return min(
         newest_first, key=lambda package: (package.rank, len(package.name), package.name), default=None

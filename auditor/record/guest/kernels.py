@@ -27,7 +27,7 @@ _ZBOOT = struct.Struct("<2s2x4sII")  # "MZ", "zimg", and the offset and size of 
 
 
 def kernel_among(catalogue: Catalogue, cache: GuestCache) -> bytes:
-    """That of the earliest input: an ordinary build before a special one, and then the newest."""
+    """Returns the kernel of the earliest input, preferring an ordinary build and then the newest."""
     packages = sorted(
         filter(_may_hold_image, catalogue.packages),
         key=lambda package: package.newness,
@@ -46,7 +46,7 @@ def kernel_among(catalogue: Catalogue, cache: GuestCache) -> bytes:
 
 
 def given_kernel(location: str, arch: str, cache: GuestCache) -> bytes:
-    """An image, or any input that holds one."""
+    """Returns the kernel that `--kernel` names, as an image or as any input that holds one."""
     try:
         listing = resolve([location], Selection((arch, "noarch"), debug_repositories=False))
         is_package = any(ref.kind in ARCHIVE_KINDS for ref in listing.refs)
@@ -60,7 +60,7 @@ def given_kernel(location: str, arch: str, cache: GuestCache) -> bytes:
 
 
 def _image_file(path: str, arch: str) -> bytes:
-    """QEMU would run any bytes, and some machines then spin in silence."""
+    """Reads and checks a kernel image. QEMU would run any bytes, and some machines then spin in silence."""
     with open_regular(path) as file:
         image = _unwrapped(_bounded(chunks_of(file)))
     offset, magic = machine_for(arch).kernel_magic
@@ -72,7 +72,7 @@ def _image_file(path: str, arch: str) -> bytes:
 
 
 def _may_hold_image(package: GuestPackage) -> bool:
-    """A repository's primary metadata does not list that file, so there the name must suggest it."""
+    """Returns whether it may hold a kernel. In a repository's metadata, only its name can suggest that."""
     return (
         package.name.startswith(("kernel", "linux"))
         if package.ref.listed_in
@@ -90,7 +90,7 @@ def _image_in(package: GuestPackage, cache: GuestCache) -> bytes | None:
 
 
 def _unwrapped(image: bytes) -> bytes:
-    """QEMU before 8.0 cannot start an EFI zboot file, and starts a compressed one only on aarch64."""
+    """Unpacks a compressed or EFI zboot kernel, most of which QEMU before 8.0 cannot start."""
     mz, magic, offset, size = _ZBOOT.unpack_from(image.ljust(_ZBOOT.size))
     if (mz, magic) == (b"MZ", b"zimg"):
         image = image[offset : offset + size]

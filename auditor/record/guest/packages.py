@@ -40,7 +40,7 @@ Requirement = tuple[Relation, ...]  # Any one will do.
 
 
 def rpm_relations(header: Header, names: str, flags: str, versions: str) -> list[Relation]:
-    """The arguments name the three tags."""
+    """Returns one kind of relation from an RPM's header. The arguments name its three tags."""
     relations = []
     bits, texts = iter(header.numbers(flags)), map(decode_name, header.strings(versions))
     for name in map(decode_name, header.strings(names)):
@@ -70,7 +70,7 @@ _NOT_OF_THE_IMAGE = ("proc", "sys", "dev", "run", "tmp")
 
 @dataclass(slots=True, eq=False)
 class GuestPackage:
-    """A root file system that is a directory has the kind of one that is a tar archive."""
+    """Describes a package, a loose file or a root file system, which has the kind of a tar archive."""
 
     ref: Ref
     rank: int  # Its input's place. The lowest wins.
@@ -99,7 +99,7 @@ class GuestPackage:
 
 
 def is_bulky(path: str) -> bool:
-    """Whether it is of a kind that programs run without, and that would only slow the boot."""
+    """Returns whether programs run without such a file, which would then only slow the boot."""
     return bool(_BULKY.match(path))
 
 
@@ -108,7 +108,7 @@ def is_root(location: str) -> bool:
 
 
 def roots_and_files(location: str, refs: Sequence[Ref], rank: int) -> list[GuestPackage]:
-    """What an input has besides packages. A guest takes each of these whole."""
+    """Returns what an input has besides packages. A guest takes each of these whole."""
     inside = os.path.join(os.path.abspath(location), "")
     roots = [inside.rstrip("/") or "/"] if is_root(location) else []
     files = [ref for ref in refs if ref.kind in (Kind.TAR, Kind.IMAGE)]
@@ -128,7 +128,7 @@ class _Enough(Exception):
 
 
 def described(ref: Ref, rank: int) -> GuestPackage:
-    """A package, as its header describes it."""
+    """Returns a package as its header describes it."""
     with suppress(_Enough), open_ref(nearest(ref)) as file:
         package = (_rpm if ref.kind is Kind.RPM else _deb)(Stream(chunks_of(file, 1 << 14)), ref, rank)
         raise _Enough
@@ -194,7 +194,7 @@ def _lines(names: Sequence[bytes]) -> str:
 
 
 def members(ref: Ref) -> Iterator[Member]:
-    """Of any package that is on this host, each under the path that it has in the guest."""
+    """Yields the files of a package that is on this host, each under its path in the guest."""
     if ref.kind is Kind.ELF:
         yield from _loose(ref)
     elif os.path.isdir(ref.location) and ref.kind is not Kind.IMAGE:
@@ -218,7 +218,7 @@ def _loose(ref: Ref) -> Iterator[Member]:
 
 
 def _directory(folder: str, inside: str) -> Iterator[Member]:
-    """Links are copied and never followed, so nothing outside `folder` gets in."""
+    """Yields the files below `folder`. Links are copied and not followed, so nothing outside gets in."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         path, status = f"{inside}/{path_name(entry.name)}", entry.stat(follow_symlinks=False)
         if path[1:] in _NOT_OF_THE_IMAGE or is_bulky(path):

@@ -1,4 +1,4 @@
-"""The dependency closure of RPMs or of .debs, by libsolv."""
+"""Works out the dependency closure of packages with libsolv."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import reduce
@@ -25,7 +25,7 @@ _MAX_NAMED_PROBLEMS = 5
 
 
 class Solver:
-    """Of packages of one format and architecture. `lenient`: other inputs may meet a dependency."""
+    """Solves for packages of one format. If it is `lenient`, other inputs may meet a dependency."""
 
     def __init__(self, lenient: bool) -> None:
         self._lenient = lenient
@@ -54,7 +54,7 @@ class Solver:
             self._enter(solvable, package)
 
     def add_listed(self, primary: Ref, packages: Sequence[GuestPackage]) -> None:
-        """These packages, of all that a repository's primary metadata lists. `primary` is on this host."""
+        """Adds these packages, of all that a repository's primary metadata lists. That is on this host."""
         repo = self._new_repo(packages[0].rank)
         with open_ref(primary) as packed, TemporaryFile() as xml:
             xml.writelines(decompressed(Stream(chunks_of(packed)), "the primary metadata").rest())
@@ -70,7 +70,7 @@ class Solver:
                 self._enter(solvable, package)
 
     def finish(self) -> None:
-        """After the last package is added."""
+        """Builds the indexes, after the last package is added."""
         pool = self._pool
         pool.set_considered_list(list(self._packages))
         required = {merged(path): path for path in map(pool.id2str, pool.addfileprovides_queue())}
@@ -82,7 +82,7 @@ class Solver:
         pool.createwhatprovides()
 
     def holders(self, path: str) -> list[GuestPackage]:
-        """As far as repositories tell: they list the files of `bin` directories and of /etc."""
+        """Returns the packages with this path. Metadata lists only those in `bin` directories and /etc."""
         if path not in self._holders:  # Each search reads every package's list.
             found = self._pool.select(path, solv.Selection.SELECTION_FILELIST)
             self._holders[path] = self._entered(found.solvables()) + self.providers(path)
@@ -117,7 +117,7 @@ class Solver:
                 self._drop(info)
 
     def _excusable(self, problems: Iterable[Any]) -> Iterator[Any]:
-        """Metadata lists too few files to prove that one is absent."""
+        """Yields the unmet dependencies to pass over. Metadata lists too few files to prove one absent."""
         for rule in (rule for problem in problems for rule in problem.findallproblemrules()):
             info = rule.info()
             is_unmet = info.type == solv.Solver.SOLVER_RULE_PKG_NOTHING_PROVIDES_DEP
@@ -132,7 +132,7 @@ class Solver:
             solvable.add_deparray(solv.SOLVABLE_REQUIRES, dependency, 0)
 
     def _cause(self, problem: Any) -> tuple[str, str]:
-        """The dependency, which many packages may share, and the words."""
+        """Returns the dependency at fault, which many packages may share, and a sentence about it."""
         info = problem.findproblemrule().info()
         if info.type != solv.Solver.SOLVER_RULE_PKG_NOTHING_PROVIDES_DEP:
             return str(info.dep), str(info.problemstr())
