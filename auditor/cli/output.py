@@ -37,9 +37,6 @@ class Output:
     files: tuple[Path, ...] = ()
     html_dir: Path | None = None
 
-    def or_default(self) -> "Output":
-        return self
-
     def check(self) -> None:
         """Raises now for an output that cannot be written, and not at the end of a long run."""
         for path in (*self.files, *([self.html_dir / "index.html"] if self.html_dir else [])):
@@ -138,7 +135,7 @@ def _is_kept_baseline(path: Path, result: Result) -> bool:
 class Writer:
     """Writes a command's files under the rule of `destinations`. One failure does not lose the others."""
 
-    def __init__(self, may_replace: bool = True, baselines: object = None) -> None:
+    def __init__(self, may_replace: bool = True) -> None:
         """Starts with nothing written. `may_replace` is false for a run that could read nothing."""
         self._may_replace = may_replace
         self.written: list[str] = []
