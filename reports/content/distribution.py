@@ -17,7 +17,7 @@ ALL_REPAIRED = "No package is known that this change would leave unrepaired."
 # Causes, as rules/causes/catalogue.py names them. The default flags cure these.
 _NEVER_ASKED = {"opted-out", "flag-missing", "frame-pointer-only", "not-apcs", "thumb"}
 # These too, where no build has the flag: the functions that keep a frame need it anyway, as for alloca.
-_UNCLEAR = {"escaped-object", "undetermined"}
+_UNCLEAR = {"escaped-object", "static-library", "undetermined"}
 # These show a build that the flags do not reach.
 _FLAGS_UNUSED = {
     "flags-ignored": "ignores the flags",
@@ -35,8 +35,8 @@ _MAJORITY = 3  # Source packages that were never asked, for each one that was.
 _FIXES = {
     "rpm": "Add `{flags}` to `%optflags` for {arch} in the distribution's rpm macros (in Fedora, the {arch} "
     "line of redhat-rpm-config's `rpmrc`), then rebuild. No spec has to change.",
-    "deb": "Add `{flags}` to what `dpkg-buildflags` gives on {arch}, then rebuild. To try it, put "
-    "`APPEND CFLAGS {flags}`, and the same for CXXFLAGS, in the builder's /etc/dpkg/buildflags.conf.",
+    "deb": "Add `{flags}` to what `dpkg-buildflags` gives on {arch}, then rebuild. To try it, put these "
+    "lines in the builder's /etc/dpkg/buildflags.conf:\n`APPEND CFLAGS {flags}`\n`APPEND CXXFLAGS {flags}`",
 }
 
 _Target = tuple[str, str]  # A kind of package, and their architecture.

@@ -3,11 +3,14 @@
 import math
 import shlex
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import pairwise
 from typing import TypeVar
 
 from unwind_audit.reports.content.figures import count_range, percent, percent_range, sound_range
 from unwind_audit.reports.model.projection import JointStep
 from unwind_audit.reports.model.recording import Agreement, Ceiling, Estimate, Outcomes, Recording
+from unwind_audit.reports.model.result import Run
 from unwind_audit.sampling import with_sampling_error
 from unwind_audit.text import counted, listed
 
@@ -114,15 +117,23 @@ def suspects(recording: Recording) -> str:
     )
 
 
-def whole_stacks(recording: Recording) -> str:
-    """Says that the stack dumps already hold stacks which the kernel lost, and how to draw them."""
-    if recording.emulated or recording.whole - recording.outcomes.sound < NEGLIGIBLE * (
-        recording.samples or 1
-    ):
+def whole_stacks(recording: Recording, run: Run) -> str:
+    """Says that the stack dumps hold stacks which the kernel lost, and gives a command that draws them."""
+    if recording.emulated or recording.whole - recording.outcomes.sound <= NEGLIGIBLE * recording.samples:
         return ""
     whole = f"{recording.whole:,} of {counted(recording.samples, 'sample')}"
-    command = f"unwind-audit stacks {shlex.quote(recording.path)} -o flame.html"
-    return f"The stack dumps already hold whole stacks for {whole}. To draw them, run `{command}`."
+    command = shlex.join(["unwind-audit", "stacks", *_stacks_arguments(recording, run), "-o", "flame.html"])
+    sentence = f"This recording's stack dumps already give whole stacks for {whole}. To draw them, run:"
+    return f"{sentence}\n`{command}`"
+
+
+def _stacks_arguments(recording: Recording, run: Run) -> list[str]:
+    """Returns the arguments with which `stacks` finds the same binaries as `run` did."""
+    if run.command.startswith(("unwind-audit replay ", "unwind-audit doctor ")):
+        with suppress(ValueError):  # A saved result may hold any text.
+            words = shlex.split(run.command)[1:]
+            return [pair[1] for pair in pairwise(words) if "--assume-rebuilt" not in pair]
+    return list(dict.fromkeys((recording.path, *run.inputs)))
 
 
 def added_instructions(recording: Recording) -> str:

@@ -57,7 +57,7 @@ def ceiling(recording: Recording) -> list[Table]:
 def blame(study: Study) -> Table:
     knows_alone = isinstance(study, Projection) or recordings.sees_every_culprit(study)
     return Table(
-        ("Source package or file", "Samples", "Share", "Only cause in", "Functions that lose most"),
+        ("Source package or file", "Samples", "Share", "Only culprit in", "Functions that lose most"),
         study.blame,
         lambda each: (
             SourceNames(each.name),

@@ -9,7 +9,7 @@ from unwind_audit.reports.content.cells import Address, Cell, Code, Prose, Sourc
 from unwind_audit.reports.content.sources import CHAIN_RULES, STANDINGS, Standing
 from unwind_audit.reports.content.survey import Survey
 from unwind_audit.reports.model.recording import Recording
-from unwind_audit.reports.model.result import Check, Package, Result
+from unwind_audit.reports.model.result import Check, Finding, Package, Result
 from unwind_audit.reports.model.work import MissingDefault, Work
 from unwind_audit.text import counted, listed
 
@@ -85,6 +85,15 @@ def work(items: Sequence[Work]) -> Table:
         return each.source, each.standing, Code(each.path), wrong, Prose(each.fix)
 
     return Table(("Source package", "Status", "File", "What is wrong", "Fix"), items, row)
+
+
+def source_files(finding: Finding) -> Table:
+    """Returns each source file at fault whose compiler options are known."""
+    return Table(
+        ("Source file", "Compiled with"),
+        [each for each in finding.source_files if each.options],
+        lambda each: (Code(each.name), Code(each.options)),
+    )
 
 
 def unrepaired(default: MissingDefault) -> Table:

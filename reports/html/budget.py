@@ -20,6 +20,7 @@ PROBLEMS = 150_000
 CHANGES = 4_000_000
 TABLE = 120_000
 CARD_TABLE = 20_000
+OPTIONS = 5_000  # For the source files of one finding.
 
 # Counts.
 ARCHITECTURES = 24

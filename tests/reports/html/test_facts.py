@@ -2,10 +2,11 @@
 
 import pytest
 
-from support.results import binary, package, projection, recording, result, said
+from support.results import binary, finding, package, projection, recording, result, said
 from unwind_audit.reports.content import overview
 from unwind_audit.reports.model.cost import CostForecast
 from unwind_audit.reports.model.recording import Blame, BlamedFunction, Inference
+from unwind_audit.reports.model.result import SourceFile
 
 
 def audit(*recordings, **fields):
@@ -24,7 +25,9 @@ def test_inference_is_a_range_with_its_suspects():
 
 
 def test_whole_stacks_in_the_dumps_are_offered():
-    assert "unwind-audit stacks 'my perf.data' -o flame.html" in audit(recording("my perf.data", whole=990))
+    assert "unwind-audit stacks 'my perf.data' repo/ -o flame.html" in audit(
+        recording("my perf.data", whole=990)
+    )
     assert "flame.html" not in audit(recording(whole=415))
 
 
@@ -58,3 +61,9 @@ def test_words_are_defined_on_the_first_screen_and_only_if_used():
 def test_package_whose_code_could_not_be_judged_is_not_clean():
     page = said(result([package("tool", binary(chain="unknown", reason="packed"))]), "html")
     assert "badge is-unjudged" in page and "badge is-clean" not in page
+
+
+def test_finding_shows_all_options_of_its_source_file():
+    file = SourceFile(name="src/epoll.c", functions=6, options="-O2 -g -fomit-frame-pointer")
+    page = said(result([package("tool", binary())], [finding(source_files=(file,))]), "html")
+    assert "<code>src/epoll.c</code>" in page and "-O2 -g -fomit-frame-pointer" in page
