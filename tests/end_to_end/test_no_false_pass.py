@@ -21,7 +21,8 @@ from support.wrapping import WRAPPERS, zip_bytes
 
 FUNCTIONS = [lacking("s390x", f"f{number}") for number in range(12)]
 FOR_LINUX = Section(".note.ABI-tag", bytes(32))  # Or it would be taken for firmware below usr/share.
-FILES = {"/usr/lib64/libbad.so": program("s390x", FUNCTIONS, sections=[FOR_LINUX], build_id="ba" * 20)}
+SPLIT = Section(".gnu_debuglink", b"a.debug\0" + bytes(4))  # So that only its frames are at fault.
+FILES = {"/usr/lib64/libbad.so": program("s390x", FUNCTIONS, sections=[FOR_LINUX, SPLIT], build_id="ba" * 20)}
 WHEEL = wheel_bytes("bad", FILES, platform="linux_s390x")
 PACKAGES = ("rpm", "deb", "rpm with a jar", "deb with a wheel")
 ZIP_SUFFIXES = {"wheel": ".whl", "jar": ".jar", "conda": ".conda"}
