@@ -34,7 +34,7 @@ def files(paths: list[Path]) -> Iterator[Elf]:
 
 
 def faults(program: bytes, at: int, columns: tuple[int, int], word: int) -> list[bytes]:
-    """What may replace the CFI instruction at `at`: nops, or the same with another offset."""
+    """Returns what may replace the CFI instruction at `at`: nops, or the same with another offset."""
     opcode, operand = program[at], program[at + 1 : at + 3].ljust(2, b"\x80")
     if opcode == _RESTORE_STATE:
         return [bytes(1)]
@@ -67,7 +67,7 @@ def instruction_offsets(table: FrameTable, fde: Fde) -> Iterator[int]:
 
 
 def has_call(isa: Isa, vaddr: int, end: int) -> bool:
-    """i686's reading of its own address is none."""
+    """Says whether the function makes a call. i686's reading of its own address is none."""
     while vaddr < end:
         machine = isa.entry(False)
         vaddr += isa.step(machine, isa.image.code, vaddr - isa.image.base, vaddr)

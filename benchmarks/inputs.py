@@ -51,7 +51,7 @@ class Binary(NamedTuple):
 
 
 def made(target: Path, make: Callable[[Path], object]) -> Path:
-    """The folder `target`, which `make` fills once."""
+    """Returns the folder `target`, which `make` fills once."""
     if not target.exists():
         print(f"building {target.name} ...", file=sys.stderr)
         scratch = Path(tempfile.mkdtemp(dir=target.parent))
@@ -153,7 +153,7 @@ def _rpmbuild(name: str, root: Path, folder: Path) -> None:
 
 
 def write_huge_debug_package(binary: Binary, folder: Path) -> None:
-    """A package and its debuginfo, in which real DWARF is repeated until the debug file holds 1 GB."""
+    """Writes a package and its debuginfo, in which real DWARF is repeated until the debug file holds 1 GB."""
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         debug, info = Path(scratch, "debug/usr/lib/debug/usr/lib64/huge.debug"), Path(scratch, "info")
         target = Path(scratch, "main/usr/lib64/huge")
@@ -171,7 +171,7 @@ def write_huge_debug_package(binary: Binary, folder: Path) -> None:
 
 
 def write_recording(samples: int, folder: Path) -> None:
-    """About this many samples of the Python interpreter, with stack dumps of 8 KiB."""
+    """Records about this many samples of the Python interpreter, with stack dumps of 8 KiB."""
     perf = ["perf", "record", "-e", "cpu-clock:u", "-F", str(FREQUENCY), "--call-graph", "dwarf", "-m", "8M"]
     _run(*perf, "-o", folder / "perf.data", "--", sys.executable, "-c", WORKLOAD, str(samples / FREQUENCY))
 

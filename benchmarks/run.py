@@ -41,7 +41,7 @@ class Run(NamedTuple):
 
 
 def audit_of(tree: Path, *options: str, cold: bool = True) -> Run:
-    """As users run it: with the summary and the HTML report."""
+    """Returns the audit as users run it: with the summary and the HTML report."""
     return Run([PRODUCT, tree, *options], cold)
 
 
@@ -97,7 +97,7 @@ class Bench:
         return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024)
 
     def recording(self, samples: int) -> tuple[Path, int]:
-        """A recording of about this many samples, and how many it has."""
+        """Returns a recording of about this many samples, and how many it has."""
         folder = made(
             self.work / f"recording-{samples}", lambda folder: inputs.write_recording(samples, folder)
         )

@@ -1,4 +1,7 @@
-"""What every part needs to know of an architecture, and how to find one. Each is defined in unwind/arch."""
+"""Defines what every part needs to know of an architecture, and how to find one.
+
+Each is defined in unwind/arch.
+"""
 
 import importlib
 import importlib.util
@@ -15,7 +18,7 @@ _Maker = TypeVar("_Maker")
 
 
 class ChainKind(StrEnum):
-    """What the kernel's walker follows from frame to frame."""
+    """Says what the kernel's walker follows from frame to frame."""
 
     FRAME_POINTER = "frame-pointer"
     BACKCHAIN = "backchain"
@@ -24,7 +27,7 @@ class ChainKind(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KernelTraits:
-    """How to know the architecture's kernel from its config, and how that kernel unwinds its own stack."""
+    """Says how to know the architecture's kernel from its config, and how it unwinds its own stack."""
 
     config: tuple[str, ...] = ()  # Options that are all set. The architecture that matches most wins.
     unwinder: str = ""  # In words, where it is none of those that several architectures share.
@@ -61,7 +64,7 @@ class Architecture:
 
     @property
     def required_flags(self) -> tuple[str, ...]:
-        """What a policy asks of each compile unit unless it says otherwise: only the essential flag."""
+        """Returns what a policy asks of each compile unit by default: only the essential flag."""
         return self.flags[:1] if self.word_size == 8 and not self.keeps_unasked else ()
 
 
@@ -74,7 +77,7 @@ def architectures() -> tuple[Architecture, ...]:
 
 @cache
 def named(name: str) -> Architecture | None:
-    """The architecture with this name or usual spelling, in any letter case."""
+    """Returns the architecture with this name or usual spelling, in any letter case."""
     name = name.strip().lower()
     return next((a for a in architectures() if name == a.name or name in a.aliases), None)
 
@@ -85,7 +88,7 @@ def of_elf(elf: Elf) -> Architecture | None:
 
 
 def machine_name(elf: Elf) -> str:
-    """A name for any ELF file's machine, known to us or not."""
+    """Returns a name for any ELF file's machine, known to us or not."""
     if arch := of_elf(elf):
         return arch.name
     from elftools.elf.enums import ENUM_E_MACHINE  # Slow to import, and seldom needed.
@@ -99,14 +102,14 @@ def machine_name(elf: Elf) -> str:
 
 @dataclass(frozen=True)
 class Ability(Generic[_Maker]):
-    """An optional file of a family, and the function that it must have. Its user gives the type."""
+    """Names an optional file of a family, and the function that it must have. Its user gives the type."""
 
     file: str
     function: str
 
 
 def ability(arch: Architecture, wanted: Ability[_Maker]) -> _Maker | None:
-    """The family's function, if it has the file."""
+    """Returns the family's function, if it has the file."""
     return cast(_Maker | None, _load(f"{_FAMILIES}.{arch.family}.{wanted.file}", wanted.function))
 
 

@@ -1,4 +1,4 @@
-"""`unwind-audit inspect FILE...`"""
+"""Defines the command `unwind-audit inspect FILE...`."""
 
 import json
 import re

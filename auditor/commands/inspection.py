@@ -60,7 +60,7 @@ def _shown_mismatch(mismatch: Mismatch) -> CfiMismatch:
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    """Which functions to show. With no pattern and no address, all of them."""
+    """Says which functions to show. With no pattern and no address, it selects all of them."""
 
     patterns: tuple[str, ...] = ()
     addresses: tuple[int, ...] = ()

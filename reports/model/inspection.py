@@ -1,4 +1,4 @@
-"""What `inspect` shows of an ELF file. docs/reference/verdicts.md gives the meaning of the values."""
+"""Holds what `inspect` shows of an ELF file. docs/reference/verdicts.md gives the meaning of the values."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -30,7 +30,10 @@ class Evidence:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CfiMismatch:
-    """docs/reference/verifying-cfi.md gives the meaning of the values."""
+    """Describes one place where the CFI is wrong.
+
+    docs/reference/verifying-cfi.md gives the meaning of the values.
+    """
 
     vaddr: int  # The first instruction whose row is wrong.
     subject: str

@@ -1,4 +1,4 @@
-"""The table of functions that `inspect` prints."""
+"""Formats the table of functions that `inspect` prints."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ _INDENT = " " * 22  # To the column of verdicts.
 
 
 def file_text(file: InspectedFile) -> Iterator[str]:
-    """A line at a time: a file can have a million functions."""
+    """Yields the text a line at a time, since a file can have a million functions."""
     return (printable(line) + "\n" for line in _lines(file))
 
 

@@ -1,11 +1,11 @@
-"""What `--verify-cfi` found in a binary."""
+"""Holds what `--verify-cfi` found in a binary."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
 class WrongCfi:
-    """A function whose CFI is wrong for more than a few instructions."""
+    """Names a function whose CFI is wrong for more than a few instructions."""
 
     label: str  # Its name, or else its address.
     source: str  # The source file, or the member of a static archive.

@@ -1,4 +1,4 @@
-"""The architectures that we know, one folder per family.
+"""Holds the architectures that we know, one folder per family.
 
 A family's `__init__.py` lists its `ARCHITECTURES`. Each further file is an ability, and is optional:
 

@@ -1,4 +1,4 @@
-"""What a family's guest.py says of the machine that QEMU emulates for it."""
+"""Defines what a family's guest.py says of the machine that QEMU emulates for it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

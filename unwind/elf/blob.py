@@ -1,4 +1,4 @@
-"""Random access to the bytes of a file, whether it is held in memory or too large for that."""
+"""Gives random access to the bytes of a file, whether it is held in memory or too large for that."""
 
 import os
 import weakref
@@ -9,7 +9,10 @@ from unwind_audit.errors import MalformedInput, UnreadableInput
 
 
 class Blob:
-    """`size` bytes. Every read is checked, so that a bad offset in a file is an error and never wraps."""
+    """Holds `size` bytes.
+
+    Every read is checked, so that a bad offset in a file is an error and never wraps.
+    """
 
     size: int
 
@@ -24,7 +27,7 @@ class Blob:
 
 class BytesBlob(Blob):
     def __init__(self, data: bytes | mmap, size: int | None = None) -> None:
-        """With `size`, only so much of `data` counts."""
+        """Holds `data`, or with `size` only so much of it."""
         self.data = data
         self.size = len(data) if size is None else size
 
@@ -55,7 +58,7 @@ class FileBlob(Blob):
 
 
 class SliceBlob(Blob):
-    """A part of another blob, such as a member of a static archive."""
+    """Reads a part of another blob, such as a member of a static archive."""
 
     def __init__(self, whole: Blob, offset: int, size: int) -> None:
         self.whole = whole

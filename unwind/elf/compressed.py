@@ -1,4 +1,4 @@
-"""Compressed ELF sections."""
+"""Expands compressed ELF sections."""
 
 import zlib
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ class Compressed:
     stream: Blob
 
     def expand(self) -> Iterator[bytes]:
-        """Exactly `size` bytes, a chunk at a time."""
+        """Yields exactly `size` bytes, a chunk at a time."""
         if self.method not in (ELFCOMPRESS_ZLIB, ELFCOMPRESS_ZSTD):
             raise MalformedInput(f"section {self.name} is compressed by unknown method {self.method}")
         stream = self.stream
@@ -50,7 +50,7 @@ def _expand_zlib(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _expand_zstd(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """lld and mold compress a section in parallel, as many frames."""
+    """Expands each frame in turn. lld and mold compress a section in parallel, as many frames."""
     frame = zstd.ZstdDecompressor()
     for chunk in chunks:
         while chunk or not frame.needs_input:

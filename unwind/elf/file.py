@@ -1,4 +1,4 @@
-"""A light view of an ELF file: headers at once, contents on request.
+"""Reads an ELF file: its headers at once, and its contents on request.
 
 pyelftools takes longer to find two sections than we take to judge a whole file, so this much is ours.
 """
@@ -66,7 +66,7 @@ class Section:
 
     @property
     def has_contents(self) -> bool:
-        """False for the placeholders that a separate debug file keeps of code and tables."""
+        """Says whether it holds bytes. A separate debug file keeps only placeholders of code and tables."""
         return self.type != SHT_NOBITS and self.size > 0
 
 
@@ -107,7 +107,7 @@ class Elf:
         self._read_sections(header[5], header[10], header[11], header[12])
 
     def section(self, name: str) -> Section | None:
-        """The first section of this name that has contents."""
+        """Returns the first section of this name that has contents."""
         return self._by_name.get(name)
 
     def segment(self, type: int) -> Segment | None:
@@ -117,7 +117,7 @@ class Elf:
         return None
 
     def contents(self, section: Section, limit: int = MAX_EXPANDED_SECTION) -> bytes:
-        """The section's bytes, decompressed if need be."""
+        """Returns the section's bytes, decompressed if need be."""
         if not section.has_contents:
             return b""
         compressed = self.compressed(section)
@@ -129,7 +129,7 @@ class Elf:
         return stored.read(0, section.size)
 
     def stored(self, section: Section, skip: int = 0) -> Blob:
-        """The section as it lies in the file, after its first `skip` bytes."""
+        """Returns the section as it lies in the file, after its first `skip` bytes."""
         if section.offset + section.size > self.blob.size:
             raise MalformedInput(f"section {section.name} ends past the end of the file")
         if skip > section.size:
@@ -150,7 +150,7 @@ class Elf:
         return None
 
     def read_vaddr(self, vaddr: int, size: int) -> bytes:
-        """Up to `size` loaded bytes: fewer at the end of a segment, none outside all of them."""
+        """Returns up to `size` loaded bytes: fewer at the end of a segment, none outside all of them."""
         if self.type == ET_REL:  # Its addresses are file offsets.
             return (
                 self.blob.read(vaddr, min(size, self.blob.size - vaddr))
@@ -167,7 +167,7 @@ class Elf:
         return int.from_bytes(data, "big" if self.big_endian else "little")
 
     def dynamic_entries(self) -> list[tuple[int, int]]:
-        """Tags and values, up to DT_NULL."""
+        """Returns the tags and values of the dynamic section, up to DT_NULL."""
         segment = self.segment(PT_DYNAMIC)
         if segment is None:
             return []
@@ -247,7 +247,7 @@ class Elf:
 
 
 def string_at(table: bytes, offset: int, limit: int = MAX_NAME) -> str:
-    """The NUL-terminated string at `offset` of a string table; empty outside it."""
+    """Returns the NUL-terminated string at `offset` of a string table; empty outside it."""
     if offset >= len(table):
         return ""
     end = table.find(b"\0", offset, offset + limit)

@@ -1,4 +1,4 @@
-"""Go's own table of functions, which survives stripping. The layouts are those of runtime/symtab.go."""
+"""Reads Go's own table of functions, which survives stripping. The layouts are those of runtime/symtab.go."""
 
 # Hot: compiled by mypyc.
 
@@ -59,7 +59,7 @@ class GoTable:
 
 
 def go_functions(elf: Elf) -> list[GoFunction]:
-    """In address order; none if the file is not Go's."""
+    """Returns Go's functions in address order; none if the file is not Go's."""
     table = go_table(elf)
     return [] if table is None else table.functions
 
@@ -130,7 +130,7 @@ def _read_table(elf: Elf, vaddr: int) -> GoTable | None:
 
 
 def _text_start(elf: Elf, vaddr: int) -> int:
-    """Go 1.26 leaves it out of the table's header."""
+    """Returns where Go's code begins. Go 1.26 leaves it out of the table's header."""
     if text := loaded_pointer(elf, vaddr + 8 + 2 * elf.word_size):
         return text
     if module := elf.section(".go.module"):

@@ -1,4 +1,4 @@
-"""The little linking that it takes to read an object file's tables, or a pointer in a shared object."""
+"""Does the little linking that it takes to read an object file's tables, or a pointer in a shared object."""
 
 # Hot: compiled by mypyc.
 
@@ -59,7 +59,7 @@ _DISTANCE_TYPES: Final[dict[int, dict[int, tuple[int, int]]]] = {
 
 
 def _rows(elf: Elf, section: Section, layout: str) -> Iterator[list[tuple[int, ...]]]:
-    """A table's entries, in batches: that of a large debug file does not fit in a worker's memory."""
+    """Yields a table's entries, in batches: that of a large debug file does not fit in a worker's memory."""
     layout = elf.order + layout
     size = struct.calcsize(layout)
     if section.flags & SHF_COMPRESSED:
@@ -71,7 +71,7 @@ def _rows(elf: Elf, section: Section, layout: str) -> Iterator[list[tuple[int, .
 
 
 def symbol_rows(elf: Elf, table: Section) -> Iterator[tuple[int, int, int, int, int]]:
-    """(name offset, st_info, section index or 0, value, size) of each symbol."""
+    """Yields (name offset, st_info, section index or 0, value, size) of each symbol."""
     wide = elf.word_size == 8
     extended = next((elf.contents(s, table.size) for s in elf.sections if s.type == _SHT_SYMTAB_SHNDX), b"")
     number = 0
@@ -124,7 +124,7 @@ class Linker:
         return found
 
     def address(self, relocation: Relocation) -> int:
-        """Of the relocation's symbol, or UNDEFINED."""
+        """Returns the address of the relocation's symbol, or UNDEFINED."""
         _, _, index, value, _ = self._symbols[relocation.symbol]
         return self.elf.sections[index].vaddr + value if 0 < index < len(self.elf.sections) else UNDEFINED
 
@@ -132,7 +132,10 @@ class Linker:
         return string_at(self._names, self._symbols[relocation.symbol][0])
 
     def contents(self, section: Section) -> bytes:
-        """Of a section of data. Relocations of types that tables do not use are left undone."""
+        """Returns a section of data, relocated.
+
+        Relocations of types that tables do not use are left undone.
+        """
         elf = self.elf
         data = bytearray(elf.contents(section, MAX_TABLE_SIZE))
         types = _DATA_TYPES.get(elf.machine, (-1, -1, -1, -1))
@@ -165,7 +168,10 @@ def linked_contents(elf: Elf, section: Section) -> bytes:
 
 
 def loaded_pointer(elf: Elf, vaddr: int) -> int:
-    """The pointer at `vaddr` of a linked file. Some linkers leave it only in the addend of a relocation."""
+    """Returns the pointer at `vaddr` of a linked file.
+
+    Some linkers leave it only in the addend of a relocation.
+    """
     value = elf.number(elf.read_vaddr(vaddr, elf.word_size))
     table = elf.section(".rela.dyn")
     if value or table is None or not table.flags & SHF_ALLOC or vaddr >> 8 * elf.word_size:
@@ -203,7 +209,10 @@ def resolvers(elf: Elf) -> set[int]:
 
 
 class Descriptors:
-    """On ppc64 ELFv1 a function's address is that of a descriptor in .opd, which points at its code."""
+    """Finds the code behind a function descriptor.
+
+    On ppc64 ELFv1 a function's address is that of a descriptor in .opd, which points at its code.
+    """
 
     def __init__(self, elf: Elf) -> None:
         section = elf.section(".opd") if elf.machine == EM_PPC64 else None

@@ -1,4 +1,4 @@
-"""Temporary files without a name, for what is too large to hold in memory."""
+"""Makes temporary files without a name, for what is too large to hold in memory."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ MORE_ROOM = "set TMPDIR to a directory with more room"
 
 
 def temporary_file() -> BinaryIO:
-    """Unbuffered. The kernel opens it with O_TMPFILE, so no directory ever lists it."""
+    """Opens an unbuffered file with O_TMPFILE, so that no directory ever lists it."""
     import tempfile  # Slow to import, and seldom needed.
 
     return tempfile.TemporaryFile(dir=temporary_folder(), buffering=0)

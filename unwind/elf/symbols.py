@@ -1,4 +1,4 @@
-"""The names of functions: from .symtab, .dynsym, MiniDebugInfo, .gopclntab and the separate debug file."""
+"""Reads the names of functions from .symtab, .dynsym, MiniDebugInfo, .gopclntab and the debug file."""
 
 # Hot: compiled by mypyc.
 
@@ -38,7 +38,7 @@ _STB_GLOBAL: Final = 1
 
 
 class Strings:
-    """A string table. A large one stays in its file, which must then stay open."""
+    """Reads a string table. A large one stays in its file, which must then stay open."""
 
     def __init__(self, elf: Elf, section: Section) -> None:
         self._blob = elf.blob
@@ -59,7 +59,7 @@ class Strings:
 
 
 class Symbol:
-    """A function. `start` has no Thumb bit; `size` is 0 where the table does not give it."""
+    """Names a function. `start` has no Thumb bit; `size` is 0 where the table does not give it."""
 
     def __init__(
         self, start: int, size: int, thumb: bool, names: Strings | GoFunction, name_offset: int = 0
@@ -76,13 +76,13 @@ class Symbol:
 
     @property
     def name(self) -> str:
-        """As the linker spells it, without a version."""
+        """Returns the name as the linker spells it, without a version."""
         names = self._names
         return names.name if isinstance(names, GoFunction) else names.at(self._name_offset).partition("@")[0]
 
 
 class Symbols:
-    """One symbol for each address, in address order."""
+    """Holds one symbol for each address, in address order."""
 
     def __init__(self, by_start: dict[int, Symbol]) -> None:
         self._starts = sorted(by_start)
@@ -103,18 +103,21 @@ class Symbols:
         return self._symbols[index] if index >= 0 and vaddr < self._symbols[index].end else None
 
     def name_at(self, vaddr: int) -> str:
-        """The mangled name of the function that holds `vaddr`; empty if there is none."""
+        """Returns the mangled name of the function that holds `vaddr`; empty if there is none."""
         symbol = self.symbol_at(vaddr)
         return symbol.name if symbol is not None else ""
 
     def function_name(self, start: int) -> str:
-        """Of the function that begins there. A symbol without a size names only the one at its address."""
+        """Returns the name of the function that begins there.
+
+        A symbol without a size names only the one at its address.
+        """
         symbol = self.symbol_at(start)
         return symbol.name if symbol is not None and (symbol.size or symbol.start == start) else ""
 
 
 def read_symbols(elf: Elf, debug: Elf | None = None, within: list[tuple[int, int]] | None = None) -> Symbols:
-    """`within` limits them to those that start in these sorted (start, end) ranges."""
+    """Reads the function symbols, or only those that start `within` these sorted (start, end) ranges."""
     bounds = [vaddr for pair in within for vaddr in pair] if within is not None else [0]
     files = [elf] if debug is None else [elf, debug]
     if not any(file.section(".symtab") for file in files):
@@ -134,7 +137,7 @@ def read_symbols(elf: Elf, debug: Elf | None = None, within: list[tuple[int, int
 
 
 def demangled(name: str) -> str:
-    """A C++ or Rust name as its author wrote it, if `demangle` is installed. Otherwise as it is."""
+    """Returns a C++ or Rust name as its author wrote it, or unchanged if `demangle` is not installed."""
     library = _demangler() if name.startswith(("_Z", "_R")) else None
     return name if library is None else str(library.demangle(name, language=("rust", "itanium")))
 

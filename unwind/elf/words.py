@@ -23,7 +23,7 @@ def word32(data: bytes, at: i64, big_endian: bool) -> i64:
 
 
 def word_at(data: bytes, at: int, size: int, big_endian: bool) -> int:
-    """The unsigned number of 4 or 8 bytes at `at`."""
+    """Returns the unsigned number of 4 or 8 bytes at `at`."""
     first: int = word32(data, at, big_endian)
     if size == 4:
         return first
@@ -40,7 +40,7 @@ def bit_count(bits: int) -> int:
 
 
 def signed(value: int, bits: int) -> int:
-    """The low `bits` of `value`, in two's complement."""
+    """Returns the low `bits` of `value`, in two's complement."""
     if bits == 64 and -(1 << 60) < value < 1 << 60:  # Compiled, the mask below would be an object.
         return value
     sign = 1 << bits - 1
@@ -64,7 +64,7 @@ _MAX_LEB_BITS: Final = 140  # Assemblers pad, so allow twice what 64 bits need.
 
 
 class Reader:
-    """A position in a section. It never reads past `end`."""
+    """Reads from a position in a section. It never reads past `end`."""
 
     def __init__(self, name: str, data: bytes, vaddr: int, word_size: int, big_endian: bool) -> None:
         self.name = name
@@ -124,7 +124,7 @@ class Reader:
         return value - (1 << 7 * (self.at - start)) if self.data[self.at - 1] & 0x40 else value
 
     def number(self, encoding: int) -> int:
-        """A value in the format of a DW_EH_PE_* encoding, relative to nothing."""
+        """Reads a value in the format of a DW_EH_PE_* encoding, relative to nothing."""
         form = encoding & 7
         if form == 1:
             return self.sleb() if encoding & _PE_SIGNED else self.uleb()
@@ -135,7 +135,7 @@ class Reader:
         return value - (1 << 8 * size) if encoding & _PE_SIGNED and value >> 8 * size - 1 else value
 
     def pointer(self, encoding: int) -> int:
-        """An address. Data-relative means from the section's start, as it does in .eh_frame_hdr."""
+        """Reads an address. Data-relative means from the section's start, as it does in .eh_frame_hdr."""
         relative = encoding & 0x70
         if relative == _PE_ALIGNED:
             self.skip(-(self.vaddr + self.at) % self.word_size)

@@ -1,4 +1,4 @@
-"""DWARF call frame information: .eh_frame and .debug_frame."""
+"""Reads DWARF call frame information: .eh_frame and .debug_frame."""
 
 # Hot: compiled by mypyc.
 
@@ -26,7 +26,7 @@ _LONG_FORMAT: Final = 0xFFFFFFFF
 
 
 class RegisterRule:
-    """How to recover one of the caller's registers. The kinds are in cfi_program."""
+    """Says how to recover one of the caller's registers. The kinds are in cfi_program."""
 
     def __init__(self, kind: int, value: int, expression: bytes) -> None:
         self.kind = kind
@@ -35,7 +35,7 @@ class RegisterRule:
 
 
 class Row:
-    """All the rules for the code from `start` up to `end`."""
+    """Holds all the rules for the code from `start` up to `end`."""
 
     def __init__(self, cursor: RowCursor) -> None:
         self.start = cursor.start
@@ -56,7 +56,7 @@ class Row:
 
 
 class FrameTable:
-    """One section, indexed on first use. `vaddr` is where it is loaded: 0 for .debug_frame."""
+    """Reads one section, and indexes it on first use. `vaddr` is where it is loaded: 0 for .debug_frame."""
 
     def __init__(
         self, data: bytes, vaddr: int, word_size: int, big_endian: bool, is_debug_frame: bool = False
@@ -71,7 +71,7 @@ class FrameTable:
         self._starts: list[int] = []
 
     def fdes(self) -> list[Fde]:
-        """In address order, without those of code that the linker discarded."""
+        """Returns the FDEs in address order, without those of code that the linker discarded."""
         if self._fdes is None:
             fdes = self._read_fdes()
             fdes.sort(key=_start_of)
@@ -120,7 +120,7 @@ class FrameTable:
         return fdes
 
     def _cie_at(self, offset: int) -> Cie:
-        """Leaves the reader where it is."""
+        """Returns the CIE at `offset`, and leaves the reader where it is."""
         cie = self._cies.get(offset)
         if cie is None:
             reader = self._reader
@@ -208,7 +208,7 @@ def _read_augmentation(reader: Reader, augmentation: bytes, cie: Cie) -> None:
 
 
 def eh_frame(elf: Elf) -> FrameTable | None:
-    """The file's .eh_frame; without section headers, the one that PT_GNU_EH_FRAME points at."""
+    """Returns the file's .eh_frame; without section headers, the one that PT_GNU_EH_FRAME points at."""
     section = elf.section(".eh_frame")
     if section is not None:
         return FrameTable(linked_contents(elf, section), section.vaddr, elf.word_size, elf.big_endian)

@@ -25,7 +25,7 @@ ALL_REGISTERS: Final = -1
 
 
 def packed(kind: int, value: int) -> int:
-    """A rule as one number, so that running a table allocates no objects. Zero is "no rule"."""
+    """Returns a rule as one number, so that running a table allocates no objects. Zero is "no rule"."""
     return value << 3 | kind
 
 
@@ -64,7 +64,7 @@ class Fde:
 
 
 class RowCursor:
-    """The row for `start` up to `end`. Expressions are held as section offsets, rules as `packed`.
+    """Holds the row for `start` up to `end`. Expressions are held as section offsets, rules as `packed`.
 
     Given a frame pointer's number, it keeps only the rules of that and of the return address, and is faster.
     """
@@ -104,7 +104,7 @@ class RowCursor:
             self._remembered = []
 
     def is_initial(self) -> bool:
-        """Whether this row is as at a function's entry."""
+        """Says whether this row is as at a function's entry."""
         cie = self.fde.cie
         same_cfa = self.cfa_register == cie.cfa_register and self.cfa_offset == cie.cfa_offset
         return (

@@ -1,4 +1,4 @@
-"""The exception tables of 32-bit Arm: .ARM.exidx and .ARM.extab (Arm's `ehabi32`, sections 6 to 10)."""
+"""Reads the exception tables of 32-bit Arm: .ARM.exidx and .ARM.extab (Arm's `ehabi32`, sections 6 to 10)."""
 
 import struct
 from bisect import bisect_right
@@ -33,7 +33,9 @@ class ExceptionIndex:
         self.starts = [start for start, _, word in self._entries if word != _CANNOT_UNWIND]
 
     def instructions_at(self, vaddr: int) -> bytes | None:
-        """Those of the entry that covers `vaddr`, unless it says that the code cannot be unwound."""
+        """Returns the instructions of the entry that covers `vaddr`, unless it says that the code cannot be
+        unwound.
+        """
         index = bisect_right(self._entries, (vaddr + 1,)) - 1
         if index < 0 or self._entries[index][2] == _CANNOT_UNWIND:
             return None
@@ -73,7 +75,9 @@ def exidx(elf: Elf) -> ExceptionIndex | None:
 
 
 def step_by(instructions: bytes) -> Step | None:
-    """None if the instructions refuse to unwind, or do what no step can say."""
+    """Returns the step that the instructions make, or None if they refuse to unwind or do what no step can
+    say.
+    """
     frame, stream = SymbolicFrame(), iter(instructions)
     for opcode in stream:
         if opcode == _FINISH:
@@ -104,7 +108,7 @@ def _execute(frame: SymbolicFrame, opcode: int, stream: Iterator[int]) -> bool:
 
 
 def _skipped(opcode: int, stream: Iterator[int]) -> int:
-    """The stack space of what we do not track: floating-point registers and the like."""
+    """Returns the stack space of what we do not track: floating-point registers and the like."""
     if opcode == 0xB2:
         value = 0
         for shift in range(0, 35, 7):

@@ -1,4 +1,4 @@
-"""DWARF expressions, as far as call frame information may use them (DWARF 5, section 2.5)."""
+"""Evaluates DWARF expressions, as far as call frame information may use them (DWARF 5, section 2.5)."""
 
 # Hot: compiled by mypyc.
 
@@ -41,7 +41,7 @@ _UNARY: Final[dict[int, Callable[[int], int]]] = {0x19: abs, 0x1F: operator.neg,
 
 
 def register_plus(register: int, offset: int, *, load: bool = False) -> bytes:
-    """The expression for a register plus an offset; with `load`, for the word at that address."""
+    """Returns the expression for a register plus an offset; with `load`, for the word at that address."""
     code = bytearray([_BREGX])
     for number in (register, offset):  # A number that is not negative is the same as ULEB and SLEB.
         while not -0x40 <= number < 0x40:
@@ -52,7 +52,9 @@ def register_plus(register: int, offset: int, *, load: bool = False) -> bytes:
 
 
 class RegisterSum(NamedTuple):
-    """A register plus `addend`; with `loads`, the word at the register plus `offset`, plus `addend`."""
+    """Stands for a register plus `addend`; with `loads`, the word at the register plus `offset`, plus
+    `addend`.
+    """
 
     register: int
     offset: int
@@ -61,7 +63,7 @@ class RegisterSum(NamedTuple):
 
 
 def as_register_sum(code: bytes) -> RegisterSum | None:
-    """Code that realigns its stack keeps the CFA so. None for an expression of any other form."""
+    """Returns the expression as a sum, or None if it has another form. Realigning code keeps its CFA so."""
     if not code or not _BREG0 <= code[0] < _BREG0 + 32:
         return None
     reader = Reader("expression", code, 0, 8, False)
@@ -79,7 +81,10 @@ def as_register_sum(code: bytes) -> RegisterSum | None:
 
 
 class Evaluator:
-    """`register(number)` and `memory(address, size)` give a value, or a negative number if they cannot."""
+    """Runs expressions.
+
+    `register(number)` and `memory(address, size)` give a value, or a negative number if they cannot.
+    """
 
     def __init__(
         self,
@@ -96,7 +101,7 @@ class Evaluator:
         self._modulus = 1 << self._bits
 
     def evaluate(self, code: bytes, stack: list[int]) -> int:
-        """The value of `code` when run on `stack`, or the first negative number that it was given."""
+        """Returns the value of `code` when run on `stack`, or the first negative number that it was given."""
         reader = Reader("expression", code, 0, self._word_size, self._big_endian)
         try:
             for _ in range(MAX_EXPRESSION_STEPS):

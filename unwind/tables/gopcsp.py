@@ -1,4 +1,5 @@
-"""Steps from Go's own table of frame sizes, which survives stripping. It is what runtime/traceback.go reads.
+"""Makes steps from Go's own table of frame sizes, which survives stripping and which runtime/traceback.go
+reads.
 
 The table gives, for each pc, how far the stack pointer lies below its value on entry:
 
@@ -58,7 +59,7 @@ class GoFrames:
 
 
 def go_step(arch: Architecture, size: int, *, sp: int, fp: int, return_column: int, cfa_bias: int) -> Step:
-    """The step over a frame of `size` bytes. Registers have DWARF numbers."""
+    """Returns the step over a frame of `size` bytes. Registers have DWARF numbers."""
     word = arch.word_size
     to_cfa = size + cfa_bias + (0 if arch.has_link_register else word)
     return_slot = -to_cfa if arch.has_link_register else -word

@@ -1,4 +1,4 @@
-"""What a decoder may say of an instruction, whichever kind of machine listens.
+"""Defines what a decoder may say of an instruction, whichever kind of machine listens.
 
 Judging listens with `verdicts.machine.Machine`, which is fast and knows few values. The reference walk
 listens with `walks.symbolic_machine.SymbolicMachine`, which follows every register. Arguments are plain
@@ -22,7 +22,7 @@ INVALID: Final = 8
 
 
 class Processor:
-    """Only a hot module may subclass it."""
+    """Receives the effects of instructions. Only a hot module may subclass it."""
 
     def __init__(self) -> None:
         self.flow = NEXT  # A decoder leaves it alone where control goes straight on.
@@ -48,7 +48,7 @@ class Processor:
         raise NotImplementedError
 
     def clobber(self, target: int) -> None:
-        """The register gets a value that the decoder does not follow."""
+        """Gives the register a value that the decoder does not follow."""
         raise NotImplementedError
 
     def clobber_slot(self, base: int, offset: int) -> None:

@@ -11,7 +11,7 @@ from unwind_audit.unwind.tables.processor import Processor
 
 
 class Step:
-    """A row of DWARF call frame information, without its addresses. Registers have DWARF numbers."""
+    """Holds a row of DWARF call frame information, without its addresses. Registers have DWARF numbers."""
 
     def __init__(
         self, cfa_register: int, cfa_offset: int, return_column: int, rules: dict[int, RegisterRule]
@@ -64,7 +64,7 @@ CONSTANT: Final = -1  # As a base.
 
 
 class SymbolicValue(NamedTuple):
-    """What register `base` held at the start, plus `offset`; if `loaded`, what memory held there."""
+    """Stands for what register `base` held at the start, plus `offset`; if `loaded`, the word there."""
 
     base: int
     offset: int = 0
@@ -72,7 +72,7 @@ class SymbolicValue(NamedTuple):
 
 
 class SymbolicFrame(Processor):
-    """Registers and stack slots. None is a value that we know nothing of."""
+    """Holds registers and stack slots. None is a value that we know nothing of."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""A row of call frame information, in words."""
+"""Puts a row of call frame information into words."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ Names = Callable[[int], str]  # Of registers, by their DWARF numbers.
 
 
 def row_text(row: Row, name_of: Names, frame_register: str = "") -> str:
-    """The CFA, the return address, and the frame register if one is named."""
+    """Describes the CFA, the return address, and the frame register if one is named."""
     parts = [f"CFA is {cfa_text(row, name_of)}"]
     if frame_register:
         parts.append(f"{frame_register} {rule_text(rule_of(row, name_of, frame_register), name_of)}")

@@ -1,4 +1,4 @@
-"""How the chain stands at one place in a function, whose verdict is that of its worst call."""
+"""Finds the state of the chain at one place in a function, whose verdict is that of its worst call."""
 
 from unwind_audit.unwind.tables.cfi import FrameTable, eh_frame
 from unwind_audit.unwind.verdicts.classifier import VERDICTS

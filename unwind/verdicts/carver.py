@@ -51,7 +51,10 @@ class Carver:
         self._learn(function, track)
 
     def carve(self, start: int, end: int, hints: list[int], modes: dict[int, bool]) -> list[Function]:
-        """`hints` are sorted addresses at which functions begin; `modes` says of some if they are Thumb."""
+        """Returns the functions in a range.
+
+        `hints` are sorted addresses at which functions begin; `modes` says of some if they are Thumb.
+        """
         self._found = []
         self._before = None
         self._after_data = False

@@ -1,4 +1,4 @@
-"""From the verdicts of a binary's functions to the one word for the binary."""
+"""Derives a binary's chain from the verdicts of its functions."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -14,7 +14,7 @@ class Chain(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class VerdictCounts:
-    """Verdicts of a binary's compiled functions. Enough to apply any thresholds without the code."""
+    """Counts the verdicts of a binary's compiled functions, so that any thresholds apply without the code."""
 
     keeps: int = 0
     skips: int = 0

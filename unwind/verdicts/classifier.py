@@ -38,7 +38,10 @@ class FunctionClassifier:
         self._fragments: list[tuple[Function, Fde]] = []
 
     def by_table(self, function: Function, row: RowCursor, fde: Fde) -> None:
-        """The function's code must be loaded. `row` is any cursor of the table that watches `dwarf_fp`."""
+        """Judges a function that has an FDE.
+
+        The function's code must be loaded. `row` is any cursor of the table that watches `dwarf_fp`.
+        """
         isa = self.isa
         if not isa.reads_rows:
             self.by_tracking(function, ALL_CALLS)
@@ -98,7 +101,10 @@ class FunctionClassifier:
             self.conclude(function, track)
 
     def _begins_in_a_frame(self, row: RowCursor, fde: Fde) -> bool:
-        """A landing pad cannot be at offset 0, so GCC may put a nop ahead of a cold fragment's first CFI."""
+        """Says whether the FDE is that of a fragment.
+
+        A landing pad cannot be at offset 0, so GCC may put a nop ahead of a cold fragment's first CFI.
+        """
         row.restart(fde)
         row.next_row()
         if not self._is_as_at_entry(row):
@@ -110,13 +116,19 @@ class FunctionClassifier:
         return not self._is_as_at_entry(row)
 
     def _is_as_at_entry(self, row: RowCursor) -> bool:
-        """An assembler may move the first rules of a fragment into a CIE of its own."""
+        """Says whether the row is that of an entry.
+
+        An assembler may move the first rules of a fragment into a CIE of its own.
+        """
         isa = self.isa
         offset = isa.cfa_bias + (isa.word if isa.link == NO_REGISTER else 0)
         return row.is_initial() and row.cfa_offset == offset and rule_kind(row.fp_rule) != OFFSET
 
     def by_prologue(self, function: Function) -> None:
-        """For Go, whose toolchain links the frame of every function that has one. The code must be loaded."""
+        """Judges a function of Go, whose toolchain links every frame that it makes.
+
+        The code must be loaded.
+        """
         if self.isa.reads_rows:
             site = self._first_call(function.start, function.end)
             if site < 0:
@@ -133,7 +145,7 @@ class FunctionClassifier:
             self._track_leaf(function)  # Its only calls are those of the prologue.
 
     def _links_before(self, vaddr: int, site: int) -> bool:
-        """Going straight on at each branch."""
+        """Says whether the frame is linked before `site`, going straight on at each branch."""
         isa = self.isa
         machine = isa.entry(False)
         while vaddr < site and not machine.relinked and machine.flow in (NEXT, BRANCH):
@@ -179,7 +191,10 @@ class FunctionClassifier:
             self.conclude(function, track)
 
     def settle_fragments(self, table: FrameTable, functions: list[Function]) -> None:
-        """GCC writes a cold fragment's FDE right after its parent's, and linkers keep that order."""
+        """Judges cold fragments in their parents' frames.
+
+        GCC writes a cold fragment's FDE right after its parent's, and linkers keep that order.
+        """
         if not self._fragments:
             return
         in_order = sorted(table.fdes(), key=_place_in_table)
@@ -227,7 +242,10 @@ class FunctionClassifier:
         return site
 
     def _is_in_prologue(self, site: int, end: int, row: RowCursor) -> bool:
-        """GCC may schedule a TLS descriptor's call between saving the frame pointer and setting it."""
+        """Says whether the call is part of the prologue.
+
+        GCC may schedule a TLS descriptor's call between saving the frame pointer and setting it.
+        """
         isa = self.isa
         at = site - isa.image.base
         if not isa.is_tls_call(isa.image.code, at) or self._first_call(site + _TLS_CALL_SIZE, end) >= 0:

@@ -35,7 +35,7 @@ _TO_SIZE_TAG = 2  # From either to its DT_..._ARRAYSZ.
 
 
 class CrtCode:
-    """Where the crt files' code lies in a stripped file.
+    """Finds where the crt files' code lies in a stripped file.
 
     crtbegin.o has, in this order: deregister_tm_clones, register_tm_clones, __do_global_dtors_aux (which
     is a finalizer and calls the first) and frame_dummy (which is an initializer).
@@ -56,7 +56,7 @@ class CrtCode:
         self._find_crtbegin(initializers + from_init, finalizers + from_fini)
 
     def is_all_in(self, start: int, end: int) -> bool:
-        """Whether a range holds little or nothing but crt code, so that symbols would add nothing."""
+        """Says whether a range holds little or nothing but crt code, so that symbols would add nothing."""
         if self.first - _CRT_FUNCTION <= start and end <= self.last + _CRT_FUNCTION // 4:
             return bool(self.last)
         return (
@@ -66,7 +66,7 @@ class CrtCode:
         )
 
     def functions(self, functions: list[Function]) -> Iterator[Function]:
-        """Those of `functions`, which are in address order, that are crt code."""
+        """Yields those of `functions`, which are in address order, that are crt code."""
 
         def overlapping(start: int, end: int) -> list[Function]:
             low = bisect_right(functions, start, key=lambda function: function.end)
@@ -90,7 +90,9 @@ class CrtCode:
             yield from (f for f in tail if not f.in_table and self._image.elf.type != ET_EXEC)
 
     def allowance(self, start: int, end: int) -> int:
-        """How much of a range to put down to crt code, on a machine whose instructions we do not read."""
+        """Returns how much of a range to put down to crt code, on a machine whose instructions we do not
+        read.
+        """
         holds_crt = any(vaddr and start <= vaddr < end for vaddr in (self.entry, self.last))
         return min(end - start, 3 * _CRT_FUNCTION) if holds_crt else 0
 
@@ -100,14 +102,20 @@ class CrtCode:
         return self._isa.probes_processor(self._image.read(function.start, function.size))
 
     def _moved_init_and_fini(self) -> list[int]:
-        """BOLT moves _init and _fini out of their sections, to where the dynamic section then points."""
+        """Returns the addresses of _init and _fini after BOLT.
+
+        BOLT moves _init and _fini out of their sections, to where the dynamic section then points.
+        """
         elf = self._image.elf
         if not elf.section(".bolt.org.text"):
             return []
         return [vaddr for tag, vaddr in elf.dynamic_entries() if tag in (_DT_INIT, _DT_FINI)]
 
     def _entry(self) -> int:
-        """Older linkers give a library the start of .text as its entry point."""
+        """Returns the entry point, or 0 if there is no real one.
+
+        Older linkers give a library the start of .text as its entry point.
+        """
         elf = self._image.elf
         is_library = elf.type != ET_EXEC and not elf.segment(PT_INTERP) and elf.section(".fini")
         region = self._image.region_at(self._descriptors.code_of(elf.entry))
@@ -127,7 +135,10 @@ class CrtCode:
                 return
 
     def _leads_between(self, vaddr: int, low: int, high: int) -> bool:
-        """frame_dummy goes on to register_tm_clones. A program's own constructor has no such habit."""
+        """Says whether the function calls or jumps into the range.
+
+        frame_dummy goes on to register_tm_clones. A program's own constructor has no such habit.
+        """
         track = self._track(vaddr)
         targets = track.callees + [target for target, _ in track.exits] if track else []
         return any(low < target < high for target in targets)
@@ -164,7 +175,10 @@ class CrtCode:
         return track.callees if track else []
 
     def _section_callees(self, name: str) -> list[int]:
-        """Only crt files add to .init and .fini, where older ones call their functions."""
+        """Returns what the section calls.
+
+        Only crt files add to .init and .fini, where older ones call their functions.
+        """
         section = self._image.elf.section(name)
         callees: list[int] = []
         vaddr, end = (section.vaddr, section.vaddr + min(section.size, _CRT_FUNCTION)) if section else (0, 0)
@@ -175,5 +189,8 @@ class CrtCode:
 
 
 def is_toolchain_name(name: str, size: int) -> bool:
-    """A program may use a name like `frame_dummy` too, so the function must also be as small as crt code."""
+    """Says whether only the toolchain has such a function.
+
+    A program may use a name like `frame_dummy` too, so the function must also be as small as crt code.
+    """
     return bool(_RESERVED_NAME.match(name) or (size <= _CRT_FUNCTION and _CRT_NAME.fullmatch(name)))

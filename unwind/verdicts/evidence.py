@@ -1,4 +1,4 @@
-"""Why a function got its verdict: the call, the CFI row there, and the instructions that led up to it."""
+"""Shows why a function got its verdict: the call, the CFI row there, and the instructions before it."""
 
 from dataclasses import dataclass
 
@@ -51,7 +51,7 @@ class VerdictEvidence:
 
 
 class EvidenceFinder:
-    """Judging keeps only the deciding call of each function. This follows the code there again."""
+    """Follows a function's code again, up to the call that decided its verdict."""
 
     def __init__(
         self, isa: Isa | None, elf: Elf, debug: Elf | None, symbols: Symbols, lines: LineFinder | None = None
@@ -117,7 +117,7 @@ def _traced(isa: Isa, function: Function, entries: list[tuple[int, Machine]]) ->
 
 
 def _path_to_call(isa: Isa, function: Function) -> list[int]:
-    """From the entry of the function, or of its parent. Only the call itself, if no such path is found."""
+    """Returns the path from the entry of the function or its parent, or only the call if none is found."""
     root = function.parent or function
     track = _traced(isa, root, [(root.start, isa.entry(root.thumb))])
     if function.parent:
@@ -162,7 +162,9 @@ def _effects(isa: Isa, before: Machine, after: Machine) -> list[str]:
 
 
 def _place(address: int) -> str:
-    """`entry` is the stack pointer at the function's first instruction; `moved`, after an unknown change."""
+    """Names a stack address: from `entry`, the stack pointer at the start, or from `moved`, after an unknown
+    change.
+    """
     moves, offset = divmod(address + LOWEST_STACK, ENTRY_SP)
     return f"{'entry' if moves == 1 else 'moved'} sp{offset - LOWEST_STACK:+}"
 

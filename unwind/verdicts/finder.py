@@ -26,7 +26,10 @@ _USUAL_PADDING: Final = 64
 
 
 class Holes:
-    """Each source of functions makes one pass: `claim` in address order, then `finish`."""
+    """Holds the code that no function has been found for yet.
+
+    Each source of functions makes one pass: `claim` in address order, then `finish`.
+    """
 
     def __init__(self, image: Image, isa: Isa | None, ranges: list[tuple[int, int]]) -> None:
         self.ranges = ranges
@@ -255,7 +258,10 @@ class Finder:
         self._holes.finish()
 
     def _add_unread(self) -> None:
-        """On a machine whose instructions we do not read, only its place and size tell crt code."""
+        """Adds the rest as crt code or as unknown.
+
+        On a machine whose instructions we do not read, only its place and size tell crt code.
+        """
         has_tables = any(
             f.in_table and not f.start <= self.startup.entry < f.end
             for f in self.functions
@@ -270,7 +276,10 @@ class Finder:
             self.functions.extend([function for function in (crt, rest) if function.size])
 
     def _mark_indexed(self, indexes: list[ExceptionIndex]) -> None:
-        """A linked file has one index; an object file has one for each section of code."""
+        """Marks the functions that .ARM.exidx describes.
+
+        A linked file has one index; an object file has one for each section of code.
+        """
         by_region = {self._image.region_at(index.starts[0]): index for index in indexes}
         for function in self.functions:
             index = (

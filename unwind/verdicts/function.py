@@ -1,4 +1,4 @@
-"""A function and its verdict."""
+"""Defines a function and its verdict."""
 
 # Hot: compiled by mypyc.
 
@@ -21,7 +21,7 @@ class Origin(StrEnum):
 
 
 class Quirk(StrEnum):
-    """What a function has in place of a frame that the kernel can follow."""
+    """Says what a function has in place of a frame that the kernel can follow."""
 
     NONE = ""
     FRAME_POINTER_ONLY = "frame-pointer-only"  # s390x: r11 is set up, the back chain is not.
@@ -32,7 +32,7 @@ class Quirk(StrEnum):
 
 
 class FrameStyle(StrEnum):
-    """Who builds a frame in the way that a function's CFI describes."""
+    """Says who builds a frame in the way that a function's CFI describes."""
 
     ANYONE = "anyone"
     COMPILER = "compiler"
@@ -40,7 +40,7 @@ class FrameStyle(StrEnum):
 
 
 class Function:
-    """`start` is an ELF address without the Thumb bit."""
+    """Holds one function's place, verdict and origin. `start` is an ELF address without the Thumb bit."""
 
     def __init__(self, start: int, size: int, in_table: bool) -> None:
         self.start = start
@@ -66,12 +66,12 @@ class Function:
 
     @property
     def lacks(self) -> bool:
-        """It makes a call without a record or back chain in place."""
+        """Says whether it makes a call without a record or back chain in place."""
         return self.verdict is Verdict.SKIPS or self.verdict is Verdict.BREAKS
 
     @property
     def takes_register(self) -> bool:
-        """It is a leaf, and the kernel's walk ends in the samples that are taken inside it."""
+        """Says whether it is a leaf, and the kernel's walk ends in the samples that are taken inside it."""
         return self.quirk is Quirk.TAKES_REGISTER
 
     @property

@@ -1,4 +1,4 @@
-"""The machine code of a file, read a window at a time."""
+"""Reads the machine code of a file, a window at a time."""
 
 # Hot: compiled by mypyc.
 
@@ -30,7 +30,7 @@ _R_RISCV_BRANCHES: Final = (16, 17, 18, 19, 44, 45)
 
 
 class Region:
-    """An executable section; a segment, in a file without section headers."""
+    """Stands for an executable section, or for a segment in a file without section headers."""
 
     def __init__(self, name: str, start: int, size: int, offset: int) -> None:
         self.name = name
@@ -40,7 +40,7 @@ class Region:
 
 
 class Image:
-    """After `load`, the byte at an address is `code[vaddr - base]`."""
+    """Holds a window of the code. After `load`, the byte at an address is `code[vaddr - base]`."""
 
     def __init__(self, elf: Elf) -> None:
         self.elf = elf
@@ -72,7 +72,7 @@ class Image:
         self._loaded_end = start + min(size, len(data))
 
     def has_loaded(self, vaddr: int, data: bytes) -> bool:
-        """Whether these bytes are at that address, and in the window. It makes no object."""
+        """Says whether these bytes are at that address, and in the window. It makes no object."""
         if vaddr < self.base or vaddr + len(data) > self._loaded_end:
             return False
         code, at = self.code, vaddr - self.base
@@ -82,7 +82,10 @@ class Image:
         return not index
 
     def read(self, vaddr: int, size: int) -> bytes:
-        """Fewer bytes at the end of a region, none outside all of them. The window stays where it is."""
+        """Returns fewer bytes at the end of a region, and none outside all of them.
+
+        The window stays where it is.
+        """
         if self.base <= vaddr and vaddr + size <= self._loaded_end:
             return self.code[vaddr - self.base : vaddr - self.base + size]
         region = self.region_at(vaddr)
@@ -91,7 +94,7 @@ class Image:
         return self.elf.blob.read(region.offset + vaddr - region.start, min(size, region.end - vaddr))
 
     def target(self, vaddr: int, size: int, encoded: int) -> int:
-        """Where the branch at `vaddr` will lead once it is linked."""
+        """Returns where the branch at `vaddr` will lead once it is linked."""
         if self.elf.type == ET_REL and encoded != NOWHERE and encoded != IMPORTED:
             for place in range(vaddr, vaddr + size):
                 if place in self._targets:

@@ -1,4 +1,7 @@
-"""What judging needs of an instruction set. An architecture's code.py subclasses `Isa` and has `isa()`."""
+"""Defines what judging needs of an instruction set.
+
+An architecture's code.py subclasses `Isa` and has `isa()`.
+"""
 
 # Hot: compiled by mypyc.
 
@@ -28,12 +31,18 @@ _LONGEST_INSTRUCTION: Final = 16
 
 
 def any_run_of(choices: bytes) -> re.Pattern[bytes]:
-    """Without backtracking. Not `(...)*+`, which Python before 3.11.5 ends in the wrong place."""
+    """Returns a pattern that repeats `choices` without backtracking.
+
+    Before 3.11.5, Python ends `(...)*+` wrongly.
+    """
     return re.compile(b"(?>(?:%b)*)" % choices, re.DOTALL)
 
 
 class Isa:
-    """Registers are numbered as instructions encode them; `fp` is `sp` where the link is a back chain."""
+    """Answers the questions of judging for one instruction set.
+
+    Registers are numbered as instructions encode them; `fp` is `sp` where the link is a back chain.
+    """
 
     def __init__(self, image: Image, names: list[str], sp: int, fp: int, link: int) -> None:
         self.image = image
@@ -61,7 +70,7 @@ class Isa:
             self._at_entry.registers[link] = RETURN_ADDRESS
 
     def entry(self, thumb: bool) -> Machine:
-        """The machine at a function's first instruction."""
+        """Returns the machine at a function's first instruction."""
         machine = self._at_entry.copy()
         machine.thumb = thumb
         return machine
@@ -71,23 +80,23 @@ class Isa:
         raise NotImplementedError
 
     def call_state(self, machine: Machine) -> int:
-        """What the kernel's walker would make of a call here."""
+        """Returns what the kernel's walker would make of a call here."""
         raise NotImplementedError
 
     def sample_state(self, machine: Machine) -> int:
-        """What it would make of a sample here. Without a frame of its own, code loses at most its caller."""
+        """Returns what it would make of a sample here. Code without a frame loses at most its caller."""
         return SKIPS if self.sp == self.fp and not machine.has_frame() else self.call_state(machine)
 
     def may_take_register(self, code: bytes, at: int, end: int, has_record: bool) -> bool:
-        """A quick look at a leaf, to spare tracking. `has_record` is what its CFI says."""
+        """Says quickly whether a leaf is worth tracking. `has_record` is what its CFI says."""
         return True
 
     def spills_as_compiled(self, code: bytes, at: int, end: int) -> bool:
-        """A quick proof that a leaf which saves the frame register uses it as a compiler would."""
+        """Says quickly whether a leaf that saves the frame register uses it as a compiler would."""
         return False
 
     def saves_out_of_order(self, code: bytes, at: int, end: int) -> bool:
-        """Whether the prologue saves registers in an order that neither GCC nor LLVM uses."""
+        """Says whether the prologue saves registers in an order that neither GCC nor LLVM uses."""
         return False
 
     def frame_style(self, function: Function, row: RowCursor) -> FrameStyle:
@@ -103,49 +112,52 @@ class Isa:
         return False
 
     def saves_record(self, machine: Machine) -> bool:
-        """Whether the caller's frame pointer is saved as a compiler would do only to change the register.
+        """Says whether the caller's frame pointer is saved as a compiler would do only to change the
+        register.
 
         Never on Arm and RISC-V, where compilers also save it to align the stack, or along with others.
         """
         return False
 
     def next_call(self, code: bytes, at: int, end: int) -> int:
-        """The offset of the first call instruction, or -1."""
+        """Returns the offset of the first call instruction, or -1."""
         raise NotImplementedError
 
     def row_call_state(self, row: RowCursor) -> int:
-        """`call_state`, as far as CFI tells it."""
+        """Returns `call_state`, as far as CFI tells it."""
         return UNSURE
 
     def doubts(self, code: bytes, at: int, end: int, call_state: int) -> bool:
-        """Whether the function's code might contradict its CFI."""
+        """Says whether the function's code might contradict its CFI."""
         return end - at <= SHORT_FUNCTION
 
     def run_helper(self, machine: Machine, target: int) -> bool:
-        """If the callee is only a piece of its caller's prologue, applies it and says so."""
+        """Applies the callee if it is only a piece of its caller's prologue, and says whether it is."""
         return target == MILLICODE
 
     def is_no_call(self, machine: Machine, target: int) -> bool:
         return target in self.image.ignored_callees or (self.has_helpers and self.run_helper(machine, target))
 
     def is_tls_call(self, code: bytes, at: int) -> bool:
-        """Whether this call only fetches a thread-local address, and so may be scheduled anywhere."""
+        """Says whether this call only fetches a thread-local address, and so may be scheduled anywhere."""
         return False
 
     def prologue_call_size(self, start: int, site: int) -> int:
-        """The size of the call at `site` if it precedes the frame, as for -pg and -fsplit-stack."""
+        """Returns the size of the call at `site` if it precedes the frame, as for -pg and -fsplit-stack."""
         return 0
 
     def is_entered(self, machine: Machine) -> bool:
-        """Whether a call here shows that tracking began at a function's entry, not in a fragment."""
+        """Says whether a call here shows that tracking began at a function's entry, not in a fragment."""
         return RETURN_ADDRESS in machine.slots.values()
 
     def is_runtime(self, functions: list[Function], index: int) -> bool:
-        """Whether a function's code, or its neighbours', gives it away as the toolchain's."""
+        """Says whether a function's code, or its neighbours', gives it away as the toolchain's."""
         return False
 
     def probes_processor(self, code: bytes) -> bool:
-        """Whether an initializer asks for the processor's features, as those of libgcc and compiler-rt do."""
+        """Says whether an initializer asks for the processor's features, as those of libgcc and compiler-rt
+        do.
+        """
         return False
 
     def quirk(self, machine: Machine) -> Quirk:
@@ -158,7 +170,9 @@ class Isa:
         return self.names[register] if register < len(self.names) else f"r{register}"
 
     def record_state(self, machine: Machine, fp_at: int, return_at: int) -> int:
-        """For a frame record whose two words lie at these offsets from the frame pointer."""
+        """Returns the call state for a frame record whose two words lie at these offsets from the frame
+        pointer.
+        """
         fp = machine.registers[self.fp]
         if fp == CALLERS_FP:
             return SKIPS
@@ -166,11 +180,11 @@ class Isa:
         return KEEPS if linked else BREAKS
 
     def may_be_padding(self, code: bytes, at: int) -> bool:
-        """A quick look, to spare the pattern."""
+        """Says quickly whether the pattern for padding is worth trying."""
         return True
 
     def skip_padding(self, start: int, end: int) -> int:
-        """The first address of the loaded range that holds an instruction other than padding."""
+        """Returns the first address of the loaded range that holds an instruction other than padding."""
         base = self.image.base
         if not self.may_be_padding(self.image.code, start - base):
             return start
@@ -179,11 +193,11 @@ class Isa:
         return after if after == end else max(start, after - after % self.alignment)
 
     def code_end(self, start: int, end: int) -> int:
-        """Where the loaded function's instructions end, if data may follow them."""
+        """Returns where the loaded function's instructions end, if data may follow them."""
         return end
 
     def first_instruction(self, start: int, end: int) -> int:
-        """`skip_padding` for a range of any size, which need not be loaded."""
+        """Does `skip_padding` for a range of any size, which need not be loaded."""
         while start < end:
             stop = min(end, start + _PADDING_AT_ONCE)
             self.image.load(start, stop)
@@ -198,7 +212,7 @@ CODE: Final[Ability[Callable[[Image], Isa]]] = Ability("code", "isa")
 
 
 def isa_of(image: Image) -> Isa | None:
-    """None for a machine whose instructions we do not read."""
+    """Returns the file's instruction set, or None for a machine whose instructions we do not read."""
     arch = of_elf(image.elf)
     make = ability(arch, CODE) if arch is not None else None
     return make(image) if make is not None else None

@@ -1,4 +1,4 @@
-"""The verdicts of all the functions of an ELF file, and what they add up to."""
+"""Judges all the functions of an ELF file, and adds up their verdicts."""
 
 # Hot: compiled by mypyc.
 
@@ -30,7 +30,7 @@ _SCRAP: Final = 16  # Bytes. Assembly leaves as much outside its CFI on purpose,
 
 
 class Judgement:
-    """No size counts padding or the toolchain's code."""
+    """Holds the verdicts of one file. No size counts padding or the toolchain's code."""
 
     def __init__(self, functions: list[Function], isa: Isa | None) -> None:
         self.functions = functions  # In address order. They do not overlap.
@@ -58,7 +58,7 @@ class Judgement:
         return self.functions[index] if index >= 0 and vaddr < self.functions[index].end else None
 
     def verdict_at(self, vaddr: int, is_pc: bool) -> Verdict:
-        """Of the one call that returns to `vaddr`; for a pc, of a call that was made from there."""
+        """Returns the verdict of the call that returns to `vaddr`, or for a pc, of a call made from there."""
         function = self.function_at(vaddr if is_pc else vaddr - 1)
         if function is None or self.isa is None:
             return Verdict.UNKNOWN
@@ -68,13 +68,13 @@ class Judgement:
 
 
 def judge(elf: Elf, debug: Elf | None = None) -> Judgement:
-    """`debug` is the file's separate debug file."""
+    """Judges the file. `debug` is the file's separate debug file."""
     with source_map(debug or elf, None) as sources:
         return judge_with(elf, debug, sources)
 
 
 def judge_with(elf: Elf, debug: Elf | None, sources: SourceMap | None) -> Judgement:
-    """For a caller that has the DWARF open already."""
+    """Judges the file, for a caller that has its DWARF open already."""
     arch = architecture.of_elf(elf)
     image = Image(elf)
     isa = isa_of(image)
@@ -225,7 +225,10 @@ def _tally(judgement: Judgement, has_walker: bool, main_crate_lacks: bool) -> Ve
 
 
 def _main_crate_lacks(functions: list[Function], crt_end: int) -> bool:
-    """rustc links the crate that it is building first, right after the crt files."""
+    """Says whether the program's own crate breaks the chain.
+
+    rustc links the crate that it is building first, right after the crt files.
+    """
     for function in functions:
         if function.start > crt_end and function.origin is Origin.COMPILED:
             if function.verdict is Verdict.KEEPS:

@@ -1,4 +1,4 @@
-"""What is known of the registers and the stack at one point of a function.
+"""Holds what is known of the registers and the stack at one point of a function.
 
 A value is an address on the stack, the caller's frame pointer, the return address, or OTHER.
 """
@@ -22,7 +22,7 @@ BORROWED_FRAME: Final = 1 << 48  # In `written`: an address was made from the ca
 
 
 class Trail:
-    """The instructions that led here, last first."""
+    """Lists the instructions that led here, last first."""
 
     def __init__(self, vaddr: int, before: "Trail | None") -> None:
         self.vaddr = vaddr
@@ -75,7 +75,7 @@ class Machine(Processor):
         return self.stack_bases > 1
 
     def address(self, base: int, offset: int) -> int:
-        """A register's value plus `offset`."""
+        """Returns a register's value plus `offset`."""
         value = self.registers[base]
         if value > LOWEST_STACK or not offset:
             return value + offset

@@ -24,7 +24,10 @@ _OBJECT_PERCENT: Final = 25  # if they are over this share of its callers.
 
 
 class Block:
-    """`callees` holds the targets of each caller's calls, by its start."""
+    """Weighs a run of functions by what they call.
+
+    `callees` holds the targets of each caller's calls, by its start.
+    """
 
     def __init__(
         self, functions: list[Function], callees: dict[int, list[int]], is_compiled: Callable[[int], bool]
@@ -46,12 +49,12 @@ class Block:
         return function.start in self._outward
 
     def keeps_within(self, function: Function) -> bool:
-        """It makes only direct calls into the block, and none that leads on to compiled code."""
+        """Says whether it makes only direct calls into the block, and none that leads on to compiled code."""
         targets = self._callees.get(function.start, [])
         return function.start not in self._outward and all(self._start <= at < self._end for at in targets)
 
     def _leading_to(self, is_compiled: Callable[[int], bool], callers: list[Function]) -> set[int]:
-        """The starts of those that call compiled code, themselves or through each other."""
+        """Returns the starts of those that call compiled code, themselves or through each other."""
         found: set[int] = set()
         callers_of: dict[int, list[int]] = {}
         for function in callers:
@@ -205,7 +208,10 @@ class Origins:
                 self.inward_size += function.size
 
     def _by_company(self) -> None:
-        """Assembly with CFI lies between functions that keep, and only some of it has an odd shape."""
+        """Marks the neighbours of known assembly.
+
+        Assembly with CFI lies between functions that keep, and only some of it has an odd shape.
+        """
         stretch: list[Function] = []
         for function in self._functions:
             if function.verdict is Verdict.KEEPS or not function.in_table:
@@ -231,7 +237,7 @@ class Origins:
                 self._assign(function, Origin.ASSEMBLY, _CLOSED_AND_PLAIN)
 
     def _assign(self, function: Function, origin: Origin, reason: str) -> None:
-        """Unless that is settled already, or DWARF says that a compiler made it."""
+        """Sets the origin, unless it is settled already or DWARF says that a compiler made the function."""
         if function.origin is not Origin.COMPILED:
             return
         if self._is_described(function):

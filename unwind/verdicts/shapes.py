@@ -1,4 +1,4 @@
-"""Shapes of code that neither GCC nor LLVM emits, and that so give assembly away."""
+"""Recognises shapes of code that neither GCC nor LLVM emits, and that so give assembly away."""
 
 # Hot: compiled by mypyc.
 
@@ -27,7 +27,7 @@ _SMALL_FRAME: Final = 256  # With a larger one, LLVM saves a register in case it
 
 
 def odd_shape(isa: Isa, function: Function, track: Track) -> str:
-    """Of a function at fault that was tracked from its entry. Empty if a compiler may have made it."""
+    """Returns what gives a tracked function at fault away, or nothing if a compiler may have made it."""
     at = function.start - isa.image.base
     if isa.saves_out_of_order(isa.image.code, at, at + function.size):
         return SAVES_OUT_OF_ORDER
@@ -60,5 +60,5 @@ def _parks_return_address(isa: Isa, call: Machine) -> bool:
 
 
 def _goes_on_elsewhere(track: Track) -> bool:
-    """In a cold fragment, say, so that what it does not do here proves nothing."""
+    """Says whether it goes on elsewhere, as in a cold fragment, so that what it omits proves nothing."""
     return any(machine.has_frame() for _, machine in track.exits)

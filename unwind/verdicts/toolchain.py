@@ -1,4 +1,4 @@
-"""Which compiler made a file's code, from the marks that survive stripping."""
+"""Tells which compiler made a file's code, from the marks that survive stripping."""
 
 from collections.abc import Iterator
 from enum import StrEnum
@@ -20,7 +20,7 @@ class Toolchain(StrEnum):
 
     @property
     def has_own_backend(self) -> bool:
-        """Its code is not that of GCC or LLVM, so its shapes say nothing about assembly."""
+        """Says whether its code is not that of GCC or LLVM, so that shapes say nothing about assembly."""
         return self in (Toolchain.OCAML, Toolchain.GHC, Toolchain.FREE_PASCAL)
 
 
@@ -49,7 +49,10 @@ _OVERLAP = 64  # More than the longest mark.
 
 
 def toolchains_of(elf: Elf, debug: Elf | None) -> tuple[Toolchain, ...]:
-    """Those that made a real part of the code, the main one first. Go is known by its table instead."""
+    """Returns those that made a real part of the code, the main one first.
+
+    Go is known by its table instead.
+    """
     for toolchain, section in _BY_SECTION:
         if elf.section(section):
             return (toolchain,)
@@ -71,7 +74,10 @@ def _has_ghc_runtime(elf: Elf) -> bool:
 
 
 def _has_rust(elf: Elf, debug: Elf | None) -> bool:
-    """rustc signs .comment; where that is stripped, the paths in its panic messages remain."""
+    """Says whether the file holds Rust.
+
+    rustc signs .comment; where that is stripped, the paths in its panic messages remain.
+    """
     if any(file is not None and _holds(file, ".comment", b"rustc version") for file in (elf, debug)):
         return True
     has_std = elf.type != ET_REL and elf.section(".gcc_except_table") is not None
@@ -79,7 +85,10 @@ def _has_rust(elf: Elf, debug: Elf | None) -> bool:
 
 
 def _is_mostly_c(elf: Elf) -> bool:
-    """Assertions and panics name their source files, so the names are a sample of the program's files."""
+    """Says whether C outweighs Rust.
+
+    Assertions and panics name their source files, so the names are a sample of the program's files.
+    """
     c = rust = 0
     for window in _windows(elf, ".rodata"):
         c += sum(map(window.count, _C_SOURCES))

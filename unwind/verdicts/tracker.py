@@ -22,7 +22,7 @@ _LOOKAHEAD: Final = 256  # Instructions: to the end of a prologue, or of a leaf.
 
 
 def is_next_function(isa: Isa, caller: Machine, first: int, end: int, entries: set[int] | None) -> bool:
-    """Whether the code after a call, at `caller.target`, makes sense as the beginning of a function.
+    """Says whether the code after a call, at `caller.target`, makes sense as the beginning of a function.
 
     The caller begins at `first`, and the loaded code ends at `end`. `entries` are the known functions.
     """
@@ -78,12 +78,12 @@ def _seen_with(fp: int) -> int:
 
 
 def _has_lost_fp(machine: Machine) -> bool:
-    """Not just where we cannot see it: it was never saved."""
+    """Says whether the caller's frame pointer is gone without having been saved."""
     return CALLERS_FP not in machine.registers and CALLERS_FP not in machine.slots.values()
 
 
 class Track:
-    """The code from `start` up to `end`, and what following it has shown.
+    """Follows the code from `start` up to `end`, and what following it has shown.
 
     Each path has a `Machine`, and a branch copies it. On x86_64, with E for the stack pointer at entry:
 
@@ -144,7 +144,7 @@ class Track:
         self._broken = 0  # Instructions before any call at which the kernel's walk would end.
 
     def takes_register(self) -> bool:
-        """Of a leaf. A longjmp, which loads the register on its way out, does not return."""
+        """Says whether a leaf takes the frame register. A longjmp loads it too, but does not return."""
         if self.call_state != NO_CALL or self.invalid or not (self.has_return or self.exits):
             return False
         if self.linked:  # Probing loops and alloca make us lose sight of a sound back chain.
@@ -155,7 +155,7 @@ class Track:
         self.run_from([(vaddr, machine)])
 
     def run_from(self, entries: list[tuple[int, Machine]]) -> None:
-        """From those of the addresses that lie in the range."""
+        """Follows the code from those of the addresses that lie in the range."""
         self.isa.image.load(self.start, self.end)
         for vaddr, machine in entries:
             if self.start <= vaddr < self.end:
@@ -168,7 +168,7 @@ class Track:
             self._explore_the_rest(guess)
 
     def extent(self) -> int:
-        """Where the code that was followed from `start` stops being contiguous."""
+        """Returns where the code that was followed from `start` stops being contiguous."""
         vaddr = end = self.start
         while vaddr < self.end:
             size = self._mark_at(vaddr) & _SIZE_BITS or (2 if self._is_literal(vaddr) else 0)
@@ -184,7 +184,10 @@ class Track:
         return min(end, self.end)
 
     def _explore(self, vaddr: int, machine: Machine) -> None:
-        """Branches go first: the code after a call that never returns belongs to some other path."""
+        """Follows all paths from here.
+
+        Branches go first: the code after a call that never returns belongs to some other path.
+        """
         self._follow(vaddr, machine)
         self.written |= machine.written
         while not self._settled():

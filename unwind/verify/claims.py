@@ -1,4 +1,4 @@
-"""What the rows of an FDE claim of the registers and the stack, in the terms of `verdicts.machine`."""
+"""Says what the rows of an FDE claim of the registers and the stack, in the terms of `verdicts.machine`."""
 
 # Hot: compiled by mypyc.
 
@@ -26,7 +26,7 @@ _DWARF_REGISTERS: Final = 66  # Up to ppc64's link register.
 
 
 class Claim:
-    """One row. It holds from `start` up to `end`."""
+    """Holds what one row claims from `start` up to `end`."""
 
     def __init__(self, start: int, end: int) -> None:
         self.start = start
@@ -42,13 +42,13 @@ class Claim:
         self.watched = 0  # A bit for the stack pointer, and for each register among those.
 
     def cfa_source(self, machine: Machine) -> int:
-        """What the machine has where the row wants `value`."""
+        """Returns what the machine has where the row wants `value`."""
         if self.loads:
             return machine.at(machine.address(self.base, self.offset))
         return machine.registers[self.base]
 
     def is_frameless(self, sp: int) -> bool:
-        """Whether the CFA is as at a function's entry."""
+        """Says whether the CFA is as at a function's entry."""
         return self.base == sp and self.value == ENTRY_SP and not self.loads
 
     def has_cfa_of(self, other: "Claim") -> bool:
@@ -56,7 +56,7 @@ class Claim:
 
 
 class Claims:
-    """The rows of one FDE at a time."""
+    """Reads the rows of one FDE at a time."""
 
     def __init__(self, isa: Isa, table: FrameTable) -> None:
         self.cfa = ENTRY_SP + isa.cfa_bias + (isa.word if isa.link == NO_REGISTER else 0)

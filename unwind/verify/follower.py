@@ -28,7 +28,7 @@ class PathCorrections:
         self._flow = flow
 
     def is_dead_end(self, path: Path, is_taken: bool) -> bool:
-        """Whether it has run into other code, from dead code or after a call that never returns.
+        """Says whether it has run into other code, from dead code or after a call that never returns.
 
         `is_taken` if another path, in another state, has followed the next instruction.
         """
@@ -67,15 +67,24 @@ class PathCorrections:
         return self._began_with_prologue(path)
 
     def _callee_popped(self, path: Path, excess: int) -> bool:
-        """On i686 a callee may pop arguments, such as the address of its result. LLVM's rows say so late."""
+        """Says whether a callee may explain the excess.
+
+        On i686 a callee may pop arguments, such as the address of its result. LLVM's rows say so late.
+        """
         return self._isa.word == 4 and path.call != NONE and path.sp_moves <= 1 and 0 < excess <= _MOST_POPPED
 
     def _dropped_return_address(self, path: Path, excess: int) -> bool:
-        """A routine that is called from within its own FDE may begin so, as some of LuaJIT's do."""
+        """Says whether the path began by popping a return address.
+
+        A routine that is called from within its own FDE may begin so, as some of LuaJIT's do.
+        """
         return path.after == path.assumed_at != NONE and path.sp_moves == 1 and excess == -self._isa.word
 
     def _began_with_prologue(self, path: Path) -> bool:
-        """A hand-written table may have one row for a whole function, which holds after its prologue."""
+        """Restarts the path as an entry, if that explains its row.
+
+        A hand-written table may have one row for a whole function, which holds after its prologue.
+        """
         isa, start = self._isa, path.assumed_at
         if start == NONE or not self._flow.runs_straight(start, path.after, _LONGEST_PROLOGUE):
             return False
@@ -100,7 +109,9 @@ _PROBING_LOOP: Final = 48  # Bytes of code.
 
 
 class Follower:
-    """It starts in the state that the FDE's first row describes, so that a cold fragment needs no parent.
+    """Verifies one FDE at a time.
+
+    It starts in the state that the FDE's first row describes, so that a cold fragment needs no parent.
 
     An instruction is followed at most twice: in a state that agrees with its row, and in one that does not.
     Code that no branch leads to, such as the cases of a switch and landing pads, starts from its own row.
@@ -219,7 +230,7 @@ class Follower:
         stretch.vaddrs.append(vaddr)
 
     def _call(self, path: Path, claim: Claim, size: int) -> bool:
-        """False for a call of a helper that is only a piece of this function."""
+        """Handles a call. Returns false for a helper that is only a piece of this function."""
         isa, machine, vaddr = self._isa, path.machine, path.after
         if isa.is_no_call(machine, isa.image.target(vaddr, size, machine.target)):
             self._comparison.saw_all_saves = False

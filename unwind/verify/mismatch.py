@@ -1,4 +1,4 @@
-"""A place where a function's CFI is wrong, in words."""
+"""Puts into words a place where a function's CFI is wrong."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -21,7 +21,7 @@ class Subject(StrEnum):
 
 
 class MismatchExtent(StrEnum):
-    """Where a mismatch holds, and so which samples it spoils. Worst first."""
+    """Says where a mismatch holds, and so which samples it affects. The worst comes first."""
 
     CALL = "call"  # Every sample in the callee too.
     LOOP = "loop"
@@ -54,7 +54,10 @@ class Mismatch:
 
 
 def describe(isa: Isa, follower: Follower, stretch: Stretch, reach: MismatchExtent, where: int) -> Mismatch:
-    """For a stretch of the function that `follower` followed last. `where` is the call, or in the loop."""
+    """Describes a stretch of the function that `follower` followed last.
+
+    `where` is the call, or in the loop.
+    """
     vaddr, machine, claims = stretch.vaddrs[0], stretch.machine, follower.claims
     row = follower.table.row_in(follower.fde, vaddr)
     frame = isa.names[isa.frame_register]
@@ -95,7 +98,7 @@ def _true_place(isa: Isa, claims: Claims, machine: Machine, value: int) -> str:
 
 
 def _instruction(isa: Isa, vaddr: int) -> str:
-    """Its address, its bytes, and what it does to the stack pointer or the pc."""
+    """Describes an instruction: its address, its bytes, and what it does to the stack pointer or the pc."""
     machine, at = isa.entry(False), vaddr - isa.image.base
     encoding = isa.image.code[at : at + isa.step(machine, isa.image.code, at, vaddr)].hex(" ")
     sp, name = machine.registers[isa.sp], isa.names[isa.sp]

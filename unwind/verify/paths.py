@@ -14,7 +14,7 @@ NONE: Final = -1  # As an instruction's address.
 
 
 class Stretch:
-    """Instructions that follow one another, and whose rows are wrong about the same thing."""
+    """Holds instructions that follow one another, and whose rows are wrong about the same thing."""
 
     def __init__(self, fault: int, after: int, machine: Machine) -> None:
         self.fault = fault
@@ -62,7 +62,7 @@ _MAX_PADDING: Final = 128
 
 
 class Flow:
-    """For one function at a time."""
+    """Records the instructions that were followed in one function, and how control passes between them."""
 
     def __init__(self, isa: Isa) -> None:
         self.start = self.end = 0
@@ -83,7 +83,7 @@ class Flow:
         self._targets[source] = target
 
     def end_at(self, vaddr: int) -> None:
-        """Control does not get past this instruction after all."""
+        """Notes that control does not get past this instruction after all."""
         self.marks[vaddr - self.start] &= ~GOES_ON
 
     def forget(self, first: int, last: int) -> None:
@@ -97,7 +97,9 @@ class Flow:
         return len(self.marks) - self.marks.count(0)
 
     def next_unseen(self) -> int:
-        """An instruction that has not been followed, though the one before has; `end` if there is none."""
+        """Returns an instruction that has not been followed, though the one before has; `end` if there is
+        none.
+        """
         while self.loose_ends:
             vaddr = self.loose_ends.pop()
             if vaddr < self.end and not self.size_at(vaddr):
@@ -109,7 +111,7 @@ class Flow:
         return self.end
 
     def runs_straight(self, first: int, last: int, most: int) -> bool:
-        """Whether at most so many instructions, and then padding, lie from `first` to `last` inclusive."""
+        """Says whether at most so many instructions, and then padding, lie from `first` through `last`."""
         if not first <= last <= first + SIZE * most + _MAX_PADDING:
             return False
         end = min(last + self.size_at(last), self.end)
@@ -120,7 +122,7 @@ class Flow:
         return self._isa.skip_padding(first, end) == end
 
     def is_in_loop(self, vaddr: int, longest: int) -> bool:
-        """Whether control can come back to this instruction within so many."""
+        """Says whether control can come back to this instruction within so many."""
         seen: set[int] = set()
         front = [vaddr]
         for _ in range(longest):

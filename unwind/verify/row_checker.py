@@ -27,7 +27,7 @@ PROBING_STEP: Final = 1024  # Bytes of stack, at the least.
 
 
 def is_known(value: int) -> bool:
-    """Whether it is a stack address at a known distance from the CFA."""
+    """Says whether it is a stack address at a known distance from the CFA."""
     return LOWEST_STACK < value < ENTRY_SP + LOWEST_STACK
 
 
@@ -36,7 +36,7 @@ def knows_cfa(machine: Machine) -> bool:
 
 
 def slot_of(machine: Machine, value: int) -> int:
-    """A slot at a known distance from the CFA that holds the value; UNCHECKED if there is none."""
+    """Returns a slot at a known distance from the CFA that holds the value; UNCHECKED if there is none."""
     for address, held in machine.slots.items():
         if held == value and is_known(address):
             return address
@@ -44,7 +44,7 @@ def slot_of(machine: Machine, value: int) -> int:
 
 
 class RowChecker:
-    """For one function at a time."""
+    """Checks the rows of one function at a time."""
 
     def __init__(self, isa: Isa) -> None:
         self._from_entry = True  # The paths began at an entry, and not in a state taken from some row.
@@ -72,7 +72,7 @@ class RowChecker:
         return self._at_entry.copy()
 
     def machine_for(self, claim: Claim) -> Machine:
-        """The state that the row describes. Of what it leaves open, the most favourable."""
+        """Returns the state that the row describes, with the best values for what it leaves open."""
         isa, machine = self._isa, self.at_entry()
         if claim.base != isa.sp or claim.loads:
             machine.clobber(isa.sp)
@@ -109,7 +109,7 @@ class RowChecker:
         return NOTHING
 
     def enter_row(self, claim: Claim, before: Claim, path: Path) -> None:
-        """Where a row announces a change, it is believed about values that we lost track of."""
+        """Believes a row that announces a change, about the values that we lost track of."""
         machine = path.machine
         if claim.base == UNCHECKED:
             return

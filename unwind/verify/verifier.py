@@ -36,7 +36,7 @@ class Verifier:
         self._tables = tables
 
     def verify_all(self) -> Verification:
-        """The FDEs of .eh_frame."""
+        """Verifies the FDEs of .eh_frame."""
         result = Verification()
         for table in self._tables:
             if not table.is_debug_frame and table.fdes():
@@ -44,7 +44,7 @@ class Verifier:
         return result
 
     def mismatches(self, vaddr: int) -> list[Mismatch]:
-        """Those of the function that holds `vaddr`, worst first. A capped list."""
+        """Returns a capped list of the mismatches in the function that holds `vaddr`, worst first."""
         follower = self._followed(vaddr)
         if follower is None:
             return []
@@ -53,7 +53,7 @@ class Verifier:
         return [describe(self._isa, follower, stretch, *reach) for reach, stretch in weighed[:MAX_DESCRIBED]]
 
     def mismatch_at(self, vaddr: int) -> Mismatch | None:
-        """What is wrong with the row of the instruction that holds `vaddr`."""
+        """Returns what is wrong with the row of the instruction that holds `vaddr`."""
         follower = self._followed(vaddr)
         if follower is None:
             return None
@@ -63,7 +63,10 @@ class Verifier:
         return None
 
     def is_function(self, fde: Fde) -> bool:
-        """Linker stubs, signal trampolines and the entry point are not entered by a call."""
+        """Says whether the FDE is worth verifying.
+
+        Linker stubs, signal trampolines and the entry point are not entered by a call.
+        """
         image = self._isa.image
         region = image.region_at(fde.start)
         if region is None or fde.end > region.end or region.name in STUB_SECTIONS:
@@ -116,7 +119,10 @@ def _reach(follower: Follower, stretch: Stretch) -> tuple[MismatchExtent, int]:
 
 
 def verifier_of(elf: Elf, debug: Elf | None = None) -> Verifier | None:
-    """None where we do not follow the architecture's code. 32-bit Arm has other tables than CFI."""
+    """Returns the file's verifier, or None where we do not follow its code.
+
+    32-bit Arm has other tables than CFI.
+    """
     isa = isa_of(Image(elf))
     if isa is None or elf.machine == EM_ARM:
         return None

@@ -1,4 +1,4 @@
-"""Steps for code that no table describes, found by following its instructions.
+"""Finds steps for code that no table describes, by following its instructions.
 
 The surest way is forwards: whatever the code does from here to its return is what a step must do. That
 needs no function boundaries, and is as right in a prologue or an epilogue as in the body. Only for a
@@ -46,7 +46,7 @@ class CodeReader:
         return None
 
     def by_prologue(self, start: int, vaddr: int, is_pc: bool) -> Step | None:
-        """The step at `vaddr` in the function that begins at `start`."""
+        """Returns the step at `vaddr` in the function that begins at `start`."""
         decoder = self._convention.decoder
         if decoder is None or self._convention.pc_column >= 0:  # Only for a link register.
             return None
@@ -66,7 +66,7 @@ class CodeReader:
         return _from_code(Step(convention.sp, convention.cfa_bias, convention.return_column, {}))
 
     def by_nearest_prologue(self, vaddr: int, is_pc: bool) -> Step | None:
-        """Like `by_prologue`, where the function's start is not known."""
+        """Does what `by_prologue` does, where the function's start is not known."""
         decoder = self._convention.decoder
         if decoder is None or decoder.opens_frame is None:
             return None
@@ -78,7 +78,7 @@ class CodeReader:
         return None
 
     def correction(self, described: Step, vaddr: int, is_pc: bool) -> Step | None:
-        """A better step, where the code proves the table wrong.
+        """Returns a better step, where the code proves the table wrong.
 
         Some compilers describe no epilogue, and assembly often has an entry that describes nothing.
         """
@@ -157,7 +157,7 @@ class CodeReader:
 
 
 def _kept(machine: SymbolicMachine, register: int, sp: int) -> RegisterRule | None:
-    """Where the value that `register` had at the start is now; None if it is still there."""
+    """Returns where the value that `register` had at the start is now; None if it is still there."""
     original = SymbolicValue(register)
     if machine.get(register) == original:
         return None

@@ -1,4 +1,4 @@
-"""A processor that runs on symbols instead of values, to learn what code does to its frame."""
+"""Runs code on symbols instead of values, to learn what it does to its frame."""
 
 # Hot: compiled by mypyc.
 
@@ -13,7 +13,7 @@ _CACHED_PAGES: Final = 1024
 
 
 class ExecutableBytes:
-    """The executable bytes of a file. Outside them it reads as zeros."""
+    """Reads the executable bytes of a file. Outside them it reads as zeros."""
 
     def __init__(self, elf: Elf) -> None:
         self._elf = elf
@@ -22,7 +22,7 @@ class ExecutableBytes:
         self._pages: dict[int, bytes] = {}
 
     def read(self, vaddr: int, size: int) -> bytes:
-        """Up to a page of bytes."""
+        """Returns up to a page of bytes."""
         number, skip = divmod(vaddr, _PAGE)
         data = self._page(number)[skip : skip + size]
         return data if len(data) == size else data + self._page(number + 1)[: size - len(data)]
@@ -48,7 +48,7 @@ class ExecutableBytes:
 
 
 class SymbolicMachine(SymbolicFrame):
-    """One path through the code. After each instruction, `advance` or its decoder moves `pc`."""
+    """Follows one path through the code. After each instruction, `advance` or its decoder moves `pc`."""
 
     def __init__(self, code: ExecutableBytes, pc: int) -> None:
         super().__init__()
@@ -75,12 +75,12 @@ class SymbolicMachine(SymbolicFrame):
             self.halted = True
 
     def fork(self, pc: int) -> None:
-        """The code may also go on at `pc`, from the present state."""
+        """Notes that the code may also go on at `pc`, from the present state."""
         other = SymbolicMachine(self.code, pc)
         other.registers, other.slots = self.registers.copy(), self.slots.copy()
         self.forks.append(other)
 
     def leave(self, return_register: int) -> None:
-        """A return, or a jump to another function, which will return in this one's place."""
+        """Notes a return, or a jump to another function, which will return in this one's place."""
         self.halted = True
         self.returns_to = return_register

@@ -1,4 +1,4 @@
-"""64-bit Arm."""
+"""Describes 64-bit Arm."""
 
 from unwind_audit.unwind.architecture import Architecture, ChainKind, KernelTraits
 

@@ -1,4 +1,4 @@
-"""64-bit Arm.
+"""Judges code for 64-bit Arm, whose frame record has this layout:
 
 x29 + 8   x30, the return address
 x29       the caller's x29
@@ -67,7 +67,10 @@ class Aarch64(Isa):
         return False
 
     def saves_out_of_order(self, code: bytes, at: int, end: int) -> bool:
-        """GCC saves x29 only to link a record. LLVM has other uses, but pairs x20 before x19."""
+        """Looks for x29 among registers that are saved in ascending pairs.
+
+        GCC saves x29 only to link a record. LLVM has other uses, but pairs x20 before x19.
+        """
         saves_fp = ascends = False
         for place in range(at, min(end, at + _LONGEST_PROLOGUE), 4):
             word = little_word(code, place)
@@ -80,7 +83,10 @@ class Aarch64(Isa):
         return saves_fp and ascends
 
     def frame_style(self, function: Function, row: RowCursor) -> FrameStyle:
-        """Assembly saves x29 along with x30. A compiler that omits the record saves x30 without it."""
+        """Looks for x30 saved without x29.
+
+        Assembly saves x29 along with x30. A compiler that omits the record saves x30 without it.
+        """
         while row.end < row.fde.end:
             row.next_row()
             if row.return_rule and row.rules.get(19) and not row.rules.get(FP):
@@ -101,7 +107,10 @@ class Aarch64(Isa):
         return _ASKS_FOR_HWCAP.search(code) is not None
 
     def run_helper(self, machine: Machine, target: int) -> bool:
-        """Clang's -Oz outlines `mov x29,sp` with the instructions around it."""
+        """Applies a callee that sets up the frame record.
+
+        Clang's -Oz outlines `mov x29,sp` with the instructions around it.
+        """
         if machine.registers[FP] != CALLERS_FP or not self.is_entered(machine):
             return False
         callee = machine.copy()
@@ -113,7 +122,7 @@ class Aarch64(Isa):
         return callee.flow == RETURN  # Otherwise it ends in a jump, and this is a call after all.
 
     def prologue_call_size(self, start: int, site: int) -> int:
-        """It also outlines from leaves, and the saving of registers just before `add x29,sp,#N`."""
+        """Recognises what Clang outlines from leaves, and from the saves before `add x29,sp,#N`."""
         code = self.image.code
         at = site - self.image.base
         if site > start and guards_link(little_word(code, at - 4), little_word(code, at + 4)):
@@ -146,12 +155,15 @@ class Aarch64(Isa):
                 break
 
     def _is_erratum_veneer(self, target: int, vaddr: int) -> bool:
-        """For Cortex-A53, linkers move an access near the start of a page away, and jump back after it."""
+        """Says whether a jump leads to a veneer.
+
+        For Cortex-A53, linkers move an access near the start of a page away, and jump back after it.
+        """
         back = 0x14000000 | (vaddr - target) >> 2 & 0x3FFFFFF
         return self.image.read(target + 4, 4) == back.to_bytes(4, "little")
 
     def _holds_veneer(self, start: int) -> bool:
-        """Whether its second instruction leads back to just after a jump to its first."""
+        """Says whether its second instruction leads back to just after a jump to its first."""
         back = int.from_bytes(self.image.read(start + 4, 4), "little")
         origin = start + 4 * signed(back, 26)
         jump = 0x14000000 | (start - origin) >> 2 & 0x3FFFFFF

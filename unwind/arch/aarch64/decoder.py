@@ -1,4 +1,7 @@
-"""What A64 instructions do to registers, the stack and the pc. Judging and the reference walk share it."""
+"""Decodes what A64 instructions do to registers, the stack and the pc.
+
+Judging and the reference walk share it.
+"""
 
 # Hot: compiled by mypyc.
 
@@ -46,7 +49,10 @@ def execute(machine: Processor, word: int, vaddr: int) -> None:
 
 
 def _is_pac(word: int) -> bool:
-    """A signed or stripped return address is still the return address."""
+    """Says whether it signs or strips a pointer.
+
+    A signed or stripped return address is still the return address.
+    """
     return word >> 16 == 0xDAC1
 
 
@@ -115,7 +121,7 @@ def _write_back(machine: Processor, base: int, offset: int, mode: int) -> int:
 
 
 def _access(machine: Processor, register: int, base: int, offset: int, whole: bool, load: bool) -> None:
-    """`whole` is for a word at a known offset. No other access is followed."""
+    """Loads or stores a register. Only a `whole` word at a known offset is followed."""
     if register == _ZERO:
         if whole and not load:
             machine.clobber_slot(base, offset)

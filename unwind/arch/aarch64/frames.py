@@ -1,4 +1,4 @@
-"""Registers and signal frames of AArch64, and where a path through its code ends."""
+"""Describes the registers and signal frames of AArch64, and where a path through its code ends."""
 
 from unwind_audit.unwind.arch.aarch64.decoder import FP, LR, SP, execute
 from unwind_audit.unwind.architecture import Architecture
@@ -43,5 +43,5 @@ def _execute(machine: SymbolicMachine) -> None:
 
 
 def _ends_path(word: int) -> bool:
-    """SME and reserved words; addvl, by an amount that we do not know; an exception other than `svc 0`."""
+    """Says whether it is an SME or reserved word, `addvl`, or an exception other than `svc 0`."""
     return not word >> 25 & 0xF or word & 0xFF20F800 == 0x04205000 or (word >> 24 == 0xD4 and word != _SVC)

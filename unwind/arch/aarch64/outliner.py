@@ -1,4 +1,4 @@
-"""LLVM's outliner moves straight runs of instructions that repeat into routines of their own.
+"""Recognises the routines into which LLVM's outliner moves straight runs of instructions that repeat.
 
 It runs for -Oz and for Rust's `opt-level = "z"`. The routines lie together after an object's
 functions, and work on the registers of whoever branches to them.
@@ -23,14 +23,17 @@ _NEIGHBOURS: Final = 64
 
 
 def guards_link(before: int, after: int) -> bool:
-    """Whether these instructions around a call save and restore x30, as code without a frame must."""
+    """Says whether these instructions around a call save and restore x30, as code without a frame must."""
     if before & ~31 == _MOVE_FROM_LINK:
         return after == _MOVE_TO_LINK | (before & 31) << 16
     return before == _PUSH_LINK and after == _POP_LINK
 
 
 def is_outlined(image: Image, functions: list[Function], index: int) -> bool:
-    """A routine that makes a call looks like a tiny function without the flag, but for its company."""
+    """Says whether the function is an outlined routine.
+
+    A routine that makes a call looks like a tiny function without the flag, but for its company.
+    """
     words = _straight_words(image, functions[index])
     if functions[index].takes_register:  # A piece of a prologue or an epilogue.
         return bool(words) and not any(map(_saves_fp, words))
@@ -49,7 +52,7 @@ def _borrower_nearby(image: Image, functions: list[Function], index: int, step: 
 
 
 def _straight_words(image: Image, function: Function) -> list[int]:
-    """Its instructions, if it has no branch before its last and no frame but for x30."""
+    """Returns its instructions, if it has no branch before its last and no frame but for x30."""
     if function.size > LONGEST_ROUTINE:
         return []
     code = image.read(function.start, function.size)
@@ -69,7 +72,7 @@ def _saves_fp(word: int) -> bool:
 
 
 def _borrows(words: list[int]) -> bool:
-    """Whether they use a register that a function would have to save first: x19 to x29."""
+    """Says whether they use a register that a function would have to save first: x19 to x29."""
     for word in words:
         is_access = word >> 25 & 5 == 4 and word >> 27 & 7 != 3  # Not of a literal.
         is_sum = word >> 23 & 0x3F == 0x22  # add or sub of an immediate

@@ -35,7 +35,10 @@ class Aarch64Walker(Walker):
 
 
 def _address_mask(sp: int) -> int:
-    """No recording says how wide addresses are, but stacks lie near the top of the address space."""
+    """Returns the mask that strips a signature.
+
+    No recording says how wide addresses are, but stacks lie near the top of the address space.
+    """
     for bits in _ADDRESS_BITS:
         if sp >> bits == 0:
             return (1 << bits) - 1 if sp >> (bits - 1) else (1 << 48) - 1

@@ -1,4 +1,4 @@
-"""32-bit Arm. The kernel walks only APCS frames, which Thumb code cannot have."""
+"""Describes 32-bit Arm. The kernel walks only APCS frames, which Thumb code cannot have."""
 
 from unwind_audit.unwind.architecture import Architecture, ChainKind, KernelTraits
 

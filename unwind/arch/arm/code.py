@@ -1,4 +1,4 @@
-"""32-bit Arm. The kernel follows only the APCS frame of `push {fp,ip,lr,pc}; sub fp,ip,#4`:
+"""Judges code for 32-bit Arm. The kernel follows only the frame of `push {fp,ip,lr,pc}; sub fp,ip,#4`:
 
     r11 - 4    lr, the return address
     r11 - 8    the caller's sp
@@ -57,7 +57,10 @@ class Arm(Isa):
         )
 
     def looks_like_thumb(self, code: bytes, at: int, vaddr: int) -> bool:
-        """Most Arm instructions have the condition "always" in their top four bits."""
+        """Guesses the instruction set.
+
+        Most Arm instructions have the condition "always" in their top four bits.
+        """
         if vaddr & 3 or code[at + 1] == 0xB5:  # push {..., lr}
             return True
         if little_word(code, at) >> 16 == 0xE92D:  # push; or any Thumb instruction, then push.w with lr

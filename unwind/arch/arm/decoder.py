@@ -1,4 +1,4 @@
-"""What A32 and Thumb instructions do to registers, the stack and the pc.
+"""Decodes what A32 and Thumb instructions do to registers, the stack and the pc.
 
 Judging and the reference walk share this decoder. It executes a conditional instruction as if the condition
 held, since each of the two has its own way with conditions. Thumb's conditional branches are the exception.

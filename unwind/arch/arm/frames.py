@@ -1,4 +1,4 @@
-"""Registers, signal frames and the two instruction sets of 32-bit Arm."""
+"""Describes the registers and signal frames of 32-bit Arm, and runs its two instruction sets symbolically."""
 
 from unwind_audit.unwind.arch.arm.decoder import (
     ALWAYS,
@@ -50,7 +50,7 @@ def convention(arch: Architecture) -> Convention:
 
 
 def _system_calls(arch: Architecture, number: int) -> list[tuple[bytes, bytes]]:
-    """`mov r7, #number` and `svc 0`: in A32, and in Thumb with a short and a long move."""
+    """Returns `mov r7, #number` and `svc 0`: in A32, and in Thumb with a short and a long move."""
     svc = b"\x00\xdf"
     return [
         (words(arch, 0xE3A07000 | number), words(arch, 0xEF000000)),
@@ -101,14 +101,17 @@ def _follows_call(code: ExecutableBytes, vaddr: int) -> bool:
 
 
 def _opens_frame(code: ExecutableBytes, vaddr: int) -> bool:
-    """A push that includes lr: narrow Thumb, wide Thumb or A32."""
+    """Says whether it is a push that includes lr: in narrow Thumb, wide Thumb or A32."""
     word = code.u32(vaddr)
     return word & 0xFF00 == 0xB500 or word & 0xE000FFFF == 0x4000E92D or word & 0xFFFF4000 == 0xE92D4000
 
 
 def _thumb_bit(code: ExecutableBytes, vaddr: int) -> int:
-    """perf does not record the mode, and a stripped file does not mark it. But it shows in the code:
-    the top byte of an A32 word takes few values, while in Thumb both halves of a word look alike."""
+    """Returns 1 in Thumb code.
+
+    perf does not record the mode, and a stripped file does not mark it. But it shows in the code: the top
+    byte of an A32 word takes few values, while in Thumb both halves of a word look alike.
+    """
     if vaddr & 3:
         return 1
     around = code.read(vaddr - _MODE_WINDOW // 2, _MODE_WINDOW)

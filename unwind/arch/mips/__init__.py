@@ -1,4 +1,4 @@
-"""MIPS. The kernel has no user-stack walker, and frames hold no record that one could follow."""
+"""Describes MIPS. The kernel has no user-stack walker, and frames hold no record that one could follow."""
 
 from unwind_audit.unwind.architecture import Architecture, ChainKind, KernelTraits
 

@@ -50,7 +50,7 @@ def _opens_frame(code: ExecutableBytes, vaddr: int) -> bool:
 
 
 def _execute(machine: SymbolicMachine) -> None:
-    """A branch runs together with its delay slot, where no sample can fall."""
+    """Executes one instruction. A branch runs together with its delay slot, where no sample can fall."""
     word = machine.code.u32(machine.pc)
     opcode, source = word >> 26, word >> 21 & 31
     slot = machine.pc + 4

@@ -1,4 +1,4 @@
-"""64-bit Power. The ABI requires the back chain, so no flag is needed."""
+"""Describes 64-bit Power. The ABI requires the back chain, so no flag is needed."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""64-bit Power, of either byte order.
+"""Judges code for 64-bit Power, of either byte order.
 
 r1   the back chain: the caller's r1, which `stdu` stores as it makes the frame
 """
@@ -76,7 +76,10 @@ class Ppc64(Isa):
         return end
 
     def _is_traceback(self, code: bytes, at: int) -> bool:
-        """Of a zero word. For Power10, Clang also puts one after a tail call, and more code may follow."""
+        """Says whether a zero word begins a traceback table.
+
+        For Power10, Clang also puts one after a tail call, and more code may follow.
+        """
         before = self._word(code, at - 4) if at >= 4 else 0
         after_jump = before == _BCTR or before & 0xFC000003 == _JUMP
         return not after_jump or (code[at + 4] == 0 and code[at + 5] <= _LAST_LANGUAGE)
@@ -85,7 +88,10 @@ class Ppc64(Isa):
         return target == MILLICODE or self._is_millicode(target)
 
     def prologue_call_size(self, start: int, site: int) -> int:
-        """With -fsplit-stack a function begins by reading the stack's limit, and may call __morestack."""
+        """Recognises the call of __morestack.
+
+        With -fsplit-stack a function begins by reading the stack's limit, and may call __morestack.
+        """
         code, at = self.image.code, site - self.image.base
         if site == start or self._word(code, at + 4) != _LOAD_LINK or self._word(code, at - 4) != _SAVE_LINK:
             return 0
@@ -101,7 +107,7 @@ class Ppc64(Isa):
         return False
 
     def is_runtime(self, functions: list[Function], index: int) -> bool:
-        """Millicode, or the stubs that the linker puts in .text: they soon jump through r12."""
+        """Recognises millicode, and the stubs that the linker puts in .text, which soon jump through r12."""
         start = functions[index].start
         code = self.image.read(start, 4 * _LONGEST_MILLICODE)
         for at in range(0, len(code) - 3, 4):
@@ -113,7 +119,10 @@ class Ppc64(Isa):
         return False
 
     def _is_millicode(self, start: int) -> bool:
-        """_savegpr0_N and its kin, which -Os calls, move one saved register after another and return."""
+        """Recognises a routine that saves or restores registers.
+
+        _savegpr0_N and its kin, which -Os calls, move one saved register after another and return.
+        """
         code = self.image.read(start, 4 * _LONGEST_MILLICODE)
         for at in range(0, len(code) - 3, 4):
             word = self._word(code, at)

@@ -1,4 +1,7 @@
-"""What Power instructions do to registers, the stack and the pc. Judging and the reference walk share it."""
+"""Decodes what Power instructions do to registers, the stack and the pc.
+
+Judging and the reference walk share it.
+"""
 
 # Hot: compiled by mypyc.
 
@@ -79,7 +82,7 @@ def is_call(word: int) -> bool:
 
 
 def _control(machine: Processor, word: int, vaddr: int, link: int) -> None:
-    """A conditional return is given as going on."""
+    """Executes a branch. A conditional return is given as going on."""
     opcode = word >> 26
     always = opcode == 18 or word >> 21 & _ALWAYS == _ALWAYS
     target = NOWHERE if opcode == 19 else vaddr + signed(word & ~3, 26 if opcode == 18 else 16)

@@ -39,7 +39,10 @@ def _execute(machine: SymbolicMachine) -> None:
 
 
 def _is_stub(code: ExecutableBytes, vaddr: int) -> bool:
-    """Call stubs lie in .text: perhaps a save of the TOC pointer, one or two loads of r12, and a jump."""
+    """Says whether the address is in a call stub.
+
+    Call stubs lie in .text: perhaps a save of the TOC pointer, one or two loads of r12, and a jump.
+    """
     at = vaddr & ~3
     if code.u32(at) == _JUMP[1]:
         at -= 4

@@ -1,4 +1,4 @@
-"""The machine that QEMU emulates for a guest of ppc64le."""
+"""Describes the machine that QEMU emulates for a guest of ppc64le."""
 
 from unwind_audit.unwind.arch.guest_machine import GuestMachine
 from unwind_audit.unwind.architecture import Architecture

@@ -1,4 +1,4 @@
-"""64-bit RISC-V."""
+"""Describes 64-bit RISC-V."""
 
 from unwind_audit.unwind.architecture import Architecture, ChainKind, KernelTraits
 

@@ -1,4 +1,4 @@
-"""64-bit RISC-V.
+"""Judges code for 64-bit RISC-V, whose frame record has this layout:
 
 s0 - 8    ra, the return address
 s0 - 16   the caller's s0
@@ -45,7 +45,10 @@ class Riscv64(Isa):
         return self.record_state(machine, -16, -8)
 
     def sample_state(self, machine: Machine) -> int:
-        """In a leaf GCC may save only s0, where the return address belongs. The kernel allows for that."""
+        """Accepts a leaf's short record too.
+
+        In a leaf GCC may save only s0, where the return address belongs. The kernel allows for that.
+        """
         fp = machine.registers[FP]
         return KEEPS if fp == ENTRY_SP and machine.at(fp - 8) == CALLERS_FP else self.call_state(machine)
 
@@ -66,7 +69,10 @@ class Riscv64(Isa):
         return KEEPS if linked and row.cfa_register == FP else BREAKS
 
     def frame_style(self, function: Function, row: RowCursor) -> FrameStyle:
-        """Compilers save ra at the top of the frame, and s0 right below it or in its place."""
+        """Looks at where s0 is saved.
+
+        Compilers save ra at the top of the frame, and s0 right below it or in its place.
+        """
         while row.end < row.fde.end:
             row.next_row()
             if row.rules.get(FP) == packed(OFFSET, -16 if row.return_rule else -8):
@@ -99,7 +105,10 @@ class Riscv64(Isa):
         return size
 
     def _follow_other_link(self, machine: Machine, link: int, target: int) -> None:
-        """A routine that is linked through another register than ra comes back, and is no call."""
+        """Applies a routine that returns through t0.
+
+        A routine that is linked through another register than ra comes back, and is no call.
+        """
         if link <= RA:
             return
         machine.flow = NEXT
@@ -109,7 +118,10 @@ class Riscv64(Isa):
             machine.clobber(SP)
 
     def _run_outlined(self, machine: Machine, target: int) -> bool:
-        """Clang's -Oz moves straight runs of code, even of prologues, to routines that return through t0."""
+        """Applies an outlined routine, and says whether it is one.
+
+        Clang's -Oz moves straight runs of code, even of prologues, to routines that return through t0.
+        """
         code = self.image.read(target, _LONGEST_OUTLINED) + bytes(4)
         callee = machine.copy()
         at = 0
@@ -124,7 +136,7 @@ class Riscv64(Isa):
         return False
 
     def _far_target(self, code: bytes, at: int, vaddr: int, base: int) -> int:
-        """Of a jalr that follows its auipc, which is what an object file relocates."""
+        """Returns the target of a jalr that follows its auipc, which is what an object file relocates."""
         upper = little_word(code, at - 4) if at >= 4 else 0
         if upper & 0xFFF != base << 7 | AUIPC:
             return NOWHERE

@@ -1,4 +1,7 @@
-"""What RISC-V instructions do to registers, the stack and the pc. Judging and the reference walk share it."""
+"""Decodes what RISC-V instructions do to registers, the stack and the pc.
+
+Judging and the reference walk share it.
+"""
 
 # Hot: compiled by mypyc.
 
@@ -94,7 +97,7 @@ def _compressed(machine: Processor, half: int, vaddr: int) -> None:
 
 
 def _compressed_write(machine: Processor, half: int, kind: int, rd: int, rs2: int) -> None:
-    """Those that can name any register as their destination."""
+    """Executes the compressed instructions that can name any register as their destination."""
     if kind in (0x10, 0x11):  # c.addi, c.addiw
         machine.add(rd, rd, _small_immediate(half))
     elif kind == 0x12:  # c.li

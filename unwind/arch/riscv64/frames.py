@@ -1,4 +1,4 @@
-"""Registers and signal frames of RISC-V, and where a path through its code ends."""
+"""Describes the registers and signal frames of RISC-V, and where a path through its code ends."""
 
 from unwind_audit.unwind.arch.riscv64.decoder import FP, JAL, JALR, RA, SP, execute
 from unwind_audit.unwind.architecture import Architecture

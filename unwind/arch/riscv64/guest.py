@@ -1,4 +1,4 @@
-"""The machine that QEMU emulates for a guest of riscv64."""
+"""Describes the machine that QEMU emulates for a guest of riscv64."""
 
 from unwind_audit.unwind.arch.guest_machine import GuestMachine
 from unwind_audit.unwind.architecture import Architecture

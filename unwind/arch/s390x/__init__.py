@@ -1,4 +1,4 @@
-"""IBM Z."""
+"""Describes IBM Z."""
 
 from unwind_audit.unwind.architecture import Architecture, ChainKind, KernelTraits
 

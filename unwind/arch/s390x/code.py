@@ -1,4 +1,4 @@
-"""IBM Z. CFI is the same with and without -mbackchain, so only the code tells.
+"""Judges code for IBM Z. CFI is the same with and without -mbackchain, so only the code tells.
 
 r15 + 152   the back chain with -mpacked-stack, where the kernel does not look
 r15         the back chain: the caller's r15
@@ -71,7 +71,10 @@ class S390x(Isa):
         return Quirk.FRAME_POINTER_ONLY if machine.registers[_FRAME_POINTER] == sp else Quirk.NONE
 
     def frame_style(self, function: Function, row: RowCursor) -> FrameStyle:
-        """Compilers say in their CFI where the caller's r15 is. Assembly that says so stores the chain."""
+        """Looks for a rule for r15.
+
+        Compilers say in their CFI where the caller's r15 is. Assembly that says so stores the chain.
+        """
         while row.end < row.fde.end and not row.rules.get(_SP):
             row.next_row()
         return FrameStyle.COMPILER if row.rules.get(_SP) else FrameStyle.ANYONE
@@ -120,7 +123,7 @@ class S390x(Isa):
 
 
 def _is_call(opcode: int, second: int) -> bool:
-    """brasl, bras, basr or bas that links r14."""
+    """Says whether it is a brasl, bras, basr or bas that links r14."""
     if second >> 4 != _LINK:
         return False
     return (
@@ -129,7 +132,10 @@ def _is_call(opcode: int, second: int) -> bool:
 
 
 def _may_return(machine: Machine) -> bool:
-    """While its frame stands, Clang's code may use r14 to jump to a case of a switch."""
+    """Says whether `br %r14` can be a return here.
+
+    While its frame stands, Clang's code may use r14 to jump to a case of a switch.
+    """
     return machine.registers[_LINK] == RETURN_ADDRESS or machine.registers[_SP] >= ENTRY_SP
 
 

@@ -1,4 +1,4 @@
-"""Registers and signal frames of s390x."""
+"""Describes the registers and signal frames of s390x."""
 
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.walks.convention import Convention, Trampoline, signal_step

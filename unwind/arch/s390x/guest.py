@@ -1,4 +1,4 @@
-"""The machine that QEMU emulates for a guest of s390x."""
+"""Describes the machine that QEMU emulates for a guest of s390x."""
 
 from unwind_audit.unwind.arch.guest_machine import GuestMachine
 from unwind_audit.unwind.architecture import Architecture

@@ -44,7 +44,7 @@ class FirstS390xWalker(Walker):
 
 
 class S390xWalker(Walker):
-    """Since commit 87eceb17a987. Commit 489e96651dfe removed the fallback on r14."""
+    """Walks as the kernel does since commit 87eceb17a987. Commit 489e96651dfe removed the fallback on r14."""
 
     def __init__(self, arch: Architecture, name: str, tries_r14: bool) -> None:
         super().__init__(arch, name, pc=_PC, sp=_SP, fp=_SP, link_offset=0)

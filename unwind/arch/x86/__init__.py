@@ -1,4 +1,4 @@
-"""x86_64 and i686."""
+"""Describes x86_64 and i686."""
 
 from unwind_audit.unwind.architecture import Architecture, ChainKind, KernelTraits
 

@@ -1,4 +1,4 @@
-"""x86_64 and i686.
+"""Judges code for x86_64 and i686, whose frame record has this layout:
 
 fp + word   the return address
 fp          the caller's fp
@@ -135,7 +135,10 @@ class X86(Isa):
         return pushes_out_of_order(code, at, end, self.wide)
 
     def frame_style(self, function: Function, row: RowCursor) -> FrameStyle:
-        """Compilers keep the CFA on the stack pointer, and push registers in a fixed order."""
+        """Compares the rows with those of compilers.
+
+        Compilers keep the CFA on the stack pointer, and push registers in a fixed order.
+        """
         sp = 7 if self.wide else 4
         largest = 0
         saved: dict[int, int] = {}
@@ -211,7 +214,9 @@ class X86(Isa):
         return next_call(code, at, end, self.wide)
 
     def doubts(self, code: bytes, at: int, end: int, call_state: int) -> bool:
-        """A record that CFI does not announce, or a second write to the frame pointer after one it does."""
+        """Looks for a record that CFI does not announce, or a second write to the frame pointer after one it
+        does.
+        """
         if call_state == SKIPS and self.cfi_omits_fp:
             return True
         if call_state in (SKIPS, BREAKS):
@@ -221,7 +226,7 @@ class X86(Isa):
         )
 
     def run_helper(self, machine: Machine, target: int) -> bool:
-        """The two ways in which i686 code reads its own address."""
+        """Recognises the two ways in which i686 code reads its own address."""
         callee = self.image.read(target, 4)
         if _PC_THUNK.match(callee):
             machine.set(callee[1] >> 3, OTHER)
@@ -357,7 +362,7 @@ def _move_word(machine: Machine, code: bytes, at: i64, opcode: i64, rex: i64) ->
 
 
 def _address(machine: Machine, code: bytes, at: i64, rex: i64) -> int:
-    """The value of a memory operand that is a register plus a displacement."""
+    """Returns the value of a memory operand that is a register plus a displacement."""
     mode: i64 = code[at + 1] >> 6
     base: i64 = code[at + 1] & 7
     at += 2

@@ -1,4 +1,4 @@
-"""The length of an x86 instruction, and where its opcode is. Tested against iced-x86."""
+"""Finds the length of an x86 instruction, and where its opcode is. The tests compare it with iced-x86."""
 
 # Hot: compiled by mypyc.
 
@@ -66,7 +66,7 @@ _OPERAND: Final = bytes(
 
 
 def decode(code: bytes, start: i64, wide: bool) -> i64:
-    """`code` must go on for 32 bytes after `start`."""
+    """Returns the instruction's shape, packed. `code` must go on for 32 bytes after `start`."""
     shapes = _ONE_BYTE_64 if wide else _ONE_BYTE_32
     at = start
     rex: i64 = 0
@@ -146,7 +146,10 @@ def _irregular_shape(opcode: i64, modrm: i64) -> i64:
 
 
 def _is_vector_prefix(opcode: i64, following: i64, wide: bool) -> bool:
-    """VEX, EVEX and XOP took over encodings of les, lds, bound and pop."""
+    """Says whether the opcode begins a vector prefix.
+
+    VEX, EVEX and XOP took over encodings of les, lds, bound and pop.
+    """
     if opcode == 0x8F:
         return following & 0x18 != 0
     return opcode in (0xC4, 0xC5, 0x62) and (wide or following >= 0xC0)

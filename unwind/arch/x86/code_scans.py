@@ -50,7 +50,7 @@ def next_call(code: bytes, at: i64, end: i64, wide: bool) -> i64:
 
 
 def fp_writes(code: bytes, at: i64, end: i64, wide: bool, enough: i64) -> i64:
-    """Not counting those of `pop`, nor any more than `enough`."""
+    """Counts the writes to the frame pointer, other than by `pop`, up to `enough`."""
     writes: i64 = 0
     while at < end and writes < enough:
         decoded = decode(code, at, wide)
@@ -61,7 +61,7 @@ def fp_writes(code: bytes, at: i64, end: i64, wide: bool, enough: i64) -> i64:
 
 
 def written(code: bytes, at: i64, decoded: i64) -> i64:
-    """The general register that an instruction names as its destination."""
+    """Returns the general register that an instruction names as its destination."""
     if decoded & 0xE00:
         return _written_by_apx(code, at) if code[at] == 0x62 and code[at + 1] & 7 == 4 else NO_REGISTER
     at += decoded >> 4 & 15
@@ -96,7 +96,7 @@ def extra_register(code: bytes, at: i64) -> i64:
 
 
 def points_fp_at_stack(code: bytes, start: i64, end: i64) -> bool:
-    """Whether the bytes hold `mov sp,fp` or `lea N(sp),fp`, at an instruction's boundary or not."""
+    """Says whether the bytes hold `mov sp,fp` or `lea N(sp),fp`, at an instruction's boundary or not."""
     for at in range(start, end):
         opcode: i64 = code[at]
         if 0x89 <= opcode <= 0x8D:
@@ -107,7 +107,7 @@ def points_fp_at_stack(code: bytes, start: i64, end: i64) -> bool:
 
 
 def writes_any(code: bytes, at: i64, end: i64, wide: bool, registers: i64) -> bool:
-    """`registers` has a bit for each."""
+    """Says whether the code writes any of `registers`, which has a bit for each."""
     while at < end:
         decoded = decode(code, at, wide)
         register = written(code, at, decoded)
@@ -154,7 +154,7 @@ _LONGEST_PATCH: Final = 64
 
 
 def calls_morestack(code: bytes, start: int, at: int) -> bool:
-    """Of the call at `at`, in the function at `start`."""
+    """Says whether the call at `at`, in the function at `start`, is that of -fsplit-stack."""
     if code[at + 5] != 0xC3:
         return False
     return _MORESTACK.search(code, max(start, at - _LONGEST_SIZES), at + 6) is not None
@@ -171,7 +171,7 @@ def grows_ocaml_stack(code: bytes, at: i64) -> bool:
 
 
 def comes_first(code: bytes, start: int, at: int) -> bool:
-    """Whether only nops precede the instruction at `at`."""
+    """Says whether only nops precede the instruction at `at`."""
     first = start + 4 if code[start] == 0xF3 else start
     if at - start > _LONGEST_PATCH or (first < at and code[first] not in (0x0F, 0x2E, 0x66, 0x90)):
         return False

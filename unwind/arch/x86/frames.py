@@ -68,7 +68,10 @@ def _decoder(epilogue: Epilogue, *callee_saved: int) -> Decoder:
 
 
 def _stub_step(code: ExecutableBytes, vaddr: int, offset: int, *, sp: int, pc: int, word_size: int) -> Step:
-    """GNU ld describes its PLT, but lld and mold do not. A lazy entry pushes a word, the header another."""
+    """Returns the step for an address in the PLT.
+
+    GNU ld describes its PLT, but lld and mold do not. A lazy entry pushes a word, the header another.
+    """
     entry = code.read(vaddr - offset % _PLT_ENTRY_SIZE, _PLT_ENTRY_SIZE)
     first = 4 if entry.startswith(ENDBR) else 0
     position = offset % _PLT_ENTRY_SIZE

@@ -1,4 +1,4 @@
-"""The few x86 instructions that lie between a sample and `ret` in thunks, crt code and libc's assembly.
+"""Runs the few x86 instructions between a sample and `ret` in thunks, crt code and libc's assembly.
 
 Compilers describe all their code on x86, so this is no full decoder: a path ends at any other instruction.
 """
@@ -23,7 +23,7 @@ _CMP: Final = 7
 
 
 def _operand_size(code: bytes) -> int:
-    """Of a ModRM byte, with the SIB byte and displacement that it calls for."""
+    """Returns the size of a ModRM byte, with the SIB byte and displacement that it calls for."""
     mode, base = code[0] >> 6, code[0] & 7
     has_sib = mode != 3 and base == 4
     is_absolute = mode == 0 and (code[1] & 7 if has_sib else base) == 5
@@ -42,7 +42,7 @@ def follows_call(code: ExecutableBytes, vaddr: int) -> bool:
 
 class Epilogue:
     def __init__(self, word_size: int, columns: tuple[int, ...], return_column: int) -> None:
-        """`columns` are the DWARF numbers of the registers, in the order of their encoding."""
+        """Takes the DWARF numbers of the registers as `columns`, in the order of their encoding."""
         self._word_size = word_size
         self._columns = columns
         self._sp, self._fp = columns[4:6]
