@@ -2,13 +2,14 @@
 
 # Hot: compiled by mypyc.
 
-from bisect import bisect_right
-from typing import Final
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
 
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.unwind.elf.file import ET_REL, PT_GNU_EH_FRAME, Elf
 from unwind_audit.unwind.elf.relocations import MAX_TABLE_SIZE, linked_contents
-from unwind_audit.unwind.elf.words import PE_OMIT, Reader
+from unwind_audit.unwind.elf.words import PE_OMIT, Reader, word32
 from unwind_audit.unwind.tables.cfi_program import (
     ALL_REGISTERS,
     BY_EXPRESSION,
@@ -20,8 +21,14 @@ from unwind_audit.unwind.tables.cfi_program import (
     rule_value,
 )
 
+if TYPE_CHECKING:
+    from mypy_extensions import i64
+
 MAX_FDES: Final = 4_000_000
 MAX_CIE_SIZE: Final = 4096
+_SIGN: Final = 1 << 31
+_PCREL_SDATA4: Final = 0x1B
+_NO_CIE: Final = Cie()
 _LONG_FORMAT: Final = 0xFFFFFFFF
 
 
@@ -68,21 +75,25 @@ class FrameTable:
         self._reader = Reader(self.name, data, vaddr, word_size, big_endian)
         self._cies: dict[int, Cie] = {}
         self._fdes: list[Fde] | None = None
-        self._starts: list[int] = []
 
     def fdes(self) -> list[Fde]:
         """Returns the FDEs in address order, without those of code that the linker discarded."""
         if self._fdes is None:
             fdes = self._read_fdes()
             fdes.sort(key=_start_of)
-            self._starts = [fde.start for fde in fdes]
             self._fdes = fdes
         return self._fdes
 
     def fde_at(self, vaddr: int) -> Fde | None:
         fdes = self.fdes()
-        index = bisect_right(self._starts, vaddr) - 1
-        return fdes[index] if index >= 0 and vaddr < fdes[index].end else None
+        low, high = 0, len(fdes)
+        while low < high:
+            middle = low + high >> 1
+            if vaddr < fdes[middle].start:
+                high = middle
+            else:
+                low = middle + 1
+        return fdes[low - 1] if low and vaddr < fdes[low - 1].end else None
 
     def row_at(self, vaddr: int) -> Row | None:
         fde = self.fde_at(vaddr)
@@ -100,15 +111,16 @@ class FrameTable:
     def _read_fdes(self) -> list[Fde]:
         reader = self._reader
         fdes: list[Fde] = []
-        offset = 0
-        cie, last_cie_offset = Cie(), -1
-        while offset + 4 <= len(self.data):
+        offset: int = 0
+        while True:
+            offset = self._read_usual_fdes(offset, fdes)
+            if offset + 4 > len(self.data):
+                return fdes
             cie_offset = self._open_record(offset)
             offset = reader.end
             if cie_offset < 0:
                 continue
-            if cie_offset != last_cie_offset:
-                cie, last_cie_offset = self._cie_at(cie_offset), cie_offset
+            cie = self._cie_at(cie_offset)
             start = reader.pointer(cie.encoding)
             size = reader.number(cie.encoding)
             if cie.has_augmentation_data:
@@ -117,7 +129,32 @@ class FrameTable:
                 fdes.append(Fde(start, start + size, cie, reader.at, offset))
                 if len(fdes) > MAX_FDES:
                     raise LimitExceeded(f"{self.name} has more FDEs than the limit of {MAX_FDES:,}")
-        return fdes
+
+    def _read_usual_fdes(self, at: i64, fdes: list[Fde]) -> i64:
+        """Reads FDEs for as long as they have the form that linkers write, and returns where that ends.
+
+        That form is four words (length, CIE, start relative to itself, size) and a short augmentation.
+        """
+        data, big_endian = self.data, self._reader.big_endian
+        size: i64 = len(data)
+        cie, cie_at = _NO_CIE, size
+        while not self.is_debug_frame and at + 17 <= size and len(fdes) < MAX_FDES:
+            end = at + 4 + word32(data, at, big_endian)
+            back = word32(data, at + 4, big_endian)
+            program = at + 17 + data[at + 16]
+            if not 0 < back <= at + 4 or not program <= end <= size or data[at + 16] >= 0x80:
+                break
+            if at + 4 - back != cie_at:
+                cie_at = at + 4 - back
+                cie = self._cie_at(cie_at)
+            start = self.vaddr + int(at + 8 + (word32(data, at + 8, big_endian) ^ _SIGN) - _SIGN)
+            length = word32(data, at + 12, big_endian)
+            is_usual = cie.encoding == _PCREL_SDATA4 and cie.has_augmentation_data
+            if not is_usual or not 0 < start <= 0xFFFFFFFF or not 0 < length < _SIGN:
+                break
+            fdes.append(Fde(start, start + int(length), cie, program, end))
+            at = end
+        return at
 
     def _cie_at(self, offset: int) -> Cie:
         """Returns the CIE at `offset`, and leaves the reader where it is."""

@@ -2,10 +2,15 @@
 
 # Hot: compiled by mypyc.
 
-from typing import Final
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final
 
 from unwind_audit.errors import LimitExceeded
 from unwind_audit.unwind.elf.words import Reader
+
+if TYPE_CHECKING:
+    from mypy_extensions import i64
 
 MAX_REMEMBERED_STATES: Final = 1024
 MAX_REGISTER_RULES: Final = 512
@@ -126,15 +131,30 @@ class RowCursor:
             self.next_row()
 
     def next_row(self) -> None:
-        reader = self.reader
-        reader.at = self._at
-        reader.end = self.fde.program_end
+        """Moves to the next row. The commonest instructions are run here, on machine integers."""
+        reader, fde = self.reader, self.fde
+        data = reader.data
+        at: i64 = self._at
+        end: i64 = fde.program_end
         self.start = self.end
-        while self.end == self.start and reader.at < reader.end:
-            self.execute(reader, reader.byte())
-        if self.end == self.start or self.end > self.fde.end:
-            self.end = self.fde.end
-        self._at = reader.at
+        while self.end == self.start and at < end:
+            opcode: i64 = data[at]
+            at += 1
+            if opcode >> 6 == 1:  # advance_loc
+                self.end += int(opcode & 0x3F) * fde.cie.code_align
+            elif opcode == 0x0E and at < end and data[at] < 0x80:  # def_cfa_offset
+                self.cfa_offset = data[at]
+                at += 1
+            elif opcode >> 6 == 2 and at < end and data[at] < 0x80:  # offset
+                self._set(opcode & 0x3F, OFFSET - 8 * int(data[at]) * -fde.cie.data_align)
+                at += 1
+            elif opcode:
+                reader.at, reader.end = at, end
+                self.execute(reader, opcode)
+                at = reader.at
+        if self.end == self.start or self.end > fde.end:
+            self.end = fde.end
+        self._at = at
 
     def execute(self, reader: Reader, opcode: int) -> None:
         cie = self.fde.cie

@@ -65,8 +65,38 @@ _OPERAND: Final = bytes(
 )
 
 
+def _plain_shapes() -> bytes:
+    """Returns the shapes for `decode`, by  64-bit mode << 10 | REX.W << 9 | escape 0F << 8 | opcode."""
+    moves = [_ONE_BYTE_64[:0xB8] + bytes([mov]) * 8 + _ONE_BYTE_64[0xC0:] for mov in (4, _SPECIAL)]
+    return b"".join([one_byte + _TWO_BYTE for one_byte in (_ONE_BYTE_32, _ONE_BYTE_32, moves[0], moves[1])])
+
+
+_PLAIN: Final = _plain_shapes()
+
+
 def decode(code: bytes, start: i64, wide: bool) -> i64:
-    """Returns the instruction's shape, packed. `code` must go on for 32 bytes after `start`."""
+    """Returns the instruction's shape, packed. `code` must go on for 32 bytes after `start`.
+
+    Most instructions have no prefix but REX. They are decoded by arithmetic, since the processor could not
+    predict branches on their bytes.
+    """
+    first: i64 = code[start]
+    mode: i64 = 1 if wide else 0
+    has_rex = (first >> 4 ^ 4) - 1 >> 8 & mode
+    rex = first & -has_rex
+    escape: i64 = code[start + has_rex]
+    space = (escape ^ 0x0F) - 1 >> 8 & 1
+    at = start + has_rex + space
+    shape: i64 = _PLAIN[mode << 10 | (rex & 8) << 6 | space << 8 | code[at]]
+    if shape & (_SPECIAL | _PREFIX):
+        return _decode_any(code, start, wide)
+    modrm: i64 = code[at + 1]
+    no_base = (modrm & 0xC7 ^ 4 | code[at + 2] & 7 ^ 5) - 1 >> 8 & 4  # A SIB byte that asks for 4 more.
+    operand = _OPERAND[modrm] + no_base & -(shape >> 3 & 1)
+    return rex << 12 | space << 8 | (at - start) << 4 | at - start + 1 + (shape & 7) + operand
+
+
+def _decode_any(code: bytes, start: i64, wide: bool) -> i64:
     shapes = _ONE_BYTE_64 if wide else _ONE_BYTE_32
     at = start
     rex: i64 = 0
