@@ -15,6 +15,7 @@ from unwind_audit.unwind.verdicts.origins import CallTargets
 from unwind_audit.unwind.verdicts.tracker import ALL_CALLS, ALL_CODE, Track
 
 _CALLERS_OF_COMPILED_CODE: Final = 3  # So many in one run are evidence, whatever their frames look like.
+_PROLOGUE: Final = 64  # Bytes.
 _SAMPLED: Final = 48  # Of the functions that keep the chain, to see whether they were asked to.
 
 
@@ -90,6 +91,8 @@ def frames_are_forced(isa: Isa, functions: list[Function]) -> bool:
 
 def is_unoptimised(isa: Isa, functions: list[Function]) -> bool:
     """Says whether most of the callers at fault were compiled with -O0, judging by a few of them."""
+    if isa.sp != isa.fp:  # Elsewhere such code keeps the chain.
+        return False
     sample = [f for f in functions[:: 1 + len(functions) // _SAMPLED] if f.lacks and f.is_counted]
-    code, base = isa.image.code, isa.image.base
-    return 2 * sum([isa.is_unoptimised(code, f.start - base, f.end - base) for f in sample]) > len(sample)
+    prologues = [isa.image.read(function.start, min(function.size, _PROLOGUE)) for function in sample]
+    return 2 * sum([isa.is_unoptimised(code, 0, len(code)) for code in prologues]) > len(sample)
