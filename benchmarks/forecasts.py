@@ -59,7 +59,7 @@ PROGRAMS = (
         'make -s clean && make -s BUILDMODE=static CFLAGS="$CFLAGS" TARGET_STRIP=true && cp src/luajit $OUT',
         ("-joff", "-e", LUA),
     ),
-    Program("short", ".", f"echo '{SHORT}' | cc $CFLAGS -x c - -o $OUT"),
+    Program("short", "builds", f"echo '{SHORT}' | cc $CFLAGS -x c - -o $OUT"),
 )
 
 
@@ -67,7 +67,7 @@ def built(program: Program, side: str, sources: Path) -> Path:
     """Returns the stripped build, which gives a forecast the least to go by."""
     out = sources / "builds" / f"{program.name}-{side}"
     if not out.exists():
-        folder = next(path for path in [*sources.glob(f"{program.folder}/"), sources] if path.is_dir())
+        folder = next(path for path in sources.glob(program.folder) if path.is_dir())
         script = f"OUT='{out}' CFLAGS='-O2 -w {FLAGS[side]}'\n{program.build}"
         subprocess.run(["sh", "-ec", script], cwd=folder, check=True, stdout=subprocess.DEVNULL)
     subprocess.run(["strip", out], check=True)
