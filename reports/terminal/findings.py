@@ -24,7 +24,13 @@ def draw_worst(screen: Screen, survey: Survey) -> None:
     if sum(source.standing == worst for source in survey.sources) > _SOURCES:
         _table_by_cause(screen, survey, worst)
     for default in survey.missing_defaults:
-        _missing_default(screen, default)
+        paths = [
+            finding.path
+            for finding in survey.findings()
+            if (finding.cause, finding.arch, standing(finding)) == (distribution.CAUSE, default.arch, worst)
+        ]
+        if paths:
+            _missing_default(screen, default, listed(paths, 3))
     fixes: dict[str, str] = {}  # Those already printed, and for whom.
     shown, others = 0, []
     for source in survey.needing_work():
@@ -82,8 +88,9 @@ def _table_by_cause(screen: Screen, survey: Survey, worst: str) -> None:
     screen.row("", f"{more}`unwind-audit explain NAME` explains each.")
 
 
-def _missing_default(screen: Screen, default: MissingDefault) -> None:
+def _missing_default(screen: Screen, default: MissingDefault, files: str = "") -> None:
     screen.heading(distribution.title(default))
+    screen.row("files", files)
     screen.row("cause", distribution.evidence(default))
     screen.fix(distribution.fix(default))
     by_reason = groupby(default.unrepaired, lambda each: each.why)

@@ -229,3 +229,13 @@ def test_many_workloads_get_a_line_each_and_share_their_notes():
     text = said(result(recordings=tuple(recording(workload=name, emulated=True) for name in "abcde")))
     assert "measured e: 41% of 1,000 samples; estimated 85% to 92% after rebuilding libmid and glibc" in text
     assert text.count("12 records were lost") == text.count("not of time") == 1
+
+
+def test_new_finding_is_named_although_its_cause_is_the_distribution():
+    names = "abcd"
+    packages = [package(name, binary(f"/{name}", "off"), kind="rpm") for name in names]
+    known = [
+        finding(name, f"/{name}", cause="opted-out", baseline="known", fails=False) for name in names[1:]
+    ]
+    text = said(result(packages, [*known, finding("a", "/a", cause="opted-out", baseline="new")]))
+    assert "does not ask for the flag on s390x files /a cause" in text
