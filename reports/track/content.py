@@ -2,7 +2,17 @@
 
 from pathlib import PurePath
 
-from unwind_audit.reports.content.cells import BLANK, Cell, Code, Figure, Prose, Table, share, share_range
+from unwind_audit.reports.content.cells import (
+    BLANK,
+    Cell,
+    Code,
+    Figure,
+    Prose,
+    Table,
+    share,
+    share_range,
+    without_empty_columns,
+)
 from unwind_audit.reports.content.figures import percent
 from unwind_audit.reports.model.track import STATES, UNREAD, Snapshot, State, Track, TrackedSource
 from unwind_audit.text import counted, listed
@@ -134,17 +144,18 @@ def blocked(track: Track) -> Table:
 
 def order(track: Track) -> Table:
     by_name = {source.name: source for source in track.sources if source.state != "done"}
-    return Table(
-        ("Place", "Package", "Why here", "Samples that lose frames in it", "Programs that load it"),
-        list(enumerate(map(by_name.__getitem__, track.order), 1)),
-        lambda pair: (
-            pair[0],
-            pair[1].name,
-            _why_here(pair[1]),
-            Figure(f"{pair[1].gain:.1f}%", pair[1].gain) if pair[1].gain else BLANK,
-            pair[1].programs or BLANK,
-        ),
-    )
+    rows = [
+        (
+            place,
+            source.name,
+            _why_here(source),
+            Figure(f"{source.gain:.1f}%", source.gain) if source.gain else BLANK,
+            source.programs or BLANK,
+        )
+        for place, source in enumerate(map(by_name.__getitem__, track.order), 1)
+    ]
+    head = ("Place", "Package", "Why here", "Samples that lose frames in it", "Programs that load it")
+    return without_empty_columns(head, rows)
 
 
 def problems(track: Track) -> Table:

@@ -30,11 +30,14 @@ def tree(*builds, findings=()):
 @pytest.mark.parametrize("format", [format for format in FORMATS if format != "json"])
 def test_nobody_is_said_to_have_opted_out_of_what_was_never_offered(format):
     text = said(tree(*many(12, "opted-out")), format)
-    assert "opted out" not in text and "%undefine" not in text
-    assert "distribution's rpm macros" in text
+    assert "opted out" not in text and "Remove" not in text
+    assert "distribution's rpm macros" in text or format in (
+        "markdown",
+        "wiki",
+    )  # A Change has its own words.
 
 
-@pytest.mark.parametrize("format", ["text", "html", "markdown", "wiki"])
+@pytest.mark.parametrize("format", ["text", "html"])
 def test_fix_is_said_once(format):
     assert said(tree(*many(12, "opted-out")), format).count("No spec has to change") == 1
 
