@@ -18,6 +18,7 @@ from unwind_audit.auditor.scan.static import static_facts
 from unwind_audit.auditor.store.call_paths import is_on_call_paths
 from unwind_audit.errors import MalformedInput
 from unwind_audit.rules.config.arches import NO_ARCH, canonical_arch, is_arch
+from unwind_audit.rules.facts.code import CodeFacts
 from unwind_audit.rules.facts.debug import DebugFileFacts, DebugSymlink
 from unwind_audit.rules.facts.package import (
     LANGUAGE_KINDS,
@@ -34,6 +35,7 @@ from unwind_audit.unwind import architecture
 from unwind_audit.unwind.architecture import machine_name
 from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.elf.file import ET_REL, PT_DYNAMIC, PT_INTERP, SHF_EXECINSTR, Elf
+from unwind_audit.unwind.verdicts.chain import VerdictCounts
 
 _PT_GNU_STACK = 0x6474E551
 _START_UP_SECTIONS = (".init", ".fini", ".init_array", ".fini_array")
@@ -62,8 +64,10 @@ MAX_KERNEL_CONFIG = 4 << 20
 
 
 class Contents:
-    def __init__(self, package: PackageFacts, verify_cfi: bool = False) -> None:
+    def __init__(self, package: PackageFacts, verify_cfi: bool = False, judge: bool = True) -> None:
+        """Without `judge`, files are only identified: neither their code nor their DWARF is read."""
         self._package = package
+        self._judge = judge
         self._verify_cfi = verify_cfi
         # By path: in a tar archive, a later member replaces an earlier one of the same name.
         self._files: dict[str, BinaryFacts | DebugFileFacts | KernelFacts | SkippedFile] = {}
@@ -81,7 +85,7 @@ class Contents:
         elif triage.is_bare_metal_place(installed):
             found = SkippedFile(path, "firmware or boot code")
         elif kind is Kind.STATIC_ARCHIVE:
-            found = self._static_archive(blob, path, installed)
+            found = self._static_archive(blob, path, installed) if self._judge else None
         else:
             found = self._elf(Elf(blob), path, installed, mode)
         if nested_in and isinstance(found, BinaryFacts):
@@ -153,11 +157,16 @@ class Contents:
         is_carried = self._package.kind in LANGUAGE_KINDS or f"{NESTING_MARK}/" in path
         if is_firmware(elf, installed, "" if is_carried else self._package.arch, bool(mode & 0o111)):
             return SkippedFile(path, "firmware")
+        if not self._judge:
+            code = CodeFacts(VerdictCounts())
+            return BinaryFacts(
+                path, BinaryKind.LIBRARY, machine_name(elf), elf.build_id(), code, installed=installed
+            )
         return _binary(elf, path, installed, mode, self._verify_cfi)
 
     def _debug_file(self, elf: Elf, path: str, installed: str) -> DebugFileFacts:
         try:
-            units = unit_facts(elf)
+            units = unit_facts(elf) if self._judge else None
         except (
             MalformedInput
         ) as error:  # It still pairs with its binary, which should not be said to lack it.

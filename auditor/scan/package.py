@@ -33,6 +33,7 @@ from unwind_audit.unwind.verdicts.chain import VerdictCounts
 class ScanJob:
     ref: Ref
     verify_cfi: bool = False
+    judge: bool = True  # False for a package that only supplies files to a replay.
     gives = PackageFacts
 
     @property
@@ -43,7 +44,7 @@ class ScanJob:
     def purpose(self) -> str:
         ref = self.ref
         place = (ref.image, *ref.arches) if ref.kind in ARCHIVE_KINDS else (_mode(ref), _installed(ref))
-        return f"scan {self.verify_cfi} {place}"
+        return f"scan {self.verify_cfi} {self.judge} {place}"
 
     def run(self) -> PackageFacts:
         ref = self.ref
@@ -51,12 +52,12 @@ class ScanJob:
             return _scan_link(ref)
         digest = Digest(ref)
         scan = _scan_archive if ref.kind in ARCHIVE_KINDS else _scan_file
-        return replace(scan(ref, digest, self.verify_cfi), input=ref.shown, digest=str(digest))
+        return replace(scan(ref, digest, self.verify_cfi, self.judge), input=ref.shown, digest=str(digest))
 
 
-def _scan_archive(ref: Ref, digest: Digest, verify_cfi: bool) -> PackageFacts:
+def _scan_archive(ref: Ref, digest: Digest, verify_cfi: bool, judge: bool) -> PackageFacts:
     with archive_of(ref, digest, code_only=True) as archive:
-        scan = _ArchiveScan(ref.kind, archive, verify_cfi)
+        scan = _ArchiveScan(ref.kind, archive, verify_cfi, judge)
         for member in all_members(ref, archive):
             scan.add(member)
     return without_other_arches(scan.facts(), ref.arches)
@@ -65,10 +66,10 @@ def _scan_archive(ref: Ref, digest: Digest, verify_cfi: bool) -> PackageFacts:
 class _ArchiveScan:
     """Decides what each member of an archive is, and hands it on."""
 
-    def __init__(self, kind: Kind, archive: Archive, verify_cfi: bool) -> None:
+    def __init__(self, kind: Kind, archive: Archive, verify_cfi: bool, judge: bool) -> None:
         self._kind = kind
         self._archive = archive
-        self._contents = Contents(archive.facts, verify_cfi)
+        self._contents = Contents(archive.facts, verify_cfi, judge)
         self._databases = ArchivedDatabases() if kind in (Kind.TAR, Kind.IMAGE) else None
 
     def add(self, member: Member | DamagedArchive) -> None:
@@ -137,8 +138,8 @@ class _ArchiveScan:
             self._contents.add_problem(path, error)
 
 
-def _scan_file(ref: Ref, digest: Digest, verify_cfi: bool) -> PackageFacts:
-    contents = Contents(_loose(ref), verify_cfi)
+def _scan_file(ref: Ref, digest: Digest, verify_cfi: bool, judge: bool) -> PackageFacts:
+    contents = Contents(_loose(ref), verify_cfi, judge)
     contents.add_file(ref.kind, blob_of(ref, digest), ref.shown, _installed(ref), _mode(ref))
     return contents.facts()
 
