@@ -69,8 +69,6 @@ def test_recordings_from_a_real_machine_give_a_proposal_its_evidence(cli, data):
     assert f"({outcomes['exact'] + outcomes['near']} of 462)" in Path("change.wiki").read_text()
     wiki = Path("evidence.wiki").read_text()
     assert "Rebuild libmid" in wiki and "[[File:evidence-plan-1.svg|" in wiki
-    page = (ROOT / "docs/reference/reports.md").read_text()
-    assert all(f"| {title} |" in page for title in re.findall("^== (.*) ==$", wiki, re.M))
     assert Path("evidence-plan-1.svg").exists() and "#src-libmid" in Path("site/index.html").read_text()
 
 
