@@ -1,10 +1,13 @@
 """`track`, and `diff` where it tells the same story."""
 
+import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from support.needs import ROOT
 from support.results import binary, finding, package, projection, result, save
 from unwind_audit.auditor.scan.signatures import packed, signature
 from unwind_audit.reports.model.result import (
@@ -247,7 +250,7 @@ def test_every_format_names_who_needs_a_person_and_who_blocks(track, format):
 
 
 def test_a_result_of_the_first_release_is_tracked(cli):
-    released = Path(__file__).parents[2] / "released/result-v1.json"
+    released = ROOT / "tests/released/result-v1.json"
     assert states(cli("track", released, released, "--format", "json"))["libmid"] == "waiting"
 
 
@@ -282,3 +285,13 @@ def test_diff_does_not_call_an_unreadable_package_removed_or_added(cli):
 def test_diff_does_not_count_an_unchanged_archive_as_rebuilt(cli):
     same = package("codec", replace(binary("/usr/lib64/libcodec.a", "off"), build_id=None)), []
     assert diff(cli, audit(same), audit(same)).json["total"]["sizes"]["old_code"] == 0
+
+
+def test_the_guide_shows_what_its_commands_print_for_real_packages(cli):
+    shutil.copytree(Path(__file__).with_name("rebuild"), ".", dirs_exist_ok=True)
+    guide = (ROOT / "docs/guides/mass-rebuild.md").read_text()
+    sessions = re.findall(r"```console\n\$ unwind-audit (.*?)\n(.*?)```", guide, re.S)
+    assert len(sessions) == 4
+    for command, output in sessions:
+        assert cli(*command.split()).out == output
+    assert "make CFLAGS=" in Path("bugs/bzip2.md").read_text()

@@ -344,3 +344,20 @@ def test_unstripped_copy_serves_as_the_debug_file():
     assert [(found.facts.path, found.debug.file.path) for found in join(scan_all("in"))] == [
         ("in/a", "in/a.debug")
     ]
+
+
+def test_an_rpm_without_a_debuglink_was_never_split_whatever_the_inputs():
+    as_rpms({"/usr/bin/a": binary(ID)}, None)
+    assert outcomes("in", debug_layout=DebugLayout.FEDORA)["a"]["debuginfo-missing"].cause == "not-split"
+    assert isinstance(outcomes("in")["a"]["debuginfo-missing"], NotChecked)
+
+
+@pytest.mark.parametrize("kept", [-100, 50], ids=["payload", "header"])
+def test_a_debuginfo_package_that_cannot_be_read_is_not_called_missing(cli, kept):
+    as_rpms(*fedora_split("/usr/bin/a"))
+    as_rpms(*fedora_split("/usr/bin/b"), "b")
+    [damaged] = Path("in").glob("b-debuginfo-*")
+    damaged.write_bytes(damaged.read_bytes()[:kept])
+    done = cli("in", "--format", "json")
+    assert done.status == 3 and not any(finding["fails"] for finding in done.json["findings"])
+    assert [(each["package"], each["arch"]) for each in done.json["problems"]] == [("b-debuginfo", "x86_64")]

@@ -7,8 +7,11 @@ from pathlib import Path
 import pytest
 
 from support import needs
+from support.building import compile_object, link
+from support.elfwriter import load
 from support.splitdebug import fired, outcomes, scan_all
 from unwind_audit.auditor.audit.join import join
+from unwind_audit.auditor.scan.code.tables import sframe_use
 from unwind_audit.rules.rule import Pass
 
 pytestmark = pytest.mark.system
@@ -99,3 +102,54 @@ def test_rpmbuild_with_find_debuginfo(tmp_path, links):
     assert found["libd.so"]["unstripped"].cause == "not-executable"
     shutil.rmtree("RPMS")
     assert fired("BUILDROOT") == {"a": set(), "b": set(), "c": set(), "libd.so": {"unstripped"}}
+
+
+def findings(cli, rule, *arguments):
+    return [each for each in cli(*arguments, "--format", "json").json["findings"] if each["rule"] == rule]
+
+
+def install_split(program):
+    """Puts the program into root/, stripped, with its debug file beside it."""
+    Path("root/usr/bin/.debug").mkdir(parents=True, exist_ok=True)
+    debug = f"root/usr/bin/.debug/{program}.debug"
+    run("objcopy", "--only-keep-debug", program, debug)
+    run("objcopy", "-S", f"--add-gnu-debuglink={debug}", program, f"root/usr/bin/{program}")
+
+
+def test_split_dwarf_fails_until_the_fix_ships_a_dwp(cli):
+    Path("a.c").write_text(SOURCE)
+    run("gcc", "-O2", "-gdwarf-4", "-gsplit-dwarf", "-DNUMBER=1", "-c", "a.c")
+    run("gcc", "-Wl,--build-id", "a.o", "-o", "a")
+    install_split("a")
+    [finding] = findings(cli, "dwo-missing", "root")
+    assert finding["fails"] and "a.dwo" in finding["message"]
+    run("dwp", "-e", "a", "-o", "root/usr/bin/.debug/a.dwp")
+    assert findings(cli, "dwo-missing", "root") == []
+
+
+def test_one_build_id_fails_on_different_programs_and_not_on_copies(cli):
+    Path("a.c").write_text(SOURCE)
+    for name in ("a", "copy"):
+        run("gcc", "-g", f"-Wl,--build-id=0x{'5e' * 20}", "-DNUMBER=1", "a.c", "-o", name)
+        install_split(name)
+    assert findings(cli, "build-id", "root") == []
+    run("gcc", "-g", f"-Wl,--build-id=0x{'5e' * 20}", "-DNUMBER=2", "a.c", "-o", "b")
+    install_split("b")
+    assert [each["cause"] for each in findings(cli, "build-id", "root")] == ["shared"] * 3
+
+
+@pytest.mark.parametrize(
+    ("second", "linker", "fault", "is_covered"),
+    [
+        ("-Wa,--gsframe", "bfd", "", True),
+        ("", "bfd", "", False),
+        ("-Wa,--gsframe", "lld", "end to end", True),
+    ],
+)
+def test_sframe_is_of_use_only_as_one_table_for_all_the_code(second, linker, fault, is_covered):
+    needs.tool(f"ld.{linker}")
+    cc = "x86_64-linux-gnu-gcc"
+    objects = compile_object("a", 20, "-Wa,--gsframe", cc), compile_object("b", 20, second, cc)
+    use = sframe_use(load(Path(link(f"-fuse-ld={linker}", *objects, compiler=cc)).read_bytes()))
+    assert fault in use.fault and bool(use.fault) == bool(fault)
+    assert (use.missing == 0) == is_covered and use.missing <= use.wanted / 2
