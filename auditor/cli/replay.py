@@ -27,5 +27,5 @@ def command(recording: str, paths: tuple[str, ...], options: Options, output: Ou
       unwind-audit replay perf.data
       unwind-audit replay perf.data repo/ --assume-rebuilt glibc
     """
-    options = replace(options, digests=output not in (Output(), Output("text")))
+    options = replace(options, details=output not in (Output(), Output("text")))
     return emit(replay(recording, paths, options, terminal_progress()), output, default_report=None)

@@ -67,7 +67,9 @@ MAX_REPAIRS = 2000
 MAX_FLAME_FRAMES = 120_000  # Summed over the stacks that a Result keeps of one recording.
 
 
-def describe(path: str, measured: Measured, assume_rebuilt: Sequence[str] = ()) -> effect.Recording:
+def describe(
+    path: str, measured: Measured, assume_rebuilt: Sequence[str] = (), flames: bool = True
+) -> effect.Recording:
     tally, info, basis = measured.tally, measured.info, measured.basis
     counted = _Shares(tally.counted, int).all(assume_rebuilt, basis)
     weighted = None
@@ -87,7 +89,7 @@ def describe(path: str, measured: Measured, assume_rebuilt: Sequence[str] = ()) 
         agreement=_agreement(tally.marks),
         sframe=_sframe(tally.marks),
         modules=tuple(sorted(tally.modules, key=lambda module: (module.path, module.build_id or ""))),
-        flames=_flames(measured),
+        flames=_flames(measured) if flames else effect.Flames(),
         notes=tuple(notes_on(measured, assume_rebuilt)),
         advice=advice_for(measured),
         event=measured.event,

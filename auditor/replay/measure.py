@@ -17,8 +17,8 @@ from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.facts.package import PackageFacts
-from unwind_audit.unwind.blame.totals import LANES
 from unwind_audit.unwind.perf.perfdata import PerfFiles
+from unwind_audit.unwind.perf.sample import LANES
 from unwind_audit.unwind.projection.gather import PathGatherer
 from unwind_audit.unwind.projection.paths import CallPaths, merged
 
@@ -51,6 +51,7 @@ class _LanesJob:
         options = self.options
         finder = ModuleFinder(self.packages, self.package_refs, options.sysroots, None, options.search_host)
         with finder.open(self.location, options) as opened:
+            opened.read_only(self.lanes)
             done = one_pass(opened, opened.locator(), options.walker, lanes=self.lanes)
         return _Done(done, tuple(finder.problems))
 
@@ -138,8 +139,9 @@ def measure_all(
         else:
             measured = Measured(passes)
             problems += [Problem(input=name, message=defect) for defect in measured.info.defects]
-            digest = _digest(measured.info.location) if options.digests else ""
-            recordings.append(replace(describe(name, measured, options.assume_rebuilt), digest=digest))
+            digest = _digest(measured.info.location) if options.details else ""
+            recording = describe(name, measured, options.assume_rebuilt, options.details)
+            recordings.append(replace(recording, digest=digest))
             if call_paths is not None:
                 call_paths[name] = merged([gatherer.paths()])
     return tuple(recordings), list(dict.fromkeys(problems + finder.problems))

@@ -15,8 +15,9 @@ from unwind_audit.unwind.blame.counts import FrameKey, frame_key
 from unwind_audit.unwind.blame.figures import Figures
 from unwind_audit.unwind.blame.flames import MergedStack, StackRow, Stacks
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
-from unwind_audit.unwind.blame.totals import LANES, Mark, Observer, RecordingTotals
+from unwind_audit.unwind.blame.totals import Mark, Observer, RecordingTotals
 from unwind_audit.unwind.perf.recording import RecordingInfo
+from unwind_audit.unwind.perf.sample import LANES
 from unwind_audit.unwind.walks.module import MappedFile, Module, is_generated
 from unwind_audit.unwind.walks.reference import dump_leads_on
 from unwind_audit.unwind.walks.runtimes import Runtime
@@ -78,9 +79,10 @@ def tally_of(totals: RecordingTotals, recording: OpenRecording, locator: Locator
             cause, codes(site), dump_leads_on(site), site.cfi_fault if cause is Obstacle.WRONG_TABLE else ""
         )
 
+    counted, weighted = totals.counts.figures()
     return SampleTally(
-        counted=totals.counted.relabelled(codes, located),
-        weighted=totals.weighted.relabelled(codes, located),
+        counted=counted.relabelled(codes, located),
+        weighted=weighted.relabelled(codes, located),
         arches=Counter(totals.arches),
         bases=Counter(totals.bases),
         walkers=Counter({(walker.name, walker.defect): count for walker, count in totals.walkers.items()}),
@@ -162,7 +164,12 @@ class Measured:
         self.tally: SampleTally = reduce(add, (each.tally for each in passes))
         frames = {key: code for each in passes for key, code in each.frames.items()}
         self.frames = list(frames.values())  # By the numbers in `stacks`.
-        self.stacks = _merged(passes, {key: number for number, key in enumerate(frames)})  # Heaviest first.
+        self._passes, self._numbers = passes, {key: number for number, key in enumerate(frames)}
+
+    @cached_property
+    def stacks(self) -> list[MergedStack]:
+        """The stacks of all lanes, heaviest first."""
+        return _merged(self._passes, self._numbers)
 
     @property
     def arch(self) -> str:

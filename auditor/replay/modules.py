@@ -128,6 +128,11 @@ class OpenRecording(SampleChoice):
         self.find_module = find_module
         self.name_code = name_code
 
+    def read_only(self, lanes: Iterable[int]) -> None:
+        """Spares the reader the chains and dumps of the samples of other lanes."""
+        if isinstance(self._source, PerfFiles):
+            self._source.lanes = frozenset(lanes)
+
     def locator(self) -> Locator:
         return Locator(self.find_module, name_code=self.name_code)
 

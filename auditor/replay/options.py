@@ -13,6 +13,6 @@ class ReplayOptions:
     processes: tuple[str, ...] = ()
     trust_stack_size: bool = False
     search_host: bool = True  # False for a guest's recording: its names must never become paths here.
-    digests: bool = True  # False where no output shows them: hashing takes a third as long as replaying.
+    details: bool = True  # False where no output shows digests and flame graphs, which are slow to make.
     use_cache: bool = True
     jobs: int | None = None

@@ -45,71 +45,120 @@ def frame_key(site: Site) -> FrameKey:
 
 
 SiteFigures = Figures[Site, tuple[Obstacle, Site | None]]
+_SAMPLE_BITS: Final = 36
 _NOBODY: Final[frozenset[str]] = frozenset()
 
 
-def count(figures: SiteFigures, judgement: SampleJudgement, amount: int, frames: FrameNumbers) -> None:
-    """Adds `amount` to each figure that the judgement belongs to."""
-    figures.total += amount
-    figures.outcomes[judgement.outcome] += amount
-    if judgement.dump_used >= 0:
-        figures.whole += amount
-        if judgement.dump_used <= DEFAULT_DUMP:
-            figures.whole_in_default_dump += amount
-    if judgement.cut is not None:
-        place = (judgement.cut, frames.same_address(judgement.cut_site))
-        figures.cuts[place] += amount
-        if judgement.is_sound:
-            figures.sound_cuts[place] += amount
-    if not judgement.is_sound:
-        _count_unsound(figures, judgement, amount, frames)
-        return
-    if judgement.parentless is not None:
-        figures.parentless[frames.sites[frames.number(judgement.parentless)]] += amount
-    if judgement.inferred:
-        figures.inferred += amount
-    if judgement.has_false_frame:
-        figures.false_frames += amount
-    if judgement.outcome is Outcome.NEAR and judgement.inexact_because is not None:
-        figures.inexact[judgement.inexact_because] += amount
+class _Total:
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.samples = 0
+        self.weight = 0
+        self.last_sample = 0
 
 
-def _count_unsound(
-    figures: SiteFigures, judgement: SampleJudgement, amount: int, frames: FrameNumbers
-) -> None:
-    obstacle = judgement.obstacle
-    cause = judgement.doubt if obstacle is None else obstacle
-    if cause is not None:
-        figures.unsound[cause] += amount
-    if obstacle is not None:
-        figures.obstacles[obstacle, frames.same_address(judgement.obstacle_site)] += amount
-        if judgement.outcome is Outcome.INCONCLUSIVE:
-            figures.inconclusive[obstacle] += amount
-    if judgement.is_open:
-        figures.doubtful[_NOBODY] += amount
-    if judgement.suspects:
-        figures.suspected[_count_functions(figures.suspects, judgement.suspects, amount, frames)] += amount
-    if not judgement.blockers:
-        return
-    sources = _count_functions(figures.culprits, judgement.blockers, amount, frames)
-    figures.blamed[sources] += amount
-    if judgement.is_open:
-        return
-    if cause is None:
-        figures.certain[sources] += amount
-        if judgement.is_near_prologue:
-            figures.near_prologues[sources] += amount
-    elif obstacle is None:
-        figures.doubtful[sources] += amount
+class _FunctionTotals:
+    """Sums samples by function. A stack can have dozens of them, so this is most of the counting."""
+
+    def __init__(self, frames: FrameNumbers) -> None:
+        self._frames = frames
+        self._totals: list[_Total] = []  # By frame number.
+        self._sample = 0
+
+    def add(self, sites: list[Site], period: int) -> frozenset[str]:
+        """Counts each function once, however often it recurs, and returns their source packages."""
+        self._sample += 1
+        sources: set[str] = set()
+        previous = None
+        for site in sites:
+            number = self._frames.number(site)
+            while len(self._totals) <= number:
+                self._totals.append(_Total(self._frames.sites[len(self._totals)]))
+            total = self._totals[number]
+            if total.last_sample != self._sample:
+                total.last_sample = self._sample
+                total.samples += 1
+                total.weight += period
+                module = site.module
+                if module is not previous and module is not None:
+                    previous = module
+                    sources.add(module.identity.source)
+        return frozenset(sources)
+
+    def amounts(self) -> Counter[Site]:
+        return Counter({t.site: t.weight << _SAMPLE_BITS | t.samples for t in self._totals if t.samples})
 
 
-def _count_functions(
-    amounts: Counter[Site], sites: list[Site], amount: int, frames: FrameNumbers
-) -> frozenset[str]:
-    """Counts each function once, however often it recurs, and returns their source packages."""
-    sources: set[str] = set()
-    for site in {frames.sites[frames.number(each)] for each in sites}:
-        amounts[site] += amount
-        if site.module is not None:
-            sources.add(site.module.identity.source)
-    return frozenset(sources)
+class JudgementCounts:
+    """Each amount holds two sums, so that one addition serves both: the periods, above the samples."""
+
+    def __init__(self, frames: FrameNumbers) -> None:
+        self._frames = frames
+        self._figures: SiteFigures = Figures()
+        self._culprits = _FunctionTotals(frames)
+        self._suspects = _FunctionTotals(frames)
+        self._parentless = _FunctionTotals(frames)
+
+    def figures(self) -> tuple[SiteFigures, SiteFigures]:
+        """Returns the figures in samples, and in sums of periods."""
+        both = self._figures
+        both.culprits, both.suspects = self._culprits.amounts(), self._suspects.amounts()
+        both.parentless = self._parentless.amounts()
+        return both.mapped(_samples_in), both.mapped(_periods_in)
+
+    def add(self, judgement: SampleJudgement, period: int) -> None:
+        figures, amount = self._figures, period << _SAMPLE_BITS | 1
+        figures.total += amount
+        figures.outcomes[judgement.outcome] += amount
+        if judgement.dump_used >= 0:
+            figures.whole += amount
+            if judgement.dump_used <= DEFAULT_DUMP:
+                figures.whole_in_default_dump += amount
+        if judgement.cut is not None:
+            place = (judgement.cut, self._frames.same_address(judgement.cut_site))
+            figures.cuts[place] += amount
+            if judgement.is_sound:
+                figures.sound_cuts[place] += amount
+        if not judgement.is_sound:
+            self._add_unsound(judgement, period, amount)
+            return
+        if judgement.parentless is not None:
+            self._parentless.add([judgement.parentless], period)
+        if judgement.inferred:
+            figures.inferred += amount
+        if judgement.has_false_frame:
+            figures.false_frames += amount
+        if judgement.outcome is Outcome.NEAR and judgement.inexact_because is not None:
+            figures.inexact[judgement.inexact_because] += amount
+
+    def _add_unsound(self, judgement: SampleJudgement, period: int, amount: int) -> None:
+        figures, obstacle = self._figures, judgement.obstacle
+        cause = judgement.doubt if obstacle is None else obstacle
+        if cause is not None:
+            figures.unsound[cause] += amount
+        if obstacle is not None:
+            figures.obstacles[obstacle, self._frames.same_address(judgement.obstacle_site)] += amount
+            if judgement.outcome is Outcome.INCONCLUSIVE:
+                figures.inconclusive[obstacle] += amount
+        if judgement.suspects:
+            figures.suspected[self._suspects.add(judgement.suspects, period)] += amount
+        sources = _NOBODY
+        if judgement.blockers:
+            sources = self._culprits.add(judgement.blockers, period)
+            figures.blamed[sources] += amount
+        if judgement.is_open:
+            figures.doubtful[_NOBODY] += amount
+        elif sources and cause is None:
+            figures.certain[sources] += amount
+            if judgement.is_near_prologue:
+                figures.near_prologues[sources] += amount
+        elif sources and obstacle is None:
+            figures.doubtful[sources] += amount
+
+
+def _samples_in(amount: int) -> int:
+    return amount & (1 << _SAMPLE_BITS) - 1
+
+
+def _periods_in(amount: int) -> int:
+    return amount >> _SAMPLE_BITS

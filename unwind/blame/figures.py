@@ -135,6 +135,17 @@ class Figures(Generic[_Code, _Place]):
         vars(both).update({name: own + getattr(other, name) for name, own in vars(self).items()})
         return both
 
+    def mapped(self, amount: Callable[[int], int]) -> Self:
+        """Returns the figures that this function makes of each amount."""
+        new = type(self)()
+        for name, own in vars(self).items():
+            setattr(
+                new,
+                name,
+                amount(own) if isinstance(own, int) else Counter({k: amount(n) for k, n in own.items()}),
+            )
+        return new
+
     def relabelled(
         self, code: Callable[[_Code], _OtherCode], place: Callable[[_Place], _OtherPlace]
     ) -> "Figures[_OtherCode, _OtherPlace]":

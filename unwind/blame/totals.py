@@ -4,27 +4,20 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
-from typing import Final
 
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.blame.chains import SampleStacks
-from unwind_audit.unwind.blame.counts import FrameNumbers, SiteFigures, count
-from unwind_audit.unwind.blame.figures import Figures
+from unwind_audit.unwind.blame.counts import FrameNumbers, JudgementCounts
 from unwind_audit.unwind.blame.flames import Stacks
 from unwind_audit.unwind.blame.judgement import SampleJudgement
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.perf.recording import SampleSource
-from unwind_audit.unwind.perf.sample import LARGEST_DUMP, Sample
+from unwind_audit.unwind.perf.sample import LARGEST_DUMP, Sample, lane_of
 from unwind_audit.unwind.walks.address_info import Stop
 from unwind_audit.unwind.walks.kernel import walker_for, walkers_of
 from unwind_audit.unwind.walks.reference import sframe_walk
 from unwind_audit.unwind.walks.sites import Locator
 from unwind_audit.unwind.walks.walker import Walker
-
-# Batches of samples are dealt to lanes in turn. Whatever depends on the order of samples stays within a lane,
-# so workers may share the lanes out in any way.
-LANES: Final = 24
-BATCH: Final = 1024
 
 Observer = Callable[[SampleStacks, SampleJudgement], None]
 
@@ -93,8 +86,7 @@ class RecordingTotals:
     def __init__(self, lanes: Iterable[int]) -> None:
         """The samples of other lanes are passed over."""
         self.frames = FrameNumbers()
-        self.counted: SiteFigures = Figures()
-        self.weighted: SiteFigures = Figures()  # By the samples' periods.
+        self.counts = JudgementCounts(self.frames)
         self.lanes = {lane: Stacks() for lane in lanes}
         self.by_walker: dict[tuple[str, Outcome], int] = {}  # Replays, where there are several variants.
         self.arches: dict[str, int] = {}
@@ -111,7 +103,7 @@ class RecordingTotals:
     ) -> None:
         walks = _Walks(recording, locator, variant)
         for number, sample in enumerate(recording.samples()):
-            stacks = self.lanes.get(number // BATCH % LANES)
+            stacks = self.lanes.get(lane_of(number if sample.number < 0 else sample.number))
             if stacks is not None:
                 chains = walks.of(sample)
                 judgement = chains.judge()
@@ -122,8 +114,7 @@ class RecordingTotals:
 
     def _add(self, chains: SampleStacks, judgement: SampleJudgement) -> None:
         sample = chains.sample
-        count(self.counted, judgement, 1, self.frames)
-        count(self.weighted, judgement, sample.period, self.frames)
+        self.counts.add(judgement, sample.period)
         self.periods.add(sample.period)
         self.depth_limits.add(sample.max_user_entries)
         self.bases[chains.basis] = self.bases.get(chains.basis, 0) + 1

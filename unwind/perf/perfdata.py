@@ -23,7 +23,7 @@ from unwind_audit.unwind.perf.recording import (
     task_architecture,
 )
 from unwind_audit.unwind.perf.records import FileRecords, Inflater, Records, StreamRecords
-from unwind_audit.unwind.perf.sample import Sample
+from unwind_audit.unwind.perf.sample import Sample, lane_of
 from unwind_audit.unwind.perf.tasks import CPU_MODE, USER_MODE, Process, Tasks
 
 _ORDERED: Final = (kinds.MMAP, kinds.MMAP2, kinds.COMM, kinds.FORK, kinds.EXIT, kinds.CALLCHAIN_DEFERRED)
@@ -38,6 +38,7 @@ class PerfFiles:
         self, files: list[Blob], trust_stack_size: bool = False, budget: int = MAX_QUEUED_BYTES
     ) -> None:
         self.info = RecordingInfo()
+        self.lanes: frozenset[int] | None = None  # If set, other samples may come without chain and dump.
         self._files = files
         self._trust_stack_size = trust_stack_size
         self._budget = budget
@@ -46,8 +47,12 @@ class PerfFiles:
     def samples(self) -> Iterator[Sample]:
         reader, streams = self._unread or self._begin()
         self._unread = None
-        samples = reader.samples(streams)
-        return twin_events.joined(samples) if twin_events.are_twins(reader.events.all) else samples
+        if twin_events.are_twins(reader.events.all):
+            return twin_events.joined(reader.samples(streams))
+        reader.lanes = self.lanes
+        for stream in streams:
+            stream.heads_only = self.lanes is not None
+        return reader.samples(streams)
 
     def _begin(self) -> "tuple[_Reader, list[Records]]":
         self.info.defects.clear()
@@ -92,6 +97,9 @@ class _Reader:
         self._deferred = DeferredChains()
         self._deferring = False
         self._stopped_at = b""  # The record at which `_queue_up` returned.
+        self.lanes: frozenset[int] | None = None
+        self._files = files
+        self._count = 0
         self._seekable = bool(files)
         self._trust_size = trust_size
         self._lost = 0
@@ -194,7 +202,7 @@ class _Reader:
         kind = self.order.u32(record, 0)
         try:
             if kind == kinds.SAMPLE:
-                return self._sample(record, item.time)
+                return self._sample(item)
             if kind in (kinds.MMAP, kinds.MMAP2):
                 mapping = self._tasks.map(record, kind == kinds.MMAP2)
                 if mapping is not None and not self._info.machine:
@@ -213,16 +221,23 @@ class _Reader:
             self._skip(kind, item.offset, error)
         return None
 
-    def _sample(self, record: bytes, time: int) -> Sample | None:
-        order = self.order
+    def _sample(self, item: Queued) -> Sample | None:
+        order, record, number = self.order, item.record, self._count
+        self._count += 1
         event = self.events.of_sample(record)
         if not self._info.events:
             self._info.events = self.events.names()
         pid = order.u32(record, event.tid_at) if event.tid_at else 0
         tid = order.u32(record, event.tid_at + 4) if event.tid_at else 0
         thread = self._tasks.thread(pid, tid)
-        sample = Sample(pid, tid, time, self._tasks.space_of(thread.process))
-        sample.comm = thread.comm
+        sample = Sample(pid, tid, item.time, self._tasks.space_of(thread.process))
+        sample.comm, sample.number = thread.comm, number
+        lanes = self.lanes
+        if lanes is not None and lane_of(number) not in lanes:
+            sample.event = event.name
+            return sample
+        if lanes is not None and len(record) < order.u16(record, 6):
+            record = self._files[item.file].read(item.offset, order.u16(record, 6))
         mode = order.u16(record, 4) & CPU_MODE
         sample.in_kernel = mode != USER_MODE and mode != _GUEST_USER_MODE and mode != 0
         abi, cookie = event.decode(record, sample, self._trust_size)

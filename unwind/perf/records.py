@@ -76,6 +76,8 @@ _LAST_TYPE: Final = 0xFFFF
 
 _FULL_RECORD: Final = 65520  # From this size on, a compressed record had no room for more.
 _BLOCK_SIZE: Final = 120 << 10  # From 128 KiB on, malloc would map fresh pages for each block.
+_SAMPLE_HEAD: Final = 128  # It holds the ids, the task and the time.
+_LARGE_SAMPLE: Final = 4096  # To read past a smaller one costs less than a system call.
 _STATUS_TEXT: Final = b"[ perf record:"  # Follows a stream that was saved with `2>&1`.
 
 
@@ -88,6 +90,7 @@ class Records:
         self._at = 0
         self._block_offset = offset
         self._to_skip = 0
+        self.heads_only = False  # Of a large sample in a file, give only the first bytes.
         self.kind = 0  # Of the latest record, as is the offset.
         self.offset = offset
 
@@ -108,6 +111,11 @@ class Records:
                 self._block = b""
                 return b""
             raise MalformedInput(f"it has type {kind} and size {size}")
+        if self.heads_only and kind == SAMPLE and size >= _LARGE_SAMPLE:
+            head = self._head(size)
+            if head:
+                self.kind = kind
+                return head
         if self._at + size > len(self._block) and not self._fill(size):
             return b""
         record = self._block[self._at : self._at + size]
@@ -126,6 +134,10 @@ class Records:
     def _fill(self, size: int) -> bool:
         """Starts a block at the current position. Returns whether it has `size` bytes."""
         raise NotImplementedError
+
+    def _head(self, size: int) -> bytes:
+        """Returns the start of the record and passes over the rest, or nothing if that cannot be done."""
+        return b""
 
     def _skip(self) -> bool:
         while self._to_skip:
@@ -164,11 +176,23 @@ class FileRecords(Records):
         super().__init__(order, start)
         self._file = file
         self._end = end
+        self._next_block = _BLOCK_SIZE
+
+    def _head(self, size: int) -> bytes:
+        self._next_block = _SAMPLE_HEAD
+        if self.offset + size > self._end or (
+            self._at + _SAMPLE_HEAD > len(self._block) and not self._fill(_SAMPLE_HEAD)
+        ):
+            return b""
+        head = self._block[self._at : self._at + _SAMPLE_HEAD]
+        self._at += size
+        return head
 
     def _fill(self, size: int) -> bool:
         self._block_offset += self._at
         self._at = 0
-        wanted = min(max(size, _BLOCK_SIZE), self._end - self._block_offset)
+        wanted = min(max(size, self._next_block), self._end - self._block_offset)
+        self._next_block = min(2 * self._next_block, _BLOCK_SIZE)
         self._block = self._file.read(self._block_offset, wanted)
         return wanted >= size
 

@@ -11,6 +11,10 @@ from unwind_audit.unwind.elf.words import bit_count, word_at
 DEFAULT_DUMP: Final = 8192  # What `perf record --call-graph dwarf` takes.
 LARGEST_DUMP: Final = 65528  # A record has 64 KiB at most.
 _PAGE_SIZE: Final = 128
+# Batches of samples are dealt to lanes in turn. Whatever depends on the order of samples stays within a lane,
+# so workers may share the lanes out in any way.
+LANES: Final = 24
+_BATCH: Final = 1024
 
 
 class Mapping:
@@ -107,6 +111,7 @@ class Sample:
         self.tid = tid
         self.time = time
         self.space = space
+        self.number = -1  # Its place in time order, where the reader counts.
         self.comm = ""
         self.event = ""
         self.period = 1  # How many of its events the sample stands for.
@@ -127,6 +132,10 @@ class Sample:
         if not self.register_mask >> index & 1:
             return None
         return word_at(self.registers, 8 * bit_count(self.register_mask & ((1 << index) - 1)), 8, False)
+
+
+def lane_of(number: int) -> int:
+    return number // _BATCH % LANES
 
 
 def kernel_addresses(sample: Sample) -> list[int]:

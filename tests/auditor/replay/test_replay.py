@@ -140,7 +140,7 @@ def test_result_is_the_same_for_any_number_of_workers(cli, monkeypatch):
     process = Process("x86_64", app=["main", "run", "work"], liba=["a:skips"], libb=["b:breaks"])
     process.generate("script")
     for period, middle in enumerate(("a", "b", "script"), 1):  # Each worker meets them in another order.
-        process.sample("main", "run", middle, "work", count=800, period=period)
+        process.sample("main", "run", middle, "work", count=800, period=period, dump_size=4096)
     arguments = process.write()
     alone = replayed(cli, *arguments, "-j1")
     monkeypatch.setattr(measure, "SAMPLES_PER_WORKER", 10)
