@@ -55,19 +55,21 @@ class Redactor:
             kept |= {w: w for w in held if beyond_dump(sample, w - sp) is not Beyond.OTHER_STACK}
         before = _Walks(sample, self._locator, code)
         followed = [word for word in before.followed if word in held and word not in kept]
+        counts = {*memory.registers, *followed}
 
         def is_enough(more: list[int]) -> bool:
             """Rewrites the sample with stand-ins for these words too, and returns whether it walks alike."""
-            values = kept | {w: _stand_in(w, n, sp, sample.space) for n, w in enumerate(followed + more)}
+            replaced = enumerate(dict.fromkeys(followed + more))
+            values = kept | {word: _stand_in(word, number, sp, sample.space) for number, word in replaced}
             # Some assembly finds its frame by a count in a register.
-            values |= {word: word for word in more if word <= LARGEST_DUMP and word in memory.registers}
+            values |= {word: word for word in more if word <= LARGEST_DUMP and word in counts}
             memory.write(values)
             sample.user_chain = sample.user_chain and [values.get(entry, 0) for entry in chain]
             return _Walks(sample, self._locator, code).shape == before.shape
 
         if not is_enough([]):
-            others = dict.fromkeys(w for w in (*memory.registers, *memory.words) if w not in kept)
-            self.changed += not is_enough(_fewest([w for w in others if w not in followed], is_enough))
+            data = [word for word in dict.fromkeys((*memory.registers, *memory.words)) if word not in kept]
+            self.changed += not is_enough(_fewest(data, is_enough))
 
     def _code_among(self, sample: Sample, words: set[int]) -> set[int]:
         if sample.space is not self._space or len(self._examined) > _MAX_REMEMBERED_WORDS:
@@ -119,6 +121,7 @@ class _Walks:
             [own == callers for own, callers in pairwise(pointers)],
             [link == callers for link, callers in zip(links, pointers[1:], strict=False)],
             [[entry if entry in code else 0 for entry in each.chain] for each in replays],
+            [each.chain == (sample.user_chain or [])[: len(each.chain)] for each in replays],
             [beyond_dump(sample, at) if stop is Stop.OUTSIDE_CAPTURE else stop for stop, at in ends],
         )
 
