@@ -87,7 +87,9 @@ class Release:
         is_manual, upgrades = (fields.get(key) == "yes" for key in ("NotAutomatic", "ButAutomaticUpgrades"))
         self.priority = 2 - upgrades if is_manual else 0
         self._by_hash = fields.get("Acquire-By-Hash") == "yes"
-        self._lists_all_apart = "Packages" not in fields.get("No-Support-for-Architecture-all", "")
+        # Most suites repeat the packages of `all` in each architecture's index, and APT then reads only that.
+        repeats_all = "Packages" in fields.get("No-Support-for-Architecture-all", "")
+        self._lists_all_apart = "all" in fields.get("Architectures", "all").split() and not repeats_all
 
     @classmethod
     def of(cls, folder: Ref, suite: Suite) -> "Release":

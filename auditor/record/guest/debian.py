@@ -168,6 +168,7 @@ def _with_numbers_for_versions(packages: Sequence[GuestPackage]) -> dict[GuestPa
             # Without a version of its own, a provider would meet every versioned dependency.
             provides=[replace(numbered(relation), operator="=") for relation in package.provides],
             requires=[tuple(map(numbered, group)) for group in package.requires],
+            preferred=[numbered(group[0]) for group in package.requires if len(group) > 1],  # As APT does.
         )
         for package in packages
     }

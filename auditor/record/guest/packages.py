@@ -78,7 +78,7 @@ class GuestPackage:
     files: str = ""  # Their merged paths, a line each. Of a .deb, only the regular ones.
     provides: list[Relation] = field(default_factory=list)
     requires: list[Requirement] = field(default_factory=list)
-    # Only of an RPM. Weak dependencies are not installed, but they choose among several providers.
+    # Weak dependencies are not installed, but they choose among several providers.
     preferred: list[Relation] = field(default_factory=list)
     conflicts: list[Relation] = field(default_factory=list)
     obsoletes: list[Relation] = field(default_factory=list)

@@ -137,6 +137,12 @@ def test_architectures_come_from_the_option_the_entry_or_the_host(server, monkey
     assert "no packages for s390x" in resolve(["my.sources"], Selection(("s390x",))).warnings[0]
 
 
+@pytest.mark.parametrize("field", ["Architectures: amd64\n", "No-Support-for-Architecture-all: Packages\n"])
+def test_the_index_of_all_is_left_alone_where_apt_leaves_it(server, field):
+    write_suite("www", "stable", [add_deb("www", "a", arch=arch) for arch in ("amd64", "all")], field)
+    assert listed(sources(entry(server.url))) == ["a_1.0-1_amd64"]
+
+
 def test_a_package_brings_its_own_dbgsym_and_no_other(server):
     write_suite("www", "stable", [add_deb("www", name, source="s") for name in "ab"])
     debug = [("a", "1.0-1"), ("a", "1.0-2"), ("b", "1.0-1")]

@@ -11,8 +11,9 @@ PACKAGES = {
     **{name: (files, "") for name, files in SYSTEM.items() if name != "kernel-core"},
     "linux-image-6.19": ({"/boot/vmlinuz-6.19": b"the kernel"}, ""),
     "libc": ({"/etc/libc": b"old"}, ""),
-    "postfix": ({"/etc/postfix": b"1"}, "Provides: mta\nDepends: libc (>= 1.0+1)\n"),
+    "postfix": ({"/etc/postfix": b"1"}, "Provides: mta\nDepends: libc (>= 1.0+1), zebra | unused\n"),
     "libundeclared1": ({"/usr/lib/s390x-linux-gnu/libundeclared.so.1": b"1"}, ""),
+    "zebra": ({}, ""),
     "sed": ({"/etc/sed": b"1"}, "Essential: yes\n"),
     "unused": ({"/usr/bin/unused": b"1"}, ""),
 }
