@@ -102,6 +102,7 @@ class Elf:
         self.flags: int = header[6]
         self.segments: list[Segment] = []
         self.sections: list[Section] = []
+        self.embedded: Elf | None = None  # Its MiniDebugInfo, once the reader of symbols has expanded that.
         self._by_name: dict[str, Section] = {}
         self._read_segments(header[4], header[8], header[9])
         self._read_sections(header[5], header[10], header[11], header[12])

@@ -22,6 +22,9 @@ from unwind_audit.unwind.elf.file import (
     Section,
     string_at,
 )
+from unwind_audit.unwind.elf.words import word_at
+
+SymbolRow = tuple[int, int, int, int, int]
 
 MAX_TABLE_SIZE: Final = 256 << 20
 UNDEFINED: Final = -1
@@ -58,30 +61,54 @@ _DISTANCE_TYPES: Final[dict[int, dict[int, tuple[int, int]]]] = {
 }
 
 
-def _rows(elf: Elf, section: Section, layout: str) -> Iterator[list[tuple[int, ...]]]:
-    """Yields a table's entries, in batches: that of a large debug file does not fit in a worker's memory."""
-    layout = elf.order + layout
-    size = struct.calcsize(layout)
+def _batches(elf: Elf, section: Section, size: int) -> Iterator[bytes]:
+    """Yields a table's entries in batches: that of a large debug file does not fit in a worker's memory."""
     if section.flags & SHF_COMPRESSED:
         raise MalformedInput(f"section {section.name} is a table, and so must not be compressed")
     count = section.size // size if section.has_contents else 0
     for first in range(0, count, _ROWS_AT_ONCE):
-        data = elf.blob.read(section.offset + first * size, min(_ROWS_AT_ONCE, count - first) * size)
-        yield list(struct.iter_unpack(layout, data))
+        yield elf.blob.read(section.offset + first * size, min(_ROWS_AT_ONCE, count - first) * size)
 
 
-def symbol_rows(elf: Elf, table: Section) -> Iterator[tuple[int, int, int, int, int]]:
-    """Yields (name offset, st_info, section index or 0, value, size) of each symbol."""
-    wide = elf.word_size == 8
+def symbol_rows(elf: Elf, table: Section, bounds: list[int] | None = None) -> Iterator[SymbolRow]:
+    """Yields the name offset, st_info, section index or 0, value and size of each symbol.
+
+    `bounds` holds the starts and ends of sorted ranges. Symbols far from all of them are then left out.
+    """
+    size = 24 if elf.word_size == 8 else 16
     extended = next((elf.contents(s, table.size) for s in elf.sections if s.type == _SHT_SYMTAB_SHNDX), b"")
-    number = 0
-    for batch in _rows(elf, table, "IBxHQQ" if wide else "IIIBxH"):
-        for row in batch:
-            index = row[2] if wide else row[4]
+    span = 4 * _ROWS_AT_ONCE
+    for number, data in enumerate(_batches(elf, table, size)):
+        yield from _symbols_in(elf, data, extended[number * span : (number + 1) * span], bounds)
+
+
+def _symbols_in(elf: Elf, data: bytes, extended: bytes, bounds: list[int] | None) -> list[SymbolRow]:
+    word, big = elf.word_size, elf.big_endian
+    step, info_at, value_at = (24, 4, 8) if word == 8 else (16, 12, 4)
+    rows: list[SymbolRow] = []
+    at = 0
+    while at < len(data):
+        value, size = word_at(data, at + value_at, word, big), word_at(data, at + value_at + word, word, big)
+        if bounds is None or overlaps(bounds, value - 1, value + size + 1):  # A value may have the Thumb bit.
+            index = word_at(data, at + info_at, 4, big) >> (0 if big else 16) & 0xFFFF
             if index >= _SHN_LORESERVE:
-                index = elf.number(extended[4 * number : 4 * number + 4]) if index == 0xFFFF else 0
-            number += 1
-            yield (row[0], row[1], index, row[3], row[4]) if wide else (row[0], row[3], index, row[1], row[2])
+                place = 4 * (at // step)
+                index = elf.number(extended[place : place + 4]) if index == 0xFFFF else 0
+            rows.append((word_at(data, at, 4, big), data[at + info_at], index, value, size))
+        at += step
+    return rows
+
+
+def overlaps(bounds: list[int], start: int, end: int) -> bool:
+    """Says whether the range meets one of the sorted ranges whose starts and ends `bounds` holds."""
+    low, high = 0, len(bounds)
+    while low < high:
+        middle = low + high >> 1
+        if start < bounds[middle]:
+            high = middle
+        else:
+            low = middle + 1
+    return bool(low & 1) or (low < len(bounds) and bounds[low] < end)
 
 
 class Relocation:
@@ -98,7 +125,7 @@ class Linker:
     def __init__(self, elf: Elf) -> None:
         self.elf = elf
         self._tables = {s.info: s for s in elf.sections if s.type in (SHT_REL, SHT_RELA)}
-        self._symbols: list[tuple[int, int, int, int, int]] = []
+        self._symbols: list[SymbolRow] = []
         self._names = b""
         table = elf.section(".symtab")
         if table is not None and table.link < len(elf.sections):
@@ -113,8 +140,9 @@ class Linker:
         has_addend = table.type == SHT_RELA
         wide = elf.word_size == 8
         found: list[Relocation] = []
-        for batch in _rows(elf, table, ("QQq" if wide else "IIi")[: 3 if has_addend else 2]):
-            for row in batch:
+        layout = struct.Struct(elf.order + ("QQq" if wide else "IIi")[: 3 if has_addend else 2])
+        for batch in _batches(elf, table, layout.size):
+            for row in layout.iter_unpack(batch):
                 symbol, kind = (row[1] >> 32, row[1] & 0xFFFFFFFF) if wide else (row[1] >> 8, row[1] & 0xFF)
                 if wide and elf.machine == EM_MIPS:  # r_sym, then four single bytes, whatever the byte order.
                     symbol, kind = (symbol, kind & 0xFF) if elf.big_endian else (kind, symbol >> 24)

@@ -15,6 +15,7 @@ from unwind_audit.unwind.elf.blob import BytesBlob
 from unwind_audit.unwind.elf.file import (
     EM_ARM,
     EM_MIPS,
+    EM_PPC64,
     ET_REL,
     MAX_NAME,
     MAX_STRING_TABLE,
@@ -27,10 +28,11 @@ from unwind_audit.unwind.elf.file import (
     string_at,
 )
 from unwind_audit.unwind.elf.gopclntab import GoFunction, go_functions
-from unwind_audit.unwind.elf.relocations import Descriptors, symbol_rows
+from unwind_audit.unwind.elf.relocations import Descriptors, overlaps, symbol_rows
 
 MAX_MINIDEBUGINFO: Final = 256 << 20
 _HELD_STRINGS: Final = 32 << 20
+_HELD_FOR_A_FEW: Final = 1 << 18  # Where few names are wanted, a copy of more would not pay.
 _STT_NOTYPE: Final = 0
 _STT_FUNC: Final = 2
 _STT_GNU_IFUNC: Final = 10
@@ -40,10 +42,10 @@ _STB_GLOBAL: Final = 1
 class Strings:
     """Reads a string table. A large one stays in its file, which must then stay open."""
 
-    def __init__(self, elf: Elf, section: Section) -> None:
+    def __init__(self, elf: Elf, section: Section, most_held: int = _HELD_STRINGS) -> None:
         self._blob = elf.blob
         self._section = section
-        held = section.size <= _HELD_STRINGS or section.flags & SHF_COMPRESSED or not section.has_contents
+        held = section.size <= most_held or section.flags & SHF_COMPRESSED or not section.has_contents
         self._data = elf.contents(section, MAX_STRING_TABLE) if held else None
 
     def starts_with_underscore(self, offset: int) -> bool:
@@ -117,13 +119,13 @@ class Symbols:
 
 
 def read_symbols(elf: Elf, debug: Elf | None = None, within: list[tuple[int, int]] | None = None) -> Symbols:
-    """Reads the function symbols, or only those that start `within` these sorted (start, end) ranges."""
-    bounds = [vaddr for pair in within for vaddr in pair] if within is not None else [0]
+    """Reads the function symbols, or those that overlap the sorted (start, end) ranges `within`."""
+    bounds = [vaddr for pair in within for vaddr in pair] if within is not None else None
     files = [elf] if debug is None else [elf, debug]
     if not any(file.section(".symtab") for file in files):
-        embedded = _minidebuginfo(elf)
-        if embedded is not None:
-            files.append(embedded)
+        elf.embedded = elf.embedded or _minidebuginfo(elf)
+        if elf.embedded is not None:
+            files.append(elf.embedded)
     descriptors = Descriptors(elf)
     by_start: dict[int, Symbol] = {}
     for kind in (SHT_DYNSYM, SHT_SYMTAB):  # An exported name is the best known of a function's aliases.
@@ -134,6 +136,12 @@ def read_symbols(elf: Elf, debug: Elf | None = None, within: list[tuple[int, int
     if within is None and not elf.section(".symtab"):
         _read_go_names(elf, by_start)
     return Symbols(by_start)
+
+
+def symbols_at(elf: Elf, debug: Elf | None, starts: list[int]) -> Symbols:
+    """Reads the symbols that hold these addresses, which for a few is much faster than reading all."""
+    is_go = elf.section(".go.buildinfo") or elf.section(".gopclntab") or elf.section(".note.go.buildid")
+    return read_symbols(elf, debug, None if is_go else [(start, start + 1) for start in sorted(set(starts))])
 
 
 def demangled(name: str) -> str:
@@ -151,16 +159,19 @@ def _demangler() -> ModuleType | None:
 
 
 def _read_table(
-    file: Elf, table: Section, descriptors: Descriptors, bounds: list[int], by_start: dict[int, Symbol]
+    file: Elf, table: Section, descriptors: Descriptors, bounds: list[int] | None, by_start: dict[int, Symbol]
 ) -> None:
     sections = file.sections
     if table.link >= len(sections):
         raise MalformedInput(
             f"the names of {table.name} are said to be in section {table.link}, which is absent"
         )
-    strings = Strings(file, sections[table.link])
+    strings = Strings(file, sections[table.link], _HELD_STRINGS if bounds is None else _HELD_FOR_A_FEW)
     mode_bit = 1 if file.machine in (EM_ARM, EM_MIPS) else 0
-    for name_offset, info, index, value, size in symbol_rows(file, table):
+    holds_addresses = file.type != ET_REL and file.machine != EM_PPC64  # Not offsets, nor descriptors.
+    for name_offset, info, index, value, size in symbol_rows(
+        file, table, bounds if holds_addresses else None
+    ):
         kind = info & 0xF
         if not 0 < index < len(sections) or not name_offset:
             continue
@@ -173,7 +184,7 @@ def _read_table(
             continue
         elif info >> 4 != _STB_GLOBAL or not section.vaddr <= value < section.vaddr + section.size:
             continue  # Assembly often leaves an entry point untyped; a local label is no function.
-        if not bisect_right(bounds, value) & 1:
+        if bounds is not None and not overlaps(bounds, value & ~mode_bit, (value & ~mode_bit) + size):
             continue
         symbol = Symbol(value & ~mode_bit, size, bool(value & mode_bit), strings, name_offset)
         if not size:

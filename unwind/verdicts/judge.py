@@ -4,6 +4,8 @@
 
 import gc
 from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Final
 
@@ -67,6 +69,18 @@ class Judgement:
         return self._call_states.verdict_at(function, vaddr, is_pc)
 
 
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Pauses the garbage collector. Functions form no cycles, and its passes over them would add a tenth."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def judge(elf: Elf, debug: Elf | None = None) -> Judgement:
     """Judges the file. `debug` is the file's separate debug file."""
     with source_map(debug or elf, None) as sources:
@@ -82,13 +96,8 @@ def judge_with(elf: Elf, debug: Elf | None, sources: SourceMap | None) -> Judgem
     toolchains = toolchains_of(elf, debug)
     if isa is not None:
         isa.cfi_omits_fp = toolchains[0].has_own_backend
-    collecting = gc.isenabled()
-    gc.disable()  # Nothing here is cyclic, and passes over so many new objects would add a tenth to the time.
-    try:
+    with without_collection():
         finder.find()
-    finally:
-        if collecting:
-            gc.enable()
     judgement = Judgement(finder.functions, isa)
     judgement.toolchains = (Toolchain.GO,) if finder.is_go else toolchains
     if sources is not None and _is_zig(finder.functions, sources):

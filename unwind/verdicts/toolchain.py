@@ -26,13 +26,10 @@ class Toolchain(StrEnum):
 
 _BY_SECTION = ((Toolchain.FREE_PASCAL, ".fpcdata"), (Toolchain.LDC, "__minfo"), (Toolchain.GDC, "minfo"))
 _Marks = tuple[tuple[Toolchain, *tuple[bytes, ...]], ...]
-# Parts of names that must all be there: in .dynstr, or in the .strtab of an object file.
-_BY_DYNAMIC_NAMES: _Marks = (
-    (Toolchain.OCAML, b"\0caml_program\0"),
-    (Toolchain.OCAML, b"\0caml_plugin_header\0"),
-    (Toolchain.GHC, b"\0libHS"),
-    (Toolchain.FORTRAN, b"\0libgfortran.so"),
-)
+_BY_LIBRARY = ((Toolchain.GHC, b"libHS"), (Toolchain.FORTRAN, b"libgfortran.so"))
+_DT_NEEDED, _DT_SONAME = 1, 14
+_OCAML_EXPORTS = (b"\0caml_program\0", b"\0caml_plugin_header\0")
+# Parts of names that must all be in the .strtab of an object file.
 _BY_OBJECT_NAMES: _Marks = (
     (Toolchain.OCAML, b"\0caml", b"code_begin\0"),
     (Toolchain.GHC, b"\0stg_", b"_closure\0"),
@@ -56,16 +53,38 @@ def toolchains_of(elf: Elf, debug: Elf | None) -> tuple[Toolchain, ...]:
     for toolchain, section in _BY_SECTION:
         if elf.section(section):
             return (toolchain,)
-    table, marks = (".strtab", _BY_OBJECT_NAMES) if elf.type == ET_REL else (".dynstr", _BY_DYNAMIC_NAMES)
-    for window in _windows(elf, table):
-        for toolchain, *names in marks:
-            if all(name in window for name in names):
-                return (toolchain,)
+    libraries = _library_names(elf)
+    if named := _by_object_names(elf) if elf.type == ET_REL else _by_dynamic_names(elf, libraries):
+        return (named,)
     if _holds(elf, ".comment", b"GHC ") or _has_ghc_runtime(elf):
         return (Toolchain.GHC,)
-    if not _has_rust(elf, debug):
+    if not _has_rust(elf, debug, libraries):
         return (Toolchain.C,)
     return (Toolchain.C, Toolchain.RUST) if _is_mostly_c(elf) else (Toolchain.RUST,)
+
+
+def _library_names(elf: Elf) -> list[bytes]:
+    """Returns the beginnings of the file's own soname and of the names of the libraries that it needs."""
+    names = elf.section(".dynstr")
+    offsets = (
+        [value for tag, value in elf.dynamic_entries() if tag in (_DT_NEEDED, _DT_SONAME)] if names else []
+    )
+    return [elf.read_vaddr(names.vaddr + offset, _OVERLAP) for offset in offsets if names]
+
+
+def _by_object_names(elf: Elf) -> Toolchain | None:
+    for window in _windows(elf, ".strtab"):
+        for toolchain, *names in _BY_OBJECT_NAMES:
+            if all(name in window for name in names):
+                return toolchain
+    return None
+
+
+def _by_dynamic_names(elf: Elf, libraries: list[bytes]) -> Toolchain | None:
+    for window in _windows(elf, ".dynstr"):
+        if b"\0caml_p" in window and any(name in window for name in _OCAML_EXPORTS):
+            return Toolchain.OCAML
+    return next((each for each, prefix in _BY_LIBRARY if any(n.startswith(prefix) for n in libraries)), None)
 
 
 def _has_ghc_runtime(elf: Elf) -> bool:
@@ -73,7 +92,7 @@ def _has_ghc_runtime(elf: Elf) -> bool:
     return is_program and all(_holds(elf, ".rodata", mark) for mark in _GHC_RUNTIME)
 
 
-def _has_rust(elf: Elf, debug: Elf | None) -> bool:
+def _has_rust(elf: Elf, debug: Elf | None, libraries: list[bytes]) -> bool:
     """Says whether the file holds Rust.
 
     rustc signs .comment; where that is stripped, the paths in its panic messages remain.
@@ -81,6 +100,9 @@ def _has_rust(elf: Elf, debug: Elf | None) -> bool:
     if any(file is not None and _holds(file, ".comment", b"rustc version") for file in (elf, debug)):
         return True
     has_std = elf.type != ET_REL and elf.section(".gcc_except_table") is not None
+    # Rust's standard library reads exception tables itself, while C++ leaves that to libstdc++.
+    if has_std and any(name.startswith(b"libstdc++") for name in libraries):
+        has_std = _holds(elf, ".dynstr", b"_Unwind_GetLanguageSpecificData")
     return has_std and _holds(elf, ".rodata", _RUST_PANICS)
 
 
