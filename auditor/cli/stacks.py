@@ -27,7 +27,7 @@ from unwind_audit.text import printable
 from unwind_audit.unwind.blame.totals import walk_samples
 
 _CHAINS = {
-    "best": "Stacks are unwound from the dumps, and continued by the kernel's chain where that is sound.",
+    "best": "Stacks come from the stack dumps, if there are any, and continue along the kernel's chain.",
     "reference": "Stacks are unwound from the dumps alone.",
     "kernel": "Stacks are the kernel's own chains, as a profiler that follows frame pointers sees them.",
 }

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from unwind_audit.reports.content import recordings as wording
 from unwind_audit.reports.model.doctor import Checkup, Health
 from unwind_audit.reports.model.result import Run
-from unwind_audit.reports.terminal.recordings import draw_soundness, draw_whole_stacks
+from unwind_audit.reports.terminal.recordings import draw_soundness
 from unwind_audit.reports.terminal.screen import Screen
 from unwind_audit.text import counted
 
@@ -17,15 +17,13 @@ _LABELS = {Health.OK: "ok", Health.WARN: "warning", Health.FAIL: "FAILED"}
 def draw(screen: Screen, checkup: Checkup, run: Run) -> None:
     if (recording := checkup.recording) and recording.samples:
         screen.heading(wording.title(recording))
-        draw_whole_stacks(screen, recording, run)
+        screen.fix(wording.whole_stacks(recording, run), "picture")
         draw_soundness(screen, recording)
     on_chains = [fault for fault in checkup.faults if fault.id in ("frame-pointers", "call-graph")]
-    earlier = ""
     for fault in checkup.faults:
         screen.gap()
         screen.row(_LABELS[fault.status], f"{fault.id}: {fault.message}")
-        screen.fix("The same as above." if fault.fix == earlier else _sentence(fault.fix))
-        earlier = fault.fix
+        screen.fix(_sentence(fault.fix))
         if checkup.instead and fault in on_chains[-1:]:
             screen.gap()
             screen.fix(checkup.instead, "instead")

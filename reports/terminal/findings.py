@@ -55,8 +55,10 @@ def draw_all(screen: Screen, survey: Survey) -> None:
         for fault in survey.faults_of(source):
             for finding in fault.findings:
                 _finding(screen, finding, len(finding.evidence))
-                names = finding.functions
-                screen.row("functions", listed(names, len(names), max(finding.function_count, len(names))))
+                if names := finding.functions:
+                    screen.row(
+                        "functions", listed(names, len(names), max(finding.function_count, len(names)))
+                    )
             screen.fix(fault.first.fix)
 
 

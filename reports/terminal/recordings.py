@@ -1,8 +1,6 @@
 """Prints recordings and projections on a terminal: briefly after an audit, and in full for `replay`."""
 
-import shlex
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 
 from unwind_audit.reports.content import overview, projections, recordings, stack_tables
 from unwind_audit.reports.content.figures import brief, clipped, percent
@@ -15,7 +13,6 @@ from unwind_audit.text import counted, listed
 _RECORDINGS = 3  # Of more, each gets one line.
 _LINES = 20
 _ADVICE = 2
-_WORTH_DRAWING = 0.05  # The share of the samples that only the dumps give whole.
 _BRIEF = 3
 _FULL = 8
 _NAME_LENGTH = 60
@@ -43,17 +40,6 @@ def projected_briefly(result: Result) -> str:
     if outlook is None:
         return ""
     return f"{projections.today(outlook)} {projections.promise(outlook) if outlook.main_stages else ''}"
-
-
-def draw_whole_stacks(screen: Screen, recording: Recording, run: Run) -> None:
-    """Says so if the stack dumps give more whole stacks than the kernel does, and how to draw them."""
-    if recording.whole - recording.outcomes.sound > _WORTH_DRAWING * recording.samples:
-        words = shlex.split(run.command)[1:]  # `stacks` takes the same arguments, but for one.
-        arguments = [pair[1] for pair in pairwise(words) if "--assume-rebuilt" not in pair]
-        held = f"{recording.whole:,} of {counted(recording.samples, 'sample')}"
-        command = shlex.join(["unwind-audit", "stacks", *arguments, "-o", "flame.html"])
-        sentence = f"This recording's stack dumps already give whole stacks for {held}. To draw them, run:"
-        screen.fix(f"{sentence}\n`{command}`", "picture")
 
 
 def _draw_table(screen: Screen, result: Result) -> None:
@@ -85,7 +71,7 @@ def _once_each(measured: Sequence[Recording], sentences: Callable[[Recording], S
 def draw_replay(screen: Screen, recording: Recording, run: Run) -> None:
     """Prints the figures, the culprits, the plan and the advice. With -v it adds every outcome and walker."""
     screen.heading(recordings.title(recording))
-    draw_whole_stacks(screen, recording, run)
+    screen.fix(recordings.whole_stacks(recording, run), "picture")
     draw_soundness(screen, recording)
     if screen.verbose:
         counts = recordings.counts(recording.outcomes)
@@ -163,11 +149,16 @@ def _shares(screen: Screen, label: str, recording: Recording, shares: Sequence[S
 def _blame(screen: Screen, recording: Recording) -> None:
     rows = []
     for blame in recording.blame[:_FULL]:
-        alone = f" (the only culprit in {blame.alone:,})" if recordings.sees_every_culprit(recording) else ""
+        is_known = blame.alone and recordings.sees_every_culprit(recording)
+        alone = f" (the only culprit in {blame.alone:,})" if is_known else ""
         rows.append(_share(recording, blame.samples, blame.name + alone))
         for function in blame.functions[:_BRIEF]:
             name = clipped(brief(function.name), _NAME_LENGTH)
-            place = "" if function.module == blame.name else f" in {function.module}"
+            place = (
+                ""
+                if function.module in (blame.name, name[1:].partition("+")[0])
+                else f" in {function.module}"
+            )
             effect = _EFFECTS.get(function.verdict, function.verdict)
             rows.append((f"{function.samples:,}", "", f"  {name}{place}: {effect}"))
     screen.gap()

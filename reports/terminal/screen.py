@@ -32,6 +32,7 @@ _STYLES = {
     "projected": "4;34",
     "estimated": "3;36",
 }
+_REPEATED = "The same as the fix above."
 _DIM = "2"
 _BOLD = "1"
 # The rows that `-q` keeps.
@@ -55,6 +56,7 @@ class Screen:
         self._colour = colour
         self._lines: list[str] = []
         self._errors: list[str] = []
+        self._last_fix = ""
 
     def gap(self) -> None:
         if self._lines and self._lines[-1] and not self.compact:
@@ -84,7 +86,8 @@ class Screen:
 
     def fix(self, text: str, label: str = "fix") -> None:
         """Adds a fix. Its lines to paste start in the first column and are never wrapped."""
-        sentence, lines = split_fix(text)
+        is_repeated, self._last_fix = text == self._last_fix and len(text) > len(_REPEATED), text
+        sentence, lines = split_fix(_REPEATED if is_repeated else text)
         self.row(label, sentence)
         if lines:
             self.gap()

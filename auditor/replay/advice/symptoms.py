@@ -64,19 +64,19 @@ class Symptoms:
     def named(self, amounts: Mapping[Code, int], culprits: bool = False) -> str:
         """Names the worst few functions. Among `culprits`, a leaf stands for the caller that it hides."""
         worst = ranked(amounts)
-        notable = [code for code, amount in worst[1:_NAMED] if amount > NOTICEABLE * worst[0][1]]
-        shown = [worst[0][0], *notable]
-        modules = {code.module if code.runtime is None else "" for code, _ in worst}
-        module = modules.pop() if len(modules) == 1 and shown[0].source else ""
+        notable = [code for code, amount in worst if amount > NOTICEABLE * worst[0][1]] or [worst[0][0]]
+        shown = ([code for code in notable if code.is_named] or notable)[:_NAMED]
+        first = shown[0]
+        in_one_file = bool(first.source) and all(code.path == first.path for code, _ in worst)
         names = [
-            ("the caller of " if culprits and code.is_harmless_leaf else "") + _name(code, not module)
+            ("the caller of " if culprits and code.is_harmless_leaf else "") + _name(code, not in_one_file)
             for code in shown
         ]
-        if module and names == [module]:  # Not even the function is known.
-            return module
-        return (
-            f"{module} ({listed(names, _NAMED, len(worst))})" if module else listed(names, _NAMED, len(worst))
-        )
+        functions = listed(names, _NAMED, len(worst))
+        if not in_one_file:
+            return functions
+        file = first.module if first.source == first.module else f"{first.module} of {first.source}"
+        return f"{file} ({functions})" if first.is_named else file
 
 
 def by_code(sites: Mapping[ObstacleSite, int]) -> Counter[Code]:
