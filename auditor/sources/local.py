@@ -17,6 +17,7 @@ from unwind_audit.auditor.inputs import triage
 from unwind_audit.auditor.inputs.archives.formats import (
     IMAGE_FILE,
     IMAGE_INDEXES,
+    ZIP_KINDS,
     is_image_directory,
     kind_by_name,
 )
@@ -99,8 +100,10 @@ def _could_hold_input(target: str) -> bool:
 def _is_or_wraps_a_package(path: str) -> bool:
     if is_named_as_package(path, installed=True):
         return True
+    # An installed wheel or jar counts no more than a binary does, but it may wrap a package like any zip.
+    name = "" if kind_by_name(path) in ZIP_KINDS else path
     try:
-        return _kind_of(path, path, installed=True) in (Kind.RPM, Kind.DEB, Kind.TAR, Kind.IMAGE)
+        return _kind_of(path, name, installed=True) in (Kind.RPM, Kind.DEB, Kind.TAR, Kind.IMAGE)
     except UnreadableInput as error:  # A file that we may not read is not known to be one.
         return isinstance(error, MalformedInput)
 

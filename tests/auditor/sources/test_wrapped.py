@@ -104,6 +104,12 @@ def test_a_link_to_packages_is_a_problem_wherever_it_lies(top, target):
     assert "leaves the tree" in walked({"/updates": Symlink(os.path.abspath(target))}, top)[1]["updates"]
 
 
+def test_an_installed_link_to_a_jar_is_a_problem_only_if_that_wraps_a_package():
+    write_tree("elsewhere", {"/a.jar": zip_bytes({"/a.so": BAD}), "/b.jar": zip_bytes({"/b": RPM})})
+    links = {f"/{name}": Symlink(os.path.abspath(f"elsewhere/{name}")) for name in ("a.jar", "b.jar")}
+    assert list(walked(links, WEB_ROOT)[1]) == ["b.jar"]
+
+
 def test_a_link_to_a_folder_that_is_not_mounted_is_a_problem():
     links = {"/updates": Symlink("../absent"), "/libz.so": Symlink("libz.so.1")}
     assert walked(links) == ([], {"updates": "a symbolic link to nothing"})
