@@ -3,19 +3,15 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 from unwind_audit.auditor.inputs.owners import Owners
-from unwind_audit.auditor.inputs.paths import real_path
+from unwind_audit.auditor.inputs.paths import real_path, root_of
 from unwind_audit.auditor.inputs.refs import Kind, Problems, Ref, Selection
 from unwind_audit.auditor.inputs.root_directory import RootDirectory
 from unwind_audit.auditor.scan.contents import without_other_arches
 from unwind_audit.auditor.store.disk_table import DiskTable
 from unwind_audit.reports.model.result import Binary, Package
-from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts, PackageKind
-
-_DEBUG_ROOT = "/usr/lib/debug"
 
 
 class InstalledFiles:
@@ -23,7 +19,6 @@ class InstalledFiles:
 
     def __init__(self) -> None:
         self._owners = Owners()
-        self._has_debug_files = cache(lambda root: bool(RootDirectory(root).names(_DEBUG_ROOT)))
 
     @property
     def problems(self) -> Problems:
@@ -41,18 +36,16 @@ class InstalledFiles:
         owned = tuple(replace(binary, owner=owner) for binary in facts.binaries)
         return without_other_arches(replace(facts, arch=owner.arch, binaries=owned))
 
-    def debug_file(self, ref: Ref, binary: JoinedBinary, build_id: str) -> Ref | None:
-        """Returns the debug or dwz file with this build-id in the root file system of a loose binary."""
-        root = ref.label or real_path(ref.location) if ref.kind is Kind.ELF and not ref.remote else ""
-        places = [f"{_DEBUG_ROOT}/.build-id/{build_id[:2]}/{build_id[2:]}.debug"]
-        if binary.dwz_link and binary.dwz_link.build_id == build_id:  # Debian has no build-id link to those.
-            places.append(binary.dwz_link.path)
-        while root:
-            root = root.rpartition("/")[0]
-            for file in map(RootDirectory(root).open, places) if self._has_debug_files(root) else ():
-                if file and os.access(file.path, os.R_OK):
-                    return Ref(file.path, Kind.ELF, size=file.size)
-        return None
+    def debug_file(self, ref: Ref, build_id: str, path: str = "") -> Ref | None:
+        """Returns the debug file with this build-id in the root file system that holds the loose file `ref`.
+
+        `path` is where a dwz file says that it is, since Debian has no build-id link to those.
+        """
+        if ref.kind is not Kind.ELF or ref.remote:
+            return None
+        root = RootDirectory(root_of(ref.label or real_path(ref.location)))
+        file = root.open(f"/usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug") or root.open(path)
+        return Ref(file.path, Kind.ELF, size=file.size) if file and os.access(file.path, os.R_OK) else None
 
 
 def selected(facts: PackageFacts, ref: Ref, selection: Selection) -> PackageFacts:

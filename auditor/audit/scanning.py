@@ -28,7 +28,7 @@ class Scanner:
         self._collected = collected
         self._options = options
         self._installed = InstalledFiles()
-        self._has_loose_binaries = False
+        self._has_installed_debug_files = False
 
     def first_look(self) -> None:
         """Scans each file of the inputs on its own."""
@@ -41,7 +41,7 @@ class Scanner:
             listing.refs = shards.select(listing.refs, *options.shard)
         self._scan(listing, "Scanning")
         collected.problems += self._installed.problems
-        if self._has_loose_binaries:
+        if self._has_installed_debug_files:
             self._add_debug_files(self._installed_debug_files, "Reading installed")
         if options.debuginfod:
             self._fetch_debug_files()
@@ -71,7 +71,10 @@ class Scanner:
             facts = selected(self._installed.with_owner(facts, ref), ref, self._options.selection)
             if is_found_for_a_binary:
                 facts = replace(facts, debug_files=tuple(replace(f, installed="") for f in facts.debug_files))
-            self._has_loose_binaries |= ref.kind is Kind.ELF and any(b.installed for b in facts.binaries)
+            self._has_installed_debug_files = self._has_installed_debug_files or any(
+                b.installed and b.build_id and self._installed.debug_file(ref, b.build_id)
+                for b in facts.binaries
+            )
             collected.add(facts, ref)
 
     def _run(self, jobs: Sequence[Job[F]], title: str) -> Iterator[tuple[Job[F], F]]:
@@ -92,7 +95,11 @@ class Scanner:
 
     def _installed_debug_files(self, wanted: Wanted) -> Listing:
         refs = self._collected.refs
-        found = (self._installed.debug_file(refs[b.package.input], b, build_id) for b, build_id in wanted)
+        found = (
+            self._installed.debug_file(refs[b.package.input], build_id, b.dwz_link.path if b.dwz_link else "")
+            for b, build_id in wanted
+            if b.facts.installed
+        )
         return Listing([ref for ref in dict.fromkeys(filter(None, found)) if ref.shown not in refs])
 
     def _fetch_debug_files(self) -> None:

@@ -34,6 +34,15 @@ def installed_at(location: str, root: str) -> str:
     return path_name(below_root(path[len(top) :], is_root))
 
 
+def root_of(path: str) -> str:
+    """Returns the top of the root file system that holds a real path. For this host's, that is empty."""
+    root = path
+    while root := root.rpartition("/")[0]:
+        if path[len(root) :].split("/")[1] in _TOP_DIRECTORIES and os.path.isdir(f"{root}/usr"):
+            break
+    return root
+
+
 def below_root(path: str, starts_at_root: bool = True) -> str:
     """Returns `path` without the directories, if any, that lead to the root file system."""
     if starts_at_root and path.split("/", 2)[1] in _TOP_DIRECTORIES:

@@ -12,7 +12,7 @@ from unwind_audit.auditor.inputs.archives.formats import (
     IMAGE_INDEXES,
     TAR_SUFFIX,
     ZIP_KINDS,
-    kind_by_name,
+    named_kind,
     open_archive,
     open_held,
     package_kind,
@@ -64,7 +64,7 @@ def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kin
         raise MalformedInput(f"the file {what}", FETCH_AGAIN)
     if not head and _DEBUG_FILE.search(path):
         raise MalformedInput("the debug file is empty")
-    if kind := kind_by_name(path):
+    if kind := named_kind(path, head):
         if installed and not named and triage.is_test_data(path):
             return None
         if kind is not Kind.TAR or ".pkg.tar" in path:

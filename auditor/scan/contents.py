@@ -22,13 +22,13 @@ from unwind_audit.rules.facts.code import CodeFacts
 from unwind_audit.rules.facts.debug import DebugFileFacts, DebugSymlink
 from unwind_audit.rules.facts.package import (
     LANGUAGE_KINDS,
-    NESTING_MARK,
     BinaryFacts,
     BinaryKind,
     KernelFacts,
     PackageFacts,
     PackageKind,
     SkippedFile,
+    outermost,
 )
 from unwind_audit.text import decode_name
 from unwind_audit.unwind import architecture
@@ -95,7 +95,7 @@ class Contents:
 
     def installed(self, member: str) -> str:
         """Returns where a member is installed, if known. A tar archive may hold its root in a folder."""
-        if self._package.kind in LANGUAGE_KINDS or f"{NESTING_MARK}/" in member:
+        if self._package.kind in LANGUAGE_KINDS or outermost(member) != member:
             return ""
         return below_root(member) if self._package.kind is PackageKind.TAR else member
 
@@ -119,7 +119,7 @@ class Contents:
         header = header or self._package
         files = [self._files[path] for path in sorted(self._files)]
         known = [f for f in files if not isinstance(f, SkippedFile) and f.arch]
-        arches = Counter(f.arch for f in known if NESTING_MARK not in f.path) or Counter(
+        arches = Counter(f.arch for f in known if outermost(f.path) == f.path) or Counter(
             f.arch for f in known
         )
         return replace(
@@ -154,7 +154,7 @@ class Contents:
         if triage.is_debug_file(elf, installed or path):
             return self._debug_file(elf, path, installed)
         # In a wheel or a jar, code for another machine is no sign of firmware.
-        is_carried = self._package.kind in LANGUAGE_KINDS or f"{NESTING_MARK}/" in path
+        is_carried = self._package.kind in LANGUAGE_KINDS or outermost(path) != path
         if is_firmware(elf, installed, "" if is_carried else self._package.arch, bool(mode & 0o111)):
             return SkippedFile(path, "firmware")
         if not self._judge:
@@ -193,15 +193,14 @@ def without_other_arches(facts: PackageFacts, wanted: Sequence[str] = ()) -> Pac
     A jar has no architecture of its own, and keeps those that are `wanted`, or else all.
     """
     kept, skipped = [], list(facts.skipped)
-    only_nests = facts.kind is PackageKind.TAR and all(binary.nested_in for binary in facts.binaries)
+    # A tar archive has an architecture only as a root file system, and then it is that of its own programs.
+    is_system = facts.kind is not PackageKind.TAR or any(binary.installed for binary in facts.binaries)
     for binary in facts.binaries:
         owner = binary.owner or facts
-        is_carried = bool(binary.nested_in) or owner.kind in LANGUAGE_KINDS
-        own = wanted if facts.kind is PackageKind.JAR or only_nests else [owner.arch, facts.arch]
-        arches = [
-            canonical_arch(a) for a in own if is_carried and is_arch(a) and canonical_arch(a) != NO_ARCH
-        ]
-        if arches and canonical_arch(binary.arch) not in arches:
+        names = wanted if facts.kind is PackageKind.JAR else [owner.arch, facts.arch] if is_system else []
+        arches = [canonical_arch(name) for name in names if is_arch(name) and canonical_arch(name) != NO_ARCH]
+        is_carried = binary.nested_in or owner.kind in LANGUAGE_KINDS
+        if is_carried and arches and canonical_arch(binary.arch) not in arches:
             skipped.append(SkippedFile(binary.path, f"code for {binary.arch}, in a package for {arches[0]}"))
         else:
             kept.append(binary)

@@ -22,6 +22,7 @@ from unwind_audit.rules.facts.package import (
     BinaryKind,
     PackageFacts,
     PackageKind,
+    outermost,
 )
 from unwind_audit.text import path_name
 from unwind_audit.unwind.architecture import machine_name
@@ -95,7 +96,7 @@ class _ArchiveScan:
         owners = self._databases and facts.kind in CONTAINER_KINDS and self._databases.owners()
         if not owners:
             return facts
-        binaries = tuple(replace(each, owner=owners.of(each.path)) for each in facts.binaries)
+        binaries = tuple(replace(each, owner=owners.of(outermost(each.path))) for each in facts.binaries)
         problems = (f"{path}: {error}" for path, error in owners.problems.items())
         return replace(facts, binaries=binaries, problems=(*facts.problems, *problems))
 

@@ -21,7 +21,7 @@ _NAME_AND_TAG = re.compile(r"(.+):([^:/]+)")
 def list_images(path: str, root: str, selection: Selection) -> Listing:
     """Lists each image for Linux whose architecture is wanted. Others hold attestations, or Windows."""
     layout, listing = _layout(path), Listing()
-    images = [image for image in layout.images() if image.system in ("linux", "")]
+    images = [image for image in layout.images() if image.arch and image.system in ("linux", "")]
     for image in images:
         if not selection.wants_arch(image.arch):
             listing.filtered = True

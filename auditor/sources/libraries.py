@@ -13,7 +13,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from unwind_audit.auditor.inputs.dynamic import Dynamic, expand_run_path, read_dynamic
-from unwind_audit.auditor.inputs.paths import installed_at, real_path
+from unwind_audit.auditor.inputs.paths import real_path, root_of
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref
 from unwind_audit.auditor.inputs.root_directory import PathBlob, RootDirectory
 from unwind_audit.errors import MalformedInput, UnreadableInput
@@ -62,8 +62,7 @@ class _Search:
 
     def libraries(self, ref: Ref, listing: Listing) -> Iterator[Ref]:
         path = real_path(ref.location)
-        inside = installed_at(path, "")
-        root = path.removesuffix(inside) if inside and path.endswith(inside) else ""
+        root = root_of(path)
         program = self._open(root, path[len(root) :])
         if program is None or (ref.root and not program.dynamic.is_program):
             return

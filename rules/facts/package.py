@@ -34,6 +34,11 @@ LANGUAGE_KINDS = (PackageKind.WHEEL, PackageKind.JAR, PackageKind.CONDA)
 CONTAINER_KINDS = (PackageKind.FILE, PackageKind.TAR, PackageKind.IMAGE)
 
 
+def outermost(path: str) -> str:
+    """Returns the path of the file that holds a nested member, or else `path` itself."""
+    return path.partition(f"{NESTING_MARK}/")[0]
+
+
 class BinaryKind(StrEnum):
     PROGRAM = "program"
     LIBRARY = "library"

@@ -26,6 +26,7 @@ _ZIP_SUFFIXES = {"whl": Kind.WHEEL, "conda": Kind.CONDA} | dict.fromkeys(
 _TAR_PACKAGE = re.compile(
     r"\.pkg\.tar(\.(gz|xz|zst|bz2))?$|-[^-/]+-[^-/]+\.tar\.bz2$"
 )  # Arch's, and conda's.
+_SURELY_A_ZIP = re.compile(r"\.(whl|jar)$|-\d[^/]*$")
 _PACKAGE_MAGICS = {b"\xed\xab\xee\xdb": Kind.RPM, b"!<arch>\ndebian-binary": Kind.DEB}
 
 
@@ -45,11 +46,20 @@ def kind_by_name(path: str) -> Kind | None:
     return Kind.TAR if ".tar" in path and _TAR_PACKAGE.search(path) else None
 
 
+def named_kind(path: str, head: bytes) -> Kind | None:
+    """Returns the kind that the name promises, unless the file is something else, as `Dockerfile.conda` is.
+
+    A name that leaves no doubt holds whatever the file starts with, so that damage there is noticed.
+    """
+    kind = kind_by_name(path)
+    is_likely = kind is Kind.TAR or head.startswith(b"PK") or _SURELY_A_ZIP.search(path)
+    return kind if is_likely and not head.startswith(MAGIC) else None
+
+
 def nested_kind(member: File, packages: bool) -> Kind | None:
     """Returns the kind of a member that is opened in turn. RPMs and .debs are, only with `packages`."""
-    kind = kind_by_name(member.path)
-    if kind and member.head(len(MAGIC)) != MAGIC:
-        return kind
+    if kind_by_name(member.path):
+        return named_kind(member.path, member.head(len(MAGIC)))
     return package_kind(member.head(32)) if packages else None
 
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from unwind_audit.auditor.inputs.archives import tar
-from unwind_audit.auditor.inputs.archives.manifests import json_object, json_value
+from unwind_audit.auditor.inputs.archives.manifests import json_object, json_text, json_value
 from unwind_audit.auditor.inputs.archives.member import (
     Empty,
     File,
@@ -102,7 +102,7 @@ class Layout:
             for entry in json_object(self._document("index.json"), "index.json")["manifests"]:
                 notes = entry.get("annotations") or {}
                 tag = notes.get("io.containerd.image.name") or notes.get("org.opencontainers.image.ref.name")
-                yield from self._described(entry, str(tag or ""))
+                yield from self._described(entry, json_text(tag))
             return
         document = json_value(self._document("manifest.json"), "manifest.json")
         if isinstance(document, dict):  # skopeo's `dir:`.
@@ -110,12 +110,14 @@ class Layout:
             return
         for entry in document:
             named = _HEX.search(entry["Config"])
-            config, id = self._config(entry["Config"], f"sha256:{named[0]}" if named else "")
+            config, id = self._config(json_text(entry["Config"]), f"sha256:{named[0]}" if named else "")
             digests = config["rootfs"]["diff_ids"]
             if len(digests) != len(entry["Layers"]):
                 raise damaged("the image's manifest and config have different numbers of layers")
-            layers = [Layer(str(p), _checked(d), True) for p, d in zip(entry["Layers"], digests, strict=True)]
-            yield _image(id, str((entry.get("RepoTags") or [""])[0]), config, layers)
+            layers = [
+                Layer(json_text(p), _checked(d), True) for p, d in zip(entry["Layers"], digests, strict=True)
+            ]
+            yield _image(id, json_text((entry.get("RepoTags") or [""])[0]), config, layers)
 
     def _described(self, descriptor: dict[str, Any], tag: str) -> Iterator[Image]:
         self._manifests += 1
@@ -165,7 +167,7 @@ class Layout:
 
 def _checked(digest: str) -> str:
     if not _DIGEST.fullmatch(digest):
-        raise MalformedInput(f"the image has a digest of an unknown form: {digest[:80]}")
+        raise MalformedInput(f"the image has a digest of an unknown form: {json_text(digest[:80])}")
     return digest
 
 
@@ -180,7 +182,7 @@ def _verified(chunks: Iterable[Piece], digest: str, place: str) -> Iterator[Piec
 def _image(id: str, tag: str, config: dict[str, Any], layers: Sequence[Layer]) -> Image:
     if len(layers) > MAX_LAYERS:
         raise LimitExceeded(f"the image has {len(layers):,} layers; the limit is {MAX_LAYERS}")
-    system, arch, variant = (str(config.get(key) or "") for key in ("os", "architecture", "variant"))
+    system, arch, variant = (json_text(config.get(key)) for key in ("os", "architecture", "variant"))
     return Image(id, tag, system, canonical_arch(_GO_ARCHES.get(arch, arch)), variant, tuple(layers))
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from unwind_audit.auditor.inputs.archives.member import File, Member
+from unwind_audit.auditor.inputs.archives.member import MAX_NAME, File, Member
 from unwind_audit.auditor.inputs.archives.stream import damaged
 from unwind_audit.errors import MalformedInput
 from unwind_audit.rules.config.arches import NO_ARCH, canonical_arch
@@ -50,7 +50,7 @@ def jar(file_name: str) -> PackageFacts:
 def conda(record: dict[str, Any]) -> PackageFacts:
     """Reads a package's info/index.json, or its record in conda-meta."""
     name, version, build, platform = (
-        str(record.get(key, "")) for key in ("name", "version", "build", "subdir")
+        json_text(record.get(key)) for key in ("name", "version", "build", "subdir")
     )
     if not name:
         raise damaged("conda's record does not name the package")
@@ -87,6 +87,11 @@ def json_object(data: bytes, place: str) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise damaged(f"{place} is not a JSON object")
     return document
+
+
+def json_text(value: object) -> str:
+    """Returns a value as text that can be stored and printed. JSON allows lone surrogates, which cannot."""
+    return decode_name(str(value or "")[:MAX_NAME].encode(errors="backslashreplace"))
 
 
 def json_value(data: bytes, place: str) -> Any:

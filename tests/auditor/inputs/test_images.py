@@ -8,8 +8,9 @@ import pytest
 
 from support import needs
 from support.repos import library
-from support.rpmwriter import HardLink, Symlink, tar_bytes, write_tree
+from support.rpmwriter import HardLink, Symlink, rpm_bytes, tar_bytes, write_tree
 from support.shipping import docker_files, dpkg_database, oci_files
+from support.wrapping import zip_bytes
 
 GOOD, BAD = library("good"), library("bad", good=False)
 
@@ -69,6 +70,15 @@ def test_a_directory_and_an_archive_give_the_same(cli, files):
     assert binaries(cli, "saved/a") == binaries(cli, "saved/b.tar.gz") == binaries(cli, "saved") == EXPECTED
 
 
+def test_a_package_or_jar_that_was_left_in_an_image_is_judged(cli):
+    layer = {"/tmp/z.rpm": rpm_bytes("z", {"/z": BAD}), "/usr/share/a.jar": zip_bytes({"/a.so": BAD})}
+    write_tree("image", oci_files({"amd64": [layer | dpkg_database({"liba-java": ["/usr/share/a.jar"]})]}))
+    assert binaries(cli, "image") == {
+        "/tmp/z.rpm!/z": ("example.org/app", "off"),
+        "/usr/share/a.jar!/a.so": ("liba-java", "off"),
+    }
+
+
 def test_every_platform_is_audited_unless_one_is_chosen(cli):
     layers = {
         "amd64": [{"/x": GOOD}],
@@ -91,6 +101,21 @@ def test_a_file_that_is_absent_or_is_not_the_one_named_is_a_problem(cli, files):
         changed = files | {path: files[path] + (b"\0" if files[path][:1] not in b"[{" else b"x")}
         for folder, damaged in ((f"absent{number}", absent), (f"changed{number}", changed)):
             assert cli(write_tree(folder, damaged), "--format", "text").status == 3, (folder, path)
+
+
+@pytest.mark.parametrize(
+    ("index", "says"),
+    [
+        ("[" * 100_000, "is not valid JSON"),
+        (" " * (5 << 20), "the limit is 4,194,304"),
+        ('{"manifests": [7]}', "is malformed"),
+        ('{"manifests": [{"digest": "sha256:../../\\ud800"}]}', "a digest of an unknown form"),
+    ],
+    ids=["deep", "large", "shape", "path"],
+)
+def test_a_bad_index_is_refused(cli, index, says):
+    write_tree("image", {"/oci-layout": b"{}", "/index.json": index.encode()})
+    assert says in cli("image", "--format", "json").json["problems"][0]["message"]
 
 
 def test_a_sound_layer_in_anothers_place_is_named(cli):

@@ -93,6 +93,17 @@ def test_a_jar_is_judged_for_every_architecture_unless_one_is_chosen_or_it_is_in
     assert cli("root", "--format", "text").status == 0
 
 
+def test_a_tar_archive_that_is_no_root_file_system_keeps_every_architecture(cli):
+    wheel = wheel_bytes("a", {"/a.so": library("s", good=False, arch="s390x")}, platform="linux_s390x")
+    done = audit(cli, {"/dist.tar": tar_bytes({"/dist/tool": GOOD, "/dist/a.whl": wheel})})
+    assert at_fault(done) == [("dist", "/dist/a.whl!/a.so")]
+
+
+def test_a_text_that_only_has_an_archives_suffix_is_passed_over(cli):
+    files = {"/Dockerfile.conda": b"FROM scratch", "/orcs.war": b"a level"}
+    assert audit(cli, files | {"/app.rpm": rpm_bytes("app", files)}).status == 0
+
+
 def test_a_pure_wheel_passes_and_a_pure_jar_is_no_package(cli):
     files = {"/a-1-py3-none-any.whl": wheel_bytes("a", {"/a.py": b"pass"}, platform="any")}
     done = audit(cli, files | {"/b.jar": zip_bytes({"/B.class": b"\xca\xfe\xba\xbe"})})

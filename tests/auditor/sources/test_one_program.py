@@ -79,6 +79,14 @@ def test_a_program_of_a_root_file_system_takes_the_libraries_of_that_system():
     assert not listing.problems and os.path.realpath("root/usr/other/libb.so") in files(listing)
 
 
+def test_a_program_outside_usr_is_still_of_its_root_file_system():
+    build("root/opt/app", "-Wl,--enable-new-dtags")
+    write_tree("root", {"/usr/lib/libb.so": Path("root/opt/app/other/libb.so").read_bytes()})
+    assert os.path.realpath("root/usr/lib/libb.so") in files(
+        resolve(["root/opt/app/bin/app"], WITH_LIBRARIES)
+    )
+
+
 def test_a_package_has_no_libraries_to_follow(cli):
     done = cli(package(".", "z"), "--with-libraries", "--format", "json")
     assert done.status == 3 and "--with-libraries" in done.json["problems"][0]["message"]
