@@ -48,8 +48,8 @@ def of_archive(members: Iterable["Elf"]) -> str:
 
 
 def of_faults(symbols: "Symbols", starts: Sequence[int]) -> str:
-    """Returns the packed signatures of the named functions at `starts`, or of an even sample of many."""
-    found = map(symbols.symbol_at, starts[:: 1 + len(starts) // MAX_FAULTS])
+    """Returns the packed signatures of the named functions at `starts`."""
+    found = map(symbols.symbol_at, starts)
     return packed(signature(symbol.name, symbol.size) for symbol in found if symbol)
 
 
