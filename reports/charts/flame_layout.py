@@ -21,7 +21,7 @@ _NARROWEST = 0.001  # The share below which a box is drawn only after a zoom.
 _VISIBLE = 0.01
 _SPIRE = 4  # Rows above the highest visible box. One deep sample would else leave most of a graph blank.
 _MOST_ROWS = 256
-_LABELLED = 0.03  # A narrower box has no room for a label.
+_LABELLED = 0.04  # A narrower box has no room for a label.
 _NAME_LENGTH = 400
 _LABEL_LENGTH = 120
 

@@ -92,7 +92,7 @@ addEventListener("DOMContentLoaded", reveal);
 addEventListener("pageshow", () => performance.getEntriesByType("navigation")[0]?.type === "reload" && location.hash.startsWith("#src-") && setTimeout(reveal));
 addEventListener("hashchange", reveal);
 addEventListener("click", (event) => event.target.closest("a[href^='#']")?.hash === location.hash && reveal());
-// For browsers whose style sheets cannot unfold <details> on paper.
+// On paper every fold is open, but for those of class `reference`. Some browsers need a script for that.
 addEventListener("beforeprint", () => {
   const closed = all("details:not([open], .reference)");
   closed.forEach((fold) => (fold.open = true));
