@@ -101,25 +101,33 @@ def _missing_default(screen: Screen, default: MissingDefault, files: str = "") -
 
 
 def _source(screen: Screen, name: str, faults: list[Fault], fixes: dict[str, str]) -> None:
-    """Prints one fault for each cause, and only mentions the same cause on other architectures."""
-    shown: dict[tuple[str, str], Fault] = {}
-    arches = defaultdict[str, set[str]](set)  # Of the faults that are only mentioned, by rule.
-    for fault in faults:
-        rule = fault.first.rule
-        key = ("chain" if rule in CHAIN_RULES else rule, fault.first.cause)
-        if key in shown or len(shown) == _FAULTS:
-            arches[rule].update(fault.arches)
+    """Prints one finding for each cause and set of source files, and only names the others."""
+    groups: list[list[Finding]] = []
+    rest = []
+    found = (finding for fault in faults for finding in fault.findings)
+    for finding in sorted(found, key=lambda each: (each.rule not in CHAIN_RULES, not each.source_files)):
+        group = next((group for group in groups if _is_same_fault(group[0], finding)), None)
+        if group is None and len(groups) < _FAULTS:
+            groups.append([finding])
+        elif group and (finding.arch == group[0].arch or finding.fix == group[0].fix):
+            group.append(finding)
         else:
-            shown[key] = fault
+            rest.append(finding)
     screen.heading(name)
-    for fault in shown.values():
-        finding = max(fault.findings, key=lambda each: bool(each.source_files))  # The one that says most.
-        _finding(screen, finding, _EVIDENCE)
-        others = [f"{other.path} ({other.arch})" for other in fault.findings if other is not finding]
-        screen.row("likewise", listed(others, 2))
-        earlier = fixes.setdefault(finding.fix, name)
-        screen.fix(finding.fix if earlier == name else f"The same as for {earlier}.")
-    screen.row("also", "; ".join(f"{rule} ({', '.join(sorted(found))})" for rule, found in arches.items()))
+    for first, *others in groups:
+        _finding(screen, first, _EVIDENCE)
+        screen.row("likewise", listed([f"{other.path} ({other.arch})" for other in others], 2))
+        earlier = fixes.setdefault(first.fix, name)
+        screen.fix(first.fix if earlier == name else f"The same as for {earlier}.")
+    if rest:
+        screen.row("also", f"{listed(list(map(_place, rest)), 1)}; -v shows the fix for each")
+
+
+def _is_same_fault(shown: Finding, other: Finding) -> bool:
+    """Returns whether `shown` stands for `other`, as an archive's finding does for a stripped program's."""
+    is_same_rule = shown.rule == other.rule or {shown.rule, other.rule} <= set(CHAIN_RULES)
+    files = [{file.name for file in finding.source_files} for finding in (shown, other)]
+    return is_same_rule and shown.cause == other.cause and files[0] >= files[1]
 
 
 def _finding(screen: Screen, finding: Finding, evidence: int) -> None:

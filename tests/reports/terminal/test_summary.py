@@ -6,7 +6,7 @@ from support.results import binary, finding, full_result, large_result, package,
 from unwind_audit.reports.content.figures import brief, percent
 from unwind_audit.reports.formats import render
 from unwind_audit.reports.model.recording import Outcomes
-from unwind_audit.reports.model.result import Gate, Problem, Run
+from unwind_audit.reports.model.result import Gate, Problem, Run, SourceFile
 from unwind_audit.reports.terminal import summary
 from unwind_audit.reports.terminal.screen import Screen, Verbosity
 from unwind_audit.text import listed
@@ -173,7 +173,7 @@ def test_repeated_fix_and_the_same_fault_elsewhere_are_only_mentioned():
     elsewhere = finding("a", rule="frame-pointer", arch="x86_64", fix="Another flag.")
     text = said(result([], [finding("a"), elsewhere, finding("b")]))
     assert text.count("Append to") == 1 and "fix The same as for a." in text
-    assert "also frame-pointer (x86_64)" in text and "Another flag" not in text
+    assert "also frame-pointer: /usr/bin/tool (x86_64)" in text and "Another flag" not in text
 
 
 def test_loose_files_are_not_called_source_packages():
@@ -239,3 +239,13 @@ def test_new_finding_is_named_although_its_cause_is_the_distribution():
     ]
     text = said(result(packages, [*known, finding("a", "/a", cause="opted-out", baseline="new")]))
     assert "does not ask for the flag on s390x files /a cause" in text
+
+
+def test_each_escaped_file_is_named_and_a_finding_that_names_none_follows():
+    def escaped(path, name):
+        files = (SourceFile(name=name, functions=1),) if name else ()
+        return finding(path=path, message=f"from {name}", fix=f"Compile {name}.", source_files=files)
+
+    text = said(result([], [escaped("/tool", ""), escaped("/a.a", "hash.o"), escaped("/b.so", "poll.c")]))
+    assert "likewise /tool (s390x) fix Compile hash.o." in text
+    assert "fix Compile poll.c." in text
