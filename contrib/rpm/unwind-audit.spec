@@ -34,6 +34,7 @@ BuildRequires:  python3dist(click)
 BuildRequires:  python3dist(jinja2)
 BuildRequires:  python3dist(markupsafe)
 BuildRequires:  python3dist(pyelftools)
+BuildRequires:  python3dist(python-debian)
 BuildRequires:  python3dist(requests)
 BuildRequires:  python3dist(rpmfile)
 # Only for the tests.
