@@ -1,1 +1,1 @@
-"""All input, output and orchestration."""
+"""Does all the input, output and orchestration."""

@@ -24,7 +24,7 @@ _DT_NEEDED, _DT_STRTAB, _DT_SONAME = 1, 5, 14
 
 
 def binary(path: str, faulty: int, needed: Sequence[str] = (), sections: Sequence[Section] = ()) -> bytes:
-    """`faulty` of its functions lack a frame pointer. Their names, like its build-id, are its own."""
+    """Returns a binary with names of its own, in which `faulty` functions have no frame pointer."""
     name, build_id = posixpath.basename(path), id_of(path)
     functions = [
         (lacking if number < faulty else keeping)(ARCH, f"generated_{build_id[:12]}_function_{number}")
@@ -50,24 +50,24 @@ def _libraries(count: int) -> Iterator[tuple[str, bytes]]:
 
 
 def write_packages(folder: Path, count: int) -> None:
-    """A package for each library, which has a finding."""
+    """Writes a package for each library, each of which has a finding."""
     for number, (path, data) in enumerate(_libraries(count)):
         rpmwriter.write_rpm(folder / f"{number % 100}", f"generated{number}", {path: data})
 
 
 def write_files(folder: Path, count: int) -> None:
-    """The same libraries as loose files."""
+    """Writes the same libraries as loose files."""
     for path, data in _libraries(count):
         (folder / posixpath.basename(path)).write_bytes(data)
 
 
 def write_one_package(folder: Path, count: int) -> None:
-    """The same libraries in one package, as they would be in a root file system's archive."""
+    """Writes the same libraries in one package, as they would be in a root file system's archive."""
     rpmwriter.write_rpm(folder, "everything", dict(_libraries(count)))
 
 
 def write_distribution(folder: Path, count: int) -> None:
-    """A repository of Fedora's shape with `count` binaries: a source package has six, on average.
+    """Writes a repository of Fedora's shape with `count` binaries, on average six to a source package.
 
     For each source with code, one has none. Half lack the flag, and one in ten has it in part.
     """

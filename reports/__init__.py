@@ -1,1 +1,1 @@
-"""The Result, and every format that renders from it."""
+"""Defines the Result, and every format that renders from it."""

@@ -1,1 +1,1 @@
-"""Bytes in, values out. Knows nothing of packages, policy, the network or printing."""
+"""Turns bytes into values, and knows nothing of packages, policy, the network or printing."""

@@ -1,1 +1,1 @@
-"""The main job: from inputs to a Result. `pipeline.py` is the place to start."""
+"""Makes a Result of the inputs. `pipeline.py` is the place to start."""

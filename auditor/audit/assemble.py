@@ -71,7 +71,7 @@ def in_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
 
 
 def run(command: str, inputs: Sequence[str], options: Options) -> Run:
-    """The command leaves out what cannot change the result, such as -j."""
+    """Describes the run. Its command leaves out what cannot change the result, such as -j."""
     repeated = {
         "--arch": options.selection.arches,
         "--package": options.selection.packages,

@@ -1,4 +1,4 @@
-"""What the first half of an audit hands to the second."""
+"""Holds what the first half of an audit hands to the second."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -32,7 +32,7 @@ class Collected:
 
     @cached_property
     def packages(self) -> PackageTable:
-        """No field, since a shard stores the fields whole and these one by one."""
+        """Holds the packages. It is no field, since a shard stores fields whole and packages one by one."""
         return PackageTable()
 
     @cached_property

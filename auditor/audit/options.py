@@ -1,4 +1,4 @@
-"""Everything that a run can be told, from the command line or the API."""
+"""Holds everything that a run can be told, from the command line or the API."""
 
 from dataclasses import dataclass, field
 from typing import Literal

@@ -1,4 +1,4 @@
-"""The main job, in two halves so that shards can be collected apart and concluded together.
+"""Runs an audit, in two halves so that shards can be collected apart and concluded together.
 
 inputs -> refs -> scan -> facts                                                        (collect)
 recordings -> second look with debug files -> projections -> rules and gate -> Result  (conclude)
@@ -50,7 +50,7 @@ def gatekeeper_for(options: Options) -> Gatekeeper:
 
 
 def collect(inputs: Sequence[str], options: Options, progress: Progress | None = None) -> Collected:
-    """The first half alone, for commands to which the packages only lend their files."""
+    """Runs the first half alone, for commands that only need the packages' files."""
     collected = Collected(tuple(inputs))
     if inputs:
         with Engine(options.jobs, options.use_cache, options.scheduler, progress) as engine:

@@ -19,7 +19,7 @@ MAX_SHARDS = 999_999
 
 
 def select(refs: Iterable[Ref], index: int, count: int) -> list[Ref]:
-    """Those of shard `index`, from 1. A source package stays in its shard as others come and go.
+    """Returns the files of shard `index`, from 1. A source package stays in its shard as others change.
 
     Loose files name no source, and any may be the debug file of any other: they all share one shard.
     """
@@ -27,7 +27,7 @@ def select(refs: Iterable[Ref], index: int, count: int) -> list[Ref]:
 
 
 def fingerprint(refs: Iterable[Ref]) -> str:
-    """Of all that a run would read, whichever mirror or directory it is read from."""
+    """Returns a digest of all that a run would read, whichever mirror or directory it comes from."""
     files = sorted((os.path.basename(ref.shown), ref.checksum or str(ref.size)) for ref in refs)
     return _digest(files).hex()
 
@@ -38,7 +38,7 @@ def _digest(value: object) -> bytes:
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """What a shard hands to `merge`."""
+    """Holds what a shard hands to `merge`."""
 
     index: int
     count: int
@@ -76,7 +76,7 @@ def attach(result: Result, collected: Collected, options: Options) -> Result:
 
 
 def detach(result: Result) -> Part:
-    """Facts only ever gain fields with defaults, so this reads the shards of every earlier release."""
+    """Reads the state of a shard. Facts only gain fields with defaults, so any release's will do."""
     shard = result.shard
     if shard is None or not 1 <= shard.index <= shard.count <= MAX_SHARDS:
         raise MalformedInput("not the result of a shard", "make it with `--shard I/N -o FILE.json`")

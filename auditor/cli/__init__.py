@@ -1,4 +1,4 @@
-"""The command line: one file per command, and the only code that prints or exits."""
+"""Defines the command line, with a file for each command. No other code prints or exits."""
 
 from unwind_audit.auditor.cli.entry import main
 

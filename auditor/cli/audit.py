@@ -1,4 +1,4 @@
-"""`unwind-audit [audit] PATH...`"""
+"""Defines `unwind-audit audit`, the default command."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""`unwind-audit merge RESULT...`"""
+"""Defines `unwind-audit merge`."""
 
 from dataclasses import fields
 

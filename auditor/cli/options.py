@@ -1,4 +1,4 @@
-"""Options that several commands share. Together they make the command's one `options` argument."""
+"""Defines the options that commands share. Together they make a command's one `options` argument."""
 
 import dataclasses
 import functools

@@ -1,4 +1,4 @@
-"""`unwind-audit report`"""
+"""Defines `unwind-audit report`."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Exit statuses. They are the same for every command and format."""
+"""Defines the exit statuses, which are the same for every command and format."""
 
 from enum import IntEnum
 

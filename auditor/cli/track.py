@@ -1,4 +1,4 @@
-"""`unwind-audit track` follows a mass rebuild."""
+"""Defines `unwind-audit track`."""
 
 import functools
 from pathlib import Path

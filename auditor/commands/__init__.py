@@ -1,1 +1,1 @@
-"""What the commands other than `audit`, `replay` and `record` do, apart from parsing and printing."""
+"""Does the work of the commands other than `audit` and `record`, apart from parsing and printing."""

@@ -23,7 +23,7 @@ _MISSING_NAMED = 10
 
 
 def merge(paths: Sequence[str], overrides: Mapping[str, Any]) -> Result:
-    """With the options of the shards, but for `overrides`. A shard that is amiss makes it incomplete."""
+    """Joins shards under their own options and `overrides`. A faulty shard makes the result incomplete."""
     parts: dict[int, Part] = {}
     problems = []
     collected = None
@@ -60,7 +60,7 @@ def _absorb(collected: Collected, part: Part) -> None:
 
 
 def _was_apart(binary: JoinedBinary, homes: Mapping[str, int]) -> bool:
-    """From its debug files. Any other has had its second look, if the release that scanned it wanted one."""
+    """Tells whether a binary was in another shard than its debug file, and so had no second look."""
     holders = filter(None, (binary.debug.package, binary.debug.dwz_package))
     return any(homes.get(holder.input) != homes.get(binary.package.input) for holder in holders)
 

@@ -46,7 +46,7 @@ def dwz_link(elf: Elf) -> DwzLink | None:
 
 
 def dwz_id(elf: Elf) -> str | None:
-    """What a `DwzLink` calls this dwz file."""
+    """Returns the id by which a `DwzLink` refers to this dwz file."""
     is_supplement, link = _debug_sup(elf)
     return link.build_id if link and is_supplement else elf.build_id()
 

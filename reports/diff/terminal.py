@@ -1,4 +1,4 @@
-"""A Diff on a terminal."""
+"""Prints a Diff on a terminal."""
 
 from itertools import islice
 
@@ -56,7 +56,7 @@ def _costs(screen: Screen, diff: Diff) -> None:
 
 
 def _packages(screen: Screen, kind: Kind, changes: list[Change]) -> None:
-    """A row for each package, on all its architectures. Those with nothing to tell share the last."""
+    """Prints a row for each package, on all its architectures. Those without details share the last."""
     by_name: dict[str, list[Change]] = {}
     for change in changes:
         by_name.setdefault(change.package, []).append(change)

@@ -1,1 +1,1 @@
-"""The documents that a run produces, and their JSON."""
+"""Defines the documents that a run produces, and their JSON."""

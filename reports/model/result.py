@@ -1,4 +1,4 @@
-"""The Result: the one versioned document from which every format renders.
+"""Defines the Result, the one versioned document from which every format renders.
 
 Saved results must open in every later release. Add fields only with a default; anything else needs
 a new SCHEMA_VERSION and a migration.
@@ -30,7 +30,7 @@ class Run:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Gate:
-    """What decided `passed`."""
+    """Records the settings that decided `passed`."""
 
     policy: str = "default"
     description: str = ""
@@ -41,7 +41,7 @@ class Gate:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Verdicts:
-    """Counts of compiled functions."""
+    """Counts the compiled functions by their verdicts."""
 
     keeps: int = 0
     skips: int = 0
@@ -71,7 +71,7 @@ class Binary:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Skipped:
-    """An ELF file that no profiler walks, such as firmware or BPF. No rule applies to it."""
+    """Names an ELF file that no profiler walks, such as firmware or BPF. No rule applies to it."""
 
     path: str
     reason: str
@@ -91,7 +91,7 @@ class Provenance:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Package:
-    """A loose file stands as a package of kind `file`, named after the file."""
+    """Describes a package. A loose file counts as one of kind `file`, named after the file."""
 
     name: str
     arch: str
@@ -131,7 +131,7 @@ class Waiver:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SourceFile:
-    """A source file, or a member of a static archive, that has functions at fault."""
+    """Names a source file, or a member of a static archive, that has functions at fault."""
 
     name: str
     functions: int = 0  # How many are at fault.
@@ -164,7 +164,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Problem:
-    """An input that could not be read, or a name that selects nothing. One makes the result incomplete."""
+    """Names an unreadable input, or a filter that selects nothing. Either makes the result incomplete."""
 
     input: str
     message: str
@@ -183,7 +183,7 @@ class RuleText:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Check:
-    """How the binaries of one architecture fared under one rule."""
+    """Counts how the binaries of one architecture fared under one rule."""
 
     rule: str
     arch: str
@@ -196,7 +196,7 @@ class Check:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Unchecked:
-    """Binaries that a rule neither passed nor failed, for one reason."""
+    """Counts the binaries that a rule neither passed nor failed, for one reason."""
 
     rule: str
     arch: str
@@ -207,7 +207,7 @@ class Unchecked:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProgramReach:
-    """A program that loads a library which lacks the flag or is not among the inputs."""
+    """Names a program that loads a library which breaks the chain or is not among the inputs."""
 
     package: str
     arch: str
@@ -236,7 +236,7 @@ class Reach:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Build:
-    """The latest build of a source package in one chroot of a Copr project."""
+    """Describes the latest build of a source package in one chroot of a Copr project."""
 
     package: str
     chroot: str
@@ -255,7 +255,7 @@ class Shard:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result:
-    """Everything that one run of unwind-audit found."""
+    """Holds everything that one run of unwind-audit found."""
 
     schema_version: int = SCHEMA_VERSION
     passed: bool  # Complete, and no finding fails.

@@ -1,11 +1,11 @@
-"""What is left to do in a tree, as a proposal lists it."""
+"""Describes what is left to do in a tree, as a proposal lists it."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Work:
-    """Findings of one source package that one fix repairs."""
+    """Sums up the findings of one source package that one fix repairs."""
 
     source: str
     standing: str
@@ -26,7 +26,7 @@ class Unrepaired:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MissingDefault:
-    """The distribution's default flags lack those that keep the chain on one architecture."""
+    """Says that the distribution's default flags do not keep the chain on one architecture."""
 
     kind: str  # Of its packages.
     arch: str

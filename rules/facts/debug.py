@@ -1,4 +1,4 @@
-"""Facts about debug information: what a binary says of it, and the files and links that hold it."""
+"""Holds the facts about debug information: what a binary says of it, and the files that have it."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from unwind_audit.rules.facts.code import UnitFacts
 
 @dataclass(frozen=True, slots=True)
 class DebugLink:
-    """`.gnu_debuglink`."""
+    """Holds the contents of `.gnu_debuglink`."""
 
     name: str
     crc: int
@@ -15,7 +15,7 @@ class DebugLink:
 
 @dataclass(frozen=True, slots=True)
 class DwzLink:
-    """`.gnu_debugaltlink` or `.debug_sup`: the file to which dwz moved shared DWARF."""
+    """Names the file to which dwz moved shared DWARF, as `.gnu_debugaltlink` or `.debug_sup` does."""
 
     path: str
     build_id: str
@@ -23,7 +23,7 @@ class DwzLink:
 
 @dataclass(frozen=True, slots=True)
 class OwnDebugData:
-    """What a binary itself carries."""
+    """Says which debug information a binary itself carries."""
 
     has_dwarf: bool = False
     has_symtab: bool = False
@@ -36,7 +36,7 @@ class OwnDebugData:
 
 @dataclass(frozen=True, slots=True)
 class DebugFileFacts:
-    """A separate debug file, or a dwz file."""
+    """Describes a separate debug file, a dwz file, or a file of split DWARF."""
 
     path: str
     build_id: str | None
@@ -52,7 +52,7 @@ class DebugFileFacts:
 
 @dataclass(frozen=True, slots=True)
 class DebugSymlink:
-    """A symbolic link in a `.build-id` directory, or to a debug file."""
+    """Describes a symbolic link that lies in a `.build-id` directory or leads to a debug file."""
 
     path: str  # Installed.
     target: str  # Installed too, and so absolute.

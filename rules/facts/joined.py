@@ -1,4 +1,4 @@
-"""A binary together with what other inputs hold for it: the subject of most rules."""
+"""Joins a binary with what other inputs hold for it. That is the subject of most rules."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -9,7 +9,7 @@ from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts
 
 
 class DebugPlace(StrEnum):
-    """Where debuggers and profilers look for the debug file of DIR/FILE, whose debuglink is NAME."""
+    """Lists where tools look for the debug file of DIR/FILE, whose debuglink is NAME."""
 
     MIRROR = "/usr/lib/debug/DIR/NAME"
     DOT_DEBUG = "DIR/.debug/NAME"
@@ -19,7 +19,7 @@ class DebugPlace(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class BuildIdLinks:
-    """The entries of the `.build-id` directories for one build-id."""
+    """Describes the entries of the `.build-id` directories for one build-id."""
 
     to_binary: bool = False  # One of them leads to it.
     to_debug_file: bool = False
@@ -50,7 +50,7 @@ class DebugMatch:
 
 @dataclass(frozen=True, slots=True)
 class LinkedArchive:
-    """Another source package's static library, from which a binary has functions that are at fault."""
+    """Names another source package's static library, from which a binary has functions at fault."""
 
     path: str
     package: str

@@ -1,4 +1,4 @@
-"""Find the packages that break profilers' stacks.
+"""Finds the packages that break profilers' stacks.
 
 The names in `__all__` are the whole public API; every submodule is private. See docs/api.md.
 """

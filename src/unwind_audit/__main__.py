@@ -1,4 +1,4 @@
-"""`python -m unwind_audit`."""
+"""Runs the command line as `python -m unwind_audit`."""
 
 from unwind_audit.auditor.cli import main
 

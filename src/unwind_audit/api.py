@@ -1,4 +1,4 @@
-"""The functions behind the public names of `unwind_audit`."""
+"""Defines the functions behind the public names of `unwind_audit`."""
 
 import os
 from collections.abc import Iterable
@@ -70,7 +70,7 @@ def load_result(path: Path) -> Result:
 
 
 def render(result: Result, format: str) -> str:
-    """The document that `--format` would print."""
+    """Returns the document that `--format` would print."""
     if format not in formats.FORMATS:
         raise UsageError(f"unknown format {format!r}", f"choose from {', '.join(formats.FORMATS)}")
     return formats.render(result, format)

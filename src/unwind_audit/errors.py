@@ -1,4 +1,4 @@
-"""Every error that we raise on purpose. Anything else that escapes is a bug of ours."""
+"""Defines every error that we raise on purpose. Anything else that escapes is a bug of ours."""
 
 
 class Error(Exception):
@@ -14,7 +14,7 @@ class Error(Exception):
 
 
 class UsageError(Error):
-    """A bad option, or a bad policy, waiver or settings file. Exit status 2."""
+    """An option, or a policy, waiver or settings file, is wrong. The exit status is 2."""
 
 
 class UnreadableInput(Error):

@@ -1,3 +1,3 @@
-"""Which release this is."""
+"""Says which release this is."""
 
 VERSION = "0.1.0"

@@ -1,4 +1,4 @@
-"""Names come from other people's files: they are neither UTF-8 nor harmless until they pass through here."""
+"""Makes names safe to store and print. They come from other people's files, and may be any bytes."""
 
 import re
 from collections.abc import Sequence
@@ -10,27 +10,27 @@ _UNPRINTABLE = re.compile(
 
 
 def decode_name(raw: bytes) -> str:
-    """Bytes that are not UTF-8 become `\\xNN`, so the name can be stored and printed."""
+    """Decodes a name so that it can be stored and printed: bytes that are not UTF-8 become `\\xNN`."""
     return raw.decode("utf-8", "backslashreplace")
 
 
 def path_name(path: str) -> str:
-    """A path from the file system, in the spelling of `decode_name`. It may no longer open the file."""
+    """Spells a path as `decode_name` does. The result may no longer open the file."""
     return path if path.isascii() else decode_name(path.encode("utf-8", "surrogateescape"))
 
 
 def printable(text: str) -> str:
-    """One line that cannot steer a terminal or make XML ill-formed."""
+    """Returns `text` as one line that cannot steer a terminal or make XML ill-formed."""
     return _UNPRINTABLE.sub(_escape, text)
 
 
 def counted(count: int, singular: str, plural: str = "") -> str:
-    """`1 package`, `1,200 packages`."""
+    """Returns a number with its noun, as in `1 package` or `1,200 packages`."""
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
 
 
 def listed(names: Sequence[str], limit: int = 5, total: int = 0) -> str:
-    """`a, b and c`; beyond `limit` names, `a, b and 7 more`. `names` may be only the first of `total`."""
+    """Returns `a, b and c`, or beyond `limit` names `a, b and 7 more`. `total` may exceed the names."""
     total = max(total, len(names))
     shown = list(names if total == len(names) <= limit + 1 else names[:limit])
     if total > len(shown):

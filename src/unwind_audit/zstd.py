@@ -1,4 +1,4 @@
-"""The one place that knows where this Python keeps zstd."""
+"""Imports zstd from wherever this Python keeps it."""
 
 import sys
 

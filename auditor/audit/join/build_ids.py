@@ -1,4 +1,4 @@
-"""Everything among the inputs that has one build-id: binaries, debug files, and the links to both."""
+"""Groups the inputs' files by build-id: binaries, debug files, and the links to both."""
 
 import posixpath
 import re
@@ -26,7 +26,7 @@ class Held(NamedTuple):
 
 
 class Installed(NamedTuple):
-    """A binary, by its path and the checksum of its code."""
+    """Stands for a binary, by its path and the checksum of its code."""
 
     path: str
     code_crc: int | None
@@ -36,7 +36,7 @@ Member = Installed | Held | DebugSymlink
 
 
 def build_of(package: PackageFacts) -> Build:
-    """Equal for the packages that one build made. Loose files and tar archives all count as one build."""
+    """Returns a key that the packages of one build share. All loose files count as one build."""
     return (package.source, package.version, package.arch) if package.is_packaged else ("", "", "")
 
 
@@ -53,7 +53,7 @@ class BuildIdGroup:
     """Answers are worked out once, so that many copies of a binary cost no more than many others."""
 
     def __init__(self, members: Sequence[Member], aliases: Callable[[str], Iterable[str]]) -> None:
-        """`aliases` gives, for a path, the other symbolic links to it."""
+        """Groups `members`. `aliases` gives, for a path, the other symbolic links to it."""
         binaries = [member for member in members if isinstance(member, Installed)]
         self._binary_paths = {binary.path for binary in binaries}
         self._by_code = {each.code_crc: each.path for each in binaries if each.code_crc is not None}
@@ -72,7 +72,7 @@ class BuildIdGroup:
         return next(others, "")
 
     def best(self, near: PackageFacts, crc: int | None) -> Held | None:
-        """The debug file of the same build and with this CRC, as far as there is a choice."""
+        """Returns a debug file, and prefers one of the same build and with this CRC."""
         if len(self._held) < 2:
             return self._held[0] if self._held else None
         build = build_of(near)

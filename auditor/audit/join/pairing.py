@@ -120,7 +120,7 @@ class DebugIndex:
         )
 
     def _would_hold_dwz(self, holder: PackageFacts, split: bool) -> bool:
-        """rpm puts the dwz file of all subpackages into SOURCE-debuginfo, or one that the others require."""
+        """Tells whether the inputs have the package for the dwz file: SOURCE-debuginfo, or a required one."""
         if holder.kind is PackageKind.FILE:
             return split and bool(holder.root)
         if holder.kind is not PackageKind.RPM:
@@ -214,7 +214,7 @@ def _is_split(binary: BinaryFacts) -> bool:
 
 
 class Joiner:
-    """It goes through `packages` more than once, and stays right for as long as they hold the same files."""
+    """Joins binaries with debug files. It reads `packages` repeatedly, so their files must not change."""
 
     def __init__(self, packages: Iterable[PackageFacts], problems: Iterable[Problem] = ()) -> None:
         self._packages = packages
@@ -222,7 +222,7 @@ class Joiner:
         self._index = DebugIndex(packages)
 
     def __iter__(self) -> Iterator[JoinedBinary]:
-        """In the order of the packages and of their binaries."""
+        """Yields the binaries in the order of their packages."""
         for package in self._packages:
             yield from self.binaries(package)
 
@@ -239,5 +239,5 @@ class Joiner:
 
 
 def join(packages: Iterable[PackageFacts]) -> list[JoinedBinary]:
-    """All at once, for a few packages."""
+    """Returns all the joined binaries at once, which suits a few packages."""
     return list(Joiner(list(packages)))

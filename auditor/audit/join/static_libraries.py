@@ -23,7 +23,7 @@ _RELAXING = ("riscv64",)  # Its linker shortens calls, and so changes the sizes 
 
 @dataclass(frozen=True, slots=True)
 class Code:
-    """The functions of a static library, or those of a linked binary that are at fault."""
+    """Lists the functions of a static library, or those of a linked binary that are at fault."""
 
     path: str
     package: str

@@ -16,7 +16,7 @@ _LACKING = ("off", "partial")
 
 
 class Coverage:
-    """Where the lack of a finding in a result is not a pass."""
+    """Knows where a rule was not applied, so that the absence of a finding there is not taken for a pass."""
 
     def __init__(self, result: Result) -> None:
         self._idle = {
@@ -32,11 +32,11 @@ class Coverage:
             self._unnamed[each.rule, arch] += max(each.count - len(each.examples), 0)
 
     def missed(self, rule: str, file: ComparedFile) -> bool:
-        """`rule` is known not to have been applied to `file`."""
+        """Tells whether `rule` is known not to have been applied to `file`."""
         return (rule, file.arch) in self._idle or (rule, file.arch, file.path) in self._named
 
     def misses_more(self, other: "Coverage", rule: str, arch: str) -> bool:
-        """A result names only examples of what it did not check, so the counts must tell."""
+        """Tells whether more files went unchecked here than in `other`, beyond those that are named."""
         return self._unnamed[rule, arch] > other._unnamed[rule, arch]
 
 
@@ -71,7 +71,7 @@ def of_pair(
 
 
 def of_arrival(new: ComparedFile, coverage: Coverage) -> Detail:
-    """A faulty file makes the package that gains it worse, unless the old side would not have shown it."""
+    """Describes a new file. A faulty one is a regression, unless the old side would not have shown it."""
     faults = [rule for rule in _faults(new) if not coverage.missed(rule, new)]
     if new.binary and new.binary.chain in _LACKING:
         faults.insert(0, f"chain {new.binary.chain}")
@@ -92,7 +92,7 @@ def of_departure(old: ComparedFile, is_complete: bool) -> Detail:
 
 
 def _faults(file: ComparedFile) -> dict[str, Finding]:
-    """Waived ones too: a waiver accepts a fault and does not repair it. The chain is compared by itself."""
+    """Returns the findings other than those on the chain. Waived ones count: a waiver repairs nothing."""
     return {
         finding.rule: finding
         for finding in file.findings
@@ -121,7 +121,7 @@ def _extent_change(old: float, new: float) -> Kind | None:
 
 
 def _lacking(binary: Binary) -> float:
-    """In percent of the calling functions."""
+    """Returns the percentage of the calling functions that do not keep the chain."""
     return 100 - 100 * binary.functions.keeps / (binary.functions.callers or 1)
 
 

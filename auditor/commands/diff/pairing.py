@@ -39,7 +39,7 @@ def paired(
 
 @dataclass(slots=True)
 class ComparedFile:
-    """A binary, or another file that has findings, such as a kernel's configuration."""
+    """Holds a binary, or another file that has findings, such as a kernel's configuration."""
 
     path: str
     place: str  # The path, less the tree that was audited.
@@ -50,7 +50,7 @@ class ComparedFile:
 
 @dataclass(slots=True)
 class ComparedPackage:
-    """All that one side has of one package name and architecture."""
+    """Holds all that one side has of one package name and architecture."""
 
     key: tuple[str, str]
     packages: list[Package] = field(default_factory=list)
@@ -64,16 +64,16 @@ class ComparedPackage:
 def paired_units(
     old: Result, new: Result, selection: Selection
 ) -> Iterator[tuple[ComparedPackage | None, ComparedPackage | None]]:
-    """One pair at a time, without those that have no code on either side."""
+    """Yields each package with its counterpart, unless neither has code."""
     before, after = _Side(old, selection).units, _Side(new, selection).units
 
     def only_file(unit: _Unit) -> Hashable:
-        """`diff old.tar new.tar` means those two, whatever their names."""
+        """Pairs two lone inputs whatever their names, as in `diff old.tar new.tar`."""
         is_alone = len(before) == len(after) == 1 and unit.load().packages[0].kind in LOOSE_KINDS
         return unit.key[1] if is_alone else id(unit)
 
     def renamed(unit: _Unit) -> Hashable:
-        """Where a package is named after its soname, libz1 becomes libz2."""
+        """Pairs packages that are named after their soname, as when libz1 becomes libz2."""
         loaded = unit.load()
         if loaded.packages[0].kind in LOOSE_KINDS or not loaded.files:
             return id(unit)
@@ -102,7 +102,7 @@ def paired_files(
 
 
 def relative(path: str, inputs: Iterable[str]) -> str:
-    """`path` below the input that holds it; its last part if it is an input itself."""
+    """Returns `path` below the input that holds it, or its last part if it is an input itself."""
     return _below(path, set(map(posixpath.normpath, inputs)))
 
 
@@ -125,7 +125,7 @@ class _Unit(NamedTuple):
 
 
 class _Side:
-    """A result's packages and findings, by name and architecture."""
+    """Indexes a result's packages and findings by name and architecture."""
 
     def __init__(self, result: Result, selection: Selection) -> None:
         self._roots = set(map(posixpath.normpath, result.run.inputs))

@@ -21,7 +21,7 @@ _BEYOND_FLAGS = ("assembly", "toolchain", "go-runtime", "rust-standard-library")
 
 @dataclass(slots=True)
 class Fault:
-    """A binary that is not known to keep the chain."""
+    """Describes a binary that is not known to keep the chain."""
 
     path: str
     cause: str = ""  # Empty where the policy did not ask for the chain.
@@ -33,7 +33,7 @@ class Fault:
 
 @dataclass(slots=True)
 class PackageBuild:
-    """One build of one binary package."""
+    """Describes one build of one binary package."""
 
     name: str
     version: str
