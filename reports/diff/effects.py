@@ -146,10 +146,6 @@ def notes(effect: Effect) -> list[str]:
     return list(dict.fromkeys(effect.old.notes + effect.new.notes))
 
 
-def cost(effect: Effect) -> str:
-    return ""
-
-
 def projected_gain(effect: ProjectedEffect) -> str:
     old, new = projections.sound_share(effect.old), projections.sound_share(effect.new)
     return f"{projections.name(effect.new)} on {effect.arch} is {old} sound before, and {new} after."

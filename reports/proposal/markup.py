@@ -11,6 +11,7 @@ from itertools import islice
 from unwind_audit.reports.charts.svg import Chart, svg_file
 from unwind_audit.reports.content.cells import Address, Cell, Code, Prose, Table, plain
 from unwind_audit.reports.content.figures import clipped
+from unwind_audit.reports.content.fixes import split_fix
 from unwind_audit.text import counted, printable
 
 MAX_ROWS = 200
@@ -91,6 +92,9 @@ class _Dialect(ABC):
         return self._capped_table(block) if block.items else ""
 
     def inline(self, cell: Cell, length: int = MAX_CELL_LENGTH) -> str:
+        if isinstance(cell, Prose) and (fix := split_fix(cell)).lines:
+            lines = (self.inline(Code(line)) for line in fix.lines[:MAX_ROWS])
+            return "<br>".join([self.inline(Prose(fix.sentence), length), *lines])
         text = printable(clipped(plain(cell), length)).strip()
         if isinstance(cell, Code) and text:
             return self.code(text)

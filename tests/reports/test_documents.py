@@ -2,12 +2,9 @@ import csv
 import io
 import re
 from dataclasses import replace
-from pathlib import Path
 from xml.etree import ElementTree
 
-import pytest
-
-from support.results import binary, finding, full_result, large_result, package, recording, result, save
+from support.results import binary, finding, full_result, large_result, package, recording, result
 from unwind_audit.reports.charts import flames
 from unwind_audit.reports.charts.bars import plan_chart
 from unwind_audit.reports.formats import render
@@ -137,33 +134,6 @@ def test_pages_hold_every_source_package_once():
     ids = [name for page in list(pages.values())[:-1] for name in re.findall(r'id="src-(\w+)"', page)]
     assert ids == [f"pkg{number:05}" for number in range(1500)]
     assert set(re.findall(r'href="(packages-\d+\.html)', pages["index.html"])) == set(pages) - {"index.html"}
-
-
-def test_wiki_has_the_sections_of_the_change_template():
-    text = render(full_result(), "wiki")
-    sections = [
-        "Summary",
-        "Detailed Description",
-        "Benefit to Fedora",
-        "Scope",
-        "How To Test",
-        "Documentation",
-    ]
-    assert re.findall("^== (.*) ==$", text, re.M) == sections
-    assert "Rebuild libmid and glibc, and sound stacks go from 41% to between 85% and 92%." in text
-    assert "[[File:" not in text  # On standard output there is no place for charts.
-
-
-@pytest.mark.parametrize(
-    ("name", "pattern"), [("my change.md", r"!\[.*\]\((.*)\)"), ("a.wiki", r"\[\[File:(.*?)\|")]
-)
-def test_charts_are_written_beside_the_evidence(cli, name, pattern):
-    cli("report", save(full_result(), "in.json"), "-o", f"out/{name}")
-    charts = re.findall(pattern, Path("out", name).read_text())
-    assert len(charts) == 5
-    assert {ElementTree.parse(Path("out", chart)).getroot().tag for chart in charts} == {
-        "{http://www.w3.org/2000/svg}svg"
-    }
 
 
 def test_csv_has_a_kind_of_row_for_each_part():

@@ -51,11 +51,8 @@ class Effects:
         self._kinds = defaultdict[str, Counter[str]](Counter)  # Of the rebuilt packages, by architecture.
         self._differences = Differences()
 
-    def add_rebuilt(
-        self, old: Binary, new: Binary, sizes: Sizes, packages: tuple[Package, Package] | None = None
-    ) -> None:
+    def add_rebuilt(self, old: Binary, new: Binary, sizes: Sizes, packages: tuple[Package, Package]) -> None:
         """Takes note of two builds of one file. `packages` hold the old one and the new one."""
-        packages = packages or (Package(name="", arch=""), Package(name="", arch=""))
         package = packages[1]
         source = package.source or package.name
         clues = [*between_packages(*packages), *between_binaries(old, new)]

@@ -18,6 +18,7 @@ from unwind_audit import cache_folder
 from unwind_audit.auditor.inputs.refs import Ref
 from unwind_audit.auditor.scan.reading import CopyFolder, keep_copy, nearest
 from unwind_audit.auditor.sources.opening import open_ref, with_failover
+from unwind_audit.auditor.store.cache_files import trim_cache
 from unwind_audit.auditor.system.files import replacing
 from unwind_audit.errors import OutputError
 
@@ -68,6 +69,7 @@ class GuestCache:
                 archive.comment = _names(self.folder(key))
                 for path in self.folder(key).iterdir():
                     archive.write(path, path.name)
+        trim_cache()
 
     def local(self, ref: Ref) -> Ref:
         """Returns the same file on this host, and downloads it unless it is here."""

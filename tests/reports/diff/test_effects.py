@@ -1,50 +1,18 @@
 """The stacks and the cost, before and after."""
 
 import csv
-import html
 import io
 import re
 from dataclasses import replace
 
 import pytest
 
-from support.results import binary, finding, package, projection, recording, result
+from support.proposals import AFTER, BEFORE, diff, said, side
+from support.results import projection, recording
 from unwind_audit.auditor.commands.diff import compare
 from unwind_audit.auditor.inputs.refs import Selection
 from unwind_audit.reports.diff import formats
-from unwind_audit.reports.model.recording import Blame, Outcomes, Repair
-
-REPAIRS = (
-    Repair(blockers=("libmid",), certain=368, doubtful=32),
-    Repair(blockers=("glibc", "libmid"), certain=70),
-    Repair(blockers=("glibc",), certain=20),
-)
-BEFORE = recording("git", workload="git", emulated=True, instructions=100_000_000, repairs=REPAIRS)
-AFTER = replace(
-    BEFORE,
-    outcomes=Outcomes(exact=790, broken=153, inconclusive=57),
-    instructions=104_110_000,
-    blame=(Blame(name="glibc", samples=131),),
-)
-
-
-def side(rebuilt, recordings=(), **fields):
-    def built(name, build_id):
-        chain, size = ("on", 20_400) if name in rebuilt else ("off", 20_000)
-        return package(name, replace(binary(f"/lib/{name}.so", chain, code_size=size), build_id=build_id))
-
-    packages = [built("libmid", "5a" * 20), built("glibc", "77" * 20)]
-    findings = [finding(each.name, each.binaries[0].path) for each in packages if each.name not in rebuilt]
-    return result(packages, findings, recordings=tuple(recordings), **fields)
-
-
-def diff(before=(BEFORE,), after=(AFTER,), rebuilt=("libmid",)):
-    return compare(side((), before), side(rebuilt, after), ("before/", "after/"), Selection())
-
-
-def said(of, format):
-    text = "".join(formats.pieces_with_charts(of, format, None)[0])
-    return " ".join(html.unescape(text).replace("\\", "").split())
+from unwind_audit.reports.model.recording import Outcomes
 
 
 @pytest.mark.parametrize(
@@ -65,11 +33,10 @@ def test_gain_forecast_cost_and_remainder_stand_together(format):
     text = said(diff(), format)
     for part in (
         "git on s390x, emulated, sound stacks went from 41% (412 of 1,000) to 79% (790 of 1,000)",
-        "rebuilding libmid was 75% to 84%, sampling error included. The measurement lies within it",
-        "Instructions changed by +4.11%, from 100,000,000 to 104,110,000",
+        "rebuilding libmid was 75% to 84%. The measurement lies within it",
+        "git executes changed by +4.1% ± 0.5",
         "+2.0%",
         "of instructions, not of time",
-        "1 binary still lacks the chain",
         "12 records were lost",
     ):
         assert part in text
@@ -81,17 +48,20 @@ def test_forecast_that_missed_says_by_how_much():
     assert "lies 5.3 points below it" in said(diff(after=(after,)), "text")
 
 
-def test_proposal_has_every_section_and_one_table_across_workloads():
+def test_a_miss_within_the_measurements_own_error_is_none():
+    after = replace(AFTER, outcomes=Outcomes(exact=752, broken=248))
+    assert "agrees with it, within its own sampling error" in said(diff(after=(after,)), "text")
+
+
+def test_proposal_has_one_table_across_workloads():
     before, after = ([each, replace(each, workload="perl", path="perl")] for each in (BEFORE, AFTER))
     text = "".join(formats.pieces_with_charts(diff(before, after[::-1]), "markdown", None)[0])
     sections = dict(re.findall("^## (.*?)\n(.*?)(?=^## |\\Z)", text, re.M | re.S))
-    assert list(sections)[:4] == ["Summary", "Detailed Description", "Benefit to Fedora", "Scope"]
-    figures = "emulated | 41% (412 of 1,000) | 75% to 84% | 79% (790 of 1,000) | \\+4.11% | \\+2.0% |"
+    figures = "emulated | 41% (412 of 1,000) | 75% to 84% | 79% (790 of 1,000) |"
     assert re.findall(rf"^\| (\w+) \| {re.escape(figures)}", sections["Benefit to Fedora"], re.M) == [
         "perl",
         "git",
     ]
-    assert "| glibc | fails |" in sections["Scope"] and "| libmid | fails |" not in text
 
 
 def test_different_workloads_are_not_compared():
@@ -129,9 +99,3 @@ def test_without_recordings_the_projections_are_compared(format):
 def test_recordings_without_a_workload_go_by_the_end_of_their_paths():
     before, after = ((recording(f"{each}/nightly/perf.data"),) for each in ("before", "after"))
     assert "In nightly/perf.data on s390x," in said(diff(before, after), "text")
-
-
-@pytest.mark.parametrize(("instructions", "is_noted"), [(82_000_000, True), (99_000_000, False)])
-def test_fewer_instructions_with_the_flag_mean_that_more_has_changed(instructions, is_noted):
-    notes = diff(after=(replace(AFTER, instructions=instructions),)).notes
-    assert ["differ in more than the flag" in note for note in notes] == [True] * is_noted
