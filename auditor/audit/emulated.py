@@ -26,7 +26,7 @@ from unwind_audit.auditor.record.packing import NothingToPack, Packed, pack
 from unwind_audit.auditor.replay.cost import for_rebuild, forecast_cost
 from unwind_audit.auditor.replay.measure import module_finder
 from unwind_audit.auditor.replay.modules import ModuleFinder
-from unwind_audit.auditor.system.files import replacing
+from unwind_audit.auditor.system.files import replacing_recording
 from unwind_audit.errors import UnreadableInput, UsageError
 from unwind_audit.reports.model.cost import CostForecast
 from unwind_audit.reports.model.recording import Recording
@@ -62,6 +62,7 @@ def measure_in_guests(
             tree = catalogue.listed(collected.inputs, arch, collected.refs)
             base = catalogue.listed(options.base, arch) or catalogue.default_base(tree, arch)
             problems += problems_of(base)
+            collected.warnings += [warning for _, listing in base for warning in listing.warnings]
             session = guests.record(workloads, tree + base, arch, _guest_options(options, progress))
             unaudited = (ref for name, ref in session.mapped.items() if name not in collected.refs)
             supporting = read_supporting(unaudited, tree + base, options, progress)
@@ -98,7 +99,7 @@ def record_in(
         return None, problems
     source = session.recorded[0].perf_data
     if perf_data:
-        with replacing(perf_data, 0o600) as copy, open(source, "rb") as file:
+        with replacing_recording(perf_data) as copy, open(source, "rb") as file:
             shutil.copyfileobj(file, copy)
     supporting = read_supporting(session.mapped.values(), listed, options, progress)
     finder = module_finder(supporting.packages, supporting.refs, _replay_options(options, session))

@@ -1,4 +1,4 @@
-"""`unwind-audit record --in INPUT`"""
+"""Runs `unwind-audit record --in INPUT`, which records in a guest."""
 
 import shlex
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ import click
 from click.core import ParameterSource
 
 from unwind_audit.auditor.audit.options import Options
+from unwind_audit.auditor.cli import destinations
 from unwind_audit.auditor.cli import options as shared
 from unwind_audit.auditor.cli.entry import complain
 from unwind_audit.auditor.cli.pack import report
@@ -15,7 +16,6 @@ from unwind_audit.auditor.cli.progress import terminal_progress
 from unwind_audit.auditor.cli.status import Status
 from unwind_audit.auditor.record.guest.workload import ALL, Workload, chosen
 from unwind_audit.auditor.record.recorder import PerfRequest
-from unwind_audit.auditor.system.files import check_writable
 
 _INSTRUCTIONS_A_SECOND = 10**9
 OPTIONS = (
@@ -49,10 +49,11 @@ def record_in_guest(
             "a guest records one command to its end, without --pid, --all-cpus or --duration"
         )
     job = _workload(plan.command, workload)
-    check_writable(output)
     is_default = click.get_current_context().get_parameter_source("frequency") is ParameterSource.DEFAULT
     period = None if is_default else max(1, _INSTRUCTIONS_A_SECOND // plan.frequency)
     perf_data = output.with_name(f"{output.stem}.perf.data") if keep_perf_data else None
+    if perf_data:
+        destinations.check_recording(perf_data)
     sampling = Sampling(period, plan.dump_size)
     packed, problems = record_in(inputs, job, sampling, output, perf_data, options, terminal_progress())
     if packed:

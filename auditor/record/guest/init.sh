@@ -77,24 +77,33 @@ while :; do
     [ $runs -ge $((count > 2000000000 ? 2 : most - least > most / 2000 ? 6 : 3)) ] && break
 done
 
-# With one CPU, perf needs priority (-r) to empty its buffer in time.
-record="perf record -q -r 1 -m 8M --no-buildid-cache --no-buildid --buildid-mmap --no-bpf-event"
-perf record -z -h 2>&1 | while read -r line; do case $line in *"unknown switch"*) exit 1 ;; esac; done &&
-    record="$record -z"
+# usage: record OPTION... Samples the command, and returns its status.
+# The command tells perf to stop, and does not just exit: with several events perf spins while its child is
+# exiting, which under -r would keep the child from the only CPU.
+record() {
+    rm -f /guest/status
+    perf record -q $compress -m 8M --no-buildid-cache --no-buildid --buildid-mmap --no-bpf-event "$@" \
+        sh -c '(. "$0"); echo $? >/guest/status; kill -INT $PPID' /guest/command
+    read -r status </guest/status && return "$status"
+}
+compress=-z
+perf record -z -h 2>&1 | while read -r line; do case $line in *"unknown switch"*) exit 1 ;; esac; done || compress=
+mount -o bind /guest/empty /proc/kallsyms # Else perf reads the kernel's symbols each time, which is slow.
 
 # An odd period does not keep step with a loop. Below this one, the kernel would do little but take samples.
 : "${period:=$((count / samples > 50021 ? count / samples | 1 : 50021))}"
-# One event cannot have both a stack dump and the kernel's chain; unwind/perf/twin_events.py joins these two.
-step sample $record -c "$period" -o /guest/perf.data \
-    -e "{cpu-clock/call-graph=dwarf,stack-size=$dump_size/u,cpu-clock/call-graph=fp/u}" sh /guest/command
+# With one CPU, perf needs priority (-r) to empty its buffer in time. One event cannot have both a stack dump
+# and the kernel's chain, so there are two, which unwind/perf/twin_events.py joins.
+step sample record -r 1 -c "$period" -o /guest/perf.data \
+    -e "{cpu-clock/call-graph=dwarf,stack-size=$dump_size/u,cpu-clock/call-graph=fp/u}"
 
 # Many samples without stacks show how often frames are made. The kernel allows no period under 10,000, of which
 # taking the sample uses a quarter. The second clock keeps the first from falling into step with a loop.
 period=$((count / cost_samples > 10007 ? count / cost_samples | 1 : 10007)) run=0
 while [ $run -lt "$cost_runs" ] && [ $((run * count)) -lt $((cost_samples * 7000)) ]; do
     run=$((run + 1))
-    step cost $record -o /guest/cost-$run.data \
-        -e "cpu-clock/period=$period/" -e "cpu-clock/period=$((period * 987 / 61))/" sh /guest/command
+    step cost record -o /guest/cost-$run.data \
+        -e "cpu-clock/period=$period/" -e "cpu-clock/period=$((period * 987 / 61))/"
 done
 
 say step send
