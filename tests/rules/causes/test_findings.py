@@ -265,14 +265,14 @@ def test_a_library_without_functions_raises_no_alarm(audit):
         (b"\xe2\xde\1\0", "version 1"),
         (b"junk", "SFrame header"),
         (b"\xe2\xde\2\0", "version 2"),
-        (b"\xe2\xde\3\0", None),
+        (b"\xe2\xde\3\0", "cannot be read"),
     ],
 )
 def test_sframe_is_checked_where_a_policy_asks(audit, tmp_path, sframe, message):
     (tmp_path / "policy.toml").write_text('version = 1\n[rules]\nsframe = "error"\n')
     data = program(X86, [keeping(X86)], sections=[Section(".sframe", sframe)] if sframe else [])
     finding = audit(data, "--policy", "policy.toml").get("sframe")
-    assert message in finding["message"] if message else finding is None
+    assert message in finding["message"]
     assert "sframe" not in audit(data)
 
 
