@@ -23,6 +23,7 @@ _SECTIONS = {
     },
     "To change a distribution's flags": {
         "diff": "Compare two trees or saved results.",
+        "workloads": "List the workloads, or write a script that times them.",
         "track": "Follow a mass rebuild, and say what to build next.",
         "report": "Render a saved result in another format.",
         "merge": "Join the results of a sharded audit.",
