@@ -11,14 +11,13 @@ from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.gate import scope
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.engine import Engine, Progress
-from unwind_audit.auditor.engine.job import Job
 from unwind_audit.auditor.inputs.refs import Problems, Ref, is_debug_package
 from unwind_audit.auditor.record.guest.cache import GuestCache
 from unwind_audit.auditor.record.guest.catalogue import Catalogue, Layer, listed
 from unwind_audit.auditor.record.guest.packages import is_root
 from unwind_audit.auditor.replay.measure import measure_all
 from unwind_audit.auditor.replay.opening import mapped_paths
-from unwind_audit.auditor.scan.package import InventoryJob, ScanJob
+from unwind_audit.auditor.scan.package import ScanJob
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Problem
@@ -38,12 +37,11 @@ def read_supporting(
     refs: Iterable[Ref], layers: Sequence[Layer], options: Options, progress: Progress | None
 ) -> SupportingPackages:
     """These, and the debug packages of their builds that `layers` have."""
-    jobs: list[Job[PackageFacts]] = [InventoryJob(ref) for ref in refs]
-    builds = {(job.refs[0].build, job.refs[0].arch) for job in jobs}
+    named = list(refs)
+    builds = {(ref.build, ref.arch) for ref in named}
     offered = (ref for _, listing in layers for ref in listing.refs)
-    jobs += [
-        ScanJob(ref) for ref in offered if is_debug_package(ref.name) and (ref.build, ref.arch) in builds
-    ]
+    debug = [ref for ref in offered if is_debug_package(ref.name) and (ref.build, ref.arch) in builds]
+    jobs = [ScanJob(ref, judge=False) for ref in named + debug]
     supporting = SupportingPackages()
     with Engine(options.jobs, options.use_cache, progress=progress) as engine:
         outcomes = dict(engine.run(jobs, "Reading supporting packages"))

@@ -150,8 +150,8 @@ class JudgementCounts:
             figures.doubtful[_NOBODY] += amount
         elif sources and cause is None:
             figures.certain[sources] += amount
-            if judgement.is_near_prologue:
-                figures.near_prologues[sources] += amount
+            if judgement.prologue_risk:
+                figures.prologue_risk[sources] += amount * judgement.prologue_risk
         elif sources and obstacle is None:
             figures.doubtful[sources] += amount
 

@@ -76,9 +76,6 @@ def _without(waiting: Mapping[frozenset[str], int], rebuilt: frozenset[str]) -> 
     return left
 
 
-# A sample where a frame is about to be made stands for up to so many in the instructions that the flag adds.
-PROLOGUE_GROWTH = 3
-
 _Code = TypeVar("_Code")
 _Place = TypeVar("_Place")
 _OtherCode = TypeVar("_OtherCode")
@@ -102,7 +99,7 @@ class Figures(Generic[_Code, _Place]):
         self.blamed: Counter[frozenset[str]] = Counter()  # By their blockers' source packages.
         self.certain: Counter[frozenset[str]] = Counter()  # Those of them that a rebuild repairs,
         self.doubtful: Counter[frozenset[str]] = Counter()  # or may. Unjudged samples wait for nobody.
-        self.near_prologues: Counter[frozenset[str]] = Counter()  # Of the certain ones.
+        self.prologue_risk: Counter[frozenset[str]] = Counter()  # Of the certain ones, in quarters.
         self.suspected: Counter[frozenset[str]] = Counter()  # By the source packages of `suspects`.
         self.inconclusive: Counter[Obstacle] = Counter()
         self.unsound: Counter[Obstacle] = Counter()  # What would or might remain with everything rebuilt.
@@ -126,9 +123,7 @@ class Figures(Generic[_Code, _Place]):
     @property
     def in_new_prologues(self) -> Counter[frozenset[str]]:
         """How much of `certain` may fall in the prologues that a rebuild adds, and not be sound there."""
-        return (
-            Counter({names: PROLOGUE_GROWTH * n for names, n in self.near_prologues.items()}) & self.certain
-        )
+        return Counter({names: -(-n // 4) for names, n in self.prologue_risk.items()}) & self.certain
 
     def __add__(self, other: Self) -> Self:
         both = type(self)()

@@ -2,10 +2,17 @@
 
 # Hot: compiled by mypyc.
 
+from typing import Final
+
 from unwind_audit.unwind.blame.outcome import MAY_BE_SOUND, Obstacle, Outcome
 from unwind_audit.unwind.verdicts.function import Origin, Verdict
 from unwind_audit.unwind.walks.sites import Site
 from unwind_audit.unwind.walks.walker import Walker
+
+# In quarters of a sample: what may fall in a new prologue or epilogue, for each sample that now falls...
+_MAKING_THE_FRAME: Final = 8  # on the instruction that makes a frame, which one more will follow;
+_OUTSIDE_THE_FRAME: Final = 6  # before or after the frame, where it will stay and others will join it;
+_ONCE_PER_CALL: Final = 1  # in the body of a short function, as a processor spreads its stalls unevenly.
 
 
 class SampleJudgement:
@@ -25,7 +32,7 @@ class SampleJudgement:
         self.suspects: list[Site] = []  # Code that may have lost frames where the chain cannot show it.
         self.may_be_sound = False  # In spite of its faults, as where a stale back chain is right by chance.
         self.parentless: Site | None = None  # The sampled function, if the chain lacks its caller.
-        self.is_near_prologue = False  # After the rebuild, a sample at or near this pc may not be sound.
+        self.prologue_risk = 0  # How many quarters of a sample it foretells in new, unsound prologues.
         self.dump_used = -1  # How many bytes of the dump the reference needed, if it is the whole stack.
         self.own_frames = 0  # How much of the reference lies inside start-up code, where that is known.
         self.own_entries = 0  # The same for the kernel's chain.
@@ -75,12 +82,15 @@ class SampleJudgement:
         Outside its frame a function hides its caller, which matters only if that is the outermost one.
         But a back chain is stored after the frame is made, and a sample between the two finds none.
         """
-        module = sampled.module
-        if module is not None and self.blockers and self.blockers[0] is sampled:
-            if is_under_outermost:
-                self.is_near_prologue = module.is_frameless(sampled.vaddr)
-            elif walker.may_stop_in_prologues:
-                self.is_near_prologue = module.makes_frame(sampled.vaddr)
+        module, vaddr = sampled.module, sampled.vaddr
+        if module is None or self.doubt is not None or not self.blockers or self.blockers[0] is not sampled:
+            return
+        if walker.may_stop_in_prologues and module.makes_frame(vaddr):
+            self.prologue_risk = _MAKING_THE_FRAME
+        elif is_under_outermost and module.is_frameless(vaddr):
+            self.prologue_risk = _OUTSIDE_THE_FRAME
+        elif is_under_outermost and module.runs_once_per_call(vaddr):
+            self.prologue_risk = _ONCE_PER_CALL
 
 
 def lacks(site: Site) -> bool:

@@ -47,6 +47,7 @@ class CallReader:
         arch = of_elf(self._elf)
         self._got_slot = ability(arch, GOT_SLOT) if arch else None
         self._calls: dict[int, list[Call]] = {}
+        self._loops: dict[int, list[range]] = {}
         self._stub_names: dict[int, str | None] = {}
 
     def calls_in(self, function: Function) -> list[Call]:
@@ -56,6 +57,11 @@ class CallReader:
         if function.start not in self._calls:
             self._calls[function.start] = self._read_calls(function)
         return self._calls[function.start]
+
+    def is_in_loop(self, function: Function, vaddr: int) -> bool:
+        """Returns whether a branch of the function leads back across this address."""
+        self.calls_in(function)
+        return any(vaddr in loop for loop in self._loops.get(function.start, ()))
 
     def lowers_sp(self, vaddr: int, thumb: bool) -> bool:
         """Returns whether the instruction at this address moves the stack pointer down."""
@@ -85,6 +91,8 @@ class CallReader:
             if leaves or (flow == CALL and not isa.is_no_call(machine, target)):
                 name = self._name_used_by(vaddr, size) if target < 0 else self._stub_name(target)
                 calls.append(Call(vaddr + size, leaves, max(target, NOWHERE), name))
+            elif flow in (JUMP, BRANCH) and target <= vaddr:
+                self._loops.setdefault(function.start, []).append(range(target, vaddr + size))
             vaddr += size
         return calls
 

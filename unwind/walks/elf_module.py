@@ -183,6 +183,12 @@ class ElfModule(Module):
             return False
         return bool(self._guarded(lambda: reader.lowers_sp(vaddr, function.thumb)))
 
+    def runs_once_per_call(self, vaddr: int) -> bool:
+        reader, function = self._calls, self.function_at(vaddr)
+        if reader is None or function is None or not super().runs_once_per_call(vaddr):
+            return False
+        return not self._guarded(lambda: reader.is_in_loop(function, vaddr))
+
     def calls_in(self, function: Function) -> "list[Call]":
         reader = self._calls
         return (reader and self._guarded(lambda: reader.calls_in(function))) or []

@@ -53,6 +53,7 @@ class Load(NamedTuple):
 
 
 ANY_FUNCTION = -1
+_SHORT_FUNCTION = 256  # Bytes. In a longer one, a prologue takes too little of the time to matter.
 
 
 class HiddenCalls(NamedTuple):
@@ -120,6 +121,11 @@ class Module(ABC):
         Without the code to read, any instruction outside the frame may be.
         """
         return self.is_frameless(vaddr)
+
+    def runs_once_per_call(self, vaddr: int) -> bool:
+        """Returns whether this pc lies in a short function, and is not known to lie in a loop."""
+        function = self.function_at(vaddr)
+        return function is not None and function.size <= _SHORT_FUNCTION
 
     def origin_of(self, function: Function) -> Origin:
         return function.origin

@@ -89,7 +89,7 @@ def test_low_end_allows_for_samples_in_the_new_prologue_of_a_function_that_main_
     for _ in range(10):
         process.perf.sample(process.starts["step"], registers=registers, stack=stack)
     found = replayed(cli, process)
-    assert (found["plan"][0]["sound_low"], found["plan"][0]["sound_high"]) == (70, 100)
+    assert (found["plan"][0]["sound_low"], found["plan"][0]["sound_high"]) == (62, 100)  # 10 * 1.5 + 90 / 4
     assert found["ceiling"]["unsound"][0]["cause"] == "new-prologue"
 
 
