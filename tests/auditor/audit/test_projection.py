@@ -6,9 +6,11 @@ import pytest
 
 from support.call_paths import binary, call_paths
 from support.rpmwriter import write_rpm
-from unwind_audit.auditor.audit import pipeline
+from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.audit.projection.stage import project
+from unwind_audit.auditor.audit.scanner import Scanner
+from unwind_audit.auditor.engine import Engine
 from unwind_audit.reports.model.recording import Outcomes, Recording
 from unwind_audit.unwind.verdicts.chain import Chain
 
@@ -17,10 +19,17 @@ SOUND, BROKEN, OPEN = (100, 100), (0, 0), (0, 100)
 DEBIAN = "/usr/lib/s390x-linux-gnu"
 
 
+def scanned():
+    collected = Collected(("tree",))
+    with Engine(1, use_cache=False) as engine:
+        Scanner(engine, collected, Options()).first_look()
+    return collected
+
+
 def projected(stack, packages, **options):
     for name, files in packages.items():
         write_rpm("tree", name, files, arch="s390x")
-    collected = pipeline.collect(["tree"], Options(jobs=1, use_cache=False))
+    collected = scanned()
     recording = Recording(path="old.uac", arch="s390x", samples=SAMPLES, outcomes=Outcomes())
     paths = {"old.uac": call_paths({stack: SAMPLES}, **options)}
     done = project(collected.packages, collected.refs, (recording,), paths)
@@ -146,7 +155,7 @@ def test_python_2_does_not_stand_for_python_3():
 
 def test_a_package_that_cannot_be_read_again_is_judged_as_a_whole():
     write_rpm("tree", "app", {"/usr/bin/app": binary(False, "main run")}, arch="s390x")
-    collected = pipeline.collect(["tree"], Options(jobs=1, use_cache=False))
+    collected = scanned()
     recording = Recording(path="a", arch="s390x", samples=9, outcomes=Outcomes())
     paths = {"a": call_paths({"/usr/bin/app:main /usr/bin/app:run": 9})}
     done = project(collected.packages, {}, (recording,), paths)
