@@ -78,7 +78,7 @@ class FunctionEntry:
     call_site: int = 0
     thumb: bool = False
     parent: int | None = None  # Its start. Its record comes first.
-    is_compiled: bool | None = None  # As `Module.is_compiled`, of a function at fault.
+    is_compiled: bool | None = None  # As `Module.is_compiled`.
 
     @classmethod
     def of(cls, module: int, function: Function, origin: Origin, is_compiled: bool | None) -> Self:

@@ -129,6 +129,9 @@ class _Modules:
             sites = [locator.site(sample, address, index == 0) for index, address in enumerate(chain)]
             if reference.stop is not Stop.OUTERMOST and len(sites) > 1:
                 self._write_for_inference(sample, sites)
+                # Past the end of the reference, its last frame is continued by the rest of the chain.
+                shared = max((n for n, site in enumerate(sites) if site in reference.sites), default=0)
+                self._write_for_inference(sample, reference.sites[-1:] + sites[shared + 1 :] or sites)
         if self._has_sframe:
             sframe_walk(sample, locator)
 
@@ -165,7 +168,8 @@ class _Modules:
         """Writes what only the code can tell of a chain that no whole reference stands beside."""
         top, function = chain[0], chain[0].function
         if (
-            top.module
+            top.is_pc
+            and top.module
             and function
             and not function.at_fault
             and self._is_new(self._number(top), top.vaddr, "state")
@@ -200,7 +204,7 @@ class _Modules:
         if self._is_new(number, function.start, "function"):
             if function.parent:
                 self._write_function(number, module, function.parent)
-            is_compiled = module.is_compiled(function) if function.at_fault else None
+            is_compiled = module.is_compiled(function)
             entry = FunctionEntry.of(number, function, module.origin_of(function), is_compiled)
             self._records.add(RecordKind.FUNCTION, encode(entry))
             self._write_label(number, module, function.start)

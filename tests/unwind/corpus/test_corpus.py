@@ -92,7 +92,7 @@ def test_corpus_replays_as_its_recording_does():
     assert Corpus(io.BytesIO(SMALL)).info == RecordingInfo("x86_64", "6.12.0")
 
 
-@pytest.mark.parametrize("name", ["armhf/mixed", "s390x/mixed", "ppc64le/mixed-fp", "x86_64/fork-exec"])
+@pytest.mark.parametrize("name", ["armhf/mixed", "s390x/all", "ppc64le/mixed-fp", "x86_64/fork-exec"])
 def test_stored_recording_replays_alike_from_its_corpus(data, name):
     path, find_module, _ = stored_recording(data, name)
     modules = {}
