@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from support import repos
 from support.gating import decide, package, program, written
 from support.needs import ROOT
 from unwind_audit.auditor.audit.gate.gatekeeper import load_policy
@@ -74,6 +75,15 @@ def test_settings_come_from_the_working_directory_and_the_command_line_wins(cli,
     command = (data / "rpm-trees/after/s390x", "--package", "optout", "--format", "json")
     assert cli(*command).json["gate"]["policy"] == "fedora"
     assert cli(*command, "--policy", "default").status == 1
+
+
+def test_the_summary_names_a_settings_file_and_what_it_leaves_out(cli):
+    repos.package("repo", "good")
+    repos.package("repo", "bad", good=False)
+    written('package = "good"\nfail-on = "never"\njobs = 1', "unwind-audit.toml")
+    assert "unwind-audit.toml sets package = good and fail-on = never" in cli("repo").words
+    run = cli("repo", "--package", "*", "--format", "json").json["run"]
+    assert (run["settings"], run["filters"]) == ("unwind-audit.toml", ["fail-on = never"])
 
 
 def _shouted(text):
