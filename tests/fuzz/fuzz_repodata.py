@@ -1,4 +1,4 @@
-"""Repository metadata. Seed it with an uncompressed primary.xml, a metalink, and APT's Packages and sources."""
+"""Repository metadata. Seed it with a plain primary.xml, a metalink, and APT's Packages and sources."""
 
 import contextlib
 import sys
