@@ -18,7 +18,7 @@ from unwind_audit.unwind.elf.file import ET_EXEC, PT_DYNAMIC, Elf
 from unwind_audit.unwind.projection.functions import grouped_by_kind
 from unwind_audit.unwind.verdicts.chain import Chain, Thresholds, VerdictCounts, chain_of
 from unwind_audit.unwind.verdicts.function import Origin, Quirk
-from unwind_audit.unwind.verdicts.judge import Judgement, judge, judge_with
+from unwind_audit.unwind.verdicts.judge import Judgement, judge, judge_with, without_collection
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 OFFENDERS_KEPT = 40
@@ -44,6 +44,7 @@ class _NameLimits(NamedTuple):
         )
 
 
+@without_collection()
 def code_facts(
     elf: Elf,
     debug: Elf | None = None,

@@ -24,11 +24,13 @@ class Faults:
             elif function.is_go and function.takes_register:
                 self.go_runtime.append(function)
         self.assembly.extend(assembly_callers)
+        self.quirks[Quirk.NONE] = len(self.lacking) - sum(self.quirks.values())
 
     def _add_counted(self, function: Function) -> None:
         if function.lacks:
             self.lacking.append(function)
-            self.quirks[function.quirk] = self.quirks.get(function.quirk, 0) + 1
+            if function.quirk is not Quirk.NONE:
+                self.quirks[function.quirk] = self.quirks.get(function.quirk, 0) + 1
         elif function.takes_register:
             self.leaves.append(function)
 

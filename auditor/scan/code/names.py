@@ -9,7 +9,7 @@ from unwind_audit.rules.facts.code import FaultySource, Offender, Offenders
 from unwind_audit.unwind.elf.dwarf.producers import shortened
 from unwind_audit.unwind.elf.dwarf.units import SourceMap
 from unwind_audit.unwind.elf.file import Elf
-from unwind_audit.unwind.elf.symbols import Symbols, demangled, read_symbols
+from unwind_audit.unwind.elf.symbols import Symbols, demangled, symbols_at
 from unwind_audit.unwind.verdicts.function import Function
 from unwind_audit.unwind.verdicts.source_files import SourceFile
 
@@ -17,7 +17,7 @@ NAME_KEPT = 300  # Characters. Demangled templates run to thousands.
 
 
 class Namer:
-    """Names the functions of one file. It reads the symbols, which is slow, only when a name is asked for."""
+    """Names the functions of one file. It reads only the symbols that are asked for, since all are slow."""
 
     def __init__(
         self,
@@ -34,16 +34,14 @@ class Namer:
         self.knows_sources = bool(sources or member)
 
     def offenders(self, functions: list[Function], kept: int) -> Offenders:
-        first = tuple(map(self._offender, functions[:kept]))
+        symbols = self._symbols(functions[:kept])
+        first = tuple(self._offender(function, symbols) for function in functions[:kept])
         return Offenders(len(functions), total_size(functions), first, undetermined(functions))
 
     def signatures(self, functions: list[Function]) -> str:
         """Returns what identifies these functions in a static library that they may have come from."""
-        return (
-            signatures.of_faults(self._symbols, [function.start for function in functions])
-            if functions
-            else ""
-        )
+        sample = functions[:: 1 + len(functions) // signatures.MAX_FAULTS]
+        return signatures.of_faults(self._symbols(sample), [function.start for function in sample])
 
     def culprits(self) -> list[FaultySource]:
         """Returns the source files, or the archive's member, that the functions at fault came from."""
@@ -61,9 +59,10 @@ class Namer:
         ]
         return found if self.knows_sources or any(culprit.source for culprit in found) else []
 
-    @cached_property
-    def _symbols(self) -> Symbols:
-        return read_symbols(*self._elves)
+    def _symbols(self, functions: list[Function]) -> Symbols:
+        return (
+            symbols_at(*self._elves, [function.start for function in functions]) if functions else Symbols({})
+        )
 
     @cached_property
     def _file_names(self) -> dict[int, str]:
@@ -73,8 +72,8 @@ class Namer:
         unit = self._sources.unit_at(function.start) if self._sources else None
         return unit.source if unit else self._member or self._file_names.get(function.start, "")
 
-    def _offender(self, function: Function) -> Offender:
-        name = demangled(self._symbols.function_name(function.start))[:NAME_KEPT]
+    def _offender(self, function: Function, symbols: Symbols) -> Offender:
+        name = demangled(symbols.function_name(function.start))[:NAME_KEPT]
         return Offender(
             function.start,
             function.size,
