@@ -12,7 +12,8 @@ _ID = "cfi-wrong"
 _FIX = (
     "No flag repairs this. In assembly, follow each change to the stack pointer with "
     "`.cfi_adjust_cfa_offset` and each saved register with `.cfi_rel_offset`, and put `.cfi_remember_state` "
-    "and `.cfi_restore_state` around an early return. If a compiler made the function, look for inline "
+    "and `.cfi_restore_state` around an early return. On aarch64, follow `paciasp` and `autiasp` with "
+    "`.cfi_negate_ra_state`. If a compiler made the function, look for inline "
     "assembly in it, or else report it to the compiler's maintainers. "
     "`unwind-audit inspect --verify-cfi FILE -f FUNCTION` shows every mismatch."
 )
@@ -35,7 +36,8 @@ def check(binary: JoinedBinary, requirements: Requirements) -> Answer:
 
     Fix: in assembly, follow each change to the stack pointer with `.cfi_adjust_cfa_offset`, and each saved
     register with `.cfi_rel_offset`. Around an early return, put `.cfi_remember_state` and
-    `.cfi_restore_state`. No compiler flag helps.
+    `.cfi_restore_state`. On aarch64, follow `paciasp` and `autiasp` with `.cfi_negate_ra_state`. No compiler
+    flag helps.
     """
     code, cfi = binary.facts.code, binary.facts.code.cfi
     if not code.code_size:

@@ -102,8 +102,9 @@ class RowChecker:
         place = claim.frame_place
         if place != self._frame_slot and place != UNCHECKED:
             if not self._holds(machine, place, CALLERS_FP):
-                # Code that keeps no copy has a convention of its own, as OCaml's has. No row could help.
-                return FRAME if place > LOWEST_STACK or slot_of(machine, CALLERS_FP) != UNCHECKED else NOTHING
+                # OCaml's code, and code that keeps no copy, has a convention of its own: no caller needs it.
+                is_needed = slot_of(machine, CALLERS_FP) != UNCHECKED and not self._isa.cfi_omits_fp
+                return FRAME if place > LOWEST_STACK or is_needed else NOTHING
             if place > LOWEST_STACK:
                 self._frame_slot = place
         return NOTHING

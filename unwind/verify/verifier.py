@@ -9,6 +9,7 @@ from unwind_audit.unwind.tables.cfi import FrameTable, debug_frame, eh_frame
 from unwind_audit.unwind.tables.cfi_program import Fde
 from unwind_audit.unwind.verdicts.image import Image
 from unwind_audit.unwind.verdicts.isa import Isa, isa_of
+from unwind_audit.unwind.verdicts.toolchain import toolchains_of
 from unwind_audit.unwind.verify.follower import Follower
 from unwind_audit.unwind.verify.mismatch import Mismatch, MismatchExtent, describe
 from unwind_audit.unwind.verify.paths import NONE, Stretch
@@ -126,5 +127,6 @@ def verifier_of(elf: Elf, debug: Elf | None = None) -> Verifier | None:
     isa = isa_of(Image(elf))
     if isa is None or elf.machine == EM_ARM:
         return None
+    isa.cfi_omits_fp = toolchains_of(elf, debug)[0].has_own_backend
     tables = (eh_frame(elf), debug_frame(elf) or (debug_frame(debug) if debug is not None else None))
     return Verifier(isa, [table for table in tables if table is not None])

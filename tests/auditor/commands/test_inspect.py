@@ -125,3 +125,11 @@ def test_debug_file_without_its_binary_is_an_error(cli, split_library):
     split_library()
     done = cli("inspect", "libx.so.debug")
     assert (done.status, "a debug file holds no code" in done.err) == (3, True)
+
+
+@pytest.mark.demangle
+def test_example_in_the_manual_is_the_real_output(cli):
+    Path("libfoo.so").write_bytes(program("x86_64", FUNCTIONS))
+    page = (Path(__file__).parents[3] / "docs/reference/verdicts.md").read_text()
+    shown = cli("inspect", "libfoo.so", "--function", "hash").out.rstrip()
+    assert f"$ unwind-audit inspect libfoo.so --function hash\n{shown}\n```" in page

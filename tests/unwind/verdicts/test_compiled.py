@@ -8,6 +8,7 @@ from support.building import callers_in_c, compile_object, link, run
 from support.elfwriter import load
 from unwind_audit.unwind.verdicts.chain import Thresholds, chain_of
 from unwind_audit.unwind.verdicts.judge import judge
+from unwind_audit.unwind.verify.verifier import verifier_of
 
 FLAG = "-fno-omit-frame-pointer"
 FLAGS = {"gcc": FLAG, "clang": FLAG, "s390x-linux-gnu-gcc": "-mbackchain", "riscv64-linux-gnu-gcc": FLAG}
@@ -173,7 +174,8 @@ OCAML_FRAME = (
         (f"{OCAML_FRAME}; ret", "keeps"),
         # OCaml 5 checks its stack first, and grows it by a call that needs no frame.
         (
-            f"cmp 40(%r14),%r10; jb 1f; 2: {OCAML_FRAME}; ret; 1: push $35; call helper; pop %r10; jmp 2b",
+            f"cmp 40(%r14),%r10; jb 1f; 2: {OCAML_FRAME}; ret; 1: push $35;"
+            ".cfi_adjust_cfa_offset 8; call helper; pop %r10; .cfi_adjust_cfa_offset -8; jmp 2b",
             "keeps",
         ),
         (f"{GROW}; mov %rax,%rbp; call *(%rbx); {SHRINK}; ret", "breaks"),
@@ -186,3 +188,4 @@ def test_ocaml_is_judged_by_its_instructions_since_its_cfi_omits_rbp(body, verdi
     judgement = judge(load(Path("ocaml.so").read_bytes()))
     assert [f.verdict for f in judgement.functions if f.is_counted] == [verdict, "leaf"]
     assert judgement.toolchain == "ocaml"
+    assert verifier_of(judgement.isa.image.elf).verify_all().wrong == []
