@@ -9,7 +9,7 @@ from support.rpmwriter import write_rpm
 from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.audit.projection.stage import project
-from unwind_audit.auditor.audit.scanner import Scanner
+from unwind_audit.auditor.audit.scanning import Scanner
 from unwind_audit.auditor.engine import Engine
 from unwind_audit.reports.model.recording import Outcomes, Recording
 from unwind_audit.unwind.verdicts.chain import Chain
