@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn, TextIO
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
@@ -24,13 +24,13 @@ class JsonStream:
         self._lines = 1  # Before `_text`, from 1.
         self._decode = json.JSONDecoder().raw_decode
 
-    def document(self, lists: Collection[Place], keep: Callable[[Iterable[Any]], object]) -> Any:
-        """Parses the document, with what `keep` makes of its items in the place of each of `lists`."""
+    def document(self, lists: Mapping[Place, Callable[[Iterator[Any]], object]]) -> Any:
+        """Parses the document, and replaces each list in `lists` by what its function makes of the items."""
 
         def value_at(place: Place) -> Any:
             start = self.peek()
             if start == "[" and place in lists:
-                return keep(self._value() for _ in self._elements("]"))
+                return lists[place](self._value() for _ in self._elements("]"))
             if start == "{" and any(each[: len(place)] == place != each for each in lists):
                 return {(key := self._key()): value_at((*place, key)) for _ in self._elements("}")}
             return self._value()

@@ -4,6 +4,7 @@ cattrs would not do for the reader: it coerces `"false"` to true, and holds each
 """
 
 import json
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
@@ -29,7 +30,7 @@ def to_json(document: object) -> str:
 
 
 def json_pieces(document: object) -> Iterator[str]:
-    """A dataclass as JSON, with a line for each key and each item of its lists: small, yet fit for grep."""
+    """Yields a dataclass as JSON, with a line for each key and each item of its lists, which suits grep."""
     for number, (key, value) in enumerate(_members(document).items()):
         yield f'{"," if number else "{"}\n "{key}": '
         if _is_list(value) and value:
@@ -42,7 +43,7 @@ def json_pieces(document: object) -> Iterator[str]:
 
 
 def _on_one_line(value: Any) -> Iterator[str]:
-    """No piece is longer than an item of a list."""
+    """Yields a value as JSON, in pieces that are no longer than an item of a list."""
     if is_dataclass(value) or (isinstance(value, dict) and value):
         for number, (key, member) in enumerate(
             (value if isinstance(value, dict) else _members(value)).items()
@@ -57,8 +58,25 @@ def _on_one_line(value: Any) -> Iterator[str]:
         yield _encode(value)
 
 
+class ReadList:
+    """Holds a long list that was read while it was parsed. A fault waits for the check of the version."""
+
+    def __init__(self, kind: type, keep: Keep, values: Iterator[Any]) -> None:
+        self._fault: _Unexpected | None = None
+        try:
+            self._items = keep(_items(_reader(kind, keep), values))
+        except _Unexpected as error:
+            self._fault = error
+            deque(values, maxlen=0)
+
+    def items(self) -> Sequence[Any]:
+        if self._fault:
+            raise self._fault
+        return self._items
+
+
 def from_plain(raw: Any, keep: Keep = tuple) -> Result:
-    """Of parsed JSON. `keep` holds the long lists. Keys that this release does not know are ignored."""
+    """Makes a Result of parsed JSON, and ignores unknown keys. `keep` holds the long lists."""
     _check_version(raw)
     try:
         result: Result = _reader(Result, keep)(raw)
@@ -141,15 +159,21 @@ def _object_reader(kind: Any, keep: Keep) -> Reader:
 
 
 def _list_reader(read_item: Reader, keep: Keep) -> Reader:
-    def items(value: Sequence[Any]) -> Iterator[object]:
-        for index, item in enumerate(value):
-            try:
-                yield read_item(item)
-            except _Unexpected as error:
-                error.place = f"[{index}]{error.place}"
-                raise
+    def read(value: Any) -> Sequence[Any]:
+        if type(value) is ReadList:
+            return value.items()
+        return keep(_items(read_item, value)) if type(value) is list else _expected("a list")
 
-    return lambda value: keep(items(value)) if _is_list(value) else _expected("a list")
+    return read
+
+
+def _items(read_item: Reader, values: Iterable[Any]) -> Iterator[object]:
+    for index, value in enumerate(values):
+        try:
+            yield read_item(value)
+        except _Unexpected as error:
+            error.place = f"[{index}]{error.place}"
+            raise
 
 
 def _expected(what: str) -> NoReturn:

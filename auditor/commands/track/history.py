@@ -11,6 +11,7 @@ from unwind_audit.auditor.inputs.refs import Problems, Selection, shown
 from unwind_audit.auditor.store.saved_results import load_whole_result
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.release import VERSION
+from unwind_audit.reports.content.sources import CHAIN_RULES
 from unwind_audit.reports.model.result import Result, Run
 from unwind_audit.reports.model.track import STATES, Snapshot, Track, TrackedSource
 from unwind_audit.text import counted, listed
@@ -23,7 +24,7 @@ def track(paths: Sequence[str], selection: Selection) -> Track:
     tracker = _Tracker(selection)
     for path in paths:
         try:
-            tracker.add(shown(path), load_whole_result(path))
+            tracker.add(shown(path), load_whole_result(path, CHAIN_RULES))
         except UnreadableInput as error:
             if not tracker.history:
                 raise
