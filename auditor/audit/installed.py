@@ -3,8 +3,8 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from unwind_audit.auditor.inputs.owners import Owners
 from unwind_audit.auditor.inputs.paths import real_path, root_of
 from unwind_audit.auditor.inputs.refs import Kind, Problems, Ref, Selection
 from unwind_audit.auditor.inputs.root_directory import RootDirectory
@@ -13,23 +13,29 @@ from unwind_audit.auditor.store.disk_table import DiskTable
 from unwind_audit.reports.model.result import Binary, Package
 from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts, PackageKind
 
+if TYPE_CHECKING:
+    from unwind_audit.auditor.inputs.owners import Owners  # A tree of packages does without it.
+
 
 class InstalledFiles:
     """Looks around the loose files of one run. Its answers are not cached, since an install changes them."""
 
     def __init__(self) -> None:
-        self._owners = Owners()
+        self._owners: Owners | None = None
 
     @property
     def problems(self) -> Problems:
         problems = Problems()
-        for path, error in self._owners.problems.items():
+        for path, error in self._owners.problems.items() if self._owners else ():
             problems.complain(path, error.message, error.hint)
         return problems
 
     def with_owner(self, facts: PackageFacts, ref: Ref) -> PackageFacts:
         if facts.kind is not PackageKind.FILE or ref.remote or ref.label or not facts.binaries:
             return facts
+        from unwind_audit.auditor.inputs.owners import Owners
+
+        self._owners = self._owners or Owners()
         owner = self._owners.of(real_path(ref.location))
         if owner is None:
             return facts

@@ -27,7 +27,7 @@ from unwind_audit.unwind.elf.spill import Spool
 
 _RPM_DATABASES = ("/usr/lib/sysimage/rpm/rpmdb.sqlite", "/var/lib/rpm/rpmdb.sqlite")
 _DATABASE_FILE = re.compile(
-    r"/rpm/rpmdb\.sqlite$|/dpkg/(status|status\.d/[^/]+|info/[^/]+\.list)$"
+    r"/rpm/rpmdb\.sqlite$|/dpkg/(status|diversions|status\.d/[^/]+|info/[^/]+\.list)$"
     r"|/conda-meta/[^/]+\.json$|\.dist-info/(RECORD|METADATA|WHEEL)$"
 )
 

@@ -39,12 +39,14 @@ class RpmDatabase:
 
     def __init__(self, blob: Blob) -> None:
         with self._as_our_error():
-            if isinstance(blob, PathBlob):  # Immutable, so that SQLite neither locks nor writes anything.
+            # SQLite resolves links itself, and would take a container's /proc/PID/root for this host's.
+            if isinstance(blob, PathBlob) and not blob.path.startswith("/proc/"):
+                # Immutable, so that it neither locks nor writes anything.
                 address = f"file:{quote(os.fsencode(blob.path))}?immutable=1"
                 self._database = sqlite3.connect(address, uri=True, check_same_thread=False)
             else:
                 data = whole_file(blob)
-                self._database = sqlite3.connect(":memory:")
+                self._database = sqlite3.connect(":memory:", check_same_thread=False)
                 self._database.deserialize(data[:18] + b"\1\1" + data[20:])  # Memory has no write-ahead log.
             weakref.finalize(self, self._database.close)
 
@@ -89,12 +91,28 @@ class DpkgDatabase:
         # A package may list /lib/x for the file that a merged /usr keeps as /usr/lib/x.
         spellings = [each.encode() for each in dict.fromkeys((path, path.removeprefix("/usr"), merged(path)))]
         self._searches += 1
-        if self._searches > _SEARCHES_WORTH_AN_INDEX:
+        found: Iterator[str]
+        diversion = next(filter(None, map(self._diversions.get, spellings)), None)
+        if diversion and (lists := self._diverted(spellings, *diversion)):
+            found = iter(lists)
+        elif self._searches > _SEARCHES_WORTH_AN_INDEX:
             found = (self._index[each] for each in spellings if each in self._index)
         else:
             lines = [b"\n%s\n" % each for each in spellings]
             found = (name for name in self._likeliest(path) if any(n in self._text(name) for n in lines))
         return next(map(self._package, found), None)
+
+    @cached_property
+    def _diversions(self) -> dict[bytes, tuple[bytes, str]]:
+        """Returns, for both paths of each diversion, the path that packages list and who diverted it."""
+        lines = self._read(f"{DPKG}/diversions").splitlines()
+        entries = zip(lines[::3], lines[1::3], lines[2::3], strict=False)
+        return {path: (old, os.fsdecode(by)) for old, new, by in entries for path in (old, new)}
+
+    def _diverted(self, spellings: list[bytes], listed: bytes, diverter: str) -> list[str]:
+        """Returns the lists that have a diverted path. The diverter's file lies there, and others aside."""
+        found = [name for name in self._lists if b"\n%s\n" % listed in self._text(name)]
+        return sorted(found, key=lambda name: (_package_of(name)[0] == diverter) != (listed in spellings))
 
     def _likeliest(self, path: str) -> list[str]:
         """Returns the lists, with those first that were read already or are named like the file."""
@@ -117,9 +135,15 @@ class DpkgDatabase:
         return b"".join(b"\n\n" + self._read(path) for path in self._statuses)
 
     def _describe(self, list_name: str) -> PackageFacts:
-        name, _, arch = posixpath.basename(list_name).rpartition(".")[0].partition(":")
+        name, arch = _package_of(list_name)
         for stanza in re.finditer(rb"\nPackage: %s(?:\n.+)+" % re.escape(os.fsencode(name)), self._status):
             fields = manifests.control_fields(stanza[0])
             if "version" in fields and arch in ("", fields.get("architecture")):
                 return manifests.deb(fields)
         raise MalformedInput(f"dpkg's database lists files of {path_name(name)}, but not the package")
+
+
+def _package_of(list_name: str) -> tuple[str, str]:
+    """Returns the name and the architecture, if there is one, in a path such as info/libc6:amd64.list."""
+    name, _, arch = posixpath.basename(list_name).rpartition(".")[0].partition(":")
+    return name, arch

@@ -8,7 +8,6 @@ from unwind_audit.auditor.inputs import nested_packages, triage
 from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS, kind_by_name
 from unwind_audit.auditor.inputs.archives.member import Archive, File, HardLink, Member, SymbolicLink
 from unwind_audit.auditor.inputs.archives.nesting import DamagedArchive
-from unwind_audit.auditor.inputs.owners import ArchivedDatabases
 from unwind_audit.auditor.inputs.paths import below_root, installed_at
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.contents import Contents, without_other_arches
@@ -71,7 +70,11 @@ class _ArchiveScan:
         self._kind = kind
         self._archive = archive
         self._contents = Contents(archive.facts, verify_cfi, judge)
-        self._databases = ArchivedDatabases() if kind in (Kind.TAR, Kind.IMAGE) else None
+        self._databases = None
+        if kind in (Kind.TAR, Kind.IMAGE):
+            from unwind_audit.auditor.inputs.owners import ArchivedDatabases
+
+            self._databases = ArchivedDatabases()
 
     def add(self, member: Member | DamagedArchive) -> None:
         contents = self._contents

@@ -69,6 +69,16 @@ def test_dpkgs_lists_give_the_same_owners_to_many_files_as_to_few(cli):
     assert found == {f"p{number}": ("deb", [f"{number}.so"]) for number in range(30)}
 
 
+def test_a_diverted_file_belongs_to_the_package_that_dpkg_moved_aside(cli):
+    files = dpkg_database({"a": ["/usr/bin/ar"], "b": ["/usr/bin/ar"]})
+    files["/var/lib/dpkg/diversions"] = b"/usr/bin/ar\n/usr/bin/ar.single\nb\n"
+    location = write("archive", files | {"/usr/bin/ar": GOOD, "/usr/bin/ar.single": GOOD})
+    assert names(cli(location, "--format", "json").json) == {
+        "a": ("deb", ["ar.single"]),
+        "b": ("deb", ["ar"]),
+    }
+
+
 def test_a_distroless_image_has_owners(cli):
     files = {
         "/usr/lib/libz.so.1": GOOD,
