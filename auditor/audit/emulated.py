@@ -50,7 +50,7 @@ def workloads_of(options: Options) -> list[Workload]:
 def measure_in_guests(
     workloads: Sequence[Workload], collected: Collected, options: Options, progress: Progress | None
 ) -> None:
-    """Each workload on each architecture of the tree. Adds the recordings and problems to `collected`."""
+    """Records each workload on each architecture of the tree, and adds the results to `collected`."""
     arches = catalogue.with_guests(
         binary.arch for package in collected.packages for binary in package.binaries
     )
@@ -180,6 +180,6 @@ def _guest_options(options: Options, progress: Progress | None) -> GuestOptions:
 
 
 def _replay_options(options: Options, session: Session) -> Options:
-    """The guests of a session have one kernel, and so one vDSO."""
+    """Returns options that find the session's vDSO, which its guests share, and no file of this host."""
     vdso = [str(recorded.folder) for recorded in session.recorded[:1]]
     return replace(options, sysroots=(*vdso, *options.sysroots), search_host=False)

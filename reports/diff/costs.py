@@ -25,14 +25,14 @@ _USE_A_CONTROL = "For that, compare with a control: the same sources, built in t
 
 
 class CountedChange(NamedTuple):
-    """A change in percent, and half the width of its 95% interval."""
+    """Holds a change in percent, and half the width of its 95% interval."""
 
     percent: float
     error: float
 
     @property
     def text(self) -> str:
-        """The change with the digits that its error leaves, such as `+2.7% ± 0.3`."""
+        """Returns the change with the digits that its error leaves, such as `+2.7% ± 0.3`."""
         digits = 1 if self.error < 1 else 0
         error = max(ceil(self.error * 10**digits), 1) / 10**digits
         return f"{_signed(self.percent, digits)} ± {error:.{digits}f}"
@@ -190,10 +190,10 @@ def _instructions_sentence(diff: Diff) -> str:
     worst, effect = max(found, key=lambda pair: pair[0].percent)
     name = effects.short_name(diff, effect)
     if len(found) == 1:
-        return f"The number of instructions that {name} executes changed by {worst.text}."
+        return f"In an emulator, the number of instructions that {name} executes changed by {worst.text}."
     return (
-        f"The number of instructions executed changed by {mean.text} (geometric mean of {len(found):,} "
-        f"workloads); the worst case is {name}, at {worst.text}."
+        f"In an emulator, the number of instructions executed changed by {mean.text} (geometric mean of "
+        f"{len(found):,} workloads, with its 95% interval); the worst case is {name}, at {worst.text}."
     )
 
 

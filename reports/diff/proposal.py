@@ -88,8 +88,8 @@ def _gain(diff: Diff) -> str:
 def _description(diff: Diff) -> Iterator[Block]:
     for default in diff.old.missing_defaults:
         yield Paragraph(Prose(distribution.evidence(default)), f"{distribution.title(default)} today.")
-    yield Heading(3, "Cost")
-    yield from _cost(diff)
+    if diff.total.sizes.old_code or diff.timings or costs.mean_instructions(diff):
+        yield from _cost(diff)
     yield from alternatives(diff)
     yield from titled("What was compared", content.totals(diff), content.verdict(diff)[1])
     yield content.changes(diff, with_unchanged=False)
@@ -98,7 +98,7 @@ def _description(diff: Diff) -> Iterator[Block]:
 
 
 def _cost(diff: Diff) -> Iterator[Block]:
-    yield Paragraph(costs.summary(diff))
+    yield Heading(3, "Cost" if costs.is_of_the_flag(diff) else "Instructions, time and size")
     yield Bullets(list(costs.other_differences(diff)))
     yield from (Paragraph(costs.counts_lead(diff)), costs.counts(diff))
     if diff.timings:

@@ -1,11 +1,11 @@
-"""The parts of a Result that forecast the cost of the flag, and show whether anything else has changed."""
+"""Defines the parts of a Result that forecast the flag's cost, and show whether anything else changed."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FrameSamples:
-    """The samples in which code of one source package was making a frame without storing the chain."""
+    """Counts the samples in which code of one source package was making a frame without storing the chain."""
 
     source: str
     certain: int = 0
@@ -14,7 +14,7 @@ class FrameSamples:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CostForecast:
-    """The percent of a workload's `instructions` that the flag would add, with the sampling error."""
+    """Gives the percent of a workload's `instructions` that the flag would add, with the sampling error."""
 
     low: float
     high: float
@@ -25,7 +25,7 @@ class CostForecast:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BuiltWith:
-    """What a package's binaries and header record of their build. Each part may be empty."""
+    """Holds what a package's binaries and header record of their build. Each part may be empty."""
 
     compilers: tuple[str, ...] = ()  # Such as "GCC 15.2.1".
     options: str = ""  # Those of its compile units that can change code, sorted.

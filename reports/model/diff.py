@@ -1,4 +1,4 @@
-"""The document that `diff` makes. As with a Result, fields may be added and none may change."""
+"""Defines the document that `diff` makes. As with a Result, fields may be added and none may change."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -27,7 +27,7 @@ class Side:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Detail:
-    """One thing that happened to one file."""
+    """Says one thing that happened to one file."""
 
     path: str
     change: Kind
@@ -36,7 +36,7 @@ class Detail:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sizes:
-    """In bytes, of the binaries that both sides have in different builds."""
+    """Holds the sizes in bytes of the binaries that both sides have in different builds."""
 
     old_code: int = 0
     new_code: int = 0
@@ -75,7 +75,7 @@ class Total:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FlagChange:
-    """The flags that source packages have gained, or are to gain, on one architecture."""
+    """Names the flags that source packages have gained, or are to gain, on one architecture."""
 
     arch: str
     flags: str
@@ -85,7 +85,7 @@ class FlagChange:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Difference:
-    """One way in which the sides differ besides the flag."""
+    """Names one way in which the sides differ besides the flag."""
 
     what: str  # Such as "the compiler".
     sources: tuple[str, ...] = ()
@@ -94,7 +94,7 @@ class Difference:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Timing:
-    """One benchmark, timed on real hardware on both sides."""
+    """Compares one benchmark that was timed on real hardware on both sides."""
 
     name: str
     change: float  # Percent more time.
@@ -108,7 +108,7 @@ class Timing:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Effect:
-    """A recording of each side. It never counts as a regression: two recordings always differ a little."""
+    """Pairs a recording of each side. It is never a regression, since two recordings always differ."""
 
     arch: str
     old: Recording
@@ -121,7 +121,7 @@ class Effect:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ProjectedEffect:
-    """One workload that was not measured, projected onto each side."""
+    """Pairs the projections of one workload that was not measured."""
 
     arch: str
     old: Projection

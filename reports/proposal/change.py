@@ -38,14 +38,14 @@ OPT_OUT = {
 }
 
 _BACK_CHAIN = (
-    "On s390x, each function that makes a stack frame then stores the address of its caller's frame in it. "
-    "This is the back chain."
+    "With `-mbackchain`, each function that makes a stack frame stores in it the address of its caller's "
+    "frame. These links are the back chain."
 )
 _FRAME_POINTER = (
     "On {}, each function then keeps a frame pointer: a register that leads to its caller's frame."
 )
 _WHY_ALL = (
-    "The kernel follows these links each time that it takes a sample. One library without them cuts or "
+    "The kernel follows the links each time that it takes a sample. One library without them cuts or "
     "garbles every stack that passes through it, so the option helps most as a default."
 )
 _DEFAULT_DUMP = 8192  # Bytes.
@@ -72,7 +72,7 @@ def mechanisms(changes: Sequence[FlagChange]) -> Iterator[str]:
     others = [each.arch for each in changes if each.arch != "s390x"]
     how = [_BACK_CHAIN] if len(others) < len(changes) else []
     how += [_FRAME_POINTER.format(listed(others, 9))] if others else []
-    yield f"The default compiler flags gain {_options(changes)}. {' '.join(how)} {_WHY_ALL}"
+    yield f"The distribution's defaults gain {_options(changes)}. {' '.join(how)} {_WHY_ALL}"
 
 
 def packagings(changes: Sequence[FlagChange]) -> list[str]:
@@ -135,7 +135,9 @@ def alternatives(measured: Sequence[Recording], with_flag: Cell, code: int, tabl
         "that take their stacks from the kernel gain nothing."
     )
     if dumped := [each for each in measured if each.dump_size and each.samples]:
-        yield Paragraph(f"These figures are of the same {counted(_sum(dumped, 'samples'), 'sample')}:")
+        yield Paragraph(
+            f"On the same workloads ({counted(_sum(dumped, 'samples'), 'sample')}), the methods give:"
+        )
         yield _methods(dumped, with_flag)
     sizes = (
         f" The DWARF unwind tables of these binaries take {size(tables)}, which is {percent(tables, code)} "
@@ -192,7 +194,8 @@ def _origin_of_stacks(group: Sequence[Recording]) -> str:
     agreed = [each.agreement for each in group if each.agreement]
     same, different = sum(each.equal + each.prefix for each in agreed), sum(each.different for each in agreed)
     compared = counted(same + different, "sample")
-    return f"{text} Our replay of its stack walker agrees in {same:,} of {compared}." if agreed else text
+    model = "The forecasts rest on a model of that kernel, which gave the same stack in"
+    return f"{text} {model} {same:,} of {compared}." if agreed else text
 
 
 def _sum(measured: Sequence[Recording], name: str) -> int:

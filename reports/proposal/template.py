@@ -15,7 +15,7 @@ TO_FILL = "Owner to fill:"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sections:
-    """The parts of a proposal that an audit or a `diff` fills with its evidence."""
+    """Holds the parts of a proposal that an audit or a `diff` fills with its evidence."""
 
     changes: Sequence[FlagChange]
     summary: Iterable[Block]

@@ -71,7 +71,7 @@ def test_one_audit_gives_the_gain_and_the_forecast_cost():
         ),
         (
             {"basis": "recorded", "agreement": Agreement(equal=990, prefix=7, different=3)},
-            "7.2 itself recorded in an emulated guest. Our replay of its stack walker agrees in 1,994 of",
+            "a model of that kernel, which gave the same stack in 1,994 of 2,000 samples",
         ),
     ],
 )

@@ -45,7 +45,7 @@ class Sampling:
 
 @dataclass(frozen=True, slots=True)
 class Recorded:
-    """What one boot measured."""
+    """Holds what one boot measured."""
 
     workload: Workload
     image: Initramfs
@@ -59,7 +59,7 @@ class Recorded:
 
     @property
     def cost_data(self) -> list[Path]:
-        """The recordings without stacks, from which the flag's cost is forecast."""
+        """Returns the recordings without stacks, from which the flag's cost is forecast."""
         return [path for name in _COST_DATA if (path := self.folder / name).stat().st_size]
 
     @property
@@ -68,7 +68,7 @@ class Recorded:
 
     @property
     def instructions_error(self) -> int | None:
-        """Half the width of the 95% interval of `instructions`. Hash seeds make most of it."""
+        """Returns half the width of the 95% interval of `instructions`. Hash seeds make most of it."""
         if len(self.counts) < 2:
             return None
         share, least = _BOOT_NOISE

@@ -26,7 +26,7 @@ _DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib
 
 
 class GuestCache:
-    """Each entry is the ZIP file of a folder, since that format checks its contents."""
+    """Stores each entry as the ZIP file of a folder, since that format checks its contents."""
 
     def __init__(self, enabled: bool) -> None:
         self._enabled = enabled

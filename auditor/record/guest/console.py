@@ -31,7 +31,7 @@ _STEPS = {
 
 
 class Console:
-    """`files` has the only names that the guest can send."""
+    """Follows one boot. The guest can send only the files that `files` names."""
 
     def __init__(self, files: dict[str, BinaryIO], on_step: Callable[[str], None]) -> None:
         self.done = False
@@ -62,7 +62,7 @@ class Console:
         return UnreadableInput(f"{message}; its last lines: {lines}" if lines else message, hint)
 
     def ended(self, status: int) -> UnreadableInput:
-        """QEMU has ended before the guest was done."""
+        """Returns the error for a QEMU that ended before the guest was done."""
         self.feed(b"\n")
         if self._panic:
             hint = "try another kernel with --kernel" if self._step == "boot" else ""

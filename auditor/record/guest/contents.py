@@ -86,7 +86,7 @@ class _Contents:
         return package is not None
 
     def want_program(self, name: str) -> bool:
-        """Whether an input has it."""
+        """Adds the package that holds the program, and tells whether an input has it."""
         if self._want_file(name):
             return True
         stand_in = next(filter(self._want_file, _STAND_INS.get(name, ())), None)
@@ -95,7 +95,7 @@ class _Contents:
         return stand_in is not None
 
     def complete(self) -> Initramfs:
-        """Asks the programs too: only packages declare what they need, and only within their format."""
+        """Returns the file system, with the libraries that the programs load and no package declared."""
         while True:
             self._image, count = self._lay_out(), len(self._wanted)
             unmet = list(self._want_what_programs_load())
@@ -129,7 +129,7 @@ class _Contents:
         return next(filter(None, map(self._image.file, _places(name))), None)
 
     def _want_what_programs_load(self) -> Iterator[str]:
-        """Yields what is nowhere."""
+        """Adds the packages of the programs' libraries and interpreters, and yields those that none has."""
         by_name: dict[str, Node] = {}
         for path in self._image.nodes:
             if ".so" in (name := posixpath.basename(path)) and (file := self._image.file(path)):
@@ -156,7 +156,7 @@ def _places(name: str) -> list[str]:
 
 
 def _loads(node: Node) -> tuple[str, list[str]]:
-    """A script's interpreter, or the libraries of an ELF file."""
+    """Returns a script's interpreter, or the libraries of an ELF file."""
     head = node.data.read(0, min(node.data.size, 256))
     if script := _INTERPRETER.match(head):
         return decode_name(script[1]), []

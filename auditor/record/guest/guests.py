@@ -35,7 +35,7 @@ class GuestOptions:
 
 @dataclass(slots=True)
 class Session:
-    """What the guests of one architecture recorded. Its files may last no longer than it does."""
+    """Holds what the guests of one architecture recorded. Its files may last no longer than it does."""
 
     cache: GuestCache
     recorded: list[Recorded] = field(default_factory=list)
@@ -47,7 +47,7 @@ class Session:
 def record(
     workloads: Sequence[Workload], layers: Sequence[Layer], arch: str, options: GuestOptions
 ) -> Session:
-    """Earlier layers win. What stops one workload, or all, is among the problems."""
+    """Records each workload. Earlier layers win, and what stops a workload is among the problems."""
     with _needing_room(), TemporaryFile() as spool:
         cache = GuestCache(options.use_cache)
         return _Guests(layers, arch, options, cache, Unpacker(spool, cache)).record(workloads)
@@ -83,7 +83,7 @@ class _Guests:
         return session
 
     def _checked_kernel(self) -> bytes | None:
-        """None if something is missing that every guest needs. Each such thing is then a problem."""
+        """Returns the kernel, or None after noting a problem for each missing thing that all guests need."""
         name, given = self._name(None), self._options.kernel
         with self._problems.noting(name):
             qemu.program(self._machine)

@@ -29,7 +29,7 @@ _OF_THE_KERNEL = re.compile(r"/boot/|/usr/lib/modules/")
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """A file, a link or a directory."""
+    """Stands for a file, a link or a directory in the guest."""
 
     path: str
     mode: int
@@ -105,7 +105,7 @@ class Unpacker:
 
 
 def _without_top(nodes: list[Node]) -> list[Node]:
-    """`tar cf root.tar build/root` puts directories above the root file system."""
+    """Drops the directories that `tar cf root.tar build/root` puts above the root file system."""
     tops = (node.path[: node.path.index("/usr/")] for node in nodes if "/usr/" in node.path)
     top = min(tops, key=len, default="")
     return [replace(node, path=node.path[len(top) :]) for node in nodes if node.path.startswith(f"{top}/")]
@@ -118,7 +118,7 @@ _MERGED = ("bin", "sbin", "lib", "lib64")  # Links into /usr, whatever the packa
 
 class Initramfs:
     def __init__(self, nodes: Iterable[Node]) -> None:
-        """Of two files at one path, that of the earlier input wins."""
+        """Lays the nodes out. Of two files at one path, that of the earlier input wins."""
         self.nodes: dict[str, Node] = {}
         for name in _MERGED:
             self._add(small_node(f"/usr/{name}", _DIRECTORY))
@@ -128,12 +128,12 @@ class Initramfs:
             self._add(node)
 
     def file(self, path: str) -> Node | None:
-        """The regular file that the guest would open."""
+        """Returns the regular file that the guest would open."""
         node = self.nodes.get(self.resolve(path))
         return node if node and stat.S_ISREG(node.mode) else None
 
     def resolve(self, path: str) -> str:
-        """Without links. Empty for the root."""
+        """Returns the path without links, which is empty for the root."""
         done, todo, links = "", path.split("/")[::-1], 0
         while todo:
             name = todo.pop()

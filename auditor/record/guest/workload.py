@@ -37,7 +37,7 @@ def shipped() -> dict[str, Workload]:
 
 
 def of_command(command: str) -> Workload:
-    """A shipped workload's command gets that set-up: `journalctl --verify` fails without a journal."""
+    """Returns the workload of a bare command. A shipped workload's own command gets its set-up too."""
     if not command.strip():
         raise UsageError("the command for the guest is empty")
     bare = Workload(name=path_name(command), command=command)
@@ -46,7 +46,7 @@ def of_command(command: str) -> Workload:
 
 
 def chosen(commands: Sequence[str], names: Sequence[str]) -> list[Workload]:
-    """What `--run` and `--workload` ask for, each once."""
+    """Returns what `--run` and `--workload` ask for, each once."""
     workloads: dict[str, Workload] = {}
     for workload in [*map(of_command, commands), *(_named(name) for name in names if fold(name) != ALL)]:
         if workloads.setdefault(workload.name, workload) != workload:
@@ -101,7 +101,7 @@ _BUILT_IN = re.compile(
 
 
 def named_in(script: str) -> list[str]:
-    """The words that stand where a command does, and absolute paths. Not all of them need exist."""
+    """Returns the words that stand where a command does, and absolute paths. Not all of them need exist."""
     script = _NO_COMMANDS.sub("", _HERE_DOCUMENT.sub(r"\2", script))
     names = [*_commands_and_paths(script), *_SUBSTITUTION.findall(script)]
     return [name for name in dict.fromkeys(names) if _NAME.fullmatch(name) and not _BUILT_IN.fullmatch(name)]

@@ -31,7 +31,8 @@ def test_workloads_have_a_geometric_mean_and_a_worst_case(format):
         replace(AFTER, workload="perl", instructions=121_000_000),
     ]
     text = said(diff(before, after), format)
-    assert "by +10.0% ± 0.4 (geometric mean of 2 workloads); the worst case is perl, at +21.0%" in text
+    assert "by +10.0% ± 0.4 (geometric mean of 2 workloads" in text
+    assert "the worst case is perl, at +21.0%" in text
     assert NOT_THE_COST not in text
 
 

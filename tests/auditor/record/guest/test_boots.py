@@ -1,4 +1,4 @@
-"""Real boots of Debian's s390x packages. docs/reference/guests.md says how to fetch them."""
+"""Real boots of Debian's s390x packages. tests/support/guest_debs.py says how to fetch them."""
 
 import os
 import shutil

@@ -1,3 +1,4 @@
+import json
 import subprocess
 from pathlib import Path
 
@@ -69,3 +70,22 @@ def test_a_mistake_is_named_before_anything_is_read(cli, arguments, words):
 )
 def test_programs_are_found_where_commands_stand(script, names):
     assert named_in(script) == names
+
+
+def test_the_script_times_each_run_from_a_fresh_set_up(cli):
+    if subprocess.run(
+        [needs.tool("unshare"), "-rmnpf", "--mount-proc", "true"], capture_output=True
+    ).returncode:
+        pytest.skip("needs user namespaces")
+    needs.tool("hyperfine")
+    Path("it's.toml").write_text('setup = "echo \'a b\' >once; touch /run/mark"\ncommand = "rm once"')
+    Path("time.sh").write_text(cli("workloads", "--script", "it's.toml").out)
+    subprocess.run(["sh", "time.sh", "t.json", "--max-runs=30"], check=True, capture_output=True)
+    (result,) = json.loads(Path("t.json").read_text())["results"]
+    assert (result["command"], result["exit_codes"]) == ("it's", [0] * 30)
+    assert not Path("/run/mark").exists()
+
+
+def test_the_shipped_workloads_are_listed_and_their_script_is_valid_shell(cli):
+    assert [line.split()[0] for line in cli("workloads").out.splitlines()] == list(shipped())
+    subprocess.run([needs.tool("sh"), "-n"], input=cli("workloads", "--script").out, text=True, check=True)
