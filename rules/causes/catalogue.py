@@ -88,9 +88,9 @@ FLAGS_IGNORED = _listed(
     Cause(
         "flags-ignored",
         "the build ignored the distribution's flags",
-        """The package's OPTFLAGS has the flag, but the code was compiled without it. OPTFLAGS records what
-        rpm offered, not what the compiler was given. Usually a Makefile assigns CFLAGS instead of adding to
-        it. The build log shows the real command lines.""",
+        """The code was not compiled with the package's OPTFLAGS: it does not have the flag, or is not even
+        optimised. OPTFLAGS records what rpm offered, not what the compiler was given. Usually a Makefile
+        assigns CFLAGS instead of adding to it. The build log shows the real command lines.""",
         "Make the build keep the distribution's flags: change `CFLAGS =` to `CFLAGS +=` in its Makefile, and "
         "begin %build with `%set_build_flags`. Then check that the build log shows `{flags}`.",
     )

@@ -31,7 +31,7 @@ from unwind_audit.unwind.verdicts.function import Origin, Verdict
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 FILES_DESCRIBED = 12  # In the evidence of one finding.
-OPTIONS_SHOWN = 8  # For one file. A distribution's flags run to thirty.
+OPTIONS_SHOWN = 12  # For one file. A distribution's flags run to thirty.
 
 _NOUNS = {ChainKind.FRAME_POINTER: "frame pointer", ChainKind.BACKCHAIN: "back chain"}
 _TELLING_OPTION = re.compile(r"-O|.*(frame|chain|packed-stack|thumb|marm|fixed-)")
@@ -144,7 +144,12 @@ class _CompiledFinding:
         )
         code = self._names(sources, self._source_count) or "this code"
         if cause is catalogue.PREBUILT:
-            code = printable(self._diagnosis.prebuilt_in)
+            holder = printable(self._diagnosis.prebuilt_in)
+            code = (
+                "this library, which auditwheel copied into the wheel,"
+                if holder.endswith(".libs")
+                else holder
+            )
         elif cause is catalogue.STATIC_LIBRARY:
             archives = self._binary.archives
             code = printable(listed(sorted({each.source for each in archives if not each.is_repaired})))
@@ -217,7 +222,7 @@ class _CompiledFinding:
             if code.toolchain is Toolchain.RUST and self._symptoms.toolchain is Toolchain.C and not has_dwarf:
                 yield "its main crate keeps the chain, so these are C, or a standard library that does not"
         if code.tally.skips and code.tally.breaks:
-            yield f"a stack ends in {code.tally.breaks:,} of them, and loses a caller in {code.tally.skips:,}"
+            yield f"stacks end at {code.tally.breaks:,} of these functions, and lose a frame at {code.tally.skips:,}"
 
     def _recorded_flags(self) -> Iterator[str]:
         """Says what DWARF and OPTFLAGS record of the flag, unless each file has a line of its own."""
@@ -230,6 +235,8 @@ class _CompiledFinding:
         ).items():
             if units[said]:
                 yield f"DWARF records {share(units[said], units.total(), 'source file')} as compiled {how}"
+        if self._symptoms.is_unoptimised:
+            yield "the code is unoptimised, although the RPM's OPTFLAGS asks for optimisation"
         if offered := self._diagnosis.offered:
             yield f"the RPM's OPTFLAGS {_OPTFLAGS_VERBS[offered]} {flag}"
 

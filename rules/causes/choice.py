@@ -40,6 +40,7 @@ class Symptoms:
     is_prebuilt: bool = False  # Their binary was built before its package, and copied in.
     from_archives: bool = False  # They were all linked in from other packages' static libraries.
     only_leaves: bool = False  # They make no call, and the binary's callers keep the chain.
+    is_unoptimised: bool = False  # They were compiled at -O0, although OPTFLAGS optimises.
     foreign_compiler: bool = False  # DWARF names a compiler that takes no CFLAGS.
     recorded: Setting | None = None  # What their options in DWARF say of the flag.
     offered: Setting | None = None  # What the package's OPTFLAGS says of the flag.
@@ -125,9 +126,9 @@ CAUSE_TABLE = (
         lambda s: s.whole and (s.arch.keeps_unasked or s.recorded is Setting.CANCELLED),
     ),
     Row(
-        "The whole build is at fault, and OPTFLAGS has the flag",
+        "The whole build is at fault, and OPTFLAGS has the flag, or has `-O2` but the code has `-O0`",
         catalogue.FLAGS_IGNORED,
-        lambda s: s.whole and s.offered is Setting.GIVEN,
+        lambda s: s.whole and (s.offered is Setting.GIVEN or s.is_unoptimised),
     ),
     Row(
         "The whole build is at fault, and OPTFLAGS does not have the flag",

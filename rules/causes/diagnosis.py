@@ -45,6 +45,7 @@ class Diagnosis:
         self.prebuilt_in = binary.package.prebuilt_in(binary.facts)
         self.offered = None if self.prebuilt_in else offered_setting(binary.package, arch, self.flag)
         self._from_archives = bool(binary.archives)
+        self._optflags = (binary.package.optflags or "").split() if self.offered else []
         self.main_source = self._main_source()
         self._producer = parse_producer(self.main_source.producer if self.main_source else "")
         self._recorded = self._producer.setting(self.flag)
@@ -68,6 +69,7 @@ class Diagnosis:
             is_rust_library=toolchain is Toolchain.RUST and self._is_rust_library(),
             is_prebuilt=bool(self.prebuilt_in),
             from_archives=self._from_archives,
+            is_unoptimised=self._ignored_optimisation(),
             foreign_compiler=toolchain is Toolchain.C and self._producer.is_foreign,
             recorded=recorded,
             offered=self.offered,
@@ -99,6 +101,13 @@ class Diagnosis:
         if self.main_source and self.main_source.producer:
             return bool(_RUST_LIBRARY.match(self.main_source.source))
         return self._arch.chain_kind is ChainKind.BACKCHAIN  # No prebuilt one has it.
+
+    def _ignored_optimisation(self) -> bool:
+        """Says whether the code is unoptimised because the compiler never saw the `-O` of OPTFLAGS."""
+        levels = [option for option in self._optflags if option.startswith("-O")]
+        if not self._code.tally.unoptimised or not levels or levels[-1] == "-O0":
+            return False
+        return not any(levels[-1] in parse_producer(group.producer).options for group in self._groups)
 
     def _quirk(self) -> Quirk:
         """Returns the code's quirk. Unoptimised code for s390x has a frame pointer that nobody asked for."""

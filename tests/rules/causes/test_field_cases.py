@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.building import RUSTUP_HOME, compile_object, link, run
+from support.building import RUSTUP_HOME, callers_in_c, compile_object, link, run
 from support.rpmwriter import write_rpm
 
 FLAG = "-fno-omit-frame-pointer"
@@ -119,6 +119,25 @@ def test_the_wrong_flag_for_the_architecture(audit, compiler, options, cause, ad
     assert (chain, finding["cause"]) == ("off", cause)
     assert advice in finding["fix"]
     assert "eh-frame" not in found
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"), [("-g", "flags-ignored"), ("-s", "flags-ignored"), ("-g -O2 -O0", "opted-out")]
+)
+def test_unoptimised_code_shows_that_the_build_ignored_optflags(audit, options, cause):
+    Path("x.c").write_text(callers_in_c("f", 9))
+    run(f"s390x-linux-gnu-gcc {options} -fPIC -shared x.c -o x")
+    package = write_rpm(".", "x", {"/usr/bin/x": Path("x").read_bytes()}, arch="s390x", optflags="-O2 -g")
+    assert audit(package)[1]["backchain"]["cause"] == cause
+
+
+@pytest.mark.parametrize("strip", ["", "-s"])
+def test_a_flag_that_optflags_does_not_record_is_no_opt_out(audit, strip):
+    compiler = "s390x-linux-gnu-gcc"
+    objects = compile_object("own", 30, "-mbackchain", compiler), compile_object("bundled", 70, "", compiler)
+    files = {"/usr/bin/x": Path(link(*objects, strip, compiler=compiler)).read_bytes()}
+    package = write_rpm(".", "x", files, arch="s390x", optflags="-O2 -g")
+    assert audit(package)[1]["backchain"]["cause"] == "escaped-object"
 
 
 def test_assembly_is_listed_and_does_not_spoil_the_chain(audit):

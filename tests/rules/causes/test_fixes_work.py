@@ -43,6 +43,7 @@ MACROS = """\
 }
 """
 SPEC = """\
+%{{load:macros}}
 {lines}
 Name: x
 Version: 1
@@ -102,7 +103,7 @@ def build_rpm(command, arch, fix=""):
     Path("x.spec").write_text(spec)
     Path("macros").write_text(MACROS)
     subprocess.run(
-        [needs.tool("rpmbuild"), "--quiet", "-bc", "--target", arch, "--load", "macros", "x.spec"],
+        [needs.tool("rpmbuild"), "--quiet", "-bc", "--target", arch, "x.spec"],
         check=True,
         env=os.environ | {"RUSTUP_HOME": RUSTUP_HOME},
     )

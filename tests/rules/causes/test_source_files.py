@@ -78,6 +78,16 @@ def test_a_naked_function_in_a_flagged_file_passes(audit, compiler):
     assert audit(library(compile_object("coroutine", 2, KEEP, compiler, head=NAKED))) is None
 
 
+@pytest.mark.parametrize("options", ["-g", "-g0", "-g0 -Oz -moutline"])
+def test_functions_that_clang_adds_to_a_flagged_file_do_not_fail_it(audit, options):
+    guarded = "".join(
+        f"int f{n}(int x) noexcept {{ return ext(x + 1) * ext(x * 3) + {n}; }}\n" for n in range(60)
+    )
+    Path("x.cc").write_text(f"int ext(int);\n{guarded}")
+    run(f"clang -O2 -fPIC -shared -fuse-ld=lld -fvisibility=hidden {KEEP} {options} x.cc -o libx.so")
+    assert audit("libx.so") is None
+
+
 @pytest.mark.parametrize("options", ["", "-g0"])
 def test_one_small_member_of_a_static_library_fails(audit, options):
     run(f"ar rc libx.a {compile_object('main', 60, KEEP)} {compile_object('poll', 1, options)}")
