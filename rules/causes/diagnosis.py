@@ -6,12 +6,13 @@ The evidence counts in this order: the machine code, the options that DWARF reco
 import re
 from collections import Counter
 
-from unwind_audit.rules.causes.choice import Spread, Symptoms
+from unwind_audit.rules.causes import catalogue
+from unwind_audit.rules.causes.choice import Spread, Symptoms, choose_cause
 from unwind_audit.rules.causes.producers import by_setting, offered_setting, unit_groups
 from unwind_audit.rules.facts.code import FaultySource
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.unwind.architecture import Architecture, ChainKind
-from unwind_audit.unwind.elf.dwarf.producers import Setting, parse_producer
+from unwind_audit.unwind.elf.dwarf.producers import Producer, Setting, opposite, parse_producer
 from unwind_audit.unwind.verdicts.chain import Thresholds
 from unwind_audit.unwind.verdicts.function import Origin, Quirk
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
@@ -33,24 +34,47 @@ _OBJECT_RUN = 3  # So many callers at fault in a row suggest one object rather t
 
 
 class Diagnosis:
-    """The symptoms of one binary, with the evidence that its finding quotes."""
+    """The symptoms and the cause for one binary, with the evidence that its finding quotes."""
 
     def __init__(self, binary: JoinedBinary, arch: Architecture) -> None:
+        self._binary = binary
         self._arch = arch
         self._code = binary.facts.code
         self._groups = unit_groups(binary)
+        tally = self._code.tally
+        self._kept = 0 if tally.frames_forced else tally.keeps  # Those that owe their frames to an option.
         self.flag = arch.flags[0] if arch.flags else ""
+        self._is_prebuilt = bool(binary.package.prebuilt_in(binary.facts))
+        self._offered = None if self._is_prebuilt else offered_setting(binary.package, arch, self.flag)
         by_flag = by_setting(self._groups, self.flag)
         self.units = Counter({said: sum(group.count for group in by_flag[said]) for said in by_flag})
-        self.prebuilt_in = binary.package.prebuilt_in(binary.facts)
-        self.offered = None if self.prebuilt_in else offered_setting(binary.package, arch, self.flag)
-        self._from_archives = bool(binary.archives)
-        self._optflags = (binary.package.optflags or "").split() if self.offered else []
-        self.main_source = self._main_source()
-        self._producer = parse_producer(self.main_source.producer if self.main_source else "")
-        self._recorded = self._producer.setting(self.flag)
-        self._kept = 0 if self._code.tally.frames_forced else self._code.tally.keeps  # Thanks to an option.
+        # The files that are proved to have escaped, if there are any: the others might pass by themselves.
+        self.sources = [source for source in self._code.culprits if source.escaped] or [*self._code.culprits]
+        self._main_source = _main_source(self.sources)
+        self.producer = parse_producer(self._main_source.producer if self._main_source else "")
+        self._recorded = self.producer.setting(self.flag)
         self.symptoms = self._symptoms()
+        self.cause = choose_cause(self.symptoms)
+
+    @property
+    def is_part(self) -> bool:
+        """Says whether only a part of the binary is at fault, so that names of functions and files help."""
+        tally = self._code.tally
+        is_unclear = self.cause is catalogue.UNDETERMINED or tally.keeps > tally.lacking
+        return self.cause is not catalogue.GO and (is_unclear or not self.symptoms.whole)
+
+    def sources_of_cause(self) -> list[FaultySource]:
+        """Returns the source files that the cause's fix is for. Any others show after it is applied."""
+
+        def kind(producer: Producer) -> tuple[bool, bool]:
+            return producer.is_foreign, producer.setting(self.flag) is Setting.GIVEN
+
+        return [each for each in self.sources if kind(parse_producer(each.producer)) == kind(self.producer)]
+
+    def cancelled_by(self, source: FaultySource) -> str:
+        """Returns the option of a source file that cancels the flag, if DWARF records one."""
+        is_cancelled = parse_producer(source.producer).setting(self.flag) is Setting.CANCELLED
+        return opposite(self.flag) if is_cancelled else ""
 
     def _symptoms(self) -> Symptoms:
         code, toolchain, spread = self._code, self._toolchain(), self._spread()
@@ -67,30 +91,22 @@ class Diagnosis:
             self._quirk(),
             is_go=code.toolchain is Toolchain.GO,
             is_rust_library=toolchain is Toolchain.RUST and self._is_rust_library(),
-            is_prebuilt=bool(self.prebuilt_in),
-            from_archives=self._from_archives,
+            is_prebuilt=self._is_prebuilt,
+            from_archives=bool(self._binary.archives),
             is_unoptimised=self._ignored_optimisation(),
-            foreign_compiler=toolchain is Toolchain.C and self._producer.is_foreign,
+            foreign_compiler=toolchain is Toolchain.C and self.producer.is_foreign,
             recorded=recorded,
-            offered=self.offered,
+            offered=self._offered,
         )
-
-    def _main_source(self) -> FaultySource | None:
-        """Returns the worst file of the compiler and options that made most of the functions at fault."""
-        sources = [source for source in self._code.culprits if source.escaped] or self._code.culprits
-        weights: Counter[str] = Counter()
-        for source in sources:
-            weights[source.producer] += source.functions
-        return max(sources, key=lambda source: weights[source.producer], default=None)
 
     def _toolchain(self) -> Toolchain:
         """Returns the toolchain of most functions at fault: Rust can have C in it, and the reverse."""
-        code, compiler = self._code, self._producer.compiler
+        code, compiler = self._code, self.producer.compiler
         if code.toolchain is Toolchain.GO:
             return Toolchain.GO
         if compiler and not compiler.startswith("GNU AS "):  # Some compilers leave DWARF to the assembler.
             return next((each for mark, each in _BY_PRODUCER.items() if mark in compiler), Toolchain.C)
-        offered = self._arch.keeps_unasked or self.offered is Setting.GIVEN
+        offered = self._arch.keeps_unasked or self._offered is Setting.GIVEN
         rust_was_asked = offered and not code.tally.main_crate_lacks and code.tally.keeps > code.tally.lacking
         return Toolchain.C if code.toolchain is Toolchain.RUST and rust_was_asked else code.toolchain
 
@@ -98,26 +114,26 @@ class Diagnosis:
         """Says whether the program's own crate keeps the chain, and the standard library does not."""
         if self._code.tally.main_crate_lacks or not self._kept:
             return False
-        if self.main_source and self.main_source.producer:
-            return bool(_RUST_LIBRARY.match(self.main_source.source))
+        if self._main_source and self._main_source.producer:
+            return bool(_RUST_LIBRARY.match(self._main_source.source))
         return self._arch.chain_kind is ChainKind.BACKCHAIN  # No prebuilt one has it.
 
     def _ignored_optimisation(self) -> bool:
         """Says whether the code is unoptimised because the compiler never saw the `-O` of OPTFLAGS."""
-        levels = [option for option in self._optflags if option.startswith("-O")]
+        levels = re.findall(r"(?<!\S)-O\S*", self._binary.package.optflags or "") if self._offered else []
         if not self._code.tally.unoptimised or not levels or levels[-1] == "-O0":
             return False
         return not any(levels[-1] in parse_producer(group.producer).options for group in self._groups)
 
     def _quirk(self) -> Quirk:
         """Returns the code's quirk. Unoptimised code for s390x has a frame pointer that nobody asked for."""
-        unasked = self._producer.setting("-fno-omit-frame-pointer") in (Setting.ABSENT, Setting.CANCELLED)
+        unasked = self.producer.setting("-fno-omit-frame-pointer") in (Setting.ABSENT, Setting.CANCELLED)
         return Quirk.NONE if self._code.quirk is Quirk.FRAME_POINTER_ONLY and unasked else self._code.quirk
 
     def _spread(self) -> Spread:
         if not self._flag_reached_a_part():
             return Spread.WHOLE_BUILD
-        source = self.main_source
+        source = self._main_source
         is_whole_file = source is not None and source.lacking == source.callers
         tally = self._code.tally
         is_named = source is not None and bool(source.source)
@@ -132,10 +148,10 @@ class Diagnosis:
             return not self._kept_by_chance()
         if 100 * units[Setting.GIVEN] > _FLAGGED_UNITS_PERCENT * units.total():
             return True
-        if self.offered is Setting.GIVEN and units[Setting.GIVEN]:
+        if self._offered is Setting.GIVEN and units[Setting.GIVEN]:
             return True
         frames_tell = (
-            self.offered is Setting.GIVEN
+            self._offered is Setting.GIVEN
             or self._arch.chain_kind is ChainKind.BACKCHAIN
             or bool(units[Setting.CANCELLED] and units[Setting.ABSENT])  # As on aarch64.
         )
@@ -150,9 +166,17 @@ class Diagnosis:
             compiled = sum(group.count for group in self._groups if not group.assembly)
             return self._recorded is Setting.ABSENT and self.units.total() == compiled
         few_keep = self._kept < _OBJECT_RUN * self._code.tally.lacking
-        return self.offered in (Setting.ABSENT, Setting.CANCELLED) and few_keep and not self._lie_together()
+        return self._offered in (Setting.ABSENT, Setting.CANCELLED) and few_keep and not self._lie_together()
 
     def _lie_together(self) -> bool:
         """Says whether the functions lie as an object's do. Among many, a short run comes by chance."""
         tally = self._code.tally
         return tally.longest_run >= min(max(_OBJECT_RUN, tally.lacking / 2), Thresholds().partial_run)
+
+
+def _main_source(sources: list[FaultySource]) -> FaultySource | None:
+    """Returns the worst file of the compiler and options that made most of the functions at fault."""
+    weights: Counter[str] = Counter()
+    for source in sources:
+        weights[source.producer] += source.functions
+    return max(sources, key=lambda source: weights[source.producer], default=None)

@@ -168,11 +168,11 @@ def _has_new_source_file(new: _Compared, old: _Compared) -> bool:
     The baseline may hold functions of no known file, as when it was made without debug files. Files that it
     does not name may stand for those functions, but not for more.
     """
-    unnamed = old.function_count - sum(old.source_files.values())
-    arrived = [name for name in new.source_files if not any(_same_file(name, o) for o in old.source_files)]
-    return sum(new.source_files[name] for name in arrived) > unnamed
+    known = sum(count for name, count in new.source_files.items() if _is_among(name, old.source_files))
+    has_arrival = known < sum(new.source_files.values())
+    return has_arrival and new.function_count - known > old.function_count - sum(old.source_files.values())
 
 
-def _same_file(one: str, other: str) -> bool:
-    """Compares two paths of source files. The symbol table gives only the base name, and DWARF more."""
-    return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
+def _is_among(name: str, others: Iterable[str]) -> bool:
+    """Looks for a source file among others. The symbol table gives only its base name, and DWARF more."""
+    return any(f"/{name}".endswith(f"/{other}") or f"/{other}".endswith(f"/{name}") for other in others)

@@ -56,6 +56,13 @@ def test_a_file_that_holds_only_a_leaf_fails(audit, compiler):
     assert finding["message"].startswith("1 leaf function (from hash.c) takes rbp")
 
 
+def test_a_fix_names_only_the_files_that_it_repairs(audit):
+    pragma = compile_object("fast", 2, KEEP, head='#pragma GCC optimize("omit-frame-pointer")')
+    finding = audit(library(compile_object("poll", 4, ""), pragma))
+    assert "(from poll.c and fast.c)" in finding["message"]
+    assert "poll.c" in finding["fix"] and "fast.c" not in finding["fix"]
+
+
 def test_no_threshold_excuses_a_file(audit):
     lax = "[thresholds]\npartial-run = 99\npartial-count = 99\npartial-share-percent = 99\n"
     assert audit(library(compile_object("poll", 2, "")), "--policy", written(lax))["fails"]
@@ -136,6 +143,12 @@ class TestBaseline:
             Path("baseline.json").write_text(json.dumps(result))
         assert audit(self.build(old=42), "--baseline", "baseline.json")["baseline"] == "known"
         assert audit(self.build(old=38, fresh_options=""), "--baseline", "baseline.json")["baseline"] == "new"
+
+    def test_functions_of_no_known_file_leave_no_room_for_a_new_one(self, cli, audit):
+        vendored = compile_object("vendored", 3, "-g0")
+        cli(link("main.o", "old.o", vendored), "-o", "mixed.json")
+        link("main.o", "old.o", vendored, compile_object("fresh", 1, ""))
+        assert audit("libx.so", "--baseline", "mixed.json")["baseline"] == "new"
 
     def test_one_made_without_debug_information_holds_with_it(self, cli, audit):
         run("strip libx.so")
