@@ -59,8 +59,10 @@ def source_files(
     files: dict[Unit | FileSymbol | None, SourceFile] = {}
     for index, function in enumerate(counted):
         unit, symbol = units[index], symbols[index] if symbols else None
-        # A function that keeps the chain also speaks for those of its object that DWARF does not describe.
-        for place in [unit, symbol] if unit and symbol and not function.at_fault else [unit or symbol]:
+        places: list[Unit | FileSymbol | None] = [unit or symbol]
+        if unit and symbol and not function.at_fault:
+            places.append(symbol)  # It also speaks for the functions of its object that have no DWARF.
+        for place in places:
             if place not in files:
                 files[place] = _described(place, elf)
             files[place].add(function)
