@@ -49,7 +49,7 @@ def test_a_full_disk_is_named():
 def parsed(text):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_stream, "_CHUNK", 1)
-        return JsonStream(io.StringIO(text)).document([("a",), ("b", "c")], list)
+        return JsonStream(io.StringIO(text)).document({("a",): list, ("b", "c"): list})
 
 
 @settings(max_examples=60)
