@@ -47,6 +47,33 @@ COMMANDS = [name for section in _SECTIONS.values() for name in section]
 _VERBOSITY = ("-q", "--quiet", "-v", "--verbose")
 
 
+# The sections of a long list of options. An option that none of them names comes last.
+_OPTION_SECTIONS = {
+    "What to read": "--pid --with-libraries --arch --package --all-builds",
+    "What fails": "--policy --waivers --baseline --fail-on --config --verify-cfi",
+    "Recordings": "--samples --assume-rebuilt --sysroot --debuginfod --trust-stack-size --walker",
+    "Measuring in an emulated guest": "--run --workload --base --kernel",
+    "Output": "--format --output --html-dir --quiet --verbose",
+    "Large runs": "--jobs --no-cache --scheduler --shard",
+}
+
+
+class SectionedCommand(click.Command):
+    """Lists its options in sections, by what they are for."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        titles = {name: title for title, names in _OPTION_SECTIONS.items() for name in names.split()}
+        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in _OPTION_SECTIONS}
+        for option in self.get_params(ctx):
+            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
+                title = titles.get(max(option.opts, key=len), "Other options")
+                sections.setdefault(title, []).append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
