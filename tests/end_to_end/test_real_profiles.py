@@ -84,6 +84,17 @@ def test_stripped_go_has_tables_and_names(cli):
     assert checks["unwind-tables"]["status"] == checks["debug-files"]["status"] == "ok"
 
 
+def test_doctor_knows_that_the_build_of_an_installed_program_cancels_the_flag(cli):
+    Path("app.c").write_text(WORK + "APART void job(void) { work(); sink++; } int main(void) { job(); }")
+    subprocess.run(
+        [needs.tool("gcc"), "-g", *FLAGS, "-fomit-frame-pointer", "app.c", "-o", "app"], check=True
+    )
+    record("dwarf")
+    (finding,) = [each for each in cli("app", "--format", "json").json["findings"] if each["fails"]]
+    assert finding["cause"] == "flag-cancelled"
+    assert cli("doctor", "perf.data", "--format", "json").json["faults"][0]["fix"] == finding["fix"]
+
+
 CGO = """
 package main
 // static volatile unsigned long sink;

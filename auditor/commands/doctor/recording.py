@@ -31,7 +31,8 @@ def recording_checkup(
     """Examines a recording. `given` is the kernel config that the user named."""
     info, locator, counts = opened.info, opened.locator(), SampleCounts()
     measured = Measured([one_pass(opened, locator, None, counts.add)])
-    recording = with_audited_causes([describe(name, measured)], collected, options)[0].weighed()
+    (recording,) = with_audited_causes([describe(name, measured)], collected, options, installed_too=True)
+    recording = recording.weighed()
     checks = [samples.file_check(info, counts), *samples.choice_checks(measured.choice_notes)]
     if counts.samples:
         checks += [
