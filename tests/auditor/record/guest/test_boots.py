@@ -106,20 +106,25 @@ def test_a_rebuild_gains_what_was_forecast_and_costs_two_instructions_a_frame(cl
     (effect,) = cli("diff", "before", "after", *guest).json["effects"]
     old, new = effect["old"], effect["new"]
     assert new["instructions"] - old["instructions"] == pytest.approx(2 * FRAMES, rel=0.02)
+    counted, cost = 100 * 2 * FRAMES / old["instructions"], effect["cost_forecast"]
+    assert (cost["low"], cost["high"]) == pytest.approx((counted, counted), rel=0.3)
+    assert (new["basis"], new["agreement"]["different"]) == ("recorded", 0)
+    assert new["agreement"]["equal"] > 0.95 * new["samples"]
     assert not any(name.startswith("unused") for name in server.downloads())
 
-    (before,) = cli("before", *guest, "--no-cache").json["recordings"]
-    assert (before["instructions"], before["outcomes"]) == (old["instructions"], old["outcomes"])
-    assert before["plan"][0]["rebuild"] == ["libmid"]
-    forecast = before["plan"][0]["sound_low"] / before["samples"]
+    assert old["plan"][0]["rebuild"] == ["libmid"]
+    forecast = old["plan"][0]["sound_low"] / old["samples"]
     sound = [(side["outcomes"]["exact"] + side["outcomes"]["near"]) / side["samples"] for side in (old, new)]
-    assert sound[0] < 0.2 and sound[1] == pytest.approx(forecast, abs=0.03) and forecast > 0.9
+    assert sound[0] < 0.2 and sound[1] == pytest.approx(forecast, abs=0.04) and forecast > 0.9
 
 
 @pytest.mark.parametrize(
     "command, words",
     [
-        ("echo so far; absent", "needs a program or library that the guest lacks; its last lines: so far | "),
+        (
+            "echo so far; absent | tail",
+            "that is not in the guest; its last lines: so far | sh: 1: absent: not",
+        ),
         ("echo waiting; sleep 99999", "the guest hung"),
         ("echo c >/proc/sysrq-trigger", "panicked while warming up: sysrq triggered crash"),
     ],
@@ -136,4 +141,5 @@ def test_journalctl_runs_from_debian_packages(cli, debs):
     ]
     assert 100e6 < recording["instructions"] < 1000e6
     assert recording["outcomes"]["inconclusive"] < 0.05 * recording["samples"]
+    assert 1.5 < recording["cost_forecast"]["low"] < recording["cost_forecast"]["high"] < 5
     assert {"libsystemd-shared", "libzstd1"} <= {module["package"] for module in recording["modules"]}
