@@ -9,6 +9,7 @@ import click
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.cli import options as shared
 from unwind_audit.auditor.cli.entry import warn
+from unwind_audit.auditor.cli.group import SectionedCommand
 from unwind_audit.auditor.cli.output import Writer, format_options, print_document
 from unwind_audit.auditor.cli.status import Status
 from unwind_audit.auditor.cli.terminal import new_screen
@@ -21,7 +22,7 @@ from unwind_audit.reports.diff import formats, terminal
 from unwind_audit.reports.model.result import Result
 
 
-@click.command("diff")
+@click.command("diff", cls=SectionedCommand)
 @click.argument("old")
 @click.argument("new")
 @click.option(
