@@ -52,9 +52,7 @@ def list_sources(location: str, selection: Selection) -> Listing:
             listing.warn(f"{place}: these options are ignored: {', '.join(suite.ignored)}")
         with listing.problems.noting(place):
             archive = _archive(suite.uri, trusted=not is_remote)
-            release = Release.of(
-                _below(archive, suite.name if suite.is_flat else f"dists/{suite.name}"), suite
-            )
+            release = Release.of(archive, suite)
             indexes = [_flat_index(release)] if suite.is_flat else []
             for arch in [] if suite.is_flat else _wanted_arches(suite, selection):
                 if not (names := release.names_for(arch)):  # APT, too, goes on with the other suites.
@@ -92,8 +90,9 @@ class Release:
         self._lists_all_apart = "all" in fields.get("Architectures", "all").split() and not repeats_all
 
     @classmethod
-    def of(cls, folder: Ref, suite: Suite) -> "Release":
-        """Reads the one in `folder`. A flat repository may have none."""
+    def of(cls, archive: Ref, suite: Suite) -> "Release":
+        """Reads that of a suite. A flat repository may have none."""
+        folder = _below(archive, suite.name if suite.is_flat else f"dists/{suite.name}")
         for name in ("InRelease", "Release"):
             if _exists(ref := _below(folder, name)):
                 release = cls(ref, read_anywhere(ref.location))
@@ -200,6 +199,10 @@ def _package(fields: dict[str, str], index: Ref, archive: Ref) -> Ref:
 
 def _archive(uri: str, trusted: bool) -> Ref:
     """Returns the top of an archive. Only a `trusted` file, the user's own, may name a local directory."""
+    if trusted and uri.startswith("mirror+"):  # Debian's cloud images name their mirror in such a list.
+        address = uri.removeprefix("mirror+")
+        mirrors = read_anywhere(address if urls.is_url(address) else unquote(urls.split(address).path))
+        uri = next(iter(re.findall(r"^\s*([^#\s]\S*)", mirrors, re.MULTILINE)), uri)
     if trusted and uri.startswith(("file:", "copy:")):
         folder = unquote(urls.split(uri).path)
         return Ref(folder, Kind.DEB, root=folder)

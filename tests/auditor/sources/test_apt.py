@@ -62,6 +62,7 @@ def test_a_repository_gives_the_findings_of_its_files(archive, cli):
     [
         ("a.list", "# old\n\ndeb [arch=amd64 signed-by=/k.gpg] {url} stable main # new\ndeb-src {url} x y\n"),
         ("a.list", "deb [ arch=amd64 ] file:{folder} stable main\r\n"),
+        ("a.list", "deb [arch=amd64] mirror+file:{folder}/mirrors.txt stable main"),
         (
             "a.sources",
             "# A\ntypes: deb\n# B\nuris: {url}\nsuites:\n stable\ncomponents: main\nArchitectures: amd64",
@@ -77,6 +78,7 @@ def test_a_repository_gives_the_findings_of_its_files(archive, cli):
     ],
 )
 def test_each_way_to_write_an_entry(archive, server, name, text):
+    Path("www/mirrors.txt").write_text(f"# Nearest first\n{server.url}\tpriority:1\n")
     text = text.format(url=server.url, folder=os.path.abspath("www"))
     assert listed(sources(text, name)) == ["bad_1.0-1_amd64", "good_1.0-1_amd64"]
 
