@@ -92,7 +92,8 @@ FLAGS_IGNORED = _listed(
         optimised. OPTFLAGS records what rpm offered, not what the compiler was given. Usually a Makefile
         assigns CFLAGS instead of adding to it. The build log shows the real command lines.""",
         "Make the build keep the distribution's flags: change `CFLAGS =` to `CFLAGS +=` in its Makefile, and "
-        "begin %build with `%set_build_flags`. Then check that the build log shows `{flags}`.",
+        "begin %build with `%set_build_flags`. Then check that the build log shows `{flags}`, and "
+        "no later option that cancels it.",
     )
 )
 
@@ -132,8 +133,8 @@ ESCAPED_OBJECT = _listed(
 
         The finding names the source files if DWARF or the symbol table is among the inputs, in the binary or
         in its debug file. DWARF also shows each file's options.""",
-        "Make the build compile {code} with `{flags}`. If it comes from another package's static library, "
-        "rebuild that package first.",
+        "Make the build compile {code} with `{flags}`, and let no later option cancel that. If it comes from "
+        "another package's static library, rebuild that package first.",
         cancelled_fix="Find `{opposite}` where the build compiles {code}, and put `{flags}` in its place. "
         "Adding to CFLAGS does not help, because the last option wins.",
     )

@@ -44,7 +44,7 @@ def _describe(source: FaultySource, diagnosis: Diagnosis) -> str:
     """Says which functions of a source file are at fault, and how the file was compiled."""
     if not source.source:
         functions = counted(source.functions, "function")
-        return f"no DWARF or symbol gives the source file of {functions}: compile with -g to see it"
+        return f"the source file of {functions} is not known: that code was built without -g, or stripped"
     callers = share(source.lacking, source.callers, "calling function")
     text = f"{source.source}: {callers if source.lacking else counted(source.leaves, 'leaf function')}"
     producer, flag = parse_producer(source.producer), diagnosis.flag
@@ -76,6 +76,8 @@ def _recorded_flags(diagnosis: Diagnosis) -> Iterator[str]:
     for said, how in hows.items():
         if units[said]:
             yield f"DWARF records {share(units[said], units.total(), 'source file')} as compiled {how}"
+    if diagnosis.cause is catalogue.FLAG_MISSING and not units.total():
+        yield "no options are recorded, so check in the build log that none cancels the flag"
     if diagnosis.symptoms.is_unoptimised:
         yield "the code is unoptimised, although the RPM's OPTFLAGS asks for optimisation"
     if offered := diagnosis.symptoms.offered:
@@ -91,7 +93,7 @@ def _origins(binary: JoinedBinary, diagnosis: Diagnosis) -> Iterator[str]:
         yield f"{code.lacking.undetermined:,} of the functions may be assembly"
         yield from origin_evidence(binary, code.lacking)
     elif diagnosis.is_part and not code.culprits:
-        yield what_would_tell(binary)
+        yield what_would_tell(binary, "name the source files")
     is_c_in_rust = code.toolchain is Toolchain.RUST and diagnosis.symptoms.toolchain is Toolchain.C
     if is_c_in_rust and not diagnosis.producer.compiler:
         yield "its main crate keeps the chain, so these are C, or a standard library that does not"

@@ -52,16 +52,17 @@ def origin_evidence(binary: JoinedBinary, offenders: Offenders) -> Iterator[str]
         yield what_would_tell(binary)
 
 
-def what_would_tell(binary: JoinedBinary) -> str:
+def what_would_tell(binary: JoinedBinary, what: str = "tell assembly from compiled code") -> str:
+    """Says which debug information would do `what` for this binary."""
     facts, package = binary.facts, binary.package
     if binary.units is not None:
-        return "no DWARF describes these functions: compile and assemble them with -g, and it will tell"
-    if facts.build_id:
+        return f"no DWARF describes these functions; if they were built with -g, it would {what}"
+    if facts.build_id and package.has_debug_layout(facts):
         file = f"/usr/lib/debug/.build-id/{facts.build_id[:2]}/{facts.build_id[2:]}.debug"
     elif facts.debug.link:
         file = facts.debug.link.name
     else:
-        return "DWARF would tell assembly from compiled code: build with -g, and audit it unstripped"
+        return f"DWARF would {what}: build with -g, and audit the file before it is stripped"
     suffix = {PackageKind.RPM: "debuginfo", PackageKind.DEB: "dbgsym"}.get(package.kind)
     where = f", in {package.name}-{suffix}" if suffix else ""
-    return f"the debug file would tell assembly from compiled code: {file}{where}"
+    return f"the debug file would {what}: {file}{where}"

@@ -140,6 +140,24 @@ def test_a_flag_that_optflags_does_not_record_is_no_opt_out(audit, strip):
     assert audit(package)[1]["backchain"]["cause"] == "escaped-object"
 
 
+@pytest.mark.parametrize(("own_options", "cause"), [("-mbackchain", "rust-standard-library"), ("", "rust")])
+def test_on_s390x_rust_is_not_told_twice_to_add_the_flag(audit, own_options, cause):
+    compiler = "s390x-linux-gnu-gcc"
+    marks = '__asm__(".ident \\"rustc version 1.97.1\\""); const char at[] = "library/core/src/fmt.rs";'
+    objects = compile_object("own", 12, own_options, compiler), compile_object("std", 99, "", compiler, marks)
+    assert audit(link(*objects, "-s", compiler=compiler))[1]["backchain"]["cause"] == cause
+
+
+def test_frames_that_alloca_forces_are_no_sign_of_the_flag(audit):
+    forced = "".join(
+        f"int w{n}(int n) {{ int use(void *); return use(__builtin_alloca(n)) + {n}; }}" for n in range(40)
+    )
+    assert (
+        audit(link(compile_object("ffi", 30, "", head=forced), "-s"))[1]["frame-pointer"]["cause"]
+        == "flag-missing"
+    )
+
+
 def test_assembly_is_listed_and_does_not_spoil_the_chain(audit):
     def function(name, cfi):
         lines = [
