@@ -1,12 +1,12 @@
 """Holds what formats say about a recording. Each figure names its kind and its denominator."""
 
-import math
 import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from typing import TypeVar
 
+from unwind_audit.reports.content.cost import forecast_range
 from unwind_audit.reports.content.figures import count_range, percent, percent_range, sound_range
 from unwind_audit.reports.model.projection import JointStep
 from unwind_audit.reports.model.recording import Agreement, Ceiling, Estimate, Outcomes, Recording
@@ -138,10 +138,7 @@ def _stacks_arguments(recording: Recording, run: Run) -> list[str]:
 
 def added_instructions(recording: Recording) -> str:
     """Returns the forecast cost of the flag as a range such as `+2.2% to +2.9%`, or nothing."""
-    if not (cost := recording.cost_forecast):
-        return ""
-    low, high = math.floor(10 * cost.low) / 10, math.ceil(10 * cost.high) / 10
-    return " to ".join(dict.fromkeys(f"{each:+.1f}%" for each in (low, high)))
+    return forecast_range(recording.cost_forecast) if recording.cost_forecast else ""
 
 
 def false_frames(recordings: Iterable[Recording]) -> str:
