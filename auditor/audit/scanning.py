@@ -23,8 +23,9 @@ Wanted = Iterable[tuple[JoinedBinary, str]]  # Binaries, each with the build-id 
 class Scanner:
     """Adds facts to `collected`, and whatever goes wrong to its problems."""
 
-    def __init__(self, engine: Engine, collected: Collected, options: Options) -> None:
+    def __init__(self, engine: Engine, collected: Collected, options: Options, judge: bool = True) -> None:
         self._engine = engine
+        self._judge = judge
         self._collected = collected
         self._options = options
         self._installed = InstalledFiles()
@@ -41,6 +42,8 @@ class Scanner:
             listing.refs = shards.select(listing.refs, *options.shard)
         self._scan(listing, "Scanning")
         collected.problems += self._installed.problems
+        if not self._judge:  # A replay looks for the debug files that it needs.
+            return
         if self._has_installed_debug_files:
             self._add_debug_files(self._installed_debug_files, "Reading installed")
         if options.debuginfod:
@@ -61,7 +64,9 @@ class Scanner:
         collected.problems += listing.problems
         collected.recordings += [ref for ref in listing.refs if ref.kind is Kind.RECORDING]
         verify_cfi = self._options.verify_cfi
-        jobs = [ScanJob(ref, verify_cfi) for ref in listing.refs if ref.kind is not Kind.RECORDING]
+        jobs = [
+            ScanJob(ref, verify_cfi, self._judge) for ref in listing.refs if ref.kind is not Kind.RECORDING
+        ]
         for job, facts in self._run(jobs, title):
             ref = job.refs[0]
             collected.problems += [

@@ -1,32 +1,25 @@
-"""Defines the jobs that turn one input into facts: the full scan, and the inventory that a replay needs."""
+"""Defines the job that turns one input into facts."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from unwind_audit.auditor.inputs import nested_packages, triage
 from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS, kind_by_name
 from unwind_audit.auditor.inputs.archives.member import Archive, File, HardLink, Member, SymbolicLink
 from unwind_audit.auditor.inputs.archives.nesting import DamagedArchive
-from unwind_audit.auditor.inputs.paths import below_root, installed_at
+from unwind_audit.auditor.inputs.paths import installed_at
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.contents import Contents, without_other_arches
-from unwind_audit.auditor.scan.reading import Digest, all_members, archive_of, blob_of, elf_members, file_name
+from unwind_audit.auditor.scan.reading import Digest, all_members, archive_of, blob_of, file_name
 from unwind_audit.errors import MalformedInput, UnreadableInput
-from unwind_audit.rules.facts.code import CodeFacts
 from unwind_audit.rules.facts.package import (
     CONTAINER_KINDS,
     LANGUAGE_KINDS,
-    BinaryFacts,
-    BinaryKind,
     PackageFacts,
     PackageKind,
     outermost,
 )
 from unwind_audit.text import path_name
-from unwind_audit.unwind.architecture import machine_name
-from unwind_audit.unwind.elf.file import Elf
-from unwind_audit.unwind.verdicts.chain import VerdictCounts
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,40 +165,3 @@ def _mode(ref: Ref) -> int:
         return 0o111 if ref.remote else os.stat(ref.location).st_mode & 0o111
     except OSError:  # Opening it will say why.
         return 0
-
-
-_UNJUDGED = CodeFacts(VerdictCounts())
-
-
-@dataclass(frozen=True, slots=True)
-class InventoryJob:
-    ref: Ref
-    gives = PackageFacts
-
-    @property
-    def refs(self) -> tuple[Ref, ...]:
-        return (self.ref,)
-
-    @property
-    def purpose(self) -> str:
-        return f"inventory {self.ref.image}"
-
-    def run(self) -> PackageFacts:
-        binaries = []
-        for path, blob in elf_members(self.ref):
-            with suppress(MalformedInput):  # A replay that needs it will say that it is missing.
-                elf = Elf(blob)
-                facts = BinaryFacts(path, BinaryKind.LIBRARY, machine_name(elf), elf.build_id(), _UNJUDGED)
-                binaries.append(replace(facts, installed=self._installed(path)))
-        return replace(self._header(), binaries=tuple(binaries))
-
-    def _header(self) -> PackageFacts:
-        if self.ref.kind not in ARCHIVE_KINDS:
-            return PackageFacts(PackageKind.FILE, file_name(self.ref), "")
-        with archive_of(self.ref) as archive:
-            return archive.facts
-
-    def _installed(self, path: str) -> str:
-        if self.ref.kind not in ARCHIVE_KINDS:
-            return installed_at(self.ref.location, self.ref.root)
-        return below_root(path) if self.ref.kind is Kind.TAR else path
