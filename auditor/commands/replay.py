@@ -1,25 +1,25 @@
 """Judges one recording. The packages only supply their binaries: no rule runs."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from unwind_audit.auditor.audit import assemble
-from unwind_audit.auditor.audit.collected import Collected
-from unwind_audit.auditor.audit.measuring import measure_recordings
 from unwind_audit.auditor.audit.options import Options
-from unwind_audit.auditor.engine import Progress
-from unwind_audit.reports.model.result import Result
+from unwind_audit.auditor.replay.measure import measure_all
+from unwind_audit.reports.model.recording import Recording
+from unwind_audit.reports.model.result import Problem, Result
+
+if TYPE_CHECKING:
+    from unwind_audit.auditor.engine import Progress
 
 
 def replay(
-    recording: str, inputs: Sequence[str], options: Options, progress: Progress | None = None
+    recording: str, inputs: Sequence[str], options: Options, progress: "Progress | None" = None
 ) -> Result:
-    collected = _suppliers(inputs, options, progress) if inputs else Collected(())
-    recordings, problems = measure_recordings([recording], collected, options)
-    problems += collected.problems
-    if inputs:
-        from unwind_audit.auditor.commands.culprits import with_audited_causes
-
-        recordings = with_audited_causes(recordings, collected, options)
+    if inputs or options.base:
+        recordings, problems = _with_packages(recording, inputs, options, progress)
+    else:
+        recordings, problems = measure_all([recording], (), {}, options)
     return Result(
         passed=not problems,
         complete=not problems,
@@ -29,10 +29,15 @@ def replay(
     )
 
 
-def _suppliers(inputs: Sequence[str], options: Options, progress: Progress | None) -> Collected:
+def _with_packages(
+    recording: str, inputs: Sequence[str], options: Options, progress: "Progress | None"
+) -> tuple[tuple[Recording, ...], list[Problem]]:
     from unwind_audit.auditor.audit import pipeline  # It takes as long to import as 5,000 samples to walk.
     from unwind_audit.auditor.audit.gate import scope
+    from unwind_audit.auditor.audit.measuring import measure_recordings
+    from unwind_audit.auditor.commands.culprits import with_audited_causes
 
     collected = pipeline.collect(inputs, options, progress)
     collected.problems += scope.unused_lenders(collected.named)
-    return collected
+    recordings, problems = measure_recordings([recording], collected, options)
+    return with_audited_causes(recordings, collected, options), problems + collected.problems

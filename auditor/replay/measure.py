@@ -1,26 +1,30 @@
-"""Measures recordings against the packages of a run, in this process or in several workers."""
+"""Measures recordings against the packages of a run, in this process or in several workers.
+
+What only some replays need is imported where it is used, since imports take as long as 10,000 samples.
+"""
 
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from unwind_audit.auditor.engine import Engine
 from unwind_audit.auditor.inputs.refs import Kind, Ref, shown
 from unwind_audit.auditor.replay.describe import describe
 from unwind_audit.auditor.replay.measured import LanePass, Measured, one_pass
 from unwind_audit.auditor.replay.modules import ModuleFinder
 from unwind_audit.auditor.replay.opening import STANDARD_INPUT, open_recording
 from unwind_audit.auditor.replay.options import ReplayOptions
-from unwind_audit.auditor.sources import checksums
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.facts.package import PackageFacts
 from unwind_audit.unwind.perf.perfdata import PerfFiles
 from unwind_audit.unwind.perf.sample import LANES
-from unwind_audit.unwind.projection.gather import PathGatherer
-from unwind_audit.unwind.projection.paths import CallPaths, merged
+
+if TYPE_CHECKING:
+    from unwind_audit.unwind.projection.gather import PathGatherer
+    from unwind_audit.unwind.projection.paths import CallPaths
 
 SAMPLES_PER_WORKER = 50_000  # Fewer are walked before a worker has started and judged the binaries.
 MAX_PACKAGES = 2000  # Each worker holds the facts of all.
@@ -73,6 +77,8 @@ def passes_of_workers(
     options: ReplayOptions,
 ) -> tuple[list[LanePass], list[Problem]]:
     """And the problems of finding modules. Raises `UnreadableInput` as a pass in this process would."""
+    from unwind_audit.auditor.engine import Engine
+
     facts = list(packages)
     jobs = [_LanesJob(location, range(n, LANES, workers), facts, refs, options) for n in range(workers)]
     with Engine(workers, use_cache=False) as engine:
@@ -115,7 +121,7 @@ def measure_all(
     packages: Iterable[PackageFacts],
     refs: Mapping[str, Ref],
     options: ReplayOptions,
-    call_paths: dict[str, CallPaths] | None = None,
+    call_paths: "dict[str, CallPaths] | None" = None,
 ) -> tuple[tuple[Recording, ...], list[Problem]]:
     """Each recording on its own. A damaged one is a problem, and is measured as far as it can be read.
 
@@ -124,7 +130,7 @@ def measure_all(
     finder = module_finder(packages, refs, options)
     recordings, problems = [], []
     for location in dict.fromkeys(locations):
-        name, gatherer = shown(location), PathGatherer()
+        name, gatherer = shown(location), None if call_paths is None else _gatherer()
         try:
             workers = workers_for(location, refs, options) if call_paths is None else 1
             if workers > 1:
@@ -132,7 +138,7 @@ def measure_all(
                 problems += unfound
             else:
                 with finder.open(location, options) as opened:
-                    observe = None if call_paths is None else gatherer.add
+                    observe = None if gatherer is None else gatherer.add
                     passes = [one_pass(opened, opened.locator(), options.walker, observe)]
         except UnreadableInput as error:
             problems.append(Problem(input=name, message=error.message, hint=error.hint))
@@ -142,13 +148,21 @@ def measure_all(
             digest = _digest(measured.info.location) if options.details else ""
             recording = describe(name, measured, options.assume_rebuilt, options.details)
             recordings.append(replace(recording, digest=digest))
-            if call_paths is not None:
-                call_paths[name] = merged([gatherer.paths()])
+            if call_paths is not None and gatherer is not None:
+                call_paths[name] = gatherer.paths()
     return tuple(recordings), list(dict.fromkeys(problems + finder.problems))
+
+
+def _gatherer() -> "PathGatherer":
+    from unwind_audit.unwind.projection.gather import PathGatherer
+
+    return PathGatherer()
 
 
 def _digest(location: str) -> str:
     """Only a regular file has one."""
+    from unwind_audit.auditor.sources import checksums
+
     if os.path.isfile(location):
         with suppress(OSError), open(location, "rb") as file:
             return checksums.of_file(file)

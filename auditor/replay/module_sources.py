@@ -4,14 +4,13 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from unwind_audit.auditor.inputs.paths import merged
 from unwind_audit.auditor.inputs.refs import Ref, shown
 from unwind_audit.auditor.inputs.root_directory import RootDirectory
 from unwind_audit.auditor.replay.host import Host
-from unwind_audit.auditor.store.disk_table import DiskTable
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.facts.package import CONTAINER_KINDS, BinaryKind, PackageFacts, PackageKind
@@ -21,6 +20,7 @@ from unwind_audit.unwind.walks.module import ModuleIdentity
 
 if TYPE_CHECKING:
     from unwind_audit.auditor.sources.debuginfod import Artifact, Debuginfod
+    from unwind_audit.auditor.store.disk_table import DiskTable
 
 MAX_HELD_BYTES = 96 << 20  # Then files wait on disk.
 
@@ -37,8 +37,8 @@ class PackagedFile:
 class Packaged:
     def __init__(self, packages: Iterable[PackageFacts], refs: Mapping[str, Ref]) -> None:
         self.problems: list[Problem] = []
-        self._members = DiskTable[PackagedFile]()
-        self._under = lru_cache(maxsize=1 << 12)(self._members.under)
+        self._is_empty = True
+        self._under = lru_cache(maxsize=1 << 12)(self._look_up)
         self._refs = refs
         self._extracted: dict[tuple[str, str], Blob] = {}
         self._spool = Spool(MAX_HELD_BYTES)
@@ -46,7 +46,17 @@ class Packaged:
         for package in packages:
             self._add(package)
 
+    @cached_property
+    def _members(self) -> "DiskTable[PackagedFile]":
+        from unwind_audit.auditor.store.disk_table import DiskTable  # Most replays are given no package.
+
+        return DiskTable()
+
+    def _look_up(self, index: str, key: str) -> list[PackagedFile]:
+        return [] if self._is_empty else self._members.under(index, key)
+
     def _add(self, package: PackageFacts) -> None:
+        self._is_empty = False
         header = replace(package.header, requires=())
         for binary in package.binaries:
             if binary.kind is not BinaryKind.STATIC_ARCHIVE:

@@ -9,8 +9,6 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import BinaryIO
 
-from unwind_audit.auditor.inputs.archives.stream import chunks_of
-from unwind_audit.auditor.inputs.recognise import looks_like_recording
 from unwind_audit.errors import MalformedInput, UnreadableInput
 from unwind_audit.unwind.elf.blob import Blob, FileBlob
 from unwind_audit.unwind.elf.spill import spilled
@@ -61,6 +59,12 @@ def open_without_waiting(path: str) -> BinaryIO:
     return open(descriptor, "rb")
 
 
+def _is_corpus(head: bytes) -> bool:
+    from unwind_audit.unwind.corpus.format import MAGIC
+
+    return head.startswith(MAGIC)
+
+
 def _is_thread_directory(path: str) -> bool:
     return os.path.isfile(os.path.join(path, "data"))
 
@@ -77,11 +81,13 @@ def _from_directory(path: str, trust_stack_size: bool, stack: ExitStack) -> Samp
 
 def _from_stream(file: BinaryIO, trust_stack_size: bool, stack: ExitStack) -> SampleSource:
     head = file.read(PIPE_HEADER_SIZE)
-    if not looks_like_recording(head):
+    if not is_perf_data(head) and not _is_corpus(head):
         raise MalformedInput("not a perf.data file or a corpus" if head else "it is empty")
     if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
         if is_perf_data(head) and is_pipe(head):
             return PerfPipe(head, file.read, trust_stack_size)
+        from unwind_audit.auditor.inputs.archives.stream import chunks_of
+
         # The other formats are read in any order, so `ssh host cat perf.data |` needs a copy.
         file = stack.enter_context(spilled(chain([head], chunks_of(file)), "the recording").file)
     if is_perf_data(head):

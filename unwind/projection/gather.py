@@ -7,7 +7,15 @@ from typing import Final
 from unwind_audit.unwind.blame.chains import SampleStacks
 from unwind_audit.unwind.blame.judgement import SampleJudgement, lacks, own_frames, reaches_start
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
-from unwind_audit.unwind.projection.paths import NO_MODULE, CallPath, CallPaths, PathFrame, PathModule, Role
+from unwind_audit.unwind.projection.paths import (
+    NO_MODULE,
+    CallPath,
+    CallPaths,
+    PathFrame,
+    PathModule,
+    Role,
+    merged,
+)
 from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 from unwind_audit.unwind.walks.address_info import Stop
@@ -65,7 +73,7 @@ class PathGatherer:
     def paths(self) -> CallPaths:
         modules = [PathModule(s.path, s.build_id, s.chain, s.low, s.high) for s in self._spans.values()]
         weights = {CallPath(*key): weight for key, weight in self._weights.items()}
-        return CallPaths(self._samples, tuple(modules), tuple(self._frames), weights)
+        return merged([CallPaths(self._samples, tuple(modules), tuple(self._frames), weights)])
 
     def _number(self, site: Site, role: Role) -> int:
         function = site.function

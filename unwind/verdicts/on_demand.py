@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from unwind_audit.unwind.architecture import of_elf
 from unwind_audit.unwind.elf.dwarf.units import SourceMap, source_map
@@ -23,9 +24,11 @@ from unwind_audit.unwind.verdicts.crt import is_toolchain_name
 from unwind_audit.unwind.verdicts.function import FrameStyle, Function, Origin, Verdict
 from unwind_audit.unwind.verdicts.image import MAX_FUNCTION_SIZE, Image
 from unwind_audit.unwind.verdicts.isa import KEEPS, UNSURE, Isa, isa_of
-from unwind_audit.unwind.verdicts.judge import Judgement, judge_with
 from unwind_audit.unwind.verdicts.origins import CallTargets, Origins
 from unwind_audit.unwind.verdicts.toolchain import Toolchain, toolchains_of
+
+if TYPE_CHECKING:
+    from unwind_audit.unwind.verdicts.judge import Judgement
 
 _PROBES = 128  # Functions, spread evenly over a file, that show whether it plainly has no flag.
 _PROBED_CALLERS = 40  # At least so many of them must lack a record,
@@ -180,7 +183,9 @@ class FunctionVerdicts:
         return not isa.abi_links and lacking >= max(_PROBED_CALLERS, _LACKING_PER_KEEPING * keeping)
 
     @cached_property
-    def _whole(self) -> Judgement:
+    def _whole(self) -> "Judgement":
+        from unwind_audit.unwind.verdicts.judge import judge_with  # Many replays never need it.
+
         return judge_with(self._elf, self._debug, self._sources)
 
     @cached_property

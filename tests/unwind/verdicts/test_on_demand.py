@@ -8,7 +8,6 @@ import pytest
 from support import elfwriter, needs
 from support.elfwriter import TEXT, Function
 from support.unwinding import module_of
-from unwind_audit.unwind.verdicts import on_demand
 from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Origin
 from unwind_audit.unwind.verdicts.judge import judge
@@ -32,7 +31,7 @@ def test_verdicts_are_those_of_the_whole_file(triple):
 
 @pytest.mark.parametrize("make", [elfwriter.keeping, elfwriter.lacking])
 def test_one_sampled_function_does_not_have_its_whole_file_judged(monkeypatch, make):
-    monkeypatch.setattr(on_demand, "judge_with", None)
+    monkeypatch.setattr("unwind_audit.unwind.verdicts.judge.judge_with", None)
     module = module_of(elfwriter.program("x86_64", [make("x86_64", f"f{n}") for n in range(300)]))
     assert module.function_at(TEXT).lacks == (make is elfwriter.lacking)
 
