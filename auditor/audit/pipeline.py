@@ -50,11 +50,11 @@ def gatekeeper_for(options: Options) -> Gatekeeper:
 
 
 def collect(inputs: Sequence[str], options: Options, progress: Progress | None = None) -> Collected:
-    """Runs the first half alone, for commands that only need the packages' files."""
+    """Identifies the files of packages that only supply binaries to a replay, and judges none."""
     collected = Collected(tuple(inputs))
     if inputs:
         with Engine(options.jobs, options.use_cache, options.scheduler, progress) as engine:
-            Scanner(engine, collected, options).first_look()
+            Scanner(engine, collected, options, judge=False).first_look()
     return collected
 
 
