@@ -5,12 +5,13 @@ import click
 from unwind_audit.auditor.audit import pipeline
 from unwind_audit.auditor.audit.options import Options
 from unwind_audit.auditor.cli import options as shared
+from unwind_audit.auditor.cli.group import SectionedCommand
 from unwind_audit.auditor.cli.output import Output, emit, output_options
 from unwind_audit.auditor.cli.progress import terminal_progress
 from unwind_audit.auditor.cli.status import Status
 
 
-@click.command("audit")
+@click.command("audit", cls=SectionedCommand)
 @click.argument("paths", metavar="PATH...", nargs=-1)
 @click.option(
     "--pid",
