@@ -36,7 +36,7 @@ _SIGNATURE = re.compile(
     | \Arecord,source,package,
     | \A(PASSED|FAILED|INCOMPLETE)\b
     | \A-\ name:\ "/"\n\ \ result:\ \w+\n\ \ note:
-    | \bwith\ unwind-audit\ \d\S*\ on\ [\d-]{10}\.\s*\Z""",
+    | \bwith\ unwind-audit\ \d\S*\ on\ [\d-]{10}\.\s*(\Z|(==|\#\#)\ Release\ Notes\b)""",
     re.VERBOSE | re.DOTALL,
 )
 
