@@ -195,7 +195,9 @@ def _origin_of_stacks(group: Sequence[Recording]) -> str:
     same, different = sum(each.equal + each.prefix for each in agreed), sum(each.different for each in agreed)
     compared = counted(same + different, "sample")
     model = "The forecasts rest on a model of that kernel, which gave the same stack in"
-    return f"{text} {model} {same:,} of {compared}." if agreed else text
+    rest = _sum(group, "samples") - same - different if first.emulated else 0
+    stands_in = f" It stands in for the kernel in the other {rest:,}." if rest > 0 else ""
+    return f"{text} {model} {same:,} of {compared}.{stands_in}" if agreed else text
 
 
 def _sum(measured: Sequence[Recording], name: str) -> int:

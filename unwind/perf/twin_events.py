@@ -1,7 +1,8 @@
 """Joins the samples of two events that fire together, one with a stack dump and one with the kernel's chain.
 
 perf never asks the kernel for both in one event. A guest therefore records a group of two clocks with the
-same period. Their timers expire in one interrupt, so both samples show the same state of the task.
+same period. Where their timers expire in one interrupt, both samples show the same state of the task. Context
+switches shift the timers against each other, so either can come first, and some samples have no twin.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,14 +20,22 @@ def are_twins(events: Sequence[Event]) -> bool:
 
 
 def joined(samples: Iterable[Sample]) -> Iterator[Sample]:
-    """Yields the samples with dumps. Each has the chain of its twin, unless the task ran between the two."""
+    """Yields the samples with dumps, each with the chain of its twin if it has one."""
     waiting: Sample | None = None
     for sample in samples:
-        has_dump = bool(sample.registers)
-        if waiting is not None:
-            if not has_dump and (sample.tid, sample.ip) == (waiting.tid, waiting.ip):
-                waiting.user_chain = sample.user_chain
+        if waiting is not None and _are_one_state(waiting, sample):
+            dump, chain = (waiting, sample) if waiting.registers else (sample, waiting)
+            dump.user_chain, waiting = chain.user_chain, None
+            yield dump
+            continue
+        if waiting is not None and waiting.registers:
             yield waiting
-        waiting = sample if has_dump else None
-    if waiting is not None:
+        waiting = sample
+    if waiting is not None and waiting.registers:
         yield waiting
+
+
+def _are_one_state(first: Sample, second: Sample) -> bool:
+    is_one_of_each = bool(first.registers) != bool(second.registers)
+    is_same_place = (first.tid, first.ip) == (second.tid, second.ip)
+    return is_one_of_each and is_same_place and second.time - first.time < first.period // 2

@@ -82,7 +82,7 @@ done
 # exiting, which under -r would keep the child from the only CPU.
 record() {
     rm -f /guest/status
-    perf record -q $compress -m 8M --no-buildid-cache --no-buildid --buildid-mmap --no-bpf-event "$@" \
+    perf record -q $compress -m 64M --no-buildid-cache --no-buildid --buildid-mmap --no-bpf-event "$@" \
         sh -c '(. "$0"); echo $? >/guest/status; kill -INT $PPID' /guest/command
     read -r status </guest/status && return "$status"
 }
@@ -93,7 +93,8 @@ mount -o bind /guest/empty /proc/kallsyms # Else perf reads the kernel's symbols
 # An odd period does not keep step with a loop. Below this one, the kernel would do little but take samples.
 : "${period:=$((count / samples > 50021 ? count / samples | 1 : 50021))}"
 # With one CPU, perf needs priority (-r) to empty its buffer in time. One event cannot have both a stack dump
-# and the kernel's chain, so there are two, which unwind/perf/twin_events.py joins.
+# and the kernel's chain, so there are two, which unwind/perf/twin_events.py joins. The buffer is large
+# because their timers drift apart each time that perf wakes up.
 step sample record -r 1 -c "$period" -o /guest/perf.data \
     -e "{cpu-clock/call-graph=dwarf,stack-size=$dump_size/u,cpu-clock/call-graph=fp/u}"
 
