@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 from posixpath import normpath
 from typing import Literal, NamedTuple
@@ -13,6 +14,7 @@ from unwind_audit.errors import Error, UsageError
 from unwind_audit.reports.model.result import Finding, Result
 from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.rules.evaluate import UNKNOWN_CAUSE
+from unwind_audit.text import listed
 from unwind_audit.versions import unversioned
 
 # A new version moves a finding's extent a little. It is worse if the extent grew by this many points,
@@ -42,6 +44,27 @@ def identity(rule: str, package: str, arch: str, path: str, loose: bool) -> Iden
 
 def _file(package: str, arch: str, path: str) -> File:
     return package, arch, normpath(path)
+
+
+class Change(NamedTuple):
+    """The outcome of comparing one finding with the baseline."""
+
+    status: BaselineStatus
+    new_sources: frozenset[str] = frozenset()  # The source files that make it new, without versions.
+
+    def noted_in(self, finding: Finding) -> Finding:
+        """Returns the finding with its status, and with its new source files ahead of the known ones."""
+        new = [file for file in finding.source_files if unversioned(file.name) in self.new_sources]
+        if not new:
+            return replace(finding, baseline=self.status)
+        starts = tuple(f"{file.name}: " for file in new)
+        evidence = sorted(finding.evidence, key=lambda line: not line.startswith(starts))
+        return replace(
+            finding,
+            baseline=self.status,
+            evidence=(f"not in the baseline: {listed([file.name for file in new])}", *evidence),
+            source_files=(*new, *(file for file in finding.source_files if file not in new)),
+        )
 
 
 class _Compared(NamedTuple):
@@ -97,8 +120,8 @@ class Baseline:
         """Notes a binary of the present run."""
         self._files_now.add(None, *_file(package, arch, path))
 
-    def statuses(self, key: Identity, findings: Iterable[Finding]) -> list[BaselineStatus]:
-        """Returns the status of each finding that has this identity. Every binary must have been met.
+    def changes(self, key: Identity, findings: Iterable[Finding]) -> list[Change]:
+        """Compares each finding that has this identity with the baseline, once every binary has been met.
 
         A file that is in both runs is compared with itself. Each of the others takes the place of at most one
         that has gone, so a second faulty file never hides behind the first. A file can have a finding for
@@ -111,7 +134,7 @@ class Baseline:
         arrived = [new for new in marks if new.file not in same and not self._files_then.holds(*new.file)]
         same |= _pairs(arrived, gone)
         alike = {(old.file, old.cause): old for old in sorted(earlier, key=_badness, reverse=True)}
-        return [_status(new, alike.get((new.file, new.cause), same.get(new.file))) for new in marks]
+        return [_change(new, alike.get((new.file, new.cause), same.get(new.file))) for new in marks]
 
 
 def load_baseline(path: str) -> Result:
@@ -148,9 +171,11 @@ def _pairs(arrived: Iterable[_Compared], gone: Iterable[_Compared]) -> dict[File
     return dict(zip(files, sorted(gone, key=_badness), strict=False))
 
 
-def _status(new: _Compared, old: _Compared | None) -> BaselineStatus:
-    if old is None or _has_new_source_file(new, old):
-        return "new"
+def _change(new: _Compared, old: _Compared | None) -> Change:
+    if old is None:
+        return Change("new")
+    if sources := _new_sources(new, old):
+        return Change("new", sources)
     worse = (
         new.rank > old.rank
         or (old.waived and not new.waived)  # Or a waiver could never expire.
@@ -159,18 +184,18 @@ def _status(new: _Compared, old: _Compared | None) -> BaselineStatus:
         or (new.function_count > old.function_count and new.extent >= old.extent * WORSE_FACTOR)
         or (not new.function_count and new.extent > old.extent * WORSE_FACTOR_UNCOUNTED)
     )
-    return "worse" if worse else "known"
+    return Change("worse" if worse else "known")
 
 
-def _has_new_source_file(new: _Compared, old: _Compared) -> bool:
-    """Says whether a source file is at fault that was not before.
+def _new_sources(new: _Compared, old: _Compared) -> frozenset[str]:
+    """Returns the source files that are at fault now and were not before.
 
     The baseline may hold functions of no known file, as when it was made without debug files. Files that it
     does not name may stand for those functions, but not for more.
     """
-    known = sum(count for name, count in new.source_files.items() if _is_among(name, old.source_files))
-    has_arrival = known < sum(new.source_files.values())
-    return has_arrival and new.function_count - known > old.function_count - sum(old.source_files.values())
+    arrived = frozenset(name for name in new.source_files if not _is_among(name, old.source_files))
+    unknown = new.function_count - sum(n for name, n in new.source_files.items() if name not in arrived)
+    return arrived if unknown > old.function_count - sum(old.source_files.values()) else frozenset()
 
 
 def _is_among(name: str, others: Iterable[str]) -> bool:

@@ -14,7 +14,7 @@ from unwind_audit.auditor.audit.gate.baseline import (
     LOOSE_KINDS,
     SEVERITY_RANK,
     Baseline,
-    BaselineStatus,
+    Change,
     Identity,
     identity,
 )
@@ -67,7 +67,7 @@ class Judge:
         earlier = gatekeeper.baseline
         self._baseline = Baseline(earlier, [*map(path_name, inputs)]) if earlier else None
         self._uses = Counter[int]()  # Of each waiver.
-        self._heard = DiskTable[tuple[Identity, Finding]]()
+        self._found = DiskTable[tuple[Identity, Finding]]()
 
     def add(self, package: PackageFacts, binaries: Iterable[JoinedBinary]) -> None:
         target = self._surroundings.target(package)
@@ -109,29 +109,29 @@ class Judge:
             self._uses.update(match.waivers)
             key = identity(score.rule, target.package, target.arch, target.path, target.loose)
             finding = _finding(target, (score, violation), match)
-            self._heard.add((key, finding), *key, *_order(finding))
+            self._found.add((key, finding), *key, *_order(finding))
 
     def _settled(self) -> Iterator[Finding]:
         """Gives each finding its id and its status, and says whether it fails."""
         least = SEVERITY_RANK.get(self._gatekeeper.gate.fail_on, len(SEVERITY_RANK))
-        statuses = self._statuses()
+        changes = self._changes()
         for key, group in self._groups():
             digest = hashlib.sha256("\0".join(key).encode(errors="backslashreplace")).hexdigest()[:_ID_DIGITS]
-            for number, finding in enumerate(group, 1):
-                status = next(statuses)
-                excused = finding.waived or status == "known"
+            for number, found in enumerate(group, 1):
+                finding = change.noted_in(found) if (change := next(changes)) else found
+                excused = finding.waived or finding.baseline == "known"
                 fails = SEVERITY_RANK[finding.severity] >= least and not excused
                 id = digest if number == 1 else f"{digest}-{number}"
-                yield replace(finding, id=id, baseline=status, fails=fails)
+                yield replace(finding, id=id, fails=fails)
 
     def _groups(self) -> Iterator[tuple[Identity, Iterator[Finding]]]:
-        for key, group in groupby(self._heard, lambda pair: pair[0]):
+        for key, group in groupby(self._found, lambda pair: pair[0]):
             yield key, (finding for _, finding in group)
 
-    def _statuses(self) -> Iterator[BaselineStatus | None]:
+    def _changes(self) -> Iterator[Change | None]:
         if (baseline := self._baseline) is None:
             return repeat(None)
-        return (status for key, group in self._groups() for status in baseline.statuses(key, group))
+        return (change for key, group in self._groups() for change in baseline.changes(key, group))
 
 
 class _WaiverTargets:

@@ -142,7 +142,9 @@ class TestBaseline:
                 del finding["source_files"]
             Path("baseline.json").write_text(json.dumps(result))
         assert audit(self.build(old=42), "--baseline", "baseline.json")["baseline"] == "known"
-        assert audit(self.build(old=38, fresh_options=""), "--baseline", "baseline.json")["baseline"] == "new"
+        finding = audit(self.build(old=38, fresh_options=""), "--baseline", "baseline.json")
+        assert (finding["baseline"], finding["evidence"][0]) == ("new", "not in the baseline: fresh.c")
+        assert [file["name"] for file in finding["source_files"]] == ["fresh.c", "old.c"]
 
     def test_functions_of_no_known_file_leave_no_room_for_a_new_one(self, cli, audit):
         vendored = compile_object("vendored", 3, "-g0")
