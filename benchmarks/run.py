@@ -181,19 +181,20 @@ def real(bench: Bench) -> None:
     for folder in sorted(path for path in bench.debs.iterdir() if path.is_dir()):
         tree = made(bench.work / f"real-{folder.name}", partial(inputs.repack, sorted(folder.glob("*.deb"))))
         plain = made(bench.work / f"real-{folder.name}-plain", partial(inputs.link_without_debuginfo, tree))
-        floor, ours, whole_floor, whole = bench.costs(
-            *(
-                run
-                for each in (plain, tree)
-                for run in (rpm2cpio_of(each), audit_of(each, "-j1", "--no-cache"))
-            )
+        smallest = min(plain.glob("*.rpm"), key=lambda path: path.stat().st_size)
+        floor, ours, whole_floor, whole, start = bench.costs(
+            rpm2cpio_of(plain),
+            audit_of(plain, "-j1", "--no-cache"),
+            rpm2cpio_of(tree),
+            audit_of(tree, "-j1", "--no-cache"),
+            audit_of(smallest, "-j1", "--no-cache"),
         )
         at_most(f"real {folder.name} packages beside rpm2cpio", ours.cpu, floor.cpu, 4)
         at_most(f"real {folder.name} packages with debuginfo beside rpm2cpio", whole.cpu, whole_floor.cpu, 6)
         size = sum(path.stat().st_size for path in tree.glob("*.rpm"))
-        hours = whole.cpu * FEDORA_BYTES / size / 3600
+        hours = (whole.cpu - start.cpu) * FEDORA_BYTES / size / 3600
         print(
-            f"      {size / MB:.0f} MB; at that rate {FEDORA_BYTES / 1e9:.0f} GB take {hours:.1f} CPU hours"
+            f"      {size / MB:.0f} MB; less start-up, {FEDORA_BYTES / 1e9:.0f} GB take {hours:.1f} CPU hours"
         )
 
 

@@ -8,7 +8,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.enums import ENUM_E_MACHINE
 
 from support.elfwriter import load
-from unwind_audit.unwind.elf.symbols import read_symbols
+from unwind_audit.unwind.elf.symbols import read_symbols, symbols_at
 from unwind_audit.unwind.tables import cfi_program
 from unwind_audit.unwind.tables.cfi import debug_frame, eh_frame
 
@@ -88,3 +88,10 @@ def their_row(line):
         for register, rule in line.items()
         if isinstance(register, int)
     }
+
+
+def test_symbols_at_a_few_addresses_are_those_that_the_whole_table_gives(both):
+    ours, _ = both
+    wanted = [symbol for symbol in read_symbols(ours) if symbol.size > 4][::4]
+    few = symbols_at(ours, None, [symbol.start + 2 for symbol in wanted])
+    assert [(s.start, s.name) for s in few] == [(s.start, s.name) for s in wanted]

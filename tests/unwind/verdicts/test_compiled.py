@@ -60,6 +60,17 @@ def test_leaf_that_takes_the_register_escaped_only_if_other_leaves_keep_it(optio
     assert chain(stripped(others, source("hot", BUSY_LEAF))) == expected
 
 
+def test_leaf_that_saves_by_moves_as_gcc_16_does_is_a_compilers():
+    saves = "; ".join(
+        f"mov %{register},{8 * n}(%rsp); .cfi_rel_offset {register},{8 * n}"
+        for n, register in enumerate(("rbx", "rbp", "r12", "r13", "r14"))
+    )
+    work = "mov %rdi,%r10; mov %rsi,%r11; mov %rdx,%rbx; mov %rcx,%rbp; add %rbx,%rbp; mov 8(%rsp),%rbp"
+    leaf = assembly(f"sub $48,%rsp; .cfi_adjust_cfa_offset 48; {saves}; {work}; add $48,%rsp; ret")
+    others = compile_object("a", 20, FLAG, head=BUSY_LEAF.replace("NAME", "other"))
+    assert stripped(leaf, others).tally.escaped == 1
+
+
 HANDWRITTEN = {
     # As in AES-NI's modes: the old stack pointer stays in r11 while the stack is realigned.
     "cfa_in_a_scratch_register": 8

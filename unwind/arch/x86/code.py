@@ -158,18 +158,22 @@ class X86(Isa):
         if not any(pushed == [register for register in order if register in pushed] for order in orders):
             return FrameStyle.ASSEMBLY if set(pushed) <= set(orders[0]) else FrameStyle.ANYONE
         at = function.start - self.image.base
-        if self.wide and function.takes_register and not self._uses_scratch_registers(at, at + function.size):
+        if function.takes_register and not self._uses_scratch_registers(at, at + function.size):
             return FrameStyle.ANYONE
-        if pushed:
-            is_compiled = max(saved) == len(saved) + 1  # They lie right below the return address.
+        if pushed:  # They lie together below the return address. GCC 16 may leave the first slot unused.
+            is_compiled = min(saved) <= 3 and max(saved) - min(saved) < len(saved)
         else:  # A large frame without saves is also what a trampoline has.
             has_canary = _READS_CANARY.search(self.image.code, at, at + function.size) is not None
             is_compiled = largest in (16, 32) or has_canary
         return FrameStyle.COMPILER if is_compiled else FrameStyle.ANYONE
 
     def _uses_scratch_registers(self, at: int, end: int) -> bool:
-        """Says whether a leaf writes r8 to r11, which a compiler uses up before it saves any register."""
-        return all(writes_any(self.image.code, at, end, True, 1 << register) for register in range(8, 12))
+        """Says whether a leaf writes r10 and r11, which a compiler uses up before it saves any register.
+
+        On i686 nothing tells: assembly saves all four registers too, as for a system call.
+        """
+        code = self.image.code
+        return self.wide and all(writes_any(code, at, end, True, 1 << register) for register in (10, 11))
 
     def is_unoptimised(self, code: bytes, at: int, end: int) -> bool:
         return _UNOPTIMISED.match(code, at, end) is not None
