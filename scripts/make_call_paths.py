@@ -47,7 +47,9 @@ def read(corpus: str) -> tuple[str, CallPaths]:
 
 
 def names_and_weights(paths: CallPaths) -> CallPaths:
-    """Without the shell that starts the command, which differs from one distribution to the next."""
+    """Returns the call paths without the shell that starts the command, which differs from one distribution
+    to the next.
+    """
     shells = {number for number, module in enumerate(paths.modules) if module.name in SHELLS}
     kept = {
         path: paths.in_samples(weight)

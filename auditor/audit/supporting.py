@@ -36,7 +36,9 @@ class SupportingPackages:
 def read_supporting(
     refs: Iterable[Ref], layers: Sequence[Layer], options: Options, progress: Progress | None
 ) -> SupportingPackages:
-    """These, and the debug packages of their builds that `layers` have."""
+    """Identifies the files of these packages, and of the debug packages of their builds that
+    `layers` have.
+    """
     named = list(refs)
     builds = {(ref.build, ref.arch) for ref in named}
     offered = (ref for _, listing in layers for ref in listing.refs)
@@ -68,7 +70,7 @@ def measure_with_supporting(
 
 
 def supporting_from_base(recordings: Iterable[str], options: Options) -> SupportingPackages:
-    """The packages of `--base` that hold what these recordings had mapped."""
+    """Returns the packages of `--base` that hold what these recordings had mapped."""
     paths: dict[str, list[str]] = {}
     for location in filter(_can_be_read_twice, recordings):
         with suppress(UnreadableInput):  # The replay will say so.
@@ -93,6 +95,6 @@ def _can_be_read_twice(location: str) -> bool:
 
 
 def problems_of(layers: Sequence[Layer]) -> list[Problem]:
-    """What cannot be read, and the inputs that have no binary to supply."""
+    """Returns what cannot be read, and the inputs that have no binary to supply."""
     named = [each for location, listing in layers if not is_root(location) for each in listing.named]
     return [problem for _, listing in layers for problem in listing.problems] + scope.unused_lenders(named)

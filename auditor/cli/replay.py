@@ -1,4 +1,4 @@
-"""`unwind-audit replay RECORDING [PATH...]`"""
+"""Defines `unwind-audit replay RECORDING [PATH...]`."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""The code at a site, as plain data: its name, whose it is, and what the audit would say of it."""
+"""Describes the code at a site as plain data: its name, its package, and the audit's cause for it."""
 
 from typing import NamedTuple
 

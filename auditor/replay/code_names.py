@@ -1,4 +1,4 @@
-"""Names for code that is in no module: a runtime's perf map, and the kernel's kallsyms."""
+"""Finds names for code that is in no module: a runtime's perf map, and the kernel's kallsyms."""
 
 import os
 import re
@@ -22,7 +22,10 @@ _KALLSYMS_LINE = re.compile(rb"^([0-9a-f]{1,16}) [tTwW] (\S+)(\t\[)?", re.M)
 
 
 class NamedRanges:
-    """Where ranges overlap, the one given last wins: a runtime reuses the memory of discarded code."""
+    """Names addresses by their range.
+
+    The range given last wins, since a runtime reuses the memory of discarded code.
+    """
 
     def __init__(self, ranges: Iterable[tuple[int, int, bytes]]) -> None:
         self._ranges = sorted((start, order, end, name) for order, (start, end, name) in enumerate(ranges))
@@ -36,7 +39,10 @@ class NamedRanges:
 
 
 class CodeNames:
-    """A `NameCode`. A file is read when a name is first wanted from it."""
+    """Names generated and kernel code, as a `NameCode`.
+
+    A file is read when a name is first wanted from it.
+    """
 
     def __init__(self, info: RecordingInfo, sources: ModuleSources) -> None:
         self._info = info
@@ -72,13 +78,16 @@ class CodeNames:
 
 
 def perf_map_ranges(text: bytes) -> Iterator[tuple[int, int, bytes]]:
-    """Each line is START SIZE NAME, with the numbers in hexadecimal."""
+    """Yields the ranges of a perf map. Each line is START SIZE NAME, with the numbers in hexadecimal."""
     for start, size, name in _MAP_LINE.findall(text):
         yield int(start, 16), int(start, 16) + int(size, 16), name
 
 
 def kallsyms_ranges(text: bytes, recorded_text: int) -> Iterator[tuple[int, int, bytes]]:
-    """After another boot the kernel has moved as a whole, but each of its modules on its own."""
+    """Yields the ranges of kallsyms.
+
+    After another boot the kernel has moved as a whole, but each of its modules on its own.
+    """
     symbols = sorted((int(at, 16), name, module) for at, name, module in _KALLSYMS_LINE.findall(text))
     own_text = next((address for address, name, _ in symbols if name == b"_text"), 0)
     moved = recorded_text - own_text if recorded_text and own_text else 0

@@ -18,50 +18,6 @@ from unwind_audit.unwind.blame.outcome import TITLES, Obstacle, Outcome
 from unwind_audit.unwind.blame.totals import Mark
 from unwind_audit.unwind.walks.kernel import walkers_of
 
-
-def notes_on(measured: Measured, assume_rebuilt: Sequence[str]) -> Iterator[str]:
-    yield from _of_the_kernel(measured)
-    yield from measured.choice_notes
-    yield from _of_the_method(measured)
-    info, tally = measured.info, measured.tally
-    if info.lost_records:
-        yield f"The recorder lost {counted(info.lost_records, 'record')}, which may have included mappings."
-    if by_path := sorted(module.path for module in tally.modules if module.matched_by == "path"):
-        yield f"Matched by path, because the recording has no build-id for them: {listed(by_path)}."
-    blamed = frozenset[str]().union(*tally.counted.blamed)
-    if idle := [name for name in assume_rebuilt if name not in blamed]:
-        yield f"Assumed rebuilt, but no source package of that name blocks a sample: {listed(idle)}."
-
-
-def _of_the_kernel(measured: Measured) -> Iterator[str]:
-    info, inconclusive = measured.info, measured.tally.counted.inconclusive
-    yield from sorted(defect for _, defect in measured.tally.walkers if defect)
-    if inconclusive[Obstacle.UNKNOWN_ARCHITECTURE]:
-        yield f"Samples were only counted: the architecture {info.machine or '(not recorded)'} is unknown."
-    if inconclusive[Obstacle.NO_WALKER] and (arch := named(measured.arch)):
-        kernel = f"Linux {info.kernel_release}" if walkers_of(arch) else "Linux"
-        yield f"{kernel} has no user-stack walker on {arch.name}, so no build flag can give it stacks."
-
-
-def _of_the_method(measured: Measured) -> Iterator[str]:
-    tally = measured.tally
-    if tally.periods_differ:
-        yield (
-            f"The periods of the samples differ, from {min(tally.periods):,} to {max(tally.periods):,}, "
-            "so each counts by its period, and the figures are scaled to the number of samples."
-        )
-    if measured.basis == "inferred":
-        yield (
-            "This recording has no stack dumps, so outcomes are inferred from the code that each chain "
-            "passes through. A sample whose chain may have skipped a function counts as inconclusive."
-        )
-    elif inferred := tally.scaled(tally.weighted.inferred):
-        yield (
-            f"In {counted(inferred, 'sound sample')} the stack dump could not be unwound to its end, "
-            "so the rest of the kernel's chain is judged from the code that it passes through."
-        )
-
-
 MAX_BLAMED_FUNCTIONS = 10
 MAX_REPAIRS = 2000
 MAX_FLAME_FRAMES = 120_000  # Summed over the stacks that a Result keeps of one recording.
@@ -90,7 +46,7 @@ def describe(
         sframe=_sframe(tally.marks),
         modules=tuple(sorted(tally.modules, key=lambda module: (module.path, module.build_id or ""))),
         flames=_flames(measured) if flames else effect.Flames(),
-        notes=tuple(notes_on(measured, assume_rebuilt)),
+        notes=tuple(_notes_on(measured, assume_rebuilt)),
         advice=advice_for(measured),
         event=measured.event,
         dump_size=max(tally.dump_sizes, default=0),
@@ -98,7 +54,10 @@ def describe(
 
 
 class _Shares:
-    """`scale` turns an amount of `figures` into a number of samples."""
+    """Turns figures into their part of a Result.
+
+    `scale` turns an amount of `figures` into a number of samples.
+    """
 
     def __init__(self, figures: Figures[Code, ObstacleSite], scale: Callable[[int], int]) -> None:
         self._figures = figures
@@ -244,3 +203,46 @@ def _flames(measured: Measured) -> effect.Flames:
     kept.sort(key=lambda stack: -stack.samples)
     omitted = tally.samples - sum(stack.samples for stack in kept)
     return effect.Flames(frames=tuple(frames), stacks=tuple(kept), omitted=omitted)
+
+
+def _notes_on(measured: Measured, assume_rebuilt: Sequence[str]) -> Iterator[str]:
+    yield from _of_the_kernel(measured)
+    yield from measured.choice_notes
+    yield from _of_the_method(measured)
+    info, tally = measured.info, measured.tally
+    if info.lost_records:
+        yield f"The recorder lost {counted(info.lost_records, 'record')}, which may have included mappings."
+    if by_path := sorted(module.path for module in tally.modules if module.matched_by == "path"):
+        yield f"Matched by path, because the recording has no build-id for them: {listed(by_path)}."
+    blamed = frozenset[str]().union(*tally.counted.blamed)
+    if idle := [name for name in assume_rebuilt if name not in blamed]:
+        yield f"Assumed rebuilt, but no source package of that name blocks a sample: {listed(idle)}."
+
+
+def _of_the_kernel(measured: Measured) -> Iterator[str]:
+    info, inconclusive = measured.info, measured.tally.counted.inconclusive
+    yield from sorted(defect for _, defect in measured.tally.walkers if defect)
+    if inconclusive[Obstacle.UNKNOWN_ARCHITECTURE]:
+        yield f"Samples were only counted: the architecture {info.machine or '(not recorded)'} is unknown."
+    if inconclusive[Obstacle.NO_WALKER] and (arch := named(measured.arch)):
+        kernel = f"Linux {info.kernel_release}" if walkers_of(arch) else "Linux"
+        yield f"{kernel} has no user-stack walker on {arch.name}, so no build flag can give it stacks."
+
+
+def _of_the_method(measured: Measured) -> Iterator[str]:
+    tally = measured.tally
+    if tally.periods_differ:
+        yield (
+            f"The periods of the samples differ, from {min(tally.periods):,} to {max(tally.periods):,}, "
+            "so each counts by its period, and the figures are scaled to the number of samples."
+        )
+    if measured.basis == "inferred":
+        yield (
+            "This recording has no stack dumps, so outcomes are inferred from the code that each chain "
+            "passes through. A sample whose chain may have skipped a function counts as inconclusive."
+        )
+    elif inferred := tally.scaled(tally.weighted.inferred):
+        yield (
+            f"In {counted(inferred, 'sound sample')} the stack dump could not be unwound to its end, "
+            "so the rest of the kernel's chain is judged from the code that it passes through."
+        )

@@ -61,7 +61,9 @@ class _LanesJob:
 
 
 def workers_for(location: str, refs: Mapping[str, Ref], options: ReplayOptions) -> int:
-    """One, wherever more would repeat a download or could not read the recording again."""
+    """Returns the number of workers, which is one wherever more would repeat a download or could not read the
+    recording again.
+    """
     downloads = options.debuginfod or any(ref.remote for ref in refs.values())
     if location == STANDARD_INPUT or downloads or len(refs) > MAX_PACKAGES:
         return 1
@@ -76,7 +78,10 @@ def passes_of_workers(
     refs: Mapping[str, Ref],
     options: ReplayOptions,
 ) -> tuple[list[LanePass], list[Problem]]:
-    """And the problems of finding modules. Raises `UnreadableInput` as a pass in this process would."""
+    """Returns the workers' passes, and their problems in finding modules.
+
+    Raises `UnreadableInput` as a pass in this process would.
+    """
     from unwind_audit.auditor.engine import Engine
 
     facts = list(packages)
@@ -123,7 +128,9 @@ def measure_all(
     options: ReplayOptions,
     call_paths: "dict[str, CallPaths] | None" = None,
 ) -> tuple[tuple[Recording, ...], list[Problem]]:
-    """Each recording on its own. A damaged one is a problem, and is measured as far as it can be read.
+    """Measures each recording on its own.
+
+    A damaged one is a problem, and is measured as far as it can be read.
 
     `call_paths`, if given, receives those of each recording under its name. One process gathers them.
     """
@@ -160,7 +167,7 @@ def _gatherer() -> "PathGatherer":
 
 
 def _digest(location: str) -> str:
-    """Only a regular file has one."""
+    """Returns the digest of a regular file, and nothing for a pipe or a directory."""
     from unwind_audit.auditor.sources import checksums
 
     if os.path.isfile(location):

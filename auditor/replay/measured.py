@@ -27,7 +27,7 @@ _K = TypeVar("_K")
 
 
 class ObstacleSite(NamedTuple):
-    """Where a walk met an obstacle."""
+    """Says where a walk met an obstacle."""
 
     cause: Obstacle
     code: Code = Code()
@@ -59,7 +59,7 @@ class SampleTally:
         return len(self.periods) > 1
 
     def scaled(self, weight: int) -> int:
-        """A sum of periods, as a number of samples of the mean period."""
+        """Returns a sum of periods, as a number of samples of the mean period."""
         total = self.weighted.total
         return (2 * weight * self.samples + total) // (2 * total) if total else 0
 
@@ -109,7 +109,10 @@ def _module(file: MappedFile, module: Module | None) -> RecordedModule:
 
 
 def ranked(amounts: Mapping[_K, int]) -> list[tuple[_K, int]]:
-    """The greatest first. The order of equal ones does not depend on how the samples were shared out."""
+    """Returns the items, the greatest first.
+
+    The order of equal ones does not depend on how the samples were shared out.
+    """
     return sorted(amounts.items(), key=lambda item: (-item[1], str(item[0])))
 
 
@@ -123,7 +126,7 @@ _BASES: tuple[Basis, ...] = ("recorded", "replayed", "inferred")
 
 @dataclass
 class LanePass:
-    """Over some of a recording's lanes. It is plain data, which a worker can send."""
+    """Holds what a pass found in some of a recording's lanes. It is plain data, which a worker can send."""
 
     info: RecordingInfo
     event: str
@@ -155,7 +158,7 @@ def one_pass(
 
 
 class Measured:
-    """The passes together, which between them have every lane."""
+    """Adds up the passes, which between them have every lane."""
 
     def __init__(self, passes: Sequence[LanePass]) -> None:
         first = passes[0]
@@ -168,7 +171,7 @@ class Measured:
 
     @cached_property
     def stacks(self) -> list[MergedStack]:
-        """The stacks of all lanes, heaviest first."""
+        """Returns the stacks of all lanes, heaviest first."""
         return _merged(self._passes, self._numbers)
 
     @property
@@ -182,7 +185,9 @@ class Measured:
 
     @cached_property
     def generated(self) -> Counter[tuple[Runtime, bool]]:
-        """The weight of the stacks that hold generated code, by runtime and whether any has a name."""
+        """Returns the weight of the stacks that hold generated code, by runtime and whether any
+        has a name.
+        """
         runtimes = {number: code for number, code in enumerate(self.frames) if code.runtime is not None}
         weights: Counter[tuple[Runtime, bool]] = Counter()
         for stack in self.stacks if runtimes else ():

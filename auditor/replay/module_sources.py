@@ -79,7 +79,7 @@ class Packaged:
         return self._under("installed", merged(path))
 
     def credited(self, identity: ModuleIdentity, blob: Blob | None = None) -> ModuleIdentity:
-        """With the names of the package that ships this build, or that `blob` came from, if there is one."""
+        """Returns the identity under the package that ships this build, or that `blob` came from, if any."""
         if identity.build_id:
             members = self.binaries(identity.build_id)
         else:
@@ -91,7 +91,10 @@ class Packaged:
         return replace(identity, source=package.source or package.name, package=package.name)
 
     def likeliest_at(self, path: str, listed: Mapping[str, str]) -> list[PackagedFile]:
-        """For a mapping without a build-id. The ids that the recording does list tell builds apart."""
+        """Returns the likeliest files for a mapping without a build-id.
+
+        The ids that the recording does list tell builds apart.
+        """
         agree, differ = set(), set()
         for listed_path, build_id in listed.items():
             agree |= {_build(member) for member in self.binaries(build_id)}
@@ -101,7 +104,7 @@ class Packaged:
         return [member for member in members if _build(member) in agree] or members
 
     def blob(self, member: PackagedFile, listed: Mapping[str, str]) -> Blob | None:
-        """Reading a package costs the same for one file as for all that the recording lists."""
+        """Returns a packaged file. It also extracts the others that the recording lists, at no more cost."""
         from unwind_audit.auditor.scan.reading import extract
 
         source = member.package.input
@@ -130,7 +133,7 @@ def _key(member: PackagedFile) -> tuple[str, str]:
 
 
 def _build(member: PackagedFile) -> tuple[str, str, str, str]:
-    """What the binaries of one build have in common."""
+    """Returns what the binaries of one build have in common."""
     package = member.package
     return package.source or package.name, package.version, member.arch, package.root
 
@@ -154,7 +157,7 @@ class ModuleSources:
             self._archive(path)
 
     def cached(self, build_id: str, recording: str) -> Iterator[Blob | None]:
-        """What perf's build-id cache and the archives of it hold: binaries and debug files alike."""
+        """Yields what perf's build-id cache and the archives of it hold: binaries and debug files alike."""
         entry = f"/.build-id/{build_id[:2]}/{build_id[2:]}"
         for tree in (*self.sysroots.values(), *self.host.build_id_caches):  # A sysroot can be a cache.
             yield from (tree.open(entry + name) for name in ("/elf", "/vdso", "/debug", ""))

@@ -33,7 +33,10 @@ _LISTED = 8
 
 
 class SampleChoice:
-    """A `SampleSource`. Different events do not add up, so only a listing wants `every_event`."""
+    """Picks the samples that count, as a `SampleSource`.
+
+    Different events do not add up, so only a listing wants `every_event`.
+    """
 
     def __init__(
         self, source: SampleSource, event: str | None, processes: Sequence[str], every_event: bool = False
@@ -58,7 +61,7 @@ class SampleChoice:
         yield from self._of_event()
 
     def notes(self) -> list[str]:
-        """What a reader must know of the choice, once every sample has been read."""
+        """Returns what a reader must know of the choice, once every sample has been read."""
         notes = []
         if self._left_out:
             notes.append(
@@ -91,7 +94,7 @@ class SampleChoice:
         raise UnreadableInput(f"it has no event {self._asked_event}", hint)
 
     def _of_processes(self) -> Iterator[Sample]:
-        """By pid, or by the name of a thread, as `perf report` shows them."""
+        """Yields the samples that match by pid, or by the name of a thread, as `perf report` shows them."""
         wanted = {key: name for name in self._processes for key in (name, name[:_COMM_SIZE])}
         met: set[str] = set()
         others: Counter[tuple[str, int]] = Counter()
@@ -114,7 +117,7 @@ class SampleChoice:
 
 
 class OpenRecording(SampleChoice):
-    """The chosen samples of a recording, and the ways to their code."""
+    """Gives the chosen samples of a recording, and finds their code."""
 
     def __init__(
         self,
@@ -138,7 +141,10 @@ class OpenRecording(SampleChoice):
 
 
 class ModuleFinder:
-    """`refs` is by `PackageFacts.input`. A sysroot is a directory or a `perf archive`."""
+    """Opens recordings, and finds their modules.
+
+    `refs` is by `PackageFacts.input`. A sysroot is a directory or a `perf archive`.
+    """
 
     def __init__(
         self,
@@ -152,7 +158,7 @@ class ModuleFinder:
 
     @property
     def problems(self) -> list[Problem]:
-        """The packages, archives and servers that failed. A module that is merely absent is none."""
+        """Returns the packages, archives and servers that failed. A module that is merely absent is none."""
         return self.sources.packaged.problems + self.sources.problems
 
     @contextmanager

@@ -25,7 +25,7 @@ _THREAD_FILE = re.compile(r"data\.(\d+)")
 def open_recording(
     location: str | os.PathLike[str], trust_stack_size: bool = False
 ) -> Iterator[SampleSource]:
-    """A perf.data file or directory, a corpus, a named pipe, or `-` for standard input.
+    """Opens a perf.data file or directory, a corpus, a named pipe, or `-` for standard input.
 
     `trust_stack_size` takes a whole stack dump as valid where the kernel says that none of it is.
     """
@@ -99,7 +99,7 @@ def _from_stream(file: BinaryIO, trust_stack_size: bool, stack: ExitStack) -> Sa
 
 
 def mapped_paths(location: str) -> tuple[str, list[str]]:
-    """The kernel's `uname -m`, and the paths."""
+    """Returns the kernel's `uname -m`, and the paths that the sampled processes had mapped."""
     paths: set[str] = set()
     latest: dict[int, AddressSpace] = {}
     with open_recording(location) as recording:

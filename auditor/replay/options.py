@@ -1,4 +1,4 @@
-"""The options that decide how a recording is read and judged."""
+"""Defines the options that decide how a recording is read and judged."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What `perf archive` writes: a compressed tar file of a part of perf's build-id cache."""
+"""Reads what `perf archive` writes: a compressed tar file of a part of perf's build-id cache."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,10 @@ _CACHED = re.compile(r"/([0-9a-f]{16,128})(?:/(elf|vdso|debug))?$")
 
 
 def read_perf_archive(path: str) -> dict[str, list[Blob]]:
-    """The files that it holds for each build-id. They go to one temporary file, since tar has no index."""
+    """Returns the files that it holds for each build-id.
+
+    They go to one temporary file, since tar has no index.
+    """
     places: list[tuple[str, int]] = []
     with open_regular(path) as file:
         whole = spilled(_cached_files(Stream(chunks_of(file)), places, outermost=True), _PLACE)

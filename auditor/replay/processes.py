@@ -1,4 +1,4 @@
-"""What the recorded processes can still lend through /proc: files of containers, and deleted files."""
+"""Reads files of containers, and deleted files, through /proc while their process still runs."""
 
 import os
 import re
@@ -13,13 +13,18 @@ from unwind_audit.unwind.perf.sample import Mapping
 
 
 def mappings_of(pid: int | str) -> Iterator[MapsRow]:
-    """The named mappings of a running process. There are none if it has ended, or is another user's."""
+    """Yields the named mappings of a running process.
+
+    There are none if it has ended, or is another user's.
+    """
     with suppress(OSError):
         yield from (row._replace(path=path_name(row.path)) for row in read_maps(pid))
 
 
 def mapped_files(mapping: Mapping) -> Iterator[PathBlob]:
-    """The very file of `mapping`, by each way that is open, if its process still has it mapped there."""
+    """Yields the very file of `mapping`, by each way that is open, if its process still has it
+    mapped there.
+    """
     path = mapping.path.removesuffix(DELETED)
     for row in mappings_of(mapping.pid):
         overlaps = row.start < mapping.end and mapping.start < row.end
@@ -35,7 +40,7 @@ def mapped_files(mapping: Mapping) -> Iterator[PathBlob]:
 
 
 def inner_pid(pid: int) -> int:
-    """The process's number for itself, which differs in a container."""
+    """Returns the process's number for itself, which differs in a container."""
     match = re.search(rb"^NSpid:.*\b(\d+)$", _read(pid, "status"), re.M)
     return int(match[1]) if match else pid
 

@@ -1,4 +1,4 @@
-"""The index of the shipped workloads' call paths, which scripts/make_call_paths.py writes.
+"""Reads the index of the shipped workloads' call paths, which scripts/make_call_paths.py writes.
 
 Every audit reads the index. The paths themselves are read only for a tree that has their programs.
 """
@@ -25,7 +25,7 @@ class Bundled:
     main_modules: list[str]  # A tree that has none of these has too little of it to be projected.
 
     def origin_for(self, arch: str) -> str:
-        """The architecture whose paths serve for `arch`: its own, or else the first."""
+        """Returns the architecture whose paths serve for `arch`: its own, or else the first."""
         return arch if arch in self.recorded_on else next(iter(self.recorded_on))
 
 
@@ -48,5 +48,5 @@ def bundled_stems() -> frozenset[str]:
 
 
 def is_on_call_paths(path: str, soname: str | None = None) -> bool:
-    """Whether a projection of the shipped workloads may ask for this binary's verdicts by name."""
+    """Returns whether a projection of the shipped workloads may ask for this binary's verdicts by name."""
     return not bundled_stems().isdisjoint(stems_of(path, soname))

@@ -1,4 +1,4 @@
-"""The part of a Result that carries call paths of other builds over to the audited ones.
+"""Defines the part of a Result that carries call paths of other builds over to the audited ones.
 
 Nothing here is measured, and nothing here decides whether a run passes.
 """
@@ -10,7 +10,7 @@ from unwind_audit.reports.model.recording import Blame, Estimate, Flames, Share
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MatchedModule:
-    """A module of the call paths, and one audited binary that stands for it."""
+    """Pairs a module of the call paths with one audited binary that stands for it."""
 
     name: str
     path: str
@@ -20,7 +20,7 @@ class MatchedModule:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Projection:
-    """How many samples of a workload or a recording would be sound on the audited builds."""
+    """Says how many samples of a workload or a recording would be sound on the audited builds."""
 
     name: str  # The workload's, or the recording's path.
     arch: str
@@ -41,7 +41,7 @@ class Projection:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SoundRange:
-    """Of one projection's samples."""
+    """Holds the fewest and the most sound samples of one projection."""
 
     sound_low: int
     sound_high: int
@@ -55,7 +55,7 @@ class JointStep:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JointPlan:
-    """One order of rebuilds for all projections of an architecture, each of which weighs the same."""
+    """Holds one order of rebuilds for all projections of an architecture, each of which weighs the same."""
 
     arch: str
     projections: tuple[str, ...]  # Their names.

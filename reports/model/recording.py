@@ -1,4 +1,4 @@
-"""The part of a Result that comes from recorded samples. It never holds the bytes of a stack dump."""
+"""Defines the part of a Result that comes from recorded samples. It never holds the bytes of a stack dump."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Literal
@@ -8,7 +8,7 @@ from unwind_audit.reports.model.cost import CostForecast
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Outcomes:
-    """Measured counts of samples."""
+    """Holds the measured counts of samples."""
 
     exact: int = 0
     near: int = 0
@@ -23,7 +23,7 @@ class Outcomes:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Share:
-    """The samples that have one cause."""
+    """Counts the samples that have one cause."""
 
     cause: str
     title: str
@@ -40,7 +40,9 @@ class BlamedFunction:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Blame:
-    """A source package, or a file where no package is known, whose code lost frames for want of a flag."""
+    """Names a source package, or a file where no package is known, whose code lost frames for
+    want of a flag.
+    """
 
     name: str
     samples: int
@@ -50,7 +52,7 @@ class Blame:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Inference:
-    """The range that holds the number of sound samples, in a recording without stack dumps."""
+    """Gives the range that holds the number of sound samples, in a recording without stack dumps."""
 
     sound_low: int
     sound_high: int
@@ -59,7 +61,7 @@ class Inference:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Estimate:
-    """How many samples would be sound with all of `rebuild` rebuilt. Not a measurement."""
+    """Estimates how many samples would be sound with all of `rebuild` rebuilt."""
 
     rebuild: tuple[str, ...]
     sound_low: int
@@ -68,7 +70,7 @@ class Estimate:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Repair:
-    """Unsound samples that rebuilding all of `blockers` would repair, and no fewer packages."""
+    """Counts the unsound samples that rebuilding all of `blockers` would repair, and no fewer packages."""
 
     blockers: tuple[str, ...]
     certain: int = 0
@@ -77,7 +79,7 @@ class Repair:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Ceiling:
-    """An estimate for rebuilding everything, and what would still stand in the way."""
+    """Estimates a rebuild of everything, and says what would still stand in the way."""
 
     sound_low: int
     sound_high: int
@@ -87,7 +89,7 @@ class Ceiling:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Agreement:
-    """Our replay against the kernel's own chain, over the samples that have both."""
+    """Compares our replay with the kernel's own chain, over the samples that have both."""
 
     equal: int
     prefix: int  # Equal until the replay left the dump.
@@ -96,7 +98,7 @@ class Agreement:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class WalkerOutcomes:
-    """The same samples, replayed under one variant of the kernel's walker."""
+    """Holds the outcomes of the same samples, replayed under one variant of the kernel's walker."""
 
     walker: str
     outcomes: Outcomes
@@ -104,7 +106,7 @@ class WalkerOutcomes:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SframeForecast:
-    """What a kernel that read .sframe would get. No released kernel does."""
+    """Says what a kernel that read .sframe would get. No released kernel does."""
 
     whole: int
     compared: int
@@ -112,7 +114,7 @@ class SframeForecast:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RecordedModule:
-    """A mapped file that a stack passed through."""
+    """Describes a mapped file that a stack passed through."""
 
     path: str
     build_id: str | None
@@ -146,7 +148,7 @@ class Flames:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Advice:
-    """One reason why stacks are not whole, and what to do about it. `doctor` gives the same."""
+    """Gives one reason why stacks are not whole, and what to do about it. `doctor` gives the same."""
 
     check: str  # The check of `doctor` that it belongs to.
     cause: str
@@ -158,7 +160,7 @@ class Advice:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Weighted:
-    """A recording's figures with each sample counted by its period, scaled to the number of samples."""
+    """Holds a recording's figures with each sample counted by its period, scaled to the number of samples."""
 
     outcomes: Outcomes
     blame: tuple[Blame, ...] = ()
@@ -216,7 +218,7 @@ class Recording:
     parentless: tuple[BlamedFunction, ...] = ()
 
     def weighed(self) -> "Recording":
-        """As a reader should see it: with the weighted figures in place of the counts, if it has any."""
+        """Returns the recording with the weighted figures in place of the counts, if it has any."""
         if self.weighted is None:
             return self
         stacks = [replace(stack, samples=stack.weighted) for stack in self.flames.stacks if stack.weighted]

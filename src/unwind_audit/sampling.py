@@ -1,4 +1,4 @@
-"""How far a share of samples may lie from the share of time that it stands for."""
+"""Says how far a share of samples may lie from the share of time that it stands for."""
 
 from math import ceil, floor, sqrt
 

@@ -1,1 +1,1 @@
-"""The effect on samples: each one's outcome, who is to blame, and what a rebuild would change."""
+"""Works out each sample's outcome, who is to blame, and what a rebuild would change."""

@@ -1,4 +1,4 @@
-"""The best stack that a sample can give: the reference, continued by the kernel's chain where it stops.
+"""Finds the best stack that a sample can give: the reference, continued by the kernel's chain where it stops.
 
     reference   hash  parse  [generated code]                  no table, so it stops
     kernel      hash         [generated code]  engine  main    parse has no frame pointer
@@ -21,7 +21,9 @@ class BestChain(NamedTuple):
 
 
 class BestChains:
-    """The kernel's chain often ends within start-up code, and a viewer would draw two roots side by side.
+    """Gives the best stack of each sample of a recording.
+
+    The kernel's chain often ends within start-up code, and a viewer would draw two roots side by side.
 
     So a chain that ends there gets the callers that an earlier reference walk found for the same call.
     """

@@ -32,7 +32,7 @@ _UP_THE_STACK: Final = (Obstacle.SHORT_DUMP, Obstacle.UNCOPIED)
 
 
 def why_cut(sample: Sample, reference: ReferenceWalk) -> Obstacle | None:
-    """None if the reference is the whole stack."""
+    """Returns why the reference ends early, or None if it is the whole stack."""
     if not reference.sites or reference.stop is Stop.OUTERMOST or reaches_start(reference.sites):
         return None
     if reference.stop is Stop.OUTSIDE_CAPTURE:
@@ -42,7 +42,7 @@ def why_cut(sample: Sample, reference: ReferenceWalk) -> Obstacle | None:
 
 
 def why_unread(sample: Sample, offset: int) -> Obstacle:
-    """Why the dump lacks the memory at this offset from the stack pointer."""
+    """Returns why the dump lacks the memory at this offset from the stack pointer."""
     return _BY_PLACE[beyond_dump(sample, offset)]
 
 
@@ -55,7 +55,9 @@ def judge_beyond(
     at_limit: bool,
     find_hidden: FindHidden,
 ) -> SampleJudgement:
-    """`sites` are the reference's last frame, and then the entries of the chain that lie further out.
+    """Judges a sample whose reference ends early, by inference beyond that end.
+
+    `sites` are the reference's last frame, and then the entries of the chain that lie further out.
 
     `unread` says why the kernel's chain may be longer than our replay of it.
     """
@@ -87,7 +89,9 @@ def judge_beyond(
 
 
 def _is_wild(unread: Obstacle | None, cut: Obstacle, end: Site) -> bool:
-    """Whether a replay left the dump because the frame register held no link at all in the frame `end`."""
+    """Returns whether a replay left the dump because the frame register held no link at all in the frame
+    `end`.
+    """
     if unread is None or unread in _UP_THE_STACK:
         return False
     if end.is_generated:
@@ -97,7 +101,9 @@ def _is_wild(unread: Obstacle | None, cut: Obstacle, end: Site) -> bool:
 
 
 class SampleStacks:
-    """`recorded` is what the kernel wrote, `replay` our copy of its walk, `reference` the true stack."""
+    """Holds a sample's chains: the kernel's (`recorded`), our `replay` of its walk, and the
+    true `reference`.
+    """
 
     def __init__(
         self, sample: Sample, locator: Locator, walker: Walker | None, prefer_replay: bool = False
@@ -120,7 +126,7 @@ class SampleStacks:
             self.basis = "recorded" if self.recorded and not prefer_replay else "replayed"
 
     def kernel_chain(self) -> list[int]:
-        """The chain that is judged."""
+        """Returns the chain that is judged."""
         if self.basis == "replayed" and self.replay is not None:
             return self.replay.chain
         return self.recorded or []
@@ -151,7 +157,7 @@ class SampleStacks:
         return known + self.judge().believed
 
     def judge_replay(self, walker: Walker) -> SampleJudgement:
-        """The judgement had this variant of the walker made the chain."""
+        """Returns the judgement had this variant of the walker made the chain."""
         return self._against_reference(walker, walker.replay(self.sample), None)
 
     def _hidden_between(self, inner: Site, outer: Site) -> HiddenFrames:
@@ -166,7 +172,10 @@ class SampleStacks:
         return len(chain) >= self.sample.max_user_entries
 
     def _is_in_clone(self, reference: ReferenceWalk) -> bool:
-        """libc's `clone` has no CFI at its system call, on purpose: two threads return from it."""
+        """Returns whether the sample is in the system call of `clone`.
+
+        libc's `clone` has no CFI at its system call, on purpose: two threads return from it.
+        """
         sites = reference.sites
         return (
             self._cut is Obstacle.NO_TABLE

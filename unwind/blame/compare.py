@@ -36,7 +36,9 @@ _UNKNOWN: Final = 3
 
 
 class ChainComparison:
-    """Of the first `count` reference frames with `chain`, whose addresses carry no signature or Thumb bit."""
+    """Compares the first `count` reference frames with `chain`, whose addresses carry no signature or Thumb
+    bit.
+    """
 
     def __init__(
         self, chain: list[int], reference: ReferenceWalk, count: int, walker: Walker, dump: Dump
@@ -68,11 +70,11 @@ class ChainComparison:
 
     @property
     def stays_on_track(self) -> bool:
-        """Whether the entries beyond the furthest frame can be believed."""
+        """Returns whether the entries beyond the furthest frame can be believed."""
         return self.reaches or not self.derails
 
     def settle(self) -> SampleJudgement:
-        """The outcome, given that the compared frames are the whole stack."""
+        """Returns the outcome, given that the compared frames are the whole stack."""
         judgement = self.judgement
         if self.equal:
             judgement.outcome = Outcome.EXACT
@@ -147,7 +149,9 @@ class ChainComparison:
             self._stop_for_good(Obstacle.SIGNAL, self._sites[index])
 
     def _examine_interrupted(self, index: int, site: Site) -> None:
-        """A frame that can be anywhere in its function: the sampled one, or one that a signal stopped."""
+        """Examines a frame that can be anywhere in its function: the sampled one, or one that a signal
+        stopped.
+        """
         link = self._link(index)
         if link == _LINKED:
             return

@@ -15,7 +15,7 @@ FrameKey = tuple[object, ...]
 
 
 class FrameNumbers:
-    """One for each locator: the numbers are kept in its sites."""
+    """Numbers functions. Each locator needs its own, since the numbers are kept in its sites."""
 
     def __init__(self) -> None:
         self.sites: list[Site] = []  # One of each number.
@@ -35,7 +35,7 @@ class FrameNumbers:
 
 
 def frame_key(site: Site) -> FrameKey:
-    """Equal for the sites of one function, in whichever process they were met."""
+    """Returns a key that is equal for the sites of one function, in whichever process they were met."""
     mapping, function = site.mapping, site.function
     if mapping is None:
         return ()
@@ -90,7 +90,10 @@ class _FunctionTotals:
 
 
 class JudgementCounts:
-    """Each amount holds two sums, so that one addition serves both: the periods, above the samples."""
+    """Adds up judgements.
+
+    Each amount holds two sums, so that one addition serves both: the periods, above the samples.
+    """
 
     def __init__(self, frames: FrameNumbers) -> None:
         self._frames = frames

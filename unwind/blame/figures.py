@@ -48,7 +48,7 @@ class Repairs:
 
 
 def rebuild_order(samples: Mapping[frozenset[str], int]) -> list[tuple[str, ...]]:
-    """Greedy over sets: each step adds the blockers that repair most samples per package rebuilt.
+    """Returns the steps of a plan. Each step adds the blockers that repair most samples per package rebuilt.
 
     Trying whole sets finds the pair of libraries that gains nothing until both are rebuilt.
     """
@@ -83,7 +83,7 @@ _OtherPlace = TypeVar("_OtherPlace")
 
 
 class Figures(Generic[_Code, _Place]):
-    """Either all amounts count samples, or all are sums of their periods.
+    """Holds a recording's figures. Either all amounts count samples, or all are sums of their periods.
 
     `_Code` stands for a function, and `_Place` for an obstacle at an address. During a pass they are sites.
     After it they are plain data, which a worker can send.
@@ -122,7 +122,9 @@ class Figures(Generic[_Code, _Place]):
 
     @property
     def in_new_prologues(self) -> Counter[frozenset[str]]:
-        """How much of `certain` may fall in the prologues that a rebuild adds, and not be sound there."""
+        """Returns how much of `certain` may fall in the prologues that a rebuild adds, and not be sound
+        there.
+        """
         return Counter({names: -(-n // 4) for names, n in self.prologue_risk.items()}) & self.certain
 
     def __add__(self, other: Self) -> Self:

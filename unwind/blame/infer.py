@@ -19,7 +19,10 @@ FindHidden = Callable[[Site, Site], HiddenFrames]  # Between an entry of a chain
 
 
 class Inference:
-    """Of `chain`, which may begin at any frame. It adds to the faults that `judgement` has."""
+    """Judges the frames of `chain`, which may begin at any frame.
+
+    It adds to the faults that `judgement` has.
+    """
 
     def __init__(
         self, judgement: SampleJudgement, chain: list[Site], walker: Walker, find_hidden: FindHidden
@@ -52,7 +55,7 @@ class Inference:
             judgement.may_be_sound = _may_be_whole(kept, find_hidden)
 
     def settle_whole(self) -> SampleJudgement:
-        """The outcome of a chain that reaches start-up code."""
+        """Returns the outcome of a chain that reaches start-up code."""
         judgement = self._judgement
         is_called = len(self.own) > self._ends_outermost
         sampled = self.own[0] if is_called and self.own[0].is_pc else None
@@ -102,11 +105,14 @@ class Inference:
 
     @property
     def breaks(self) -> bool:
-        """Whether the last frame that can be believed is known to end the walk."""
+        """Returns whether the last frame that can be believed is known to end the walk."""
         return self.last.verdict is Verdict.BREAKS and not self.last.is_signal_trampoline
 
     def blame_the_end(self) -> None:
-        """A chain that ends at once was ended by the sampled leaf, or by the caller that the leaf hides."""
+        """Blames a chain's end.
+
+        A chain that ends at once was ended by the sampled leaf, or by the caller that the leaf hides.
+        """
         walker, leaf = self._walker, self.own[0] if self.own else self.last
         at_once = leaf.is_pc and len(self.own) <= (2 if walker.second_entry_is_guess else 1)
         if at_once and not leaf.is_flagged and beyond_flags(leaf, walker) is None:
@@ -138,7 +144,7 @@ class Inference:
 
 
 def infer(chain: list[Site], walker: Walker, at_limit: bool, find_hidden: FindHidden) -> SampleJudgement:
-    """The judgement of a whole chain that has no reference."""
+    """Returns the judgement of a whole chain that has no reference."""
     judgement = SampleJudgement()
     judgement.inferred = True
     inference = Inference(judgement, chain, walker, find_hidden)
@@ -190,7 +196,7 @@ def _may_be_whole(chain: list[Site], find_hidden: FindHidden) -> bool:
 
 
 def _may_be_outermost(chain: list[Site], index: int) -> bool:
-    """Whether the frame before the start-up frames can be the outermost even if it has no record.
+    """Returns whether the frame before the start-up frames can be the outermost even if it has no record.
 
     Without one, it hides the start-up frame that called it, and only the root can follow. Any other
     start-up frame was found in the record of some function further out.
@@ -202,7 +208,10 @@ def _may_be_outermost(chain: list[Site], index: int) -> bool:
 
 
 def _has_false_frame(chain: list[Site]) -> bool:
-    """A function with a frame finds a stale address in its slot. For a leaf, it may happen to be right."""
+    """Returns whether the first s390x walker added a frame.
+
+    A function with a frame finds a stale address in its slot. For a leaf, it may happen to be right.
+    """
     return len(chain) > 1 and (chain[0].verdict is Verdict.KEEPS or chain[1].mapping is None)
 
 

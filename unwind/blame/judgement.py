@@ -9,6 +9,7 @@ from unwind_audit.unwind.verdicts.function import Origin, Verdict
 from unwind_audit.unwind.walks.sites import Site
 from unwind_audit.unwind.walks.walker import Walker
 
+WHOLE_SAMPLE: Final = 4
 # In quarters of a sample: what may fall in a new prologue or epilogue, for each sample that now falls...
 _MAKING_THE_FRAME: Final = 8  # on the instruction that makes a frame, which one more will follow;
 _OUTSIDE_THE_FRAME: Final = 6  # before or after the frame, where it will stay and others will join it;
@@ -43,7 +44,7 @@ class SampleJudgement:
 
     @property
     def is_open(self) -> bool:
-        """Whether the sample is not known to be sound, but may well be."""
+        """Returns whether the sample is not known to be sound, but may well be."""
         return self.may_be_sound or (self.outcome is Outcome.INCONCLUSIVE and self.obstacle in MAY_BE_SOUND)
 
     @property
@@ -94,31 +95,33 @@ class SampleJudgement:
 
 
 def lacks(site: Site) -> bool:
-    """Whether this frame loses its caller by a fault of its function, and not as any prologue does."""
+    """Returns whether this frame loses its caller by a fault of its function, and not as any
+    prologue does.
+    """
     verdict = site.verdict
     if verdict is not Verdict.SKIPS:
         return verdict is Verdict.BREAKS
-    return not site.is_pc or _is_compiled(site)
+    return not site.is_pc or _may_be_compiled(site)
 
 
 def missing(site: Site) -> Obstacle | None:
-    """Why we have no binary for this address, if we have none."""
+    """Returns why we have no binary for this address, if we have none."""
     if site.module is not None:
         return None
     return Obstacle.GENERATED if site.is_generated else Obstacle.NO_MODULE
 
 
 def beyond_flags(site: Site, walker: Walker) -> Obstacle | None:
-    """Why no build flag would change this code, if none would."""
+    """Returns why no build flag would change this code, if none would."""
     if site.module is None:
         return missing(site)
     if site.in_vdso:
         return Obstacle.VDSO
-    return None if walker.needs_flags and _is_compiled(site) else Obstacle.ASSEMBLY
+    return None if walker.needs_flags and _may_be_compiled(site) else Obstacle.ASSEMBLY
 
 
-def _is_compiled(site: Site) -> bool:
-    """As far as is known."""
+def _may_be_compiled(site: Site) -> bool:
+    """Returns whether nothing shows that the code is assembly or the toolchain's."""
     origin = site.origin
     return origin is Origin.COMPILED or origin is Origin.UNDETERMINED
 
@@ -128,7 +131,7 @@ def is_main(site: Site) -> bool:
 
 
 def own_frames(sites: list[Site], whole: bool) -> int:
-    """How many frames are left without the entry stub and the C library's frames outside `main`."""
+    """Returns how many frames are left without the entry stub and the C library's frames outside `main`."""
     count = len(sites)
     while whole and count and (sites[count - 1].is_startup or _leads_to_start(sites, count - 1)):
         count -= 1
@@ -136,13 +139,16 @@ def own_frames(sites: list[Site], whole: bool) -> int:
 
 
 def _leads_to_start(sites: list[Site], index: int) -> bool:
-    """A stripped static program has no name for `__libc_start_main`, but its callee gives it away."""
+    """Returns whether this frame is the C library's.
+
+    A stripped static program has no name for `__libc_start_main`, but its callee gives it away.
+    """
     site = sites[index]
     return site.in_c_library or (index > 1 and not site.name and sites[index - 1].is_startup)
 
 
 def reaches_start(sites: list[Site]) -> bool:
-    """Whether a walk that ended early had nevertheless got to `main` or to start-up code."""
+    """Returns whether a walk that ended early had nevertheless got to `main` or to start-up code."""
     for index in range(len(sites) - 1, -1, -1):
         site = sites[index]
         if site.is_startup:

@@ -1,4 +1,4 @@
-"""The words for what became of a sample, and why."""
+"""Defines the words for what became of a sample, and why."""
 
 # Hot: compiled by mypyc.
 
@@ -15,7 +15,7 @@ class Outcome(StrEnum):
 
 
 class Obstacle(StrEnum):
-    """A reason, other than a missing flag, for a sample not to be `exact`. No rebuild removes it."""
+    """Names a reason, other than a missing flag, for a sample not to be `exact`. No rebuild removes it."""
 
     LEAF = "leaf"
     SIGNAL = "signal"

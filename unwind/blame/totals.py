@@ -1,4 +1,4 @@
-"""One pass over a recording: walks and judges every sample, and keeps only totals."""
+"""Walks and judges every sample of a recording in one pass, and keeps only totals."""
 
 # Hot: compiled by mypyc.
 
@@ -23,7 +23,10 @@ Observer = Callable[[SampleStacks, SampleJudgement], None]
 
 
 class _Walks:
-    """`variant` overrides the walker that the recording's kernel release suggests."""
+    """Makes the chains of samples.
+
+    `variant` overrides the walker that the recording's kernel release suggests.
+    """
 
     def __init__(self, recording: SampleSource, locator: Locator, variant: str | None) -> None:
         self._recording = recording
@@ -53,7 +56,7 @@ def walk_samples(recording: SampleSource, locator: Locator, variant: str | None)
 
 
 class Mark(IntEnum):
-    """What can be said of a sample, beside its outcome."""
+    """Names what can be said of a sample, beside its outcome."""
 
     DUMP = 1
     EMPTY_DUMP = 2

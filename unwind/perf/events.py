@@ -1,4 +1,4 @@
-"""The events of a recording (`perf_event_attr`), and the layout that each gives its samples."""
+"""Reads the events of a recording (`perf_event_attr`), and the layout that each gives its samples."""
 
 # Hot: compiled by mypyc.
 
@@ -53,7 +53,10 @@ _USER_DEFERRED: Final = 0xFFFF_FFFF_FFFF_FD80
 
 
 class Event:
-    """Field offsets count from the start of a record; 0 means that the field is absent."""
+    """Decodes the samples of one event.
+
+    Field offsets count from the start of a record; 0 means that the field is absent.
+    """
 
     def __init__(self, attr: bytes, order: Order) -> None:
         require(attr, _FIRST_ATTR_SIZE)
@@ -165,7 +168,7 @@ class Events:
             self._by_id[number] = event
 
     def names(self) -> list[str]:
-        """The likeliest subject of a profile first: an event with stacks, and then one that measures time."""
+        """Returns the events' names: first those with stacks, and among equals those that measure time."""
         ranked = sorted(
             self.all,
             key=lambda event: (not event.fields & (CALLCHAIN | STACK_USER), event.name not in TIME_EVENTS),
@@ -183,7 +186,7 @@ class Events:
         return event or first
 
     def time_of_other(self, record: bytes) -> int | None:
-        """The time of a record that is not a sample, if such records have one."""
+        """Returns the time of a record that is not a sample, if such records have one."""
         event = self._first()
         if len(self.all) > 1 and event.id_from_end:
             event = self._by_id.get(self._from_end(record, event.id_from_end), event)

@@ -1,4 +1,4 @@
-"""What surrounds the records of a perf.data file: its header, events and feature sections."""
+"""Reads what surrounds the records of a perf.data file: its header, events and feature sections."""
 
 from dataclasses import dataclass
 
@@ -38,13 +38,13 @@ def byte_order(head: bytes) -> Order:
 
 
 def is_pipe(head: bytes) -> bool:
-    """Whether this is the start of what `perf record -o -` writes, which needs no seeking."""
+    """Returns whether this is the start of what `perf record -o -` writes, which needs no seeking."""
     return byte_order(head).u64(head, 8) == PIPE_HEADER_SIZE
 
 
 @dataclass(frozen=True, slots=True)
 class Description:
-    """What the header and the header-like records of a pipe fill in."""
+    """Takes in the header of a file, and the records that stand for it in a pipe."""
 
     order: Order
     events: Events

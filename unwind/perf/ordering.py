@@ -38,7 +38,7 @@ class Queued:
 
 
 class TimeOrder:
-    """Records of equal time keep the order in which they were added."""
+    """Sorts records by time. Records of equal time keep the order in which they were added."""
 
     def __init__(self, files: list[Blob], budget: int = MAX_QUEUED_BYTES) -> None:
         self.latest = 0
@@ -108,7 +108,7 @@ class TimeOrder:
 
 
 class _Run:
-    """A sorted stretch of the temporary file."""
+    """Reads a sorted stretch of the temporary file."""
 
     def __init__(self, descriptor: int, start: int, end: int, files: list[Blob]) -> None:
         self._descriptor = descriptor

@@ -32,7 +32,7 @@ _GUEST_USER_MODE: Final = 5
 
 
 class PerfFiles:
-    """A recording in one file, or in `data` and then `data.0`, `data.1`..., which are bare records."""
+    """Reads a recording in one file, or in `data` and then `data.0`, `data.1`..., which are bare records."""
 
     def __init__(
         self, files: list[Blob], trust_stack_size: bool = False, budget: int = MAX_QUEUED_BYTES
@@ -67,7 +67,7 @@ class PerfFiles:
 
 
 class PerfPipe:
-    """What `perf record -o -` writes. `head` is its header, and `read` gives what follows."""
+    """Reads what `perf record -o -` writes. `head` is its header, and `read` gives what follows."""
 
     def __init__(self, head: bytes, read: Callable[[int], bytes], trust_stack_size: bool = False) -> None:
         self.info = RecordingInfo()
@@ -82,7 +82,10 @@ class PerfPipe:
 
 
 class _Reader:
-    """One pass. A record that makes no sense is skipped, and damage that hides the next one ends its file."""
+    """Makes one pass.
+
+    A record that makes no sense is skipped, and damage that hides the next one ends its file.
+    """
 
     def __init__(
         self, head: bytes, info: RecordingInfo, files: list[Blob], trust_size: bool, budget: int

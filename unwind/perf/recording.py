@@ -14,7 +14,7 @@ NameCode = Callable[[int, int], str]  # The name of generated or kernel code, by
 
 @dataclass(slots=True)
 class RecordingInfo:
-    """Filled in as the file is read, so complete only after the last sample."""
+    """Holds what a recording says of itself. It is complete only after the last sample."""
 
     machine: str = ""  # The kernel's `uname -m`.
     kernel_release: str = ""
@@ -33,7 +33,7 @@ class SampleSource(Protocol):
     info: RecordingInfo
 
     def samples(self) -> Iterator[Sample]:
-        """Every sample, in time order. A pipe can be read only once."""
+        """Yields every sample, in time order. A pipe can be read only once."""
 
 
 _HARDWARE, _SOFTWARE = 0, 1
@@ -52,14 +52,19 @@ TIME_EVENTS = ("cycles", "cpu-clock", "task-clock", "ref-cycles")
 
 
 def generic_name(kind: int, config: int) -> str:
-    """Empty for an event of one processor or kernel, which only the recording can name."""
+    """Returns perf's name for an event, or nothing for an event of one processor or kernel, which only the
+    recording can name.
+    """
     names = _GENERIC.get(kind, "").split()
     number = config & 0xFFFF_FFFF  # On a hybrid processor, the high half tells its kinds of core apart.
     return names[number] if number < len(names) else ""
 
 
 def find_event(typed: str, names: list[str]) -> str | None:
-    """The one of `names` that is meant. perf's own spellings will do, as `cycles:P` or `faults/period=9/`."""
+    """Returns the one of `names` that is meant.
+
+    perf's own spellings will do, as `cycles:P` or `faults/period=9/`.
+    """
     bare = typed.partition("/")[0].partition(":")[0]
     return next((name for name in (typed, _ALIASES.get(bare, bare)) if name in names), None)
 
@@ -71,7 +76,9 @@ _PATH_HINT = re.compile(
 
 
 def task_architecture(machine: str, big_endian: bool, word_size: int = 0) -> Architecture | None:
-    """Of a task with this word size (0: the kernel's own), under a kernel whose `uname -m` is `machine`."""
+    """Returns the architecture of a task with this word size (0: the kernel's own), under a kernel whose
+    `uname -m` is `machine`.
+    """
     host = named(machine)
     if host is None:
         return None
@@ -82,7 +89,7 @@ def task_architecture(machine: str, big_endian: bool, word_size: int = 0) -> Arc
 
 
 def machine_from_path(path: str) -> str:
-    """The machine that a mapped file's name gives away, if any."""
+    """Returns the machine that a mapped file's name gives away, if any."""
     if match := _PATH_HINT.search(path):
         return arch.name if (arch := named(match[match.lastindex or 0])) else ""
     return next((a.name for a in architectures() if a.loader and path.endswith("/" + a.loader)), "")

@@ -13,7 +13,7 @@ from unwind_audit.unwind.elf.words import word_at
 
 
 class Order:
-    """Each field is decoded at its own width. Every read is checked against the end of `data`."""
+    """Decodes fields in a file's byte order, and checks each read against the end of `data`."""
 
     def __init__(self, big_endian: bool) -> None:
         self.big_endian = big_endian
@@ -45,7 +45,7 @@ def require(data: bytes, size: int) -> None:
 
 
 def name_at(data: bytes, at: int) -> str:
-    """The NUL-terminated name that starts at `at`."""
+    """Returns the NUL-terminated name that starts at `at`."""
     require(data, at)
     return decode_name(data[at:].partition(b"\0")[0])
 
@@ -82,7 +82,7 @@ _STATUS_TEXT: Final = b"[ perf record:"  # Follows a stream that was saved with 
 
 
 class Records:
-    """Every record begins with u32 type, u16 misc, u16 size."""
+    """Cuts a stream into records. Every record begins with u32 type, u16 misc, u16 size."""
 
     def __init__(self, order: Order, offset: int) -> None:
         self._order = order
@@ -95,7 +95,7 @@ class Records:
         self.offset = offset
 
     def next(self) -> bytes:
-        """The next record, or nothing if the stream does not hold all of it."""
+        """Returns the next record, or nothing if the stream does not hold all of it."""
         if self._to_skip and not self._skip():
             return b""
         self.offset = self._block_offset + self._at
@@ -128,7 +128,7 @@ class Records:
         return record
 
     def inside_record(self) -> bool:
-        """Whether the stream, having ended, did so in the middle of a record."""
+        """Returns whether the stream, having ended, did so in the middle of a record."""
         return self._to_skip > 0 or self._at < len(self._block)
 
     def _fill(self, size: int) -> bool:
@@ -198,7 +198,10 @@ class FileRecords(Records):
 
 
 class Inflater:
-    """The payloads of one file's compressed records form one zstd stream, which perf never finishes."""
+    """Unpacks compressed records.
+
+    The payloads of one file's compressed records form one zstd stream, which perf never finishes.
+    """
 
     def __init__(self, order: Order) -> None:
         from unwind_audit.zstd import zstd
@@ -212,7 +215,10 @@ class Inflater:
         self.records = StreamRecords(self._read, order, 0)  # They can straddle payloads.
 
     def is_cut_short(self) -> bool:
-        """At the end. After a full record, perf itself leaves the last few samples in its compressor."""
+        """Returns whether the stream ended inside a record.
+
+        After a full record, perf itself leaves the last few samples in its compressor.
+        """
         return self.records.inside_record() and not self._was_full
 
     def feed(self, kind: int, record: bytes) -> None:

@@ -1,4 +1,4 @@
-"""What a recording yields, whatever its container."""
+"""Defines what a recording yields, whatever its container."""
 
 # Hot: compiled by mypyc.
 
@@ -18,7 +18,7 @@ _BATCH: Final = 1024
 
 
 class Mapping:
-    """`start` to `end` in the process shows the file `path` from `offset`."""
+    """Says that `start` to `end` in the process shows the file `path` from `offset`."""
 
     def __init__(self, start: int, end: int, offset: int, path: str, build_id: str | None) -> None:
         self.start = start
@@ -31,14 +31,14 @@ class Mapping:
 
 
 class AddressSpace:
-    """The executable mappings of a process at one moment. It never changes, so caches may key on it.
+    """Holds the executable mappings of a process at one moment. It never changes, so caches may key on it.
 
     The mappings are held in pages that successive spaces share, so that one more mapping
     costs little even in a process that has a hundred thousand.
     """
 
     def __init__(self, mappings: list[Mapping]) -> None:
-        """`mappings` are sorted, without overlaps."""
+        """Takes mappings that are sorted, without overlaps."""
         self._pages = _paged(mappings)
         self._starts = [page.starts[0] for page in self._pages]
 
@@ -56,7 +56,10 @@ class AddressSpace:
         return mapping if pc < mapping.end else None
 
     def remapped(self, start: int, end: int, new: Mapping | None) -> "AddressSpace":
-        """The space with `new`, or nothing executable, from `start` to `end`. Itself, if nothing changes."""
+        """Returns the space with `new`, or nothing executable, from `start` to `end`.
+
+        That is the same space if nothing changes.
+        """
         first: int = max(bisect_right(self._starts, start) - 1, 0)
         last: int = max(bisect_left(self._starts, end), first + 1)
         old = [mapping for page in self._pages[first:last] for mapping in page.mappings]
@@ -99,7 +102,7 @@ def part_of(mapping: Mapping, start: int, end: int) -> Mapping:
 
 
 def _shows(old: Mapping, new: Mapping) -> bool:
-    """Whether `new` only repeats a part of `old`, as the kernel reports after each mprotect."""
+    """Returns whether `new` only repeats a part of `old`, as the kernel reports after each mprotect."""
     if new.start < old.start or new.end > old.end or new.path != old.path or new.build_id != old.build_id:
         return False
     return new.start - new.offset == old.start - old.offset
@@ -128,7 +131,7 @@ class Sample:
         self.deferred = False  # `user_chain` comes from the stricter walker of deferred call chains.
 
     def register(self, index: int) -> int | None:
-        """The user register with this perf index, if it was recorded."""
+        """Returns the user register with this perf index, if it was recorded."""
         if not self.register_mask >> index & 1:
             return None
         return word_at(self.registers, 8 * bit_count(self.register_mask & ((1 << index) - 1)), 8, False)
@@ -139,6 +142,6 @@ def lane_of(number: int) -> int:
 
 
 def kernel_addresses(sample: Sample) -> list[int]:
-    """An address within the instruction of each kernel frame, innermost first."""
+    """Returns an address within the instruction of each kernel frame, innermost first."""
     chain = sample.kernel_chain or ([sample.ip] if sample.in_kernel else [])
     return chain[:1] + [address - 1 for address in chain[1:]]

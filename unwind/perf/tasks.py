@@ -22,7 +22,7 @@ _HUGE_PAGE = 1 << 20  # The smallest, which is that of s390x.
 
 
 def is_copied_text(space: AddressSpace, start: int, end: int, path: str, program: str) -> bool:
-    """Whether a new mapping of `path` holds the same code as the file that it covers."""
+    """Returns whether a new mapping of `path` holds the same code as the file that it covers."""
     old = space.find(start) if path.startswith(_ANONYMOUS) else None
     if old is None or end > old.end or old.path.startswith(_ANONYMOUS):
         return False
@@ -30,7 +30,7 @@ def is_copied_text(space: AddressSpace, start: int, end: int, path: str, program
 
 
 def with_copied_text(space: AddressSpace, mapping: Mapping) -> Mapping:
-    """`mapping`, widened over a copy that lies between it and an earlier part of its file.
+    """Returns `mapping`, widened over a copy that lies between it and an earlier part of its file.
 
     That is all that shows of the copy where perf attached to the process afterwards.
     """
@@ -178,7 +178,10 @@ class Tasks:
 
 
 def _unpadded(build_id: bytes) -> bytes:
-    """Old perf pads the shorter kinds of id, of 8 and 16 bytes, with zeros."""
+    """Returns a build-id without its padding.
+
+    Old perf pads the shorter kinds of id, of 8 and 16 bytes, with zeros.
+    """
     for size in (8, 16):
         if not any(build_id[size:]):
             return build_id[:size]

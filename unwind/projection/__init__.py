@@ -1,1 +1,1 @@
-"""Call paths of one build, and what another build's verdicts would make of them."""
+"""Gathers the call paths of one build, and says what another build's verdicts would make of them."""

@@ -21,7 +21,10 @@ _EQUAL_WEIGHT = 1_000_000  # What each forecast weighs in a joint plan.
 
 
 class Forecast:
-    """`builds` holds, for each recorded module, the audited binaries that may have its code."""
+    """Projects call paths onto a build.
+
+    `builds` holds, for each recorded module, the audited binaries that may have its code.
+    """
 
     def __init__(self, paths: CallPaths, builds: Sequence[Sequence[MatchedBinary]]) -> None:
         self.paths = paths
@@ -36,17 +39,23 @@ class Forecast:
             self._add(path, weight)
 
     def sound(self, rebuilt: Iterable[str] = ()) -> tuple[int, int]:
-        """The fewest and the most sound samples."""
+        """Returns the fewest and the most sound samples."""
         _, low, high = self._repairs.estimate(rebuilt)
         return self.paths.in_samples(low), self.paths.in_samples(high)
 
     def gains(self) -> Counter[frozenset[str]]:
-        """What each set of rebuilds adds to the two ends of the range. Empty if no rebuild is worth it."""
+        """Returns what each set of rebuilds adds to the two ends of the range.
+
+        It is empty if no rebuild is worth it.
+        """
         gains = self._repairs.gains()
         return gains if gains.total() >= _WORTHWHILE * self.paths.total else Counter()
 
     def kernel_chain(self, path: CallPath) -> list[int]:
-        """Positions in the path of the frames that the kernel would report. Only sure losses are left out."""
+        """Returns the positions in the path of the frames that the kernel would report.
+
+        Only sure losses are left out.
+        """
         seen = [0] if path.frames else []
         for position, frame in enumerate(path.frames[:-1]):
             loss = self.effect(frame, position == 0).loss
@@ -95,7 +104,7 @@ class Forecast:
 
 
 def joint_order(forecasts: Iterable[Forecast]) -> list[tuple[str, ...]]:
-    """The steps of a plan in which each forecast counts the same, however many samples it has."""
+    """Returns the steps of a plan in which each forecast counts the same, however many samples it has."""
     gains: Counter[frozenset[str]] = Counter()
     for forecast in forecasts:
         for needed, weight in forecast.gains().items():

@@ -1,4 +1,4 @@
-"""What a recorded frame would do to the kernel's chain in another build."""
+"""Says what a recorded frame would do to the kernel's chain in another build."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -18,7 +18,7 @@ _RARE_PERCENT = 2
 
 
 class Doubt(StrEnum):
-    """Why the audited build leaves a frame's fate open."""
+    """Says why the audited build leaves a frame's fate open."""
 
     ABSENT = "absent"
     UNPROVEN = "unproven"
@@ -54,7 +54,7 @@ ABSENT = FrameEffect(doubt=Doubt.ABSENT)
 
 
 def one_of(effects: Iterable[FrameEffect]) -> FrameEffect:
-    """Where it is not known which of them applies, only what they all say is certain."""
+    """Returns the effect where any of these may apply. Only what they all say is certain."""
     found = list(dict.fromkeys(effects))
     if len(found) == 1:
         return found[0]
@@ -70,7 +70,7 @@ def one_of(effects: Iterable[FrameEffect]) -> FrameEffect:
 
 @dataclass(frozen=True)
 class MatchedBinary:
-    """An audited binary, as a stand-in for one recorded module."""
+    """Lets an audited binary stand for one recorded module."""
 
     source: str  # The name to blame.
     chain: Chain
@@ -83,7 +83,7 @@ class MatchedBinary:
 
     @cached_property
     def kinds(self) -> dict[str, list[FunctionKind]]:
-        """Of the recorded names that it defines. Static functions can share a name."""
+        """Returns the kinds of the recorded names that it defines. Static functions can share a name."""
         found: dict[str, list[FunctionKind]] = {}
         for group in self.groups:
             for name in self.recorded_names.intersection(group.names):
@@ -91,7 +91,10 @@ class MatchedBinary:
         return found
 
     def effect(self, frame: PathFrame, sampled: bool) -> FrameEffect:
-        """`sampled` says that the frame is the innermost one."""
+        """Returns what the frame would do in this binary.
+
+        `sampled` says that the frame is the innermost one.
+        """
         effect = self._effect(frame, sampled)
         return effect if self.proven else replace(effect, doubt=Doubt.UNPROVEN)
 
@@ -133,14 +136,17 @@ class MatchedBinary:
 
     @cached_property
     def may_block(self) -> FrameEffect:
-        """A rebuild settles that only if some of the faults are a compiler's."""
+        """Returns the effect of a frame that may lose others.
+
+        A rebuild settles that only if some of the faults are a compiler's.
+        """
         if any(group.kind.at_fault and group.kind.origin is Origin.COMPILED for group in self.groups):
             return FrameEffect(suspects=frozenset([self.source]))
         return FrameEffect(doubt=Obstacle.ASSEMBLY)
 
     @cached_property
     def _rest(self) -> Counter[FunctionKind]:
-        """Its own functions that no recorded name has claimed."""
+        """Counts its own functions that no recorded name has claimed."""
         rest = Counter({g.kind: g.count for g in self.groups if g.kind.origin is not Origin.TOOLCHAIN})
         return rest - Counter(kind for kinds in self.kinds.values() for kind in kinds)
 
@@ -153,7 +159,10 @@ class MatchedBinary:
 
 
 class _Rule(NamedTuple):
-    """`applies` takes the binary, the frame's recorded role, and whether the frame was sampled."""
+    """Pairs evidence with an effect.
+
+    `applies` takes the binary, the frame's recorded role, and whether the frame was sampled.
+    """
 
     evidence: str
     applies: Callable[[MatchedBinary, Role, bool], bool]
@@ -224,7 +233,7 @@ _UNNAMED_RULES = (
 
 
 def effect_among(builds: Sequence[MatchedBinary], frame: PathFrame, sampled: bool) -> FrameEffect:
-    """Any of `builds` may hold the frame's code."""
+    """Returns the effect of a frame whose code any of `builds` may hold."""
     if not builds:
         return SOUND if frame.role is Role.INERT else ABSENT
     return one_of(build.effect(frame, sampled) for build in builds)

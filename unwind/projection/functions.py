@@ -1,4 +1,4 @@
-"""A binary's verdicts by function name, which is all that two builds of it have in common."""
+"""Groups a binary's verdicts by function name, which is all that two builds of it have in common."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable

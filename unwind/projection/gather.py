@@ -5,7 +5,13 @@
 from typing import Final
 
 from unwind_audit.unwind.blame.chains import SampleStacks
-from unwind_audit.unwind.blame.judgement import SampleJudgement, lacks, own_frames, reaches_start
+from unwind_audit.unwind.blame.judgement import (
+    WHOLE_SAMPLE,
+    SampleJudgement,
+    lacks,
+    own_frames,
+    reaches_start,
+)
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
 from unwind_audit.unwind.projection.paths import (
     NO_MODULE,
@@ -33,7 +39,7 @@ _Key = tuple[tuple[int, ...], bool, Obstacle | None, Obstacle | None]
 
 
 class _Span:
-    """A module, and the addresses in it that samples have passed through."""
+    """Holds a module, and the addresses in it that samples have passed through."""
 
     def __init__(self, number: int, site: Site, file: MappedFile) -> None:
         self.number = number
@@ -101,7 +107,7 @@ class PathGatherer:
 
 
 def _in_vdso(site: Site) -> bool:
-    """Also where the recording came without one."""
+    """Returns whether the site is in the vDSO, even if the recording came without one."""
     return site.mapping is not None and site.mapping.path.startswith("[vdso")
 
 
@@ -111,7 +117,7 @@ def _start(site: Site) -> int:
 
 
 def _own_sites(chains: SampleStacks, judgement: SampleJudgement) -> tuple[list[Site], bool]:
-    """The frames that can be believed, and whether they are the whole stack."""
+    """Returns the frames that can be believed, and whether they are the whole stack."""
     reference = chains.reference
     if reference is not None and not judgement.inferred:
         whole = reference.stop is Stop.OUTERMOST or reaches_start(reference.sites)
@@ -127,7 +133,10 @@ def _own_sites(chains: SampleStacks, judgement: SampleJudgement) -> tuple[list[S
 def _reservations(
     judgement: SampleJudgement, sites: list[Site], whole: bool
 ) -> tuple[Obstacle | None, Obstacle | None]:
-    """The path's obstacle and doubt. Assembly is left to the frames, as another build may repair it."""
+    """Returns the path's obstacle and doubt.
+
+    Assembly is left to the frames, as another build may repair it.
+    """
     obstacle = judgement.obstacle
     if obstacle is Obstacle.START_UP or (whole and not sites):
         return Obstacle.START_UP, None
@@ -137,6 +146,8 @@ def _reservations(
         return obstacle, None
     if judgement.inferred and (not whole or any(site.verdict is Verdict.BREAKS for site in sites)):
         return None, Obstacle.UNSEEN
+    if whole and obstacle is None and judgement.prologue_risk >= WHOLE_SAMPLE:
+        return None, Obstacle.NEW_PROLOGUE
     for cause in (obstacle, judgement.doubt):
         if cause is not None and cause not in _LEFT_TO_FRAMES:
             return None, cause

@@ -16,7 +16,7 @@ NO_MODULE = -1
 
 
 class Role(StrEnum):
-    """What a frame did to the chain in the recorded build."""
+    """Says what a frame did to the chain in the recorded build."""
 
     KEEPS = "keeps"
     LACKS = "lacks"  # It made a call without a record, for want of the flag.
@@ -45,7 +45,10 @@ class PathFrame(NamedTuple):
 
 
 class CallPath(NamedTuple):
-    """`frames` are indices into `CallPaths.frames`, innermost first, without start-up frames."""
+    """Holds one distinct stack.
+
+    `frames` are indices into `CallPaths.frames`, innermost first, without start-up frames.
+    """
 
     frames: tuple[int, ...]
     whole: bool  # Its last frame is `main` or the thread function.
@@ -93,13 +96,13 @@ class CallPaths:
         return found
 
     def through(self, modules: Iterable[int]) -> float:
-        """The share of the weight whose paths pass through any of these modules."""
+        """Returns the share of the weight whose paths pass through any of these modules."""
         wanted = frozenset(modules)
         return sum(weight for seen, weight in self.by_modules.items() if seen & wanted) / (self.total or 1)
 
 
 def ported(paths: CallPaths, stops_in_leaves: bool) -> CallPaths:
-    """For another architecture, where the same calls are made by other machine code."""
+    """Returns the paths for another architecture, where the same calls are made by other machine code."""
     weights: Counter[CallPath] = Counter()
     for path, weight in paths.weights.items():
         if path.obstacle not in (None, Obstacle.START_UP):
@@ -116,7 +119,9 @@ def ported(paths: CallPaths, stops_in_leaves: bool) -> CallPaths:
 
 
 def merged(parts: Sequence[CallPaths]) -> CallPaths:
-    """With only what the paths refer to, in an order that does not depend on how the samples were split."""
+    """Returns the parts as one, with only what the paths refer to, in an order that does not depend on how
+    the samples were split.
+    """
     files: dict[tuple[str, str], PathModule] = {}
     for module in (module for part in parts for module in part.modules):
         known = files.setdefault(module.key, module)
@@ -143,7 +148,7 @@ def merged(parts: Sequence[CallPaths]) -> CallPaths:
 
 
 def _spelt_out(paths: CallPaths) -> dict[int, tuple[tuple[str, str], str, Role]]:
-    """The frames in use, each with its module's key in place of a number."""
+    """Returns the frames in use, each with its module's key in place of a number."""
     keys = {NO_MODULE: ("", "")} | {number: module.key for number, module in enumerate(paths.modules)}
     used = {number: paths.frames[number] for path in paths.weights for number in path.frames}
     return {number: (keys[frame.module], frame.name, frame.role) for number, frame in used.items()}

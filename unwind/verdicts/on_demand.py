@@ -36,12 +36,12 @@ _LACKING_PER_KEEPING = 8  # and so many for each that keeps one. A file is `off`
 
 
 class FunctionVerdicts:
-    """An answer never depends on which questions came before it."""
+    """Answers questions about a file's functions. No answer depends on which questions came before it."""
 
     def __init__(
         self, elf: Elf, debug: Elf | None, table: FrameTable | None, name_at: Callable[[int], str]
     ) -> None:
-        """`table` is the file's .eh_frame."""
+        """Takes the file's .eh_frame as `table`, and reads nothing yet."""
         self._elf = elf
         self._debug = debug
         self._name_at = name_at
@@ -159,7 +159,7 @@ class FunctionVerdicts:
 
     @cached_property
     def _table(self) -> FrameTable | None:
-        """The .eh_frame, unless the functions of this file cannot be judged alone."""
+        """Returns the .eh_frame, unless the functions of this file cannot be judged alone."""
         elf, table, arch = self._elf, self._eh_frame, of_elf(self._elf)
         if self.isa is None or arch is None or table is None or len(table.fdes()) <= 2 * _PROBES:
             return None
@@ -199,7 +199,7 @@ class FunctionVerdicts:
 
     @cached_property
     def _sources(self) -> SourceMap | None:
-        """The DWARF, which stays open for as long as this object lives."""
+        """Returns the DWARF, which stays open for as long as this object lives."""
         stack = ExitStack()
         weakref.finalize(self, stack.close)
         return stack.enter_context(source_map(self._debug or self._elf, None))

@@ -23,7 +23,7 @@ class Stop(StrEnum):
 
 
 class AddressInfo:
-    """All that the reference walk takes from a module's tables and code. A corpus stores these."""
+    """Holds all that the reference walk takes from a module's tables and code. A corpus stores these."""
 
     def __init__(self, step: Step | None, stop: Stop = Stop.NO_TABLE) -> None:
         self.step = step

@@ -32,7 +32,7 @@ _STT_GNU_IFUNC = 10
 
 
 class Call(NamedTuple):
-    """A call, or a jump that leaves its function."""
+    """Describes a call, or a jump that leaves its function."""
 
     end: int  # The address after the instruction.
     is_jump: bool
@@ -128,7 +128,9 @@ class CallReader:
 
     @cached_property
     def _relocations(self) -> list[tuple[bool, int, bytes]]:
-        """The dynamic tables, the PLT's first: whether it is that one, the size of an entry, the entries."""
+        """Returns the dynamic tables, the PLT's first: whether it is that one, the size of an entry, the
+        entries.
+        """
         elf = self._elf
         tables = [s for s in elf.sections if s.type in (SHT_REL, SHT_RELA) and s.flags & SHF_ALLOC]
         return [

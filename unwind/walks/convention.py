@@ -1,4 +1,4 @@
-"""What the reference walk needs to know of an architecture. Each family's frames.py gives one."""
+"""Defines what the reference walk needs to know of an architecture. Each family's frames.py gives one."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -16,7 +16,9 @@ INTERRUPTED_PC: Final = 4095  # The return column of a signal frame: no register
 
 @dataclass(frozen=True, slots=True)
 class Trampoline:
-    """The instructions that a signal handler returns to, and the frame that the kernel left for them."""
+    """Holds the instructions that a signal handler returns to, and the frame that the kernel
+    left for them.
+    """
 
     code: bytes
     steps: dict[int, Step]  # By the offset of each instruction.
@@ -40,7 +42,10 @@ class Decoder:
 
 @dataclass(frozen=True, slots=True)
 class Convention:
-    """Registers have their DWARF numbers, except where a perf index is asked for."""
+    """Describes an architecture's frames.
+
+    Registers have their DWARF numbers, except where a perf index is asked for.
+    """
 
     columns: dict[int, int]  # The perf index of each register that a table may use.
     pc_index: int
@@ -75,7 +80,7 @@ def convention_of(arch: Architecture) -> Convention | None:
 
 
 def signal_step(sp: int, *, pc_at: int, registers_at: int, columns: Iterable[int], stride: int) -> Step:
-    """The step over a signal frame that holds `columns` in a row. Offsets count from sp."""
+    """Returns the step over a signal frame that holds `columns` in a row. Offsets count from sp."""
     rules = {column: RegisterRule(OFFSET, registers_at + stride * n, b"") for n, column in enumerate(columns)}
     rules[INTERRUPTED_PC] = RegisterRule(OFFSET, pc_at, b"")
     step = Step(sp, 0, INTERRUPTED_PC, rules)

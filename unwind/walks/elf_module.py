@@ -34,7 +34,9 @@ _SIGNALS = re.compile(r"runtime\.(sigreturn|sigtramp|cgoSigtramp)")  # They foll
 
 
 def go_info(elf: Elf) -> "GoInfo | None":
-    """None for a file that is not Go's, or whose architecture we cannot walk."""
+    """Returns what Go's table says, or None for a file that is not Go's, or whose architecture we cannot
+    walk.
+    """
     table, arch = go_table(elf), of_elf(elf)
     convention = convention_of(arch) if table and arch else None
     return GoInfo(GoFrames(elf, table), arch, convention) if table and arch and convention else None
@@ -47,7 +49,7 @@ class GoInfo:
         self._convention = convention
 
     def info_at(self, vaddr: int, is_pc: bool) -> AddressInfo | None:
-        """None where other tables, or the code, have to tell."""
+        """Returns what Go's table says, or None where other tables, or the code, have to tell."""
         frames, convention, inside = self._frames, self._convention, vaddr if is_pc else vaddr - 1
         function = frames.function_at(inside)
         if function is None or _SIGNALS.match(function.name):
@@ -100,7 +102,7 @@ class StartupFrames:
         return any(vaddr in gap for gap in self._unnamed) or self._looks_the_part(vaddr)
 
     def fiber_exit(self, vaddr: int) -> str:
-        """The name of the code at this return address, if that is what a fiber ends in."""
+        """Returns the name of the code at this return address, if that is what a fiber ends in."""
         if name := self._symbols.name_at(vaddr):
             return name if _FIBER_EXITS.fullmatch(name) else ""
         code = self._elf.read_vaddr(vaddr, _FIBER_EXIT_SIZE) if self._fiber_exit else b""
@@ -131,7 +133,10 @@ _T = TypeVar("_T")
 
 
 class ElfModule(Module):
-    """Everything is read on first use. A damaged file raises nothing: it answers less, and has `damage`."""
+    """Answers from an ELF file, which it reads on first use.
+
+    A damaged file raises nothing: it answers less, and has `damage`.
+    """
 
     def __init__(self, elf: Elf, debug: Elf | None, identity: ModuleIdentity) -> None:
         loads = [Load(s.offset, s.vaddr, s.size) for s in elf.segments if s.type == PT_LOAD]

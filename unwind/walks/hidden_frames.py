@@ -124,7 +124,10 @@ class _Search:
         return HiddenCalls(self._may_be_callee or call is None, is_certain, tuple(suspects[:MAX_SUSPECTS]))
 
     def _follow(self, mapping: Mapping, module: Module, call: Call, owns: bool, via: _Place | None) -> None:
-        """`owns` says that the target has the record; `via` is the last call so far that was made without."""
+        """Follows one call.
+
+        `owns` says that the target has the record; `via` is the last call so far that was made without.
+        """
         if call.name is not None:
             if self._goal is not None and self._inner.is_stub and module is self._inner.module:
                 self._reach(via)

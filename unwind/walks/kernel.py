@@ -13,18 +13,21 @@ _WALKER: Ability[Callable[[Architecture], Sequence[tuple[Version, Walker]]]] = A
 
 @cache
 def _variants(arch: Architecture) -> Sequence[tuple[Version, Walker]]:
-    """Each variant with the first release that has it, oldest first."""
+    """Returns each variant with the first release that has it, oldest first."""
     variants = ability(arch, _WALKER)
     return variants(arch) if variants else ()
 
 
 def walkers_of(arch: Architecture) -> list[Walker]:
-    """Every variant, oldest first. Empty if no kernel can walk this architecture's user stacks."""
+    """Returns every variant, oldest first.
+
+    It is empty if no kernel can walk this architecture's user stacks.
+    """
     return [walker for _, walker in _variants(arch)]
 
 
 def variant_names() -> list[str]:
-    """The names that can override the choice by release."""
+    """Returns the names that can override the choice by release."""
     return [w.name for arch in architectures() if len(walkers := walkers_of(arch)) > 1 for w in walkers]
 
 
@@ -34,7 +37,7 @@ def kernel_version(release: str) -> Version | None:
 
 
 def walker_for(arch: Architecture, release: str = "", variant: str | None = None) -> Walker | None:
-    """The walker of that release (the newest if it is unknown), or None if that kernel has none.
+    """Returns the walker of that release (the newest if it is unknown), or None if that kernel has none.
 
     Stable and vendor kernels backport, so a release only suggests the variant: `variant` overrides it.
     """

@@ -1,4 +1,4 @@
-"""A mapped ELF file, with the questions that walks, blame and `doctor` ask of it."""
+"""Defines the questions that walks, blame and `doctor` ask of a mapped ELF file."""
 
 import re
 from abc import ABC, abstractmethod
@@ -33,19 +33,21 @@ class ModuleIdentity:
 
 
 class MappedFile(NamedTuple):
-    """A file as a recording names it."""
+    """Identifies a file as a recording names it."""
 
     path: str
     build_id: str | None
 
 
 def is_generated(path: str) -> bool:
-    """Whether such a mapping holds a runtime's code: memory with no file behind it, or a .NET assembly."""
+    """Returns whether such a mapping holds a runtime's code: memory with no file behind it, or a .NET
+    assembly.
+    """
     return _NO_FILE.match(path) is not None
 
 
 class Load(NamedTuple):
-    """A loadable segment."""
+    """Describes a loadable segment."""
 
     offset: int
     vaddr: int
@@ -57,7 +59,7 @@ _SHORT_FUNCTION = 256  # Bytes. In a longer one, a prologue takes too little of 
 
 
 class HiddenCalls(NamedTuple):
-    """The fields of `HiddenFrames` as plain data, which a corpus can keep."""
+    """Holds the fields of `HiddenFrames` as plain data, which a corpus can keep."""
 
     may_be_callee: bool
     is_certain: bool
@@ -65,7 +67,10 @@ class HiddenCalls(NamedTuple):
 
 
 class Module(ABC):
-    """`ElfModule` answers from the file, and a corpus's `PackedModule` from what was stored."""
+    """Stands for a mapped file.
+
+    `ElfModule` answers from the file, and a corpus's `PackedModule` from what was stored.
+    """
 
     def __init__(
         self,
@@ -92,7 +97,7 @@ class Module(ABC):
 
     @cached_property
     def takes_flags(self) -> bool:
-        """Whether its compiler keeps frames, or has an option to."""
+        """Returns whether its compiler keeps frames, or has an option to."""
         if self.toolchain is Toolchain.GO:
             return self.arch is None or self.arch.go_keeps
         return self.toolchain is not Toolchain.GHC
@@ -101,7 +106,7 @@ class Module(ABC):
         return arch is None or self.arch is None or self.arch.machine == arch.machine
 
     def vaddr_of(self, offset: int, is_pc: bool) -> int | None:
-        """The ELF address of a pc or return address, from its file offset."""
+        """Returns the ELF address of a pc or return address, from its file offset."""
         inside = offset if is_pc else offset - 1
         for load in self.loads:
             if load.offset <= inside < load.offset + load.size:
@@ -156,31 +161,35 @@ class Module(ABC):
     @cached_property
     @abstractmethod
     def tables(self) -> tuple[str, ...]:
-        """Those of .eh_frame, .debug_frame, .ARM.exidx, .sframe and .gopclntab that describe any function."""
+        """Returns those of .eh_frame, .debug_frame, .ARM.exidx, .sframe and .gopclntab that describe any
+        function.
+        """
 
     @cached_property
     @abstractmethod
     def has_local_names(self) -> bool:
-        """Whether there are symbols beyond the exported ones, here or in the debug file."""
+        """Returns whether there are symbols beyond the exported ones, here or in the debug file."""
 
     @abstractmethod
     def function_at(self, vaddr: int) -> Function | None: ...
 
     @abstractmethod
     def verdict_at(self, vaddr: int, is_pc: bool) -> Verdict:
-        """Of one place in a function that is at fault: the call that returns there, or the state at a pc."""
+        """Returns the verdict of one place in a function: the call that returns there, or the
+        state at a pc.
+        """
 
     @abstractmethod
     def cfi_fault_at(self, vaddr: int) -> str:
-        """How the CFI of this instruction disagrees with the code; empty if it does not."""
+        """Returns how the CFI of this instruction disagrees with the code, or nothing if it does not."""
 
     @abstractmethod
     def name_at(self, vaddr: int) -> str:
-        """The raw symbol; empty if there is none."""
+        """Returns the raw symbol, or nothing if there is none."""
 
     @abstractmethod
     def is_startup(self, vaddr: int) -> bool:
-        """Is this in one of the functions that lead from the kernel to `main` or a thread function?"""
+        """Returns whether this is in a function that leads from the kernel to `main` or a thread function."""
 
     @abstractmethod
     def info_at(self, vaddr: int, is_pc: bool) -> AddressInfo: ...

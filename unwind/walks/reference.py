@@ -35,7 +35,7 @@ class Beyond(IntEnum):
 
 
 def beyond_dump(sample: Sample, offset: int) -> Beyond:
-    """`offset` leads from the sample's stack pointer to the memory."""
+    """Returns where the memory lies. `offset` leads from the sample's stack pointer to the memory."""
     if offset < 0:
         return Beyond.RED_ZONE if offset >= -_RED_ZONE else Beyond.OTHER_STACK
     if offset > len(sample.stack) + _LARGEST_FRAME:
@@ -44,7 +44,7 @@ def beyond_dump(sample: Sample, offset: int) -> Beyond:
 
 
 def dump_leads_on(site: Site) -> bool:
-    """Whether a walk of a stack dump would get past this frame, if the dump were long enough."""
+    """Returns whether a walk of a stack dump would get past this frame, if the dump were long enough."""
     step, arch = site.place.step, None if site.module is None else site.module.arch
     convention = None if arch is None else convention_of(arch)
     if step is None or arch is None or convention is None:
@@ -71,7 +71,7 @@ _SUSPECT_FRAMES: Final = 3
 
 
 class ReferenceWalk:
-    """The frames, innermost first. The last is a true frame too, though its caller is not known."""
+    """Holds the frames, innermost first. The last is a true frame too, though its caller is not known."""
 
     def __init__(self) -> None:
         self.sites: list[Site] = []
@@ -83,7 +83,7 @@ class ReferenceWalk:
 
     @property
     def stack_pointers(self) -> list[int]:
-        """Worked out on request: few callers want them, and keeping them would slow every walk."""
+        """Works out each frame's stack pointer, which would slow every walk if it were kept."""
         return [] if self.unwinder is None else self.unwinder.stack_pointers()
 
 
@@ -96,7 +96,7 @@ def reference_walk(sample: Sample, locator: Locator) -> ReferenceWalk:
 
 
 def sframe_walk(sample: Sample, locator: Locator) -> ReferenceWalk:
-    """The walk by .sframe alone, as a kernel that reads SFrame would make it."""
+    """Returns the walk by .sframe alone, as a kernel that reads SFrame would make it."""
     return _walk(sample, locator, True)
 
 
@@ -118,7 +118,10 @@ def _walk(sample: Sample, locator: Locator, by_sframe: bool) -> ReferenceWalk:
 
 
 def _end_at_wrong_cfi(walk: ReferenceWalk) -> None:
-    """A wrong row may lead to a stale return address or frame pointer, and only then nowhere."""
+    """Ends the walk at a frame with wrong CFI.
+
+    A wrong row may lead to a stale return address or frame pointer, and only then nowhere.
+    """
     for index in range(max(len(walk.sites) - _SUSPECT_FRAMES, 0), len(walk.sites)):
         if walk.sites[index].cfi_fault:
             del walk.sites[index + 1 :], walk.frame_pointers[index + 1 :]
@@ -230,13 +233,19 @@ class Unwinder:
         return None
 
     def _may_end_in_zero(self, site: Site, place: AddressInfo) -> bool:
-        """Start-up code marks the end so, as do the ABIs with a back chain. Elsewhere a zero is garbage."""
+        """Returns whether a zero can end the stack here.
+
+        Start-up code marks the end so, as do the ABIs with a back chain. Elsewhere a zero is garbage.
+        """
         if site.is_pc or place.doubtful or site.is_signal_trampoline:
             return False
         return self._layout.follows_sp or site.is_startup
 
     def _goes_nowhere(self, site: Site, caller: Site, sp: int) -> bool:
-        """A few frames take no room. But a stack never runs downwards, except to another stack."""
+        """Returns whether a step makes no progress.
+
+        A few frames take no room. But a stack never runs downwards, except to another stack.
+        """
         if sp != self._sp:
             return self._base <= sp < self._sp and not site.is_signal_trampoline
         self._empty_frames += not site.is_pc

@@ -1,4 +1,4 @@
-"""The registers of a frame, and how a step turns them into its caller's."""
+"""Holds the registers of a frame, and turns them by a step into its caller's."""
 
 # Hot: compiled by mypyc.
 
@@ -33,7 +33,7 @@ _ALL_ONES: Final = 0xFFFF_FFFF_FFFF_FFFF
 
 
 class Layout:
-    """An architecture's convention, in the form that the inner loops want."""
+    """Holds an architecture's convention, in the form that the inner loops want."""
 
     def __init__(self, arch: Architecture, convention: Convention) -> None:
         self.word_size = arch.word_size
@@ -54,7 +54,7 @@ class Layout:
         self._offsets = [-1] * 64
 
     def recorded(self, sample: Sample, index: int) -> int:
-        """Of a 32-bit task's register only the low half counts: MIPS extends the sign."""
+        """Returns a sampled register. Of a 32-bit task's, only the low half counts: MIPS extends the sign."""
         at = self._offsets_for(sample.register_mask)[index]
         return NOT_RECORDED if at < 0 else word_at(sample.registers, at, self.word_size, False)
 
@@ -77,7 +77,7 @@ class Layout:
 
 
 class Shortcut:
-    """A step cut down to sp, fp and the return address, which is all that most frames need.
+    """Holds a step cut down to sp, fp and the return address, which is all that most frames need.
 
     `to_sp` leads from sp or fp to the caller's sp. Slots are offsets from the caller's sp.
     """
@@ -120,7 +120,7 @@ class Shortcut:
 
 
 class Registers:
-    """Every register of the frame at `depth`."""
+    """Holds every register of the frame at `depth`."""
 
     def __init__(self, sample: Sample, layout: Layout) -> None:
         self.depth = 0

@@ -1,4 +1,4 @@
-"""Code addresses of a process, each resolved once."""
+"""Resolves each code address of a process once."""
 
 # Hot: compiled by mypyc.
 
@@ -26,7 +26,7 @@ _NO_SHORTCUT: Final = Shortcut(_NOWHERE, None)
 
 
 class HiddenFrames:
-    """The code without a record that may lie unseen between two entries of a kernel's chain."""
+    """Holds the code without a record that may lie unseen between two entries of a kernel's chain."""
 
     def __init__(self, may_be_callee: bool, is_certain: bool, suspects: "list[Site]") -> None:
         self.may_be_callee = may_be_callee  # The outer entry's call may be one of the inner function.
@@ -35,7 +35,7 @@ class HiddenFrames:
 
 
 class Site:
-    """One code address. Within a sample, the same address is always the same object."""
+    """Stands for one code address. Within a sample, the same address is always the same object."""
 
     def __init__(self, address: int, is_pc: bool, mapping: Mapping | None) -> None:
         self.address = address  # Without a signature or Thumb bit.
@@ -70,7 +70,7 @@ class Site:
 
     @property
     def inside(self) -> int:
-        """An ELF address within the instruction that this site stands for."""
+        """Returns an ELF address within the instruction that this site stands for."""
         return self.vaddr if self.is_pc or self.is_signal_trampoline else self.vaddr - 1
 
     @property
@@ -81,19 +81,24 @@ class Site:
 
     @property
     def is_flagged(self) -> bool:
-        """Whether its binary as a whole keeps the chain."""
+        """Returns whether its binary as a whole keeps the chain."""
         return self.module is not None and self.module.chain is Chain.ON
 
     @property
     def verdict(self) -> Verdict:
-        """Of the call that is on the stack, or of the state at a pc: a function's own is its worst call's."""
+        """Returns the verdict of the call that is on the stack, or of the state at a pc: a function's own is
+        its worst call's.
+        """
         if not self._judged:
             self._judge()
         return self._verdict
 
     @property
     def origin(self) -> Origin:
-        """Its function's. Code whose compiler has no option for frames counts as the toolchain's own."""
+        """Returns its function's origin.
+
+        Code whose compiler has no option for frames counts as the toolchain's own.
+        """
         if self._origin is None:
             module, function = self.module, self.function
             if module is None or function is None:
@@ -108,7 +113,7 @@ class Site:
 
     @property
     def is_compiled(self) -> bool:
-        """Whether a compiler is known to have made its function."""
+        """Returns whether a compiler is known to have made its function."""
         if self._compiled is None:
             module, function = self.module, self.function
             self._compiled = module is not None and function is not None and module.is_compiled(function)
@@ -131,7 +136,9 @@ class Site:
 
     @property
     def is_linked(self) -> bool:
-        """Whether the function's own record or back chain is in place here, which it is not in a prologue."""
+        """Returns whether the function's own record or back chain is in place here, which it is not in a
+        prologue.
+        """
         if self._linked is None:
             module, function = self.module, self.function
             if module is None or function is None or function.at_fault or not self.is_pc:
@@ -143,20 +150,23 @@ class Site:
 
     @property
     def function_key(self) -> tuple[str, int]:
-        """The mapped path and the start of the function, which are the same in every process."""
+        """Returns the mapped path and the start of the function, which are the same in every process."""
         mapping, function = self.mapping, self.function
         return "" if mapping is None else mapping.path, self.vaddr if function is None else function.start
 
     @property
     def hidden(self) -> dict[tuple[str, int], HiddenFrames]:
-        """What `hidden_frames` has found under this return address."""
+        """Returns what `hidden_frames` has found under this return address."""
         if self._hidden is None:
             self._hidden = {}
         return self._hidden
 
     @property
     def cfi_fault(self) -> str:
-        """How the CFI here disagrees with the code, if it does. Costly: ask only where a walk went astray."""
+        """Returns how the CFI here disagrees with the code, if it does.
+
+        It is costly, so ask only where a walk went astray.
+        """
         if self._cfi_fault is None:
             module = self.module
             self._cfi_fault = "" if module is None or self.from_code else module.cfi_fault_at(self.inside)
@@ -164,14 +174,16 @@ class Site:
 
     @property
     def name(self) -> str:
-        """The raw symbol; empty if there is none."""
+        """Returns the raw symbol, or nothing if there is none."""
         if self._name is None:
             self._name = "" if self.module is None else self.module.name_at(self.inside)
         return self._name
 
     @property
     def is_startup(self) -> bool:
-        """The entry stub, or one of libc's frames outside `main` or the thread function."""
+        """Returns whether it is the entry stub, or one of libc's frames outside `main` or the thread
+        function.
+        """
         if self._startup is None:
             step = self.place.step
             outermost = step is not None and step.is_outermost
@@ -182,11 +194,14 @@ class Site:
 
     @property
     def is_generated(self) -> bool:
-        """In memory that no file backs, as the code of a JIT compiler is."""
+        """Returns whether it is in memory that no file backs, as the code of a JIT compiler is."""
         return self.runtime is not None
 
     def caller_at(self, address: int, locator: "Locator", sample: Sample) -> "Site":
-        """The site of a return address found in this frame. Few frames have many, so two are remembered."""
+        """Returns the site of a return address found in this frame.
+
+        Few frames have many, so two are remembered.
+        """
         caller = self._caller
         if caller is not None and address == self._caller_address:
             return caller
@@ -218,7 +233,7 @@ class Site:
 
 
 class SiteTable:
-    """The sites of one address space, by address as it was met."""
+    """Holds the sites of one address space, by address as it was met."""
 
     def __init__(self, arch: Architecture | None, layout: Layout | None) -> None:
         self.arch = arch
@@ -253,7 +268,7 @@ class Locator:
         self._table = SiteTable(None, None)
 
     def site(self, sample: Sample, address: int, is_pc: bool) -> Site:
-        """Any number will do for `address`: garbage has no mapping."""
+        """Returns the site of an address. Any number will do for `address`: garbage has no mapping."""
         table = self.table(sample)
         known = table.pcs if is_pc else table.returns
         site = known.get(address)
@@ -269,7 +284,7 @@ class Locator:
         return site
 
     def clean(self, sample: Sample, address: int) -> int:
-        """`address` without a pointer-authentication signature or Thumb bit."""
+        """Returns `address` without a pointer-authentication signature or Thumb bit."""
         layout = self.table(sample).layout
         if layout is None:
             return address

@@ -29,7 +29,7 @@ _T = TypeVar("_T")
 
 
 class _Once(Generic[_T]):
-    """A table that is read on first use. If it is damaged, every use raises, and none reads it again."""
+    """Reads a table on first use. If it is damaged, every use raises, and none reads it again."""
 
     def __init__(self, read: Callable[[], _T]) -> None:
         self._read = read
@@ -72,7 +72,10 @@ class UnwindInfo:
         self._sframe = _Once(lambda: sframe(elf))
 
     def table_names(self) -> tuple[str, ...]:
-        """The linker and the start-up files bring a few entries of their own, which do not count."""
+        """Returns the names of the file's tables.
+
+        The linker and the start-up files bring a few entries of their own, which do not count.
+        """
         starts = [(table.name, [fde.start for fde in table.fdes()]) for table in self._frame_tables()]
         starts += [(other.name, other.starts) for other in (self._exidx.get(), self._sframe.get()) if other]
         return tuple([name for name, vaddrs in starts if not all(map(self._is_linked_in, vaddrs))])
@@ -151,7 +154,10 @@ class UnwindInfo:
         return None
 
     def _step_after_trampoline(self, convention: Convention, vaddr: int) -> Step | None:
-        """A sample taken inside the sigreturn system call has its pc just past the trampoline."""
+        """Returns the step for a pc just past a signal trampoline, if this is one.
+
+        A sample taken inside the sigreturn system call has its pc just past the trampoline.
+        """
         before = self._code.read(vaddr - _LONGEST_TRAMPOLINE, _LONGEST_TRAMPOLINE)
         for trampoline in convention.trampolines:
             if before.endswith(trampoline.code):
@@ -160,14 +166,14 @@ class UnwindInfo:
         return step if step and step.signal_frame else None
 
     def _ends_thread(self, convention: Convention, vaddr: int, is_pc: bool) -> bool:
-        """Is this where `clone` calls the thread function? Some C libraries leave that undescribed."""
+        """Returns whether `clone` calls the thread function here. Some C libraries leave that undescribed."""
         if is_pc or not convention.thread_exits:
             return False
         after = self._code.read(vaddr, _EXIT_REACH)
         return any(call in after for call in convention.thread_exits)
 
     def _is_start(self, vaddr: int) -> bool:
-        """Is this the code that the kernel starts a process at?"""
+        """Returns whether this is the code at which the kernel starts a process."""
         entry = self._entry
         if not entry or not entry <= vaddr < entry + _START_SIZE:
             return False

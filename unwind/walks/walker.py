@@ -1,4 +1,4 @@
-"""What our copies of the kernel's user-stack walkers have in common.
+"""Defines what our copies of the kernel's user-stack walkers have in common.
 
 The kernel reads live memory; a replay has only the dump. A read beyond the dump therefore ends a
 replay with "unknown", unless the address is one that no process can have mapped.
@@ -19,7 +19,7 @@ _HIGHEST_ADDRESS: Final = 1 << 57  # Five-level page tables, the widest that any
 
 
 class Dump:
-    """A sample's stack dump, which begins at `sp`."""
+    """Reads words from a sample's stack dump, which begins at `sp`."""
 
     def __init__(self, sample: Sample, arch: Architecture, sp: int) -> None:
         self.sp = sp
@@ -35,7 +35,9 @@ class Dump:
 
 
 class Replay:
-    """One walk over one sample's dump: the chain so far, as the kernel would write it, and why it ended."""
+    """Holds one walk over one sample's dump: the chain so far, as the kernel would write it, and why it
+    ended.
+    """
 
     def __init__(self, dump: Dump, pc: int, limit: int) -> None:
         self.dump = dump
@@ -45,7 +47,9 @@ class Replay:
         self._limit = limit
 
     def word(self, address: int) -> int:
-        """The word at `address`, or UNREADABLE, having noted in `stop` whether the kernel could read on."""
+        """Returns the word at `address`, or UNREADABLE, having noted in `stop` whether the kernel could read
+        on.
+        """
         value = self.dump.word(address)
         if value == UNREADABLE and LOWEST_ADDRESS <= address < _HIGHEST_ADDRESS:
             self.stop = Stop.OUTSIDE_CAPTURE
@@ -60,10 +64,13 @@ class Replay:
 
 
 class Walker:
-    """One variant of one architecture's walker. A subclass sets its traits and implements `follow`."""
+    """Copies one variant of one architecture's walker. A subclass sets its traits and implements `follow`."""
 
     def __init__(self, arch: Architecture, name: str, pc: int, sp: int, fp: int, link_offset: int) -> None:
-        """`pc`, `sp` and `fp` are perf's register indices. A frame keeps its link at fp + `link_offset`."""
+        """Takes `pc`, `sp` and `fp` as perf's register indices.
+
+        A frame keeps its link at fp + `link_offset`.
+        """
         self.arch = arch
         self.name = name
         self.link_offset = link_offset
@@ -81,14 +88,19 @@ class Walker:
         self._fp = fp
 
     def register(self, sample: Sample, index: int) -> int:
-        """The register, or UNREADABLE. A 64-bit kernel may leave the upper half of a 32-bit task's set."""
+        """Returns the register, or UNREADABLE.
+
+        A 64-bit kernel may leave the upper half of a 32-bit task's set.
+        """
         value = sample.register(index)
         if value is None:
             return UNREADABLE
         return value & 0xFFFFFFFF if self._narrow else value
 
     def begin(self, sample: Sample) -> Replay | None:
-        """A walk that has emitted the pc, or None if the sample lacks the user's pc or stack pointer."""
+        """Returns a walk that has emitted the pc, or None if the sample lacks the user's pc or
+        stack pointer.
+        """
         pc = self.register(sample, self._pc)
         sp = self.register(sample, self._sp)
         if pc == UNREADABLE or sp == UNREADABLE:

@@ -54,7 +54,7 @@ class Matcher:
         self._defined = cache(self._count_defined)
 
     def of_other_builds(self) -> list[int]:
-        """The modules of which the tree has a build, but not the recorded one."""
+        """Returns the modules of which the tree has a build, but not the recorded one."""
         return [
             number
             for number, module in enumerate(self._modules)
@@ -62,7 +62,7 @@ class Matcher:
         ]
 
     def names(self, number: int) -> frozenset[str]:
-        """Of the module's recorded functions."""
+        """Returns the names of the module's recorded functions."""
         return frozenset(self._names[number])
 
     def match(self, number: int) -> ModuleMatch:
@@ -73,7 +73,10 @@ class Matcher:
         return match if match.homes else ModuleMatch([], proven=False, absent=module.name)
 
     def _program(self, number: int) -> ModuleMatch:
-        """Fedora's python3 is a shell around libpython, where Debian's holds the interpreter itself."""
+        """Matches a program, or the library that its code has moved into.
+
+        Fedora's python3 is a shell around libpython, where Debian's holds the interpreter itself.
+        """
         library = library_stem(self._modules[number].name)
         recorded_apart = any(stem(module.name) == library for module in self._modules)
         homes, proven, absent = [], True, None
@@ -94,7 +97,7 @@ class Matcher:
         return ModuleMatch(homes, proven, absent)
 
     def _library(self, number: int) -> ModuleMatch:
-        """The other way round: the programs that called a library may now have its code built in."""
+        """Matches a library, or the programs that called it and may now have its code built in."""
         beside = sorted(self._beside[number])
         hosts = [c for n in beside if not is_library(self._modules[n].name) for c in self._program(n).homes]
         callers = hosts + [candidate for other in beside for candidate in self._namesakes(other)]
@@ -118,7 +121,10 @@ class Matcher:
         ]
 
     def _nearest(self, number: int, candidates: Sequence[Candidate]) -> list[Candidate]:
-        """Perl has List/Util/Util.so and Hash/Util/Util.so."""
+        """Returns the candidates in the most similar folder.
+
+        Perl has List/Util/Util.so and Hash/Util/Util.so.
+        """
         path = self._modules[number].path
         if is_public(path):
             return list(candidates)
@@ -132,7 +138,7 @@ class Matcher:
         return len(set().union(*(names.intersection(group.names) for group in self._functions(candidate))))
 
     def _has_taken_in(self, number: int, candidate: Candidate) -> bool:
-        """Whether a binary of another name defines a real part of the module's functions."""
+        """Returns whether a binary of another name defines a real part of the module's functions."""
         if entry := entry_point(self._modules[number].name):
             return any(entry in group.names for group in self._functions(candidate))
         return 4 * self._defined(number, candidate) > len(self._names[number])
@@ -145,7 +151,7 @@ class Matcher:
         return module.high - module.low > max(_SMALL, _SHRUNK * candidate.facts.code.code_size)
 
     def _is_stranger(self, number: int, candidate: Candidate) -> bool:
-        """Whether it defines none of the recorded functions, although it would show their names."""
+        """Returns whether it defines none of the recorded functions, although it would show their names."""
         names, facts = self._names[number], candidate.facts
         if not names or self._defined(number, candidate):
             return False
@@ -161,7 +167,10 @@ def is_same_build(module: PathModule, candidate: Candidate) -> bool:
 
 
 def _could_replace(module: PathModule, candidate: Candidate) -> bool:
-    """A browser's own libsqlite3.so, or the zstd of an initramfs, is not the system's."""
+    """Returns whether the candidate can stand for the module.
+
+    A browser's own libsqlite3.so, or the zstd of an initramfs, is not the system's.
+    """
     facts = candidate.facts
     if is_public(module.path) and facts.installed and not is_public(facts.installed):
         return False

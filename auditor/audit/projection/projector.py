@@ -154,7 +154,10 @@ def _flames(forecast: Forecast) -> effect.Flames:
 
 
 class FunctionReader:
-    """The scan keeps them for the modules of the bundled call paths. Any other binary is read again."""
+    """Gives a binary's verdicts by name.
+
+    The scan keeps them for the modules of the bundled call paths. Any other binary is read again.
+    """
 
     def __init__(self, packages: PackageTable, refs: Mapping[str, Ref]) -> None:
         self.problems: list[Problem] = []
@@ -219,7 +222,7 @@ class Projector:
         self._forecasts: dict[str, dict[str, Forecast]] = {}  # By architecture and name.
 
     def add_recording(self, recording: Recording, paths: CallPaths) -> Recording:
-        """If it is of other builds, it comes back marked as such, and without advice of its own."""
+        """Projects a recording of other builds, and returns it marked as such and without its own advice."""
         matcher = Matcher(paths, self._tree, recording.arch, self._functions)
         others, walker = matcher.of_other_builds(), _walker(recording.arch)
         if walker is None or paths.through(others) <= _STRAY_SHARE:
@@ -276,6 +279,6 @@ class Projector:
 
 
 def _walker(arch: str) -> Walker | None:
-    """The newest kernel's."""
+    """Returns the newest kernel's walker."""
     architecture = named(arch)
     return walker_for(architecture) if architecture else None

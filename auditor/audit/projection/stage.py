@@ -1,4 +1,4 @@
-"""The step of an audit that makes its projections."""
+"""Makes the projections of an audit."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -28,7 +28,7 @@ def project(
     call_paths: Mapping[str, CallPaths],
     assume_rebuilt: tuple[str, ...] = (),
 ) -> Projected:
-    """`call_paths` is by `Recording.path`."""
+    """Projects the shipped workloads and the recordings. `call_paths` is by `Recording.path`."""
     recorded = (module.name for paths in call_paths.values() for module in paths.modules)
     tree = AuditedBinaries(packages, bundled_stems() | stems_for(recorded))
     workloads = [

@@ -1,4 +1,4 @@
-"""The audited binaries that bear the names of recorded modules."""
+"""Finds the audited binaries that bear the names of recorded modules."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -17,7 +17,7 @@ class Candidate:
 
     @property
     def load_name(self) -> str:
-        """By which a program asks for it."""
+        """Returns the name by which a program asks for it."""
         return self.facts.soname or self.facts.path.rpartition("/")[2]
 
 
