@@ -187,6 +187,7 @@ class PlaceEntry:
     follows_call: bool = True
     verdict: Verdict | None = None  # Where it is not that of its function.
     makes_frame: bool | None = None  # Of a pc outside its function's frame.
+    in_loop: bool = False  # Of a pc in a function at fault. All of a long function counts as one.
 
     @classmethod
     def of(

@@ -49,6 +49,7 @@ class PackedModule(Module):
         self._starts: list[int] = []
         self._compiled: dict[int, bool | None] = {}  # Earlier corpora have neither of these.
         self._makes_frame: dict[int, bool] = {}
+        self._in_loops: set[int] = set()
 
     @cached_property
     def chain(self) -> Chain:
@@ -81,6 +82,8 @@ class PackedModule(Module):
         self.places[entry.vaddr, entry.kind] = entry.restore()
         if entry.verdict is not None:
             self.verdicts[entry.vaddr, entry.kind] = entry.verdict
+        if entry.in_loop:
+            self._in_loops.add(entry.vaddr)
         if entry.makes_frame is not None:
             self._makes_frame[entry.vaddr] = entry.makes_frame
 
@@ -101,6 +104,9 @@ class PackedModule(Module):
 
     def makes_frame(self, vaddr: int) -> bool:
         return self._makes_frame[vaddr] if vaddr in self._makes_frame else super().makes_frame(vaddr)
+
+    def runs_once_per_call(self, vaddr: int) -> bool:
+        return vaddr not in self._in_loops and super().runs_once_per_call(vaddr)
 
     def cfi_fault_at(self, vaddr: int) -> str:
         return self.labels[vaddr].cfi_fault if vaddr in self.labels else ""

@@ -156,6 +156,8 @@ class _Modules:
         entry = PlaceEntry.of(number, site.vaddr, kind, site.place, verdict)
         if site.is_pc and module.is_frameless(site.vaddr):
             entry = replace(entry, makes_frame=module.makes_frame(site.vaddr))
+        elif site.is_pc and site.function and site.function.at_fault:
+            entry = replace(entry, in_loop=not module.runs_once_per_call(site.vaddr))
         self._records.add(RecordKind.PLACE, encode(entry))
         if ".sframe" in module.tables and self._is_new(number, site.inside, "sframe"):
             place = module.sframe_info_at(site.inside)
