@@ -122,14 +122,13 @@ def _depth(symptoms: Symptoms) -> Iterator[Advice]:
     if symptoms.exceeds(amount):
         limit = max(symptoms.tally.depth_limits)
         wanted = min(max(4 * limit, _DEEP_ENOUGH), _DEEPEST)
-        yield symptoms.advice(
-            "call-graph",
-            Obstacle.DEPTH_LIMIT,
-            amount,
-            f"the stack is deeper than the kernel's limit of {limit:,} entries for a chain",
+        what = f"the stack is deeper than the kernel's limit of {limit:,} entries for a chain"
+        fix = (
             f"Raise the limit, and record again with {symptoms.record_chains()}:\n"
-            f"`sudo sysctl kernel.perf_event_max_stack={wanted}`",
+            f"`sudo sysctl kernel.perf_event_max_stack={wanted}`"
         )
+        fix = fix if wanted > limit else "No longer chain fits in a sample, so these stacks stay cut."
+        yield symptoms.advice("call-graph", Obstacle.DEPTH_LIMIT, amount, what, fix)
 
 
 def _by_cause(amounts: Mapping[Code, int]) -> dict[tuple[Cause, Toolchain], Counter[Code]]:
