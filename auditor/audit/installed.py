@@ -10,7 +10,7 @@ from unwind_audit.auditor.inputs.refs import Kind, Problems, Ref, Selection
 from unwind_audit.auditor.inputs.root_directory import RootDirectory
 from unwind_audit.auditor.scan.contents import without_other_arches
 from unwind_audit.auditor.store.disk_table import DiskTable
-from unwind_audit.reports.model.result import Binary, Package
+from unwind_audit.reports.model.result import Package
 from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts, PackageKind
 
 if TYPE_CHECKING:
@@ -72,18 +72,19 @@ class PackageList:
 
     def __init__(self) -> None:
         self._table = DiskTable[Package]()
-        self._installed: dict[Package, list[Binary]] = {}
+        self._installed: dict[Package, list[Package]] = {}  # The parts of each, by what they have in common.
 
     def add(self, package: Package) -> None:
         if package.installed_in == "directory":
-            self._installed.setdefault(replace(package, binaries=()), []).extend(package.binaries)
+            self._installed.setdefault(replace(package, binaries=(), skipped=()), []).append(package)
         else:
             self._table.add(package, package.name, package.arch, package.version)
 
     def in_order(self) -> Sequence[Package]:
-        for package, binaries in self._installed.items():
-            self._table.add(
-                replace(package, binaries=tuple(binaries)), package.name, package.arch, package.version
-            )
+        for package, parts in self._installed.items():
+            binaries = tuple(binary for part in parts for binary in part.binaries)
+            skipped = tuple(file for part in parts for file in part.skipped)
+            whole = replace(package, binaries=binaries, skipped=skipped)
+            self._table.add(whole, package.name, package.arch, package.version)
         self._installed.clear()
         return self._table.in_order()

@@ -64,11 +64,9 @@ def recognise(file: BinaryIO, path: str, *, named: bool, installed: bool) -> Kin
         raise MalformedInput(f"the file {what}", FETCH_AGAIN)
     if not head and _DEBUG_FILE.search(path):
         raise MalformedInput("the debug file is empty")
-    if kind := named_kind(path, head):
-        if installed and not named and triage.is_test_data(path):
-            return None
-        if kind is not Kind.TAR or ".pkg.tar" in path:
-            return kind
+    kind = named_kind(path, head)
+    if kind in ZIP_KINDS or (kind and ".pkg.tar" in path):  # A name like conda's .tar.bz2 proves nothing.
+        return kind
     if (named and _is_tar(file, path)) or _is_tar_to_audit(file, path, installed and not named):
         return Kind.IMAGE if _holds_an_image(file) else Kind.TAR
     if not named:

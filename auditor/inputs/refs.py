@@ -61,7 +61,8 @@ class Ref:
     access: Access | None = None  # How its server is reached, if a `.repo` file says.
     label: str = ""  # What results call it, where `location` does not tell it apart or says nothing.
     image: str = ""  # Which of the images at `location` it is: the digest of that one's config.
-    arches: tuple[str, ...] = ()  # Of a jar, those that are wanted. Empty means all.
+    arches: tuple[str, ...] = ()  # Of a jar or an installed archive, those that are wanted. Empty means all.
+    is_installed: bool = False  # A wheel or jar is then a file of its system, and no package of its own.
 
     @property
     def shown(self) -> str:

@@ -37,6 +37,9 @@ from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.elf.file import ET_REL, PT_DYNAMIC, PT_INTERP, SHF_EXECINSTR, Elf
 from unwind_audit.unwind.verdicts.chain import VerdictCounts
 
+MAX_KERNEL_CONFIG = 4 << 20
+
+_WITHOUT_ARCH = (PackageKind.JAR, PackageKind.TAR, PackageKind.FILE)
 _PT_GNU_STACK = 0x6474E551
 _START_UP_SECTIONS = (".init", ".fini", ".init_array", ".fini_array")
 
@@ -58,9 +61,6 @@ def is_firmware(elf: Elf, installed: str, package_arch: str, executable: bool) -
         return False
     dynamic = read_dynamic(elf)
     return dynamic.is_program and not dynamic.needed and not any(map(elf.section, _START_UP_SECTIONS))
-
-
-MAX_KERNEL_CONFIG = 4 << 20
 
 
 class Contents:
@@ -190,14 +190,14 @@ class Contents:
 def without_other_arches(facts: PackageFacts, wanted: Sequence[str] = ()) -> PackageFacts:
     """Lists as skipped the code for other architectures that wheels, jars and conda packages carry along.
 
-    A jar has no architecture of its own, and keeps those that are `wanted`, or else all.
+    An input without an architecture of its own, such as a jar, keeps those that are `wanted`, or else all.
     """
     kept, skipped = [], list(facts.skipped)
     # A tar archive has an architecture only as a root file system, and then it is that of its own programs.
-    is_system = facts.kind is not PackageKind.TAR or any(binary.installed for binary in facts.binaries)
+    has_arch = facts.kind not in _WITHOUT_ARCH or any(each.installed or each.owner for each in facts.binaries)
     for binary in facts.binaries:
         owner = binary.owner or facts
-        names = wanted if facts.kind is PackageKind.JAR else [owner.arch, facts.arch] if is_system else []
+        names = [owner.arch, facts.arch] if has_arch else wanted
         arches = [canonical_arch(name) for name in names if is_arch(name) and canonical_arch(name) != NO_ARCH]
         is_carried = binary.nested_in or owner.kind in LANGUAGE_KINDS
         if is_carried and arches and canonical_arch(binary.arch) not in arches:

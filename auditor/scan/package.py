@@ -10,13 +10,12 @@ from unwind_audit.auditor.inputs.archives.nesting import DamagedArchive
 from unwind_audit.auditor.inputs.paths import installed_at
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.contents import Contents, without_other_arches
-from unwind_audit.auditor.scan.reading import Digest, all_members, archive_of, blob_of, file_name
+from unwind_audit.auditor.scan.reading import Digest, all_members, archive_of, blob_of, loose_package
 from unwind_audit.errors import MalformedInput, UnreadableInput
 from unwind_audit.rules.facts.package import (
     CONTAINER_KINDS,
     LANGUAGE_KINDS,
     PackageFacts,
-    PackageKind,
     outermost,
 )
 from unwind_audit.text import path_name
@@ -36,7 +35,11 @@ class ScanJob:
     @property
     def purpose(self) -> str:
         ref = self.ref
-        place = (ref.image, *ref.arches) if ref.kind in ARCHIVE_KINDS else (_mode(ref), _installed(ref))
+        place = (
+            (ref.image, ref.is_installed, *ref.arches)
+            if ref.kind in ARCHIVE_KINDS
+            else (_mode(ref), _installed(ref))
+        )
         return f"scan {self.verify_cfi} {self.judge} {place}"
 
     def run(self) -> PackageFacts:
@@ -108,9 +111,9 @@ class _ArchiveScan:
                     )
                 except MalformedInput as error:
                     contents.add_problem(path, error)
-        elif member.nested_in or self._kind in (Kind.RPM, Kind.DEB):
+        elif self._kind in (Kind.RPM, Kind.DEB):
             return  # Any other archive that a package ships is its data.
-        elif not (self._databases and self._databases.add(member)):
+        elif member.nested_in or not (self._databases and self._databases.add(member)):
             self._look_into(member)
 
     def _is_for_another_system(self, member: File, head: bytes) -> bool:
@@ -123,10 +126,12 @@ class _ArchiveScan:
     def _look_into(self, member: File) -> None:
         """Makes it a problem if the member wraps what should have been audited."""
         kind = self._archive.facts.kind
-        if kind in CONTAINER_KINDS or not triage.is_test_data(member.path):
-            is_installed = kind is not PackageKind.TAR or bool(self._contents.installed(member.path))
-            if error := nested_packages.in_member(member, is_installed):
-                self._contents.add_problem(member.path, error)
+        is_in_a_package = bool(member.nested_in) or kind not in CONTAINER_KINDS
+        if is_in_a_package and triage.is_test_data(member.path.removeprefix(member.nested_in)):
+            return
+        is_installed = is_in_a_package or bool(self._contents.installed(member.path))
+        if error := nested_packages.in_member(member, is_installed):
+            self._contents.add_problem(member.path, error)
 
     def _damaged(self, path: str, error: MalformedInput) -> None:
         if triage.is_test_data(path):
@@ -136,7 +141,7 @@ class _ArchiveScan:
 
 
 def _scan_file(ref: Ref, digest: Digest, verify_cfi: bool, judge: bool) -> PackageFacts:
-    contents = Contents(_loose(ref), verify_cfi, judge)
+    contents = Contents(loose_package(ref), verify_cfi, judge)
     contents.add_file(ref.kind, blob_of(ref, digest), ref.shown, _installed(ref), _mode(ref))
     return contents.facts()
 
@@ -146,14 +151,9 @@ def _scan_link(ref: Ref) -> PackageFacts:
         target = os.readlink(ref.location)
     except OSError as error:
         raise UnreadableInput(error.strerror or str(error)) from error
-    contents = Contents(_loose(ref))
+    contents = Contents(loose_package(ref))
     contents.add_symbolic_link(_installed(ref) or path_name(os.path.abspath(ref.location)), path_name(target))
     return contents.facts()
-
-
-def _loose(ref: Ref) -> PackageFacts:
-    name = file_name(ref)
-    return PackageFacts(PackageKind.FILE, name, "", source=name, input=ref.shown, root=path_name(ref.root))
 
 
 def _installed(ref: Ref) -> str:

@@ -21,6 +21,7 @@ from unwind_audit.auditor.inputs.archives.member import (
     File,
     HardLink,
     Member,
+    stream_of_blob,
 )
 from unwind_audit.auditor.inputs.archives.nesting import DamagedArchive, with_nested
 from unwind_audit.auditor.inputs.archives.stream import Piece, Stream, chunks_of, watched
@@ -28,7 +29,7 @@ from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.sources.opening import open_ref, with_failover
 from unwind_audit.auditor.system.files import replacing
 from unwind_audit.errors import LimitExceeded, OutputError, UnreadableInput
-from unwind_audit.rules.facts.package import NESTING_MARK
+from unwind_audit.rules.facts.package import NESTING_MARK, PackageFacts, PackageKind
 from unwind_audit.text import path_name
 from unwind_audit.unwind.elf.blob import Blob, BytesBlob, FileBlob
 from unwind_audit.unwind.elf.spill import MORE_ROOM, Spool, spilled, temporary_folder
@@ -40,6 +41,12 @@ _READ_IN_PLACE_ABOVE = 4 << 20  # A smaller local file is not worth a descriptor
 def file_name(ref: Ref) -> str:
     path = unquote(urlsplit(ref.location).path) if ref.remote else ref.label or ref.location
     return path_name(posixpath.basename(path))
+
+
+def loose_package(ref: Ref) -> PackageFacts:
+    """Returns the package that a loose file stands as, without its contents."""
+    name = file_name(ref)
+    return PackageFacts(PackageKind.FILE, name, "", source=name, input=ref.shown, root=path_name(ref.root))
 
 
 class Digest:
@@ -65,7 +72,11 @@ class Digest:
 def archive_of(ref: Ref, digest: Digest | None = None, *, code_only: bool = False) -> Iterator[Archive]:
     """Opens an archive. With `code_only`, an RPM whose header shows no code has no members."""
     if ref.kind in ZIP_KINDS:
-        yield open_held(ref.kind, blob_of(ref, *([digest] if digest else [])), file_name(ref))
+        blob = blob_of(ref, *([digest] if digest else []))
+        if ref.is_installed:
+            yield Archive(loose_package(ref), iter([File(ref.shown, 0o644, blob.size, stream_of_blob(blob))]))
+        else:
+            yield open_held(ref.kind, blob, file_name(ref))
     elif ref.kind is Kind.IMAGE:
         from unwind_audit.auditor.sources.images import open_image
 

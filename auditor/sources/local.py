@@ -135,7 +135,7 @@ class _Walk:
         self._listing = Listing()
         # The last root file system or environment that was entered.
         self._system = os.path.join(top, "") if _is_in_an_environment(top) else ""
-        self._installed_jars: dict[str, str] = {}  # With the system that holds each.
+        self._systems: dict[str, str] = {}  # By each installed wheel or jar.
         self._seen: set[tuple[int, int]] = set()
 
     def run(self) -> Listing:
@@ -148,7 +148,7 @@ class _Walk:
                 self._listing.problems.complain(path, error.strerror or str(error))
             except UnreadableInput as error:
                 self._listing.problems.complain(path, error.message, error.hint)
-        return self._with_jars_of_their_systems(self._listing)
+        return self._with_arches_of_systems(self._listing)
 
     def _visit(self, path: str) -> list[str]:
         """Returns the paths below it."""
@@ -199,10 +199,11 @@ class _Walk:
                 self._add_images(path)
                 return
             ref = Ref(path, kind, self._root, size=status.st_size)
-            if kind is Kind.JAR:
+            if kind in ZIP_KINDS and installed and not named:
+                ref = replace(ref, arches=self._selection.arches, is_installed=True)
+                self._systems[path] = self._system if self._is_in_system(path) else ""
+            elif kind is Kind.JAR:
                 ref = replace(ref, arches=self._selection.arches)
-                if installed:
-                    self._installed_jars[path] = self._system if self._is_in_system(path) else ""
             elif kind in (Kind.RPM, Kind.DEB, Kind.WHEEL, Kind.CONDA) or kind_by_name(path) is kind:
                 ref = identified(ref, file)
             elif (
@@ -220,8 +221,8 @@ class _Walk:
         with self._listing.problems.noting(path):
             self._listing.extend(list_images(path, self._root, self._selection))
 
-    def _with_jars_of_their_systems(self, listing: Listing) -> Listing:
-        """Keeps each installed jar to the architectures of the programs around it."""
+    def _with_arches_of_systems(self, listing: Listing) -> Listing:
+        """Keeps each installed wheel or jar to the architectures of the programs around it."""
 
         @cache
         def arches(system: str) -> tuple[str, ...]:
@@ -233,8 +234,8 @@ class _Walk:
             return tuple(sorted(found))
 
         for index, ref in enumerate(listing.refs):
-            if ref.location in self._installed_jars and not ref.arches:
-                listing.refs[index] = replace(ref, arches=arches(self._installed_jars[ref.location]))
+            if ref.is_installed and not ref.arches:
+                listing.refs[index] = replace(ref, arches=arches(self._systems[ref.location]))
         return listing
 
     def _link(self, path: str, installed: str) -> None:

@@ -190,5 +190,9 @@ class PackageFacts:
         for binary in self.binaries:
             package = self.owning(binary)
             (own if package is self else parts.setdefault(package, [])).append(binary)
+        if self.kind is PackageKind.FILE and not own:  # All of one loose file has one owner.
+            return [
+                replace(part, binaries=tuple(owned), skipped=self.skipped) for part, owned in parts.items()
+            ]
         rest = [replace(self, binaries=tuple(own))] if own or self.kernels or self.skipped else []
         return [*rest, *(replace(package, binaries=tuple(owned)) for package, owned in parts.items())]

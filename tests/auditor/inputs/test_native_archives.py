@@ -9,7 +9,7 @@ import pytest
 from support.repos import library
 from support.rpmwriter import deb_bytes, rpm_bytes, tar_bytes, write_tree
 from support.server import Server
-from support.shipping import conda_bytes, old_conda_bytes, pacman_bytes, wheel_bytes
+from support.shipping import conda_bytes, conda_record, old_conda_bytes, pacman_bytes, wheel_bytes
 from support.wrapping import zip_bytes
 from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.reading import extract
@@ -102,6 +102,13 @@ def test_a_tar_archive_that_is_no_root_file_system_keeps_every_architecture(cli)
 def test_a_text_that_only_has_an_archives_suffix_is_passed_over(cli):
     files = {"/Dockerfile.conda": b"FROM scratch", "/orcs.war": b"a level"}
     assert audit(cli, files | {"/app.rpm": rpm_bytes("app", files)}).status == 0
+
+
+def test_an_installed_jar_is_a_file_of_the_package_that_owns_it(cli):
+    jar = zip_bytes({"/amd64/a.so": BAD, "/s390x/a.so": library("s", good=False, arch="s390x")})
+    files = {"/lib/a.jar": jar, "/conda-meta/maven.json": conda_record("maven", ["lib/a.jar"])}
+    done = audit(cli, files | {"/lib/tests/cut.jar": jar[:-9]})
+    assert (done.status, at_fault(done)) == (1, [("maven", "tree/lib/a.jar!/amd64/a.so")])
 
 
 def test_a_pure_wheel_passes_and_a_pure_jar_is_no_package(cli):

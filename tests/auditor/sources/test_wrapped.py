@@ -53,7 +53,6 @@ def test_a_tar_archive_of_binaries_is_audited_and_another_wrapper_of_them_is_a_p
         ("/a-1.tar.xz", tar_bytes({"/a/tests/x.rpm": RPM, "/a/tests/x": BAD, "/a/a.c": b"c"}, "xz")),
         ("/a_1.orig.tar.gz", tar_bytes({"/a/prebuilt": BAD}, "gzip")),
         ("/sources.zip", zip_bytes({"/a.src.rpm": rpm_bytes("a", arch="src")})),
-        ("/usr/lib/a/tests/cut.jar", zip_bytes({"/linux/a.so": BAD})[:-9]),
         ("/images/install.img", b"hsqs" + bytes(99)),
         ("/images/boot.iso", WRAPPERS["iso"]("/sh", BAD)),
         ("/build.log.gz", WRAPPERS["gzip"]("", b"a log")[:-9]),
