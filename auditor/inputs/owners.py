@@ -5,6 +5,7 @@ rpm and pip list is rpm's, since a packager built it.
 """
 
 import csv
+import os
 import posixpath
 import re
 from collections import defaultdict
@@ -84,7 +85,7 @@ class _Databases:
         return self._conda.get(path)
 
     def python(self, path: str) -> PackageFacts | None:
-        return self._python.get(path) or (self._commands.get(path) if path.startswith("/bin/") else None)
+        return self._python.get(path) or (self._command(path) if path.startswith("/bin/") else None)
 
     def _is_root_of(self, path: str) -> bool:
         return ("var" in self._names or "usr" in self._names) and below_root(path) == path
@@ -117,14 +118,24 @@ class _Databases:
     def _python(self) -> dict[str, PackageFacts]:
         return self._distributions("/", self._names)
 
+    def _command(self, path: str) -> PackageFacts | None:
+        """Returns the owner of a program in bin/, which a distant site-packages lists."""
+        for (site, name), record in self._records.items():
+            if os.fsencode(path) in record and (owner := self._distributions(site, [name]).get(path)):
+                return owner
+        return None
+
     @cached_property
-    def _commands(self) -> dict[str, PackageFacts]:
-        """Returns the owners of the programs in bin/, which a distant site-packages lists."""
-        owners: dict[str, PackageFacts] = {}
-        for python in (name for name in self._folder.names("/lib") if name.startswith(("python", "pypy"))):
-            for site in (f"/lib/{python}/site-packages/", f"/lib/{python}/dist-packages/"):
-                owners |= self._distributions(site, self._folder.names(site))
-        return owners
+    def _records(self) -> dict[tuple[str, str], bytes]:
+        """Each RECORD under lib/, unparsed, by its site and its dist-info folder."""
+        pythons = (name for name in self._folder.names("/lib") if name.startswith(("python", "pypy")))
+        sites = (f"/lib/{python}/{kind}-packages/" for python in pythons for kind in ("site", "dist"))
+        folders = ((site, name) for site in sites for name in self._folder.names(site))
+        return {
+            (site, name): self._read(f"{site}{name}/RECORD")
+            for site, name in folders
+            if name.endswith(".dist-info")
+        }
 
     def _distributions(self, site: str, names: list[str]) -> dict[str, PackageFacts]:
         owners: dict[str, PackageFacts] = {}
