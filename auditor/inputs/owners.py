@@ -127,7 +127,7 @@ class _Databases:
 
     @cached_property
     def _records(self) -> dict[tuple[str, str], bytes]:
-        """Each RECORD under lib/, unparsed, by its site and its dist-info folder."""
+        """Returns each RECORD under lib/, unparsed, by its site and its dist-info folder."""
         pythons = (name for name in self._folder.names("/lib") if name.startswith(("python", "pypy")))
         sites = (f"/lib/{python}/{kind}-packages/" for python in pythons for kind in ("site", "dist"))
         folders = ((site, name) for site in sites for name in self._folder.names(site))
