@@ -1,4 +1,4 @@
-"""The formats that a Result renders to. Each is imported only when it is asked for."""
+"""Renders a Result in each format. A format's code is imported only when it is asked for."""
 
 from collections.abc import Iterable
 from typing import Literal, TypeGuard, get_args
@@ -24,12 +24,12 @@ SUFFIXES: dict[str, Format] = {
 
 
 def render(result: Result, format: str) -> str:
-    """The result as text, json, html, markdown, wiki, csv, sarif, junit or tmt."""
+    """Returns the result as text, json, html, markdown, wiki, csv, sarif, junit or tmt."""
     return "".join(pieces(result, format))
 
 
 def pieces(result: Result, format: str) -> Iterable[str]:
-    """The same text, a part at a time: that of a whole distribution is too large to hold."""
+    """Returns the text of `render` a part at a time, since that of a distribution is too large to hold."""
     if not _is_known(format):
         raise UsageError(f"unknown format {format!r}", f"the formats are {', '.join(FORMATS)}")
     match format:  # mypy fails this if a format has no case.
@@ -70,7 +70,7 @@ def _is_known(format: str) -> TypeGuard[Format]:
 
 
 def pieces_with_charts(result: Result, format: str, stem: str | None) -> tuple[Iterable[str], dict[str, str]]:
-    """The text of a file named `stem`, and the SVG files, by name, that it expects beside it."""
+    """Returns the text of a file named `stem`, and the SVG files, by name, that it expects beside it."""
     if format not in ("markdown", "wiki"):
         return pieces(result, format), {}
     from unwind_audit.reports.proposal import markup, proposal

@@ -1,1 +1,1 @@
-"""SVG charts, for the HTML report and as files of their own."""
+"""Draws SVG charts, for the HTML report and as files of their own."""

@@ -19,7 +19,7 @@ _PITCH = 60
 
 
 def bar(counts: Mapping[str, int], height: int) -> Markup:
-    """`counts` is by outcome or by chain; each has a fill in charts.css."""
+    """Returns a stacked bar. Each key of `counts` names a fill in charts.css."""
     total, start, parts = sum(counts.values()), 0, []
     titles = {name: f"{name}: {count:,} ({percent(count, total)})" for name, count in counts.items() if count}
     for name, title in titles.items():
@@ -47,7 +47,7 @@ def outcomes_chart(recording: Recording) -> Chart:
 
 
 def comparison_chart(title: str, bars: Mapping[str, Mapping[str, int]]) -> Chart:
-    """A bar of outcomes under each label."""
+    """Returns a chart with a bar of outcomes under each label."""
     rows = [
         el("svg", el("text", label, y=12), el("svg", bar(counts, 26), y=20), y=_PITCH * index)
         for index, (label, counts) in enumerate(bars.items())

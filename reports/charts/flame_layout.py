@@ -27,7 +27,7 @@ _LABEL_LENGTH = 120
 
 
 class FlameFrame(NamedTuple):
-    """A function as the graph shows it. `fill` names a class of charts.css."""
+    """Describes a function as the graph shows it. `fill` names a class of charts.css."""
 
     name: str
     module: str
@@ -36,7 +36,7 @@ class FlameFrame(NamedTuple):
 
 
 class FlameStack(NamedTuple):
-    """Samples with equal stacks. `chain` indexes the frames, outermost first, and `lost` indexes `chain`."""
+    """Holds equal samples. `chain` indexes the frames, outermost first, and `lost` indexes `chain`."""
 
     weight: int
     chain: Sequence[int]
@@ -45,7 +45,7 @@ class FlameStack(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class _Node:
-    """One function, reached by one path of calls."""
+    """Stands for one function, reached by one path of calls."""
 
     frame: int
     parent: "_Node | None"
@@ -60,7 +60,7 @@ _ROOT = FlameFrame("all samples", "", "plain")
 
 
 class FlameGraph:
-    """A flame graph of at most `boxes` boxes. `unit` is the weight of an average sample."""
+    """Lays out a flame graph of at most `boxes` boxes. `unit` is the weight of an average sample."""
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ _KEY_CHARACTER = 7  # About its width, in pixels.
 
 @dataclass(frozen=True, slots=True)
 class Graphs:
-    """Flame graphs that stand side by side and share one search, one zoom and one key."""
+    """Holds flame graphs that stand side by side and share one search, one zoom and one key."""
 
     graphs: Sequence[FlameGraph]
     legend: Mapping[str, str]  # Words, by fill.

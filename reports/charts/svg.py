@@ -23,7 +23,7 @@ Child: TypeAlias = "str | Iterable[Child] | None"
 
 
 def el(selector: str, *children: Child, **attributes: str | float | bool | None) -> Markup:
-    """`el("text.key", "7", aria_label=7)` is `<text class="key" aria-label="7">7</text>`."""
+    """Returns an element: `el("text.key", "7", x=1)` is `<text class="key" x="1">7</text>`."""
     name, opening = _opening(selector)
     for key, value in attributes.items():
         if value is not None and value is not False:
@@ -43,7 +43,7 @@ def _html(children: Child) -> str:
 
 @cache
 def asset(name: str) -> Markup:
-    """A style sheet or script of ours, by its path under reports/."""
+    """Returns a style sheet or script of ours, by its path under reports/."""
     return Markup((pkgutil.get_data("unwind_audit.reports", name) or b"").decode())
 
 
@@ -89,7 +89,7 @@ class Chart:
 
 
 def patterns() -> Markup:
-    """Once in each document that has a chart."""
+    """Returns the patterns of the fills, which each document that has a chart needs once."""
     tiles = (
         el(
             f"pattern.tile-{name}",
@@ -106,7 +106,7 @@ def patterns() -> Markup:
 
 
 def across(part: float, whole: float) -> str:
-    """An x or a width. In percent, so that a chart fills any page without stretching its text."""
+    """Returns an x or a width in percent, so that a chart fills any page without stretching its text."""
     return f"{round(100 * part / (whole or 1), 3):g}%"
 
 

@@ -1,1 +1,1 @@
-"""The sentences, figures and tables that the formats share."""
+"""Holds the sentences, figures and tables that the formats share."""

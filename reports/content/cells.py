@@ -50,7 +50,7 @@ BLANK = Figure("", 0)
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """A table makes its rows on demand, since a format may have room for few of them."""
+    """Holds a table whose rows are made on demand, since a format may have room for few of them."""
 
     head: tuple[str, ...]
     items: Sequence[Any]

@@ -1,1 +1,1 @@
-"""The HTML report: one file, or an index and pages."""
+"""Renders the HTML pages: the report of an audit, flame graphs, and the parts that other pages share."""

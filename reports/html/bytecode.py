@@ -14,7 +14,7 @@ from unwind_audit.release import VERSION
 
 
 class _Cache(jinja2.FileSystemBytecodeCache):
-    """A full or read-only disk, or a damaged entry, costs only time."""
+    """Caches templates so that a full or read-only disk, or a damaged entry, costs only time."""
 
     def load_bytecode(self, bucket: Bucket) -> None:
         with suppress(Exception):  # Jinja unpickles, which can raise anything.
@@ -26,7 +26,7 @@ class _Cache(jinja2.FileSystemBytecodeCache):
 
 
 def private_cache(templates: Path | None = None) -> jinja2.BytecodeCache | None:
-    """Beside the templates, as Python keeps its own bytecode, or else in the user's cache.
+    """Returns a cache beside the templates, as Python keeps its own bytecode, or else in the user's cache.
 
     The first outlasts a CI job's empty home directory.
     """
@@ -35,7 +35,7 @@ def private_cache(templates: Path | None = None) -> jinja2.BytecodeCache | None:
 
 
 def _cache_in(folder: Path) -> jinja2.BytecodeCache | None:
-    """Its entries are run as code, so there is none unless the folder is this user's alone."""
+    """Returns a cache in `folder` only if that is this user's alone, since its entries are run as code."""
     try:
         folder.mkdir(0o700, exist_ok=True)  # Not its parent: a run with --no-cache starts no cache.
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)

@@ -51,7 +51,7 @@ def _as_xml(source: Markup) -> Markup:
 
 
 class _Profile:
-    """Samples merged by stack, and weighted by their periods."""
+    """Merges samples by stack, and weights them by their periods."""
 
     def __init__(self, samples: Iterable[ExportedSample]) -> None:
         self._frames: dict[_Frame, int] = {}

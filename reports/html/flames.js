@@ -9,6 +9,10 @@ const SPIRE = 4;
 const MOST_ROWS = 2000;
 const LABEL_PIXELS = 30;
 
+const nodeOfBox = new WeakMap();
+const nodeAt = (target) => nodeOfBox.get(target?.closest?.(".box"));
+const boxOf = (node) => node.graph.drawn.get(node);
+
 // Reads a graph's data. Its nodes are pairs of a depth and a frame, each before its children. A stack is
 // its weight, its last node, and the positions of the frames that the kernel lost.
 function readGraph(svg) {
@@ -102,7 +106,13 @@ function draw(graph, stacks, focus) {
   for (let node = focus?.parent; node; node = node.parent) graph.drawn.get(node)?.classList.add("caller");
   graph.svg.setAttribute("height", ROW * rows);
   graph.svg.replaceChildren();
-  graph.drawn.forEach((box) => graph.svg.append(box));
+  for (const [node, box] of graph.drawn) nodeOfBox.set(graph.svg.appendChild(box), node);
+}
+
+// An SVG file has no page around it, so it grows with its graph, which is its last part.
+function fitFile(svg) {
+  const height = Number(svg.parentElement.getAttribute("y")) + Number(svg.getAttribute("height")) + ROW;
+  document.documentElement.setAttribute("height", height);
 }
 
 // Returns the node that an arrow key leads to: the first callee, the caller, or the next in the row.
@@ -150,17 +160,11 @@ function setUpFlames(root) {
       draw(graph, stacks, focus);
       if (graph.caption) graph.caption.textContent = captionOf(graph, stacks, focus);
     }
-    if (!well) root.setAttribute("height", Number(graphs[0].svg.parentElement.getAttribute("y")) + ROW + Number(graphs[0].svg.getAttribute("height")));
+    if (!well) fitFile(graphs[0].svg);
     if (hadFocus) scrollBy(0, graphs[0].svg.parentElement.getBoundingClientRect().bottom - bottom); // The root stays.
     reset.disabled = !focus;
     mark();
     if (hadFocus) (boxOf(hadFocus) ?? boxOf(hadFocus.graph.nodes[0]))?.focus({ preventScroll: true });
-  }
-
-  const boxOf = (node) => node.graph.drawn.get(node);
-  function nodeAt(target) {
-    const box = target?.closest?.(".box");
-    return box && graphs.flatMap((graph) => [...graph.drawn]).find(([, each]) => each === box)?.[0];
   }
 
   // Tab stops at each graph's root, or at the matches of a search. The arrows reach the rest.

@@ -92,9 +92,9 @@ addEventListener("DOMContentLoaded", reveal);
 addEventListener("pageshow", () => performance.getEntriesByType("navigation")[0]?.type === "reload" && location.hash.startsWith("#src-") && setTimeout(reveal));
 addEventListener("hashchange", reveal);
 addEventListener("click", (event) => event.target.closest("a[href^='#']")?.hash === location.hash && reveal());
-// On paper every fold is open, but for those of class `reference`. Some browsers need a script for that.
+// On paper every fold is open, but for reference and for packages with no fault of their own. Some browsers need a script for that.
 addEventListener("beforeprint", () => {
-  const closed = all("details:not([open], .reference)");
+  const closed = all("details:not([open], .reference, [data-brief])");
   closed.forEach((fold) => (fold.open = true));
   addEventListener("afterprint", () => closed.forEach((fold) => (fold.open = false)), { once: true });
 });

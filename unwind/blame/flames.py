@@ -24,13 +24,13 @@ class MergedStack:
 
 
 class Stacks:
-    """Equally heavy stacks keep the order in which they were first met."""
+    """Merges equal stacks. Equally heavy ones keep the order in which they were first met."""
 
     def __init__(self) -> None:
         self._stacks: dict[tuple[Chain, Chain], MergedStack] = {}
 
     def add_sample(self, chains: SampleStacks, judgement: SampleJudgement, frames: FrameNumbers) -> None:
-        """Forgets the lighter half of the stacks whenever there are too many."""
+        """Adds a sample, and forgets the lighter half of the stacks whenever there are too many."""
         if len(self._stacks) >= MAX_DISTINCT_STACKS:
             kept = self.heaviest()[: MAX_DISTINCT_STACKS // 2]
             self._stacks = {(stack.kernel, stack.reference): stack for stack in kept}
@@ -40,7 +40,7 @@ class Stacks:
         self._add(tuple(kernel), tuple(reference), judgement.lost, 1, chains.sample.period)
 
     def add_rows(self, rows: list[StackRow], numbers: list[int] | None) -> None:
-        """`numbers` leads from the rows' frame numbers to ours, if they differ."""
+        """Adds another lane's stacks. `numbers` leads from its frame numbers to ours, if they differ."""
         for kernel, reference, lost, samples, weight in rows:
             if numbers is not None:
                 kernel = tuple([numbers[number] for number in kernel])
@@ -63,7 +63,7 @@ class Stacks:
 
 
 def _kernel_numbers(chains: SampleStacks, own_entries: int, frames: FrameNumbers) -> list[int]:
-    """A run of garbage, which can be as long as the kernel's limit, becomes one frame."""
+    """Returns the frames of the kernel's chain. A run of garbage, however long, becomes one frame."""
     chain = chains.kernel_chain()
     numbers: list[int] = []
     in_garbage = False
