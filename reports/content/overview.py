@@ -201,9 +201,10 @@ def limits(result: Result) -> list[str]:
     effect = (
         "Other workloads than those recorded may give other figures." if result.recordings else NOT_MEASURED
     )
+    cost = COST_FORECAST if any(each.cost_forecast for each in result.recordings) else COST_NOT_MEASURED
     off = sorted({c.rule for c in result.checks} - {c.rule for c in result.checks if c.severity != "off"})
     return [
-        COST_FORECAST if any(each.cost_forecast for each in result.recordings) else COST_NOT_MEASURED,
+        *([] if is_replay(result) else [cost]),
         effect,
         "Code generated at run time is in no package, so no rule sees it.",
         *([f"The policy turns off {listed([f'`{rule}`' for rule in off], 20)}."] if off else []),

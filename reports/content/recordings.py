@@ -165,11 +165,12 @@ def walkers_remark(recording: Recording) -> str:
 
 def forecast(estimate: Estimate | Ceiling, samples: int) -> str:
     """Returns the estimate as `84% to 93% of 1,000 samples`, with its sampling error."""
-    share = expected_share(estimate, samples) if _is_informative(estimate, samples) else "an unknown share"
+    share = expected_share(estimate, samples) if is_informative(estimate, samples) else "an unknown share"
     return f"{share} of {counted(samples, 'sample')}"
 
 
-def _is_informative(estimate: Estimate | Ceiling, samples: int) -> bool:
+def is_informative(estimate: Estimate | Ceiling, samples: int) -> bool:
+    """Returns whether the range is narrow enough to say anything."""
     low, high = expected(estimate, samples)
     return high - low <= _UNINFORMATIVE * samples
 
@@ -206,7 +207,7 @@ def goal(recording: Recording) -> Estimate:
 def promise(recording: Recording) -> str:
     """Returns the plan in one sentence."""
     last = goal(recording)
-    if not _is_informative(last, recording.samples):
+    if not is_informative(last, recording.samples):
         return f"Frames are lost in {listed(last.rebuild)}, but what a rebuild would gain is unknown."
     low, high = (percent(count, recording.samples) for count in expected(last, recording.samples))
     then = f"about {low}" if low == high else f"between {low} and {high}"

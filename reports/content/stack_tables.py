@@ -56,17 +56,18 @@ def ceiling(recording: Recording) -> list[Table]:
 
 def blame(study: Study) -> Table:
     knows_alone = isinstance(study, Projection) or recordings.sees_every_culprit(study)
-    return Table(
-        ("Source package or file", "Samples", "Share", "Only culprit in", "Functions that lose most"),
-        study.blame,
-        lambda each: (
+    rows = [
+        (
             SourceNames(each.name),
             each.samples,
             share(each.samples, study.samples),
-            each.alone if knows_alone else Figure("unknown", 0),
+            each.alone if knows_alone else BLANK,
             worst_functions(each),
-        ),
-    )
+        )
+        for each in study.blame
+    ]
+    head = ("Source package or file", "Samples", "Share", "Only culprit in", "Functions that lose most")
+    return without_empty_columns(head, rows)
 
 
 def suspects(recording: Recording) -> Table:
@@ -151,6 +152,8 @@ def after_the_plan(study: Study) -> tuple[SourceNames, Figure]:
         goal = recordings.goal(study)
         if goal.sound_high - study.outcomes.sound >= recordings.NEGLIGIBLE * study.samples:
             share = share_range(*recordings.expected(goal, study.samples), study.samples)
+            if not recordings.is_informative(goal, study.samples):
+                share = Figure("unknown", 0)
             return SourceNames(*goal.rebuild), share
     if isinstance(study, Projection) and (own := projections.outlook([study])).main_stages:
         return SourceNames(*own.main_rebuilds), share_range(*own.main_stages[-1].mean, 1)

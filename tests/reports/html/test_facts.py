@@ -5,7 +5,7 @@ import pytest
 from support.results import binary, finding, package, projection, recording, result, said
 from unwind_audit.reports.content import overview
 from unwind_audit.reports.model.cost import CostForecast
-from unwind_audit.reports.model.recording import Blame, BlamedFunction, Inference
+from unwind_audit.reports.model.recording import Blame, BlamedFunction, Estimate, Inference
 from unwind_audit.reports.model.result import SourceFile
 
 
@@ -67,3 +67,8 @@ def test_finding_shows_all_options_of_its_source_file():
     file = SourceFile(name="src/epoll.c", functions=6, options="-O2 -g -fomit-frame-pointer")
     page = said(result([package("tool", binary())], [finding(source_files=(file,))]), "html")
     assert "<code>src/epoll.c</code>" in page and "-O2 -g -fomit-frame-pointer" in page
+
+
+def test_range_that_spans_nearly_everything_is_no_headline_figure():
+    plan = (Estimate(rebuild=("libmid",), sound_low=3, sound_high=996),)
+    assert '<div class="figure">unknown</div>' in audit(recording(plan=plan))
