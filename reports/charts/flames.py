@@ -35,11 +35,6 @@ class Graphs:
     are_paired: bool = False  # The stacks of both are of the same samples, in the same order.
 
     @property
-    def halves(self) -> dict[str, Markup]:
-        """Returns each drawing with its data, by title."""
-        return {graph.title: graph.svg(self.nodes) for graph in self.graphs}
-
-    @property
     def remarks(self) -> list[str]:
         """Returns the notes, and a warning if even a zoom cannot show every frame."""
         is_cut = any(graph.nodes > self.nodes for graph in self.graphs)

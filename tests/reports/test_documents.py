@@ -52,18 +52,11 @@ def test_html_loads_nothing_and_its_links_lead_somewhere():
 
 
 def test_flame_graphs_share_a_scale_and_mark_lost_frames():
-    drawn = flames.graphs(recording())
-    assert ("main in tool: 742 samples (79%)", "0%", "78.685%") in boxes(drawn.halves["What the kernel saw"])
-    assert ("parse in libmid.so.1: 201 samples (21%)", "78.685%", "21.315%") in boxes(
-        drawn.halves["What the kernel saw"]
-    )
-    assert ("serve in tool: 943 samples (100%), lost in 531", "0%", "100%") in boxes(
-        drawn.halves["What was on the stack"]
-    )
-    assert (
-        "fill-lost" in drawn.halves["What was on the stack"]
-        and "fill-lost" not in drawn.halves["What the kernel saw"]
-    )
+    kernel, reference = (graph.svg() for graph in flames.graphs(recording()).graphs)
+    assert ("main in tool: 742 samples (79%)", "0%", "78.685%") in boxes(kernel)
+    assert ("parse in libmid.so.1: 201 samples (21%)", "78.685%", "21.315%") in boxes(kernel)
+    assert ("serve in tool: 943 samples (100%), lost in 531", "0%", "100%") in boxes(reference)
+    assert "fill-lost" in reference and "fill-lost" not in kernel
 
 
 def test_one_deep_sample_does_not_set_the_height_of_a_flame_graph():
