@@ -12,8 +12,8 @@ from unwind_audit.reports.model.diff import Diff, Difference, Effect, Timing
 from unwind_audit.text import counted, listed
 
 TIMINGS_LEAD = (
-    "Each benchmark was timed on both sides. An interval holds the true change 19 times out of 20, so one "
-    "that includes 0% shows no change."
+    "A benchmark whose 95% interval includes 0% is not shown to have changed. The intervals cover the noise "
+    "between runs, and assume that the machine was equally quiet for both sides."
 )
 _COUNTS_LEAD = (
     "Instructions are counted in an emulated guest, over several runs; ± gives the 95% interval, in points."
