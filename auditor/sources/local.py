@@ -248,8 +248,10 @@ class _Walk:
 
 
 def _is_in_an_environment(path: str) -> bool:
-    folders = Path(os.path.abspath(path)).parents if os.path.isdir(path) else ()
-    return any(os.path.lexists(folder / mark) for folder in folders for mark in _OF_AN_ENVIRONMENT)
+    """Tells whether a directory lies in an environment's bin or lib. conda-build writes beside those."""
+    top = Path(os.path.abspath(path))
+    inside = (folder for folder in (top, *top.parents) if folder.name in ("bin", "lib", "lib64"))
+    return any(os.path.lexists(folder.parent / mark) for folder in inside for mark in _OF_AN_ENVIRONMENT)
 
 
 def _is_recording(path: str) -> bool:

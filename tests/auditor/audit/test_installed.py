@@ -9,7 +9,7 @@ import pytest
 from support import needs
 from support.repos import library, package
 from support.rpmwriter import Symlink, tar_bytes, write_tree
-from support.shipping import conda_record, dist_info, dpkg_database, pacman_bytes, rpm_database
+from support.shipping import conda_bytes, conda_record, dist_info, dpkg_database, pacman_bytes, rpm_database
 from support.splitdebug import binary, debug_file, id_of, id_path
 
 GOOD, BAD = library("good"), library("bad", good=False)
@@ -183,7 +183,9 @@ def test_a_system_need_not_install_the_debug_files_of_all_its_packages(cli):
 def test_an_environments_link_to_its_interpreter_is_no_problem(cli, marker):
     write_tree("elsewhere", {"/python": BAD})
     write_tree("env", {marker: b"", "/bin/python": Symlink("../../elsewhere/python"), "/lib/a.so": GOOD})
-    assert cli("env", "--format", "text").status == 0
+    write_tree("env", {"/bin/tool": GOOD, "/conda-bld/z.conda": conda_bytes("z", {"/lib/z.so": GOOD})})
+    assert [cli(top, "--format", "text").status for top in ("env", "env/bin")] == [0, 0]
+    assert names(cli("env/conda-bld", "--format", "json").json) == {"z": ("conda", ["z.so"])}
 
 
 def test_shards_keep_the_owners(cli):
