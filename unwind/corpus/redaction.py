@@ -68,7 +68,7 @@ class Redactor:
             return _Walks(sample, self._locator, code).shape == before.shape
 
         if not is_enough([]):
-            data = [word for word in dict.fromkeys((*memory.registers, *memory.words)) if word not in kept]
+            data = [w for w in dict.fromkeys((*memory.registers, *memory.words, *chain)) if w not in kept]
             self.changed += not is_enough(_fewest(data, is_enough))
 
     def _code_among(self, sample: Sample, words: set[int]) -> set[int]:
