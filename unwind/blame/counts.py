@@ -52,6 +52,7 @@ _NOBODY: Final[frozenset[str]] = frozenset()
 class _Total:
     def __init__(self, site: Site) -> None:
         self.site = site
+        self.source = "" if site.module is None else site.module.identity.source
         self.samples = 0
         self.weight = 0
         self.last_sample = 0
@@ -69,7 +70,7 @@ class _FunctionTotals:
         """Counts each function once, however often it recurs, and returns their source packages."""
         self._sample += 1
         sources: set[str] = set()
-        previous = None
+        previous = ""
         for site in sites:
             number = self._frames.number(site)
             while len(self._totals) <= number:
@@ -79,10 +80,9 @@ class _FunctionTotals:
                 total.last_sample = self._sample
                 total.samples += 1
                 total.weight += period
-                module = site.module
-                if module is not previous and module is not None:
-                    previous = module
-                    sources.add(module.identity.source)
+                if total.source is not previous and total.source:
+                    previous = total.source
+                    sources.add(previous)
         return frozenset(sources)
 
     def amounts(self) -> Counter[Site]:

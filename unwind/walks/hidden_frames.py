@@ -194,11 +194,12 @@ class _Search:
         """Returns the module that defines the symbol of the call, and its address there or -1."""
         if not call.name:
             return mapping, module, CHOSEN_AT_RUN_TIME
-        for place, other in self._modules(mapping):
-            vaddr = other.export(call.name)
-            if vaddr is not None:
-                return place, other, vaddr
-        return mapping, module, -1
+        known, key = self._locator.table(self._sample).definitions, (mapping.path, call.name)
+        if key not in known:
+            exports = ((place, other, other.export(call.name)) for place, other in self._modules(mapping))
+            found = ((place, other, vaddr) for place, other, vaddr in exports if vaddr is not None)
+            known[key] = next(found, (mapping, module, -1))
+        return known[key]
 
     def _unflagged(self, callee: Site | None) -> Iterator[_Place]:
         """Yields the modules that may lack the flag and can call this function by name, or any function."""
@@ -212,7 +213,7 @@ class _Search:
     def _modules(self, first: Mapping | None) -> Iterator[tuple[Mapping, Module]]:
         seen = set()
         others = self._sample.space.mappings if self._inner.module and self._inner.module.has_code else []
-        for mapping in [*filter(None, [first, self._inner.mapping]), *others]:
+        for mapping in [first, *others] if first else others:
             if mapping.path not in seen and (module := self._locator.look_up(mapping)):
                 yield mapping, module
             seen.add(mapping.path)

@@ -62,6 +62,7 @@ class Site:
         self._verdict = Verdict.UNKNOWN
         self._origin: Origin | None = None
         self._compiled: bool | None = None
+        self._flagged: bool | None = None
         self._cfi_fault: str | None = None
         self._name: str | None = None
         self._startup: bool | None = None
@@ -82,7 +83,9 @@ class Site:
     @property
     def is_flagged(self) -> bool:
         """Returns whether its binary as a whole keeps the chain."""
-        return self.module is not None and self.module.chain is Chain.ON
+        if self._flagged is None:
+            self._flagged = self.module is not None and self.module.chain is Chain.ON
+        return self._flagged
 
     @property
     def verdict(self) -> Verdict:
@@ -240,6 +243,8 @@ class SiteTable:
         self.layout = layout
         self.pcs: dict[int, Site] = {}
         self.returns: dict[int, Site] = {}
+        # By the path of a module and a symbol that it calls: the module that defines it, and where.
+        self.definitions: dict[tuple[str, str], tuple[Mapping, Module, int]] = {}
         self._has_generated_code: bool | None = None
 
     def has_generated_code(self, sample: Sample) -> bool:
