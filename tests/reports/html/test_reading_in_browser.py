@@ -125,7 +125,7 @@ def test_findings_that_a_baseline_knows_are_not_red_failures(browser):
 
 def test_print_leaves_rules_and_paths_room(browser, cli):
     path = "/usr/lib64/python3.14/lib-dynload/_sqlite3.cpython-314-s390x-linux-gnu.so"
-    broken = result([package("tool", binary(path, "off"))], [finding(path=path)])
+    broken = result([package("tool", binary(path, "off"), version="2-1")], [finding(path=path)])
     cli(
         "diff",
         save(result([package("tool", binary(path))]), "a.json"),
