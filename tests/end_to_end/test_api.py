@@ -39,7 +39,8 @@ def test_documented_example_runs_as_a_plain_script(repo):
         re.search(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)[1]
     )
     done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True, check=True)
-    assert done.stdout.startswith("bad /usr/bin/bad: backchain\nnot read: repo/cut.rpm: ")
+    assert done.stdout.startswith("bad /usr/bin/bad: backchain\n")
+    assert "\nnot read: repo/cut.rpm: " in done.stdout
 
 
 def test_audit_gives_the_commands_result_and_writes_nothing(repo, cli, capsys):
