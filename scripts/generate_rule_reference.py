@@ -14,16 +14,20 @@ WIDTH = 110
 
 INTRODUCTION = """
 Each finding comes from one rule. A [policy](policies.md) can change a rule's severity, and a
-[waiver](../guides/packager.md) can excuse a finding.
-A rule that lacks its input, such as a debug file, reports "not
-checked" and not a pass. `unwind-audit explain NAME` prints the same text as this page."""
+[waiver](policies.md#waiver-files) can excuse a finding. Without its input, such as a debug file, a rule
+reports "not checked" and not a pass. `unwind-audit explain NAME` prints the same text as this page, and also
+knows the causes that other findings and recordings name."""
 
 CAUSES = """
-A finding of `frame-pointer`, `backchain` or `chain-gap` has a `cause`, whose id never changes. The
-first row of this table that holds gives the cause.
-With the debug files among the inputs, a finding can name source files and local functions, and
-can tell assembly from compiled code. A finding lists at most 40 functions, and none where the whole build
-is at fault; `unwind-audit inspect` lists them all."""
+A finding of `frame-pointer`, `backchain` or `chain-gap` has a `cause`, whose id never changes. The first row
+of this table that holds gives the cause. *OPTFLAGS* is the value of `%{optflags}` that an RPM's header
+records. *The whole build* is at fault if neither the code nor DWARF shows that any real part of it had the
+flag. If several causes meet in one binary, the finding gives that of most functions, and the next one shows
+after the repair."""
+
+FLAGS = """
+In the fixes below, FLAGS stands for these options. For an RPM, a .deb, a wheel, or a conda or Arch package,
+a finding gives the lines that add them."""
 
 
 def render() -> str:
@@ -44,6 +48,7 @@ def _blocks() -> Iterator[str]:
     rows = [[row.evidence, _link(row.cause.id)] for row in CAUSE_TABLE]
     yield _table(["What is known of the code at fault", "Cause"], rows)
     flags = [[arch.name, f"`{' '.join(arch.flags)}`"] for arch in architectures() if arch.flags]
+    yield _filled(FLAGS)
     yield _table(["Architecture", "FLAGS, for GCC"], flags)
     for cause in causes:
         yield from _section(cause, f"The finding says: *{cause.title}*.")

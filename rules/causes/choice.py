@@ -87,14 +87,14 @@ CAUSE_TABLE = (
         lambda s: s.foreign_compiler or s.toolchain not in _TAKE_FLAGS,
     ),
     Row(
-        "Only leaves are at fault, and the build may not have the compiler's separate option for them",
+        "Only leaves are at fault, and OPTFLAGS does not show `-mno-omit-leaf-frame-pointer`",
         catalogue.LEAF_OMITTED,
         lambda s: s.only_leaves and LEAF_FLAG in s.arch.flags and s.offered is not Setting.GIVEN,
     ),
     Row("It is Rust's standard library", catalogue.RUST_LIBRARY, lambda s: s.is_rust_library),
     Row("It is Rust", catalogue.RUST, lambda s: s.toolchain is Toolchain.RUST),
     Row(
-        "It is Fortran, and OPTFLAGS is not what lacks the flag",
+        "It is Fortran, unless OPTFLAGS itself is without the flag",
         catalogue.FORTRAN,
         lambda s: (
             s.toolchain is Toolchain.FORTRAN and not (s.arch.keeps_unasked or s.offered in _NOT_OFFERED)
@@ -113,7 +113,9 @@ CAUSE_TABLE = (
     Row("On Arm, its frames have another layout", catalogue.NOT_APCS, lambda s: s.quirk is Quirk.NOT_APCS),
     Row("On Arm, it is Thumb code", catalogue.THUMB, lambda s: s.quirk is Quirk.THUMB),
     Row(
-        "The ABI demands the chain, so no flag is missing", catalogue.UNDETERMINED, lambda s: not s.arch.flags
+        "It is for ppc64, whose ABI demands the chain without any flag",
+        catalogue.UNDETERMINED,
+        lambda s: not s.arch.flags,
     ),
     Row(
         "The whole build is at fault, and OPTFLAGS cancels the flag",
