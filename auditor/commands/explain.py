@@ -146,9 +146,7 @@ def _fixes(cause: Cause) -> list[str]:
     words = {"flags": "FLAGS", "opposite": "-fomit-frame-pointer", "code": "that code"}
     fixes = [f"Fix: {cause.fix.format(**words)}"]
     if cause.cancelled_fix:
-        fixes.append(
-            f"On aarch64, or if an option cancels the flag: {cause.cancelled_fix.format(**words)}"
-        )
+        fixes.append(f"On aarch64, or if an option cancels the flag: {cause.cancelled_fix.format(**words)}")
     if cause is OTHER_TOOLCHAIN:
         fixes += [f"For {toolchain}: {fix.format(**words)}" for toolchain, fix in OWN_SWITCHES.items()]
     return fixes

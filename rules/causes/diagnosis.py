@@ -50,8 +50,8 @@ class Diagnosis:
         self.units = Counter({said: sum(group.count for group in by_flag[said]) for said in by_flag})
         # The files that are proved to have escaped, if there are any: the others might pass by themselves.
         self.sources = [source for source in self._code.culprits if source.escaped] or [*self._code.culprits]
-        self._main_source = _main_source(self.sources)
-        self.producer = parse_producer(self._main_source.producer if self._main_source else "")
+        self.main_source = _main_source(self.sources)
+        self.producer = parse_producer(self.main_source.producer if self.main_source else "")
         self._recorded = self.producer.setting(self.flag)
         self.symptoms = self._symptoms()
         self.cause = choose_cause(self.symptoms)
@@ -114,8 +114,8 @@ class Diagnosis:
         """Says whether the program's own crate keeps the chain, and the standard library does not."""
         if self._code.tally.main_crate_lacks or not self._kept:
             return False
-        if self._main_source and self._main_source.producer:
-            return bool(_RUST_LIBRARY.match(self._main_source.source))
+        if self.main_source and self.main_source.producer:
+            return bool(_RUST_LIBRARY.match(self.main_source.source))
         return self._arch.chain_kind is ChainKind.BACKCHAIN  # No prebuilt one has it.
 
     def _ignored_optimisation(self) -> bool:
@@ -133,7 +133,7 @@ class Diagnosis:
     def _spread(self) -> Spread:
         if not self._flag_reached_a_part():
             return Spread.WHOLE_BUILD
-        source = self._main_source
+        source = self.main_source
         is_whole_file = source is not None and source.lacking == source.callers
         tally = self._code.tally
         is_named = source is not None and bool(source.source)
@@ -150,12 +150,22 @@ class Diagnosis:
             return True
         if self._offered is Setting.GIVEN and units[Setting.GIVEN]:
             return True
+        if not units.total() and self._other_files_keep():
+            return True
         frames_tell = (
             self._offered is Setting.GIVEN
             or self._arch.chain_kind is ChainKind.BACKCHAIN
             or bool(units[Setting.CANCELLED] and units[Setting.ABSENT])  # As on aarch64.
         )
         return frames_tell and self._kept > 0 and 100 * self._kept >= _MIXED_PERCENT * tally.callers
+
+    def _other_files_keep(self) -> bool:
+        """Says whether a real share of the callers lies in source files that keep the chain throughout."""
+        code = self._code
+        if not code.culprits or len(code.culprits) < code.culprit_count:
+            return False
+        elsewhere = self._kept - sum(source.callers - source.lacking for source in code.culprits)
+        return elsewhere >= max(_OBJECT_RUN, _FLAGGED_UNITS_PERCENT * code.tally.callers / 100)
 
     def _kept_by_chance(self) -> bool:
         """Says whether most functions keep the chain although no part of the build had the flag."""

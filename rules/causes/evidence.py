@@ -76,6 +76,8 @@ def _recorded_flags(diagnosis: Diagnosis) -> Iterator[str]:
     for said, how in hows.items():
         if units[said]:
             yield f"DWARF records {share(units[said], units.total(), 'source file')} as compiled {how}"
+    if (example := diagnosis.main_source) and example.source and diagnosis.producer.records_options:
+        yield f"{example.source}, for example, was compiled with {_shown(diagnosis.producer.options)}"
     if diagnosis.cause is catalogue.FLAG_MISSING and not units.total():
         yield "no options are recorded, so check in the build log that none cancels the flag"
     if diagnosis.symptoms.is_unoptimised:

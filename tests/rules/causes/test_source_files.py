@@ -63,6 +63,11 @@ def test_a_fix_names_only_the_files_that_it_repairs(audit):
     assert "poll.c" in finding["fix"] and "fast.c" not in finding["fix"]
 
 
+def test_a_file_that_holds_most_of_the_code_is_named_without_recorded_options(audit):
+    objects = compile_object("small", 6, KEEP, "clang"), compile_object("large", 21, "", "clang")
+    assert "(from large.c)" in audit(link(*objects))["message"]
+
+
 def test_no_threshold_excuses_a_file(audit):
     lax = "[thresholds]\npartial-run = 99\npartial-count = 99\npartial-share-percent = 99\n"
     assert audit(library(compile_object("poll", 2, "")), "--policy", written(lax))["fails"]
