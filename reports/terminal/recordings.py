@@ -82,18 +82,7 @@ def draw_replay(screen: Screen, recording: Recording, run: Run) -> None:
     _blame(screen, recording)
     screen.gap()
     _plan(screen, recording, _FULL)
-    ceiling = recording.ceiling
-    if (
-        ceiling
-        and recordings.is_judged(recording)
-        and (screen.verbose or ceiling.unsound or not recording.plan)
-    ):
-        estimate = f"an estimated {recordings.forecast(ceiling, recording.samples)} with everything rebuilt"
-        screen.row("ceiling", estimate + ("; what may remain:" if ceiling.unsound else ""))
-        _shares(screen, "", recording, ceiling.unsound)
-        _shares(screen, "near", recording, ceiling.inexact if screen.verbose else ())
-    else:
-        _beyond_the_plan(screen, recording, _FULL)
+    _ceiling(screen, recording)
     screen.gap()
     if screen.verbose:
         screen.row("sframe", recordings.sframe(recording))
@@ -125,7 +114,10 @@ def _main_points(screen: Screen, result: Result, recording: Recording) -> None:
         _advice(screen, each)
     _caveats(screen, recording)
     _plan(screen, recording, _BRIEF)
-    _beyond_the_plan(screen, recording, _BRIEF)
+    if recording.plan and recording.ceiling and _exceeds_the_plan(recording, _BRIEF):
+        screen.row(
+            "", f"{recordings.forecast(recording.ceiling, recording.samples)} after rebuilding everything"
+        )
     _cost(screen, [recording])
 
 
@@ -168,18 +160,39 @@ def _blame(screen: Screen, recording: Recording) -> None:
 
 
 def _plan(screen: Screen, recording: Recording, limit: int) -> None:
+    """Prints each step's estimate. A step whose estimate says nothing is joined to the next."""
     lines: list[str] = []
+    packages: list[str] = []
     for added, estimate in recordings.steps(recording.plan)[:limit]:
-        action = "after also rebuilding" if lines else "after rebuilding"
-        lines.append(f"{recordings.forecast(estimate, recording.samples)} {action} {listed(added)}")
-    screen.rows("estimated", lines, limit)
+        packages += added
+        if recordings.is_informative(estimate, recording.samples):
+            action = "after also rebuilding" if lines else "after rebuilding"
+            lines.append(f"{recordings.forecast(estimate, recording.samples)} {action} {listed(packages)}")
+            packages = []
+    screen.rows("estimated", lines or ([recordings.promise(recording)] if recording.plan else []), limit)
 
 
-def _beyond_the_plan(screen: Screen, recording: Recording, shown: int) -> None:
+def _ceiling(screen: Screen, recording: Recording) -> None:
+    """Prints the estimate for rebuilding everything, if it adds to the plan, and what would remain."""
     ceiling = recording.ceiling
-    reached = {(step.sound_low, step.sound_high) for step in recording.plan[:shown]}
-    if ceiling and reached and (ceiling.sound_low, ceiling.sound_high) not in reached:
-        screen.row("", f"{recordings.forecast(ceiling, recording.samples)} after rebuilding everything")
+    if not (ceiling and recordings.is_judged(recording)):
+        return
+    if screen.verbose or _exceeds_the_plan(recording, _FULL):
+        screen.row(
+            "ceiling", f"{recordings.forecast(ceiling, recording.samples)} after rebuilding everything"
+        )
+    screen.row("remains", "A rebuild may leave these samples unsound:" if ceiling.unsound else "")
+    _shares(screen, "", recording, ceiling.unsound)
+    _shares(screen, "near", recording, ceiling.inexact if screen.verbose else ())
+
+
+def _exceeds_the_plan(recording: Recording, steps: int) -> bool:
+    """Returns whether the ceiling says something that the first steps of the plan do not."""
+    ceiling = recording.ceiling
+    reached = {(step.sound_low, step.sound_high) for step in recording.plan[:steps]}
+    if ceiling is None or (ceiling.sound_low, ceiling.sound_high) in reached:
+        return False
+    return recordings.is_informative(ceiling, recording.samples)
 
 
 def _cost(screen: Screen, measured: Sequence[Recording]) -> None:

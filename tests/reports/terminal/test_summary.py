@@ -5,7 +5,7 @@ import pytest
 from support.results import binary, finding, full_result, large_result, package, recording, result, said, save
 from unwind_audit.reports.content.figures import brief, percent
 from unwind_audit.reports.formats import render
-from unwind_audit.reports.model.recording import Outcomes
+from unwind_audit.reports.model.recording import Estimate, Outcomes
 from unwind_audit.reports.model.result import Gate, Problem, Run, SourceFile
 from unwind_audit.reports.terminal import summary
 from unwind_audit.reports.terminal.screen import Screen, Verbosity
@@ -249,3 +249,10 @@ def test_each_escaped_file_is_named_and_a_finding_that_names_none_follows():
     text = said(result([], [escaped("/tool", ""), escaped("/a.a", "hash.o"), escaped("/b.so", "poll.c")]))
     assert "likewise /tool (s390x) fix Compile hash.o." in text
     assert "fix Compile poll.c." in text
+
+
+def test_estimate_that_says_nothing_is_joined_to_the_next_step():
+    vague, known = Estimate(rebuild=("libmid",), sound_low=0, sound_high=1000), recording().plan[1]
+    text = said(result(recordings=(recording(plan=(vague, known)),), checks=()))
+    assert "85% to 92% of 1,000 samples after rebuilding libmid and glibc" in text
+    assert "unknown share" not in text
