@@ -76,7 +76,7 @@ def draw_replay(screen: Screen, recording: Recording, run: Run) -> None:
     if screen.verbose:
         counts = recordings.counts(recording.outcomes)
         screen.table("", [_share(recording, count, name) for name, count in counts.items()], ">><")
-    if screen.verbose or recording.basis != "recorded":
+    if screen.verbose or recording.basis in ("replayed", "none"):  # A note explains inference.
         screen.row("basis", recordings.BASES[recording.basis])
     _shares(screen, "unjudged", recording, recording.inconclusive)
     _blame(screen, recording)

@@ -75,7 +75,9 @@ class Symptoms:
         functions = listed(names, _NAMED, len(worst))
         if not in_one_file:
             return functions
-        file = first.module if first.source == first.module else f"{first.module} of {first.source}"
+        file = (
+            first.module if first.source == first.module else f"{first.module} of the package {first.source}"
+        )
         return f"{file} ({functions})" if first.is_named else file
 
 
