@@ -32,9 +32,13 @@ def trim_cache() -> None:
 
 
 def remove_files() -> None:
-    """Removes every file but the database. Folders stay, since a run may be about to write in one."""
-    for path, _ in _cached_files():
+    """Removes all but the database. A folder stays if a run writes into it meanwhile."""
+    for path, _status in _cached_files():
         path.unlink(missing_ok=True)
+    for top in _folders():
+        for folder, _, _ in os.walk(top, topdown=False):
+            with suppress(OSError):
+                os.rmdir(folder)
 
 
 def files_below(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
@@ -45,6 +49,9 @@ def files_below(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
 
 
 def _cached_files() -> Iterator[tuple[Path, os.stat_result]]:
-    if directory().is_absolute():
-        for name in (DEBUGINFOD, GUESTS, TEMPLATES):
-            yield from files_below(directory() / name)
+    return (file for folder in _folders() for file in files_below(folder))
+
+
+def _folders() -> list[Path]:
+    has_home = directory().is_absolute()
+    return [directory() / name for name in (DEBUGINFOD, GUESTS, TEMPLATES) if has_home]
