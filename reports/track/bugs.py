@@ -17,10 +17,6 @@ from unwind_audit.text import counted, listed
 
 _MAX_STEM = 200
 _EVIDENCE = 3
-_FLAGS_DROPPED = (
-    "Other packages get the flag from the distribution now, so this build drops the distribution's flags. "
-    'Look for a Makefile that assigns `CFLAGS =`, and pass it the flags with `make CFLAGS="$(CFLAGS)"`.'
-)
 
 
 def reports(track: Track) -> Iterator[tuple[str, list[str]]]:
@@ -61,7 +57,7 @@ def _blocks(builds: Sequence[TrackedSource], track: Track) -> Iterator[Block]:
     for finding in (finding for build in builds for finding in build.findings):
         by_fix.setdefault((finding.cause, finding.fix), []).append(finding)
     for findings in by_fix.values():
-        yield from _cause(findings, track.history[-1].counts["done"] > track.history[0].counts["done"])
+        yield from _cause(findings)
     if rest := sum(build.files - len(build.findings) for build in builds):
         yield Paragraph(f"The command below names {counted(rest, 'more file' if by_fix else 'file')}.")
     if first.waits_for:
@@ -75,15 +71,11 @@ def _blocks(builds: Sequence[TrackedSource], track: Track) -> Iterator[Block]:
     yield Paragraph(content.provenance(track))
 
 
-def _cause(findings: Sequence[Finding], have_others_gained: bool) -> Iterator[Block]:
+def _cause(findings: Sequence[Finding]) -> Iterator[Block]:
     yield Heading(2, f"Cause: {findings[0].cause}")
     yield Table(("File", "What is wrong"), findings, lambda each: (Code(each.path), Prose(each.message)))
     yield Bullets(list(map(Prose, findings[0].evidence[:_EVIDENCE])))
     sentence, lines = split_fix(findings[0].fix)
-    if findings[0].cause == "flag-missing" and have_others_gained:
-        # Only an RPM records the flags that it was offered, so an audit of a .deb cannot tell this.
-        yield Paragraph(Prose(_FLAGS_DROPPED), "Fix.")
-        return
     yield Paragraph(Prose(sentence), "Fix.")
     if lines:
         yield CodeBlock(lines)

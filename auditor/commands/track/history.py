@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from unwind_audit.auditor.commands.track.progress import Usage, build_order
@@ -14,9 +15,14 @@ from unwind_audit.release import VERSION
 from unwind_audit.reports.content.sources import CHAIN_RULES
 from unwind_audit.reports.model.result import Result, Run
 from unwind_audit.reports.model.track import STATES, Snapshot, Track, TrackedSource
+from unwind_audit.rules.causes.catalogue import FLAG_MISSING, FLAGS_IGNORED
 from unwind_audit.text import counted, listed
 
 _OLDEST_FIRST = "give the results oldest first"
+_PASS_THE_FLAGS = (
+    "Other packages get the flag from the distribution now, so this build drops the distribution's flags. "
+    'Look for a Makefile that assigns `CFLAGS =`, and pass it the flags with `make CFLAGS="$(CFLAGS)"`.'
+)
 
 
 def track(paths: Sequence[str], selection: Selection) -> Track:
@@ -31,13 +37,16 @@ def track(paths: Sequence[str], selection: Selection) -> Track:
             tracker.problems.complain(path, error.message.removeprefix(f"{shown(path)}: "), error.hint)
     names = tuple(map(shown, paths))
     today = datetime.now(UTC).date().isoformat()
+    sources = tracker.sources
+    if tracker.history[-1].counts["done"] > tracker.history[0].counts["done"]:
+        sources = list(map(_with_flag_offered, sources))
     return Track(
         complete=not tracker.problems,
         needs_work=any(source.state == "needs-work" for source in tracker.sources),
         run=Run(
             version=VERSION, date=today, command=shlex.join(["unwind-audit", "track", *names]), inputs=names
         ),
-        sources=tuple(tracker.sources),
+        sources=tuple(sources),
         order=build_order(tracker.sources),
         history=tuple(tracker.history),
         problems=tuple(tracker.problems),
@@ -102,6 +111,19 @@ class _Tracker:
             complain(name, message, _OLDEST_FIRST)
         elif older:
             self.notes.append(f"{name} goes back to an older build of {listed(older)}.")
+
+
+def _with_flag_offered(source: TrackedSource) -> TrackedSource:
+    """Corrects the cause of a package that was offered the flag, as the packages repaired so far show.
+
+    Only an RPM records the flags that it was offered, so the audit of a .deb could not tell.
+    """
+    findings = tuple(
+        replace(each, cause=FLAGS_IGNORED.id, fix=_PASS_THE_FLAGS) if each.cause == FLAG_MISSING.id else each
+        for each in source.findings
+    )
+    cause = FLAGS_IGNORED.id if source.cause == FLAG_MISSING.id and findings else source.cause
+    return replace(source, cause=cause, findings=findings)
 
 
 def _without_cause(sources: Sequence[TrackedSource]) -> Iterator[str]:
