@@ -44,28 +44,9 @@ _PT_GNU_STACK = 0x6474E551
 _START_UP_SECTIONS = (".init", ".fini", ".init_array", ".fini_array")
 
 
-def is_firmware(elf: Elf, installed: str, package_arch: str, executable: bool) -> bool:
-    """Tells firmware from a static program.
-
-    Firmware has nothing of a C library for Linux, and is for another machine or is installed as data.
-    """
-    if elf.section(".note.ABI-tag") or elf.section(".gopclntab"):
-        return False
-    own, host = architecture.of_elf(elf), architecture.named(package_arch)
-    elsewhere = package_arch == "noarch" or (host is not None and (own is None or host.family != own.family))
-    as_data = installed.startswith("/usr/share/")
-    if not any(segment.type in (PT_INTERP, PT_DYNAMIC, _PT_GNU_STACK) for segment in elf.segments):
-        return elsewhere or as_data if own else not (elf.section(".eh_frame") or elf.build_id())
-    # A linker for Linux adds those segments to firmware too, so this takes two signs of three.
-    if elsewhere + as_data + (not executable) < 2 or not elf.sections:
-        return False
-    dynamic = read_dynamic(elf)
-    return dynamic.is_program and not dynamic.needed and not any(map(elf.section, _START_UP_SECTIONS))
-
-
 class Contents:
     def __init__(self, package: PackageFacts, verify_cfi: bool = False, judge: bool = True) -> None:
-        """Without `judge`, files are only identified: neither their code nor their DWARF is read."""
+        """Starts with no files. Without `judge` they are only identified, and no code or DWARF is read."""
         self._package = package
         self._judge = judge
         self._verify_cfi = verify_cfi
@@ -167,9 +148,7 @@ class Contents:
     def _debug_file(self, elf: Elf, path: str, installed: str) -> DebugFileFacts:
         try:
             units = unit_facts(elf) if self._judge else None
-        except (
-            MalformedInput
-        ) as error:  # It still pairs with its binary, which should not be said to lack it.
+        except MalformedInput as error:  # It still pairs with its binary, or that would seem to have none.
             self.add_problem(path, error)
             units = None
         is_dwz = elf.type == ET_REL
@@ -225,3 +204,22 @@ def _binary(elf: Elf, path: str, installed: str, mode: int, verify_cfi: bool) ->
         debug=sections,
         run_path=dynamic.runpath or dynamic.rpath,
     )
+
+
+def is_firmware(elf: Elf, installed: str, package_arch: str, executable: bool) -> bool:
+    """Tells firmware from a static program.
+
+    Firmware has nothing of a C library for Linux, and is for another machine or is installed as data.
+    """
+    if elf.section(".note.ABI-tag") or elf.section(".gopclntab"):
+        return False
+    own, host = architecture.of_elf(elf), architecture.named(package_arch)
+    elsewhere = package_arch == "noarch" or (host is not None and (own is None or host.family != own.family))
+    as_data = installed.startswith("/usr/share/")
+    if not any(segment.type in (PT_INTERP, PT_DYNAMIC, _PT_GNU_STACK) for segment in elf.segments):
+        return elsewhere or as_data if own else not (elf.section(".eh_frame") or elf.build_id())
+    # A linker for Linux adds those segments to firmware too, so this takes two signs of three.
+    if elsewhere + as_data + (not executable) < 2 or not elf.sections:
+        return False
+    dynamic = read_dynamic(elf)
+    return dynamic.is_program and not dynamic.needed and not any(map(elf.section, _START_UP_SECTIONS))
