@@ -92,7 +92,8 @@ class _Dialect(ABC):
         return self._capped_table(block) if block.items else ""
 
     def inline(self, cell: Cell, length: int = MAX_CELL_LENGTH) -> str:
-        if isinstance(cell, Prose) and (fix := split_fix(cell)).lines:
+        if isinstance(cell, Prose) and "\n`" in cell:  # A fix that ends in lines to paste.
+            fix = split_fix(cell)
             lines = (self.inline(Code(line)) for line in fix.lines[:MAX_ROWS])
             return "<br>".join([self.inline(Prose(fix.sentence), length), *lines])
         text = printable(clipped(plain(cell), length)).strip()

@@ -165,10 +165,7 @@ def test_change_in_sound_stacks_is_shown_with_a_chart_and_never_fails(diff):
     done = diff(old, new, "-o", "change.md")
     assert done.status == 0
     assert "from 41% (412 of 1,000) to 10% (100 of 1,000)" in done.out
-    assert (
-        "(change-comparison-1.svg)" in Path("change.md").read_text()
-        and Path("change-comparison-1.svg").exists()
-    )
+    assert "(change-flames-1.svg)" in Path("change.md").read_text() and Path("change-flames-1.svg").exists()
 
 
 def test_recordings_of_different_architectures_are_not_compared(diff):
