@@ -20,7 +20,7 @@ EXIT_STATUSES = {
     Status.USAGE: "Bad usage, or a bad policy, waiver, settings or baseline file.",
     Status.INCOMPLETE: "Incomplete: an input was unreadable, none was found, or an output was not written.",
     Status.BUG: "A bug in unwind-audit.",
-    Status.INTERRUPTED: "Interrupted.",
+    Status.INTERRUPTED: "Interrupted. After SIGHUP the status is 129, and after SIGTERM 143.",
 }
 
 
