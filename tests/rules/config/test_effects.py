@@ -49,7 +49,7 @@ def test_a_policy_with_a_table_for_each_name_of_noarch_still_opens():
     ],
 )
 def test_the_other_chain_rule_tightens_the_gate_and_never_relaxes_it(cli, extends, rules, status, says):
-    policy = written(f'extends = "{extends}"\n[arch.s390x.rules]\n{rules}')
+    policy = written(f'extends = "{extends}"\n[arch.s390x.rules]\n{rules}\ndebuginfo-missing = "off"')
     done = cli(repos.package(".", "a", good=False, arch="s390x"), "--policy", policy, "--format", "json")
     assert done.status == status
     assert says in done.json["gate"]["warnings"][0] and done.err.startswith("warning: file.toml:3: ")
