@@ -24,6 +24,10 @@ def run(*command, **options):
     return done.stdout
 
 
+def files_below(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+
+
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
     """A copy of the project, so that no build leaves anything in the real one."""
@@ -64,7 +68,7 @@ def test_the_source_archive_holds_all_the_code_tests_and_docs(checkout, source_a
     assert {*files, "CHANGELOG.md", "CONTRIBUTING.md"} - packed == set()
 
 
-def test_rpmbuild_makes_a_package_that_runs_and_has_run_tests(tmp_path, source_archive):
+def test_rpmbuild_makes_a_package_that_runs_and_has_run_tests(tmp_path, checkout, source_archive):
     macros = {"_topdir": tmp_path, "_tmppath": tmp_path, "_sourcedir": source_archive.parent}
     macros |= {"python3": sys.executable, "_smp_build_ncpus": 1}
     log = run(
@@ -78,6 +82,8 @@ def test_rpmbuild_makes_a_package_that_runs_and_has_run_tests(tmp_path, source_a
     [package] = tmp_path.glob(f"RPMS/*/unwind-audit-{__version__}-1.*.rpm")
     run("sh", "-c", f'"{needs.tool("rpm2cpio")}" "$0" | "{needs.tool("cpio")}" -id', package)
     [site] = Path("usr").glob("lib*/python3*/site-packages")
+    for top in ("auditor", "reports", "rules", "unwind"):
+        assert files_below(checkout / top) <= files_below(site / "unwind_audit" / top)
     assert "libmid" in run("usr/bin/unwind-audit", "demo", env=PLAIN | {"PYTHONPATH": str(site.resolve())})
     assert any(Path("usr/share/man/man1").iterdir())
 
