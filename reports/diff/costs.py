@@ -16,7 +16,8 @@ TIMINGS_LEAD = (
     "between runs, and assume that the machine was equally quiet for both sides."
 )
 _COUNTS_LEAD = (
-    "Instructions are counted in an emulated guest, over several runs; ± gives the 95% interval, in points."
+    "Instructions are counted in an emulated guest, over several runs; ± gives the 95% interval, in points. "
+    "The code size is of the rebuilt binaries that a workload runs through."
 )
 _UNKNOWN_ERROR = 0.0033  # Of a single count, as a share of it. Results of earlier releases have no other.
 _NOT_THE_COST = "The two sides differ in more than the flag, so these figures are not the flag's cost."
@@ -159,8 +160,8 @@ def counts(diff: Diff) -> Table:
     rows = [row(effect, change) for effect in diff.effects if (change := instructions(effect))]
     if len(rows) > 1 and (mean := mean_instructions(diff)):
         rows.append(("Geometric mean", BLANK, BLANK, BLANK, Figure(mean.text, mean.percent), BLANK, ""))
-    head = ("Workload", "Instructions before", "Instructions after", "Forecast change", "Counted change")
-    return without_empty_columns((*head, "Size of its rebuilt code", "Also differs by"), rows)
+    head = ("Workload", "Instructions before", "After", "Forecast", "Counted", "Code size")
+    return without_empty_columns((*head, "Also differs by"), rows)
 
 
 def timings(diff: Diff) -> Table:

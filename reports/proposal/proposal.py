@@ -75,18 +75,21 @@ def _summary(survey: Survey, changes: Sequence[FlagChange]) -> Iterator[Block]:
 
 
 def _gain(survey: Survey, own: Sequence[Recording]) -> str:
-    sentences = []
-    for each in own[:_NAMED]:
-        sentences.append(
-            f"In {recordings.name(each)}, {recordings.sound_share(each)} of samples have sound stacks."
-        )
-        sentences += [change.SOUND] if each is own[0] else []
-        sentences += [recordings.promise(each)] if each.plan else []
     if own:
-        more = counted(len(own) - _NAMED, "more workload")
-        return " ".join([*sentences, *([f"A table below has {more}."] if own[_NAMED:] else [])])
+        shares = [f"{recordings.sound_share(each)} in {recordings.name(each)}" for each in own]
+        today = f"Today the share of a profiler's samples that have sound stacks is {listed(shares, _NAMED)}."
+        return f"{today} {change.SOUND} {_forecast_gain(own)}"
     projected = [sentence for _, sentence in headline.figures(survey)]
     return " ".join([projections.LEAD, change.SOUND, *projected]) if projected else overview.NOT_MEASURED
+
+
+def _forecast_gain(own: Sequence[Recording]) -> str:
+    if len(own) == 1:
+        return recordings.promise(own[0]) if own[0].plan else ""
+    plans = [(recordings.name(each), *stack_tables.after_the_plan(each)) for each in own]
+    shares = [f"{share.text} in {name}" for name, rebuild, share in plans if rebuild]
+    packages = list(dict.fromkeys(package for _, rebuild, _ in plans for package in rebuild.names))
+    return f"With {listed(packages)} rebuilt, the forecast is {listed(shares, _NAMED)}." if shares else ""
 
 
 def _findings(survey: Survey, with_figures: bool = True) -> Iterator[Block]:

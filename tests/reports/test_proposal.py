@@ -55,7 +55,9 @@ def test_one_audit_gives_the_gain_and_the_forecast_cost():
     forecasts = {"git": CostForecast(low=0.82, high=1.13), "perl": CostForecast(low=3.7, high=4.31)}
     recorded = [replace(BEFORE, workload=name, cost_forecast=each) for name, each in forecasts.items()]
     summary = sections(of_audit(side((), recorded)))["Summary"]
-    assert "Rebuild libmid and glibc, and sound stacks go from 41% to between 85% and 92%" in summary
+    assert (
+        "With libmid and glibc rebuilt, the forecast is 85% to 92% in git and 85% to 92% in perl" in summary
+    )
     assert (
         "by +2.2% to +2.8% (geometric mean of 2 workloads); the worst case is perl, at +3.7% to +4.4%"
         in summary
