@@ -114,7 +114,10 @@ class _Walks:
         links = [each.dump.word(at + walkers[0].link_offset) for each in replays[:1] for at in pointers]
         ends = [(reference.stop, reference.missed), *((each.stop, each.missed) for each in replays)]
         # What the walks took for the address of a frame, or for a return address.
-        self.followed = dict.fromkeys([*pointers, *(entry for each in replays for entry in each.chain)])
+        last_links = [each.dump.sp + each.missed - walkers[0].link_offset for each in replays]
+        entries = [entry for each in replays for entry in each.chain]
+        not_zero = [link for link, callers in zip(links, pointers[1:], strict=False) if callers == 0]
+        self.followed = dict.fromkeys([*pointers, *last_links, *entries, *not_zero])
         # All that a judgement depends on.
         self.shape = (
             [site.address for site in reference.sites],
