@@ -177,7 +177,7 @@ def projected(outlook: ProjectedPlan) -> Table:
             projections.doubt(each),
         )
 
-    head = ("Workload", "Sound now (projected)", "Rebuild", "Sound then (estimated)", "Why the range is wide")
+    head = ("Workload", "Sound now (projected)", "Rebuild", "Sound then (estimated)", "What is in doubt")
     return without_empty_columns(head, list(map(row, outlook.projections)))
 
 
