@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-from support.results import recording, result
+from support.results import recording, result, save
 from support.samples import exported
 from unwind_audit.reports.html import flame_graph
 from unwind_audit.reports.model.recording import Frame, Stack
@@ -138,3 +138,13 @@ def test_exported_graph_zooms_and_searches(browser, form):
     assert browser.texts(".box text") == ["all samples", "tool", "[stack cut]", "parse", "hash"]
     browser.click(browser.one("[name=reset]"))
     assert "serve" in browser.texts(".box text")
+
+
+def test_zoom_in_a_diff_shows_the_same_function_on_the_other_side(browser, cli):
+    whole = tuple(replace(stack, kernel=stack.reference, lost=()) for stack in recording().flames.stacks)
+    rebuilt = recording(flames=replace(recording().flames, stacks=whole))
+    old, new = (result(recordings=(each,)) for each in (recording(), rebuilt))
+    cli("diff", save(old, "old.json"), save(new, "new.json"), "-o", "diff.html")
+    browser.open("diff.html")
+    browser.click(browser.box(2, "serve"))
+    assert browser.texts("figcaption span") == [f"{n} of 943 samples, through serve" for n in (412, 943)]
