@@ -20,22 +20,33 @@ _SAMPLED: Final = 48  # Of the functions that keep the chain, to see whether the
 
 
 def mark_escaped(
-    isa: Isa, targets: CallTargets, functions: list[Function], by_style: bool, leaves_keep: bool
+    isa: Isa, targets: CallTargets, functions: list[Function], by_style: bool, framed_leaves: int
 ) -> None:
     """Sets `shows_compiler` in each run that is evidence of an escaped file.
 
-    `by_style` is false where the language's own runtime has frames that only look compiled. `leaves_keep`
-    says that the build gave leaves a frame too, so that one which takes the register is out of the ordinary.
+    `by_style` is false where the language's own runtime has frames that only look compiled. `framed_leaves`
+    counts the leaves that keep the chain.
     """
-    run: list[Function] = []
+    runs = _runs_at_fault(functions)
+    # -momit-leaf-frame-pointer scatters such leaves all over, and leaves a frame only to a few that realign.
+    scattered = len([run for run in runs if all(f.takes_register and f.is_counted for f in run)])
+    leaves_keep = isa.sp == isa.fp or framed_leaves >= max(1, scattered * scattered)
+    for run in runs:
+        _mark_run(isa, targets, run, by_style, leaves_keep)
+
+
+def _runs_at_fault(functions: list[Function]) -> list[list[Function]]:
+    runs: list[list[Function]] = []
+    is_open = False
     for function in functions:
         if function.verdict is Verdict.KEEPS and function.is_counted:
-            if run:
-                _mark_run(isa, targets, run, by_style, leaves_keep)
-                run = []
+            is_open = False
         elif function.at_fault and function.origin is not Origin.TOOLCHAIN and function.parent is None:
-            run.append(function)
-    _mark_run(isa, targets, run, by_style, leaves_keep)
+            if not is_open:
+                runs.append([])
+                is_open = True
+            runs[len(runs) - 1].append(function)
+    return runs
 
 
 def _mark_run(isa: Isa, targets: CallTargets, run: list[Function], by_style: bool, leaves_keep: bool) -> None:

@@ -162,9 +162,7 @@ def _decide_origins(
     if looks_closely:
         # Rust's prebuilt library gives its leaves no frame, and rustc writes shims that ignore the flag.
         by_style = not judgement.toolchain.has_own_backend and Toolchain.RUST not in judgement.toolchains
-        takers = len([function for function in functions if function.takes_register and function.is_counted])
-        leaves_keep = isa.sp == isa.fp or 3 * framed_leaves >= takers  # Realigned leaves have a frame anyway.
-        mark_escaped(isa, targets, functions, by_style, leaves_keep)
+        mark_escaped(isa, targets, functions, by_style, framed_leaves)
 
 
 def _may_have_had_the_flag(functions: list[Function]) -> bool:

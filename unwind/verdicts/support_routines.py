@@ -16,10 +16,10 @@ _LIBGCC_NAME = re.compile(
     r"__[a-z]+(?:[qhsdt]i|[hbsdxtk][fc]|[sdt]d|bitint)[2-4]?(?:_sw|_hw)?|__(?:sfp_handle_exceptions|bid\d*_\w+)"
     r"|__(?:emutls_\w+|(?:x86_(?:indirect|return)_thunk|llvm_retpoline_|s390_indirect_jump)\w*)"
 )
-# Names of the C++ runtime, which -static-libstdc++ and Red Hat's toolsets link in. A template of `std` has
-# such a name too, but the source file that instantiates it also has functions of its own.
+# Names of the C++ runtime, which -static-libstdc++ and Red Hat's toolsets link in. A template of `std` or an
+# initializer has such a name too, but a source file of the package also has functions of its own.
 _CXX_RUNTIME_NAME = re.compile(
-    r"_ZN?K?(?:St|Ss|10__cxxabiv1|9__gnu_cxx)|_Z(?:n[wa]|d[la])|__cxa_|__gxx_|_Unwind_"
+    r"_ZN?K?(?:St|Ss|10__cxxabiv1|9__gnu_cxx)|_Z(?:n[wa]|d[la])|__cxa_|__gxx_|_Unwind_|_GLOBAL__sub_I"
 )
 _LONGEST_TAIL = 256  # Functions.
 

@@ -15,7 +15,7 @@ import zipfile
 from pathlib import Path
 
 COUNT = 200
-MOST_OF_A_PACKAGE = 20
+MOST_OF_A_PACKAGE = 60
 SAMPLE = 100_000  # Bytes of code.
 # What makes a frame, and what links one.
 FRAMES = {

@@ -60,6 +60,18 @@ def test_leaf_that_takes_the_register_escaped_only_if_other_leaves_keep_it(optio
     assert chain(stripped(others, source("hot", BUSY_LEAF))) == expected
 
 
+def test_scattered_leaves_that_take_the_register_are_the_leaf_option():
+    options = f"{FLAG} -momit-leaf-frame-pointer"
+    objects = [compile_object(name, 5, options, head=BUSY_LEAF.replace("NAME", name)) for name in "abc"]
+    realigning = source("d", "int d(int n) { _Alignas(64) volatile int a[9]; return a[n] = n; }", options)
+    assert chain(stripped(*objects, realigning)) == "on"
+
+
+def test_initializer_of_libstdcxx_is_no_escaped_file():
+    text = 'int ext(int), f(int) asm("_GLOBAL__sub_I.00090_ios_init.cc"); int f(int x) { return -ext(x); }'
+    assert chain(stripped(source("ios", text), compile_object("c", 30, FLAG))) == "on"
+
+
 def test_leaf_that_saves_by_moves_as_gcc_16_does_is_a_compilers():
     saves = "; ".join(
         f"mov %{register},{8 * n}(%rsp); .cfi_rel_offset {register},{8 * n}"
