@@ -18,29 +18,46 @@ _CAUSES = 12
 _REASONS = 8
 
 
-def draw_worst(screen: Screen, survey: Survey) -> None:
+class FindingCounts:
+    """Counts, in one pass, the findings that fail the run or, if none does, the errors, and the warnings."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.survey = survey
+        self.worst = "fails" if survey.failing else "error"
+        self.warnings = Counter[str]()  # By rule.
+        # Files for each source package, by whether the chain is broken and by the cause or else the rule.
+        self.files = defaultdict[tuple[bool, str], Counter[str]](Counter)
+        self.of_distribution = defaultdict[str, list[str]](list)  # Paths, by architecture.
+        self.with_own_fault: set[str] = set()  # Source packages.
+        for finding in survey.result.findings:
+            if (state := standing(finding)) == "warning":
+                self.warnings[finding.rule] += 1
+            elif state == self.worst:
+                self._add(survey.retold(finding))
+
+    def _add(self, finding: Finding) -> None:
+        source, is_chain = finding.source or finding.package, finding.rule in CHAIN_RULES
+        self.files[is_chain, finding.cause if is_chain and finding.cause else finding.rule][source] += 1
+        if finding.cause == distribution.CAUSE:
+            self.of_distribution[finding.arch].append(finding.path)
+        else:
+            self.with_own_fault.add(source)
+
+
+def draw_worst(screen: Screen, counts: FindingCounts) -> None:
     """Prints the findings that fail the run or, if none does, the errors."""
-    worst = "fails" if survey.failing else "error"
-    if sum(source.standing == worst for source in survey.sources) > _SOURCES:
-        _table_by_cause(screen, survey, worst)
+    survey = counts.survey
+    if sum(source.standing == counts.worst for source in survey.sources) > _SOURCES:
+        _table_by_cause(screen, counts)
     for default in survey.missing_defaults:
-        paths = [
-            finding.path
-            for finding in survey.findings()
-            if (finding.cause, finding.arch, standing(finding)) == (distribution.CAUSE, default.arch, worst)
-        ]
-        if paths:
+        if paths := counts.of_distribution[default.arch]:
             _missing_default(screen, default, listed(paths, 3))
     fixes: dict[str, str] = {}  # Those already printed, and for whom.
-    shown, others = 0, []
-    for source in survey.needing_work():
-        faults = [fault for fault in survey.own_faults(source) if fault.standing == worst]
-        if faults and shown < _SOURCES:
-            _source(screen, source.name, faults, fixes)
-            shown += 1
-        elif faults:
-            others.append(source)
-    if others:
+    sources = [source for source in survey.sources if source.name in counts.with_own_fault]
+    for source in sources[:_SOURCES]:
+        faults = [fault for fault in survey.own_faults(source) if fault.standing == counts.worst]
+        _source(screen, source.name, faults, fixes)
+    if others := sources[_SOURCES:]:
         screen.gap()
         screen.row("and", f"{survey.owners(others, 'more')}: {listed([each.name for each in others], 10)}")
 
@@ -69,15 +86,9 @@ def draw_failing(screen: Screen, survey: Survey) -> None:
             screen.row("error", f"{_place(finding)}: {finding.message}", wrap=False)
 
 
-def _table_by_cause(screen: Screen, survey: Survey, worst: str) -> None:
-    """Causes of a broken chain come first. The findings of other rules have a row for each rule."""
-    files = defaultdict[tuple[bool, str], Counter[str]](Counter)  # By source package.
-    for finding in survey.findings():
-        if standing(finding) == worst:
-            is_chain = finding.rule in CHAIN_RULES
-            name = finding.cause if is_chain and finding.cause else finding.rule
-            files[is_chain, name][finding.source or finding.package] += 1
-    rank = {source.name: index for index, source in enumerate(survey.sources)}
+def _table_by_cause(screen: Screen, counts: FindingCounts) -> None:
+    """Prints a row for each cause of a broken chain, and then one for each other rule."""
+    files, rank = counts.files, {source.name: index for index, source in enumerate(counts.survey.sources)}
     keys = sorted(files, key=lambda key: (not key[0], -len(files[key]), key))
     rows = [("", "sources", "files", "first of them")]
     for key in keys[:_CAUSES]:
@@ -142,10 +153,9 @@ def _place(finding: Finding) -> str:
     return f"{finding.rule}: {finding.path} ({remarks})"
 
 
-def milder(survey: Survey) -> str:
+def milder(counts: FindingCounts) -> str:
     """Counts the findings that `draw_worst` leaves out, as in `2 warnings (cfi-gap), 1 note, 3 waived`."""
-    states = survey.standings
-    rules = Counter(each.rule for each in survey.findings() if standing(each) == "warning")
+    states, rules = counts.survey.standings, counts.warnings
     warned = f" ({listed([rule for rule, _ in rules.most_common()], 2)})"
     parts = (
         (states["warning"], counted(states["warning"], "warning") + warned),

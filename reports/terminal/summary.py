@@ -36,7 +36,11 @@ def draw(screen: Screen, result: Result) -> None:
 
 def _pass(screen: Screen, survey: Survey) -> None:
     """Prints what a reader must know about the pass, and then as much of the rest as fits."""
-    result, verdict, milder = survey.result, headline.verdict(survey), findings.milder(survey)
+    result, verdict, milder = (
+        survey.result,
+        headline.verdict(survey),
+        findings.milder(findings.FindingCounts(survey)),
+    )
     builds = [f"Copr builds: {each}." for each in _missing_builds(result)]
     # One function can be the hot loop, so even a binary that passes is worth a line.
     gap = max(survey.notes.in_passing_binaries(), key=lambda each: each.function_count, default=None)
@@ -59,13 +63,14 @@ def _pass(screen: Screen, survey: Survey) -> None:
 
 
 def _failure(screen: Screen, survey: Survey) -> None:
-    result, milder = survey.result, findings.milder(survey)
+    result, counts = survey.result, findings.FindingCounts(survey)
+    milder = findings.milder(counts)
     _verdict(screen, survey)
     screen.row("unchecked", _unchecked_briefly(survey))
     screen.row("also", milder and f"{milder}; -v shows every finding")
     _loose_ends(screen, result)  # A stale waiver may be why the run fails.
     _problems(screen, result)
-    findings.draw_worst(screen, survey)
+    findings.draw_worst(screen, counts)
     recordings.draw_after_audit(screen, result)
 
 
