@@ -15,6 +15,7 @@ from unwind_audit.rules.facts.package import PackageFacts
 T = TypeVar("T")
 
 MAX_TUPLE = 200  # Values. More stay on disk.
+_HELD_BYTES = 2 << 20  # Of packed values.
 _SCHEMA = (
     "PRAGMA cache_size = -512",  # KiB. SQLite makes the file only once this is full.
     "PRAGMA journal_mode = OFF",
@@ -27,13 +28,15 @@ _SCHEMA = (
 class DiskTable(Generic[T]):
     """Holds values under keys of one or more strings. Those under one key stay in their order.
 
-    Each read makes new objects.
+    A read may make new objects, so never compare values with `is`.
     """
 
     def __init__(self) -> None:
         self._database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         weakref.finalize(self, self._database.close)
         self._count = 0
+        self._held: dict[int, T] = {}  # Reports go through a table many times, and values are never changed.
+        self._room = _HELD_BYTES
         for statement in _SCHEMA:
             self._query(statement)
 
@@ -51,10 +54,17 @@ class DiskTable(Generic[T]):
         return self._count
 
     def at(self, row: int) -> T:
-        value: T = unpack(self._query("SELECT value FROM entries WHERE rowid = ?", row)[0])
+        if row in self._held:
+            return self._held[row]
+        data = self._query("SELECT value FROM entries WHERE rowid = ?", row)[0]
+        value: T = unpack(data)
+        if len(data) <= self._room:
+            self._room -= len(data)
+            self._held[row] = value
         return value
 
     def replace(self, row: int, value: T) -> None:
+        self._held.pop(row, None)
         self._query("UPDATE entries SET value = ? WHERE rowid = ?", pack(value), row)
 
     def rows(self, *key: str) -> Sequence[int]:
