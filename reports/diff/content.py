@@ -69,7 +69,7 @@ def remains(diff: Diff) -> str:
         )
     if sources := list(dict.fromkeys(work.source for work in diff.remaining)):
         parts.append(
-            f"{listed(sources)} {'has faults of its' if len(sources) == 1 else 'have faults of their'} own."
+            f"{listed(sources)} {'needs' if len(sources) == 1 else 'need'} more than the new default flags."
         )
     return " ".join(parts) or "Every compared binary keeps the chain."
 
