@@ -1,9 +1,10 @@
 """Sets up Jinja for the templates: its escaping, and the names that every template may use."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 from functools import cache
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import jinja2
@@ -75,6 +76,13 @@ def anchor(prefix: str, name: str) -> str:
     return f"{prefix}-" + quote(name, safe="", errors="surrogatepass").replace("~", "%7E").replace("%", "~")
 
 
+class _Environment(jinja2.Environment):
+    """Gives each template a plain dictionary of globals, since every render copies and searches them."""
+
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        return {**self.globals, **(d or {})}
+
+
 class _Unindent(Extension):
     """Drops a template's line breaks and indentation, which would take much of a page's room.
 
@@ -107,7 +115,7 @@ def _prose(text: str) -> Markup:
 
 @cache
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
+    environment = _Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
         finalize=_as_text,
