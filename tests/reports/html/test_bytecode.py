@@ -79,4 +79,4 @@ def test_an_absent_home_stays_absent(tmp_path, monkeypatch):
 def test_clearing_the_cache_removes_them(folder, cli):
     assert list(folder.iterdir())
     assert cli("cache", "clear").status == 0
-    assert list(folder.iterdir()) == []  # The folder stays, since another run may be writing to it.
+    assert not folder.exists()
