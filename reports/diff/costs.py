@@ -1,6 +1,7 @@
 """Holds what the formats of a Diff say about the cost: in instructions, in time and in size."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import ceil, hypot
 from typing import NamedTuple
 
@@ -20,7 +21,9 @@ _COUNTS_LEAD = (
     "The code size is of the rebuilt binaries that a workload runs through."
 )
 _UNKNOWN_ERROR = 0.0033  # Of a single count, as a share of it. Results of earlier releases have no other.
-_NOT_THE_COST = "The two sides differ in more than the flag, so these figures are not the flag's cost."
+_NOT_THE_COST = (
+    "The builds before and after differ in more than the flag, so the measured changes are not its cost."
+)
 _NOT_RUN = "The cost at run time was not measured, which does not mean that there is none."
 _USE_A_CONTROL = "For that, compare with a control: the same sources, built in the same way without the flag."
 
@@ -79,18 +82,18 @@ def is_of_the_flag(diff: Diff) -> bool:
 
 
 def summary(diff: Diff) -> str:
-    """Returns the whole cost in a few sentences, which begin with a warning if it is not the flag's."""
-    figures = " ".join(
-        filter(None, (_instructions_sentence(diff), _time_sentence(diff), _size_sentence(diff)))
-    )
-    unmeasured = ""
-    if not diff.timings:
-        counted_any = any(map(instructions, diff.effects))
-        unmeasured = "Time on real hardware was not measured." if counted_any else _NOT_RUN
-    warning = _NOT_THE_COST if figures and differences(diff) else ""
-    if figures and not (warning or diff.flag_changes):
-        warning = "No package gained the flag, so these figures are not the flag's cost."
-    return " ".join(filter(None, (warning, figures, unmeasured)))
+    """Returns the whole cost in a few sentences. If more than the flag differs, only a forecast holds."""
+    sentences = (_instructions_sentence(diff), _time_sentence(diff), _size_sentence(diff))
+    figures = " ".join(filter(None, sentences))
+    if figures and differences(diff):
+        rebuilt = [replace(each.old, cost_forecast=each.cost_forecast) for each in diff.effects]
+        figures = f"{cost.overall_forecast(rebuilt)} {_NOT_THE_COST}".strip()
+    elif figures and not diff.flag_changes:
+        figures = f"No package gained the flag, so these figures are not the flag's cost. {figures}"
+    if diff.timings:
+        return figures
+    unmeasured = "Time on real hardware was not measured." if mean_instructions(diff) else _NOT_RUN
+    return f"{figures} {unmeasured}".strip()
 
 
 def headlines(diff: Diff) -> Iterator[tuple[str, str, str]]:
@@ -118,7 +121,7 @@ def other_differences(diff: Diff) -> Iterator[str]:
     for each in found:
         where = f" in {listed(each.sources)}" if each.sources else ""
         example = f"{each.sources[0]}, for one: {each.example}" if each.sources[1:] else each.example
-        yield f"Besides the flag, the sides differ by {each.what}{where} ({example})."
+        yield f"Besides the flag, the builds differ by {each.what}{where} ({example})."
     if found:
         yield f"What the flag itself costs is therefore unknown. {_USE_A_CONTROL}"
 
@@ -129,7 +132,7 @@ def of_workload(effect: Effect) -> str:
         return ""
     text = f"Instructions changed by {change.text}."
     if effect.differences:
-        return f"{text} That is not the flag's cost, since the sides differ in more."
+        return f"{text} That is not the flag's cost, since the builds differ in more."
     if forecast := effect.cost_forecast:
         text += f" The forecast, made before the rebuild, was {cost.forecast_range(forecast)}."
     return text

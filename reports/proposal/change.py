@@ -20,7 +20,7 @@ BENEFIT = (
 )
 USER_EXPERIENCE = (
     "Those who profile get whole stacks from `perf record --call-graph fp` and from BPF tools, without "
-    "rebuilding anything. Other users see no change, except for the cost that is given above."
+    "rebuilding anything. Other users see no change, except for the extra instructions in each call."
 )
 DEPENDENCIES = (
     "Packages can be rebuilt in any order, except that static libraries must come before the packages that "
@@ -192,12 +192,15 @@ def _origin_of_stacks(group: Sequence[Recording]) -> str:
     if first.basis == "inferred":
         return f"{text} {recordings.BASES['inferred']}"
     agreed = [each.agreement for each in group if each.agreement]
-    same, different = sum(each.equal + each.prefix for each in agreed), sum(each.different for each in agreed)
-    compared = counted(same + different, "sample")
-    model = "The forecasts rest on a model of that kernel, which gave the same stack in"
-    rest = _sum(group, "samples") - same - different if first.emulated else 0
-    stands_in = f" It stands in for the kernel in the other {rest:,}." if rest > 0 else ""
-    return f"{text} {model} {same:,} of {compared}.{stands_in}" if agreed else text
+    same = sum(each.equal + each.prefix for each in agreed)
+    compared, samples = same + sum(each.different for each in agreed), _sum(group, "samples")
+    if first.emulated and 0 < compared < samples:
+        text = (
+            f"{kernel} itself recorded {percent(compared, samples)} of the stacks counted here{place}; "
+            "the rest come from a model of it."
+        )
+    model = "Where the kernel and our model of it both gave a stack, they agreed in"
+    return f"{text} {model} {same:,} of {counted(compared, 'sample')}." if agreed else text
 
 
 def _sum(measured: Sequence[Recording], name: str) -> int:

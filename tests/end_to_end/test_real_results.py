@@ -47,6 +47,17 @@ def test_commands_of_the_guide_are_understood():
         group.get_command(click.Context(group), name).make_context(name, arguments)
 
 
+def test_the_guide_shows_what_diff_makes_of_the_examples_results(cli):
+    guide = (ROOT / "docs/guides/change-owner.md").read_text()
+    sides = (Path(__file__).with_name("change_example") / f"{name}.json.gz" for name in ("control", "after"))
+    printed = cli("diff", *sides, "-o", "change.md").out.split()
+    [tables] = re.findall(r"```text\n(stacks .*?)```", guide, re.S)
+    remaining = iter(printed)
+    assert all(word in remaining for word in tables.split())
+    quoted = " ".join(re.findall(r"^> (.*)$", guide, re.M)).split()
+    assert quoted == Path("change.md").read_text().replace("\\", "").split("## ")[1].split()[1:]
+
+
 def test_recordings_from_a_real_machine_give_a_proposal_its_evidence(cli, data):
     for name, tree in {
         "before": data / "profiled/s390x-none",

@@ -73,7 +73,7 @@ def test_one_audit_gives_the_gain_and_the_forecast_cost():
         ),
         (
             {"basis": "recorded", "agreement": Agreement(equal=990, prefix=7, different=3)},
-            "a model of that kernel, which gave the same stack in 1,994 of 2,000 samples",
+            "our model of it both gave a stack, they agreed in 1,994 of 2,000 samples",
         ),
     ],
 )

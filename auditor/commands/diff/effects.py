@@ -176,7 +176,7 @@ def _between_guests(pair: _RecordingPair) -> Iterator[Clue]:
     if uncompared := [module.path for module in changed if module.build_id not in pair.rebuilt]:
         yield "files that are not among the compared packages", listed(uncompared, 3)
     if new.instructions < _NOTABLY_FEWER * old.instructions and _has_fallen(new.weighed(), old.weighed()):
-        yield "a fall in instructions", f"{new.workload} gained sound stacks and takes fewer instructions"
+        yield "an unknown change", f"{new.workload} takes fewer instructions, which the flag cannot cause"
 
 
 def under_walker(saved: Result, walker: str) -> Result:

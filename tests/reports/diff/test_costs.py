@@ -12,7 +12,7 @@ from support.results import save
 from unwind_audit.reports.model.cost import BuiltWith, CostForecast, FrameSamples
 from unwind_audit.reports.model.recording import Outcomes, WalkerOutcomes
 
-NOT_THE_COST = "these figures are not the flag's cost"
+NOT_THE_COST = "the measured changes are not its cost"
 
 
 @pytest.mark.parametrize(
@@ -42,6 +42,10 @@ def test_the_cost_is_forecast_for_the_packages_that_were_rebuilt():
     found = diff([replace(BEFORE, cost_forecast=forecast)])
     assert (found.effects[0].cost_forecast.low, found.effects[0].cost_forecast.high) == (3.76, 4.26)
     assert "| +3.7% to +4.3% | +4.1% ± 0.5 |" in said(found, "markdown")
+    other_kernel = diff([replace(BEFORE, cost_forecast=forecast)], [replace(AFTER, kernel_release="7.3")])
+    summary = said(other_kernel, "markdown").partition("## Owner")[0]
+    assert "Cost.** The flag is forecast to change the instructions of git by +3.7% to +4.3%." in summary
+    assert "+4.1%" not in summary
 
 
 GCC = BuiltWith(compilers=("GCC 15.1.1",), options="-O2", optflags="-O2 -march=z13")
@@ -57,7 +61,7 @@ GCC = BuiltWith(compilers=("GCC 15.1.1",), options="-O2", optflags="-O2 -march=z
         ({"built_with": replace(GCC, options="-O3 -mbackchain")}, "(-O2 only before, -O3 only after)"),
         ({"built_with": replace(GCC, optflags="-O2 -march=z14")}, "-march=z14 only after"),
         ({"kernel_release": "7.3"}, "7.3 after"),
-        ({"instructions": 82_000_000}, "git gained sound stacks and takes fewer instructions"),
+        ({"instructions": 82_000_000}, "git takes fewer instructions, which the flag cannot cause"),
     ],
 )
 def test_sides_that_differ_in_more_give_no_cost_of_the_flag(fields, words):
