@@ -31,7 +31,8 @@ def draw(screen: Screen, checkup: Checkup, run: Run) -> None:
     for check in checkup.checks if screen.verbose else ():
         if check.status is Health.OK:
             screen.row("ok", f"{check.id}: {check.message}")
-    screen.heading(_count(checkup) + ("" if screen.verbose else " -v shows every check."))
+    if not checkup.faults:
+        screen.heading(f"{counted(len(checkup.checks), 'check')} found nothing wrong.")
 
 
 def as_json(checkup: Checkup) -> str:
@@ -42,13 +43,6 @@ def as_json(checkup: Checkup) -> str:
         "whole": checkup.recording.whole if checkup.recording else None,
     }
     return json.dumps(document, indent=1) + "\n"
-
-
-def _count(checkup: Checkup) -> str:
-    checks = counted(len(checkup.checks), "check")
-    if not checkup.faults:
-        return f"{checks} found nothing wrong."
-    return f"Of {checks}, {checkup.count(Health.FAIL)} failed and {checkup.count(Health.WARN)} warned."
 
 
 def _sentence(fix: str) -> str:
