@@ -123,7 +123,10 @@ def whole_stacks(recording: Recording, run: Run) -> str:
         return ""
     whole = f"{recording.whole:,} of {counted(recording.samples, 'sample')}"
     command = shlex.join(["unwind-audit", "stacks", *_stacks_arguments(recording, run), "-o", "flame.html"])
-    sentence = f"This recording's stack dumps already give whole stacks for {whole}. To draw them, run:"
+    sentence = (
+        "The kernel's own stacks lose frames, but this recording's stack dumps give whole stacks (every "
+        f"frame, up to the thread's start) for {whole}. To draw those, run:"
+    )
     return f"{sentence}\n`{command}`"
 
 
