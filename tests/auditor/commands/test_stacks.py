@@ -74,9 +74,9 @@ def test_output_replaces_neither_the_recording_nor_a_graph_when_nothing_is_read(
 @pytest.mark.parametrize("command", ["doctor", "replay"])
 def test_whole_stacks_lead_with_a_command_that_draws_them(cli, process, command):
     process.sample("main", "run", "smash", "hash", count=3)
-    lines = cli(command, *process.write()).out.splitlines()
-    assert "already give whole stacks for 3 of 3 samples" in lines[1]
-    assert cli(*shlex.split(lines[3])[1:]).status == 0
+    lead, command_line = cli(command, *process.write()).out.split("\n\n")[:2]
+    assert "give whole stacks" in lead and "for 3 of 3 samples" in " ".join(lead.split())
+    assert cli(*shlex.split(command_line)[1:]).status == 0
     assert Path("flame.html").exists()
 
 
