@@ -113,7 +113,7 @@ FLAG_MISSING = _listed(
 FLAG_CANCELLED = _listed(
     Cause(
         "flag-cancelled",
-        "the build passes an option that cancels the flag",
+        "the build turns the chain off, with `-fomit-frame-pointer` or `-mno-backchain`",
         """The build passes `-fomit-frame-pointer`, or `-mno-backchain` on s390x. Configure scripts tend to
         put such an option after the distribution's flags, and the last one wins, so adding the flag to CFLAGS
         does not help. DWARF or OPTFLAGS shows the option. On aarch64 the code is proof enough, because
