@@ -128,7 +128,7 @@ def _effect(effect: Effect) -> Iterator[Block]:
 
 
 def _scope(diff: Diff) -> Iterator[Block]:
-    yield from (Heading(3, "What remains"), Paragraph(content.remains(diff)), effects.remaining(diff))
+    yield from (Paragraph(content.remains(diff), "What remains."), effects.remaining(diff))
     for default in diff.new.missing_defaults:
         yield from template.unrepaired(default)
     yield from titled("Packages that need work", tables.work(diff.remaining))
