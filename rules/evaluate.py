@@ -30,7 +30,7 @@ class Unjudged:
 
 @dataclass(slots=True)
 class RuleCounts:
-    """The outcomes of one rule for the subjects of one architecture."""
+    """Counts the outcomes of one rule for the subjects of one architecture."""
 
     rule: str
     severity: Severity

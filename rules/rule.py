@@ -37,7 +37,7 @@ class Unknown:
 
 @dataclass(frozen=True, slots=True)
 class FileAtFault:
-    """A source file, or a member of a static archive, that has functions at fault."""
+    """Describes a source file, or a member of a static archive, that has functions at fault."""
 
     name: str
     functions: int

@@ -1,4 +1,4 @@
-"""The rules and causes as text, for `explain` and the rule reference."""
+"""Gives the rules and causes as text, for `explain` and the rule reference."""
 
 from dataclasses import dataclass
 from inspect import cleandoc

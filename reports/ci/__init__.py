@@ -1,1 +1,1 @@
-"""The formats that CI systems and spreadsheets read."""
+"""Writes the formats that CI systems and spreadsheets read."""

@@ -130,7 +130,7 @@ class Frame:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Stack:
-    """Samples with equal chains. A chain is indices into `Flames.frames`, outermost first."""
+    """Counts samples with equal chains. A chain is indices into `Flames.frames`, outermost first."""
 
     samples: int
     kernel: tuple[int, ...]

@@ -1,4 +1,4 @@
-"""The causes of a broken chain, each with its explanation and its fix.
+"""Lists the causes of a broken chain, each with its explanation and its fix.
 
 The ids are stored in results, so they never change. choice.py chooses among them.
 """
@@ -14,7 +14,7 @@ from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    """A reason for a broken chain.
+    """Describes a reason for a broken chain.
 
     In a fix, `{flags}` stands for the options that the architecture needs, `{opposite}` for the option that
     cancels them, and `{code}` for the code at fault.

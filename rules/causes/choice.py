@@ -19,7 +19,7 @@ from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 
 class Spread(Enum):
-    """The way in which the functions at fault lie in their binary."""
+    """Names the way in which the functions at fault lie in their binary."""
 
     WHOLE_BUILD = auto()  # Nothing shows that the flag reached any part of the build.
     OBJECTS = auto()  # They make up source files or objects, in a build that has the flag elsewhere.
@@ -28,7 +28,7 @@ class Spread(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Symptoms:
-    """The evidence about some functions that break the chain. None stands for "not recorded"."""
+    """Holds the evidence about some functions that break the chain. None stands for "not recorded"."""
 
     arch: Architecture
     toolchain: Toolchain

@@ -34,7 +34,7 @@ _OBJECT_RUN = 3  # So many callers at fault in a row suggest one object rather t
 
 
 class Diagnosis:
-    """The symptoms and the cause for one binary, with the evidence that its finding quotes."""
+    """Finds the symptoms and the cause for one binary, with the evidence that its finding quotes."""
 
     def __init__(self, binary: JoinedBinary, arch: Architecture) -> None:
         self._binary = binary

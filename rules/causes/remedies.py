@@ -1,4 +1,4 @@
-"""The options that a compiler needs, and the lines that hand them to a package's build."""
+"""Gives the options that a compiler needs, and the lines that hand them to a package's build."""
 
 from typing import NamedTuple
 

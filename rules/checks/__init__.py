@@ -1,1 +1,1 @@
-"""One file per rule."""
+"""Has one file per rule."""

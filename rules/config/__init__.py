@@ -1,1 +1,1 @@
-"""The files that people type: policies and waivers."""
+"""Reads the files that people type: policies and waivers."""

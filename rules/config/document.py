@@ -1,4 +1,4 @@
-"""A TOML file that a person typed: lenient about spelling, and exact about where a mistake is."""
+"""Reads a TOML file that a person typed: lenient about spelling, and exact about where a mistake is."""
 
 import datetime
 import re
@@ -88,7 +88,9 @@ class Document:
 
 @dataclass(frozen=True, slots=True)
 class Value:
-    """A value of a document. Each accessor returns it as one type, or raises an error that names its line."""
+    """Holds a value of a document. Each accessor returns it as one type, or raises an error that names its
+    line.
+    """
 
     document: Document
     route: Route

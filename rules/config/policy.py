@@ -16,7 +16,9 @@ _BY_STRICTNESS = (Severity.OFF, Severity.NOTE, Severity.WARNING, Severity.ERROR)
 
 @dataclass(frozen=True, slots=True)
 class Layer:
-    """The changes that one table of a policy file makes. Keys are fields of Requirements and Thresholds."""
+    """Holds the changes that one table of a policy file makes. Keys are fields of Requirements and
+    Thresholds.
+    """
 
     arch: str | None  # None for every architecture.
     severities: Mapping[str, Severity]

@@ -27,7 +27,7 @@ def matches(text: str, globs: Iterable[str]) -> bool:
 
 
 class GlobIndex:
-    """An index of lists of globs, in which a list is known by its position."""
+    """Keeps an index of lists of globs, in which a list is known by its position."""
 
     def __init__(self, lists: Iterable[Iterable[str]]) -> None:
         self._owners: dict[str, set[int]] = defaultdict(set)
@@ -73,7 +73,7 @@ _ANY = ("*",)
 
 @dataclass(frozen=True, slots=True)
 class WaiverEntry:
-    """One waiver. Each tuple holds globs, of which one must match. An empty one sets no condition."""
+    """Holds one waiver. Each tuple holds globs, of which one must match. An empty one sets no condition."""
 
     place: str
     reason: str
@@ -92,7 +92,7 @@ class WaiverEntry:
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """The file and package that a finding is about."""
+    """Names the file and package that a finding is about."""
 
     package: str
     arch: str

@@ -32,7 +32,7 @@ class Offender:
 
 @dataclass(frozen=True, slots=True)
 class Offenders:
-    """Functions with one kind of fault."""
+    """Lists functions with one kind of fault."""
 
     count: int = 0
     size: int = 0  # Of all of them, in bytes.
@@ -46,7 +46,7 @@ class Offenders:
 
 @dataclass(frozen=True, slots=True)
 class FaultySource:
-    """A source file or archive member with compiled functions that break the chain."""
+    """Describes a source file or archive member with compiled functions that break the chain."""
 
     source: str  # Empty for the functions whose file is not known.
     lacking: int
@@ -61,7 +61,7 @@ class FaultySource:
 
 
 class TableHeader(StrEnum):
-    """The state of .eh_frame_hdr."""
+    """Names the state of .eh_frame_hdr."""
 
     NOT_NEEDED = "not-needed"  # There is no .eh_frame to index, or the file is yet to be linked.
     USABLE = "usable"
@@ -73,7 +73,7 @@ class TableHeader(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class UnitGroup:
-    """A group of compile units that one compiler made with the same options."""
+    """Describes a group of compile units that one compiler made with the same options."""
 
     producer: str  # DW_AT_producer, less the options that cannot change code.
     count: int
@@ -92,7 +92,7 @@ class UnitGroup:
 
 @dataclass(frozen=True, slots=True)
 class UnitFacts:
-    """The facts that the compile units of DWARF record."""
+    """Holds the facts that the compile units of DWARF record."""
 
     count: int = 0
     groups: tuple[UnitGroup, ...] = ()  # Without the start-up code that the toolchain links in.

@@ -21,7 +21,7 @@ _NOT_A_SOURCE: Final = ("crtstuff.c", "<artificial>")
 
 
 class FileSymbol:
-    """One STT_FILE symbol. Two files of one name are two objects."""
+    """Holds one STT_FILE symbol. Two files of one name are two objects."""
 
     def __init__(self, strings: Strings, name_offset: int) -> None:
         self._strings = strings
@@ -34,7 +34,7 @@ class FileSymbol:
 
 
 class FileSymbols:
-    """The STT_FILE symbols of a file or of its debug file, by the addresses of their code."""
+    """Holds the STT_FILE symbols of a file or of its debug file, by the addresses of their code."""
 
     def __init__(self, elf: Elf, debug: Elf | None = None) -> None:
         self._files: list[FileSymbol] = []

@@ -23,7 +23,7 @@ _FORCED_FRAMES: Final = 4  # Without the flag, up to one function in this many m
 
 
 class SourceFile:
-    """The counted functions of one source file. One without a name gathers those of no known file."""
+    """Holds the counted functions of one source file. One without a name gathers those of no known file."""
 
     def __init__(self, name: str, producer: str, is_compiled: bool) -> None:
         self.name = name

@@ -47,7 +47,7 @@ def _file(package: str, arch: str, path: str) -> File:
 
 
 class Change(NamedTuple):
-    """The outcome of comparing one finding with the baseline."""
+    """Names the outcome of comparing one finding with the baseline."""
 
     status: BaselineStatus
     new_sources: frozenset[str] = frozenset()  # The source files that make it new, without versions.
@@ -68,7 +68,7 @@ class Change(NamedTuple):
 
 
 class _Compared(NamedTuple):
-    """The parts of a finding that are compared with the baseline."""
+    """Holds the parts of a finding that are compared with the baseline."""
 
     file: File
     rank: int

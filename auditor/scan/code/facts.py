@@ -30,7 +30,7 @@ _C_IN_GO_PERCENT = 5  # Go's own linker drops the tables of the little C that it
 
 
 class _NameLimits(NamedTuple):
-    """The number of functions of each kind that may still be named."""
+    """Holds the number of functions of each kind that may still be named."""
 
     lacking: int = OFFENDERS_KEPT
     assembly: int = OFFENDERS_KEPT

@@ -1,4 +1,4 @@
-"""The loops over every function of a binary that its facts need."""
+"""Holds the loops over every function of a binary that its facts need."""
 
 # Hot: compiled by mypyc.
 
@@ -6,7 +6,7 @@ from unwind_audit.unwind.verdicts.function import Function, Origin, Quirk
 
 
 class Faults:
-    """The functions at fault, sorted by who can repair them."""
+    """Holds the functions at fault, sorted by who can repair them."""
 
     def __init__(self, functions: list[Function]) -> None:
         self.lacking: list[Function] = []

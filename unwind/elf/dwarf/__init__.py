@@ -1,1 +1,1 @@
-"""The little of DWARF that an audit needs: compile units, their producers, address ranges and lines."""
+"""Reads the little of DWARF that an audit needs: compile units, their producers, address ranges and lines."""

@@ -1,4 +1,4 @@
-"""The encoding of .debug_info: unit headers, abbreviations and attribute forms, of DWARF 2 to 5."""
+"""Reads the encoding of .debug_info: unit headers, abbreviations and attribute forms, of DWARF 2 to 5."""
 
 # Hot: compiled by mypyc.
 

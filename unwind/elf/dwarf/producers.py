@@ -18,7 +18,7 @@ _OPPOSITES = {"-marm": "-mthumb", "-mthumb": "-marm"}
 
 
 class Setting(Enum):
-    """The state of one flag in a list of options."""
+    """Names the state of one flag in a list of options."""
 
     GIVEN = auto()
     CANCELLED = auto()  # Its opposite comes last.

@@ -112,7 +112,9 @@ class Unit:
 
 
 class Dwarf:
-    """The compile units of a file. `shared` is the dwz file that `sections` refer to, if it is at hand."""
+    """Reads the compile units of a file. `shared` is the dwz file that `sections` refer to, if it is at
+    hand.
+    """
 
     def __init__(self, sections: DebugSections, shared: DebugSections | None = None) -> None:
         self._sections = sections
