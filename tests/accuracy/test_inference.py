@@ -49,6 +49,6 @@ def test_inferred_range_holds_the_measured_share(data, name):
 def test_calls_through_the_plt_have_the_names_in_the_source(data, arch):
     module = module_of((data / f"recordings/{arch}/sysroot/opt/workload/all/libmid.so").read_bytes())
     for caller, callee in [("mid_sort", "qsort"), ("mid_skip", "leaf_skip"), ("mid_raise", "raise")]:
-        calls = module.calls_in(module.function_at(module.export(caller) & ~(arch == "armhf")))
+        calls = module.calls_in(module.function_at(module.export(caller) & ~int(arch == "armhf")))
         assert [call.name for call in calls if call.name] == [callee]
         assert module.imports(callee) and not module.imports(caller)

@@ -48,7 +48,7 @@ def test_functions_have_the_address_size_and_name_of_one_of_their_symbols(both):
     ours, theirs = both
     mode_bit = theirs["e_machine"] in ("EM_ARM", "EM_MIPS")
     expected = {
-        (symbol["st_value"] & ~mode_bit, symbol["st_size"], symbol.name)
+        (symbol["st_value"] & ~int(mode_bit), symbol["st_size"], symbol.name)
         for symbol in theirs.get_section_by_name(".symtab").iter_symbols()
         if symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_size"] and symbol["st_shndx"] != "SHN_UNDEF"
     }
