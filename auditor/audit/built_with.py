@@ -1,7 +1,7 @@
 """Sums up the compilers and options that made a package, so that `diff` can tell what else has changed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from unwind_audit.reports.model.cost import BuiltWith
 from unwind_audit.rules.causes.producers import unit_groups
@@ -31,6 +31,19 @@ def built_with(binaries: Sequence[JoinedBinary]) -> BuiltWith | None:
         optflags=_code_options([f" {optflags or ''}"]),
     )
     return found if found != BuiltWith() else None
+
+
+def combined(parts: Iterable[BuiltWith | None]) -> BuiltWith | None:
+    """Returns what the files of one installed package record together, given what each of them records."""
+    known = [part for part in parts if part]
+    if not known:
+        return None
+    options = {option for part in known for option in part.options.split()}
+    return BuiltWith(
+        compilers=tuple(sorted({compiler for part in known for compiler in part.compilers})),
+        options=" ".join(sorted(options)[:_MAX_OPTIONS]),
+        optflags=known[0].optflags,
+    )
 
 
 def _code_options(producers: Sequence[str]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from unwind_audit.auditor.audit.built_with import combined
 from unwind_audit.auditor.inputs.paths import real_path, root_of
 from unwind_audit.auditor.inputs.refs import Kind, Problems, Ref, Selection
 from unwind_audit.auditor.inputs.root_directory import RootDirectory
@@ -76,7 +77,8 @@ class PackageList:
 
     def add(self, package: Package) -> None:
         if package.installed_in == "directory":
-            self._installed.setdefault(replace(package, binaries=(), skipped=()), []).append(package)
+            common = replace(package, binaries=(), skipped=(), built_with=None)
+            self._installed.setdefault(common, []).append(package)
         else:
             self._table.add(package, package.name, package.arch, package.version)
 
@@ -84,7 +86,8 @@ class PackageList:
         for package, parts in self._installed.items():
             binaries = tuple(binary for part in parts for binary in part.binaries)
             skipped = tuple(file for part in parts for file in part.skipped)
-            whole = replace(package, binaries=binaries, skipped=skipped)
+            built_with = combined(part.built_with for part in parts)
+            whole = replace(package, binaries=binaries, skipped=skipped, built_with=built_with)
             self._table.add(whole, package.name, package.arch, package.version)
         self._installed.clear()
         return self._table.in_order()

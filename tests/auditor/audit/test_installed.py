@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import needs
+from support.elfwriter import Section
 from support.repos import library, package
 from support.rpmwriter import Symlink, tar_bytes, write_tree
 from support.shipping import conda_bytes, conda_record, dist_info, dpkg_database, pacman_bytes, rpm_database
@@ -221,3 +222,16 @@ def test_diff_pairs_a_loose_file_with_the_same_file_under_its_owner(cli):
     write_tree("new", {"/usr/lib64/libz.so.1.3": BAD} | DATABASES["deb"])
     changes = cli("diff", "old.json", "new", "--format", "json").json["changes"]
     assert [(change["package"], change["change"]) for change in changes] == [("zlib", "regressed")]
+
+
+def test_an_installed_package_is_one_package_whichever_compilers_made_its_files(cli):
+    files = {
+        f"/usr/lib64/lib{major}.so": binary(
+            id_of(str(major)), sections=[Section(".comment", f"GCC: (GNU) {major}.1.0\0".encode())]
+        )
+        for major in (13, 14)
+    }
+    write_tree("root", files | dpkg_database({"mixed": list(files)}))
+    [mixed] = cli("root", "--format", "json").json["packages"]
+    assert len(mixed["binaries"]) == 2
+    assert mixed["built_with"]["compilers"] == ["GCC 13.1.0", "GCC 14.1.0"]
