@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from unwind_audit.auditor.audit.join.static_libraries import Code
+from unwind_audit.auditor.inputs.refs import Kind
 from unwind_audit.auditor.scan.signatures import packed, signature
-from unwind_audit.auditor.sources.choice import version_key
+from unwind_audit.auditor.sources.choice import version_order
 from unwind_audit.reports.content.sources import CHAIN_RULES
 from unwind_audit.reports.model.result import Binary, Finding, Package, Provenance, Result
 from unwind_audit.rules.config.arches import canonical_arch
@@ -36,6 +37,7 @@ class PackageBuild:
     """Describes one build of one binary package."""
 
     name: str
+    kind: Kind  # The format whose order of versions applies.
     version: str
     digest: int  # A hash of the file's digest.
     code: int  # A hash of what identifies its binaries.
@@ -57,7 +59,7 @@ class PackageBuild:
 
     def is_older(self, other: "PackageBuild") -> bool:
         if self.version != other.version:
-            return version_key(self.version) < version_key(other.version)
+            return version_order(self.kind, self.version) < version_order(self.kind, other.version)
         return None not in (self.build_time, other.build_time) and (self.build_time or 0) < (
             other.build_time or 0
         )
@@ -95,8 +97,15 @@ class BuildReader:
     def build(self, package: Package, start: PackageBuild | None, is_start: bool) -> PackageBuild:
         """Returns the build of `package`. `start` is its build before the change, if it had one."""
         code, policy = hash(frozenset(map(identity, package.binaries))), self._result.gate.policy
+        kind = Kind.DEB if package.kind == "deb" else Kind.RPM
         build = PackageBuild(
-            package.name, package.version, hash(package.digest or code), code, package.provenance, policy
+            package.name,
+            kind,
+            package.version,
+            hash(package.digest or code),
+            code,
+            package.provenance,
+            policy,
         )
         build.is_rebuilt = not is_start and not (start and start.is_same(build))
         build.faults = tuple(self._faults(package, build.is_rebuilt))

@@ -295,3 +295,11 @@ def test_the_guide_shows_what_its_commands_print_for_real_packages(cli):
     for command, output in sessions:
         assert cli(*command.split()).out == output
     assert "make CFLAGS=" in Path("bugs/bzip2.md").read_text()
+
+
+def test_debian_versions_are_ordered_as_dpkg_orders_them(track):
+    def deb(version):
+        return replace(build("tool", "on", kind="deb")[0], version=version), []
+
+    # rpm takes `+` for a mere separator, and so would sort these the other way round.
+    assert track(audit(deb("1.0rc1-1")), audit(deb("1.0+dfsg-1"))).json["problems"] == []
