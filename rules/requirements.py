@@ -1,9 +1,10 @@
 """Defines what a policy asks of one architecture."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.verdicts.chain import Thresholds
 
 
@@ -22,7 +23,7 @@ class DebugLayout(StrEnum):
     ANY = "any"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Requirements:
     severities: Mapping[str, Severity] = field(default_factory=dict)  # By rule id, over the rule's default.
     thresholds: Thresholds = field(default_factory=Thresholds)

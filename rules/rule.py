@@ -5,37 +5,38 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.facts.joined import JoinedBinary
 from unwind_audit.rules.facts.package import KernelFacts
 from unwind_audit.rules.facts.stacks import StackFacts
 from unwind_audit.rules.requirements import Requirements, Severity
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Pass:
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class NotApplicable:
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class NotChecked:
     """The inputs do not hold what the rule needs. The reason names no file, so equal ones are grouped."""
 
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Unknown:
     """The rule had its input and cannot tell. A policy can make this fail."""
 
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FileAtFault:
     """Describes a source file, or a member of a static archive, that has functions at fault."""
 
@@ -45,7 +46,7 @@ class FileAtFault:
     cancelled_by: str = ""  # The option among them that cancels the flag.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Violation:
     message: str  # What is wrong, in one sentence.
     fix: str  # A sentence. Each further line is one to paste, in backquotes.

@@ -11,6 +11,7 @@ from enum import StrEnum
 from functools import cache
 from typing import Generic, TypeVar, cast
 
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.elf.file import Elf
 
 _FAMILIES = "unwind_audit.unwind.arch"  # Loaded by name: they import the layers above this one.
@@ -25,7 +26,7 @@ class ChainKind(StrEnum):
     NONE = "none"  # The kernel has no user-stack walker.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class KernelTraits:
     """Says how to know the architecture's kernel from its config, and how it unwinds its own stack."""
 
@@ -35,7 +36,7 @@ class KernelTraits:
     runs_also: str = ""  # Another family whose programs can run beside this one's.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Architecture:
     name: str
     family: str  # Its folder in unwind/arch.

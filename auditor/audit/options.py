@@ -1,15 +1,16 @@
 """Holds everything that a run can be told, from the command line or the API."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from unwind_audit.auditor.inputs.refs import Selection
 from unwind_audit.auditor.replay.options import ReplayOptions
+from unwind_audit.frozen import frozen
 
 FailOn = Literal["error", "warning", "never"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Options(ReplayOptions):
     # What to read.
     selection: Selection = field(default_factory=Selection)

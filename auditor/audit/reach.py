@@ -4,20 +4,21 @@ import itertools
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
 from unwind_audit.auditor.audit.join.build_ids import where
 from unwind_audit.auditor.inputs.dynamic import expand_run_path
 from unwind_audit.auditor.inputs.paths import merged
 from unwind_audit.auditor.store.disk_table import DiskTable
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.result import Chain, LibraryReach, ProgramReach, Reach
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts
 
 _LACKING = ("off", "partial")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Binary:
     number: int
     input: str

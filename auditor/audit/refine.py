@@ -8,12 +8,13 @@ enough for a binary that is plainly `on` or `off`. For the rest, the debug file 
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS
 from unwind_audit.auditor.inputs.refs import Ref, shown
 from unwind_audit.auditor.store.call_paths import is_on_call_paths
 from unwind_audit.errors import UnreadableInput
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.causes.producers import by_setting, unit_groups
 from unwind_audit.rules.facts.code import CodeFacts, UnitGroup
@@ -32,13 +33,13 @@ Look = tuple[Member, ...]  # A binary, its debug file, and maybe their dwz file.
 _Wanted = tuple[tuple[str, str], ...]  # A look, with inputs in place of indexes.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Refinement:
     codes: dict[int, dict[str, CodeFacts]]  # By index into the job's refs, and path.
     problems: tuple[Problem, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RefineJob:
     """Reads each of its files once."""
 

@@ -6,21 +6,21 @@ that names an input or a server, and an output that it names stays below its own
 
 import os
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from unwind_audit.auditor.audit.gate.gatekeeper import FAIL_ON, locate_policy
 from unwind_audit.auditor.system.typed_files import read_document
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.formats import SUFFIXES
-from unwind_audit.rules.config.arches import checked_arch
-from unwind_audit.rules.config.document import Value
+from unwind_audit.rules.config.document import Value, checked_arch
 from unwind_audit.text import path_name
 
 SETTINGS_FILE = "unwind-audit.toml"
 _NARROWING = ("package", "arch", "fail_on", "policy", "waivers", "baseline")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Settings:
     """Holds None or nothing where the file is silent. Paths are ready to open from the working directory."""
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from unwind_audit.auditor.audit.collected import Collected
 from unwind_audit.auditor.audit.options import Options
@@ -12,6 +12,7 @@ from unwind_audit.auditor.store import converter
 from unwind_audit.auditor.store.disk_table import spilled_to_disk
 from unwind_audit.auditor.store.version import scanner_version
 from unwind_audit.errors import MalformedInput
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.result import Result, Shard
 from unwind_audit.rules.facts.package import PackageFacts
 
@@ -36,7 +37,7 @@ def _digest(value: object) -> bytes:
     return hashlib.sha256(ascii(value).encode()).digest()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Part:
     """Holds what a shard hands to `merge`."""
 

@@ -4,12 +4,12 @@ import inspect
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import click
 
 from unwind_audit.auditor.cli.group import COMMANDS, group
 from unwind_audit.auditor.cli.status import Status
+from unwind_audit.frozen import frozen
 from unwind_audit.release import VERSION
 
 Option = tuple[str, str]  # Its spelling and its help.
@@ -24,13 +24,13 @@ EXIT_STATUSES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class HelpParagraph:
     text: str
     verbatim: bool  # Its line breaks and spacing matter.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CommandHelp:
     name: str
     usage: str

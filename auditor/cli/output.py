@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +17,7 @@ from unwind_audit.auditor.cli.status import Status
 from unwind_audit.auditor.cli.terminal import new_screen, show, verbosity_options
 from unwind_audit.auditor.system.files import is_same_file
 from unwind_audit.errors import Error, OutputError
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.formats import FORMATS, SUFFIXES, pieces, pieces_with_charts
 from unwind_audit.reports.model.result import Result
 from unwind_audit.reports.terminal import summary
@@ -31,7 +31,7 @@ Renderer = Callable[[str, str], tuple[Text, dict[str, str]]]  # As `pieces_with_
 DEFAULT_REPORT = "unwind-audit.html"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Output:
     format: str | None = None  # For standard output.
     files: tuple[Path, ...] = ()

@@ -1,8 +1,8 @@
 """Gives the rules and causes as text, for `explain` and the rule reference."""
 
-from dataclasses import dataclass
 from inspect import cleandoc
 
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.causes.catalogue import CAUSES, OTHER_TOOLCHAIN, Cause
 from unwind_audit.rules.causes.remedies import OWN_SWITCHES
 from unwind_audit.rules.evaluate import UNKNOWN_CAUSE
@@ -96,7 +96,7 @@ _OBSTACLES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Topic:
     id: str
     title: str

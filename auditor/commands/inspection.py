@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import chain
 
@@ -15,6 +14,7 @@ from unwind_audit.auditor.inputs.refs import Kind, Problems, Ref, Selection
 from unwind_audit.auditor.scan.reading import elf_members
 from unwind_audit.auditor.sources.local import walk
 from unwind_audit.errors import MalformedInput
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model import inspection as model
 from unwind_audit.reports.model.inspection import CfiCounts, CfiMismatch, InspectedFile, InspectedFunction
 from unwind_audit.reports.model.result import Verdicts
@@ -58,7 +58,7 @@ def _shown_mismatch(mismatch: Mismatch) -> CfiMismatch:
     )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Query:
     """Says which functions to show. With no pattern and no address, it selects all of them."""
 

@@ -2,8 +2,10 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from urllib.parse import quote
+
+from unwind_audit.frozen import frozen
 
 _URL = re.compile(r"\b[A-Za-z]{1,16}://\S+")
 _USER = re.compile(r"(?<=://)[^/?#]*@")
@@ -15,7 +17,7 @@ _SHORTEST_SECRET = 4
 _HIDDEN = "***"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Access:
     """Holds the proxy, TLS settings and login that a `.repo` file gives for one repository."""
 

@@ -3,8 +3,8 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
+from unwind_audit.frozen import frozen
 from unwind_audit.text import decode_name
 from unwind_audit.unwind.elf.file import ET_EXEC, PT_INTERP, Elf
 
@@ -16,7 +16,7 @@ _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 _LIB = re.compile(r"\$LIB\b|\$\{LIB\}")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Dynamic:
     is_program: bool
     interpreter: str | None

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import count
 from typing import BinaryIO, cast
@@ -15,6 +14,7 @@ from unwind_audit.auditor.inputs.archives.stream import Stream, chunks_of, codec
 from unwind_audit.auditor.inputs.paths import below_root
 from unwind_audit.auditor.inputs.refs import Kind
 from unwind_audit.errors import MalformedInput
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.elf.spill import spilled
 
 MAX_DEPTH = 8  # A compressed tar archive takes two.
@@ -43,7 +43,7 @@ class Content(Enum):
     SEALED = auto()  # What we cannot look into.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class NestedFile:
     content: Content
     path: str  # Through all that wraps it, from the outermost's members on. Empty for that file itself.

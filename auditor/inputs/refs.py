@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from unwind_audit.auditor.inputs.access import Access, without_secrets
 from unwind_audit.errors import UnreadableInput
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.result import Build, Problem
 from unwind_audit.rules.config.arches import NO_ARCH, canonical_arch
 from unwind_audit.text import path_name
@@ -37,7 +38,7 @@ class Kind(StrEnum):
     RECORDING = "recording"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Ref:
     """Refers to one file. Most fields after `root` are known only where metadata listed the file."""
 
@@ -70,7 +71,7 @@ class Ref:
         return shown(self.label or self.location)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Selection:
     """Says which of the packages that a source offers are wanted. An empty field means all."""
 
@@ -92,7 +93,7 @@ class Selection:
         return not self.packages or any(fnmatchcase(name, glob) for name in names for glob in self.packages)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class NamedInput:
     """Holds an input as the user gave it, and what listing it found."""
 

@@ -1,6 +1,5 @@
 """Makes a corpus file of a recording."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from unwind_audit.auditor.inputs.refs import shown
@@ -8,6 +7,7 @@ from unwind_audit.auditor.replay.modules import ModuleFinder
 from unwind_audit.auditor.replay.options import ReplayOptions
 from unwind_audit.auditor.system.files import replacing_recording
 from unwind_audit.errors import UnreadableInput
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.corpus.writer import write_corpus
 from unwind_audit.unwind.perf.recording import RecordingInfo
 from unwind_audit.unwind.perf.sample import Mapping
@@ -18,7 +18,7 @@ class NothingToPack(UnreadableInput):
     """Reports a recording that is whole but has no samples."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Packed:
     samples: int
     changed: int  # Samples whose walks differ without the data that was taken out of them.

@@ -9,7 +9,6 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -23,6 +22,7 @@ from unwind_audit.auditor.record.readiness import (
 )
 from unwind_audit.auditor.system.process import signal_when_closed
 from unwind_audit.errors import OutputError, UnreadableInput, UsageError
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.doctor import Health
 from unwind_audit.unwind.architecture import named
 from unwind_audit.unwind.perf.sample import LARGEST_DUMP
@@ -33,7 +33,7 @@ _BUILD_ID_MMAP_SINCE = (5, 12)
 _USER_CALLCHAINS_SINCE = (5, 3)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PerfRequest:
     command: Sequence[str]
     frequency: int
@@ -43,7 +43,7 @@ class PerfRequest:
     duration: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PerfFeatures:
     machine: str
     compresses: bool = False

@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from unwind_audit.auditor.inputs.refs import Ref, shown
 from unwind_audit.auditor.inputs.root_directory import RootDirectory
 from unwind_audit.auditor.replay.host import Host
 from unwind_audit.errors import UnreadableInput
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.facts.package import CONTAINER_KINDS, BinaryKind, PackageFacts, PackageKind
 from unwind_audit.unwind.elf.blob import Blob, BytesBlob
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 MAX_HELD_BYTES = 96 << 20  # Then files wait on disk.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PackagedFile:
     package: PackageFacts  # Its header alone.
     path: str

@@ -1,9 +1,9 @@
 """Defines the options that decide how a recording is read and judged."""
 
-from dataclasses import dataclass
+from unwind_audit.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class ReplayOptions:
     debuginfod: tuple[str, ...] = ()
     sysroots: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
 
 from unwind_audit.auditor.inputs.paths import real_path
@@ -15,6 +15,7 @@ from unwind_audit.auditor.replay.processes import mapped_files
 from unwind_audit.auditor.scan.debug import crc, debug_sections
 from unwind_audit.auditor.system.process_maps import DELETED
 from unwind_audit.errors import UnreadableInput
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.facts.package import Owner
 from unwind_audit.unwind.architecture import machine_name, named, of_elf
 from unwind_audit.unwind.elf.blob import Blob
@@ -35,7 +36,7 @@ class Why(Enum):
     UNREADABLE = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Miss:
     why: Why
     text: str  # Of the first file that was refused.

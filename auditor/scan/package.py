@@ -1,7 +1,7 @@
 """Defines the job that turns one input into facts."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from unwind_audit.auditor.inputs import nested_packages, triage
 from unwind_audit.auditor.inputs.archives.formats import ARCHIVE_KINDS, kind_by_name
@@ -12,6 +12,7 @@ from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.contents import Contents, without_other_arches
 from unwind_audit.auditor.scan.reading import Digest, all_members, archive_of, blob_of, loose_package
 from unwind_audit.errors import MalformedInput, UnreadableInput
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.facts.package import (
     CONTAINER_KINDS,
     LANGUAGE_KINDS,
@@ -21,7 +22,7 @@ from unwind_audit.rules.facts.package import (
 from unwind_audit.text import path_name
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ScanJob:
     ref: Ref
     verify_cfi: bool = False

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import product
 
 from debian.deb822 import Deb822
 
 from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput
+from unwind_audit.frozen import frozen
 
 MAX_SUITES = 1000  # In one file.
 
@@ -22,7 +22,7 @@ _IMMATERIAL = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Suite:
     """Holds one suite of one archive. A flat repository has a `name` that ends in a slash."""
 

@@ -4,13 +4,13 @@ import configparser
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from fnmatch import translate
 from urllib.parse import quote
 
 from unwind_audit.auditor.inputs.access import Access
 from unwind_audit.auditor.inputs.refs import Ref
 from unwind_audit.errors import MalformedInput, UnreadableInput, UsageError
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.config.arches import canonical_arch
 
 _FALSE = ("0", "no", "false", "off")
@@ -29,7 +29,7 @@ _IMMATERIAL = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RepoSettings:
     """Holds the settings of one repository, with the variables filled in."""
 

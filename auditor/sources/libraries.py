@@ -8,7 +8,7 @@ import os
 import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
 
@@ -17,6 +17,7 @@ from unwind_audit.auditor.inputs.paths import real_path, root_of
 from unwind_audit.auditor.inputs.refs import Kind, Listing, Ref
 from unwind_audit.auditor.inputs.root_directory import PathBlob, RootDirectory
 from unwind_audit.errors import MalformedInput, UnreadableInput
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.architecture import machine_name
 from unwind_audit.unwind.elf.file import Elf
 
@@ -29,7 +30,7 @@ _MUSL_FOLDERS = ("/lib", "/usr/local/lib", "/usr/lib")
 Place = tuple[str, str]  # A root, which is empty for this host's, and a path in it.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Loaded:
     file: PathBlob
     root: str

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from unwind_audit.auditor.inputs.access import Access
 from unwind_audit.auditor.inputs.archives.stream import Piece, Stream, chunks_of, decompressed
@@ -14,6 +14,7 @@ from unwind_audit.auditor.sources import checksums, urls
 from unwind_audit.auditor.sources.opening import open_ref, open_regular, with_failover
 from unwind_audit.auditor.sources.xml_records import Record, records
 from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput
+from unwind_audit.frozen import frozen
 
 REPOMD = "repodata/repomd.xml"
 
@@ -24,7 +25,7 @@ MAX_MIRRORS = 10  # For each package.
 _PACKAGE_FIELDS = frozenset({"name", "arch", "version", "checksum", "time", "size", "location", "sourcerpm"})
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Repository:
     bases: tuple[str, ...]  # One directory, or the URLs of mirrors, best first.
     remote: bool = True

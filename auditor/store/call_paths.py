@@ -5,17 +5,17 @@ Every audit reads the index. The paths themselves are read only for a tree that 
 
 import hashlib
 import json
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.projection.module_names import stems_of
 
 FOLDER = Path(__file__).parents[1] / "data" / "call-paths"
 INDEX = FOLDER / "index.json"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Bundled:
     name: str
     title: str

@@ -4,13 +4,13 @@ import sqlite3
 import time
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from unwind_audit.auditor.store import cache_files
 from unwind_audit.cache_folder import directory
 from unwind_audit.errors import OutputError
+from unwind_audit.frozen import frozen
 
 DATABASE = "facts-1.sqlite"  # Another schema gets another name, so that releases can share the directory.
 KEEP_DAYS = 30  # For the facts of other scanner versions.
@@ -24,7 +24,7 @@ _SCHEMA = (
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Usage:
     directory: str
     entries: int  # That this scanner version can use.

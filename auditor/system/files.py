@@ -3,7 +3,6 @@
 import errno
 import os
 import stat
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -24,6 +23,8 @@ def replacing(
     It gets the mode of the file that it replaces, or else `mode`. What a command writes for its user goes
     through `cli.destinations`, which decides what may be replaced.
     """
+    import tempfile  # Slow to import, and a command that only prints does without it.
+
     with _writing(path):
         if _is_special(path):
             with open(path, "wb") as file:
@@ -72,6 +73,8 @@ def write_whole(path: Path, data: bytes) -> None:
 
 def check_writable(path: Path) -> None:
     """Raises what `replacing` would, so far as that shows in advance. It leaves nothing behind."""
+    import tempfile
+
     with _writing(path):
         if not _is_special(path):
             folder = next(parent for parent in Path(os.path.realpath(path)).parents if parent.exists())

@@ -3,10 +3,10 @@ end to their high.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.charts.svg import Chart, across, el
 from unwind_audit.reports.content import recordings
 from unwind_audit.reports.content.figures import clipped, percent, sound_range
@@ -70,7 +70,7 @@ _BAR_TOP, _BAR_HEIGHT = 19, 13
 _LABEL_LENGTH = 20  # With its figure, it must fit a phone.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _RangeRow:
     label: str
     kind: str  # Each has its fills in charts.css.

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.charts.flame_layout import FlameFrame, FlameGraph, FlameStack
 from unwind_audit.reports.charts.svg import Chart, el
 from unwind_audit.reports.content import recordings
@@ -24,7 +24,7 @@ _FILE_WIDTH = 1200
 _KEY_CHARACTER = 7  # About its width, in pixels.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Graphs:
     """Holds flame graphs that stand side by side and share one search, one zoom and one key."""
 

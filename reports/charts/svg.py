@@ -7,12 +7,12 @@ import hashlib
 import html
 import pkgutil
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import TypeAlias
 
 from markupsafe import Markup
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.content.figures import clipped
 from unwind_audit.text import printable
 
@@ -79,7 +79,7 @@ _PATTERNS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Chart:
     name: str  # The end of its file's name.
     title: str

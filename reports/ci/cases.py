@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from typing import Literal
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.content import distribution, headline, overview
 from unwind_audit.reports.content.figures import clipped
 from unwind_audit.reports.content.fixes import split_fix
@@ -23,7 +24,7 @@ _STATES: tuple[State, ...] = ("error", "fail", "remark", "excused", "skip", "pas
 _VERDICTS: dict[str, State] = {"passed": "pass", "failed": "fail", "incomplete": "error"}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Case:
     group: str
     name: str  # No other case of the group has it.

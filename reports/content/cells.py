@@ -1,9 +1,9 @@
 """Defines a table and its kinds of cell. A cell's type says how each format should set it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.content.figures import percent, sound_range
 from unwind_audit.text import listed
 
@@ -37,7 +37,7 @@ class Address(str):
     """Marks a text that a format may link, if it is a URL."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Figure:
     text: str
     value: float  # To sort by.
@@ -48,7 +48,7 @@ Cell = str | int | Figure
 BLANK = Figure("", 0)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Table:
     """Holds a table whose rows are made on demand, since a format may have room for few of them."""
 

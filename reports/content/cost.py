@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from math import ceil, floor
-from statistics import geometric_mean
 
 from unwind_audit.reports.model.cost import CostForecast
 from unwind_audit.reports.model.recording import Recording
@@ -36,6 +35,8 @@ def overall_forecast(measured: Sequence[Recording]) -> str:
 
 def mean_change(percents: Sequence[float]) -> float:
     """Returns the geometric mean of changes that are given in percent."""
+    from statistics import geometric_mean  # Slow to import, and only guests give forecasts.
+
     return 100 * (geometric_mean([max(1 + each / 100, 1e-12) for each in percents]) - 1)
 
 

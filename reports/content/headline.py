@@ -1,9 +1,9 @@
 """Writes the first lines of every format: the verdict, and what a reader must know before trusting it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.content import overview, projections, recordings
 from unwind_audit.reports.content.sources import CHAIN_RULES
 from unwind_audit.reports.content.survey import Survey, breaks_often
@@ -13,7 +13,7 @@ MAX_RECORDINGS = 20
 _NAMED = 3
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Headline:
     state: Literal["passed", "failed", "incomplete"]
     sentence: str

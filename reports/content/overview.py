@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.content import projections
 from unwind_audit.reports.content.survey import SkippedFiles, Survey
 from unwind_audit.reports.model.recording import Recording
@@ -134,7 +134,7 @@ def policy(result: Result) -> str:
     return f"{text} unless known from {gate.baseline}" if gate.baseline and gate.fail_on != "never" else text
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class UncheckedGroup:
     """Holds the rules that one reason kept from being checked."""
 

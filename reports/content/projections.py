@@ -1,8 +1,8 @@
 """Holds what formats say about a projection. Its ranges include the sampling error already."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.content.figures import sound_range
 from unwind_audit.reports.content.recordings import near_the_best, steps
 from unwind_audit.reports.model.projection import JointPlan, Projection, SoundRange
@@ -21,7 +21,7 @@ NO_PLAN = "No rebuild of these packages is expected to gain as much as 2 points.
 _WIDE = 0.1
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PlanStage:
     """Holds the shares of sound stacks, from 0 to 1, once `added` and all before it are rebuilt."""
 
@@ -38,7 +38,7 @@ class PlanStage:
         return sound_range(*self.mean, 1)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ProjectedPlan:
     """Holds the projections of one architecture, and the plan across them."""
 

@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.content import overview, projections, recordings, stack_tables
 from unwind_audit.reports.content.cells import Cell, Code, Figure, Table, share
 from unwind_audit.reports.content.figures import percent, size
@@ -37,7 +37,7 @@ _COLUMNS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Entry:
     source: SourcePackage
     markup: Markup

@@ -1,11 +1,12 @@
 """Fills templates/report.html, as one file or as an index and pages."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from markupsafe import Markup
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.charts.flames import MAX_BOXES
 from unwind_audit.reports.content import overview, projections, tables
 from unwind_audit.reports.content.figures import clipped
@@ -30,7 +31,7 @@ class Section(NamedTuple):
     title: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RuleRow:
     rule: str
     title: str | None  # None for a rule that the result does not explain.

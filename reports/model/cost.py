@@ -1,9 +1,9 @@
 """Defines the parts of a Result that forecast the flag's cost, and show whether anything else changed."""
 
-from dataclasses import dataclass
+from unwind_audit.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class FrameSamples:
     """Counts the samples in which code of one source package was making a frame without storing the chain."""
 
@@ -12,7 +12,7 @@ class FrameSamples:
     doubtful: int = 0  # The code may be assembly, or may store the chain already.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class CostForecast:
     """Gives the percent of a workload's `instructions` that the flag would add, with the sampling error."""
 
@@ -23,7 +23,7 @@ class CostForecast:
     sources: tuple[FrameSamples, ...] = ()  # With them, `diff` forecasts the packages that were rebuilt.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class BuiltWith:
     """Holds what a package's binaries and header record of their build. Each part may be empty."""
 

@@ -1,8 +1,8 @@
 """Defines the document that `diff` makes. As with a Result, fields may be added and none may change."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.cost import CostForecast
 from unwind_audit.reports.model.projection import Projection
 from unwind_audit.reports.model.recording import Estimate, Recording
@@ -14,7 +14,7 @@ Kind = Literal["regressed", "improved", "unchanged", "added", "removed"]
 KINDS: tuple[Kind, ...] = ("regressed", "improved", "unchanged", "added", "removed")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Side:
     input: str  # As given to `diff`.
     policy: str
@@ -25,7 +25,7 @@ class Side:
     missing_defaults: tuple[MissingDefault, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Detail:
     """Says one thing that happened to one file."""
 
@@ -34,7 +34,7 @@ class Detail:
     message: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Sizes:
     """Holds the sizes in bytes of the binaries that both sides have in different builds."""
 
@@ -52,7 +52,7 @@ class Sizes:
         )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Change:
     package: str
     arch: str
@@ -64,7 +64,7 @@ class Change:
     sizes: Sizes = Sizes()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Total:
     arch: str  # `all` for the sum.
     packages: dict[Kind, int]
@@ -73,7 +73,7 @@ class Total:
     sizes: Sizes
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class FlagChange:
     """Names the flags that source packages have gained, or are to gain, on one architecture."""
 
@@ -83,7 +83,7 @@ class FlagChange:
     sources: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Difference:
     """Names one way in which the sides differ besides the flag."""
 
@@ -92,7 +92,7 @@ class Difference:
     example: str  # The particulars, of the first of `sources`.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Timing:
     """Compares one benchmark that was timed on real hardware on both sides."""
 
@@ -106,7 +106,7 @@ class Timing:
     new_runs: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Effect:
     """Pairs a recording of each side. It is never a regression, since two recordings always differ."""
 
@@ -119,7 +119,7 @@ class Effect:
     differences: tuple[Difference, ...] = ()  # With any, the change in instructions is not the flag's cost.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class ProjectedEffect:
     """Pairs the projections of one workload that was not measured."""
 
@@ -128,7 +128,7 @@ class ProjectedEffect:
     new: Projection
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Diff:
     schema_version: int = 1
     regressed: bool

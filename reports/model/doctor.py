@@ -1,8 +1,8 @@
 """Holds the answers of `doctor`."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.recording import Recording
 
 NO_DUMPS = (
@@ -16,7 +16,7 @@ class Health(StrEnum):
     FAIL = "fail"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class HealthCheck:
     id: str
     status: Health
@@ -24,7 +24,7 @@ class HealthCheck:
     fix: str = ""  # Empty only where the status is `ok`.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Checkup:
     checks: list[HealthCheck]  # One of each id.
     faults: list[HealthCheck]  # One for each cause and library, in the order of harm.

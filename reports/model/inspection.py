@@ -1,25 +1,26 @@
 """Holds what `inspect` shows of an ELF file. docs/reference/verdicts.md gives the meaning of the values."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.result import Verdicts
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Instruction:
     vaddr: int
     encoding: str  # Hexadecimal, in memory order.
     effect: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Source:
     file: str
     line: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Evidence:
     summary: str
     call_site: int | None
@@ -28,7 +29,7 @@ class Evidence:
     source: Source | None  # Of the call.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class CfiMismatch:
     """Describes one place where the CFI is wrong.
 
@@ -47,7 +48,7 @@ class CfiMismatch:
         return self.reach == "brief"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CfiCounts:
     verifiable: bool
     fdes: int
@@ -56,7 +57,7 @@ class CfiCounts:
     brief: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class InspectedFunction:
     start: int
     size: int
@@ -91,7 +92,7 @@ class InspectedFunction:
         return document | {"evidence": asdict(self.evidence)} if self.evidence else document
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class InspectedFile:
     path: str
     package: str  # The file that it came in, if any.

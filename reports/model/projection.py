@@ -3,12 +3,13 @@
 Nothing here is measured, and nothing here decides whether a run passes.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.recording import Blame, Estimate, Flames, Share
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class MatchedModule:
     """Pairs a module of the call paths with one audited binary that stands for it."""
 
@@ -18,7 +19,7 @@ class MatchedModule:
     same_build: bool = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Projection:
     """Says how many samples of a workload or a recording would be sound on the audited builds."""
 
@@ -39,7 +40,7 @@ class Projection:
     flames: Flames = field(default_factory=Flames)  # `kernel` is the chain to expect of `reference`.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class SoundRange:
     """Holds the fewest and the most sound samples of one projection."""
 
@@ -47,13 +48,13 @@ class SoundRange:
     sound_high: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class JointStep:
     rebuild: tuple[str, ...]  # Includes the earlier steps'.
     sound: tuple[SoundRange, ...]  # For each of `JointPlan.projections`.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class JointPlan:
     """Holds one order of rebuilds for all projections of an architecture, each of which weighs the same."""
 

@@ -1,12 +1,13 @@
 """Defines the part of a Result that comes from recorded samples. It never holds the bytes of a stack dump."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Literal
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.cost import CostForecast
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Outcomes:
     """Holds the measured counts of samples."""
 
@@ -21,7 +22,7 @@ class Outcomes:
         return self.exact + self.near
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Share:
     """Counts the samples that have one cause."""
 
@@ -30,7 +31,7 @@ class Share:
     samples: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class BlamedFunction:
     name: str
     module: str
@@ -38,7 +39,7 @@ class BlamedFunction:
     samples: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Blame:
     """Names a source package, or a file where no package is known, whose code lost frames for
     want of a flag.
@@ -50,7 +51,7 @@ class Blame:
     functions: tuple[BlamedFunction, ...] = ()  # The worst few.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Inference:
     """Gives the range that holds the number of sound samples, in a recording without stack dumps."""
 
@@ -59,7 +60,7 @@ class Inference:
     suspects: tuple[Blame, ...] = ()  # Their code may have lost frames where the chain cannot show it.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Estimate:
     """Estimates how many samples would be sound with all of `rebuild` rebuilt."""
 
@@ -68,7 +69,7 @@ class Estimate:
     sound_high: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Repair:
     """Counts the unsound samples that rebuilding all of `blockers` would repair, and no fewer packages."""
 
@@ -77,7 +78,7 @@ class Repair:
     doubtful: int = 0
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Ceiling:
     """Estimates a rebuild of everything, and says what would still stand in the way."""
 
@@ -87,7 +88,7 @@ class Ceiling:
     inexact: tuple[Share, ...] = ()  # Why samples that are sound today are `near` and not `exact`.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Agreement:
     """Compares our replay with the kernel's own chain, over the samples that have both."""
 
@@ -96,7 +97,7 @@ class Agreement:
     different: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class WalkerOutcomes:
     """Holds the outcomes of the same samples, replayed under one variant of the kernel's walker."""
 
@@ -104,7 +105,7 @@ class WalkerOutcomes:
     outcomes: Outcomes
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class SframeForecast:
     """Says what a kernel that read .sframe would get. No released kernel does."""
 
@@ -112,7 +113,7 @@ class SframeForecast:
     compared: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class RecordedModule:
     """Describes a mapped file that a stack passed through."""
 
@@ -122,13 +123,13 @@ class RecordedModule:
     package: str | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Frame:
     name: str  # Demangled; `[unknown]` for an address in no function.
     module: str = ""  # The file's base name.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Stack:
     """Counts samples with equal chains. A chain is indices into `Flames.frames`, outermost first."""
 
@@ -139,14 +140,14 @@ class Stack:
     weighted: int | None = None  # `samples`, on the scale of `Weighted`.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Flames:
     frames: tuple[Frame, ...] = ()
     stacks: tuple[Stack, ...] = ()  # Most samples first.
     omitted: int = 0  # Samples whose stacks were too rare to keep.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Advice:
     """Gives one reason why stacks are not whole, and what to do about it. `doctor` gives the same."""
 
@@ -158,7 +159,7 @@ class Advice:
     module: str = ""  # The path of the binary that needs a rebuild, as it was mapped.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Weighted:
     """Holds a recording's figures with each sample counted by its period, scaled to the number of samples."""
 
@@ -175,7 +176,7 @@ class Weighted:
     parentless: tuple[BlamedFunction, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Recording:
     path: str
     arch: str

@@ -5,9 +5,9 @@ a new SCHEMA_VERSION and a migration.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.cost import BuiltWith
 from unwind_audit.reports.model.projection import JointPlan, Projection
 from unwind_audit.reports.model.recording import Recording
@@ -18,7 +18,7 @@ Chain = Literal["on", "partial", "off", "unknown", "not-applicable"]
 Severity = Literal["error", "warning", "note"]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Run:
     version: str = ""  # Of unwind-audit.
     date: str = ""  # ISO 8601, UTC. The day alone, so that equal runs give equal results.
@@ -28,7 +28,7 @@ class Run:
     filters: tuple[str, ...] = ()  # What it set that can narrow the run, such as `package = zlib*`.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Gate:
     """Records the settings that decided `passed`."""
 
@@ -39,7 +39,7 @@ class Gate:
     warnings: tuple[str, ...] = ()  # Settings of the policy that have no effect as they are written.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Verdicts:
     """Counts the compiled functions by their verdicts."""
 
@@ -54,7 +54,7 @@ class Verdicts:
         return self.keeps + self.skips + self.breaks
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Binary:
     path: str
     build_id: str | None
@@ -69,7 +69,7 @@ class Binary:
     signatures: str = ""  # Of a static library's functions, or else of those at fault. `track` reads them.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Skipped:
     """Names an ELF file that no profiler walks, such as firmware or BPF. No rule applies to it."""
 
@@ -77,7 +77,7 @@ class Skipped:
     reason: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Provenance:
     """Says who built a package, where and when, as its header claims. An absent text is empty."""
 
@@ -89,7 +89,7 @@ class Provenance:
     url: str = ""  # The upstream project's.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Package:
     """Describes a package. A loose file counts as one of kind `file`, named after the file."""
 
@@ -113,7 +113,7 @@ class Package:
         return self.kind == "file" or self.installed_in == "directory"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Waiver:
     package: str
     rule: str
@@ -129,7 +129,7 @@ class Waiver:
     source: str | None = None  # The source package, where it names one.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class SourceFile:
     """Names a source file, or a member of a static archive, that has functions at fault."""
 
@@ -139,7 +139,7 @@ class SourceFile:
     cancelled_by: str = ""  # The option among them that cancels the flag.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Finding:
     rule: str
     severity: Severity
@@ -162,7 +162,7 @@ class Finding:
     source_files: tuple[SourceFile, ...] = ()  # Worst first, at most 200. Not for a whole build.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Problem:
     """Names an unreadable input, or a filter that selects nothing. Either makes the result incomplete."""
 
@@ -174,14 +174,14 @@ class Problem:
     arch: str = ""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class RuleText:
     id: str
     title: str
     explanation: str  # Paragraphs of plain text, with `code` in backquotes.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Check:
     """Counts how the binaries of one architecture fared under one rule."""
 
@@ -194,7 +194,7 @@ class Check:
     flags: str = ""  # Of a chain rule: the compiler options that meet it on this architecture.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Unchecked:
     """Counts the binaries that a rule neither passed nor failed, for one reason."""
 
@@ -205,7 +205,7 @@ class Unchecked:
     examples: tuple[str, ...] = ()  # Paths.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class ProgramReach:
     """Names a program that loads a library which breaks the chain or is not among the inputs."""
 
@@ -217,7 +217,7 @@ class ProgramReach:
     absent: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class LibraryReach:
     soname: str
     arch: str
@@ -227,14 +227,14 @@ class LibraryReach:
     source: str | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Reach:
     programs_checked: int = 0
     programs: Sequence[ProgramReach] = ()
     libraries: tuple[LibraryReach, ...] = ()  # Most programs first.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Build:
     """Describes the latest build of a source package in one chroot of a Copr project."""
 
@@ -244,7 +244,7 @@ class Build:
     build_id: int | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Shard:
     """Marks the result of one part of a run."""
 
@@ -253,7 +253,7 @@ class Shard:
     state: dict[str, Any]  # What `merge` needs; not for other readers.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Result:
     """Holds everything that one run of unwind-audit found."""
 

@@ -1,8 +1,8 @@
 """Defines the document that `track` makes. As with a Result, fields may be added and none may change."""
 
-from dataclasses import dataclass
 from typing import Literal, get_args
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.result import Finding, Problem, Provenance, Run
 
 State = Literal["done", "waiting", "blocked", "needs-work", "waived", "no-option"]
@@ -12,7 +12,7 @@ UNREAD = "unread"  # The cause of a `waiting` package whose latest build could n
 STATIC_LIBRARY = "static-library"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class TrackedSource:
     """Says how far one source package has come on one architecture."""
 
@@ -33,7 +33,7 @@ class TrackedSource:
     policy: str = ""  # That its build was audited under.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class ProjectedWorkload:
     """Gives the range of a workload's samples that would have sound stacks. It is not a measurement."""
 
@@ -44,7 +44,7 @@ class ProjectedWorkload:
     sound_high: int
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Snapshot:
     """Describes the distribution with one more result laid over the earlier ones."""
 
@@ -56,7 +56,7 @@ class Snapshot:
     workloads: tuple[ProjectedWorkload, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Track:
     schema_version: int = 1
     complete: bool

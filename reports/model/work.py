@@ -1,9 +1,9 @@
 """Describes what is left to do in a tree, as a proposal lists it."""
 
-from dataclasses import dataclass
+from unwind_audit.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Work:
     """Sums up the findings of one source package that one fix repairs."""
 
@@ -17,14 +17,14 @@ class Work:
     fix: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Unrepaired:
     source: str
     why: str
     path: str  # One file that shows it.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class MissingDefault:
     """Says that the distribution's default flags do not keep the chain on one architecture."""
 

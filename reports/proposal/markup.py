@@ -5,9 +5,9 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.charts.svg import Chart, svg_file
 from unwind_audit.reports.content.cells import Address, Cell, Code, Prose, Table, plain
 from unwind_audit.reports.content.figures import clipped
@@ -21,24 +21,24 @@ MAX_PARAGRAPH_LENGTH = 3_000
 _SAFE_ADDRESS = re.compile(r"https?://[\w./?=&#%+:-]+", re.ASCII)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Heading:
     level: int
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Paragraph:
     text: str
     lead: str = ""  # In bold, before the text.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Bullets:
     items: Sequence[str | Paragraph]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CodeBlock:
     lines: Sequence[str]
 

@@ -1,8 +1,8 @@
 """Lays evidence out under the headings of Fedora's Change template, and marks what the owner must write."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.content import distribution, overview, tables
 from unwind_audit.reports.content.cells import Prose
 from unwind_audit.reports.model.diff import FlagChange
@@ -13,7 +13,7 @@ from unwind_audit.reports.proposal.markup import Block, Bullets, CodeBlock, Head
 TO_FILL = "Owner to fill:"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Sections:
     """Holds the parts of a proposal that an audit or a `diff` fills with its evidence."""
 

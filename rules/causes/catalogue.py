@@ -3,8 +3,7 @@
 The ids are stored in results, so they never change. choice.py chooses among them.
 """
 
-from dataclasses import dataclass
-
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.causes.remedies import flags_for, own_switch, packaging_lines
 from unwind_audit.rules.facts.package import PackageFacts
 from unwind_audit.unwind.architecture import Architecture, ChainKind
@@ -12,7 +11,7 @@ from unwind_audit.unwind.elf.dwarf.producers import opposite
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Cause:
     """Describes a reason for a broken chain.
 

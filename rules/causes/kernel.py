@@ -1,8 +1,8 @@
 """Says what a kernel can do for stacks, for the rule `kernel-config` and for `doctor`."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.facts.package import KernelFacts
 from unwind_audit.unwind.architecture import ChainKind, KernelTraits, architectures, named
 from unwind_audit.unwind.walks.kernel import kernel_version, walker_for, walkers_of
@@ -27,7 +27,7 @@ class Support(Enum):
     ABSENT = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Ability:
     id: str
     state: Support

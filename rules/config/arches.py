@@ -2,7 +2,6 @@
 
 from functools import lru_cache
 
-from unwind_audit.rules.config.document import Value, suggestion
 from unwind_audit.unwind.architecture import architectures, named
 
 NO_ARCH = "noarch"
@@ -36,8 +35,6 @@ def is_arch(name: str) -> bool:
     return named(name) is not None or canonical_arch(name) in _OTHERS
 
 
-def checked_arch(name: str, where: Value) -> str:
-    if not is_arch(name):
-        spellings = [spelling for arch in architectures() for spelling in (arch.name, *arch.aliases)]
-        where.fail(f"unknown architecture `{name}`", suggestion(name, [*spellings, *_OTHER_SPELLINGS]))
-    return canonical_arch(name)
+def arch_spellings() -> list[str]:
+    ours = [spelling for arch in architectures() for spelling in (arch.name, *arch.aliases)]
+    return [*ours, *_OTHER_SPELLINGS]

@@ -4,11 +4,12 @@ import datetime
 import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NoReturn
 
 from unwind_audit.errors import UsageError
+from unwind_audit.frozen import frozen
+from unwind_audit.rules.config.arches import arch_spellings, canonical_arch, is_arch
 
 FORMAT_VERSION = 1  # Of policies, waivers and settings. A file without `version` has this one.
 MAX_LISTED_NAMES = 24  # In a hint.
@@ -86,7 +87,7 @@ class Document:
         return lines
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Value:
     """Holds a value of a document. Each accessor returns it as one type, or raises an error that names its
     line.
@@ -173,6 +174,12 @@ class Value:
         containers: dict[type, str] = {dict: "a table", list: "an array"}
         found = containers.get(type(self.raw)) or f"`{str(self.raw)[:80]}`"
         self.fail(f"`{self._key}` must be {what}, not {found}")
+
+
+def checked_arch(name: str, where: Value) -> str:
+    if not is_arch(name):
+        where.fail(f"unknown architecture `{name}`", suggestion(name, arch_spellings()))
+    return canonical_arch(name)
 
 
 def _statements(text: str) -> Iterator[tuple[int, str]]:

@@ -1,11 +1,12 @@
 """Parses policies, works out what they ask of an architecture, and finds settings that have no effect."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from unwind_audit.rules.config.arches import NO_ARCH, canonical_arch, checked_arch
-from unwind_audit.rules.config.document import Document, Value
+from unwind_audit.frozen import frozen
+from unwind_audit.rules.config.arches import NO_ARCH, canonical_arch
+from unwind_audit.rules.config.document import Document, Value, checked_arch
 from unwind_audit.rules.registry import all_rules
 from unwind_audit.rules.requirements import DebugLayout, Requirements, Severity
 from unwind_audit.unwind.architecture import ChainKind, architectures, named
@@ -14,7 +15,7 @@ CHAIN_RULES = (ChainKind.FRAME_POINTER.value, ChainKind.BACKCHAIN.value)
 _BY_STRICTNESS = (Severity.OFF, Severity.NOTE, Severity.WARNING, Severity.ERROR)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Layer:
     """Holds the changes that one table of a policy file makes. Keys are fields of Requirements and
     Thresholds.
@@ -39,14 +40,14 @@ class Layer:
         return {own: max(severity_of(own, base), *asked, key=_BY_STRICTNESS.index)} if asked else {}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PolicyFile:
     description: str
     extends: Value | None
     layers: tuple[Layer, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Policy:
     name: str
     description: str

@@ -4,11 +4,12 @@ import datetime
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from unwind_audit.rules.config.arches import canonical_arch, checked_arch
-from unwind_audit.rules.config.document import Document, Value, fold, suggestion
+from unwind_audit.frozen import frozen
+from unwind_audit.rules.config.arches import canonical_arch
+from unwind_audit.rules.config.document import Document, Value, checked_arch, fold, suggestion
 from unwind_audit.rules.registry import all_rules
 from unwind_audit.rules.rule import Violation
 from unwind_audit.text import counted
@@ -71,7 +72,7 @@ _KEYS = ("package", "source", "rule", "reason", "arch", "path", "function", "bug
 _ANY = ("*",)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class WaiverEntry:
     """Holds one waiver. Each tuple holds globs, of which one must match. An empty one sets no condition."""
 
@@ -90,7 +91,7 @@ class WaiverEntry:
         return self.expires is not None and self.expires < today
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Target:
     """Names the file and package that a finding is about."""
 
@@ -106,7 +107,7 @@ class Target:
     former: "Target | None" = None  # As a loose file or tar archive, which stored waivers may still name.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Match:
     waivers: tuple[int, ...] = ()  # Those that waive the finding, or would if they had not expired.
     waived: bool = False

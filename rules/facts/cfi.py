@@ -1,9 +1,9 @@
 """Holds what `--verify-cfi` found in a binary."""
 
-from dataclasses import dataclass
+from unwind_audit.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class WrongCfi:
     """Names a function whose CFI is wrong for more than a few instructions."""
 
@@ -12,7 +12,7 @@ class WrongCfi:
     summary: str  # The instruction and the row that disagree. Only the first few functions have one.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CfiFacts:
     verifiable: bool = True  # We follow the code of its architecture.
     fdes: int = 0

@@ -4,9 +4,10 @@ A whole distribution's facts sit in one process, so they hold counts and capped 
 """
 
 import sys
-from dataclasses import dataclass
+from dataclasses import fields
 from enum import StrEnum
 
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.facts.cfi import CfiFacts
 from unwind_audit.rules.facts.sframe import SframeUse
 from unwind_audit.unwind.projection.functions import FunctionGroup
@@ -15,7 +16,7 @@ from unwind_audit.unwind.verdicts.function import Origin, Quirk, Verdict
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Offender:
     start: int
     size: int
@@ -30,7 +31,7 @@ class Offender:
         return self.name or f"{self.start:#x}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Offenders:
     """Lists functions with one kind of fault."""
 
@@ -44,7 +45,7 @@ class Offenders:
         return tuple(offender.label for offender in self.first)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FaultySource:
     """Describes a source file or archive member with compiled functions that break the chain."""
 
@@ -71,7 +72,7 @@ class TableHeader(StrEnum):
     CORRUPT = "corrupt"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class UnitGroup:
     """Describes a group of compile units that one compiler made with the same options."""
 
@@ -87,10 +88,10 @@ class UnitGroup:
         object.__setattr__(self, "producer", sys.intern(self.producer))
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return UnitGroup, tuple(getattr(self, name) for name in self.__slots__)  # Unpickling interns too.
+        return UnitGroup, tuple(getattr(self, each.name) for each in fields(self))  # Unpickling interns too.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class UnitFacts:
     """Holds the facts that the compile units of DWARF record."""
 
@@ -102,7 +103,7 @@ class UnitFacts:
     dwo_names: tuple[str, ...] = ()  # The first of those files, as the skeletons name them.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CodeFacts:
     tally: VerdictCounts
     code_size: int = 0

@@ -1,11 +1,10 @@
 """Holds the facts about debug information: what a binary says of it, and the files that have it."""
 
-from dataclasses import dataclass
-
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.facts.code import UnitFacts
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class DebugLink:
     """Holds the contents of `.gnu_debuglink`."""
 
@@ -13,7 +12,7 @@ class DebugLink:
     crc: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class DwzLink:
     """Names the file to which dwz moved shared DWARF, as `.gnu_debugaltlink` or `.debug_sup` does."""
 
@@ -21,7 +20,7 @@ class DwzLink:
     build_id: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class OwnDebugData:
     """Says which debug information a binary itself carries."""
 
@@ -34,7 +33,7 @@ class OwnDebugData:
     code_crc: int | None = None  # Tells apart binaries that claim one build-id.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class DebugFileFacts:
     """Describes a separate debug file, a dwz file, or a file of split DWARF."""
 
@@ -50,7 +49,7 @@ class DebugFileFacts:
     has_code: bool = False  # An unstripped copy of a binary, which only its name or place makes a debug file.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class DebugSymlink:
     """Describes a symbolic link that lies in a `.build-id` directory or leads to a debug file."""
 

@@ -1,8 +1,8 @@
 """Joins a binary with what other inputs hold for it. That is the subject of most rules."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.facts.code import UnitFacts
 from unwind_audit.rules.facts.debug import DebugFileFacts, DebugSymlink, DwzLink
 from unwind_audit.rules.facts.package import BinaryFacts, PackageFacts
@@ -17,7 +17,7 @@ class DebugPlace(StrEnum):
     BUILD_ID = "/usr/lib/debug/.build-id/XX/REST.debug"  # The file itself, not a link.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class BuildIdLinks:
     """Describes the entries of the `.build-id` directories for one build-id."""
 
@@ -30,7 +30,7 @@ class BuildIdLinks:
 _NO_LINKS = BuildIdLinks()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class DebugMatch:
     searched: bool = False  # Whether the inputs hold debug files among which this one would be.
     file: DebugFileFacts | None = None  # Proved by build-id or, without one, by the debuglink's CRC.
@@ -48,7 +48,7 @@ class DebugMatch:
     same_id: str = ""  # The path of a binary that has the same build-id and other code.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class LinkedArchive:
     """Names another source package's static library, from which a binary has functions at fault."""
 
@@ -58,7 +58,7 @@ class LinkedArchive:
     is_repaired: bool = False  # It keeps the chain now, so the binary has the code of an earlier build.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class JoinedBinary:
     facts: BinaryFacts
     package: PackageFacts

@@ -1,9 +1,10 @@
 """Holds what a scan keeps of a package and its files."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.facts.code import CodeFacts, UnitFacts
 from unwind_audit.rules.facts.debug import DebugFileFacts, DebugSymlink, OwnDebugData
 
@@ -45,7 +46,7 @@ class BinaryKind(StrEnum):
     STATIC_ARCHIVE = "static-archive"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Owner:
     """Names the package that installed a file, as a database such as dpkg's records it."""
 
@@ -59,7 +60,7 @@ class Owner:
     top: str  # The root file system, environment or site-packages that has the database.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class BinaryFacts:
     path: str  # The installed path of a package member; as given for a loose file.
     kind: BinaryKind
@@ -78,7 +79,7 @@ class BinaryFacts:
     owner: Owner | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SkippedFile:
     """Names a binary that no process of this system runs, such as firmware."""
 
@@ -86,7 +87,7 @@ class SkippedFile:
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class KernelFacts:
     path: str  # Of the config.
     arch: str
@@ -94,7 +95,7 @@ class KernelFacts:
     options: dict[str, str]  # Only those that bear on stacks, without `CONFIG_`.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Provenance:
     """Says who built a package, where and when, as its header claims."""
 
@@ -106,7 +107,7 @@ class Provenance:
     url: str = ""  # The upstream project's.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PackageFacts:
     kind: PackageKind
     name: str

@@ -1,9 +1,9 @@
 """Holds what a linked file's SFrame table is worth to an unwinder."""
 
-from dataclasses import dataclass
+from unwind_audit.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SframeUse:
     fault: str = ""  # Why no unwinder can use the section.
     wanted: int = 0  # Bytes of code that .eh_frame describes.

@@ -1,9 +1,9 @@
 """Defines what a rule knows of a recording."""
 
-from dataclasses import dataclass
+from unwind_audit.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StackFacts:
     samples: int
     sound: int

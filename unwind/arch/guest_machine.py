@@ -1,12 +1,12 @@
 """Defines what a family's guest.py says of the machine that QEMU emulates for it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.architecture import Ability, Architecture
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class GuestMachine:
     emulator: str
     options: str

@@ -2,9 +2,9 @@
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from unwind_audit.errors import MalformedInput
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.zstd import zstd
 
@@ -13,7 +13,7 @@ ELFCOMPRESS_ZSTD = 2
 _CHUNK = 1 << 20
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Compressed:
     name: str
     method: int

@@ -7,6 +7,7 @@ from enum import IntEnum, StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.blame.outcome import Obstacle
 from unwind_audit.unwind.projection.functions import FunctionGroup, FunctionKind
 from unwind_audit.unwind.projection.paths import PathFrame, PathModule, Role
@@ -40,7 +41,7 @@ class Loss(IntEnum):
     REST = 2
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FrameEffect:
     blockers: frozenset[str] = frozenset()  # Source packages without whose rebuild frames are lost.
     suspects: frozenset[str] = frozenset()  # Those for which that may be so, the blockers included.

@@ -2,15 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from unwind_audit.errors import UnreadableInput
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.elf.symbols import Symbols, read_symbols
 from unwind_audit.unwind.verdicts.function import Function, Origin, Verdict
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FunctionKind:
     verdict: Verdict
     origin: Origin = Origin.COMPILED
@@ -21,7 +21,7 @@ class FunctionKind:
         return self.takes_register or self.verdict in (Verdict.SKIPS, Verdict.BREAKS)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FunctionGroup:
     kind: FunctionKind
     count: int

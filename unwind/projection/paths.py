@@ -9,6 +9,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.blame.outcome import Obstacle
 from unwind_audit.unwind.verdicts.chain import Chain
 
@@ -56,7 +57,7 @@ class CallPath(NamedTuple):
     doubt: Obstacle | None = None  # What may.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PathModule:
     path: str  # As it was mapped.
     build_id: str | None = None

@@ -1,7 +1,8 @@
 """Derives a binary's chain from the verdicts of its functions."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+
+from unwind_audit.frozen import frozen
 
 
 class Chain(StrEnum):
@@ -12,7 +13,7 @@ class Chain(StrEnum):
     NOT_APPLICABLE = "not-applicable"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class VerdictCounts:
     """Counts the verdicts of a binary's compiled functions, so that any thresholds apply without the code."""
 
@@ -38,7 +39,7 @@ class VerdictCounts:
         return self.keeps + self.lacking
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Thresholds:
     off_below_percent: float = 25  # Of callers that keep.
     partial_run: int = 7

@@ -1,7 +1,6 @@
 """Shows why a function got its verdict: the call, the CFI row there, and the instructions before it."""
 
-from dataclasses import dataclass
-
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.elf.dwarf.lines import LineFinder, SourceLine
 from unwind_audit.unwind.elf.file import Elf
 from unwind_audit.unwind.elf.symbols import Symbols, demangled
@@ -34,14 +33,14 @@ _QUIRKS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ExplainedInstruction:
     vaddr: int
     encoding: str  # Hexadecimal, in memory order.
     effect: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class VerdictEvidence:
     summary: str
     call_site: int | None = None

@@ -1,8 +1,8 @@
 """Puts into words a place where a function's CFI is wrong."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.tables.processor import BRANCH, CALL, JUMP
 from unwind_audit.unwind.tables.wording import cfa_text, row_text, rule_of, rule_text
 from unwind_audit.unwind.verdicts.isa import Isa
@@ -43,7 +43,7 @@ _REACHES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Mismatch:
     vaddr: int  # The first instruction whose row is wrong.
     subject: Subject

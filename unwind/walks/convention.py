@@ -1,10 +1,10 @@
 """Defines what the reference walk needs to know of an architecture. Each family's frames.py gives one."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cache
 from typing import Final
 
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.architecture import Ability, Architecture, ability
 from unwind_audit.unwind.tables.cfi import RegisterRule
 from unwind_audit.unwind.tables.cfi_program import OFFSET
@@ -14,7 +14,7 @@ from unwind_audit.unwind.walks.symbolic_machine import ExecutableBytes, Symbolic
 INTERRUPTED_PC: Final = 4095  # The return column of a signal frame: no register has this number.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Trampoline:
     """Holds the instructions that a signal handler returns to, and the frame that the kernel
     left for them.
@@ -24,7 +24,7 @@ class Trampoline:
     steps: dict[int, Step]  # By the offset of each instruction.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Decoder:
     """Reads instructions, for code that no table describes."""
 
@@ -40,7 +40,7 @@ class Decoder:
     tables_are_exact: bool = False  # Compilers describe epilogues too, so only blank rows are checked.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Convention:
     """Describes an architecture's frames.
 

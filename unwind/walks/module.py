@@ -3,10 +3,10 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.architecture import Architecture
 from unwind_audit.unwind.perf.sample import Mapping
 from unwind_audit.unwind.verdicts.chain import Chain
@@ -23,7 +23,7 @@ _NO_FILE = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ModuleIdentity:
     path: str  # As it was mapped.
     build_id: str | None

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from itertools import groupby, repeat
 from pathlib import Path
 from typing import cast
@@ -20,6 +20,7 @@ from unwind_audit.auditor.audit.gate.baseline import (
 )
 from unwind_audit.auditor.audit.gate.gatekeeper import Gatekeeper
 from unwind_audit.auditor.store.disk_table import DiskTable
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import (
     Check,
@@ -41,7 +42,7 @@ from unwind_audit.text import path_name
 _ID_DIGITS = 16
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Decision:
     gate: Gate
     findings: Sequence[Finding]  # Those that fail first, then by severity, package and path.

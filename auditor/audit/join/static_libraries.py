@@ -6,10 +6,10 @@ compared, and then only if several of them are distinctive: many programs have a
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import TypeVar
 
 from unwind_audit.auditor.scan.signatures import Signature, unpacked
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.facts.joined import LinkedArchive
 from unwind_audit.rules.facts.package import BinaryFacts, BinaryKind, PackageFacts
 from unwind_audit.unwind.verdicts.chain import Chain, Thresholds, chain_of
@@ -21,7 +21,7 @@ _ENOUGH_DISTINCTIVE_NAMES = 3
 _RELAXING = ("riscv64",)  # Its linker shortens calls, and so changes the sizes of functions.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Code:
     """Lists the functions of a static library, or those of a linked binary that are at fault."""
 

@@ -4,13 +4,14 @@ import gzip
 import json
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from unwind_audit.auditor.commands.diff.pairing import paired
 from unwind_audit.auditor.inputs.refs import Problems, shown
 from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput
+from unwind_audit.frozen import frozen
 from unwind_audit.intervals import percent_change
 from unwind_audit.reports.model.diff import Diff, Timing
 from unwind_audit.text import listed
@@ -20,7 +21,7 @@ _SHORTEST, _LONGEST = 1e-15, 1e9  # Seconds.
 _HOW_TO_SAVE = "save it with `hyperfine --export-json FILE` or `python -m pyperf ... --output FILE`"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Benchmark:
     name: str
     seconds: list[float]  # One for each process, since the values of one process are not independent.

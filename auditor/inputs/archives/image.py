@@ -11,7 +11,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from unwind_audit.auditor.inputs.archives import tar
@@ -35,6 +35,7 @@ from unwind_audit.auditor.inputs.archives.stream import (
 )
 from unwind_audit.auditor.inputs.root_directory import RootDirectory
 from unwind_audit.errors import LimitExceeded, MalformedInput
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.unwind.elf.blob import Blob, SliceBlob
 from unwind_audit.unwind.elf.spill import spilled
@@ -51,14 +52,14 @@ _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
 OpenFile = Callable[[str], Blob | None]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Layer:
     path: str
     digest: str
     digest_is_of_tar: bool = False  # Docker's older form has the digests of the layers as unpacked.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Image:
     id: str  # The digest of its config.
     tag: str

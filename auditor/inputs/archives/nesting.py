@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from unwind_audit.auditor.inputs.archives.formats import nested_kind, open_held
 from unwind_audit.auditor.inputs.archives.member import (
@@ -16,13 +16,14 @@ from unwind_audit.auditor.inputs.archives.member import (
 from unwind_audit.auditor.inputs.archives.stream import check_expansion
 from unwind_audit.auditor.inputs.refs import Kind
 from unwind_audit.errors import LimitExceeded, MalformedInput
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.facts.package import NESTING_MARK, PackageKind
 from unwind_audit.unwind.elf.blob import Blob
 
 MAX_DEPTH = 4  # A jar in a war in an ear in an RPM takes three.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class DamagedArchive:
     path: str
     error: MalformedInput

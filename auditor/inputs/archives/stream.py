@@ -4,10 +4,10 @@ import bz2
 import lzma
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import BinaryIO, Protocol
 
 from unwind_audit.errors import LimitExceeded, MalformedInput, UnreadableInput
+from unwind_audit.frozen import frozen
 from unwind_audit.zstd import zstd
 
 CHUNK = 1 << 17  # Small enough to stay in the processor's cache between reading, hashing and decompressing.
@@ -133,7 +133,7 @@ class _Gzip:
         return expanded
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Codec:
     name: str
     magics: tuple[bytes, ...]

@@ -18,6 +18,7 @@ from unwind_audit.auditor.record.guest.console import Console
 from unwind_audit.auditor.record.guest.initramfs import Initramfs, Node, small_node
 from unwind_audit.auditor.record.guest.workload import Workload
 from unwind_audit.auditor.system.files import replacing, write_whole
+from unwind_audit.frozen import frozen
 from unwind_audit.intervals import error_of_mean
 from unwind_audit.unwind.arch.guest_machine import GuestMachine
 from unwind_audit.unwind.perf.sample import LARGEST_DUMP
@@ -37,13 +38,13 @@ _ACCOUNTS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Sampling:
     period: int | None = None  # Instructions. By default, what gives `SAMPLES` samples.
     dump_size: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Recorded:
     """Holds what one boot measured."""
 

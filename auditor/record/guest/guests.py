@@ -21,10 +21,11 @@ from unwind_audit.auditor.record.guest.workload import Workload
 from unwind_audit.auditor.replay.opening import mapped_paths
 from unwind_audit.auditor.system.process import in_threads
 from unwind_audit.errors import OutputError, UnreadableInput
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.result import Problem
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class GuestOptions:
     kernel: str | None = None
     sampling: Sampling = field(default_factory=Sampling)

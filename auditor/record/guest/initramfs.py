@@ -11,7 +11,7 @@ import re
 import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import BinaryIO
 
 from unwind_audit.auditor.inputs.archives.member import Empty, File, HardLink, Member
@@ -21,13 +21,14 @@ from unwind_audit.auditor.inputs.refs import Kind
 from unwind_audit.auditor.record.guest.cache import GuestCache
 from unwind_audit.auditor.record.guest.packages import GuestPackage, is_bulky, members
 from unwind_audit.errors import LimitExceeded, UnreadableInput
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.elf.blob import Blob, BytesBlob, FileBlob, SliceBlob
 
 MAX_IMAGE_BYTES = 1 << 30  # The guest holds it twice while it boots.
 _OF_THE_KERNEL = re.compile(r"/boot/|/usr/lib/modules/")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Node:
     """Stands for a file, a link or a directory in the guest."""
 

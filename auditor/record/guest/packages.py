@@ -20,6 +20,7 @@ from unwind_audit.auditor.inputs.refs import Kind, Ref
 from unwind_audit.auditor.scan.reading import archive_of, file_name, nearest
 from unwind_audit.auditor.sources.choice import version_order
 from unwind_audit.auditor.sources.opening import open_ref, open_regular
+from unwind_audit.frozen import frozen
 from unwind_audit.text import decode_name, path_name
 from unwind_audit.unwind.elf.blob import FileBlob
 from unwind_audit.unwind.elf.file import Elf
@@ -28,7 +29,7 @@ _DEBIAN = re.compile(r"([\w.+-]+)(?::\w+)?\s*(?:\(\s*([<=>]+)\s*([^\s)]+))?")
 _RPM_FLAGS = {"<": 2, ">": 4, "=": 8}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Relation:
     text: str  # As a message gives it.
     name: str  # Or the whole of a rich dependency, in its brackets.

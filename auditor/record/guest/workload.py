@@ -6,12 +6,13 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from unwind_audit.auditor.system.typed_files import read_document
 from unwind_audit.errors import UsageError
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.config.document import fold, suggestion
 from unwind_audit.text import path_name
 
@@ -20,7 +21,7 @@ _SHIPPED = Path(__file__).with_name("workloads")
 _KEYS = ("description", "programs", "packages", "setup", "command")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Workload:
     name: str
     command: str  # For `sh`, as is `setup`.

@@ -4,13 +4,13 @@ import io
 import posixpath
 from bisect import bisect_right
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from operator import itemgetter
 from typing import Any, TypeVar
 
 from unwind_audit.errors import Error, LimitExceeded
+from unwind_audit.frozen import frozen
 from unwind_audit.text import decode_name
 from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.elf.dwarf.entries import Cursor, read_value
@@ -29,7 +29,7 @@ _UNNEEDED = ("aranges", "frame", "loc", "loclists", "ranges", "pubtypes", "pubna
 _T = TypeVar("_T")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SourceLine:
     file: str  # As the compiler recorded it.
     line: int

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
+
+from unwind_audit.frozen import frozen
 
 MAX_PRODUCER = 4096  # Characters that are kept of one. Real ones shrink to about 500.
 
@@ -25,7 +26,7 @@ class Setting(Enum):
     ABSENT = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Producer:
     compiler: str
     options: tuple[str, ...]
