@@ -95,7 +95,7 @@ def _kernel_frame(address: int, name_code: NameCode) -> StackFrame:
 
 def _marked(site: Site, index: int, judgement: SampleJudgement) -> StackFrame:
     marks = {
-        "lost": index in judgement.lost,
+        "lost": bool(judgement.lost >> index & 1),
         "lacks the flag": site in judgement.blockers,
         "stepped by reading code": site.from_code,
     }

@@ -44,20 +44,22 @@ def frame_at(site: Site) -> Code:
 
 
 def code_at(site: Site) -> Code:
-    module, function, code = site.module, site.function, frame_at(site)
+    module, function = site.module, site.function
     if module is None:
-        return code
-    arch = module.arch
-    code = code._replace(
-        source=module.identity.source, toolchain=module.toolchain, arch=arch.name if arch else ""
-    )
+        return frame_at(site)
+    name, path = _raw_name(site), site.mapping.path if site.mapping else ""
+    source, toolchain, arch = module.identity.source, module.toolchain, module.arch
     if function is None or arch is None:
-        return code
-    cause = cause_of(function, arch, module.toolchain, module.chain if function.at_fault else Chain.OFF)
-    return code._replace(
+        return Code(name, path, source=source, toolchain=toolchain, arch=arch.name if arch else "")
+    return Code(
+        name,
+        path,
         start=function.start,
+        source=source,
         verdict=function.verdict,
-        cause=cause.id,
+        cause=cause_of(function, arch, toolchain, module.chain if function.at_fault else Chain.OFF).id,
+        toolchain=toolchain,
+        arch=arch.name,
         file_has_tables=bool(module.tables),
         has_table=function.in_table or ".debug_frame" in module.tables,
         is_harmless_leaf=function.verdict is Verdict.LEAF and not function.takes_register,

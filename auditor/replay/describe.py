@@ -181,22 +181,23 @@ def _flames(measured: Measured) -> effect.Flames:
         code = measured.frames[number]
         return frames.setdefault(effect.Frame(name=code.label, module=code.module), len(frames))
 
-    def outermost_first(chain: tuple[int, ...]) -> tuple[int, ...]:
+    def outermost_first(chain: list[int]) -> tuple[int, ...]:
         return tuple(map(renumbered, reversed(chain)))
 
     tally, heaviest = measured.tally, measured.stacks
     weights = _apportioned((stack.weight for stack in heaviest), tally.scaled)
     kept, room = [], MAX_FLAME_FRAMES
     for stack, weight in zip(heaviest, weights, strict=True):
-        if (room := room - len(stack.kernel) - len(stack.reference)) < 0:
+        kernel, reference = stack.kernel_and_reference()
+        if (room := room - len(kernel) - len(reference)) < 0:
             break
-        if stack.kernel or stack.reference:
+        if kernel or reference:
             kept.append(
                 effect.Stack(
                     samples=stack.samples,
-                    kernel=outermost_first(stack.kernel),
-                    reference=outermost_first(stack.reference),
-                    lost=tuple([len(stack.reference) - 1 - index for index in reversed(stack.lost)]),
+                    kernel=outermost_first(kernel),
+                    reference=outermost_first(reference),
+                    lost=tuple([len(reference) - 1 - index for index in reversed(stack.lost_positions())]),
                     weighted=weight if tally.periods_differ else None,
                 )
             )

@@ -6,16 +6,16 @@ What only some replays need is imported where it is used, since imports take as 
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from unwind_audit.auditor.inputs.refs import Kind, Ref, shown
-from unwind_audit.auditor.replay.describe import describe
 from unwind_audit.auditor.replay.measured import LanePass, Measured, one_pass
 from unwind_audit.auditor.replay.modules import ModuleFinder
 from unwind_audit.auditor.replay.opening import STANDARD_INPUT, open_recording
 from unwind_audit.auditor.replay.options import ReplayOptions
 from unwind_audit.errors import UnreadableInput
+from unwind_audit.frozen import frozen
 from unwind_audit.reports.model.recording import Recording
 from unwind_audit.reports.model.result import Problem
 from unwind_audit.rules.facts.package import PackageFacts
@@ -31,13 +31,13 @@ MAX_PACKAGES = 2000  # Each worker holds the facts of all.
 _SAMPLE_SIZE = 200  # Bytes, roughly: without its stack dump, or compressed with it.
 
 
-@dataclass(frozen=True)
+@frozen
 class _Done:
     done: LanePass
     problems: tuple[Problem, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class _LanesJob:
     location: str
     lanes: range
@@ -56,7 +56,7 @@ class _LanesJob:
         finder = ModuleFinder(self.packages, self.package_refs, options.sysroots, None, options.search_host)
         with finder.open(self.location, options) as opened:
             opened.read_only(self.lanes)
-            done = one_pass(opened, opened.locator(), options.walker, lanes=self.lanes)
+            done = one_pass(opened, opened.locator(), options.walker, None, self.lanes, options.details)
         return _Done(done, tuple(finder.problems))
 
 
@@ -134,6 +134,9 @@ def measure_all(
 
     `call_paths`, if given, receives those of each recording under its name. One process gathers them.
     """
+    # At the top, it would nest imports so deeply that CPython maps a new piece of its stack for each call.
+    from unwind_audit.auditor.replay.describe import describe
+
     finder = module_finder(packages, refs, options)
     recordings, problems = [], []
     for location in dict.fromkeys(locations):
@@ -146,7 +149,11 @@ def measure_all(
             else:
                 with finder.open(location, options) as opened:
                     observe = None if gatherer is None else gatherer.add
-                    passes = [one_pass(opened, opened.locator(), options.walker, observe)]
+                    passes = [
+                        one_pass(
+                            opened, opened.locator(), options.walker, observe, with_stacks=options.details
+                        )
+                    ]
         except UnreadableInput as error:
             problems.append(Problem(input=name, message=error.message, hint=error.hint))
         else:

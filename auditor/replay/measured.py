@@ -1,9 +1,9 @@
 """Makes one pass over a recording, and holds what the passes found as plain data that adds up."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property, lru_cache, reduce
 from operator import add
 from typing import Literal, NamedTuple, Self, TypeVar
 
@@ -44,6 +44,9 @@ class SampleTally:
     walkers: Counter[tuple[str, str]]  # By name and defect.
     by_walker: Counter[tuple[str, Outcome]]
     marks: Counter[Mark]
+    generated: Counter[tuple[Runtime, bool]]  # This and the next two are those of `RuntimeWeights`.
+    in_cpython: int
+    under_cgo: int
     periods: set[int]  # The least and the greatest.
     dump_sizes: set[int]  # Likewise.
     depth_limits: set[int]
@@ -65,7 +68,7 @@ class SampleTally:
 
     def __add__(self, other: Self) -> Self:
         pairs = ((getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
-        return type(self)(*(a + b if isinstance(a, Figures | Counter) else a | b for a, b in pairs))
+        return type(self)(*(a + b if isinstance(a, Figures | Counter | int) else a | b for a, b in pairs))
 
 
 def tally_of(totals: RecordingTotals, recording: OpenRecording, locator: Locator) -> SampleTally:
@@ -88,6 +91,9 @@ def tally_of(totals: RecordingTotals, recording: OpenRecording, locator: Locator
         walkers=Counter({(walker.name, walker.defect): count for walker, count in totals.walkers.items()}),
         by_walker=Counter(totals.by_walker),
         marks=Counter(totals.marks),
+        generated=Counter(totals.runtimes.generated),
+        in_cpython=totals.runtimes.in_cpython,
+        under_cgo=totals.runtimes.under_cgo,
         periods=totals.periods.ends(),
         dump_sizes=totals.dump_sizes.ends(),
         depth_limits=totals.depth_limits.ends(),
@@ -113,7 +119,10 @@ def ranked(amounts: Mapping[_K, int]) -> list[tuple[_K, int]]:
 
     The order of equal ones does not depend on how the samples were shared out.
     """
-    return sorted(amounts.items(), key=lambda item: (-item[1], str(item[0])))
+    return sorted(amounts.items(), key=lambda item: (-item[1], _text_of(item[0])))
+
+
+_text_of: Callable[[object], str] = lru_cache(maxsize=1 << 14, typed=True)(str)
 
 
 def commonest(amounts: Mapping[_K, int]) -> _K | None:
@@ -143,8 +152,9 @@ def one_pass(
     walker: str | None,
     observe: Observer | None = None,
     lanes: Iterable[int] = range(LANES),
+    with_stacks: bool = True,
 ) -> LanePass:
-    totals = RecordingTotals(lanes)
+    totals = RecordingTotals(lanes, with_stacks)
     totals.add_all(recording, locator, walker, observe)
     return LanePass(
         recording.info,
@@ -152,7 +162,7 @@ def one_pass(
         recording.notes(),
         is_corpus=not isinstance(recording.find_module, ModuleSearch),
         tally=tally_of(totals, recording, locator),
-        frames={frame_key(site): frame_at(site) for site in totals.frames.sites},
+        frames={frame_key(site): frame_at(site) for site in totals.frames.sites if with_stacks},
         lanes={lane: stacks.rows() for lane, stacks in totals.lanes.items()},
     )
 
@@ -182,20 +192,6 @@ class Measured:
     def basis(self) -> Basis:
         bases = self.tally.bases
         return commonest({basis: bases[basis] for basis in _BASES if bases[basis]}) or "none"
-
-    @cached_property
-    def generated(self) -> Counter[tuple[Runtime, bool]]:
-        """Returns the weight of the stacks that hold generated code, by runtime and whether any
-        has a name.
-        """
-        runtimes = {number: code for number, code in enumerate(self.frames) if code.runtime is not None}
-        weights: Counter[tuple[Runtime, bool]] = Counter()
-        for stack in self.stacks if runtimes else ():
-            if codes := [runtimes[number] for number in stack.kernel + stack.reference if number in runtimes]:
-                weights[codes[0].runtime or Runtime.UNKNOWN, any(code.is_named for code in codes)] += (
-                    stack.weight
-                )
-        return weights
 
 
 def _merged(passes: Sequence[LanePass], numbers: dict[FrameKey, int]) -> list[MergedStack]:

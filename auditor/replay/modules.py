@@ -74,10 +74,11 @@ class SampleChoice:
 
     def _of_event(self) -> Generator[Sample, None, int]:
         self._left_out.clear()
-        count = 0
+        count, event = 0, self.event
         for sample in self._of_processes() if self._processes else self._source.samples():
-            self.event = self.event or self._chosen_event()
-            if self._every_event or sample.event == self.event:
+            if not event:
+                event = self.event = self._chosen_event()
+            if sample.event == event or self._every_event:
                 count += 1
                 yield sample
             else:

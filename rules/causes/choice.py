@@ -5,10 +5,11 @@ and the rule reference prints that table.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cache
 from typing import NamedTuple
 
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.causes import catalogue
 from unwind_audit.rules.causes.catalogue import Cause
 from unwind_audit.unwind.architecture import Architecture
@@ -26,7 +27,7 @@ class Spread(Enum):
     SCATTERED = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Symptoms:
     """Holds the evidence about some functions that break the chain. None stands for "not recorded"."""
 
@@ -162,14 +163,16 @@ def cause_of(function: Function, arch: Architecture, toolchain: Toolchain, chain
 
     `toolchain` and `chain` are those of its binary.
     """
+    is_go = toolchain is Toolchain.GO and not function.in_table
+    return _cause_without_package(arch, toolchain, chain, function.origin, function.quirk, is_go)
+
+
+@cache
+def _cause_without_package(
+    arch: Architecture, toolchain: Toolchain, chain: Chain, origin: Origin, quirk: Quirk, is_go: bool
+) -> Cause:
+    spread = Spread.WHOLE_BUILD if chain is Chain.OFF else Spread.OBJECTS
+    only_leaves = quirk is Quirk.TAKES_REGISTER and chain is Chain.ON
     return choose_cause(
-        Symptoms(
-            arch,
-            toolchain,
-            function.origin,
-            Spread.WHOLE_BUILD if chain is Chain.OFF else Spread.OBJECTS,
-            function.quirk,
-            is_go=toolchain is Toolchain.GO and not function.in_table,
-            only_leaves=function.takes_register and chain is Chain.ON,
-        )
+        Symptoms(arch, toolchain, origin, spread, quirk, is_go=is_go, only_leaves=only_leaves)
     )

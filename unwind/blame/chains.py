@@ -156,6 +156,23 @@ class SampleStacks:
         known = [] if self.reference is None or self.basis == "inferred" else self.reference.sites
         return known + self.judge().believed
 
+    def own_reference(self, judgement: SampleJudgement) -> list[Site]:
+        """Returns the reference without its start-up frames."""
+        sites = [] if self.reference is None or self.basis == "inferred" else self.reference.sites
+        return sites[: judgement.own_frames] if judgement.own_frames else sites
+
+    def own_kernel_chain(self, judgement: SampleJudgement) -> list[Site]:
+        """Returns the kernel's chain without its start-up frames. A run of garbage becomes one frame."""
+        chain = self.kernel_chain()
+        sites: list[Site] = []
+        in_garbage = False
+        for index in range(min(judgement.own_entries or len(chain), len(chain))):
+            site = self.locator.site(self.sample, chain[index], index == 0)
+            if site.mapping is not None or not in_garbage:
+                sites.append(site)
+            in_garbage = site.mapping is None
+        return sites
+
     def judge_replay(self, walker: Walker) -> SampleJudgement:
         """Returns the judgement had this variant of the walker made the chain."""
         return self._against_reference(walker, walker.replay(self.sample), None)
@@ -199,7 +216,7 @@ class SampleStacks:
         comparison = ChainComparison(chain, reference, count, walker, replay.dump)
         judgement = comparison.judgement
         judgement.has_false_frame = bool(walker.defect) and comparison.has_extra
-        if judgement.lost and judgement.lost[0] == 1:
+        if judgement.lost >> 1 & 1:
             judgement.parentless = reference.sites[0]
         judgement.note_prologue(reference.sites[0], walker, cut is None and count == 2)
         unread: Obstacle | None = None  # Why the kernel's chain may be longer than our replay of it.

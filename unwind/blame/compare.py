@@ -53,7 +53,6 @@ class ChainComparison:
         self._count = count
         self._walker = walker
         self._dump = dump
-        self._is_lost: list[bool] = []
         self.equal = _starts_with(chain, reference.sites, count)
         if self.equal:
             self.furthest = self.furthest_entry = count - 1
@@ -95,7 +94,7 @@ class ChainComparison:
             self.judgement.note_obstacle(Obstacle.LEAF, below)
 
     def _find_lost(self, chain: list[int]) -> None:
-        self._is_lost = [True] * self._count
+        self.judgement.lost = (1 << self._count) - 2
         last = 0
         for entry in range(1, len(chain)):
             if last or entry == 1 or chain[entry] != chain[entry - 1]:  # Garbage often repeats to the limit.
@@ -104,7 +103,6 @@ class ChainComparison:
                     self.furthest, self.furthest_entry = last, entry
                 if entry == 1:
                     self.has_extra = not last
-        self.judgement.lost = [index for index in range(1, self._count) if self._is_lost[index]]
 
     def _claim(self, address: int, after: int) -> int:
         """Marks the next frame with this address as seen, and returns its position, or 0 if there is none.
@@ -116,10 +114,13 @@ class ChainComparison:
             index = 1 + after + step
             if index > frames:
                 index -= frames
-            if self._sites[index].address == address and self._is_lost[index]:
-                self._is_lost[index] = False
+            if self._sites[index].address == address and self._is_lost(index):
+                self.judgement.lost -= 1 << index
                 return index
         return 0
+
+    def _is_lost(self, index: int) -> bool:
+        return self.judgement.lost >> index & 1 != 0
 
     def _link(self, index: int) -> int:
         own = self._frame_pointers[index]
@@ -132,7 +133,14 @@ class ChainComparison:
 
     def _examine(self, index: int) -> None:
         site = self._sites[index]
-        if site.is_signal_trampoline:
+        if (
+            self.derails
+            and site.only_needs_the_flag
+            and self._is_lost(index + 1)
+            and self._walker.needs_flags
+        ):
+            self.judgement.blockers.append(site)  # As `_examine_caller` would conclude, but much sooner.
+        elif site.is_signal_trampoline:
             self._examine_trampoline(index)
         elif site.is_pc:
             self._examine_interrupted(index, site)
@@ -169,19 +177,21 @@ class ChainComparison:
             self.judgement.note_doubt(Obstacle.LEAF)
 
     def _examine_caller(self, index: int, site: Site) -> None:
-        link = self._link(index)
-        loses = self._is_lost[index + 1]
-        # Any two of three witnesses will do: the dump, the kernel's chain and the function's verdict.
-        unlinked = link in (_FRAMELESS, _DERAILS)
-        if not ((loses or lacks(site)) if unlinked else (loses and lacks(site))):
+        loses, is_lacking = self._is_lost(index + 1), lacks(site)
+        # Any two of three witnesses will do: the kernel's chain, the function's verdict and the dump.
+        if not (loses and is_lacking) and not ((loses or is_lacking) and self._is_unlinked(index)):
             return
         cause = beyond_flags(site, self._walker)
         if cause is None:
             self.judgement.block(site)
         elif loses:
             self.judgement.note_obstacle(cause, site)
-        if link == _DERAILS or (link == _UNKNOWN and site.verdict is Verdict.BREAKS):
-            self.derails = self.derails or self.furthest <= index
+        if not self.derails and self.furthest <= index:
+            link = self._link(index)
+            self.derails = link == _DERAILS or (link == _UNKNOWN and site.verdict is Verdict.BREAKS)
+
+    def _is_unlinked(self, index: int) -> bool:
+        return self._link(index) in (_FRAMELESS, _DERAILS)
 
     def _stop_for_good(self, cause: Obstacle, site: Site) -> None:
         self.judgement.note_obstacle(cause, site)

@@ -28,7 +28,7 @@ class SampleJudgement:
         self.cut_site: Site | None = None  # Its last frame, if so.
         self.inferred = False  # Frames that the reference lacks were judged by their verdicts.
         self.has_false_frame = False  # A defect of the walker put a frame in the chain.
-        self.lost: list[int] = []  # Positions in the reference that the kernel's chain lacks.
+        self.lost = 0  # A bit for each position in the reference that the kernel's chain lacks.
         self.believed: list[Site] = []  # The kernel's frames beyond the reference, while believable.
         self.suspects: list[Site] = []  # Code that may have lost frames where the chain cannot show it.
         self.may_be_sound = False  # In spite of its faults, as where a stale back chain is right by chance.

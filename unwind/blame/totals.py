@@ -11,6 +11,7 @@ from unwind_audit.unwind.blame.counts import FrameNumbers, JudgementCounts
 from unwind_audit.unwind.blame.flames import Stacks
 from unwind_audit.unwind.blame.judgement import SampleJudgement
 from unwind_audit.unwind.blame.outcome import Obstacle, Outcome
+from unwind_audit.unwind.blame.runtime_weights import RuntimeWeights
 from unwind_audit.unwind.perf.recording import SampleSource
 from unwind_audit.unwind.perf.sample import LARGEST_DUMP, Sample, lane_of
 from unwind_audit.unwind.walks.address_info import Stop
@@ -86,8 +87,10 @@ class Extremes:
 
 
 class RecordingTotals:
-    def __init__(self, lanes: Iterable[int]) -> None:
-        """The samples of other lanes are passed over."""
+    def __init__(self, lanes: Iterable[int], with_stacks: bool) -> None:
+        """The samples of other lanes are passed over. Only `with_stacks` do the lanes keep their stacks."""
+        self._with_stacks = with_stacks
+        self.runtimes = RuntimeWeights()
         self.frames = FrameNumbers()
         self.counts = JudgementCounts(self.frames)
         self.lanes = {lane: Stacks() for lane in lanes}
@@ -110,7 +113,10 @@ class RecordingTotals:
             if stacks is not None:
                 chains = walks.of(sample)
                 judgement = chains.judge()
-                stacks.add_sample(chains, judgement, self.frames)
+                kernel, reference = chains.own_kernel_chain(judgement), chains.own_reference(judgement)
+                self.runtimes.add(kernel, reference, sample.period)
+                if self._with_stacks:
+                    stacks.add(kernel, reference, judgement.lost, sample.period, self.frames)
                 self._add(chains, judgement)
                 if observe is not None:
                     observe(chains, judgement)

@@ -21,6 +21,10 @@ class Blob:
             raise MalformedInput(f"{size} bytes at offset {offset:#x} lie outside the {self.size}-byte file")
         return self._read(offset, size)
 
+    def in_memory(self) -> bytes:
+        """Returns all the bytes if that takes no copy, and otherwise none."""
+        return b""
+
     def _read(self, offset: int, size: int) -> bytes:
         raise NotImplementedError
 
@@ -30,6 +34,9 @@ class BytesBlob(Blob):
         """Holds `data`, or with `size` only so much of it."""
         self.data = data
         self.size = len(data) if size is None else size
+
+    def in_memory(self) -> bytes:
+        return self.data if isinstance(self.data, bytes) and len(self.data) == self.size else b""
 
     def _read(self, offset: int, size: int) -> bytes:
         return self.data[offset : offset + size]

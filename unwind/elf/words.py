@@ -12,7 +12,12 @@ if TYPE_CHECKING:
     from mypy_extensions import i64
 
 
+_LARGEST_OFFSET: Final = 1 << 60
+
+
 def word32(data: bytes, at: i64, big_endian: bool) -> i64:
+    if not 0 <= at < _LARGEST_OFFSET:  # Compiled, this spares each byte a test for a negative index.
+        raise IndexError
     first: i64 = data[at]
     second: i64 = data[at + 1]
     third: i64 = data[at + 2]
@@ -22,21 +27,18 @@ def word32(data: bytes, at: i64, big_endian: bool) -> i64:
     return fourth << 24 | third << 16 | second << 8 | first
 
 
-def word_at(data: bytes, at: int, size: int, big_endian: bool) -> int:
+def word_at(data: bytes, at: i64, size: i64, big_endian: bool) -> int:
     """Returns the unsigned number of 4 or 8 bytes at `at`."""
-    first: int = word32(data, at, big_endian)
     if size == 4:
-        return first
+        return word32(data, at, big_endian)
+    if not big_endian and 0 <= at < _LARGEST_OFFSET:
+        value: i64 = data[at + 7]
+        if value < 0x40:  # It fits in a machine integer, as every address of a program does.
+            value = ((value << 8 | data[at + 6]) << 8 | data[at + 5]) << 8 | data[at + 4]
+            return (((value << 8 | data[at + 3]) << 8 | data[at + 2]) << 8 | data[at + 1]) << 8 | data[at]
+    first: int = word32(data, at, big_endian)
     second: int = word32(data, at + 4, big_endian)
     return first << 32 | second if big_endian else second << 32 | first
-
-
-def bit_count(bits: int) -> int:
-    count = 0
-    while bits:
-        bits &= bits - 1
-        count += 1
-    return count
 
 
 def signed(value: int, bits: int) -> int:

@@ -1,8 +1,7 @@
 """Reads what surrounds the records of a perf.data file: its header, events and feature sections."""
 
-from dataclasses import dataclass
-
 from unwind_audit.errors import LimitExceeded, MalformedInput
+from unwind_audit.frozen import frozen
 from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.perf.events import Events
 from unwind_audit.unwind.perf.recording import RecordingInfo
@@ -42,7 +41,7 @@ def is_pipe(head: bytes) -> bool:
     return byte_order(head).u64(head, 8) == PIPE_HEADER_SIZE
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Description:
     """Takes in the header of a file, and the records that stand for it in a pipe."""
 

@@ -6,11 +6,12 @@ from bisect import bisect_left, bisect_right
 from typing import Final
 
 from unwind_audit.unwind.architecture import Architecture
-from unwind_audit.unwind.elf.words import bit_count, word_at
+from unwind_audit.unwind.elf.words import word_at
 
 DEFAULT_DUMP: Final = 8192  # What `perf record --call-graph dwarf` takes.
 LARGEST_DUMP: Final = 65528  # A record has 64 KiB at most.
 _PAGE_SIZE: Final = 128
+_REGISTERS: Final = 64
 # Batches of samples are dealt to lanes in turn. Whatever depends on the order of samples stays within a lane,
 # so workers may share the lanes out in any way.
 LANES: Final = 24
@@ -108,6 +109,24 @@ def _shows(old: Mapping, new: Mapping) -> bool:
     return new.start - new.offset == old.start - old.offset
 
 
+class RegisterOffsets:
+    """Finds a register in `Sample.registers`. It remembers the last mask, since a recording has few."""
+
+    def __init__(self) -> None:
+        self._known = (0, [-1] * _REGISTERS)
+
+    def of(self, mask: int, index: int) -> int:
+        """Returns the offset of the register with this perf index, or -1 if the mask lacks it."""
+        known, offsets = self._known
+        if mask != known:
+            offsets = [8 * (mask % (1 << n)).bit_count() if mask >> n & 1 else -1 for n in range(_REGISTERS)]
+            self._known = mask, offsets
+        return offsets[index]
+
+
+REGISTER_OFFSETS: Final = RegisterOffsets()
+
+
 class Sample:
     def __init__(self, pid: int, tid: int, time: int, space: AddressSpace) -> None:
         self.pid = pid
@@ -132,9 +151,8 @@ class Sample:
 
     def register(self, index: int) -> int | None:
         """Returns the user register with this perf index, if it was recorded."""
-        if not self.register_mask >> index & 1:
-            return None
-        return word_at(self.registers, 8 * bit_count(self.register_mask & ((1 << index) - 1)), 8, False)
+        at = REGISTER_OFFSETS.of(self.register_mask, index)
+        return None if at < 0 else word_at(self.registers, at, 8, False)
 
 
 def lane_of(number: int) -> int:

@@ -4,10 +4,13 @@
 
 from typing import Final, NamedTuple
 
-from unwind_audit.unwind.tables.cfi import RegisterRule, Row
-from unwind_audit.unwind.tables.cfi_program import EXPRESSION, NO_CFA, OFFSET, REGISTER, UNDEFINED
+from unwind_audit.unwind.tables.cfi import FrameTable, RegisterRule, Row
+from unwind_audit.unwind.tables.cfi_program import EXPRESSION, NO_CFA, OFFSET, REGISTER, UNDEFINED, Fde
 from unwind_audit.unwind.tables.expression import register_plus
 from unwind_audit.unwind.tables.processor import Processor
+
+_MAX_CACHED_FDES: Final = 20_000
+_MAX_CACHED_ROWS: Final = 16  # Of each.
 
 
 class Step:
@@ -35,8 +38,25 @@ class StepPool:
 
     def __init__(self) -> None:
         self._steps: dict[object, Step] = {}
+        self._rows: dict[Fde, list[tuple[int, int, Step]]] = {}  # Those met: start, end and step.
 
-    def step_of(self, row: Row) -> Step:
+    def step_at(self, table: FrameTable, vaddr: int) -> Step | None:
+        fde = table.fde_at(vaddr)
+        if fde is None:
+            return None
+        if len(self._rows) >= _MAX_CACHED_FDES:
+            self._rows.clear()
+        rows = self._rows.setdefault(fde, [])
+        for start, end, step in rows:
+            if start <= vaddr < end:
+                return step
+        row = table.row_in(fde, vaddr)
+        step = self._step_of(row)
+        if len(rows) < _MAX_CACHED_ROWS:
+            rows.append((row.start, row.end, step))
+        return step
+
+    def _step_of(self, row: Row) -> Step:
         rules = tuple(
             [(column, rule.kind, rule.value, rule.expression) for column, rule in row.rules.items()]
         )

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from unwind_audit.unwind.architecture import of_elf
-from unwind_audit.unwind.elf.dwarf.units import SourceMap, source_map
+from unwind_audit.unwind.elf.dwarf.units import SourceMap, Unit, source_map
 from unwind_audit.unwind.elf.file import EM_ARM, ET_REL, STUB_SECTIONS, Elf
 from unwind_audit.unwind.elf.gopclntab import go_table
 from unwind_audit.unwind.tables.cfi import FrameTable
@@ -47,29 +47,32 @@ class FunctionVerdicts:
         self._name_at = name_at
         self.isa = isa_of(Image(elf))
         self._eh_frame = table
-        self._alone: dict[int, Function | None] = {}  # By their start. None where it takes the whole file.
+        self._alone: dict[Fde, Function | None] = {}  # None where it takes the whole file.
+        self._stubs: dict[int, Function] = {}  # One for each section of them, by its start.
 
     def function_at(self, vaddr: int) -> Function | None:
         isa, table = self.isa, self._table
+        fde = table.fde_at(vaddr) if table else None
+        if fde is not None and (known := self._alone.get(fde)):
+            return known
         region = isa.image.region_at(vaddr) if isa and table else None
         if isa is None or table is None or region is None:
             return self._whole.function_at(vaddr)
         if region.name in STUB_SECTIONS:
-            if region.start not in self._alone:
+            if region.start not in self._stubs:
                 size, in_table = region.end - region.start, table.fde_at(region.end - 1) is not None
-                stubs = self._alone[region.start] = Function(region.start, size, in_table)
+                stubs = self._stubs[region.start] = Function(region.start, size, in_table)
                 stubs.verdict, stubs.origin = Verdict.LEAF, Origin.TOOLCHAIN
-            return self._alone[region.start]
-        fde = table.fde_at(vaddr)
+            return self._stubs[region.start]
         if (
             fde is None
             or fde.start < region.start
             or fde.end > min(region.end, fde.start + MAX_FUNCTION_SIZE)
         ):
             return self._whole.function_at(vaddr)
-        if fde.start not in self._alone:
-            self._alone[fde.start] = self._judged_alone(isa, table, fde)
-        return self._alone[fde.start] or self._whole.function_at(vaddr)
+        if fde not in self._alone:
+            self._alone[fde] = self._judged_alone(isa, table, fde)
+        return self._alone[fde] or self._whole.function_at(vaddr)
 
     def verdict_at(self, vaddr: int, is_pc: bool) -> Verdict:
         """Returns the verdict of the one call that returns to `vaddr`, or of the state at a pc."""
@@ -94,7 +97,7 @@ class FunctionVerdicts:
         root, isa, table = function.parent or function, self.isa, self._eh_frame
         if function.origin is not Origin.COMPILED or isa is None:
             return False
-        if root.is_go or root.shows_compiler or (self._sources and self._sources.unit_at(function.start)):
+        if root.is_go or root.shows_compiler or self._unit_at(function.start):
             return True
         fde = table.fde_at(root.start) if table else None
         if table is None or fde is None:  # Where compilers write no CFI, its absence says nothing.
@@ -116,7 +119,7 @@ class FunctionVerdicts:
         if table is None:
             return self._whole.toolchain
         middle = table.fdes()[len(table.fdes()) // 2]
-        unit = self._sources.unit_at(middle.start) if self._sources else None
+        unit = self._unit_at(middle.start)
         return Toolchain.ZIG if unit and unit.producer.startswith("zig ") else self._toolchains[0]
 
     def _judged_alone(self, isa: Isa, table: FrameTable, fde: Fde) -> Function | None:
@@ -155,7 +158,10 @@ class FunctionVerdicts:
         return isa.row_call_state(row) in (KEEPS, UNSURE)
 
     def _is_assembly(self, vaddr: int) -> bool:
-        return any(start <= vaddr < end for start, end in self._assembly)
+        return self._sources is not None and self._sources.is_assembly(vaddr)
+
+    def _unit_at(self, vaddr: int) -> Unit | None:
+        return self._sources.unit_at(vaddr) if self._sources else None
 
     @cached_property
     def _table(self) -> FrameTable | None:
@@ -203,7 +209,3 @@ class FunctionVerdicts:
         stack = ExitStack()
         weakref.finalize(self, stack.close)
         return stack.enter_context(source_map(self._debug or self._elf, None))
-
-    @cached_property
-    def _assembly(self) -> list[tuple[int, int]]:
-        return self._sources.assembly() if self._sources else []

@@ -7,7 +7,7 @@ from typing import Final
 from unwind_audit.errors import MalformedInput
 from unwind_audit.unwind.architecture import Architecture, ChainKind
 from unwind_audit.unwind.elf.words import word_at
-from unwind_audit.unwind.perf.sample import Sample
+from unwind_audit.unwind.perf.sample import REGISTER_OFFSETS, Sample
 from unwind_audit.unwind.tables.cfi import RegisterRule
 from unwind_audit.unwind.tables.cfi_program import (
     BY_EXPRESSION,
@@ -50,12 +50,10 @@ class Layout:
         self.pops_silently = convention.pops_silently
         self.address_bits = list(convention.address_bits)
         self.mode_bit = convention.mode_bit
-        self._mask = 0
-        self._offsets = [-1] * 64
 
     def recorded(self, sample: Sample, index: int) -> int:
         """Returns a sampled register. Of a 32-bit task's, only the low half counts: MIPS extends the sign."""
-        at = self._offsets_for(sample.register_mask)[index]
+        at = REGISTER_OFFSETS.of(sample.register_mask, index)
         return NOT_RECORDED if at < 0 else word_at(sample.registers, at, self.word_size, False)
 
     def all_recorded(self, sample: Sample) -> dict[int, int]:
@@ -66,14 +64,6 @@ class Layout:
             if value != NOT_RECORDED and (value != _ALL_ONES or column == self.fp):
                 values[column] = value
         return values
-
-    def _offsets_for(self, mask: int) -> list[int]:
-        if mask != self._mask:
-            self._mask = mask
-            self._offsets = [
-                8 * (mask & (1 << n) - 1).bit_count() if mask >> n & 1 else -1 for n in range(64)
-            ]
-        return self._offsets
 
 
 class Shortcut:

@@ -50,6 +50,8 @@ class Site:
         self.from_code = False  # Its frame is stepped over by reading code.
         self.runtime: Runtime | None = None  # What generated its code, if no file holds that.
         self.frame_number = -1  # Left to whoever numbers the functions of a recording.
+        self.packed_frame_number = b""
+        self.kinds = -1  # Left to `RuntimeWeights`.
         self.place = _NOWHERE if mapping is None else _NO_MODULE
         self.shortcut = _NO_SHORTCUT
         self._sframe_shortcut: Shortcut | None = None
@@ -67,6 +69,7 @@ class Site:
         self._name: str | None = None
         self._startup: bool | None = None
         self._linked: bool | None = None
+        self._is_flag_asked = self._only_needs_the_flag = False
         self._hidden: dict[tuple[str, int], HiddenFrames] | None = None
 
     @property
@@ -121,6 +124,18 @@ class Site:
             module, function = self.module, self.function
             self._compiled = module is not None and function is not None and module.is_compiled(function)
         return self._compiled
+
+    @property
+    def only_needs_the_flag(self) -> bool:
+        """Returns whether it is a call without a record, in compiled code of a binary that lacks the flag."""
+        if not self._is_flag_asked:
+            self._is_flag_asked = True
+            is_call = not self.is_pc and not self.is_signal_trampoline and not self.in_vdso
+            lacks = is_call and (self.verdict is Verdict.BREAKS or self.verdict is Verdict.SKIPS)
+            self._only_needs_the_flag = (
+                lacks and self.origin is Origin.COMPILED and self.is_compiled and not self.is_flagged
+            )
+        return self._only_needs_the_flag
 
     def _judge(self) -> None:
         self._judged = True
@@ -243,6 +258,7 @@ class SiteTable:
         self.layout = layout
         self.pcs: dict[int, Site] = {}
         self.returns: dict[int, Site] = {}
+        self.modules: dict[tuple[Mapping, str | None], Module | None] = {}  # Those that can run here.
         # By the path of a module and a symbol that it calls: the module that defines it, and where.
         self.definitions: dict[tuple[str, str], tuple[Mapping, Module, int]] = {}
         self._has_generated_code: bool | None = None
@@ -281,7 +297,7 @@ class Locator:
             clean = self.clean(sample, address)
             site = known.get(clean)
             if site is None:
-                site = known[clean] = self._resolve(sample, clean, is_pc, table.layout)
+                site = known[clean] = self._resolve(sample, clean, is_pc, table)
                 if self._on_new_site is not None:
                     self._on_new_site(site)
             known[address] = site
@@ -347,18 +363,18 @@ class Locator:
             self._layouts[arch.name] = None if convention is None else Layout(arch, convention)
         return self._layouts[arch.name]
 
-    def _resolve(self, sample: Sample, address: int, is_pc: bool, layout: Layout | None) -> Site:
+    def _resolve(self, sample: Sample, address: int, is_pc: bool, table: SiteTable) -> Site:
         mapping = sample.space.find(address)
         if mapping is None and not is_pc:  # A call can be the last instruction of its mapping.
             mapping = sample.space.find(address - 1)
         site = Site(address, is_pc, mapping)
         if mapping is not None:
-            module = self.module(mapping)
-            if module is not None and module.runs_on(sample.arch):
+            module = self._module_in(table, mapping)
+            if module is not None:
                 offset = address - mapping.start + (0 if module.is_vdso else mapping.offset)
                 vaddr = module.vaddr_of(offset, is_pc)
                 if vaddr is not None:
-                    site.settle(module, vaddr, layout)
+                    site.settle(module, vaddr, table.layout)
                     return site
             site.shortcut = Shortcut(site.place, None)
             if is_generated(mapping.path):
@@ -366,6 +382,13 @@ class Locator:
                 if self._name_code is not None:
                     site._name = self._name_code(sample.pid, address if is_pc else address - 1)
         return site
+
+    def _module_in(self, table: SiteTable, mapping: Mapping) -> Module | None:
+        key = (mapping, mapping.build_id)  # A pipe can give the id later.
+        if key not in table.modules:
+            module = self.module(mapping)
+            table.modules[key] = module if module is not None and module.runs_on(table.arch) else None
+        return table.modules[key]
 
     def _runtime(self, sample: Sample) -> Runtime:
         if sample.pid not in self._runtimes:

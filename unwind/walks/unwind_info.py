@@ -109,8 +109,8 @@ class UnwindInfo:
 
     def _cfi_step(self, vaddr: int) -> Step | None:
         for cfi in self._cfi:
-            if (table := cfi.get()) and (row := table.row_at(vaddr)):
-                return self._steps.step_of(row)
+            if (table := cfi.get()) and (step := self._steps.step_at(table, vaddr)):
+                return step
         return None
 
     def _described(self, convention: Convention, step: Step, vaddr: int, is_pc: bool) -> AddressInfo:

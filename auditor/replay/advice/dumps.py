@@ -39,10 +39,10 @@ def offer_dumps(symptoms: Symptoms, check: str) -> Iterator[Advice]:
     """Offers stack dumps once, to a recording that has none, if they would get further in most samples."""
     figures, tally = symptoms.figures, symptoms.tally
     may_meet_jit = tally.marks[Mark.BESIDE_GENERATED_CODE] > NOTICEABLE * tally.samples
-    if symptoms.has_dumps or may_meet_jit or symptoms.exceeds(symptoms.measured.generated.total()):
+    if symptoms.has_dumps or may_meet_jit or symptoms.exceeds(tally.generated.total()):
         return
     # C that Go calls runs on another stack than its Go callers, and no dump holds both.
-    is_called_by_go = any(code.name.startswith("runtime.asmcgocall") for code in symptoms.measured.frames)
+    is_called_by_go = tally.under_cgo > 0
     passed = stuck = 0
     for code, amount in (figures.culprits + figures.suspects + figures.parentless).items():
         if code.has_table and not is_called_by_go and code.toolchain is not Toolchain.GO:

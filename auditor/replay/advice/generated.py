@@ -3,6 +3,7 @@
 Every option here was applied to a real program. docs/reference/doctor.md lists the versions.
 """
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -66,7 +67,7 @@ def of_generated_code(symptoms: Symptoms) -> Iterator[Advice]:
     yield from _python(symptoms)
     for runtime, options in _OPTIONS.items():
         found = list(_stacks(symptoms, runtime, options))
-        unnamed = symptoms.measured.generated[runtime, False]
+        unnamed = symptoms.tally.generated[runtime, False]
         if symptoms.exceeds(unnamed) and not any(options.names in advice.fix for advice in found):
             what = f"{_code_of(runtime)} has no names"
             found.append(symptoms.advice("debug-files", Obstacle.GENERATED, unnamed, what, options.names))
@@ -89,7 +90,7 @@ def _stacks(symptoms: Symptoms, runtime: Runtime, options: _Options) -> Iterator
 
 def _has_option(symptoms: Symptoms, runtime: Runtime, options: _Options, ending: int) -> bool:
     """Returns whether the recording was made with the option for frames, which must not be offered again."""
-    named, unnamed = (symptoms.measured.generated[runtime, has_names] for has_names in (True, False))
+    named, unnamed = (symptoms.tally.generated[runtime, has_names] for has_names in (True, False))
     most_get_past = ending <= MOST * (named + unnamed)
     is_option = runtime is not Runtime.LUAJIT and _NO_OPTION not in options.frames
     return is_option and (most_get_past or (options.frames == options.names and named > unnamed))
@@ -97,20 +98,18 @@ def _has_option(symptoms: Symptoms, runtime: Runtime, options: _Options, ending:
 
 def _python(symptoms: Symptoms) -> Iterator[Advice]:
     """Yields the way to see Python's own functions, where stacks show only the interpreter."""
-    measured = symptoms.measured
-    own = {n for n, code in enumerate(measured.frames) if runtime_in(code.module) is Runtime.PYTHON}
-    if not own or measured.arch not in _TRAMPOLINE_ARCHITECTURES:
+    tally, amount = symptoms.tally, symptoms.tally.in_cpython
+    if not symptoms.exceeds(amount, SERIOUS) or symptoms.measured.arch not in _TRAMPOLINE_ARCHITECTURES:
         return
-    amount = sum(each.weight for each in measured.stacks if not own.isdisjoint(each.kernel + each.reference))
-    modules = {measured.frames[number].module for number in own}
+    files = [posixpath.basename(module.path) for module in tally.modules]
+    modules = {name for name in files if runtime_in(name) is Runtime.PYTHON}
     versions = [int(found[1]) for module in modules if (found := re.search(r"python3\.(\d+)", module))]
     version = max(versions, default=0)
+    if version < _TRAMPOLINES_SINCE or any(name.startswith("jitted-") for name in files):
+        return
     at_fault = sum(weight for code, weight in symptoms.figures.culprits.items() if code.module in modules)
     keeps_frames = at_fault <= SERIOUS * amount
-    has_trampolines = any(measured.generated[Runtime.PYTHON, has_names] for has_names in (True, False))
-    is_injected = any(code.module.startswith("jitted-") for code in measured.frames)
-    if version < _TRAMPOLINES_SINCE or is_injected or not symptoms.exceeds(amount, SERIOUS):
-        return
+    has_trampolines = any(tally.generated[Runtime.PYTHON, has_names] for has_names in (True, False))
     if not keeps_frames and version >= _JITDUMP_SINCE:
         fix = _PYTHON_JITDUMP
     elif has_trampolines:

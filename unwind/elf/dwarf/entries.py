@@ -2,12 +2,17 @@
 
 # Hot: compiled by mypyc.
 
-import re
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Final, Literal
+from typing import TYPE_CHECKING, Final
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
-from unwind_audit.unwind.elf.blob import Blob
+from unwind_audit.unwind.elf.blob import Blob, BytesBlob
+from unwind_audit.unwind.elf.words import word_at
+
+if TYPE_CHECKING:
+    from mypy_extensions import i64
 
 MAX_UNITS: Final = 1 << 20
 MAX_ABBREVIATION_BYTES: Final = 192 << 20
@@ -41,15 +46,6 @@ _DW_UT_compile: Final = 1
 _DW_UT_skeleton: Final = 4
 _WINDOW: Final = 512
 
-# GCC orders a table by use, so a unit's own abbreviation lies behind dozens of others: `re` skips them.
-# A group repeats inside an atomic one, since Python before 3.11.5 gets possessive groups wrong.
-_NUMBER: Final = rb"[\x80-\xff]{0,9}+[\x00-\x7f]"
-_ATTRIBUTE: Final = rb"(?!\0\0)%b(?:\x21%b|%b)" % (_NUMBER, _NUMBER, _NUMBER)  # 0x21 is an implicit constant.
-_ABBREVIATION: Final = re.compile(
-    rb"(?!\0)(%b)(%b)[\0\1]((?>(?:%b){0,%d}))\0\0" % (_NUMBER, _NUMBER, _ATTRIBUTE, MAX_ATTRIBUTES)
-)
-_SPECIFICATION: Final = re.compile(rb"(%b)(?:\x21(%b)|(%b))" % (_NUMBER, _NUMBER, _NUMBER))
-
 Value = int | bytes
 Attributes = dict[int, tuple[int, Value]]  # The form and the value, by DW_AT_ number.
 
@@ -59,33 +55,48 @@ class Cursor:
 
     def __init__(self, blob: Blob, name: str, at: int, big_endian: bool) -> None:
         self.at = at
+        self.size = blob.size
         self._blob = blob
         self._name = name
-        self._order: Literal["big", "little"] = "big" if big_endian else "little"
-        self._window = b""
-        self._window_at = at
+        self._big_endian = big_endian
+        self._window = blob.in_memory()
+        self._window_at = 0
 
     def error(self, what: str) -> MalformedInput:
         return MalformedInput(f"{self._name}+{self.at:#x}: {what}")
 
     def take(self, size: int) -> bytes:
-        skip = self.at - self._window_at
-        if skip < 0 or skip + size > len(self._window):
-            left = self._blob.size - self.at
+        start = self._step_over(size)
+        return self._window[start : start + size]
+
+    def byte(self) -> int:
+        start = self._step_over(1)
+        return self._window[start]
+
+    def unsigned(self, size: int) -> int:
+        if size == 1:
+            return self.byte()
+        if size in (4, 8):
+            start = self._step_over(size)
+            return word_at(self._window, start, size, self._big_endian)
+        return int.from_bytes(self.take(size), "big" if self._big_endian else "little")
+
+    def _step_over(self, size: int) -> int:
+        """Moves past `size` bytes, and returns where they start in the window."""
+        start = self.at - self._window_at
+        if start < 0 or start + size > len(self._window):
+            left = self.size - self.at
             if size > left:
                 raise self.error("the section ends too soon")
             self._window = self._blob.read(self.at, min(left, max(size, _WINDOW)))
-            self._window_at, skip = self.at, 0
+            self._window_at, start = self.at, 0
         self.at += size
-        return self._window[skip : skip + size]
-
-    def unsigned(self, size: int) -> int:
-        return int.from_bytes(self.take(size), self._order)
+        return start
 
     def leb128(self) -> int:
         value = 0
         for shift in range(0, 133, 7):  # Constants can have 128 bits.
-            byte = self.take(1)[0]
+            byte = self.byte()
             value |= (byte & 0x7F) << shift
             if byte < 0x80:
                 return value
@@ -93,8 +104,13 @@ class Cursor:
 
     def string(self) -> bytes:
         start, text = self.at, b""
+        skip = start - self._window_at
+        end = self._window.find(b"\0", skip, skip + MAX_STRING) if 0 <= skip < len(self._window) else -1
+        if end >= 0:
+            self.at = start + end - skip + 1
+            return self._window[skip:end]
         while len(text) <= MAX_STRING:
-            text += self.take(max(1, min(128 + len(text), self._blob.size - self.at)))
+            text += self.take(max(1, min(128 + len(text), self.size - self.at)))
             if (end := text.find(b"\0")) >= 0:
                 self.at = start + end + 1
                 return text[:end]
@@ -118,19 +134,18 @@ class Abbreviation:
         self.specifications = specifications  # Attribute, form, and the value of an implicit one.
 
 
-def headers(info: Blob, big_endian: bool) -> Iterator[UnitHeader]:
-    """Yields the headers of the units that can be compile units."""
-    cursor = Cursor(info, ".debug_info", 0, big_endian)
+def headers(cursor: Cursor) -> Iterator[UnitHeader]:
+    """Yields the headers of the units that can be compile units. The caller may move `cursor` meanwhile."""
     for _ in range(MAX_UNITS + 1):
         offset = cursor.at
-        if offset >= info.size:
+        if offset >= cursor.size:
             return
         length, offset_size = cursor.unsigned(4), 4
         if length == 0xFFFFFFFF:
             length, offset_size = cursor.unsigned(8), 8
         end = cursor.at + length
-        if end > info.size:
-            raise cursor.error(f"the unit ends {end - info.size:,} bytes past the section")
+        if end > cursor.size:
+            raise cursor.error(f"the unit ends {end - cursor.size:,} bytes past the section")
         if length:
             header = UnitHeader(offset, end, offset_size, cursor.unsigned(2))
             if _read_header(cursor, header):
@@ -164,38 +179,67 @@ class Abbreviations:
         if section.size > MAX_ABBREVIATION_BYTES:
             raise LimitExceeded(f".debug_abbrev is larger than {MAX_ABBREVIATION_BYTES:,} bytes")
         self._data = section.read(0, section.size)
+        self._cursor = Cursor(BytesBlob(self._data), ".debug_abbrev", 0, False)
         self._found: dict[tuple[int, int], Abbreviation] = {}
-        self._decoded: dict[tuple[bytes, bytes], Abbreviation] = {}
+        self._decoded: dict[bytes, Abbreviation] = {}
         self._budget = (16 << 20) + 256 * section.size  # Bytes to skip, against tables that overlap.
 
     def find(self, table: int, code: int) -> Abbreviation:
-        if (table, code) not in self._found:
-            self._found[table, code] = self._search(table, code)
-        return self._found[table, code]
+        found = self._found.get((table, code))
+        if found is None:
+            found = self._found[table, code] = self._search(table, code)
+        return found
 
     def _search(self, table: int, code: int) -> Abbreviation:
-        at = min(table, len(self._data))
-        while match := _ABBREVIATION.match(self._data, at):
-            at = match.end()
-            if _number(match[1]) == code:
-                self._budget -= at - table
+        """Skips to the abbreviation. GCC orders a table by use, so a unit's own lies behind dozens."""
+        cursor = self._cursor
+        cursor.at = table
+        while cursor.at < len(self._data) and (number := cursor.leb128()):
+            start, end = cursor.at, _abbreviation_end(self._data, cursor.at)
+            if end < 0:
+                break
+            if number == code:
+                self._budget -= end - table
                 if self._budget < 0:
                     raise LimitExceeded(".debug_abbrev: its tables overlap too much to be searched")
-                return self._decode(match[2], match[3])
+                encoded = self._data[start:end]
+                if encoded not in self._decoded:
+                    self._decoded[encoded] = _read_abbreviation(cursor, end)
+                return self._decoded[encoded]
+            cursor.at = end
         raise MalformedInput(f".debug_abbrev+{table:#x}: the table has no abbreviation {code}")
 
-    def _decode(self, tag: bytes, body: bytes) -> Abbreviation:
-        if (tag, body) not in self._decoded:
-            specifications = [
-                (_number(attribute), _number(form) if form else DW_FORM_implicit_const, _number(implicit))
-                for attribute, implicit, form in _SPECIFICATION.findall(body)
-            ]
-            self._decoded[tag, body] = Abbreviation(_number(tag), specifications)
-        return self._decoded[tag, body]
+
+def _abbreviation_end(data: bytes, at: i64) -> int:
+    """Returns the end of the abbreviation whose tag is at `at`, or -1 if it is cut short or too long."""
+    size: i64 = len(data)
+    at = _after_number(data, at) + 1  # The tag, and whether it has children.
+    for _ in range(MAX_ATTRIBUTES + 1):
+        if at + 2 > size:
+            break
+        if not data[at] and not data[at + 1]:
+            return at + 2
+        form = _after_number(data, at)
+        at = _after_number(data, form)
+        if form < size and data[form] == DW_FORM_implicit_const:
+            at = _after_number(data, at)
+    return -1
 
 
-def _number(leb128: bytes) -> int:
-    return leb128[0] if len(leb128) == 1 else sum((b & 0x7F) << 7 * i for i, b in enumerate(leb128))
+def _after_number(data: bytes, at: i64) -> i64:
+    while at < len(data) and data[at] >= 0x80:
+        at += 1
+    return at + 1
+
+
+def _read_abbreviation(cursor: Cursor, end: int) -> Abbreviation:
+    abbreviation = Abbreviation(cursor.leb128(), [])
+    cursor.at += 1
+    while cursor.at < end - 2:
+        attribute, form = cursor.leb128(), cursor.leb128()
+        implicit = cursor.leb128() if form == DW_FORM_implicit_const else 0
+        abbreviation.specifications.append((attribute, form, implicit))
+    return abbreviation
 
 
 def read_attributes(cursor: Cursor, header: UnitHeader, abbreviation: Abbreviation) -> Attributes:

@@ -5,20 +5,38 @@ worker more than 1 GB, and it decodes whole abbreviation tables to read one entr
 first entry of each unit, and read just that, through small windows.
 """
 
+# Hot: compiled by mypyc.
+
 import posixpath
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from operator import itemgetter
+from typing import Final
 
 from unwind_audit.errors import LimitExceeded, MalformedInput
 from unwind_audit.text import decode_name
-from unwind_audit.unwind.elf.dwarf import entries
-from unwind_audit.unwind.elf.dwarf.entries import Abbreviations, Attributes, Cursor, UnitHeader
+from unwind_audit.unwind.elf.dwarf.entries import (
+    FORMS_ADDRX,
+    FORMS_SHARED_STRING,
+    FORMS_STRX,
+    FORMS_UNIT_REFERENCE,
+    MAX_STRING,
+    Abbreviations,
+    Attributes,
+    Cursor,
+    DW_FORM_addr,
+    DW_FORM_line_strp,
+    DW_FORM_ref_addr,
+    DW_FORM_rnglistx,
+    DW_FORM_strp,
+    UnitHeader,
+    Value,
+    headers,
+    read_attributes,
+)
 from unwind_audit.unwind.elf.dwarf.producers import parse_producer
 from unwind_audit.unwind.elf.dwarf.sections import DebugSections
 from unwind_audit.unwind.elf.file import ET_REL, Elf
@@ -28,26 +46,35 @@ MAX_RANGE_ENTRIES = 1 << 22  # Of one file.
 MAX_NAME = 1024  # Longer names of source files are cut.
 MAX_PRODUCER_BYTES = 128 << 20  # Of the different producers of one file.
 
-_UNIT_TAGS = (0x11, 0x4A)  # DW_TAG_compile_unit, DW_TAG_skeleton_unit
-_DW_TAG_subprogram = 0x2E
-_DW_AT_sibling = 0x01
-_DW_AT_name = 0x03
-_DW_AT_low_pc = 0x11
-_DW_AT_high_pc = 0x12
-_DW_AT_language = 0x13
-_DW_AT_comp_dir = 0x1B
-_DW_AT_producer = 0x25
-_DW_AT_abstract_origin = 0x31
-_DW_AT_ranges = 0x55
-_DW_AT_str_offsets_base = 0x72
-_DW_AT_addr_base = 0x73
-_DW_AT_rnglists_base = 0x74
-_DW_AT_dwo_name = 0x76
-_DW_AT_GNU_dwo_name = 0x2130  # This and the next are split DWARF as an extension of version 4.
-_DW_AT_GNU_addr_base = 0x2133
-_PLACE_ATTRIBUTES = (_DW_AT_low_pc, _DW_AT_high_pc, _DW_AT_ranges, _DW_AT_addr_base, _DW_AT_rnglists_base)
-_ASSEMBLY_LANGUAGES = (0x8001, 0x31)  # DW_LANG_Mips_Assembler, which every assembler uses; DW_LANG_Assembly
-_LTO_UNIT_NAME = "<artificial>"
+_UNIT_TAGS: Final = (0x11, 0x4A)  # DW_TAG_compile_unit, DW_TAG_skeleton_unit
+_DW_TAG_subprogram: Final = 0x2E
+_DW_AT_sibling: Final = 0x01
+_DW_AT_name: Final = 0x03
+_DW_AT_low_pc: Final = 0x11
+_DW_AT_high_pc: Final = 0x12
+_DW_AT_language: Final = 0x13
+_DW_AT_comp_dir: Final = 0x1B
+_DW_AT_producer: Final = 0x25
+_DW_AT_abstract_origin: Final = 0x31
+_DW_AT_ranges: Final = 0x55
+_DW_AT_str_offsets_base: Final = 0x72
+_DW_AT_addr_base: Final = 0x73
+_DW_AT_rnglists_base: Final = 0x74
+_DW_AT_dwo_name: Final = 0x76
+_DW_AT_GNU_dwo_name: Final = 0x2130  # This and the next are split DWARF as an extension of version 4.
+_DW_AT_GNU_addr_base: Final = 0x2133
+_PLACE_ATTRIBUTES: Final = (
+    _DW_AT_low_pc,
+    _DW_AT_high_pc,
+    _DW_AT_ranges,
+    _DW_AT_addr_base,
+    _DW_AT_rnglists_base,
+)
+_ASSEMBLY_LANGUAGES: Final = (
+    0x8001,
+    0x31,
+)  # DW_LANG_Mips_Assembler, which every assembler uses; DW_LANG_Assembly
+_LTO_UNIT_NAME: Final = "<artificial>"
 
 # Some compilers, such as OCaml's, leave the unit to the assembler, which calls it assembly.
 _COMPILED_SUFFIXES = (".ml", ".mli", ".mll", ".mly", ".hs", ".pas", ".pp", ".c", ".cc", ".cpp", ".cxx")
@@ -67,16 +94,18 @@ _OBJECT_STRINGS_TRIED = 1000
 Range = tuple[int, int]  # ELF addresses: the first, and the one after the last.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
 class Unit:
-    name: str  # Empty, like the other strings, if it is in a dwz file that was not given.
-    directory: str
-    producer: str
-    shared_offset: int | None  # Of the producer in that dwz file.
-    language: int
-    header: UnitHeader
-    attributes: Attributes  # Those that place its code.
-    dwo_name: str = ""  # Set for a skeleton unit: the file that holds its split DWARF.
+    """Holds a compile unit's first entry. A string is empty if it is in a dwz file that was not given."""
+
+    def __init__(self, header: UnitHeader, attributes: Attributes) -> None:
+        self.header = header
+        self.attributes = attributes  # Those that place its code.
+        self.name = ""
+        self.directory = ""
+        self.producer = ""
+        self.shared_offset: int | None = None  # Of the producer in that dwz file.
+        self.language = 0
+        self.dwo_name = ""  # Set for a skeleton unit: the file that holds its split DWARF.
 
     @property
     def source(self) -> str:
@@ -120,13 +149,16 @@ class Dwarf:
         self._sections = sections
         self._shared = shared
         self._abbreviations = Abbreviations(sections[".debug_abbrev"])
-        self._producers: dict[tuple[int, entries.Value], str] = {}
+        self._producers: dict[tuple[int, Value], str] = {}
+        self._cursors: dict[str, Cursor] = {}
         self._producer_bytes = 0
         self._range_entries = 0
-        units = map(self._unit, entries.headers(sections[".debug_info"], sections.elf.big_endian))
-        self.units = list(islice(filter(None, units), MAX_COMPILE_UNITS + 1))
-        if len(self.units) > MAX_COMPILE_UNITS:
-            raise LimitExceeded(f".debug_info has more than {MAX_COMPILE_UNITS:,} compile units")
+        self.units: list[Unit] = []
+        for header in headers(self._cursor(".debug_info", 0)):
+            if (unit := self._unit(header)) is not None:
+                self.units.append(unit)
+            if len(self.units) > MAX_COMPILE_UNITS:
+                raise LimitExceeded(f".debug_info has more than {MAX_COMPILE_UNITS:,} compile units")
 
     def code_ranges(self) -> Iterator[tuple[int, int, Unit]]:
         """Yields where each unit's code lies. A function that LTO made is given to its source's unit."""
@@ -141,20 +173,25 @@ class Dwarf:
         attributes = attributes or unit.attributes
         found: list[Range] = []
         if _DW_AT_ranges in attributes:
-            read = self._range_list if unit.header.version >= 5 else self._old_range_list
-            found = list(read(unit, attributes))
+            is_old = unit.header.version < 5
+            found = list(
+                self._old_range_list(unit, attributes) if is_old else self._range_list(unit, attributes)
+            )
         elif _DW_AT_high_pc in attributes:
-            start, end = (self._address(unit, attributes, at) for at in (_DW_AT_low_pc, _DW_AT_high_pc))
+            start = self._address(unit, attributes, _DW_AT_low_pc)
+            end = self._address(unit, attributes, _DW_AT_high_pc)
             form = attributes[_DW_AT_high_pc][0]
-            found = [
-                (start, end if form == entries.DW_FORM_addr or form in entries.FORMS_ADDRX else start + end)
-            ]
+            found = [(start, end if form == DW_FORM_addr or form in FORMS_ADDRX else start + end)]
         # Linkers move the ranges of discarded code to 0, or to 1 where 0 would end the list.
         return [(start, end) for start, end in found if 1 < start < end]
 
-    def _cursor(self, name: str, at: int, sections: DebugSections | None = None) -> Cursor:
-        sections = sections or self._sections
-        return Cursor(sections[name], name, at, sections.elf.big_endian)
+    def _cursor(self, name: str, at: int) -> Cursor:
+        """Returns the section's one cursor, moved to `at`. Its window may hold what is wanted already."""
+        cursor = self._cursors.get(name)
+        if cursor is None:
+            cursor = self._cursors[name] = _cursor_in(self._sections, name)
+        cursor.at = at
+        return cursor
 
     def _unit(self, header: UnitHeader) -> Unit | None:
         cursor = self._cursor(".debug_info", header.first_entry)
@@ -164,27 +201,25 @@ class Dwarf:
             or (abbreviation := self._abbreviations.find(header.abbreviations, code)).tag not in _UNIT_TAGS
         ):
             return None
-        attributes = entries.read_attributes(cursor, header, abbreviation)
+        attributes = read_attributes(cursor, header, abbreviation)
         if _DW_AT_GNU_addr_base in attributes:
             attributes[_DW_AT_addr_base] = attributes[_DW_AT_GNU_addr_base]
         dwo = _DW_AT_dwo_name if _DW_AT_dwo_name in attributes else _DW_AT_GNU_dwo_name
-        form = attributes.get(_DW_AT_producer, (0, 0))[0]
-        elsewhere = form in entries.FORMS_SHARED_STRING and self._shared is None
-        return Unit(
-            self._string(header, attributes, _DW_AT_name)[:MAX_NAME],
-            self._string(header, attributes, _DW_AT_comp_dir)[:MAX_NAME],
-            self._producer(header, attributes),
-            _number(attributes, _DW_AT_producer) if elsewhere else None,
-            _number(attributes, _DW_AT_language),
-            header,
-            {at: attributes[at] for at in _PLACE_ATTRIBUTES if at in attributes},
-            self._string(header, attributes, dwo)[:MAX_NAME],
-        )
+        unit = Unit(header, {at: value for at, value in attributes.items() if at in _PLACE_ATTRIBUTES})
+        unit.name = self._string(header, attributes, _DW_AT_name)[:MAX_NAME]
+        unit.directory = self._string(header, attributes, _DW_AT_comp_dir)[:MAX_NAME]
+        unit.producer = self._producer(header, attributes)
+        if self._shared is None and attributes.get(_DW_AT_producer, (0, 0))[0] in FORMS_SHARED_STRING:
+            unit.shared_offset = _number(attributes, _DW_AT_producer)
+        unit.language = _number(attributes, _DW_AT_language)
+        if dwo in attributes:
+            unit.dwo_name = self._string(header, attributes, dwo)[:MAX_NAME]
+        return unit
 
     def _producer(self, header: UnitHeader, attributes: Attributes) -> str:
         key = attributes.get(_DW_AT_producer, (0, 0))
-        if key[0] in entries.FORMS_STRX:
-            key = entries.DW_FORM_strp, self._string_offset(header, attributes, _DW_AT_producer)
+        if key[0] in FORMS_STRX:
+            key = DW_FORM_strp, self._string_offset(header, attributes, _DW_AT_producer)
         if key not in self._producers:
             self._producers[key] = self._string(header, attributes, _DW_AT_producer)
             self._producer_bytes += len(self._producers[key])
@@ -196,12 +231,12 @@ class Dwarf:
         form, value = attributes.get(attribute, (0, b""))
         if isinstance(value, bytes):
             return decode_name(value)
-        if form in entries.FORMS_STRX:
+        if form in FORMS_STRX:
             cursor = self._cursor(".debug_str", self._string_offset(header, attributes, attribute))
-        elif form in (entries.DW_FORM_strp, entries.DW_FORM_line_strp):
-            cursor = self._cursor(".debug_str" if form == entries.DW_FORM_strp else ".debug_line_str", value)
-        elif form in entries.FORMS_SHARED_STRING and self._shared:
-            cursor = self._cursor(".debug_str", value, self._shared)
+        elif form in (DW_FORM_strp, DW_FORM_line_strp):
+            cursor = self._cursor(".debug_str" if form == DW_FORM_strp else ".debug_line_str", value)
+        elif form in FORMS_SHARED_STRING and self._shared:
+            cursor = _cursor_in(self._shared, ".debug_str", value)
         else:
             return ""
         return decode_name(cursor.string())
@@ -213,7 +248,7 @@ class Dwarf:
         return self._cursor(".debug_str_offsets", at).unsigned(header.offset_size)
 
     def _address(self, unit: Unit, attributes: Attributes, attribute: int) -> int:
-        indexed = attributes.get(attribute, (0, 0))[0] in entries.FORMS_ADDRX
+        indexed = attributes.get(attribute, (0, 0))[0] in FORMS_ADDRX
         value = _number(attributes, attribute)
         return self._indexed_address(unit, value) if indexed else value
 
@@ -241,7 +276,7 @@ class Dwarf:
 
     def _range_list(self, unit: Unit, attributes: Attributes) -> Iterator[Range]:
         at = _number(attributes, _DW_AT_ranges)
-        if attributes[_DW_AT_ranges][0] == entries.DW_FORM_rnglistx:
+        if attributes[_DW_AT_ranges][0] == DW_FORM_rnglistx:
             table, size = _number(unit.attributes, _DW_AT_rnglists_base), unit.header.offset_size
             at = table + self._cursor(".debug_rnglists", table + size * at).unsigned(size)
         cursor = self._cursor(".debug_rnglists", at)
@@ -269,29 +304,33 @@ class Dwarf:
     def _lto_ranges(self, unit: Unit) -> Iterator[tuple[int, int, Unit]]:
         for _, attributes in self.functions(unit):
             owner = unit
-            if attributes.get(_DW_AT_abstract_origin, (0, 0))[0] == entries.DW_FORM_ref_addr:
+            if attributes.get(_DW_AT_abstract_origin, (0, 0))[0] == DW_FORM_ref_addr:
                 owner = self._unit_at(_number(attributes, _DW_AT_abstract_origin)) or unit
             yield from ((start, end, owner) for start, end in self.ranges(unit, attributes))
 
     def functions(self, unit: Unit) -> Iterator[tuple[int, Attributes]]:
         """Yields the offset and the attributes of the entry of each function that has code."""
         header = unit.header
-        cursor = self._cursor(".debug_info", header.first_entry)
+        cursor = _cursor_in(self._sections, ".debug_info", header.first_entry)
         while cursor.at < header.end:
             offset = cursor.at
             if not (code := cursor.leb128()):
                 continue
             abbreviation = self._abbreviations.find(header.abbreviations, code)
-            attributes = entries.read_attributes(cursor, header, abbreviation)
+            attributes = read_attributes(cursor, header, abbreviation)
             if abbreviation.tag == _DW_TAG_subprogram:
                 if _DW_AT_high_pc in attributes or _DW_AT_ranges in attributes:
                     yield offset, attributes
-                if attributes.get(_DW_AT_sibling, (0, 0))[0] in entries.FORMS_UNIT_REFERENCE:
+                if attributes.get(_DW_AT_sibling, (0, 0))[0] in FORMS_UNIT_REFERENCE:
                     cursor.at = max(cursor.at, header.offset + _number(attributes, _DW_AT_sibling))
 
     def _unit_at(self, offset: int) -> Unit | None:
         index = bisect_right(self.units, offset, key=lambda unit: unit.header.offset) - 1
         return self.units[index] if index >= 0 and offset < self.units[index].header.end else None
+
+
+def _cursor_in(sections: DebugSections, name: str, at: int = 0) -> Cursor:
+    return Cursor(sections[name], name, at, sections.elf.big_endian)
 
 
 def _number(attributes: Attributes, attribute: int) -> int:
@@ -305,7 +344,7 @@ def shared_producers(sections: DebugSections) -> Iterator[tuple[int, str]]:
     """Yields the strings of a dwz file that can be producers, with their offsets."""
     strings = sections[".debug_str"]
     for offset in range(0, strings.size, _SEARCH_CHUNK):
-        chunk = strings.read(offset, min(_SEARCH_CHUNK + entries.MAX_STRING, strings.size - offset))
+        chunk = strings.read(offset, min(_SEARCH_CHUNK + MAX_STRING, strings.size - offset))
         for mark in _PRODUCER_MARKS:
             end = 0
             while (at := chunk.find(mark, end)) >= 0 and (end := chunk.find(b"\0", at)) >= 0:
@@ -327,19 +366,29 @@ def object_producer(elf: Elf) -> str:
 
 
 class SourceMap:
+    """Leads from addresses to compile units."""
+
     def __init__(self, dwarf: Dwarf) -> None:
         self._dwarf = dwarf
+        self._ranges: list[tuple[int, int, Unit]] = []
+        self._starts: list[int] | None = None  # Of the ranges, once they have been read.
+        self._assembly: list[Range] | None = None
 
     def assembly(self) -> list[Range]:
-        return [each for unit in self._dwarf.units if unit.is_assembly for each in self._dwarf.ranges(unit)]
+        if self._assembly is None:
+            units = [unit for unit in self._dwarf.units if unit.is_assembly]
+            self._assembly = [each for unit in units for each in self._dwarf.ranges(unit)]
+        return self._assembly
+
+    def is_assembly(self, vaddr: int) -> bool:
+        return any(start <= vaddr < end for start, end in self.assembly())
 
     def unit_at(self, vaddr: int) -> Unit | None:
-        index = bisect_right(self._ranges, vaddr, key=itemgetter(0)) - 1
+        if self._starts is None:
+            self._ranges = sorted(self._dwarf.code_ranges(), key=itemgetter(0, 1))
+            self._starts = [each[0] for each in self._ranges]
+        index: int = bisect_right(self._starts, vaddr) - 1
         return self._ranges[index][2] if index >= 0 and vaddr < self._ranges[index][1] else None
-
-    @cached_property
-    def _ranges(self) -> list[tuple[int, int, Unit]]:
-        return sorted(self._dwarf.code_ranges(), key=itemgetter(0, 1))
 
 
 @contextmanager
