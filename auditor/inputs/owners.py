@@ -11,7 +11,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Protocol
 
@@ -21,12 +21,14 @@ from unwind_audit.auditor.inputs.paths import below_root
 from unwind_audit.auditor.inputs.root_directory import RootDirectory
 from unwind_audit.auditor.inputs.system_databases import DPKG, DpkgDatabase, RpmDatabase, whole_file
 from unwind_audit.errors import MalformedInput, UnreadableInput
+from unwind_audit.frozen import frozen
 from unwind_audit.rules.facts.package import Owner, PackageFacts
 from unwind_audit.text import decode_name, path_name
 from unwind_audit.unwind.elf.blob import Blob
 from unwind_audit.unwind.elf.spill import Spool
 
 _RPM_DATABASES = ("/usr/lib/sysimage/rpm/rpmdb.sqlite", "/var/lib/rpm/rpmdb.sqlite")
+_INTERPRETER = re.compile(r"/bin/(python|pypy)[\d.]*")  # No wheel installs it, so no RECORD need be read.
 _DATABASE_FILE = re.compile(
     r"/rpm/rpmdb\.sqlite$|/dpkg/(status|diversions|status\.d/[^/]+|info/[^/]+\.list)$"
     r"|/conda-meta/[^/]+\.json$|\.dist-info/(RECORD|METADATA|WHEEL)$"
@@ -85,7 +87,8 @@ class _Databases:
         return self._conda.get(path)
 
     def python(self, path: str) -> PackageFacts | None:
-        return self._python.get(path) or (self._command(path) if path.startswith("/bin/") else None)
+        may_be_command = path.startswith("/bin/") and not _INTERPRETER.fullmatch(path)
+        return self._python.get(path) or (self._command(path) if may_be_command else None)
 
     def _is_root_of(self, path: str) -> bool:
         return ("var" in self._names or "usr" in self._names) and below_root(path) == path
@@ -200,7 +203,7 @@ class ArchivedDatabases:
         return Owners(lambda top: _ArchivedFolder(top, self._files, self._names)) if self._files else None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _ArchivedFolder:
     top: str
     files: dict[str, Blob]

@@ -3,38 +3,54 @@
 import os
 import re
 import stat
+import weakref
 
 from unwind_audit.errors import UnreadableInput
 from unwind_audit.unwind.elf.blob import Blob
 
 MAX_LINKS = 40
+MAX_OPEN_FILES = 16
 _ESCAPED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
 
 
 class PathBlob(Blob):
-    """Opens a regular file for each read, since a recording can name more than a process may hold open."""
+    """Reads a regular file. Only a few stay open, since a recording can name more than a process may hold."""
 
     def __init__(self, path: str, status: os.stat_result) -> None:
         self.path = path
         self.status = status
         self.size = status.st_size
+        self._version = _version(status)
+        self._descriptor = -1  # While it stays open.
 
     def has_inode(self, inode: int) -> bool:
         return not (inode ^ self.status.st_ino) & 0xFFFF_FFFF  # overlayfs adds high bits.
 
     def _read(self, offset: int, size: int) -> bytes:
         try:
-            descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+            descriptor = self._descriptor if self._descriptor >= 0 else self._open()
             try:
-                same = _version(os.fstat(descriptor)) == _version(self.status)
+                same = _version(os.fstat(descriptor)) == self._version
                 data = os.pread(descriptor, size, offset) if same else b""
             finally:
-                os.close(descriptor)
+                if descriptor != self._descriptor:
+                    os.close(descriptor)
         except OSError as error:
             raise UnreadableInput(error.strerror or str(error)) from error
         if len(data) != size:
             raise UnreadableInput("the file changed while it was being read")
         return data
+
+    def _open(self) -> int:
+        descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        if len(_open_blobs) < MAX_OPEN_FILES:
+            _open_blobs.add(self)
+            weakref.finalize(self, os.close, descriptor)
+            self._descriptor = descriptor
+        return descriptor
+
+
+_open_blobs = weakref.WeakSet[PathBlob]()
 
 
 class RootDirectory:

@@ -115,9 +115,11 @@ class DpkgDatabase:
         return sorted(found, key=lambda name: (_package_of(name)[0] == diverter) != (listed in spellings))
 
     def _likeliest(self, path: str) -> list[str]:
-        """Returns the lists, with those first that were read already or are named like the file."""
-        start = "/" + posixpath.basename(path)[:4]
-        return sorted(self._lists, key=lambda name: (name not in self._texts, start not in name, len(name)))
+        """Returns the lists: first those read already, the C library's, and those named like the file."""
+        by_length = sorted(self._lists, key=len)
+        starts = ("/libc6:", "/" + posixpath.basename(path)[:4])
+        alike = [name for start in starts for name in by_length if start in name]
+        return list(dict.fromkeys([*self._texts, *alike, *by_length]))
 
     def _text(self, name: str) -> bytes:
         if name not in self._texts:
