@@ -55,8 +55,8 @@ def extensions() -> list[Extension]:
     flags = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
     level = os.environ.get("MYPYC_OPT_LEVEL", "2")
     modules = mypycify(flags + hot, group_name="unwind_audit._native", opt_level=level, debug_level="0")
-    for module in modules:  # Or else every call between our own functions would go through the PLT.
-        module.extra_compile_args.append("-fno-semantic-interposition")
+    for module in modules:  # Or else every call, to Python and between our functions, goes through the PLT.
+        module.extra_compile_args += ["-fno-semantic-interposition", "-fno-plt"]
     return modules
 
 

@@ -63,7 +63,7 @@ def fp_writes(code: bytes, at: i64, end: i64, wide: bool, enough: i64) -> i64:
 def written(code: bytes, at: i64, decoded: i64) -> i64:
     """Returns the general register that an instruction names as its destination."""
     if decoded & 0xE00:
-        return _written_by_apx(code, at) if code[at] == 0x62 and code[at + 1] & 7 == 4 else NO_REGISTER
+        return _written_by_apx(code, at)
     at += decoded >> 4 & 15
     opcode = code[at] | decoded & 0x100
     place: i64 = _WRITES[opcode]
@@ -86,6 +86,8 @@ def written(code: bytes, at: i64, decoded: i64) -> i64:
 
 def _written_by_apx(code: bytes, at: i64) -> i64:
     """Returns the destination of one of APX's forms with three operands. push2 only reads its register."""
+    if code[at] != 0x62 or code[at + 1] & 7 != 4:
+        return NO_REGISTER
     is_push = code[at + 4] == 0xFF and code[at + 5] & 0xF8 == 0xF0
     return extra_register(code, at) if code[at + 3] & 0x10 and not is_push else NO_REGISTER
 
