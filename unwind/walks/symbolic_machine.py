@@ -23,7 +23,7 @@ class ExecutableBytes:
 
     def read(self, vaddr: int, size: int) -> bytes:
         """Returns up to a page of bytes."""
-        number, skip = divmod(vaddr, _PAGE)
+        number, skip = vaddr // _PAGE, vaddr % _PAGE
         data = self._page(number)[skip : skip + size]
         return data if len(data) == size else data + self._page(number + 1)[: size - len(data)]
 
@@ -34,17 +34,21 @@ class ExecutableBytes:
         return int.from_bytes(self.read(vaddr, 4), self._order)
 
     def _page(self, number: int) -> bytes:
-        if number not in self._pages:
+        page = self._pages.get(number)
+        if page is None:
             if len(self._pages) >= _CACHED_PAGES:
                 self._pages.clear()
-            page, base = bytearray(_PAGE), number * _PAGE
-            for segment in self._segments:
-                start, end = max(base, segment.vaddr), min(base + _PAGE, segment.vaddr + segment.size)
-                if start < end:
-                    offset = segment.offset + start - segment.vaddr
-                    page[start - base : end - base] = self._elf.blob.read(offset, end - start)
-            self._pages[number] = bytes(page)
-        return self._pages[number]
+            page = self._pages[number] = self._read_page(number * _PAGE)
+        return page
+
+    def _read_page(self, base: int) -> bytes:
+        page = bytearray(_PAGE)
+        for segment in self._segments:
+            start, end = max(base, segment.vaddr), min(base + _PAGE, segment.vaddr + segment.size)
+            if start < end:
+                offset = segment.offset + start - segment.vaddr
+                page[start - base : end - base] = self._elf.blob.read(offset, end - start)
+        return bytes(page)
 
 
 class SymbolicMachine(SymbolicFrame):

@@ -19,7 +19,9 @@ def advice(cli):
         checks = {
             check["id"]: check for check in cli("doctor", *arguments, "--format", "json").json["checks"]
         }
+        summary = "".join(cli("replay", *arguments).out.split())  # It keeps no stacks for a flame graph.
         for each in found["advice"]:
+            assert "".join(each["message"].split()) in summary
             assert checks[each["check"]]["status"] != "ok"
             assert each["fix"] in checks[each["check"]]["fix"]
         return {each["cause"]: f"{each['message']} {each['fix']}" for each in found["advice"]}
@@ -101,6 +103,14 @@ def test_dumps_are_not_offered_where_generated_code_would_end_them(advice):
     process.generate("script")
     process.sample("smash", chain=["smash"])
     assert list(advice(*process.write())) == ["flag-missing"]
+
+
+def test_dumps_are_not_offered_for_c_that_go_has_called(advice):
+    process = Process("x86_64", plain=True, app=["main", "runtime.asmcgocall", "work"], liba=["smash:breaks"])
+    process.sample("smash", chain=["smash"], count=9)
+    assert "no-dumps" in advice(*process.write())
+    process.sample("work", chain=["work", "runtime.asmcgocall", "main"])
+    assert "no-dumps" not in advice(*process.write())
 
 
 def test_missing_binary_is_named(advice):

@@ -1,3 +1,4 @@
+import gc
 import os
 import struct
 import subprocess
@@ -14,11 +15,12 @@ from support.server import Server, status
 from support.shipping import dpkg_database
 from unwind_audit.auditor.audit import pipeline
 from unwind_audit.auditor.audit.options import Options
-from unwind_audit.auditor.inputs.root_directory import RootDirectory
+from unwind_audit.auditor.inputs.root_directory import MAX_OPEN_FILES, RootDirectory
 from unwind_audit.auditor.replay import module_sources
 from unwind_audit.auditor.replay.host import own_vdso
 from unwind_audit.auditor.replay.measure import module_finder
 from unwind_audit.auditor.replay.opening import open_recording
+from unwind_audit.errors import UnreadableInput
 from unwind_audit.unwind.elf.file import Elf
 
 ID, OTHER_ID = "ab" * 20, "cd" * 20
@@ -162,6 +164,21 @@ def test_links_and_dots_stay_inside_a_sysroot(tmp_path):
     assert [tree.open(path).read(0, 5) for path in ("/abs/../lib/a", "/caf\\xe9")] == [b"insid", b"latin"]
     for path in ("/up", "/out", "/../outside", "/loop", "/fifo", "/usr", "/" + "x" * 5000):
         assert tree.open(path) is None
+
+
+def test_many_files_are_read_with_few_descriptors_and_a_change_is_noticed():
+    write_tree("root", {f"/{number}": b"%3d" % number for number in range(200)})
+    before = len(os.listdir("/proc/self/fd"))
+    blobs = [RootDirectory("root").open(f"/{number}") for number in range(200)]
+    assert [int(blob.read(0, 3)) for blob in blobs] == list(range(200))
+    assert len(os.listdir("/proc/self/fd")) <= before + MAX_OPEN_FILES
+    for number in (0, 199):
+        Path(f"root/{number}").write_bytes(b"changed")
+        with pytest.raises(UnreadableInput, match="changed while it was being read"):
+            blobs[number].read(0, 3)
+    del blobs
+    gc.collect()
+    assert len(os.listdir("/proc/self/fd")) <= before
 
 
 def cache_entry():

@@ -167,6 +167,24 @@ def test_endless_padding_is_refused():
         read(elf([Section(".debug_info", bytes(4 * dwarf_entries.MAX_UNITS + 8))]))
 
 
+def test_an_abbreviation_is_found_behind_ones_that_end_in_zeros():
+    table = bytes.fromhex(
+        "01 18 00  0000"  # No attributes.
+        "02 0d 00  3821 00  0000"  # An implicit constant of 0.
+        "03 34 00  b742 17  3a21 21  0000"  # A long attribute, and a constant that looks like its form.
+        "8101 11 01  2521 ff00  0000  00"
+        "04 11 01  0000"  # Of the next table.
+    )
+    abbreviations = dwarf_entries.Abbreviations(BytesBlob(table))
+    assert abbreviations.find(0, 3).specifications == [(0x2137, 0x17, 0), (0x3A, 0x21, 0x21)]
+    assert (abbreviations.find(0, 129).tag, abbreviations.find(0, 129).specifications) == (
+        0x11,
+        [(0x25, 0x21, 127)],
+    )
+    with pytest.raises(MalformedInput, match="no abbreviation 4"):
+        abbreviations.find(0, 4)
+
+
 def test_a_huge_abbreviation_section_is_refused_unread():
     with pytest.raises(LimitExceeded, match="larger than"):
         dwarf_entries.Abbreviations(SliceBlob(BytesBlob(b""), 0, 1 << 40))

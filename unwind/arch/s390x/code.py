@@ -6,8 +6,10 @@ r15         the back chain: the caller's r15
 
 # Hot: compiled by mypyc.
 
+from __future__ import annotations
+
 import re
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from unwind_audit.unwind.elf.words import big_word, signed
 from unwind_audit.unwind.tables.cfi_program import RowCursor
@@ -16,6 +18,9 @@ from unwind_audit.unwind.verdicts.function import FrameStyle, Function, Quirk
 from unwind_audit.unwind.verdicts.image import NOWHERE, Image
 from unwind_audit.unwind.verdicts.isa import BREAKS, KEEPS, Isa, any_run_of
 from unwind_audit.unwind.verdicts.machine import ENTRY_SP, LOWEST_STACK, OTHER, RETURN_ADDRESS, Machine
+
+if TYPE_CHECKING:
+    from mypy_extensions import i64
 
 _FRAME_POINTER: Final = 11
 _LINK: Final = 14
@@ -98,11 +103,7 @@ class S390x(Isa):
         return False
 
     def next_call(self, code: bytes, at: int, end: int) -> int:
-        while at < end:
-            if _is_call(code[at], code[at + 1]):
-                return at
-            at += _SIZES[code[at] >> 6]
-        return -1
+        return _next_call(code, at, end)
 
     def step(self, machine: Machine, code: bytes, at: int, vaddr: int) -> int:
         opcode = code[at]
@@ -122,7 +123,17 @@ class S390x(Isa):
         return _SIZES[opcode >> 6]
 
 
-def _is_call(opcode: int, second: int) -> bool:
+def _next_call(code: bytes, at: i64, end: i64) -> i64:
+    while at < end:
+        opcode: i64 = code[at]
+        second: i64 = code[at + 1]
+        if second >> 4 == _LINK and _is_call(opcode, second):
+            return at
+        at += _SIZES[opcode >> 6]
+    return -1
+
+
+def _is_call(opcode: i64, second: i64) -> bool:
     """Says whether it is a brasl, bras, basr or bas that links r14."""
     if second >> 4 != _LINK:
         return False

@@ -214,11 +214,16 @@ def _abbreviation_end(data: bytes, at: i64) -> int:
     """Returns the end of the abbreviation whose tag is at `at`, or -1 if it is cut short or too long."""
     size: i64 = len(data)
     at = _after_number(data, at) + 1  # The tag, and whether it has children.
-    for _ in range(MAX_ATTRIBUTES + 1):
-        if at + 2 > size:
-            break
-        if not data[at] and not data[at + 1]:
+    left: i64 = MAX_ATTRIBUTES
+    while left >= 0 and 0 <= at <= size - 2:
+        left -= 1
+        first: i64 = data[at]
+        second: i64 = data[at + 1]
+        if not first | second:
             return at + 2
+        if first | second < 0x80 and second != DW_FORM_implicit_const:  # Nearly every attribute.
+            at += 2
+            continue
         form = _after_number(data, at)
         at = _after_number(data, form)
         if form < size and data[form] == DW_FORM_implicit_const:
