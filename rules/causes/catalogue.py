@@ -26,6 +26,14 @@ class Cause:
     variables: tuple[str, ...] = ()  # A spec or debian/rules can add the options to these, in place of `fix`.
     cancelled_fix: str = ""  # Replaces `fix` where an option cancels the flag, or the compiler's default.
     repaired_by_rebuild: bool = True
+    is_beyond_flags: bool = False  # No option of any package's build reaches the code.
+
+    def offers_option(self, fix: str) -> bool:
+        """Tells whether the code's compiler has an option for the chain.
+
+        A result stores no toolchain, so for `other-toolchain` only the finding's fix shows that.
+        """
+        return self is not GO and (self is not OTHER_TOOLCHAIN or "`" in fix)
 
     def fix_for(
         self,
@@ -94,6 +102,12 @@ FLAGS_IGNORED = _listed(
         "begin %build with `%set_build_flags`. Then check that the build log shows `{flags}`, and "
         "no later option that cancels it.",
     )
+)
+
+# The fix where it is other packages, and not an RPM's header, that show that the flag was offered.
+FLAGS_IGNORED_UNLIKE_OTHERS = (
+    "Other packages get the flag from the distribution now, so this build drops the distribution's flags. "
+    'Look for a Makefile that assigns `CFLAGS =`, and pass it the flags with `make CFLAGS="$(CFLAGS)"`.'
 )
 
 FLAG_MISSING = _listed(
@@ -184,6 +198,7 @@ ASSEMBLY = _listed(
         "Make the assembly set up a frame and leave the frame register alone, or build the portable C "
         "version if there is one.",
         repaired_by_rebuild=False,
+        is_beyond_flags=True,
     )
 )
 
@@ -195,6 +210,7 @@ TOOLCHAIN = _listed(
         as they are. An audit does not count them, but a recording can have samples in them.""",
         "No option of this package reaches the code. Rebuild the C library and the compiler with `{flags}`.",
         repaired_by_rebuild=False,
+        is_beyond_flags=True,
     )
 )
 
@@ -275,6 +291,7 @@ RUST_LIBRARY = _listed(
         "No option of this package reaches the code. Use a Rust toolchain whose standard library was built "
         "with `{flags}`.",
         repaired_by_rebuild=False,
+        is_beyond_flags=True,
     )
 )
 
@@ -309,6 +326,7 @@ GO_RUNTIME = _listed(
         "No build option repairs this, but newer releases of Go keep frames in more of these routines. Build "
         "with a current one, or profile the program with Go's pprof.",
         repaired_by_rebuild=False,
+        is_beyond_flags=True,
     )
 )
 

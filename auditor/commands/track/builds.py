@@ -11,13 +11,12 @@ from unwind_audit.auditor.scan.signatures import packed, signature
 from unwind_audit.auditor.sources.choice import version_order
 from unwind_audit.reports.content.sources import CHAIN_RULES
 from unwind_audit.reports.model.result import Binary, Finding, Package, Provenance, Result
+from unwind_audit.rules.causes.catalogue import CAUSES, UNDETERMINED
 from unwind_audit.rules.config.arches import canonical_arch
 from unwind_audit.rules.evaluate import UNKNOWN_CAUSE
 from unwind_audit.versions import unversioned
 
 SourceKey = tuple[str, str]  # A source package's name, and an architecture.
-
-_BEYOND_FLAGS = ("assembly", "toolchain", "go-runtime", "rust-standard-library")
 
 
 @dataclass(slots=True)
@@ -139,13 +138,8 @@ class BuildReader:
             finding = self._finding(package, binary)
             if finding is None:
                 yield Fault(binary.path, UNKNOWN_CAUSE if is_unjudged else "")
-            elif finding.cause not in _BEYOND_FLAGS:
-                kept = finding if is_rebuilt else None
-                yield Fault(
-                    binary.path, sys.intern(finding.cause), finding.waived, _has_option(finding), kept
-                )
-
-
-def _has_option(finding: Finding) -> bool:
-    """Tells whether the compiler has an option for the chain, which the fix then gives in backquotes."""
-    return finding.cause != "go" and (finding.cause != "other-toolchain" or "`" in finding.fix)
+                continue
+            cause = CAUSES.get(finding.cause, UNDETERMINED)
+            if not cause.is_beyond_flags:
+                has_option, kept = cause.offers_option(finding.fix), finding if is_rebuilt else None
+                yield Fault(binary.path, sys.intern(finding.cause), finding.waived, has_option, kept)

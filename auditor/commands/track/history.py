@@ -15,14 +15,10 @@ from unwind_audit.release import VERSION
 from unwind_audit.reports.content.sources import CHAIN_RULES
 from unwind_audit.reports.model.result import Result, Run
 from unwind_audit.reports.model.track import STATES, Snapshot, Track, TrackedSource
-from unwind_audit.rules.causes.catalogue import FLAG_MISSING, FLAGS_IGNORED
+from unwind_audit.rules.causes.catalogue import FLAG_MISSING, FLAGS_IGNORED, FLAGS_IGNORED_UNLIKE_OTHERS
 from unwind_audit.text import counted, listed
 
 _OLDEST_FIRST = "give the results oldest first"
-_PASS_THE_FLAGS = (
-    "Other packages get the flag from the distribution now, so this build drops the distribution's flags. "
-    'Look for a Makefile that assigns `CFLAGS =`, and pass it the flags with `make CFLAGS="$(CFLAGS)"`.'
-)
 
 
 def track(paths: Sequence[str], selection: Selection) -> Track:
@@ -119,7 +115,9 @@ def _with_flag_offered(source: TrackedSource) -> TrackedSource:
     Only an RPM records the flags that it was offered, so the audit of a .deb could not tell.
     """
     findings = tuple(
-        replace(each, cause=FLAGS_IGNORED.id, fix=_PASS_THE_FLAGS) if each.cause == FLAG_MISSING.id else each
+        replace(each, cause=FLAGS_IGNORED.id, fix=FLAGS_IGNORED_UNLIKE_OTHERS)
+        if each.cause == FLAG_MISSING.id
+        else each
         for each in source.findings
     )
     cause = FLAGS_IGNORED.id if source.cause == FLAG_MISSING.id and findings else source.cause
