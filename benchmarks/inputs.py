@@ -1,5 +1,6 @@
 """Builds the benchmark's inputs from this machine's ELF files or from .deb files, with rpmbuild and perf."""
 
+import multiprocessing
 import os
 import random
 import shutil
@@ -51,11 +52,18 @@ class Binary(NamedTuple):
 
 
 def made(target: Path, make: Callable[[Path], object]) -> Path:
-    """Returns the folder `target`, which `make` fills once."""
+    """Returns the folder `target`, which `make` fills once.
+
+    It does so in a child, since the kernel counts our own peak memory towards that of the commands we start.
+    """
     if not target.exists():
         print(f"building {target.name} ...", file=sys.stderr)
         scratch = Path(tempfile.mkdtemp(dir=target.parent))
-        make(scratch)
+        child = multiprocessing.get_context("fork").Process(target=make, args=[scratch])
+        child.start()
+        child.join()
+        if child.exitcode:
+            sys.exit(f"could not build {target.name}")
         scratch.rename(target)
     return target
 
