@@ -37,6 +37,7 @@ def login(decorate):
         lambda cls: dataclasses.asdict(dataclasses.replace(cls(user="a"), groups=("wheel",))),
         lambda cls: repr(copy.deepcopy(cls(user="a", groups=("wheel",)))),
         lambda cls: hasattr(cls(user="a"), "__dict__"),
+        lambda cls: [(each.name, each.type, each.default) for each in dataclasses.fields(cls)],
     ],
 )
 def test_answers_equal_those_of_a_standard_dataclass(question):
@@ -61,6 +62,14 @@ class Point:
 @frozen
 class Pixel(Point):
     colour: str = "red"
+
+
+def test_a_plain_subclass_can_call_the_methods_first():
+    class Named(login(frozen)):
+        def __init__(self, name):
+            super().__init__(user=name)
+
+    assert Named("Root").user == "root"
 
 
 def test_a_subclass_has_methods_for_its_own_fields():
