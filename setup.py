@@ -14,6 +14,11 @@ from pathlib import Path
 from setuptools import Extension, find_packages, setup
 
 HOT_MARK = "# Hot: compiled by mypyc."
+C_FLAGS = [
+    *("-fno-semantic-interposition", "-fno-plt"),  # Or else every call would go through the PLT.
+    # GCC takes much of mypyc's code for cold, and would call even its smallest helpers there.
+    *("--param=early-inlining-insns=30", "--param=inline-unit-growth=200"),
+]
 FOLDERS = {
     "unwind_audit": "src/unwind_audit",
     **{f"unwind_audit.{name}": name for name in ("auditor", "reports", "rules", "unwind")},
@@ -55,8 +60,8 @@ def extensions() -> list[Extension]:
     flags = ["--config-file=", "--ignore-missing-imports", "--follow-imports=silent"]
     level = os.environ.get("MYPYC_OPT_LEVEL", "2")
     modules = mypycify(flags + hot, group_name="unwind_audit._native", opt_level=level, debug_level="0")
-    for module in modules:  # Or else every call, to Python and between our functions, goes through the PLT.
-        module.extra_compile_args += ["-fno-semantic-interposition", "-fno-plt"]
+    for module in modules:
+        module.extra_compile_args += C_FLAGS
     return modules
 
 
