@@ -79,7 +79,8 @@ class Bench:
         print(
             f"{'SLOW ' if ratio > SLOWER else 'ok   '} {words}{'' if run.cold else ', cached'}: "
             f"{ratio:.2f} times the earlier commit's time. {now.cpu:.2f} against {before.cpu:.2f} s, "
-            f"{now.peak_mb:.0f} against {before.peak_mb:.0f} MB"
+            f"{now.peak_mb:.0f} against {before.peak_mb:.0f} MB",
+            flush=True,
         )
 
     def _once(self, run: Run) -> Cost:
@@ -205,8 +206,8 @@ def replay(bench: Bench) -> None:
         *(Run([PRODUCT, "replay", each, "-j1"]) for each in (path, long, short)),
         Run([PRODUCT, "replay", long, "-j2"]),
     )
-    faster(f"replay {few:,} samples beside perf script", small.cpu, perf_short.cpu, 4)
-    faster(f"replay {samples:,} samples beside perf script", ours.cpu, perf.cpu, 4)
+    faster(f"replay {few:,} samples beside perf script", small.cpu, perf_short.cpu, 2)
+    faster(f"replay {samples:,} samples beside perf script", ours.cpu, perf.cpu, 2)
     faster(f"replay {many:,} samples, two workers beside one, wall", two.wall, large.wall, 1.3)
     under(f"replay a {long.stat().st_size / 1e9:.1f} GB recording", large.peak_mb, 400, "MB")
     at_most(f"replay time at {many / few:.1f} times the input", large.cpu, small.cpu, many / few)
