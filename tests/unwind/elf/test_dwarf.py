@@ -185,6 +185,25 @@ def test_an_abbreviation_is_found_behind_ones_that_end_in_zeros():
         abbreviations.find(0, 4)
 
 
+@pytest.mark.parametrize(
+    "malformed",
+    [
+        "01 11 02  0000",  # Whether it has children is 0 or 1.
+        f"{'81' * 10}00 11 00  0000",  # A number has ten bytes at most, as the code,
+        f"01 {'91' * 10}00 00  0000",  # as the tag,
+        f"01 11 00  {'83' * 10}00 08  0000",  # as an attribute,
+        f"01 11 00  03 {'88' * 10}00  0000",  # as a form,
+        f"01 11 00  03 21 {'80' * 10}00  0000",  # and as a constant.
+    ],
+)
+def test_a_table_ends_at_a_malformed_abbreviation(malformed):
+    table = bytes.fromhex(f"02 11 00  03 21 {'80' * 9}01  0000  {malformed}  03 11 00  0000  00")
+    abbreviations = dwarf_entries.Abbreviations(BytesBlob(table))
+    assert abbreviations.find(0, 2).specifications == [(3, 0x21, 1 << 63)]
+    with pytest.raises(MalformedInput, match="no abbreviation 3"):
+        abbreviations.find(0, 3)
+
+
 def test_a_huge_abbreviation_section_is_refused_unread():
     with pytest.raises(LimitExceeded, match="larger than"):
         dwarf_entries.Abbreviations(SliceBlob(BytesBlob(b""), 0, 1 << 40))

@@ -45,6 +45,7 @@ _BLOCKS: Final = {0x0A: 1, 0x03: 2, 0x04: 4, 0x09: 0, 0x18: 0}  # The size of th
 _DW_UT_compile: Final = 1
 _DW_UT_skeleton: Final = 4
 _WINDOW: Final = 512
+_MAX_NUMBER_BYTES: Final = 10  # Of a LEB128 number in an abbreviation.
 
 Value = int | bytes
 Attributes = dict[int, tuple[int, Value]]  # The form and the value, by DW_AT_ number.
@@ -192,30 +193,33 @@ class Abbreviations:
 
     def _search(self, table: int, code: int) -> Abbreviation:
         """Skips to the abbreviation. GCC orders a table by use, so a unit's own lies behind dozens."""
-        cursor = self._cursor
+        data, cursor = self._data, self._cursor
         cursor.at = table
-        while cursor.at < len(self._data) and (number := cursor.leb128()):
-            start, end = cursor.at, _abbreviation_end(self._data, cursor.at)
+        while cursor.at < len(data) and data[cursor.at]:
+            end = _abbreviation_end(data, cursor.at)
             if end < 0:
                 break
-            if number == code:
+            if cursor.leb128() == code:
                 self._budget -= end - table
                 if self._budget < 0:
                     raise LimitExceeded(".debug_abbrev: its tables overlap too much to be searched")
-                encoded = self._data[start:end]
+                encoded = data[cursor.at : end]
                 if encoded not in self._decoded:
-                    self._decoded[encoded] = _read_abbreviation(cursor, end)
+                    self._decoded[encoded] = _read_abbreviation(data, cursor, end)
                 return self._decoded[encoded]
             cursor.at = end
         raise MalformedInput(f".debug_abbrev+{table:#x}: the table has no abbreviation {code}")
 
 
 def _abbreviation_end(data: bytes, at: i64) -> int:
-    """Returns the end of the abbreviation whose tag is at `at`, or -1 if it is cut short or too long."""
+    """Returns the end of the abbreviation at `at`, or -1 if it is malformed, cut short or too long."""
     size: i64 = len(data)
-    at = _after_number(data, at) + 1  # The tag, and whether it has children.
+    at = _after_number(data, _after_number(data, at))  # The code and the tag.
+    if at >= size or data[at] > 1:  # Whether it has children.
+        return -1
+    at += 1
     left: i64 = MAX_ATTRIBUTES
-    while left >= 0 and 0 <= at <= size - 2:
+    while left >= 0 and at <= size - 2:
         left -= 1
         first: i64 = data[at]
         second: i64 = data[at + 1]
@@ -232,18 +236,24 @@ def _abbreviation_end(data: bytes, at: i64) -> int:
 
 
 def _after_number(data: bytes, at: i64) -> i64:
-    while at < len(data) and data[at] >= 0x80:
+    """Returns the end of the LEB128 number at `at`, or of `data` if the number is cut short or too long."""
+    size: i64 = len(data)
+    limit: i64 = at + _MAX_NUMBER_BYTES
+    while at < size and at < limit:
+        if data[at] < 0x80:
+            return at + 1
         at += 1
-    return at + 1
+    return size
 
 
-def _read_abbreviation(cursor: Cursor, end: int) -> Abbreviation:
+def _read_abbreviation(data: bytes, cursor: Cursor, end: int) -> Abbreviation:
     abbreviation = Abbreviation(cursor.leb128(), [])
     cursor.at += 1
     while cursor.at < end - 2:
-        attribute, form = cursor.leb128(), cursor.leb128()
-        implicit = cursor.leb128() if form == DW_FORM_implicit_const else 0
-        abbreviation.specifications.append((attribute, form, implicit))
+        attribute = cursor.leb128()
+        is_implicit = data[cursor.at] == DW_FORM_implicit_const
+        form = cursor.leb128()
+        abbreviation.specifications.append((attribute, form, cursor.leb128() if is_implicit else 0))
     return abbreviation
 
 
