@@ -3,6 +3,7 @@
 # Hot: compiled by mypyc.
 
 import lzma
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
@@ -86,11 +87,12 @@ class Symbols:
     """Holds one symbol for each address, in address order."""
 
     def __init__(self, by_start: dict[int, Symbol]) -> None:
-        self._symbols = [by_start[start] for start in sorted(by_start)]
+        self._starts = sorted(by_start)
+        self._symbols = [by_start[start] for start in self._starts]
         for index in range(1, len(self._symbols)):
             before = self._symbols[index - 1]
             if not before.size:
-                before.end = min(before.end, self._symbols[index].start)
+                before.end = min(before.end, self._starts[index])
 
     def __iter__(self) -> Iterator[Symbol]:
         return iter(self._symbols)
@@ -99,15 +101,8 @@ class Symbols:
         return len(self._symbols)
 
     def symbol_at(self, vaddr: int) -> Symbol | None:
-        symbols = self._symbols
-        low, high = 0, len(symbols)
-        while low < high:  # Compiled, this is several times as fast as `bisect`.
-            middle = low + high >> 1
-            if vaddr < symbols[middle].start:
-                high = middle
-            else:
-                low = middle + 1
-        return symbols[low - 1] if low and vaddr < symbols[low - 1].end else None
+        index = bisect_right(self._starts, vaddr) - 1
+        return self._symbols[index] if index >= 0 and vaddr < self._symbols[index].end else None
 
     def name_at(self, vaddr: int) -> str:
         """Returns the mangled name of the function that holds `vaddr`; empty if there is none."""
