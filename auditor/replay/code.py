@@ -7,7 +7,7 @@ from unwind_audit.unwind.elf.symbols import demangled
 from unwind_audit.unwind.verdicts.chain import Chain
 from unwind_audit.unwind.verdicts.function import Verdict
 from unwind_audit.unwind.verdicts.toolchain import Toolchain
-from unwind_audit.unwind.walks.runtimes import Runtime
+from unwind_audit.unwind.walks.runtimes import Runtime, is_real_name
 from unwind_audit.unwind.walks.sites import Site
 
 
@@ -27,7 +27,7 @@ class Code(NamedTuple):
 
     @property
     def is_named(self) -> bool:
-        return bool(self.name) and not (self.name.startswith("[") and self.name.endswith("]"))
+        return is_real_name(self.name)
 
     @property
     def module(self) -> str:

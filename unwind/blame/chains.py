@@ -153,13 +153,15 @@ class SampleStacks:
 
     def believed_frames(self) -> list[Site]:
         """Returns the reference, continued by the kernel's chain as far as that is believed."""
-        known = [] if self.reference is None or self.basis == "inferred" else self.reference.sites
-        return known + self.judge().believed
+        return self._reference_sites() + self.judge().believed
 
     def own_reference(self, judgement: SampleJudgement) -> list[Site]:
         """Returns the reference without its start-up frames."""
-        sites = [] if self.reference is None or self.basis == "inferred" else self.reference.sites
+        sites = self._reference_sites()
         return sites[: judgement.own_frames] if judgement.own_frames else sites
+
+    def _reference_sites(self) -> list[Site]:
+        return [] if self.reference is None or self.basis == "inferred" else self.reference.sites
 
     def own_kernel_chain(self, judgement: SampleJudgement) -> list[Site]:
         """Returns the kernel's chain without its start-up frames. A run of garbage becomes one frame."""

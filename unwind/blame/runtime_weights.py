@@ -4,7 +4,7 @@
 
 from typing import Final
 
-from unwind_audit.unwind.walks.runtimes import Runtime, runtime_in
+from unwind_audit.unwind.walks.runtimes import Runtime, is_real_name, runtime_in
 from unwind_audit.unwind.walks.sites import Site
 
 # A bit for each kind of code.
@@ -43,8 +43,7 @@ def _kinds_in(sites: list[Site]) -> int:
 
 def _kinds_of(site: Site) -> int:
     if site.is_generated:
-        is_named = site.name and not (site.name.startswith("[") and site.name.endswith("]"))
-        return _GENERATED | _NAMED_GENERATED if is_named else _GENERATED
+        return _GENERATED | _NAMED_GENERATED if is_real_name(site.name) else _GENERATED
     if not site.is_pc and site.name.startswith("runtime.asmcgocall"):
         return _CGO_CALL
     path = "" if site.mapping is None else site.mapping.path

@@ -54,6 +54,11 @@ def runtime_in(file_name: str) -> Runtime:
     return next((each for each, name in _FILES.items() if re.match(name, file_name)), Runtime.UNKNOWN)
 
 
+def is_real_name(name: str) -> bool:
+    """Returns whether the name is the code's own, and not a placeholder such as "[generated code]"."""
+    return bool(name) and not (name.startswith("[") and name.endswith("]"))
+
+
 def is_root(runtime: Runtime | None, name: str) -> bool:
     """Returns whether a stack is whole if it ends in generated code of this name.
 

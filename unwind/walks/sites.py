@@ -51,7 +51,7 @@ class Site:
         self.runtime: Runtime | None = None  # What generated its code, if no file holds that.
         self.frame_number = -1  # Left to whoever numbers the functions of a recording.
         self.packed_frame_number = b""
-        self.kinds = -1  # Left to `RuntimeWeights`.
+        self.kinds = -1  # Which runtime's code it is. `RuntimeWeights` fills it in.
         self.place = _NOWHERE if mapping is None else _NO_MODULE
         self.shortcut = _NO_SHORTCUT
         self._sframe_shortcut: Shortcut | None = None
@@ -69,7 +69,7 @@ class Site:
         self._name: str | None = None
         self._startup: bool | None = None
         self._linked: bool | None = None
-        self._is_flag_asked = self._only_needs_the_flag = False
+        self._only_needs_the_flag: bool | None = None
         self._hidden: dict[tuple[str, int], HiddenFrames] | None = None
 
     @property
@@ -128,8 +128,7 @@ class Site:
     @property
     def only_needs_the_flag(self) -> bool:
         """Returns whether it is a call without a record, in compiled code of a binary that lacks the flag."""
-        if not self._is_flag_asked:
-            self._is_flag_asked = True
+        if self._only_needs_the_flag is None:
             is_call = not self.is_pc and not self.is_signal_trampoline and not self.in_vdso
             lacks = is_call and (self.verdict is Verdict.BREAKS or self.verdict is Verdict.SKIPS)
             self._only_needs_the_flag = (

@@ -126,8 +126,7 @@ class S390x(Isa):
 def _next_call(code: bytes, at: i64, end: i64) -> i64:
     while at < end:
         opcode: i64 = code[at]
-        second: i64 = code[at + 1]
-        if second >> 4 == _LINK and _is_call(opcode, second):
+        if _is_call(opcode, code[at + 1]):
             return at
         at += _SIZES[opcode >> 6]
     return -1
