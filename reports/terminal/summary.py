@@ -36,11 +36,8 @@ def draw(screen: Screen, result: Result) -> None:
 
 def _pass(screen: Screen, survey: Survey) -> None:
     """Prints what a reader must know about the pass, and then as much of the rest as fits."""
-    result, verdict, milder = (
-        survey.result,
-        headline.verdict(survey),
-        findings.milder(findings.FindingCounts(survey)),
-    )
+    result, verdict = survey.result, headline.verdict(survey)
+    milder = findings.milder(findings.FindingCounts(survey))
     builds = [f"Copr builds: {each}." for each in _missing_builds(result)]
     # One function can be the hot loop, so even a binary that passes is worth a line.
     gap = max(survey.notes.in_passing_binaries(), key=lambda each: each.function_count, default=None)

@@ -57,7 +57,7 @@ def frozen(cls: Any = None, /, *, kw_only: bool = False) -> Any:
 
 
 class _DeferredPart:
-    """Has itself replaced by the real attribute when it is first looked up."""
+    """Stands in for a generated attribute of a class, which it makes on the first lookup."""
 
     def __init__(self, name: str, make: Callable[[str], Any]) -> None:
         self._name = name

@@ -16,7 +16,7 @@ StackRow = tuple[bytes, int, int, int]  # The fields of a `MergedStack`, as plai
 
 
 class MergedStack:
-    """Holds two chains of frame numbers, each innermost first. Packed, they take a tenth of the memory."""
+    """Holds two chains of frame numbers, each innermost first, packed as four bytes a frame."""
 
     def __init__(self, chains: bytes, lost: int) -> None:
         self.chains = chains  # The kernel's, the divider, and the reference.

@@ -88,7 +88,7 @@ class Extremes:
 
 class RecordingTotals:
     def __init__(self, lanes: Iterable[int], with_stacks: bool) -> None:
-        """The samples of other lanes are passed over. Only `with_stacks` do the lanes keep their stacks."""
+        """Counts only the samples of `lanes`, and keeps their stacks if `with_stacks` is true."""
         self._with_stacks = with_stacks
         self.runtimes = RuntimeWeights()
         self.frames = FrameNumbers()

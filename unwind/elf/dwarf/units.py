@@ -70,10 +70,8 @@ _PLACE_ATTRIBUTES: Final = (
     _DW_AT_addr_base,
     _DW_AT_rnglists_base,
 )
-_ASSEMBLY_LANGUAGES: Final = (
-    0x8001,
-    0x31,
-)  # DW_LANG_Mips_Assembler, which every assembler uses; DW_LANG_Assembly
+# DW_LANG_Mips_Assembler, which every assembler uses, and DW_LANG_Assembly.
+_ASSEMBLY_LANGUAGES: Final = (0x8001, 0x31)
 _LTO_UNIT_NAME: Final = "<artificial>"
 
 # Some compilers, such as OCaml's, leave the unit to the assembler, which calls it assembly.
